@@ -1,0 +1,54 @@
+"""One X-ray image, with what its file says about it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from .errors import InputError
+from .geometry import Floats
+
+Side = Literal["left", "right"]
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The true size of a pixel. `source` is the `spacing_source` column: who says so, and whether it is calibrated."""
+
+    x_mm: float
+    y_mm: float
+    source: str = "user"
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(value) and value > 0 for value in (self.x_mm, self.y_mm)):
+            raise InputError(f"A pixel size must be above zero; got {self.x_mm} x {self.y_mm} mm.")
+
+
+def _default_geometry() -> Floats:
+    return np.eye(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Radiograph:
+    """Pixels as stored, (rows, columns), in any real dtype, with bone bright as far as the file tells.
+
+    `spacing` is the true pixel size, if known. `pixel_aspect` (height over width of a pixel) serves when only the
+    shape of a pixel is known. `side` is the side that the file's tags state. `magnification` is the file's own
+    estimate, which is reported and never applied. `pixel_to_lps` is the 4 x 4 geometry that Slicer gives the same
+    file: it places markups and is no calibration.
+    """
+
+    pixels: np.ndarray
+    spacing: Spacing | None = None
+    side: Side | None = None
+    magnification: float | None = None
+    pixel_aspect: float = 1.0
+    pixel_to_lps: Floats = field(default_factory=_default_geometry)
+
+    @property
+    def aspect(self) -> float:
+        """Height over width of a pixel."""
+        return self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.pixel_aspect

@@ -1,0 +1,48 @@
+"""Pixel sizes at the knee, rather than in the detector's plane."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import InputError
+from ..core.radiograph import Spacing
+
+# A knee on the detector is magnified about 1.05 times, and 1.3 times on a table with a short focus distance.
+_LARGEST_MAGNIFICATION = 2.0
+
+
+def is_calibrated(spacing: Spacing) -> bool:
+    """Whether the pixel size already holds at the knee, as its `source` tells."""
+    return "calibrated" in spacing.source.replace("uncalibrated", "").replace("not calibrated", "")
+
+
+def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
+    """The pixel size at a knee that the image shows `factor` times its true size.
+
+    A size that is already calibrated comes back as it is, so that no magnification is taken out twice.
+    """
+    if not 1 <= factor <= _LARGEST_MAGNIFICATION:
+        raise InputError(
+            f"A magnification is a factor from 1 to {_LARGEST_MAGNIFICATION:g}, such as 1.08 for 108 %; got {factor:g}."
+        )
+    if is_calibrated(spacing):
+        return spacing
+    origin = spacing.source.partition(",")[0]
+    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, f"{origin}, calibrated by magnification {factor:g}")
+
+
+def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1.0) -> Spacing:
+    """The pixel size at which a marker beside the knee has its known size.
+
+    `ends_px` is the two (x, y) ends of a line across the marker, and `aspect` a pixel's height over its width. The
+    result owes nothing to an earlier pixel size, and replaces it.
+    """
+    if not (math.isfinite(size_mm) and size_mm > 0):
+        raise InputError(f"A marker's size must be above zero; got {size_mm:g} mm.")
+    length_px = math.dist(*(np.asarray(ends_px, dtype=np.float64).reshape(2, 2) * (1, aspect)))
+    if not length_px >= 1:
+        raise InputError("The line across the marker needs two ends that are at least a pixel apart.")
+    return Spacing(size_mm / length_px, aspect * size_mm / length_px, f"calibrated by a marker of {size_mm:g} mm")

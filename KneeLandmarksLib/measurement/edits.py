@@ -1,0 +1,55 @@
+"""What a moved landmark does to the rest of its knee."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.knee import Knee, Margins
+from ..core.scheme import KNEE_LANDMARKS
+from .measure import remeasure
+
+
+def move_landmarks(knee: Knee, points_px: Floats, *, aspect: float = 1.0) -> Knee:
+    """The knee with its landmarks at `points_px`, measured again.
+
+    A landmark takes its own bone's margin along: the nearest control point moves as far as it did, the ones beside
+    it less, and those at the next landmarks not at all. The outline, which gives the epicondyles, follows only when
+    most of the bone's landmarks move. A moved point loses its uncertainty, which was the model's.
+    """
+    points_px = np.array(points_px, dtype=np.float64)
+    shifts = np.nan_to_num(points_px - knee.points_px)
+    uncertainty_px, outline_px, margins = knee.uncertainty_px, knee.outline_px, knee.margins
+    if uncertainty_px is not None:
+        unmoved = np.isclose(points_px, knee.points_px, rtol=0, atol=1e-3).all(axis=1)
+        uncertainty_px = np.where(unmoved, uncertainty_px, np.nan)
+    if knee.scheme.is_knee:
+        femoral = np.array([name.startswith("F") for name in KNEE_LANDMARKS])
+        if margins:
+            margins = Margins(
+                _carry(margins.femur_px, knee.points_px[femoral], shifts[femoral]),
+                _carry(margins.tibia_px, knee.points_px[~femoral], shifts[~femoral]),
+            )
+        if outline_px is not None:
+            on_femur = np.array([name.startswith("femur") for name in knee.scheme.outline], dtype=bool)[:, None]
+            femur_shift, tibia_shift = np.median(shifts[femoral], axis=0), np.median(shifts[~femoral], axis=0)
+            outline_px = outline_px + np.where(on_femur, femur_shift, tibia_shift)
+    moved = replace(knee, points_px=points_px, uncertainty_px=uncertainty_px, outline_px=outline_px, margins=margins)
+    return remeasure(moved, aspect=aspect)
+
+
+def _carry(controls: Floats, landmarks: Floats, shifts: Floats) -> Floats:
+    """Spread the landmarks' shifts over a margin's control points.
+
+    The weights go by the control points' order and not by distance, so dragging a landmark back undoes the edit.
+    """
+    placed = np.isfinite(landmarks).all(axis=1)
+    if not (placed.any() and len(controls)):
+        return controls
+    distances = np.linalg.norm(controls - landmarks[placed, None], axis=2)
+    anchors = np.nan_to_num(distances, nan=np.inf).argmin(axis=1)
+    order = np.argsort(anchors, kind="stable")
+    spread = [np.interp(np.arange(len(controls)), anchors[order], shift[order]) for shift in shifts[placed].T]
+    return controls + np.column_stack(spread)

@@ -1,0 +1,90 @@
+"""Duryea's frame (Neumann et al., Osteoarthritis and Cartilage 17:761, 2009) and the tangents that it rests on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.knee import Knee
+from .curves import spline
+
+# Outline points, from lateral to medial. The epicondyles stop short of the corners, where osteophytes grow.
+FEMORAL_MARGIN = tuple(f"femur_{i}" for i in range(12, 25))
+TIBIAL_MARGIN = tuple(f"tibia_{i}" for i in range(10, 27))
+_LATERAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(6, 11))
+_MEDIAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(26, 30))
+
+# Where a tangent may touch, as shares of the way from a margin's end to its other end. A plateau's edge may droop.
+CONDYLES = (0.04, 0.40)
+PLATEAUS = (0.14, 0.34)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """x runs along the condylar tangent, from 0 at the medial epicondyle to 1 at the lateral; y runs distally from it.
+
+    Both are in femoral widths. `origin` and `width` are in square pixels; `axes` holds the two unit vectors as rows.
+    """
+
+    origin: Floats
+    axes: Floats
+    width: float
+
+    def from_image(self, points: Floats) -> Floats:
+        """Square pixels to this frame."""
+        return (points - self.origin) @ self.axes.T / self.width
+
+    def to_image(self, points: Floats) -> Floats:
+        """This frame to square pixels."""
+        return self.origin + points @ self.axes * self.width
+
+
+def outline_points(knee: Knee, names: tuple[str, ...]) -> Floats | None:
+    """The named points of the knee's outline in pixels, or None if any is missing."""
+    if knee.outline_px is None or not set(names) <= set(knee.scheme.outline):
+        return None
+    points = knee.outline_px[[knee.scheme.outline.index(name) for name in names]]
+    return points if np.isfinite(points).all() else None
+
+
+def tangent_axes(curve: Floats, distal: Floats, reach: tuple[float, float]) -> Floats | None:
+    """Unit vectors along and across the line that touches both halves of a margin from the distal side.
+
+    `curve` runs from lateral to medial, the first vector the other way, and the second roughly along `distal`.
+    None if the curve does not span both halves.
+    """
+    if len(curve) < 2 or not (chord := curve[0] - curve[-1]).any():
+        return None
+    from_medial = (curve - curve[-1]) @ chord / (chord @ chord)
+    medial, lateral = (curve[(reach[0] <= share) & (share <= reach[1])] for share in (from_medial, 1 - from_medial))
+    if not (len(medial) and len(lateral)):
+        return None
+    turn = 1.0 if chord[0] * distal[1] - chord[1] * distal[0] >= 0 else -1.0
+    for _ in range(5):
+        across = turn * np.array([-chord[1], chord[0]])
+        chord = lateral[np.argmax(lateral @ across)] - medial[np.argmax(medial @ across)]
+    return np.array([chord, turn * np.array([-chord[1], chord[0]])]) / np.linalg.norm(chord)
+
+
+def distal_direction(femur: Floats, tibia: Floats) -> Floats:
+    """A vector that points down the leg, from two margins that run from lateral to medial.
+
+    The notch and the spines rise above their margin's ends, which holds even where the bones overlap.
+    """
+    return sum((curve[0] + curve[-1]) / 2 - curve[len(curve) // 2] for curve in (femur, tibia)) + (
+        tibia.mean(axis=0) - femur.mean(axis=0)
+    )
+
+
+def fit_frame(knee: Knee, femur: Floats, distal: Floats, aspect: float) -> Frame | None:
+    """The frame of a femoral margin, given as a polyline in square pixels. None without the knee's epicondyles."""
+    medial, lateral = outline_points(knee, _MEDIAL_EPICONDYLE), outline_points(knee, _LATERAL_EPICONDYLE)
+    axes = tangent_axes(femur, distal, CONDYLES)
+    if medial is None or lateral is None or axes is None:
+        return None
+    start = (spline(medial * (1, aspect)) @ axes[0]).min()
+    width = (spline(lateral * (1, aspect)) @ axes[0]).max() - start
+    origin = start * axes[0] + (femur @ axes[1]).max() * axes[1]
+    return Frame(origin, axes, float(width)) if width > 0 else None

@@ -1,0 +1,125 @@
+"""From a knee's points, outline and margins to its measurements."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.knee import Knee, Margins, Reason
+from ..core.radiograph import Radiograph
+from .columns import COLUMNS, MAIN_WIDTHS, MINIMA
+from .curves import spline
+from .frame import (
+    CONDYLES,
+    FEMORAL_MARGIN,
+    PLATEAUS,
+    TIBIAL_MARGIN,
+    Frame,
+    distal_direction,
+    fit_frame,
+    outline_points,
+    tangent_axes,
+)
+from .widths import Gap, find_gaps
+
+_TIBIAL_LANDMARKS, _FEMORAL_LANDMARKS = slice(0, 9), slice(9, 16)
+# A width that moved less than this share (about 0.005 mm) was only rounded by a file, and keeps its uncertainty.
+_UNCHANGED = 6e-5
+
+
+def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
+    """Refine the knee's margins on a radiograph in which bone is bright, and measure it."""
+    femur, tibia = outline_points(knee, FEMORAL_MARGIN), outline_points(knee, TIBIAL_MARGIN)
+    if femur is None or tibia is None or Reason.REPLACED_JOINT in knee.reasons:
+        return remeasure(replace(knee, margins=None), aspect=radiograph.aspect)
+    return remeasure(replace(knee, margins=Margins(spline(femur)[::4], spline(tibia)[::4])), aspect=radiograph.aspect)
+
+
+def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
+    """Replace the knee's measurements by those of its points, outline and margins as they are now.
+
+    `aspect` is a pixel's height over its width, and serves only if the knee has no pixel size. Landmarks alone give
+    the plateau's width and the convergence angle; joint-space widths need the margins and the outline's epicondyles.
+    An uncertainty was read off the image, so it stays only while its width does. Other schemes have no measurements.
+    """
+    if not knee.scheme.is_knee:
+        return replace(knee, measurements={})
+    aspect = _aspect(knee, aspect)
+    femur, tibia = _joint_lines(knee, aspect)
+    frame = _frame(knee, femur, tibia, aspect)
+    lengths_px = {"plateau_width": math.dist(*(knee.points_px[[0, 8]] * (1, aspect)))}
+    values = {}
+    if Reason.REPLACED_JOINT not in knee.reasons:
+        values["jlca_deg"] = _convergence_deg(femur, tibia)
+    if frame:
+        lengths_px["femoral_width"] = frame.width
+        for name, gap in _gaps(knee, frame, femur, tibia).items():
+            shares = {name: gap.width}
+            if name in MAIN_WIDTHS and abs(knee.measurements.get(f"{name}_share", math.inf) - gap.width) < _UNCHANGED:
+                shares[f"{name}_uncertainty"] = knee.measurements.get(f"{name}_uncertainty_share", math.nan)
+            if name in MINIMA:
+                values[f"{name}_x"] = gap.x
+            values |= {f"{stem}_share": share for stem, share in shares.items()}
+            lengths_px |= {stem: share * frame.width for stem, share in shares.items()}
+    for stem, length_px in lengths_px.items():
+        values[f"{stem}_px"] = length_px
+        values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
+    return replace(knee, measurements={c: values[c] for c in COLUMNS if math.isfinite(values.get(c, math.nan))})
+
+
+def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
+    """The line that each width is measured along: (2, 2) pixels, femoral end first, by the names of `WIDTHS`."""
+    if not knee.scheme.is_knee:
+        return {}
+    aspect = _aspect(knee, aspect)
+    femur, tibia = _joint_lines(knee, aspect)
+    frame = _frame(knee, femur, tibia, aspect)
+    if frame is None:
+        return {}
+    return {name: frame.to_image(gap.ends) / (1, aspect) for name, gap in _gaps(knee, frame, femur, tibia).items()}
+
+
+def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, Floats]:
+    """The femoral and the tibial margin as dense polylines in pixels: the very curves that are measured."""
+    femur, tibia = (spline(points * (1, aspect)) / (1, aspect) for points in (margins.femur_px, margins.tibia_px))
+    return femur, tibia
+
+
+def _aspect(knee: Knee, aspect: float) -> float:
+    return knee.spacing.y_mm / knee.spacing.x_mm if knee.spacing else aspect
+
+
+def _joint_lines(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
+    """The margins as polylines in square pixels or, where there are none, curves through the landmarks."""
+    if knee.margins:
+        return spline(knee.margins.femur_px * (1, aspect)), spline(knee.margins.tibia_px * (1, aspect))
+    points = knee.points_px * (1, aspect)
+    # The notch and the spines bear on no tangent; without any other point the curve would be a guess.
+    if not np.isfinite(np.delete(points, [3, 4, 5, 12], axis=0)).all():
+        points[:] = np.nan
+    return spline(points[_FEMORAL_LANDMARKS]), spline(points[_TIBIAL_LANDMARKS])
+
+
+def _frame(knee: Knee, femur: Floats, tibia: Floats, aspect: float) -> Frame | None:
+    return fit_frame(knee, femur, distal_direction(femur, tibia), aspect) if len(femur) and len(tibia) else None
+
+
+def _gaps(knee: Knee, frame: Frame, femur: Floats, tibia: Floats) -> dict[str, Gap]:
+    if knee.margins is None or Reason.REPLACED_JOINT in knee.reasons:
+        return {}
+    return find_gaps(frame.from_image(femur), frame.from_image(tibia))
+
+
+def _convergence_deg(femur: Floats, tibia: Floats) -> float:
+    """The angle from the condylar tangent to the plateau's, positive when the joint opens laterally."""
+    if not (len(femur) and len(tibia)):
+        return math.nan
+    distal = distal_direction(femur, tibia)
+    condyles, plateaus = tangent_axes(femur, distal, CONDYLES), tangent_axes(tibia, distal, PLATEAUS)
+    if condyles is None or plateaus is None:
+        return math.nan
+    along, down = condyles @ plateaus[0]
+    return math.degrees(math.atan2(down, along))

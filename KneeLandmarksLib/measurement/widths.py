@@ -1,0 +1,63 @@
+"""The gap between two margins. Curves are polylines in Duryea's frame, so every length is a share of femoral width."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.geometry import Floats
+from .columns import LOCATIONS
+from .curves import heights, nearest
+
+# The weight-bearing part of each compartment. Further in, the margins climb the spines.
+BEARING = {"jsw_min_medial": (0.06, 0.30), "jsw_min_lateral": (0.70, 0.90)}
+# How far a minimum stays from the end of either margin, where osteophytes grow.
+_CLEARANCE = 0.03
+_SEARCH_STEP = 0.004
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """A measuring line, from the femoral margin to the tibial. Both ends are one point where bone is on bone."""
+
+    ends: Floats
+
+    @property
+    def width(self) -> float:
+        """The line's length."""
+        return float(np.linalg.norm(self.ends[1] - self.ends[0]))
+
+    @property
+    def x(self) -> float:
+        """The x of the line's middle."""
+        return float(self.ends[:, 0].mean())
+
+
+def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
+    """Every width by name, except where one margin does not reach, as when the tibia has slid sideways."""
+    xs = np.array(list(LOCATIONS.values()))
+    above, below = heights(femur, xs, lowest=True), heights(tibia, xs, lowest=False)
+    gaps = {
+        name: Gap(np.array([[x, min(top, bottom)], [x, bottom]]))
+        for name, x, top, bottom in zip(LOCATIONS, xs, above, below, strict=True)
+        if np.isfinite(top + bottom)
+    }
+    for name, (start, stop) in BEARING.items():
+        start = max(start, femur[-1, 0] + _CLEARANCE, tibia[-1, 0] + _CLEARANCE)
+        stop = min(stop, femur[0, 0] - _CLEARANCE, tibia[0, 0] - _CLEARANCE)
+        if start < stop:
+            gaps[name] = _least_gap(femur, tibia, start, stop)
+    return gaps
+
+
+def _least_gap(femur: Floats, tibia: Floats, start: float, stop: float) -> Gap:
+    xs = np.linspace(start, stop, 2 + int((stop - start) / _SEARCH_STEP))
+    above = np.column_stack([xs, heights(femur, xs, lowest=True)])
+    below = np.column_stack([xs, heights(tibia, xs, lowest=False)])
+    touching = np.flatnonzero(above[:, 1] >= below[:, 1])
+    if len(touching):
+        return Gap(below[[touching[len(touching) // 2]] * 2])
+    feet = nearest(above, below)
+    least = np.linalg.norm(feet - above, axis=1).argmin()
+    return Gap(np.array([above[least], feet[least]]))

@@ -1,0 +1,93 @@
+"""What the text of one cell means: a number, a side, a path. And how text stays text in a spreadsheet."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from ..core.radiograph import Side
+
+MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "."})
+
+_SIDES: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+_NO_SIDE = MISSING | {"both", "bilateral", "b", "unknown", "u"}
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*(?!(?P=group))([.,]\d+)?", re.ASCII)
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark of the first number that can be read in one way only, or None if there is none."""
+    for text in texts:
+        if ("." in text or "," in text) and not _EITHER.fullmatch(text):
+            grouped = _GROUPED.fullmatch(text)
+            if _NUMBER.fullmatch(text) or (grouped and grouped[3]):
+                return "." if text.rfind(".") > text.rfind(",") else ","
+    return None
+
+
+def parse_number(text: str, table_mark: Callable[[], str | None] = lambda: None) -> float:
+    """A number with a decimal point or comma; NaN for an empty cell or `NA`. Raises ValueError with the reason.
+
+    `table_mark` gives the decimal mark of the other cells, which settles `1,234` and `1.234`.
+    """
+    if not text.isascii():
+        text = text.translate(_TYPOGRAPHY)
+    if either := _EITHER.fullmatch(text):
+        if either[1] != (table_mark() or "."):
+            raise ValueError(
+                f"could be {text.replace(either[1], '')} or {text.replace(',', '.')}; "
+                "write every number with the same decimal mark and no thousands separator"
+            )
+    elif not _NUMBER.fullmatch(text):
+        if text.lower() in MISSING:
+            return math.nan
+        if not (grouped := _GROUPED.fullmatch(text)):
+            raise ValueError("is not a number")
+        text = text.replace(grouped["group"], "")
+    value = float(text.replace(",", "."))
+    if math.isinf(value):
+        raise ValueError("is too large")
+    return value
+
+
+def parse_side(text: str) -> Side | None:
+    """`left` or `right` from their usual spellings; None for an empty cell or `both`. Raises ValueError."""
+    word = text.strip().lower()
+    if word not in _SIDES and word not in _NO_SIDE:
+        # Studies number the sides both ways round, so 1 and 2 are not guessed.
+        raise ValueError("is not a side; write left or right")
+    return _SIDES.get(word)
+
+
+def resolve_path(text: str, folder: Path) -> Path:
+    """The absolute path that a file in `folder` means by `text`, which may mix / and \\. It need not exist."""
+    path = folder / text
+    if "\\" in text and not os.path.lexists(path):
+        path = folder / text.replace("\\", "/")
+    return absolute_path(path)
+
+
+def absolute_path(path: Path) -> Path:
+    """`path` without `..`. Links keep their names, except where `..` must follow one to mean the same file."""
+    parts = path.parts
+    if ".." not in parts or "\0" in str(path):
+        return path.absolute()
+    after = len(parts) - parts[::-1].index("..")
+    return Path(os.path.realpath(Path(*parts[:after])), *parts[after:])
+
+
+def guard_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Signed numbers stay numbers."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard_text(text: str) -> str:
+    """Undo `guard_text`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

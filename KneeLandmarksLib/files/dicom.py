@@ -1,0 +1,123 @@
+"""DICOM pixels, through pydicom. `dicom_tags` says what the header means."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from ..core.errors import InputError
+from . import dicom_tags
+from .formats import Format
+from .limits import MAX_IMAGE_BYTES, check_single_image
+from .metadata import Metadata
+
+_PIXEL_DATA = b"\xe0\x7f\x10\x00"
+_PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+
+
+def read_metadata(path: Path, kind: Format) -> Metadata:
+    """See `images.read_metadata`."""
+    with path.open("rb") as file:
+        return dicom_tags.describe(_read_header(file))
+
+
+def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
+    """The metadata, and the stored values, turned over if the tags say that bone is dark."""
+    with path.open("rb") as file:
+        header = _read_header(file)
+        metadata = dicom_tags.describe(header)
+        check_single_image(metadata.shape, metadata.frames)
+        pixels = _read_plain(file, header, metadata.shape)
+    inverted = dicom_tags.is_inverted(header)
+    if pixels is None:
+        pixels, already_inverted = _decode(path, header)
+        inverted ^= already_inverted
+    if pixels.shape[:2] != metadata.shape:
+        raise InputError("The DICOM file's pixel data does not have the size that its header states.")
+    if pixels.ndim == 3:
+        return metadata, pixels
+    return metadata, _stored_values(pixels, header, inverted=inverted)
+
+
+def _read_header(file: BinaryIO) -> Dataset:
+    """Only the tags that we use, so that no name, id or date is ever held. The file is left at the pixel data."""
+    _check_inflated_size(file)
+    header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=list(dicom_tags.KEYWORDS))
+    if "Rows" not in header or "Columns" not in header:
+        raise InputError("The DICOM file holds no image, or is cut short.")
+    return header
+
+
+def _check_inflated_size(file: BinaryIO) -> None:
+    """pydicom inflates a deflated file whole, even to read its header."""
+    head = file.read(2048)
+    if uid.DeflatedExplicitVRLittleEndian.encode() in head and head[128:136] == b"DICM\2\0\0\0":
+        file.seek(144 + int.from_bytes(head[140:144], "little"))
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(16384)):
+            size += len(inflater.decompress(chunk))
+            if size > MAX_IMAGE_BYTES:
+                raise InputError(f"The file unpacks to more than the limit of {MAX_IMAGE_BYTES / 1e6:,.0f} MB.")
+    file.seek(0)
+
+
+def _read_plain(file: BinaryIO, header: Dataset, shape: tuple[int, int]) -> np.ndarray | None:
+    """Uncompressed grey pixels straight into one array, which saves pydicom's two copies. None for other files."""
+    if (
+        header.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian) not in _PLAIN_SYNTAXES
+        or header.get("SamplesPerPixel", 1) != 1
+        or header.get("BitsAllocated") not in (8, 16)
+        or header.get("PhotometricInterpretation") == "PALETTE COLOR"
+    ):
+        return None
+    element = file.read(8)
+    if not element:
+        raise InputError("The DICOM file has no pixel data: it is cut short, or its pixels were removed.")
+    if element[:4] != _PIXEL_DATA:
+        return None
+    (length,) = struct.unpack("<I", file.read(4) if element[4:] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else element[4:])
+    pixels = np.empty(shape, f"<{'i' if header.get('PixelRepresentation') else 'u'}{header.BitsAllocated // 8}")
+    # More than a row to spare means that the header's size is wrong, and the picture would be sheared.
+    if not pixels.nbytes <= length <= pixels.nbytes + max(pixels.strides[0] - 1, 1):
+        raise InputError("The DICOM file's pixel data does not have the size that its header states.")
+    if file.readinto(pixels.data) != pixels.nbytes:  # type: ignore[attr-defined]
+        raise InputError("The DICOM file is cut short.")
+    unused_low_bits = (header.get("HighBit") or 0) + 1 - (header.get("BitsStored") or header.BitsAllocated)
+    if unused_low_bits > 0 and header.HighBit < header.BitsAllocated and not (pixels & (2**unused_low_bits - 1)).any():
+        pixels >>= unused_low_bits
+    return pixels
+
+
+def _decode(path: Path, header: Dataset) -> tuple[np.ndarray, bool]:
+    """The pixels of any other file, and whether the decoder has turned them over."""
+    dataset = pydicom.dcmread(path, force=True)
+    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise InputError("The DICOM file has no pixel data: it is cut short, or its pixels were removed.")
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        little_endian = dataset.is_little_endian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+    return dataset.pixel_array, False
+
+
+def _stored_values(pixels: np.ndarray, header: Dataset, *, inverted: bool) -> np.ndarray:
+    """Clear the bits above BitsStored, which may hold an overlay, and turn the values over. Works in place."""
+    if pixels.dtype.kind == "f":
+        return -pixels if inverted else pixels
+    pixels = np.require(pixels, pixels.dtype.newbyteorder("="), "W")
+    if inverted:
+        np.invert(pixels, out=pixels)
+    width = 8 * pixels.itemsize
+    unused = width - (header.get("BitsStored") or width)
+    if unused > 0 and pixels.dtype.kind == "u":
+        pixels &= (1 << width - unused) - 1
+    elif unused > 0:
+        pixels <<= unused
+        pixels >>= unused
+    return pixels

@@ -1,0 +1,119 @@
+"""Read one radiograph from a DICOM, PNG, JPEG, TIFF, NRRD, NIfTI or MHA file, whatever the file is called.
+
+Messages name the cause alone. They hold no path and no text from a header, since either may name a patient.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.radiograph import Radiograph
+from .formats import Format, image_format
+from .limits import MAX_IMAGE_BYTES, check_file_size
+from .metadata import Metadata
+
+# Each has `read_metadata(path, format)` and `read_image(path, format)`, and is imported only when it is needed.
+_READERS: dict[Format, str] = {
+    "DICOM": "dicom",
+    "PNG": "pictures",
+    "JPEG": "pictures",
+    "TIFF": "pictures",
+    "NRRD": "volumes",
+    "NIfTI": "volumes",
+    "MHA": "volumes",
+}
+# Warning filters belong to the whole process, so two threads must not swap them at once.
+_FILTERS = threading.RLock()
+
+
+def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
+    """The pixels as stored, in their own dtype and with bone bright as far as the file tells, and their metadata."""
+    with _reading(Path(path)) as (reader, kind):
+        metadata, pixels = reader.read_image(Path(path), kind)
+        return Radiograph(
+            _finite(_grey(pixels)),
+            spacing=metadata.spacing,
+            side=metadata.side,
+            magnification=metadata.magnification,
+            pixel_aspect=metadata.pixel_aspect,
+            pixel_to_lps=metadata.pixel_to_lps,
+        )
+
+
+def read_metadata(path: str | os.PathLike[str]) -> Metadata:
+    """Shape, pixel size, side and geometry, without decoding. It also serves files that hold several frames."""
+    with _reading(Path(path)) as (reader, kind):
+        return reader.read_metadata(Path(path), kind)
+
+
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Silence the decoders' warnings and log records, which quote header values."""
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        logger = logging.getLogger("pydicom")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL + 1)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
+    check_file_size(path, MAX_IMAGE_BYTES, "The file")
+    try:
+        kind = image_format(path)
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.") from None
+    if kind is None:
+        if path.stat().st_size == 0:
+            raise InputError("The file is empty.")
+        raise InputError(f"The file is damaged, or is none of these formats: {', '.join(_READERS)}.")
+    try:
+        reader = import_module(f".{_READERS[kind]}", __package__)
+    except ImportError as error:
+        raise InputError(f"Reading {kind} needs the package {error.name}, which is not installed.") from None
+    try:
+        with quiet_decoders():
+            yield reader, kind
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(f"There is not enough memory to decode this {kind} file.") from None
+    except Exception as error:
+        # Decoders raise every type of error, with text that may quote the header, so only the type is passed on.
+        raise InputError(f"The {kind} file is damaged or cut short ({type(error).__name__}).") from None
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    """One channel from (rows, columns, channels), in the same dtype. Alpha is ignored."""
+    if pixels.ndim == 2:
+        return pixels
+    if pixels.shape[2] < 3 or all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2)):
+        return np.ascontiguousarray(pixels[..., 0])
+    luma = np.zeros(pixels.shape[:2], np.float32)
+    for channel, weight in enumerate((0.299, 0.587, 0.114)):
+        luma += pixels[..., channel] * np.float32(weight)
+    return luma if pixels.dtype.kind == "f" else np.rint(luma, out=luma).astype(pixels.dtype)
+
+
+def _finite(pixels: np.ndarray) -> np.ndarray:
+    """Native byte order, and the darkest value where a float image has none."""
+    if pixels.dtype.kind not in "uif":
+        raise InputError(f"The pixels are of type {pixels.dtype.name}, not grey values.")
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    if pixels.dtype.kind != "f" or (finite := np.isfinite(pixels)).all():
+        return pixels
+    return np.where(finite, pixels, pixels[finite].min() if finite.any() else 0)

@@ -1,0 +1,34 @@
+"""What an image file says about its pixels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.radiograph import Side, Spacing
+from .formats import Format
+
+
+@dataclass(frozen=True, eq=False)
+class Metadata:
+    """The fields of a `Radiograph` without its pixels. `shape` is (rows, columns), as stored.
+
+    `mirrored` says that viewers show the mirror image of the stored pixels, because of an EXIF tag or a volume's axes.
+    """
+
+    format: Format
+    shape: tuple[int, int]
+    frames: int = 1
+    spacing: Spacing | None = None
+    side: Side | None = None
+    magnification: float | None = None
+    pixel_aspect: float = 1.0
+    pixel_to_lps: Floats = field(default_factory=lambda: np.eye(4))
+    mirrored: bool = False
+
+    @property
+    def aspect(self) -> float:
+        """Height over width of a pixel."""
+        return self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.pixel_aspect

@@ -1,0 +1,124 @@
+"""PNG, JPEG and TIFF, through Pillow. A picture's DPI places it in Slicer and is never a pixel size."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+
+from .formats import Format
+from .limits import check_single_image
+from .metadata import Metadata
+
+_Tag = ExifTags.Base
+# Not Image.open: its own size limit would answer before ours, and it tries other formats.
+_CLASSES = {
+    "PNG": PngImagePlugin.PngImageFile,
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    "TIFF": TiffImagePlugin.TiffImageFile,
+}
+_MIRRORING_ORIENTATIONS = (2, 4, 5, 7)
+# Pillow turns a TIFF upright as it loads it. These turn it back.
+_UNDO_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+_MAX_PAGES_COUNTED = 1000
+
+
+def read_metadata(path: Path, kind: Format) -> Metadata:
+    """See `images.read_metadata`."""
+    with path.open("rb") as file:
+        return _metadata(_CLASSES[kind](file), file, kind)
+
+
+def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
+    """The metadata, and the pixels as (rows, columns) or (rows, columns, channels)."""
+    with path.open("rb") as file:
+        image: Any = _CLASSES[kind](file)
+        metadata = _metadata(image, file, kind)
+        check_single_image(metadata.shape, metadata.frames)
+        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
+            # Pillow keeps only the high byte of 16-bit colour: four bits of a 12-bit film.
+            from .volumes import decode_with_itk
+
+            return metadata, decode_with_itk(path, kind)
+        tags = dict(image.tag_v2) if kind == "TIFF" else {}
+        image.load()
+        if tags.get(_Tag.Orientation) in _UNDO_ORIENTATION:
+            image = image.transpose(_UNDO_ORIENTATION[tags[_Tag.Orientation]])
+        if not image.mode.startswith(("I", "F")):
+            return metadata, np.asarray(image if image.mode == "L" else image.convert("L"))
+        pixels = np.asarray(image)
+        # Pillow applies WhiteIsZero only up to 8 bits.
+        if tags.get(_Tag.PhotometricInterpretation) == 0:
+            pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+        return metadata, pixels
+
+
+def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
+    columns, rows = image.size
+    geometry = np.eye(4)
+    if kind == "TIFF":
+        frames, tags = _count_pages(image), image.tag_v2
+        columns, rows, orientation = tags[_Tag.ImageWidth], tags[_Tag.ImageLength], tags.get(_Tag.Orientation)
+        unit_mm = {2: 25.4, 3: 10.0}.get(tags.get(_Tag.ResolutionUnit, 2))
+        density = tags.get(_Tag.XResolution, 0), tags.get(_Tag.YResolution, 0)
+    else:
+        frames, orientation = getattr(image, "n_frames", 1), _exif_orientation(image)
+        unit_mm = {1: 25.4, 2: 10.0}.get(image.info.get("jfif_unit"))
+        density = image.info.get("jfif_density", (0, 0))
+    if kind == "PNG":
+        geometry[0, 0], geometry[1, 1] = _png_scale(file)
+    elif unit_mm and all(0 < float(value) < np.inf for value in density):
+        geometry[0, 0], geometry[1, 1] = (unit_mm / float(value) for value in density)
+    if kind == "TIFF" and orientation == 4:
+        # The one orientation that ITK applies: it stores the rows from the bottom up.
+        geometry[1, 1], geometry[1, 3] = -geometry[1, 1], geometry[1, 1] * (rows - 1)
+    return Metadata(
+        kind, (rows, columns), frames, pixel_to_lps=geometry, mirrored=orientation in _MIRRORING_ORIENTATIONS
+    )
+
+
+def _exif_orientation(image: Any) -> object:
+    try:
+        # The base class's method reads what the header gave; the PNG plugin's own would decode the image.
+        return Image.Image.getexif(image).get(_Tag.Orientation)
+    except (SyntaxError, ValueError, OSError):
+        return None
+
+
+def _count_pages(image: Any) -> int:
+    """The pages of a TIFF, without its thumbnails."""
+    pages = 1
+    for page in range(1, _MAX_PAGES_COUNTED):
+        try:
+            image.seek(page)
+        except EOFError:
+            break
+        pages += not image.tag_v2.get(_Tag.NewSubfileType, 0) & 1
+    image.seek(0)
+    return pages
+
+
+def _png_scale(file: BinaryIO) -> tuple[float, float]:
+    """ITK takes a PNG's spacing from the sCAL chunk, which it writes itself and Pillow passes over."""
+    position = file.tell()
+    file.seek(8)
+    try:
+        while len(head := file.read(8)) == 8 and head[4:] != b"IDAT":
+            length = int.from_bytes(head[:4])
+            if head[4:] == b"sCAL":
+                x, y = map(float, file.read(min(length, 100))[1:].split(b"\0"))
+                return (x, y) if 0 < x < np.inf and 0 < y < np.inf else (1.0, 1.0)
+            file.seek(length + 4, 1)
+        return 1.0, 1.0
+    finally:
+        file.seek(position)

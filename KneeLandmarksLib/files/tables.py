@@ -1,0 +1,290 @@
+"""The one CSV reader and writer.
+
+`read_table` is for a table with named columns, `read_grid` for any other layout. Both take commas, semicolons, tabs
+or bars, decimal commas, empty rows and padded cells, and their errors name the file and the line.
+"""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.radiograph import Side
+from . import atomic, cells
+from .limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
+from .text import read_text
+
+# In order of preference: a comma also turns up inside numbers and names.
+_DELIMITERS = "\t;|,"
+_TOP_ROWS = 50
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*[\r\n]', re.IGNORECASE)
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class Row(NamedTuple):
+    """The stripped cells of a row, and the line of the file on which it starts."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A table without a known header. Iterating gives its rows, which may differ in length, without the empty ones."""
+
+    path: Path
+    text: str = field(repr=False)
+    delimiter: str
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.rows()
+
+    def rows(self, *, keep_empty: bool = False) -> Iterator[Row]:
+        """The rows. `keep_empty` also gives those that have separators but no text, for tables with a row a frame."""
+        hint = _EXCEL_HINT.match(self.text)
+        ended = False
+
+        def lines() -> Iterator[str]:
+            nonlocal ended
+            yield from (match[0] for match in _LINE.finditer(self.text))
+            ended = True
+
+        reader = csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True)
+        line = 1
+        try:
+            for raw in reader:
+                if ended:
+                    raise self.error(line, "a quotation mark is never closed")
+                if len(raw) > MAX_TABLE_COLUMNS:
+                    raise self.error(line, f"the row has {len(raw):,} cells; the limit is {MAX_TABLE_COLUMNS:,}")
+                texts = [cells.unguard_text(cell.strip()) if "'" in cell else cell.strip() for cell in raw]
+                if (any(texts) or (keep_empty and len(texts) > 1)) and not (hint and line == 1):
+                    yield Row(line, texts)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error(line, f"{error}; is a quotation mark left open?") from None
+
+    def error(self, line: int, problem: str) -> InputError:
+        """An error that names this file and a line, to raise."""
+        return InputError(f"{self.path}, line {line}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
+
+    def number(self, text: str, line: int, column: str = "") -> float:
+        """The number in a cell; NaN if it is empty, `NaN` or `NA`."""
+        try:
+            return cells.parse_number(text, lambda: self._decimal_mark)
+        except ValueError as error:
+            raise self.error(line, f"{column} {text[:40]!r} {error}".lstrip()) from None
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        # Spreadsheets separate by semicolons where the comma is the decimal mark.
+        by_delimiter = "," if self.delimiter == ";" and not re.search(r"\d\.\d{3}\b", self.text) else None
+        return cells.decimal_mark(text for row in self for text in row.cells) or by_delimiter
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table with named columns. Iterating gives its records; it can be done more than once."""
+
+    grid: Grid
+    header_line: int
+    positions: Mapping[str, int]
+
+    @property
+    def path(self) -> Path:
+        """The file."""
+        return self.grid.path
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names in order: spelt as the caller asked for them, the others as the file has them."""
+        return tuple(self.positions)
+
+    def __iter__(self) -> Iterator[Record]:
+        width = max(self.positions.values()) + 1
+        header: list[str] = []
+        for line, texts in self.grid:
+            if line <= self.header_line:
+                header = texts
+            elif texts != header:  # Files that were joined end to end repeat it.
+                if len(texts) > width and any(texts[width:]):
+                    problem = f"the row has more cells than the header's {width}; quote text or numbers that hold"
+                    raise self.grid.error(line, f"{problem} {self.grid.delimiter!r}")
+                yield Record(self, line, texts + [""] * (width - len(texts)))
+
+    @cached_property
+    def _paths(self) -> dict[str, Path]:
+        return {}
+
+
+class Record(Mapping[str, str]):
+    """One row, as text by column name. The typed getters take an absent column as an empty cell."""
+
+    __slots__ = ("_table", "_texts", "line")
+
+    def __init__(self, table: Table, line: int, texts: list[str]) -> None:
+        self._table, self.line, self._texts = table, line, texts
+
+    def __getitem__(self, column: str) -> str:
+        return self._texts[self._table.positions[column]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table.positions)
+
+    def __len__(self) -> int:
+        return len(self._table.positions)
+
+    def text(self, column: str) -> str:
+        """The cell's text."""
+        position = self._table.positions.get(column)
+        return "" if position is None else self._texts[position]
+
+    def number(self, column: str) -> float | None:
+        """The cell's number, or None if it is empty, `NaN` or `NA`. A `_mm` column may repeat its unit."""
+        text = self.text(column)
+        if text[-2:].lower() == "mm" and column.endswith("_mm"):
+            text = text[:-2].rstrip()
+        value = self._table.grid.number(text, self.line, column)
+        return None if math.isnan(value) else value
+
+    def integer(self, column: str) -> int | None:
+        """The cell's whole number, or None."""
+        value = self.number(column)
+        if value is not None and not value.is_integer():
+            raise self.error(f"{column} {self[column]!r} is not a whole number")
+        return None if value is None else int(value)
+
+    def side(self, column: str = "side") -> Side | None:
+        """The cell's side, or None."""
+        try:
+            return cells.parse_side(self.text(column))
+        except ValueError as error:
+            raise self.error(f"{column} {self[column][:40]!r} {error}") from None
+
+    def path(self, column: str = "image") -> Path:
+        """The cell's path, made absolute; a relative one starts at the table's folder."""
+        text, known = self.text(column), self._table._paths
+        if not text:
+            raise self.error(f"{column} is empty")
+        if text not in known:
+            known[text] = cells.resolve_path(text, self._table.path.parent)
+        return known[text]
+
+    def error(self, problem: str) -> InputError:
+        """An error that names the file and this row's line, to raise."""
+        return self._table.grid.error(self.line, problem)
+
+
+@lru_cache(maxsize=1024)
+def column_key(name: str) -> str:
+    """A column's name without case or punctuation: `Spacing (mm)` is `spacing_mm`."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def read_grid(path: Path) -> Grid:
+    """Read a table of any layout. The separator is the one that gives most rows the same length."""
+
+    def agreement(grid: Grid) -> int:
+        lengths = Counter(len(row.cells) for row in _top(grid) if len(row.cells) > 1)
+        return max(lengths.values(), default=0)
+
+    return max(_readings(path), key=agreement)
+
+
+def read_table(path: Path, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
+    """Read a table whose header is the first row with all the `required` columns; a title above it is passed over.
+
+    Columns that match `required` or `optional` apart from case and punctuation get the spelling given here.
+    """
+    wanted = {column_key(name): name for name in (*required, *optional)}
+    needed = {column_key(name) for name in required}
+    readings = _readings(path)
+    rows = [(grid, row, {column_key(text) for text in row.cells} - {""}) for grid in readings for row in _top(grid)]
+    if not rows:
+        list(islice(readings[-1], 1))  # Raises what hid the rows, if anything did.
+        raise InputError(f"{path} is empty.")
+    # A title may hold a column's name too, but it has fewer cells than the header.
+    grid, header, keys = max(rows, key=lambda item: (len(needed & item[2]), len(wanted.keys() & item[2]), len(item[2])))
+    if not required:
+        grid = read_grid(path)
+        header = max(_top(grid) or [header], key=lambda row: sum(map(bool, row.cells)))
+    if missing := [name for name in required if column_key(name) not in keys]:
+        raise InputError(f"{path} has no column {', '.join(missing)}. Its header must name: {', '.join(required)}.")
+    positions: dict[str, int] = {}
+    for position, text in enumerate(header.cells):
+        name = wanted.get(column_key(text), text)
+        if name in positions:
+            raise grid.error(header.line, f"two columns are named {name!r}; rename one")
+        if name:
+            positions[name] = position
+    return Table(grid, header.line, positions)
+
+
+def write_table(
+    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]], *, decimals: int = 4
+) -> None:
+    """Write UTF-8 CSV atomically, a row at a time. A row is a mapping by column, or its cells in order.
+
+    None, NaN and absent keys give empty cells, and floats are rounded to `decimals`. Text that a spreadsheet would
+    run gets a leading apostrophe, which the readers here take off again.
+    """
+    with (
+        atomic.replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(cells.guard_text, columns))
+        for row in rows:
+            values = map(row.get, columns) if isinstance(row, Mapping) else row
+            writer.writerow([_format(value, decimals) for value in values])
+
+
+def _format(value: object, decimals: int) -> str:
+    if isinstance(value, float | np.floating):
+        return repr(round(float(value), decimals) + 0.0) if math.isfinite(value) else ""
+    return "" if value is None else cells.guard_text(str(value))
+
+
+def _readings(path: Path) -> list[Grid]:
+    """The file under each separator that it may have."""
+    if path.is_file():
+        _check_before_loading(path)
+    text = read_text(path, MAX_TABLE_BYTES).rstrip("\x1a")
+    hint = _EXCEL_HINT.match(text)
+    return [Grid(path, text, mark) for mark in (hint[1] if hint and hint[1] in _DELIMITERS else _DELIMITERS)]
+
+
+def _check_before_loading(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            if file.peek(4).startswith(_WORKBOOKS):
+                raise InputError(f'{path} is a workbook or an archive. Save the sheet as "CSV UTF-8".')
+            feeds = returns = 0
+            while path.stat().st_size <= MAX_TABLE_BYTES and (chunk := file.read(1 << 22)):
+                feeds, returns = feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
+                if max(feeds, returns) > MAX_TABLE_ROWS:
+                    raise InputError(f"{path} has more than {MAX_TABLE_ROWS:,} rows, which is the limit.")
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _top(grid: Grid) -> list[Row]:
+    """The first rows, as far as this separator makes sense of them."""
+    rows: list[Row] = []
+    try:
+        rows.extend(islice(grid, _TOP_ROWS))
+    except InputError:
+        return rows
+    return rows

@@ -1,0 +1,25 @@
+"""Text files: UTF-8, or UTF-16 as Excel's "Unicode text" and PowerShell write it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ..core.errors import InputError
+from .limits import check_file_size
+
+
+def read_text(path: Path, limit_bytes: int) -> str:
+    """The whole text of a file of at most `limit_bytes`."""
+    check_file_size(path, limit_bytes, str(path))
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text, and the file does not say which code page it uses. "
+            'Save it as UTF-8 (in Excel: "CSV UTF-8").'
+        ) from None

@@ -1,0 +1,137 @@
+"""NRRD, NIfTI and MHA volumes of one slice, through SimpleITK."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK
+
+from ..core.errors import InputError
+from ..core.radiograph import Spacing
+from .coordinates import is_mirrored, slice_geometry
+from .formats import GZIP, Format
+from .limits import check_single_image
+from .metadata import Metadata
+
+_IMAGE_IO = {
+    "NRRD": "NrrdImageIO",
+    "NIfTI": "NiftiImageIO",
+    "MHA": "MetaImageIO",
+    "DICOM": "GDCMImageIO",
+    "PNG": "PNGImageIO",
+    "TIFF": "TIFFImageIO",
+}
+# What a converter writes when it knows no size: 1, or the 72 or 96 DPI of a picture.
+_DEFAULT_SPACINGS_MM = (1.0, 25.4 / 72, 25.4 / 96)
+_UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
+_MAX_CHANNELS = 4
+
+
+def read_metadata(path: Path, kind: Format) -> Metadata:
+    """See `images.read_metadata`."""
+    with _opened(path, kind) as reader:
+        return _metadata(reader, kind)
+
+
+def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
+    """The metadata, and the pixels as (rows, columns, channels)."""
+    with _opened(path, kind) as reader:
+        metadata = _metadata(reader, kind)
+        channels = reader.GetNumberOfComponents()
+        check_single_image(metadata.shape, metadata.frames * (channels if channels > _MAX_CHANNELS else 1))
+        if kind == "NIfTI":
+            _check_nifti_is_whole(Path(reader.GetFileName()), reader)
+        return metadata, SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*metadata.shape, channels)
+
+
+def decode_with_itk(path: Path, kind: Format) -> np.ndarray:
+    """The pixels of a file that its usual decoder cannot give in full."""
+    with _opened(path, kind) as reader:
+        return SimpleITK.GetArrayFromImage(reader.Execute())
+
+
+@contextmanager
+def _opened(path: Path, kind: Format) -> Iterator[SimpleITK.ImageFileReader]:
+    shown = SimpleITK.ProcessObject.GetGlobalWarningDisplay()
+    SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        with _name_for_itk(path, kind) as name:
+            reader = SimpleITK.ImageFileReader()
+            reader.SetImageIO(_IMAGE_IO[kind])
+            reader.SetFileName(str(name))
+            reader.ReadImageInformation()
+            yield reader
+    finally:
+        SimpleITK.ProcessObject.SetGlobalWarningDisplay(shown)
+
+
+@contextmanager
+def _name_for_itk(path: Path, kind: Format) -> Iterator[Path]:
+    """ITK finds a NIfTI's data by its extension, and given a.nii.gz takes the pixels of an a.nii beside it."""
+    if kind != "NIfTI":
+        yield path
+        return
+    with path.open("rb") as file:
+        suffix = ".nii.gz" if file.read(2) == GZIP else ".nii"
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(shutil.copyfile(path, Path(folder, "image" + suffix)))
+
+
+def _check_nifti_is_whole(path: Path, reader: SimpleITK.ImageFileReader) -> None:
+    """ITK fills what is missing with zeros and reports success."""
+    size = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        header = file.read(348)
+        (offset,) = struct.unpack_from("<f" if header[0] else ">f", header, 108)
+        file.seek(max(int(offset), 348) + size - 1)
+        if not file.read(1):
+            raise InputError("The NIfTI file is cut short.")
+
+
+def _metadata(reader: SimpleITK.ImageFileReader, kind: Format) -> Metadata:
+    dimension = reader.GetDimension()
+    size, spatial = [*reader.GetSize(), 1, 1], min(dimension, 3)
+    ijk_to_lps = np.eye(4)
+    steps = np.reshape(reader.GetDirection(), (dimension, dimension)) * reader.GetSpacing()
+    ijk_to_lps[:spatial, :spatial] = steps[:spatial, :spatial]
+    ijk_to_lps[:spatial, 3] = reader.GetOrigin()[:spatial]
+    axis = next((axis for axis in (2, 1, 0) if size[axis] == 1), 2)
+    columns, rows = (size[other] for other in range(3) if other != axis)
+    geometry = slice_geometry(ijk_to_lps, axis=axis)
+    if not np.isfinite(geometry).all() or np.linalg.matrix_rank(geometry[:3, :2]) < 2:
+        raise InputError(f"The {kind} file's spacing or axes are not valid.")
+    x, y = np.linalg.norm(geometry[:3, :2], axis=0).tolist()
+    is_default = any(np.allclose((x, y), default, rtol=1e-4) for default in _DEFAULT_SPACINGS_MM)
+    unit_mm = _nrrd_unit_mm(Path(reader.GetFileName())) if kind == "NRRD" else 1.0
+    spacing = None
+    if unit_mm and not is_default:
+        # Seven digits undo NIfTI's float32.
+        spacing = Spacing(float(f"{x * unit_mm:.7g}"), float(f"{y * unit_mm:.7g}"), f"{kind} (calibration unknown)")
+    return Metadata(
+        kind,
+        (rows, columns),
+        frames=math.prod(size) // max(rows * columns, 1),
+        spacing=spacing,
+        pixel_aspect=y / x,
+        pixel_to_lps=geometry,
+        mirrored=is_mirrored(geometry),
+    )
+
+
+def _nrrd_unit_mm(path: Path) -> float | None:
+    """ITK passes over a NRRD's units. None stands for one that is no length, such as `pixel`."""
+    with path.open("rb") as file:
+        header = file.read(65536).replace(b"\r", b"").partition(b"\n\n")[0].decode("latin-1")
+    for line in header.lower().split("\n"):
+        name, _, value = line.partition(":")
+        if name in ("space units", "units") and (units := value.replace('"', " ").split()):
+            return _UNITS_MM.get(units[0])
+    return 1.0

@@ -46,16 +46,16 @@ def true_spacing(header: Dataset) -> Spacing | None:
     """PixelSpacing, else ImagerPixelSpacing, else NominalScannedPixelSpacing. Calibration follows PS3.3 10.7.1.1."""
     stated = _pair(header, "PixelSpacing")
     names = ("ImagerPixelSpacing", "NominalScannedPixelSpacing")
-    raw = next((Spacing(*size, f"{name} (uncalibrated)") for name in names if (size := _pair(header, name))), None)
+    raw = next((Spacing(*size, f"{name}, uncalibrated") for name in names if (size := _pair(header, name))), None)
     # Converters fill in 1\1 where they know nothing.
     if not stated or (raw and stated == (1, 1)):
         return raw
     if _text(header, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL"):
-        return Spacing(*stated, "PixelSpacing (calibrated)")
+        return Spacing(*stated, "PixelSpacing, calibrated")
     if not raw:
-        return Spacing(*stated, "PixelSpacing (calibration unknown)")
+        return Spacing(*stated, "PixelSpacing, calibration unknown")
     same = np.allclose(stated, (raw.x_mm, raw.y_mm), rtol=5e-3, atol=0)
-    return Spacing(*stated, "PixelSpacing (uncalibrated)" if same else "PixelSpacing (calibrated)")
+    return Spacing(*stated, "PixelSpacing, uncalibrated" if same else "PixelSpacing, calibrated")
 
 
 def is_inverted(header: Dataset) -> bool:

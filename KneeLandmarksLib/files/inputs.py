@@ -52,7 +52,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
         if not os.path.lexists(path):
             raise InputError(f"{path} does not exist.")
         if path.is_dir():
-            inputs = [Input(file) for file in walk_files(path, excluded) if _is_image(file)]
+            inputs = [Input(file) for file in walk_files(path, excluded) if is_image(file)]
         else:
             inputs = read_manifest(path) if _is_manifest(path) else [Input(path)]
         for new in inputs:
@@ -111,7 +111,7 @@ def _is_manifest(path: Path) -> bool:
     return path.name.lower().endswith(_TABLE_SUFFIXES)
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     """By content. What may be an image but cannot be read counts too, so that it gets an error row."""
     named_as_image = path.name.lower().endswith(IMAGE_SUFFIXES + _OTHER_IMAGE_SUFFIXES)
     # PACS exports: 001, IM_0001, or a UID.

@@ -114,7 +114,7 @@ def _metadata(reader: SimpleITK.ImageFileReader, kind: Format) -> Metadata:
     spacing = None
     if unit_mm and not is_default:
         # Seven digits undo NIfTI's float32.
-        spacing = Spacing(float(f"{x * unit_mm:.7g}"), float(f"{y * unit_mm:.7g}"), f"{kind} (calibration unknown)")
+        spacing = Spacing(float(f"{x * unit_mm:.7g}"), float(f"{y * unit_mm:.7g}"), f"{kind}, calibration unknown")
     return Metadata(
         kind,
         (rows, columns),

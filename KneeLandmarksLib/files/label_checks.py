@@ -1,0 +1,167 @@
+"""Faults in labels that would spoil a training run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.scheme import KNEE_LANDMARKS
+from .images import read_metadata
+from .labels import Labelled, point_names
+
+Kind = Literal["unreadable", "outside", "duplicated", "reversed"]
+_Finding = tuple[Kind, tuple[str, ...], str]
+
+# Shares of the structure's size.
+_SAME_STRUCTURE = 0.1
+_STEP_BACK = 0.03
+_UNUSUAL_MISFIT = 0.05
+_SHAPES_COMPARED = 15
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One fault: its kind, the structure that has it, the points concerned, and the problem in words."""
+
+    kind: Kind
+    label: Labelled
+    points: tuple[str, ...]
+    problem: str
+
+    def __str__(self) -> str:
+        side = f" ({self.label.side})" if self.label.side else ""
+        return f"{self.label.source}: {self.label.image.name}{side}: {self.problem}."
+
+
+def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
+    """Every fault, in the labels' order. Images are opened for their size only.
+
+    The knee's 16 points have a known order. Any other scheme is compared with the typical shape of its own labels.
+    """
+    names = point_names(labels)
+    shapes = np.array([[complex(*label.points_px.get(name, (np.nan,) * 2)) for name in names] for label in labels])
+    is_knee = names == KNEE_LANDMARKS
+    disorder = {} if is_knee or not labels else _compare_with_typical(labels, shapes, names)
+    faults = []
+    earlier: dict[Path, list[int]] = {}
+    for index, (label, shape) in enumerate(zip(labels, shapes, strict=True)):
+        findings = list(_coincident(label, is_knee=is_knee))
+        mirrored = False
+        try:
+            metadata = read_metadata(label.image)
+            mirrored = metadata.mirrored
+            findings += _outside(label, *metadata.shape)
+        except InputError as error:
+            findings.append(("unreadable", (), str(error)[0].lower() + str(error)[1:].rstrip(".")))
+        for other in earlier.setdefault(label.image, []):
+            both = np.isfinite(shape - shapes[other])
+            if both.any() and np.median(np.abs(shape - shapes[other])[both]) <= _SAME_STRUCTURE * _size(shape):
+                findings.append(
+                    ("duplicated", (), f"the same structure is labelled in {labels[other].source.name} too")
+                )
+        earlier[label.image].append(index)
+        findings += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])
+        faults += [Fault(kind, label, points, problem) for kind, points, problem in findings]
+    return faults
+
+
+def _outside(label: Labelled, rows: int, columns: int) -> Iterator[_Finding]:
+    for name, (x, y) in label.points_px.items():
+        if not (-0.5 <= x <= columns and -0.5 <= y <= rows):
+            yield "outside", (name,), f"{name} at ({x:.1f}, {y:.1f}) is outside the image of {columns} x {rows} pixels"
+
+
+def _coincident(label: Labelled, *, is_knee: bool) -> Iterator[_Finding]:
+    first: dict[tuple[object, ...], str] = {}
+    for name, point in label.points_px.items():
+        # Where bone meets bone, a femoral and a tibial point may coincide.
+        other = first.setdefault((*point, is_knee and name[0]), name)
+        if other != name:
+            yield "duplicated", (other, name), f"{name} is duplicated: it has the same position as {other}"
+
+
+def _knee_order(label: Labelled, shape: np.ndarray, *, mirrored: bool) -> Iterator[_Finding]:
+    if not np.isfinite(shape[[0, 8, 9, 15]]).all() or shape[8] == shape[0]:
+        return
+    # T0 goes to 0 and T8 to 1; the tibia of a right knee is then on the positive imaginary side.
+    shape = (shape - shape[0]) / (shape[8] - shape[0])
+    tibia, femur = KNEE_LANDMARKS[:9], KNEE_LANDMARKS[9:]
+    femur_forward = (shape[15] - shape[9]).real > 0
+    for names, row in ((tibia, shape[:9].real), (femur, shape[9:].real * (1 if femur_forward else -1))):
+        placed = [(name, x) for name, x in zip(names, row, strict=True) if np.isfinite(x)]
+        for (before, x_before), (after, x_after) in pairwise(placed):
+            if x_after < x_before - _STEP_BACK:
+                yield "reversed", (before, after), f"{before} and {after} are in reversed order"
+    # The spines and the notch rise toward the femur, which shows it even where the joint space is gone.
+    rise = (shape[[3, 5, 12]] - [0, 0, (shape[9] + shape[15]) / 2]).imag
+    if label.side and np.isfinite(rise).any():
+        tibia_forward = (np.nansum(rise) < 0) == ((label.side == "right") != mirrored)
+        for names, forward in ((tibia, tibia_forward), (femur, tibia_forward == femur_forward)):
+            if not forward:
+                problem = f"{names[0]} to {names[-1]} are in reversed order for a {label.side} knee"
+                yield "reversed", names, f"{problem}; they must run from lateral to medial"
+    elif not femur_forward:
+        yield "reversed", femur, "F9 to F15 are in reversed order against T0 to T8; both run from lateral to medial"
+
+
+def _compare_with_typical(
+    labels: Sequence[Labelled], shapes: np.ndarray, names: tuple[str, ...]
+) -> dict[int, list[_Finding]]:
+    """Look for an odd shape that becomes usual once a run of its points is reversed, or two are swapped."""
+    complete = np.flatnonzero(np.isfinite(shapes).all(axis=1))
+    if len(complete) < 3 or len(names) < 4:
+        return {}
+    # Left structures are mirrored onto right ones. One without a side may be either.
+    shapes = np.array([s.conj() if label.side == "left" else s for s, label in zip(shapes, labels, strict=True)])
+    sample = shapes[complete[:: max(len(complete) // _SHAPES_COMPARED, 1)]]
+    either = not all(label.side for label in labels)
+    typical = min(sample, key=lambda shape: np.median(_misfit(sample, shape, either=either)))
+    usual = float(np.median(_misfit(shapes[complete], typical, either=either)))
+    found: dict[int, list[_Finding]] = {}
+    for index, shape in enumerate(shapes):
+        placed = np.flatnonzero(np.isfinite(shape))
+        shape, target = shape[placed], typical[placed]
+        if len(placed) < 4 or (misfit := _misfit(shape, target, either=either)) < max(3 * usual, _UNUSUAL_MISFIT):
+            continue
+        best, first, last, whole_run = _best_reordering(shape, target, either=either)
+        a, b = names[placed[first]], names[placed[last]]
+        if _misfit(shape.conj(), target, either=False) < min(best, misfit / 2):
+            problem = f"the points are in reversed order for a {labels[index].side} structure, or its side is wrong"
+            found[index] = [("reversed", tuple(names[i] for i in placed), problem)]
+        elif best < misfit / 2:
+            points = tuple(names[i] for i in placed[first : last + 1]) if whole_run else (a, b)
+            found[index] = [("reversed", points, f"{a} {'to' if len(points) > 2 else 'and'} {b} are in reversed order")]
+    return found
+
+
+def _best_reordering(shape: np.ndarray, typical: np.ndarray, *, either: bool) -> tuple[float, int, int, bool]:
+    """The least misfit, the two ends that give it, and whether the points between them turn round too."""
+    candidates = []
+    for first, last in combinations(range(len(shape)), 2):
+        swapped, turned = shape.copy(), shape.copy()
+        swapped[[first, last]] = shape[[last, first]]
+        turned[first : last + 1] = shape[first : last + 1][::-1]
+        misfits = _misfit(np.array([swapped, turned]), typical, either=either)
+        candidates.append((float(misfits.min()), first, last, bool(misfits.argmin())))
+    return min(candidates)
+
+
+def _misfit(shapes: np.ndarray, typical: np.ndarray, *, either: bool) -> np.ndarray:
+    """The Procrustes distance, 0 to 1, from each of (..., N) complex shapes to `typical`, or to its mirror image."""
+    shapes, typical = (each - each.mean(axis=-1, keepdims=True) for each in (shapes, typical))
+    overlap = np.abs(shapes @ typical.conj())
+    if either:
+        overlap = np.maximum(overlap, np.abs(shapes @ typical))
+    sizes = np.maximum(np.linalg.norm(shapes, axis=-1) * np.linalg.norm(typical), 1e-12)
+    return np.sqrt(np.maximum(1 - (overlap / sizes) ** 2, 0))
+
+
+def _size(shape: np.ndarray) -> float:
+    placed = shape[np.isfinite(shape)]
+    return 2 * float(np.abs(placed - placed.mean()).max())

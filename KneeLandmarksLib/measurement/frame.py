@@ -11,8 +11,8 @@ from ..core.knee import Knee
 from .curves import spline
 
 # Outline points, from lateral to medial. The epicondyles stop short of the corners, where osteophytes grow.
-FEMORAL_MARGIN = tuple(f"femur_{i}" for i in range(12, 25))
-TIBIAL_MARGIN = tuple(f"tibia_{i}" for i in range(10, 27))
+FEMORAL_OUTLINE = tuple(f"femur_{i}" for i in range(11, 26))
+TIBIAL_OUTLINE = tuple(f"tibia_{i}" for i in range(10, 27))
 _LATERAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(6, 11))
 _MEDIAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(26, 30))
 

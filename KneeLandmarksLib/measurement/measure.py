@@ -11,18 +11,20 @@ from ..core.geometry import Floats
 from ..core.knee import Knee, Margins, Reason
 from ..core.radiograph import Radiograph
 from .columns import COLUMNS, MAIN_WIDTHS, MINIMA
-from .curves import spline
+from .confidence import is_doubtful, uncertainty_shares
+from .curves import distinct, spline
 from .frame import (
     CONDYLES,
-    FEMORAL_MARGIN,
+    FEMORAL_OUTLINE,
     PLATEAUS,
-    TIBIAL_MARGIN,
+    TIBIAL_OUTLINE,
     Frame,
     distal_direction,
     fit_frame,
     outline_points,
     tangent_axes,
 )
+from .margins import find_margins
 from .widths import Gap, find_gaps
 
 _TIBIAL_LANDMARKS, _FEMORAL_LANDMARKS = slice(0, 9), slice(9, 16)
@@ -31,11 +33,33 @@ _UNCHANGED = 6e-5
 
 
 def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
-    """Refine the knee's margins on a radiograph in which bone is bright, and measure it."""
-    femur, tibia = outline_points(knee, FEMORAL_MARGIN), outline_points(knee, TIBIAL_MARGIN)
-    if femur is None or tibia is None or Reason.REPLACED_JOINT in knee.reasons:
-        return remeasure(replace(knee, margins=None), aspect=radiograph.aspect)
-    return remeasure(replace(knee, margins=Margins(spline(femur)[::4], spline(tibia)[::4])), aspect=radiograph.aspect)
+    """Find the knee's margins on a radiograph in which bone is bright, and measure it.
+
+    Margins that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
+    """
+    reasons = tuple(reason for reason in knee.reasons if reason is not Reason.DOUBTFUL_MARGIN)
+    knee = replace(knee, margins=None, measurements={}, reasons=reasons)
+    aspect = _aspect(knee, radiograph.aspect)
+    femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
+    if not knee.scheme.is_knee or Reason.REPLACED_JOINT in reasons or femur is None or tibia is None:
+        return remeasure(knee, aspect=aspect)
+    femur, tibia = femur * (1, aspect), tibia * (1, aspect)
+    frame = _frame(knee, spline(femur[1:-1]), tibia, aspect)
+    if frame is None or len(distinct(femur)) < len(femur):
+        return remeasure(replace(knee, reasons=(*reasons, Reason.DOUBTFUL_MARGIN)), aspect=aspect)
+
+    femur, tibia, evidence = find_margins(
+        radiograph.pixels, aspect, frame, frame.from_image(femur), frame.from_image(tibia)
+    )
+    margins = Margins(frame.to_image(femur) / (1, aspect), frame.to_image(tibia) / (1, aspect))
+    knee = remeasure(replace(knee, margins=margins), aspect=aspect)
+    if is_doubtful(evidence):
+        reasons += (Reason.DOUBTFUL_MARGIN,)
+    values = dict(knee.measurements)
+    for name, share in uncertainty_shares(knee, evidence).items():
+        values[f"{name}_uncertainty_share"] = share
+        values[f"{name}_uncertainty_mm"] = share * values.get("femoral_width_mm", math.nan)
+    return replace(knee, reasons=reasons, measurements=_in_order(values))
 
 
 def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
@@ -67,7 +91,7 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
     for stem, length_px in lengths_px.items():
         values[f"{stem}_px"] = length_px
         values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
-    return replace(knee, measurements={c: values[c] for c in COLUMNS if math.isfinite(values.get(c, math.nan))})
+    return replace(knee, measurements=_in_order(values))
 
 
 def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
@@ -86,6 +110,10 @@ def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, 
     """The femoral and the tibial margin as dense polylines in pixels: the very curves that are measured."""
     femur, tibia = (spline(points * (1, aspect)) / (1, aspect) for points in (margins.femur_px, margins.tibia_px))
     return femur, tibia
+
+
+def _in_order(values: dict[str, float]) -> dict[str, float]:
+    return {column: values[column] for column in COLUMNS if math.isfinite(values.get(column, math.nan))}
 
 
 def _aspect(knee: Knee, aspect: float) -> float:

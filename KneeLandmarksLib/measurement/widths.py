@@ -13,7 +13,7 @@ from .curves import heights, nearest
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
 BEARING = {"jsw_min_medial": (0.06, 0.30), "jsw_min_lateral": (0.70, 0.90)}
 # How far a minimum stays from the end of either margin, where osteophytes grow.
-_CLEARANCE = 0.03
+_CLEARANCE = 0.035
 _SEARCH_STEP = 0.004
 
 

@@ -1,3 +1,30 @@
-"""Anatomical landmarks and joint-space widths from knee radiographs."""
+"""Anatomical landmarks and joint-space widths from knee radiographs.
+
+The public names are imported on first use, so that importing the package needs nothing but Python.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import detect
+    from .core.errors import InputError
+    from .core.knee import Knee, Reason
+    from .detection.model import Model
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "Knee", "Model", "Reason", "detect"]
+
+_HOMES = {
+    "detect": "api",
+    "InputError": "core.errors",
+    "Knee": "core.knee",
+    "Reason": "core.knee",
+    "Model": "detection.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

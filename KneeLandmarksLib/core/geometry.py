@@ -48,6 +48,13 @@ class Pose:
         flip = -1.0 if self.mirrored else 1.0
         return np.array([[cos * flip, -sin, self.x], [sin * flip, cos, self.y], [0.0, 0.0, 1.0]])
 
+    def moved(self, similarity: Floats) -> Pose:
+        """The same structure after a 3 x 3 similarity, perhaps with a reflection, is applied to the image."""
+        matrix = similarity @ self.unit_to_image
+        (_, down_x, x), (_, down_y, y) = matrix[:2].tolist()
+        mirrored = bool(np.linalg.det(matrix) < 0)
+        return Pose(x, y, math.hypot(down_x, down_y), math.atan2(-down_x, down_y), mirrored)
+
     def to_unit(self, points: ArrayLike) -> Floats:
         """Image points in the unit frame."""
         return transform(np.asarray(np.linalg.inv(self.unit_to_image), dtype=np.float64), points)

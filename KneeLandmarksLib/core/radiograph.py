@@ -38,7 +38,8 @@ class Radiograph:
     `spacing` is the true pixel size, if known. `pixel_aspect` (height over width of a pixel) serves when only the
     shape of a pixel is known. `side` is the side that the file's tags state. `magnification` is the file's own
     estimate, which is reported and never applied. `pixel_to_lps` is the 4 x 4 geometry that Slicer gives the same
-    file: it places markups and is no calibration.
+    file: it places markups and is no calibration. `mirrored` says that the file is meant to be displayed as the mirror
+    image of its pixels (by EXIF or by its geometry), which swaps left and right.
     """
 
     pixels: np.ndarray
@@ -47,6 +48,7 @@ class Radiograph:
     magnification: float | None = None
     pixel_aspect: float = 1.0
     pixel_to_lps: Floats = field(default_factory=_default_geometry)
+    mirrored: bool = False
 
     @property
     def aspect(self) -> float:

@@ -1,0 +1,54 @@
+"""The short way in: a path or an array in, knees out."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from .core.errors import InputError
+from .core.knee import Knee
+from .core.radiograph import Radiograph, Side, Spacing
+from .detection.model import Model
+from .detection.pipeline import detect_knees
+from .files.images import read_radiograph
+
+
+@cache
+def _bundled_model() -> Model:
+    return Model.load()
+
+
+def detect(
+    image: str | os.PathLike[str] | np.ndarray | Radiograph,
+    *,
+    spacing_mm: float | tuple[float, float] | None = None,
+    side: Side | None = None,
+    model: Model | str | Path | None = None,
+) -> list[Knee]:
+    """Landmark and measure every frontal knee of one radiograph, in order from the left of the image.
+
+    An array is (rows, columns), or (rows, columns, 3 or 4) in colour. `spacing_mm` is a pixel's width, or (x, y); it
+    and `side` override what a file says. `model` is a model folder or, to load it only once, a `Model`.
+    """
+    if isinstance(image, np.ndarray):
+        if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "uif":
+            raise InputError(
+                f"image must be (rows, columns) of grey values, or colour; got {image.dtype}{image.shape}."
+            )
+        if not np.isfinite(image).all():
+            raise InputError("image holds NaN or infinite values.")
+        radiograph = Radiograph(image if image.ndim == 2 else image[..., :3].mean(axis=2, dtype=np.float32))
+    else:
+        radiograph = image if isinstance(image, Radiograph) else read_radiograph(image)
+    if spacing_mm is not None:
+        if np.shape(spacing_mm) not in ((), (2,)):
+            raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
+        x_mm, y_mm = np.multiply(spacing_mm, (1.0, 1.0 if np.shape(spacing_mm) else radiograph.aspect)).tolist()
+        radiograph = replace(radiograph, spacing=Spacing(x_mm, y_mm))
+    if not isinstance(model, Model):
+        model = Model.load(model) if model else _bundled_model()
+    return detect_knees(radiograph, model, side=side)

@@ -1,0 +1,43 @@
+"""The command line. Each command is a module with `add_arguments` and `run`, imported only when it is called."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..core.errors import InputError
+
+_COMMANDS = {
+    "demo": "run the whole pipeline on a synthetic sample",
+    "detect": "find, landmark and measure the knees of radiographs",
+    "measure": "recompute the measurements from markups or a table of landmarks",
+    "evaluate": "compare landmarks or widths with a reference",
+    "train": "train a model on your own labels",
+    "track": "follow landmarks through X-ray video",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0 if all inputs were processed, 1 if some failed, and 2 for a wrong call."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="knee-landmarks", description="Landmarks and joint space from radiographs.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (InputError, OSError) as error:
+        print(f"knee-landmarks {arguments.command}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to finish.", file=sys.stderr)
+        return 130

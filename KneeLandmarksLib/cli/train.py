@@ -1,0 +1,68 @@
+"""`knee-landmarks train`."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from pathlib import Path
+
+from ..core.errors import InputError
+from .progress import add_progress_option, print_event, progress
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be above zero; got {text}")
+    return value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options of `train`."""
+    parser.add_argument("labels", type=Path, metavar="LABELS", help="a table of landmarks, or a folder of markups")
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model folder to write")
+    parser.add_argument("--unlabelled", type=Path, nargs="+", default=[], metavar="INPUT", help="images without labels")
+    parser.add_argument("--outlines", type=Path, nargs="+", default=[], metavar="TABLE", help="machine-made outlines")
+    parser.add_argument("--recipe", default="default", metavar="NAME", help="a recipe's name, or a TOML file")
+    parser.add_argument(
+        "--from", dest="start", default="imagenet", metavar="START", help="imagenet (default), scratch, bundled or DIR"
+    )
+    parser.add_argument("--spacing", type=_positive, metavar="MM", help="pixel size of the labelled images")
+    parser.add_argument("--minutes", type=_positive, metavar="M", help="fit the schedule to this time")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, mps ... (default: the fastest)")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="seed of the split and of every draw")
+    add_progress_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Train, and say how the model does on held-out subjects."""
+    try:
+        from ..training.run import train
+    except ModuleNotFoundError as error:
+        raise InputError(f"Training needs {error.name}. Install the package with its `train` extra.") from error
+
+    log = logging.getLogger("KneeLandmarksLib.training")
+    log.setLevel(logging.WARNING if arguments.progress == "none" else logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    with progress(arguments.progress, "Training") as report:
+        card = train(
+            arguments.labels,
+            arguments.out,
+            unlabelled=arguments.unlabelled,
+            outlines=arguments.outlines,
+            recipe=arguments.recipe,
+            start=arguments.start,
+            spacing_mm=arguments.spacing,
+            minutes=arguments.minutes,
+            device=arguments.device,
+            seed=arguments.seed,
+            progress=report,
+        )
+    held = card.about["validation"]
+    if arguments.progress == "json":
+        print_event("finished", model=card.identity, **held)
+        return 0
+    print(f"Wrote {card.identity} to {arguments.out}. It found {held['found']} of {held['held_out']} held-out labels.")
+    if held["found"]:
+        millimetres = f" ({held['mean_error_mm']} mm)" if held["mean_error_mm"] else ""
+        print(f"Mean error: {held['mean_error_px']} px{millimetres}.")
+    return 0

@@ -1,0 +1,1 @@
+"""From a radiograph to landmarked knees, with ONNX Runtime."""

@@ -1,0 +1,67 @@
+"""A radiograph as the networks see it: with square pixels and a polarity that does not depend on the file's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.geometry import Floats, Pose, Window, resized_to_original, scaling
+from ..core.sampling import Pixels, sample, shrink, stretch
+
+_THUMBNAIL_SIDE_PX = 600
+_CLOSE_PX = 1.4
+
+
+@dataclass(frozen=True, eq=False)
+class Film:
+    """Coordinates on a film are square: (x, y * aspect) of the stored pixels.
+
+    `sign` is -1 if the networks see the negative of the stored values. An image and its negative get opposite signs,
+    so both give the networks the same input.
+    """
+
+    pixels: np.ndarray
+    aspect: float
+    thumbnail: Pixels
+    sign: float
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, aspect: float = 1.0) -> Film:
+        """Prepare a (rows, columns) image whose pixels are `aspect` times as high as wide."""
+        factor = max(1, int(math.sqrt(pixels.size) / _THUMBNAIL_SIDE_PX))
+        thumbnail = shrink(pixels, (max(1, pixels.shape[0] // factor), max(1, pixels.shape[1] // factor)))
+        coarse = stretch(thumbnail[::3, ::3], 0.0)
+        return cls(pixels, aspect, thumbnail, -1.0 if np.mean((coarse - coarse.mean()) ** 3) < 0 else 1.0)
+
+    @property
+    def to_stored(self) -> Floats:
+        """The matrix from film coordinates to stored pixels."""
+        return scaling(1, 1 / self.aspect)
+
+    @property
+    def size(self) -> Floats:
+        """Width and height, in film coordinates."""
+        return np.array([self.pixels.shape[1], self.pixels.shape[0] * self.aspect])
+
+    def has_dark_bone(self, inverted: bool) -> bool:
+        """Whether bone is dark in the stored values, given whether it is dark in what the networks see."""
+        return inverted == (self.sign > 0)
+
+    def depth(self, points: Floats) -> Floats:
+        """How far inside the nearest edge each of (..., 2) points lies; negative outside."""
+        return np.minimum(points + 0.5, self.size - 0.5 - points).min(axis=-1)
+
+    def render(self, output_to_film: Floats, shape: tuple[int, int], *, inverted: bool = False) -> Pixels:
+        """Resample onto a grid, in 0-1. The full image is touched only where the thumbnail is too coarse."""
+        pixels, matrix = self.pixels, self.to_stored @ output_to_film
+        coarse = np.linalg.solve(resized_to_original(self.thumbnail.shape, pixels.shape), matrix)
+        if np.linalg.norm(coarse[:2, :2], axis=1).min() >= _CLOSE_PX:
+            pixels, matrix = self.thumbnail, coarse
+        return stretch(sample(pixels, matrix, shape) * (-self.sign if inverted else self.sign))
+
+    def view(self, window: Window, pose: Pose, *, inverted: bool) -> tuple[Pixels, Floats]:
+        """A window on a structure, and the matrix from its pixels to the film."""
+        matrix = pose.unit_to_image @ window.pixel_to_unit
+        return self.render(matrix, window.shape, inverted=inverted), matrix

@@ -1,0 +1,57 @@
+"""Both stages together: which structures a film holds, and where their points are."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from .checks import doubt_of, is_replaced, is_upright
+from .film import Film
+from .finding import find, guesses_at, overlap
+from .model import Model
+from .placing import Fit, place
+from .proposals import Proposal
+
+# A fit with this much doubt is of something else, unless stage 1 is sure.
+_HOPELESS = 2.5
+_SURE = 2.0
+_PAIR_EVIDENCE = 3.0
+
+
+def as_pair(proposals: list[Proposal]) -> list[Proposal]:
+    """Two upright knees side by side are usually a right and a left. Clear anatomy still overrules that."""
+    if len(proposals) != 2:
+        return proposals
+    first, second = sorted(proposals, key=lambda p: p.pose.x)
+    level = abs(second.pose.y - first.pose.y) < 0.7 * (second.pose.x - first.pose.x)
+    if not (level and is_upright(first.pose.angle) and is_upright(second.pose.angle)):
+        return proposals
+    logits = first.mirrored - _PAIR_EVIDENCE, second.mirrored + _PAIR_EVIDENCE
+    return [
+        replace(p, mirrored=logit, pose=replace(p.pose, mirrored=logit > 0))
+        for p, logit in zip((first, second), logits, strict=True)
+    ]
+
+
+def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
+    """Each structure's fit and stage-1 logit, from the left of the image to the right."""
+    proposals = [p for p in find(film, model) if p.score > 0]
+    located: list[tuple[Fit, float]] = []
+    for proposal in as_pair(proposals) if model.scheme.is_knee else proposals:
+        fit = place(film, model, proposal)
+        credible = proposal.score > _SURE or doubt_of(fit, model.card) < _HOPELESS or is_replaced(fit, model.card)
+        if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
+            located.append((fit, proposal.score))
+    return sorted(located, key=lambda item: item[0].pose.x)
+
+
+def locate_at(film: Film, model: Model, x: float, y: float) -> tuple[Fit, float]:
+    """The best fit round a point that a user chose, however poor. The user's word stands in for stage 1's logit."""
+    best = None
+    for guess in guesses_at(film, model, x, y):
+        fit = place(film, model, guess)
+        best = fit if best is None or fit.cost < best.cost else best
+        if doubt_of(best, model.card) < 1:
+            break
+    assert best is not None
+    return best, math.inf

@@ -1,0 +1,71 @@
+"""A trained model, ready to run."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import bundled
+from ..core.errors import InputError
+from ..core.geometry import Floats
+from ..core.scheme import Scheme
+from .card import GRAPH_FILES, Card, digest_of, read_card
+
+
+def _session(graph: bytes, threads: int | None) -> Any:
+    # ONNX Runtime sends telemetry unless it is told not to before it is imported, and on Windows after as well.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Named one by one, because the default list includes a provider that calls a cloud service.
+    local = ("CUDAExecutionProvider", "DmlExecutionProvider", "CPUExecutionProvider")
+    providers = [name for name in local if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(graph, options, providers=providers)
+
+
+class Model:
+    """A card and its two networks. `threads` is how many each network may use; the default is every core."""
+
+    def __init__(self, card: Card, finder_graph: bytes, placer_graph: bytes, *, threads: int | None = None) -> None:
+        self.card = card
+        self._finder, self._placer = _session(finder_graph, threads), _session(placer_graph, threads)
+
+    @classmethod
+    def load(cls, folder: str | Path | None = None, *, threads: int | None = None) -> Model:
+        """The model in a folder, or the bundled one."""
+        folder = Path(folder or bundled.MODEL)
+        card = read_card(folder)
+        try:
+            finder, placer = ((folder / name).read_bytes() for name in GRAPH_FILES.values())
+        except OSError as error:
+            raise InputError(f"The model in {folder} is incomplete: {error}") from error
+        if digest_of(finder, placer) != card.digest:
+            raise InputError(f"The networks in {folder} are damaged, or are not the ones that its card describes.")
+        return cls(card, finder, placer, threads=threads)
+
+    @property
+    def scheme(self) -> Scheme:
+        """The points that this model places."""
+        return self.card.scheme
+
+    @property
+    def identity(self) -> str:
+        """The value of the `model` column."""
+        return self.card.identity
+
+    def run_finder(self, image: np.ndarray) -> np.ndarray:
+        """Stage 1 on a float32 (rows, columns) image: (channels, rows / 16, columns / 16)."""
+        return self._finder.run(None, {"image": image[None, None]})[0][0]
+
+    def run_placer(self, crop: np.ndarray) -> tuple[Floats, Floats, float]:
+        """Stage 2 on a float32 crop: points (N, 2) and expected errors (N,) in its pixels, and an implant logit."""
+        points, errors, implant = self._placer.run(None, {"image": crop[None, None]})
+        return points[0].astype(np.float64), errors[0].astype(np.float64), float(implant[0])

@@ -1,0 +1,86 @@
+"""Stage 2: points on a crop, again on a crop that is aligned by those points, and how far to trust them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.geometry import Floats, Pose, transform
+from .film import Film
+from .model import Model
+from .proposals import Proposal
+
+# A crop that is off by less than this many widths is as good as the network's training crops.
+_ALIGNED = 0.07
+_MOST_PASSES = 4
+_SURE_OF_SIDE = 3.0
+_SURE_OF_POLARITY = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """All the scheme's points (N, 2) on the film, and their expected errors (N,) in widths of the structure.
+
+    `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too.
+    """
+
+    points: Floats
+    errors: Floats
+    pose: Pose
+    inverted: bool
+    replaced: float
+    side_evidence: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        """Lower for the better of two fits of one structure."""
+        return float(np.log(self.errors).mean())
+
+
+def _one_pass(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
+    window = model.card.window
+    crop, matrix = film.view(window, pose, inverted=inverted)
+    points, errors, replaced = model.run_placer(crop)
+    points = transform(matrix, points)
+    fitted = model.card.shapes.pose(points[: len(model.scheme.landmarks)], mirrored=pose.mirrored)
+    # A collapsed fit must not shrink the next crop to nothing.
+    fitted = replace(fitted, width=max(fitted.width, 0.5 * pose.width))
+    return Fit(points, errors * window.span / window.columns * pose.width / fitted.width, fitted, inverted, replaced)
+
+
+def _misalignment(crop: Pose, fitted: Pose) -> float:
+    ends = np.array([(-0.5, 0.0), (0.5, 0.0)])
+    return float(np.linalg.norm(crop.to_unit(transform(fitted.unit_to_image, ends)) - ends, axis=1).max())
+
+
+def _converge(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
+    """The mean of the last two passes. Their disagreement is the thesis's equivariance error, and adds to the doubt."""
+    passes = [_one_pass(film, model, pose, inverted)]
+    while len(passes) < _MOST_PASSES:
+        aligned = _misalignment(pose, passes[-1].pose) < _ALIGNED
+        pose = passes[-1].pose
+        passes.append(_one_pass(film, model, pose, inverted))
+        if aligned:
+            break
+    first, second = passes[-2:]
+    disagreement = np.linalg.norm(first.points - second.points, axis=1) / second.pose.width
+    return replace(
+        second,
+        points=(first.points + second.points) / 2,
+        errors=np.hypot((first.errors + second.errors) / 2, disagreement),
+        replaced=(first.replaced + second.replaced) / 2,
+    )
+
+
+def place(film: Film, model: Model, proposal: Proposal) -> Fit:
+    """Landmark one structure. Where stage 1 is unsure of polarity or side, stage 2 tries both and has a vote."""
+    fit = _converge(film, model, proposal.pose, proposal.inverted > 0)
+    if abs(proposal.inverted) < _SURE_OF_POLARITY:
+        fit = min(fit, _converge(film, model, proposal.pose, not fit.inverted), key=lambda f: f.cost)
+    evidence = abs(proposal.mirrored)
+    if model.scheme.sided and evidence < _SURE_OF_SIDE:
+        other = _converge(film, model, replace(proposal.pose, mirrored=not proposal.pose.mirrored), fit.inverted)
+        evidence += 10 * (other.cost - fit.cost)
+        fit = fit if evidence >= 0 else other
+    return replace(fit, side_evidence=abs(evidence), replaced=max(fit.replaced, proposal.replaced))

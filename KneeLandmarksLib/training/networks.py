@@ -1,0 +1,145 @@
+"""The two networks, on a truncated MONAI ResNet-18."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.blocks import Convolution
+from monai.networks.nets.resnet import ResNet, ResNetBlock
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..detection.proposals import FINDER_CHANNELS
+
+IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
+HEATMAP_STRIDE = 4
+
+
+def _block(inputs: int, outputs: int, kernel_size: int) -> nn.Module:
+    return Convolution(2, inputs, outputs, kernel_size=kernel_size, norm="batch", act="relu", bias=False)
+
+
+def _surround(images: Tensor) -> Tensor:
+    """The mean over about 24 pixels, computed on a coarse grid."""
+    coarse = functional.avg_pool2d(functional.avg_pool2d(images, 8), 3, stride=1, padding=1, count_include_pad=False)
+    return functional.interpolate(coarse, scale_factor=8.0, mode="bilinear")
+
+
+def normalise(images: Tensor) -> Tensor:
+    """(B, 1, H, W) in any range to (B, 2, H, W): the standardised image and its local contrast.
+
+    Local contrast makes a faint joint on a bright bone look like any other, whatever else is on the film.
+    """
+    centred = images - images.mean(dim=(2, 3), keepdim=True)
+    standard = centred * torch.rsqrt(centred.square().mean(dim=(2, 3), keepdim=True) + 1e-10)
+    detail = standard - _surround(standard)
+    return torch.cat([standard, detail * torch.rsqrt(_surround(detail.square()) + 0.03**2)], dim=1)
+
+
+class Encoder(nn.Module):
+    """ResNet-18's first three stages, with `blocks` blocks in each. Gives features at strides 4, 8 and 16."""
+
+    def __init__(self, blocks: Sequence[int]) -> None:
+        super().__init__()
+        resnet = ResNet(
+            ResNetBlock,
+            [*blocks, 1],
+            [64, 128, 256, 512],
+            spatial_dims=2,
+            n_input_channels=2,
+            conv1_t_stride=2,
+            bias_downsample=False,
+        )
+        self.conv1, self.bn1, self.maxpool = resnet.conv1, resnet.bn1, resnet.maxpool
+        self.layer1, self.layer2, self.layer3 = resnet.layer1, resnet.layer2, resnet.layer3
+
+    def load_imagenet(self) -> None:
+        """Start from ImageNet weights, which are downloaded once and cached by Hugging Face's client."""
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        grey = weights["conv1.weight"].sum(dim=1, keepdim=True)
+        weights["conv1.weight"] = torch.cat([0.5 * grey, 0.5 * grey], dim=1)
+        self.load_state_dict({name: weights[name] for name in self.state_dict()})
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        with torch.autocast(images.device.type, enabled=False):
+            inputs = normalise(images).contiguous(memory_format=torch.channels_last)
+        # Pooling before the norm is nearly the same function, and spares a CPU the norm's largest tensor.
+        fine = self.layer1(functional.relu(self.bn1(self.maxpool(self.conv1(inputs)))))
+        middle = self.layer2(fine)
+        return fine, middle, self.layer3(middle)
+
+
+class Finder(nn.Module):
+    """Stage 1. (B, 1, H, W) to (B, len(FINDER_CHANNELS), H/16, W/16); `detection.proposals` gives their meaning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = Encoder((1, 1, 2))
+        output = nn.Conv2d(128, len(FINDER_CHANNELS), 1)
+        nn.init.normal_(output.weight, std=0.01)
+        self.head = nn.Sequential(_block(256, 128, 1), _block(128, 128, 3), output)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encoder(images)[2]).float()
+
+
+def soft_argmax(probabilities: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+    """The mean (B, N, 2) and the radial standard deviation (B, N) of (B, N, H, W) heatmaps, in input pixels."""
+    means, variances = [], []
+    for marginal in (probabilities.sum(dim=2), probabilities.sum(dim=3)):
+        positions = cell_centres(marginal.shape[-1], stride, marginal.device)
+        mean = (marginal * positions).sum(dim=-1)
+        means.append(mean)
+        variances.append((marginal * (positions - mean[..., None]).square()).sum(dim=-1))
+    return torch.stack(means, dim=-1), (variances[0] + variances[1] + 1e-6).sqrt()
+
+
+def cell_centres(count: int, stride: int, device: torch.device) -> Tensor:
+    """Where the cells of a heatmap's axis lie, in input pixels."""
+    return torch.arange(count, device=device, dtype=torch.float32) * stride
+
+
+class Placer(nn.Module):
+    """Stage 2. (B, 1, H, W) to points (B, N, 2), their expected errors (B, N), an implant logit (B,) and log heatmaps.
+
+    `parents[i]` is the point whose heatmap point i only corrects, or i itself. A landmark with few labels thereby
+    learns from every machine-made outline, and still keeps its own definition.
+    """
+
+    lineage: Tensor
+
+    def __init__(self, parents: Sequence[int]) -> None:
+        super().__init__()
+        count = len(parents)
+        self.encoder = Encoder((1, 2, 2))
+        self.from_coarse, self.from_middle = _block(256, 96, 1), _block(128, 96, 1)
+        self.middle = nn.Sequential(_block(96, 96, 3), _block(96, 64, 1))
+        self.fine = _block(64, 64, 3)
+        self.heatmaps = nn.Parameter(torch.zeros(count, 64))
+        self.register_buffer("lineage", torch.maximum(torch.eye(count), torch.eye(count)[list(parents)]))
+        self.error = nn.Sequential(nn.Linear(65, 32), nn.ReLU(), nn.Linear(32, 1))
+        self.error_bias = nn.Parameter(torch.zeros(count))
+        self.implant = nn.Linear(2 * 256, 1)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        fine, middle, coarse = self.encoder(images)
+        middle = self.middle(self.from_middle(middle) + _doubled(self.from_coarse(coarse)))
+        features = self.fine(fine + _doubled(middle))
+        with torch.autocast(images.device.type, enabled=False):
+            flat = features.float().flatten(2)
+            log_maps = ((self.lineage @ self.heatmaps) @ flat).log_softmax(dim=-1)
+            maps = log_maps.exp()
+            points, spread = soft_argmax(maps.unflatten(2, features.shape[2:]), HEATMAP_STRIDE)
+            # Judging the error must not pull on the features that make it.
+            local = torch.cat([maps.detach() @ flat.detach().mT, 4 * (spread.detach()[..., None] / 5).log()], dim=-1)
+            errors = (self.error(local)[..., 0] + self.error_bias).clamp(-4, 5).exp()
+            pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
+            return points, errors, self.implant(pooled)[:, 0], log_maps.unflatten(2, features.shape[2:])
+
+
+def _doubled(features: Tensor) -> Tensor:
+    return functional.interpolate(features, scale_factor=2.0, mode="nearest")

@@ -1,0 +1,96 @@
+"""What stage 2 learns from in one step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..core.geometry import Floats, Window
+from . import losses
+from .appearance import vary_appearance
+from .crops import Jitter, View, Warp
+from .implants import maybe_paint
+from .scenes import Scene
+
+_COARSEST = 3.5
+# Labels a little outside the image teach the network to continue an outline; further out they are guesses.
+_TRUSTED_OUTSIDE = 0.06
+
+
+@dataclass(frozen=True, eq=False)
+class PlacerTask:
+    """Labelled, machine-outlined and unlabelled scenes of one structure each, and how to mix them.
+
+    `outlined_share` of a batch has machine-made outlines only. `unlabelled_share` is added to the batch for the
+    equivariance loss. `point_weights` follows the scheme's names.
+    """
+
+    window: Window
+    point_weights: Floats
+    labelled: Sequence[Scene]
+    outlined: Sequence[Scene]
+    unlabelled: Sequence[Scene]
+    jitter: Jitter
+    outlined_share: float
+    unlabelled_share: float
+    equivariance_weight: float
+    implant_share: float
+
+    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
+        """The loss on one random batch."""
+        outlined = round(batch_size * self.outlined_share) if self.outlined else 0
+        scenes = _pick(self.labelled, batch_size - outlined, rng) + _pick(self.outlined, outlined, rng)
+        crops, located, replaced = zip(*(self._labelled_crop(scene, rng, device) for scene in scenes), strict=True)
+        pairs = [
+            self._crop_pair(scene, rng, device)
+            for scene in _pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
+        ]
+        outputs = network(torch.cat([*crops, *(moved for _, moved, _ in pairs)]))
+        points, errors, implant, log_maps = (output[:batch_size] for output in outputs)
+
+        targets, replaced_targets = points.new_tensor(np.array(located)), points.new_tensor(replaced)
+        weights = losses.inside(targets, self.window.shape) * points.new_tensor(self.point_weights)
+        weights = weights * (1 - 0.8 * replaced_targets[:, None])
+        distances = losses.distance(points, targets)
+        per_point = distances + 0.7 * losses.heatmap_cross_entropy(log_maps, targets)
+        total = losses.weighted_mean(per_point + losses.error_likelihood(errors, distances), weights)
+        total = total + 0.5 * functional.binary_cross_entropy_with_logits(implant, replaced_targets)
+        if pairs:
+            # The plain view is the teacher: a gradient through it would pull good points toward poor ones.
+            with torch.no_grad():
+                plain = network.eval()(torch.cat([plain for plain, _, _ in pairs]))[0]
+            network.train()
+            matrices = points.new_tensor(np.array([matrix for _, _, matrix in pairs]))
+            gap = losses.equivariance(plain, outputs[0][batch_size:], matrices, self.window.shape)
+            natural = functional.softplus(outputs[2][batch_size:]).mean()
+            total = total + self.equivariance_weight * gap + 0.05 * natural
+        return total
+
+    def _labelled_crop(
+        self, scene: Scene, rng: np.random.Generator, device: torch.device
+    ) -> tuple[Tensor, Floats, float]:
+        (instance,) = scene.instances
+        pose = instance.pose
+        pixels, replaced = maybe_paint(scene.pixels(), pose, rng, self.implant_share)
+        view = View(self.window, Warp.draw(rng, self.jitter.warp), pose.unit_to_image @ self.jitter.draw(rng))
+        slack = _TRUSTED_OUTSIDE * pose.width
+        near = ((instance.points > -slack) & (instance.points < np.add(pixels.shape[::-1], slack))).all(axis=1)
+        targets = view.locate(np.where(near[:, None], instance.points, np.nan))
+        return vary_appearance(view.render(pixels, device), rng, coarsest=_COARSEST), targets, float(replaced)
+
+    def _crop_pair(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Floats]:
+        """A plain crop, a transformed one with another look, and the matrix from the first's pixels to the second's."""
+        unit_to_image, pixels = scene.instances[0].pose.unit_to_image, scene.pixels()
+        still, jitter, to_unit = Warp.draw(rng, 0.0), self.jitter.draw(rng), self.window.pixel_to_unit
+        plain = View(self.window, still, unit_to_image).render(pixels, device)
+        moved = View(self.window, still, unit_to_image @ jitter).render(pixels, device)
+        return plain, vary_appearance(moved, rng, coarsest=_COARSEST), np.linalg.solve(jitter @ to_unit, to_unit)
+
+
+def _pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
+    return [scenes[i] for i in rng.integers(len(scenes), size=count)] if scenes else []

@@ -1,0 +1,98 @@
+"""Self-training: the model so far labels the unlabelled images, and the labels that can be trusted are kept."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.geometry import Pose
+from ..detection.checks import worst_error
+from ..detection.film import Film
+from ..detection.finding import distinct, inspect, overlap, survey
+from ..detection.locating import as_pair
+from ..detection.model import Model
+from ..detection.placing import Fit, place
+from ..files.images import read_radiograph
+from ..files.inputs import Input
+from .layout import close_up, square_pixels
+from .scenes import Instance, Scene, Shelf
+
+_log = logging.getLogger(__name__)
+
+# Logits: how sure stage 1 must be when nobody has counted, and how far ahead of the runner-up when someone has.
+_SURE = 1.0
+_LEAD = 0.5
+_SURE_OF_SIDE = 2.0
+# Fits with more expected error than this many times the median are left out of stage 1's, then stage 2's, training.
+_ROUGH, _PRECISE = 2.2, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class SelfLabelled:
+    """Whole films for stage 1 and close-ups for stage 2."""
+
+    films: list[Scene]
+    close_ups: list[Scene]
+
+
+def label_images(inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float) -> SelfLabelled:
+    """Label images until `deadline` on the monotonic clock. A manifest's `knees` column says how many each holds."""
+    films: list[tuple[Scene, float]] = []
+    close_ups: list[tuple[Scene, float]] = []
+    for item in inputs:
+        if time.monotonic() > deadline:
+            break
+        try:
+            radiograph = read_radiograph(item.path)
+        except InputError as error:
+            _log.warning("Left out of the unlabelled images: %s", error)
+            continue
+        pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
+        film, count = Film.of(pixels), item.columns.get("knees", "").strip()
+        judged = judge(film, model, int(count) if count.isdigit() else None)
+        if judged is None:
+            continue
+        fits, decoys = judged
+        pixels = -pixels if fits and film.has_dark_bone(fits[0].inverted) else pixels
+        instances = tuple(Instance(fit.pose, fit.points, fit.side_evidence > _SURE_OF_SIDE) for fit in fits)
+        errors = [worst_error(fit.errors[: len(model.scheme.landmarks)]) for fit in fits]
+        films.append((shelf.whole(pixels, instances, decoys), max(errors, default=0.0)))
+        close_ups += [
+            (close_up(shelf, pixels, instance, model.card.window), error)
+            for instance, error in zip(instances, errors, strict=True)
+            if instance.side_known
+        ]
+    typical = np.median([error for scene, error in films if scene.instances] or [0.0])
+    kept = SelfLabelled(
+        [scene for scene, error in films if error <= _ROUGH * typical],
+        [scene for scene, error in close_ups if error <= _PRECISE * typical],
+    )
+    _log.info(
+        "Trusted %d of %d unlabelled images, and %d close-ups.", len(kept.films), len(inputs), len(kept.close_ups)
+    )
+    return kept
+
+
+def judge(film: Film, model: Model, count: int | None) -> tuple[list[Fit], tuple[Pose, ...]] | None:
+    """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
+    candidates = survey(film, model)
+    if count == 0:
+        return [], tuple(candidate.pose for candidate in candidates)
+    found = distinct([p for candidate in candidates if (p := inspect(film, model, candidate))])
+    if count is None:
+        chosen = [p for p in found if p.score > _SURE]
+        if not chosen or any(-_SURE < p.score <= _SURE for p in found):
+            return None
+    else:
+        chosen = found[:count]
+        if len(chosen) < count or any(chosen[-1].score - p.score < _LEAD for p in found[count:]):
+            return None
+    fits = [place(film, model, p) for p in (as_pair(chosen) if model.scheme.is_knee else chosen)]
+    # Without a count, a rejected candidate may be a structure after all.
+    decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, fit.pose) for fit in fits)]
+    return fits, tuple(decoys)

@@ -1,4 +1,4 @@
-"""A knee as plain JSON values, and back, without loss."""
+"""Knees and films as plain JSON values, and back, without loss."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from ..core.geometry import Floats
 from ..core.knee import Knee, Margins, Reason
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
+from .film import Entry, Film
 
 
 def knee_to_record(knee: Knee) -> dict[str, Any]:
     """Everything about a knee, ready for `json.dumps`. NaN becomes null."""
-    scheme, spacing, margins = knee.scheme, knee.spacing, knee.margins
+    scheme, margins = knee.scheme, knee.margins
     return {
         "scheme": {"landmarks": list(scheme.landmarks), "outline": list(scheme.outline), "sided": scheme.sided},
         "side": knee.side,
         "points_px": _to_lists(knee.points_px),
         "uncertainty_px": _to_lists(knee.uncertainty_px),
         "outline_px": _to_lists(knee.outline_px),
-        "spacing": spacing and {"x_mm": float(spacing.x_mm), "y_mm": float(spacing.y_mm), "source": spacing.source},
+        "spacing": _spacing_to_record(knee.spacing),
         "doubt": float(knee.doubt),
         "reasons": [reason.value for reason in knee.reasons],
         "margins": margins and {"femur_px": _to_lists(margins.femur_px), "tibia_px": _to_lists(margins.tibia_px)},
@@ -45,6 +46,47 @@ def knee_from_record(record: Mapping[str, Any]) -> Knee:
         margins=Margins(_to_points(margins["femur_px"]), _to_points(margins["tibia_px"])) if margins else None,
         measurements=dict(record["measurements"]),
     )
+
+
+def entry_to_record(entry: Entry) -> dict[str, Any]:
+    """A knee with its review."""
+    return {
+        "id": entry.id,
+        "automatic": entry.automatic and knee_to_record(entry.automatic),
+        "kept": entry.kept and knee_to_record(entry.kept),
+        "verdict": entry.verdict,
+        "reviewer": entry.reviewer,
+        "edits": dict(entry.edits),
+    }
+
+
+def entry_from_record(record: Mapping[str, Any]) -> Entry:
+    """The inverse of `entry_to_record`."""
+    automatic, kept = (record[key] and knee_from_record(record[key]) for key in ("automatic", "kept"))
+    return Entry(record["id"], automatic, kept, record["verdict"], record["reviewer"], record["edits"])
+
+
+def film_to_record(film: Film) -> dict[str, Any]:
+    """A film without its entries."""
+    return {
+        "error": film.error,
+        "model": film.model,
+        "spacing": _spacing_to_record(film.spacing),
+        "aspect": float(film.aspect),
+        "magnification": film.magnification,
+        "pixel_to_lps": film.pixel_to_lps.tolist(),
+        "pixel_digest": film.pixel_digest,
+    }
+
+
+def film_from_record(record: Mapping[str, Any], entries: tuple[Entry, ...]) -> Film:
+    """The inverse of `film_to_record`."""
+    spacing = record["spacing"] and Spacing(**record["spacing"])
+    return Film(entries, **{**record, "spacing": spacing, "pixel_to_lps": np.array(record["pixel_to_lps"])})
+
+
+def _spacing_to_record(spacing: Spacing | None) -> dict[str, Any] | None:
+    return {"x_mm": float(spacing.x_mm), "y_mm": float(spacing.y_mm), "source": spacing.source} if spacing else None
 
 
 def _to_lists(values: Floats | None) -> list[Any] | None:

@@ -1,0 +1,47 @@
+"""`knee-landmarks detect`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ..cohort.pool import default_jobs
+from ..cohort.run import TIMEOUT_S, detect_cohort
+from .progress import add_progress_option, progress
+from .summary import print_summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, a folder, or a CSV with an `image` column")
+    add("--out", required=True, type=Path, metavar="DIR", help="the results folder; a run continues what is there")
+    add("--spacing", type=float, metavar="MM", help="the pixel size, in place of the files' own")
+    add("--side", type=str.lower, choices=("left", "right"), help="the side of films that show one knee")
+    add("--magnification", type=float, metavar="FACTOR", help="divide pixel sizes that are not calibrated by this")
+    add("--model", type=Path, metavar="DIR", help="a trained model (default: the bundled one)")
+    add("--anonymous", action="store_true", help="replace paths by codes; only key.csv tells them")
+    add("--jobs", type=int, metavar="N", help=f"worker processes (default here: {default_jobs()})")
+    add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    add("--timeout", type=float, default=TIMEOUT_S, metavar="S", help="give up on an image (default: %(default)g s)")
+    add_progress_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
+    with progress(arguments.progress, "Detecting") as report:
+        summary = detect_cohort(
+            arguments.inputs,
+            arguments.out,
+            spacing_mm=arguments.spacing,
+            side=arguments.side,
+            magnification=arguments.magnification,
+            model=arguments.model,
+            jobs=arguments.jobs,
+            scheduler=arguments.scheduler,
+            anonymous=arguments.anonymous,
+            timeout_s=arguments.timeout,
+            progress=report,
+        )
+    print_summary(summary, arguments.progress)
+    return summary.exit_status

@@ -1,0 +1,40 @@
+"""The last words of `detect` and `measure`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+
+from ..cohort.run import Summary
+from .progress import print_event
+
+_ERRORS_SHOWN = 5
+
+
+def print_summary(summary: Summary, style: str) -> None:
+    """A few lines for a person or, in the `json` style, one `done` event that also holds those lines as `text`."""
+    lines = _lines(summary)
+    if style == "json":
+        fields = asdict(summary) | {"folder": str(summary.folder), "errors": summary.errors[:_ERRORS_SHOWN]}
+        print_event("done", **fields, text="\n".join(lines))
+    else:
+        encoding = sys.stdout.encoding or "utf-8"
+        print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _lines(summary: Summary) -> list[str]:
+    ok, review, empty, failed = (summary.counts.get(status, 0) for status in ("ok", "review", "no_knee", "error"))
+    parts = [f"{_count(ok + review, 'knee')} ({ok:,} ok, {review:,} to review)"]
+    parts += [f"{_count(empty, 'image')} with no knee"] if empty else []
+    parts += [f"{failed:,} failed"] if failed else []
+    reused = f" ({summary.reused:,} already done)" if summary.reused else ""
+    lines = [f"{_count(summary.images, 'image')}{reused}: {', '.join(parts)}."]
+    lines += [f"  {image}: {message}" for image, message in summary.errors[:_ERRORS_SHOWN]]
+    if len(summary.errors) > _ERRORS_SHOWN:
+        lines.append(f"  The other {len(summary.errors) - _ERRORS_SHOWN:,} are in knees.csv.")
+    report = "; start with report.html" if (summary.folder / "report.html").is_file() else ""
+    return [*lines, *summary.notices, f"The results are in {summary.folder}{report}."]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,201 @@
+"""Worker processes that may crash or hang without taking the run along.
+
+`concurrent.futures.ProcessPoolExecutor` will not do: one crash fails every pending task without naming the cause,
+a task cannot time out, and its workers import the caller's script again. So each worker here is a plain child
+process, and a thread of an ordinary executor talks to it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InputError
+
+if TYPE_CHECKING:
+    from .job import Job, Outcome
+
+# The child takes this process's import path, which a launcher script may have set up. -P keeps the working
+# directory off the path until then.
+_BOOTSTRAP = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from KneeLandmarksLib.cohort.worker import serve; serve()"
+)
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"), "1"
+)
+_MOST_DEFAULT_WORKERS = 4
+# What a pipe to a dead child raises.
+_DEATH = (EOFError, OSError, pickle.UnpicklingError)
+
+
+def default_jobs() -> int:
+    """One worker for each usable core, up to a number that keeps a run near 1 GB."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_WORKERS)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker needs before its first job."""
+
+    model: Path | None
+    timeout_s: float
+
+
+class Worker:
+    """A child process that runs one job at a time, and is replaced when it dies."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._lock = threading.Lock()
+        self._closed = False
+        self._start()
+
+    def run(self, job: Job) -> Outcome:
+        """Run a job. If the child crashes or hangs on it, the outcome is an error that says so."""
+        from .job import failure
+
+        # One death may be chance, such as the system running short of memory. Two are the file's doing.
+        for _ in range(2):
+            if (software := self._software()) != job.software:
+                raise InputError(f"A worker has {software}, but the run began with {job.software}.")
+            timed_out = threading.Event()
+            timer = threading.Timer(self.setup.timeout_s, self._time_out, [timed_out])
+            timer.daemon = True
+            timer.start()
+            try:
+                self._send(job)
+                return self._receive()
+            except _DEATH:
+                status = self._restart()
+            finally:
+                timer.cancel()
+            if timed_out.is_set():
+                return failure(f"Reading or processing this file was stopped after {self.setup.timeout_s:g} s.")
+        return failure(f"Reading or processing this file crashed its worker (exit status {status}).")
+
+    def close(self) -> None:
+        """End the child now. A `run` in another thread raises."""
+        with self._lock:
+            self._closed = True
+            self._stop()
+
+    def _start(self) -> None:
+        # Decoders quote header values in their warnings, so the child's own output goes nowhere.
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _ONE_THREAD,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        self._greeting: str | InputError | None = None
+        with contextlib.suppress(OSError):
+            self._send([*sys.path, str(Path(__file__).parents[2])])
+            self._send(self.setup)
+
+    def _stop(self) -> int:
+        self._process.kill()
+        # Closing the pipes also ends a child that sits behind a launcher, as under Slicer.
+        for pipe in (self._process.stdin.raw, self._process.stdout.raw):
+            pipe.close()
+        return int(self._process.wait())
+
+    def _restart(self) -> int:
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("The worker was closed.")
+            status = self._stop()
+            self._start()
+            return status
+
+    def _time_out(self, timed_out: threading.Event) -> None:
+        timed_out.set()
+        self._process.kill()
+
+    def _software(self) -> str:
+        """Wait for the child to say what it runs. One that cannot start is no fault of a file, and stops the run."""
+        for _ in range(2):
+            try:
+                self._greeting = self._greeting or self._receive()
+            except _DEATH:
+                status = self._restart()
+                continue
+            if isinstance(self._greeting, InputError):
+                raise self._greeting
+            return str(self._greeting)
+        raise InputError(f"A worker process ended as it started (exit status {status}).")
+
+    def _send(self, message: object) -> None:
+        pickle.dump(message, self._process.stdin)
+        self._process.stdin.flush()
+
+    def _receive(self) -> Any:
+        return pickle.load(self._process.stdout)
+
+
+class LocalPool:
+    """Workers on this machine. The first starts at once, and loads its model while the caller looks for inputs."""
+
+    def __init__(self, setup: Setup, size: int) -> None:
+        self._size = size
+        self._workers = [Worker(setup)]
+        self._threads = ThreadPoolExecutor(size)
+
+    def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+        """Yield each job with its outcome, in the order in which they finish."""
+        self._workers += [Worker(self._workers[0].setup) for _ in range(min(self._size, len(jobs)) - 1)]
+        idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        for worker in self._workers:
+            idle.put(worker)
+
+        def on_idle_worker(job: Job) -> Outcome:
+            worker = idle.get()
+            try:
+                return worker.run(job)
+            finally:
+                idle.put(worker)
+
+        return as_finished(jobs, lambda job: self._threads.submit(on_idle_worker, job), lambda: 2 * self._size)
+
+    def close(self) -> None:
+        """End every worker, busy or not."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+
+
+def as_finished(
+    jobs: Iterable[Job],
+    submit: Callable[[Job], Any],
+    window: Callable[[], int],
+    result: Callable[[Any], Outcome] = lambda future: future.result(),
+) -> Iterator[tuple[Job, Outcome]]:
+    """Submit jobs, at most `window()` at a time so that memory stays flat, and yield them as they finish."""
+    waiting = iter(jobs)
+    finished: queue.SimpleQueue[tuple[Job, Any]] = queue.SimpleQueue()
+    running: list[Any] = []
+    while True:
+        for job in islice(waiting, max(window() - len(running), 0)):
+            running.append(submit(job))
+            running[-1].add_done_callback(lambda future, job=job: finished.put((job, future)))
+        if not running:
+            return
+        # On Windows, Ctrl-C cannot interrupt a wait that has no timeout.
+        with contextlib.suppress(queue.Empty):
+            job, future = finished.get(timeout=0.5)
+            running.remove(future)
+            yield job, result(future)

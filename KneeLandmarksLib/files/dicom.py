@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import struct
+import tempfile
 import zlib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.dataset import Dataset
+from pydicom.dataset import Dataset, FileMetaDataset
 
 from ..core.errors import InputError
 from . import dicom_tags
@@ -20,6 +22,11 @@ from .metadata import Metadata
 
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_BUILT_IN_SYNTAXES = (*_PLAIN_SYNTAXES, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless)
+# JPEG, JPEG Lossless, JPEG-LS, JPEG 2000 and its high-throughput form.
+_JPEG_SYNTAXES = {f"1.2.840.10008.1.2.4.{end}" for end in (50, 51, 57, 70, 80, 81, 90, 91, 201, 202, 203)}
+_NO_PIXELS = "The DICOM file has no pixel data: it is cut short, or its pixels were removed."
+_WRONG_SIZE = "The DICOM file's pixel data does not have the size that its header states."
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
@@ -35,15 +42,13 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
         metadata = dicom_tags.describe(header)
         check_single_image(metadata.shape, metadata.frames)
         pixels = _read_plain(file, header, metadata.shape)
-    inverted = dicom_tags.is_inverted(header)
     if pixels is None:
-        pixels, already_inverted = _decode(path, header)
-        inverted ^= already_inverted
+        pixels = _decode(path)
     if pixels.shape[:2] != metadata.shape:
-        raise InputError("The DICOM file's pixel data does not have the size that its header states.")
+        raise InputError(_WRONG_SIZE)
     if pixels.ndim == 3:
         return metadata, pixels
-    return metadata, _stored_values(pixels, header, inverted=inverted)
+    return metadata, _stored_values(pixels, header, inverted=dicom_tags.is_inverted(header))
 
 
 def _read_header(file: BinaryIO) -> Dataset:
@@ -79,14 +84,14 @@ def _read_plain(file: BinaryIO, header: Dataset, shape: tuple[int, int]) -> np.n
         return None
     element = file.read(8)
     if not element:
-        raise InputError("The DICOM file has no pixel data: it is cut short, or its pixels were removed.")
+        raise InputError(_NO_PIXELS)
     if element[:4] != _PIXEL_DATA:
         return None
     (length,) = struct.unpack("<I", file.read(4) if element[4:] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else element[4:])
     pixels = np.empty(shape, f"<{'i' if header.get('PixelRepresentation') else 'u'}{header.BitsAllocated // 8}")
     # More than a row to spare means that the header's size is wrong, and the picture would be sheared.
     if not pixels.nbytes <= length <= pixels.nbytes + max(pixels.strides[0] - 1, 1):
-        raise InputError("The DICOM file's pixel data does not have the size that its header states.")
+        raise InputError(_WRONG_SIZE)
     if file.readinto(pixels.data) != pixels.nbytes:  # type: ignore[attr-defined]
         raise InputError("The DICOM file is cut short.")
     unused_low_bits = (header.get("HighBit") or 0) + 1 - (header.get("BitsStored") or header.BitsAllocated)
@@ -95,15 +100,59 @@ def _read_plain(file: BinaryIO, header: Dataset, shape: tuple[int, int]) -> np.n
     return pixels
 
 
-def _decode(path: Path, header: Dataset) -> tuple[np.ndarray, bool]:
-    """The pixels of any other file, and whether the decoder has turned them over."""
+def _decode(path: Path) -> np.ndarray:
+    """The pixels of a compressed, colour or otherwise unusual file."""
     dataset = pydicom.dcmread(path, force=True)
     if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-        raise InputError("The DICOM file has no pixel data: it is cut short, or its pixels were removed.")
+        raise InputError(_NO_PIXELS)
     if "TransferSyntaxUID" not in dataset.file_meta:
         little_endian = dataset.is_little_endian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
-    return dataset.pixel_array, False
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax == uid.JPEGExtended12Bit and dataset.BitsAllocated > 8:
+        return _decode_12_bit_jpeg(dataset)
+    if "NumberOfFrames" in dataset:
+        del dataset.NumberOfFrames  # It is 1, or a 0 or blank that pydicom refuses.
+    try:
+        pixels = dataset.pixel_array
+    except Exception:
+        _check_decoder(syntax)
+        raise
+    colours = dataset.get("PhotometricInterpretation", "")
+    if colours == "PALETTE COLOR":
+        return pydicom.pixel_data_handlers.apply_color_lut(pixels, dataset)
+    if colours.startswith("YBR_FULL") and pydicom.__version__.startswith("2."):
+        return pixels[..., :1]  # Only pydicom 3 turns these into RGB.
+    return pixels
+
+
+def _check_decoder(syntax: uid.UID) -> None:
+    """Say so if decoding failed for want of a decoder."""
+    if syntax in _BUILT_IN_SYNTAXES:
+        return
+    module, package = ("openjpeg", "pylibjpeg-openjpeg") if "JPEG 2000" in syntax.name else ("gdcm", "python-gdcm")
+    if syntax not in _JPEG_SYNTAXES:
+        name = syntax.name if syntax.name != syntax else "a private or recent transfer syntax"
+        raise InputError(f"There is no decoder for the DICOM file's compression ({name}). Export it uncompressed.")
+    if find_spec(module) is None:
+        raise InputError(f"The DICOM file's compression ({syntax.name}) needs a decoder: pip install {package}")
+
+
+def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
+    """pydicom's GDCM plugin refuses it. ITK gets a copy with no other tags, so it neither rescales nor inverts."""
+    from .volumes import decode_with_itk
+
+    bare = dataset.group_dataset(0x7FE0)
+    for keyword in ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"):
+        setattr(bare, keyword, dataset.get(keyword))
+    bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2"
+    bare.file_meta = FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+    bare.is_implicit_VR, bare.is_little_endian = False, True
+    with tempfile.TemporaryDirectory() as folder:
+        pydicom.dcmwrite(Path(folder, "bare.dcm"), bare, write_like_original=False)
+        return decode_with_itk(Path(folder, "bare.dcm"), "DICOM")[0]
 
 
 def _stored_values(pixels: np.ndarray, header: Dataset, *, inverted: bool) -> np.ndarray:

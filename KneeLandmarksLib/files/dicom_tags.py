@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 from pydicom.dataset import Dataset
@@ -12,17 +13,26 @@ from ..core.radiograph import Side, Spacing
 from .metadata import Metadata
 
 KEYWORDS = (
-    *("SOPClassUID", "Modality", "Laterality", "ImageLaterality", "NumberOfFrames", "Rows", "Columns"),
+    *("SOPClassUID", "Laterality", "ImageLaterality", "NumberOfFrames", "Rows", "Columns"),
     *("SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
-    *("PhotometricInterpretation", "PresentationLUTShape", "RescaleSlope", "RescaleIntercept"),
+    *("PhotometricInterpretation", "PresentationLUTShape", "RescaleSlope"),
     *("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelSpacingCalibrationType"),
     *("PixelAspectRatio", "EstimatedRadiographicMagnificationFactor"),
-    *("ImagePositionPatient", "ImageOrientationPatient"),
+    *("ImagePositionPatient", "ImageOrientationPatient", "ImagePlanePixelSpacing"),
+    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
 )
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
-# CR, the digital X-ray family, XA and RF.
-_PROJECTIONS = {_STORAGE + end for end in ("1", "1.1", "1.1.1", "1.2", "1.2.1", "1.3", "1.3.1", "12.1", "12.2", "12.3")}
+# Where Slicer looks for the spacing, by the end of the SOP class. Other standard classes use PixelSpacing.
+_SPACING_TAGS = {
+    # CR, the digital X-ray family, XA and RF.
+    **dict.fromkeys(("1", "1.1", "1.1.1", "1.2", "1.2.1", "1.3", "1.3.1", "12.1", "12.2"), ("ImagerPixelSpacing",)),
+    "7": ("PixelSpacing", "NominalScannedPixelSpacing"),
+    "481.1": ("ImagePlanePixelSpacing",),
+}
+_TAGS_OF_UNKNOWN_CLASSES = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+# Multi-frame secondary capture, and enhanced CT and MR.
+_WITH_FUNCTIONAL_GROUPS = ("7.2", "7.3", "7.4", "2.1", "4.1")
 _SIDES: dict[str, Side] = {"L": "left", "LEFT": "left", "R": "right", "RIGHT": "right"}
 
 
@@ -44,7 +54,7 @@ def describe(header: Dataset) -> Metadata:
 
 def true_spacing(header: Dataset) -> Spacing | None:
     """PixelSpacing, else ImagerPixelSpacing, else NominalScannedPixelSpacing. Calibration follows PS3.3 10.7.1.1."""
-    stated = _pair(header, "PixelSpacing")
+    stated = _pair(header, "PixelSpacing") or _pair(_functional_group(header, "PixelMeasuresSequence"), "PixelSpacing")
     names = ("ImagerPixelSpacing", "NominalScannedPixelSpacing")
     raw = next((Spacing(*size, f"{name}, uncalibrated") for name in names if (size := _pair(header, name))), None)
     # Converters fill in 1\1 where they know nothing.
@@ -73,15 +83,39 @@ def _side(header: Dataset) -> Side | None:
 
 
 def _slicer_geometry(header: Dataset) -> Floats:
+    """What ITK's GDCM reader makes of the header, quirks included. The tests hold each rule against Slicer."""
+    sop_class = _text(header, "SOPClassUID") or str(header.file_meta.get("MediaStorageSOPClassUID", ""))
+    kind = sop_class.removeprefix(_STORAGE)
+    sizes = positions = orientations = header
+    if kind in _WITH_FUNCTIONAL_GROUPS:
+        sizes = _functional_group(header, "PixelMeasuresSequence")
+        positions = _functional_group(header, "PlanePositionSequence")
+        orientations = _functional_group(header, "PlaneOrientationSequence") or header
+    elif not sop_class:
+        positions = orientations = Dataset()
     geometry = np.eye(4)
-    name = "ImagerPixelSpacing" if _text(header, "SOPClassUID") in _PROJECTIONS else "PixelSpacing"
-    spacing = _pair(header, name) or (1.0, 1.0)
-    if len(cosines := _numbers(header, "ImageOrientationPatient")) == 6:
-        geometry[:3, :3] = np.column_stack([cosines[:3], cosines[3:], np.cross(cosines[:3], cosines[3:])])
-    if len(origin := _numbers(header, "ImagePositionPatient")) == 3:
+    if len(origin := _numbers(positions, "ImagePositionPatient")) == 3:
         geometry[:3, 3] = origin
-    geometry[:3, :2] *= spacing
+    cosines = np.array(_numbers(orientations, "ImageOrientationPatient"))
+    if len(cosines) == 6 and (np.linalg.norm(cosines.reshape(2, 3), axis=1) > 1e-6).all():
+        right, down = (axis / np.linalg.norm(axis) for axis in cosines.reshape(2, 3))
+        if abs(right @ down) < 1e-3:
+            normal = np.cross(right, down) / np.linalg.norm(np.cross(right, down))
+            geometry[:3, :3] = np.column_stack([np.cross(down, normal), down, normal])
+    known = sop_class.startswith(_STORAGE)
+    tags = _SPACING_TAGS.get(kind, ("PixelSpacing",) if known or not sop_class else _TAGS_OF_UNKNOWN_CLASSES)
+    tag = next((tag for tag in tags if _text(sizes, tag)), tags[0])
+    # GDCM takes a decimal comma for a separator and a zero for 1, so that 0,143\0,143 is 1 by 143.
+    count = 2 if "\\" in _text(sizes, tag) else 1
+    values = [value or 1.0 for value in _numbers(sizes, tag, separators=r"[\\,]")[:count]] or [1.0]
+    geometry[:3, :2] *= (values[-1], values[0]) if known else (values[0], values[-1])
     return geometry
+
+
+def _functional_group(header: Dataset, keyword: str) -> Dataset:
+    """The first frame's item of a functional group, or an empty one."""
+    groups = (header.get(name) for name in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"))
+    return next((group[0].get(keyword)[0] for group in groups if group and group[0].get(keyword)), Dataset())
 
 
 def _text(header: Dataset, keyword: str) -> str:
@@ -94,10 +128,11 @@ def _text(header: Dataset, keyword: str) -> str:
     return "" if value is None else str(value).strip(" \0").upper()
 
 
-def _numbers(header: Dataset, keyword: str) -> list[float]:
+def _numbers(header: Dataset, keyword: str, separators: str = r"\\") -> list[float]:
     """A tag's numbers, which may have decimal commas; none unless all are valid."""
+    parts = re.split(separators, _text(header, keyword))
     try:
-        values = [float(part.replace(",", ".")) for part in _text(header, keyword).split("\\") if part.strip()]
+        values = [float(part.replace(",", ".")) for part in parts if part.strip()]
     except ValueError:
         return []
     return values if all(map(math.isfinite, values)) else []

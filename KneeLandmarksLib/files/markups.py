@@ -28,8 +28,9 @@ from ..core.scheme import KNEE_LANDMARKS, Scheme
 from . import atomic
 from .cells import absolute_path, resolve_path
 from .coordinates import lps_to_pixels, pixels_to_lps, plane_through
-from .image_search import ImageSearch
+from .image_search import ImageSearch, without_suffix
 from .images import read_metadata
+from .inputs import IMAGE_SUFFIXES
 from .point_lists import PointList, fcsv_text, json_text, read_point_lists
 from .point_names import name_slicer_points
 
@@ -108,7 +109,9 @@ def markups_text(
     export = hashlib.sha256("".join(records).encode()).hexdigest()[:12]
     lists = []
     for number, knee, record in zip(numbers or range(1, len(knees) + 1), knees, records, strict=True):
-        title = f"{'Knee' if knee.scheme.is_knee else 'Structure'} {number} {knee.side or ''}".strip()
+        # Slicer saves a node under its name, so no two images may share one.
+        words = "Knee" if knee.scheme.is_knee else "Structure", str(number), knee.side, export[:6]
+        title = " ".join(filter(None, words))
         names = knee.scheme.landmarks
         descriptions = [f"knee {number} landmarks #{export}"] * len(names)
         descriptions[0] = descriptions[-1] = f"{descriptions[0]} {record}"
@@ -136,6 +139,8 @@ def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:
     for path in dict.fromkeys(map(absolute_path, [paths] if isinstance(paths, Path) else paths)):
         lists = read_point_lists(path)
         tagged = [item for points in lists for item in _split_by_tag(points, path).items()]
+        if _is_reused([part for _, part in tagged], search):
+            tagged = []
         for (export, number, kind), part in tagged:
             parts = found.setdefault(export, {})
             if isinstance(parts, dict):
@@ -188,6 +193,15 @@ def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _
         )
         for key, rows in groups.items()
     }
+
+
+def _is_reused(parts: Sequence[_Part], search: ImageSearch) -> bool:
+    """Whether an exported list served as a template: dragged onto another image, and saved under that one's name."""
+    for path, points, record in parts:
+        if record and not points.exported and (image := search.belonging_to(path)[0]):
+            recorded = resolve_path(_parse_record(record, path)[3], path.parent)
+            return without_suffix(image.name, IMAGE_SUFFIXES) != without_suffix(recorded.name, IMAGE_SUFFIXES)
+    return False
 
 
 def _newer(old: _Part, new: _Part) -> _Part:

@@ -30,6 +30,8 @@ _UNDO_ORIENTATION = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
+# The orientations for which ITK reverses a TIFF's columns, and its rows. It never turns one.
+_FLIPPED_BY_ITK = (2, 3, 6, 7), (3, 4, 7, 8)
 _MAX_PAGES_COUNTED = 1000
 
 
@@ -69,7 +71,7 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
     if kind == "TIFF":
         frames, tags = _count_pages(image), image.tag_v2
         columns, rows, orientation = tags[_Tag.ImageWidth], tags[_Tag.ImageLength], tags.get(_Tag.Orientation)
-        unit_mm = {2: 25.4, 3: 10.0}.get(tags.get(_Tag.ResolutionUnit, 2))
+        unit_mm = {2: 25.4, 3: 10.0}.get(tags.get(_Tag.ResolutionUnit))
         density = tags.get(_Tag.XResolution, 0), tags.get(_Tag.YResolution, 0)
     else:
         frames, orientation = getattr(image, "n_frames", 1), _exif_orientation(image)
@@ -79,9 +81,10 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
         geometry[0, 0], geometry[1, 1] = _png_scale(file)
     elif unit_mm and all(0 < float(value) < np.inf for value in density):
         geometry[0, 0], geometry[1, 1] = (unit_mm / float(value) for value in density)
-    if kind == "TIFF" and orientation == 4:
-        # The one orientation that ITK applies: it stores the rows from the bottom up.
-        geometry[1, 1], geometry[1, 3] = -geometry[1, 1], geometry[1, 1] * (rows - 1)
+    for axis, (size, orientations) in enumerate(zip((columns, rows), _FLIPPED_BY_ITK, strict=True)):
+        if kind == "TIFF" and orientation in orientations:
+            geometry[axis, 3] = geometry[axis, axis] * (size - 1)
+            geometry[axis, axis] *= -1
     return Metadata(
         kind, (rows, columns), frames, pixel_to_lps=geometry, mirrored=orientation in _MIRRORING_ORIENTATIONS
     )

@@ -50,7 +50,6 @@ def publish(folder: ResultsFolder) -> None:
             manifest_columns=list(dict.fromkeys(name for *_, listing in images for name in listing.manifest)),
             reviewed=any(item.verdict or item.edited for item in store.items()),
         )
-        (folder.path / "change.csv").unlink(missing_ok=True)
         try:
             write_change(folder.path)
         except InputError as error:

@@ -111,7 +111,8 @@ def _summary(folder: Path, films: Iterable[tuple[str, Film]], notices: Iterable[
 
 def _find(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The markups files, and everything else that the label reader may know."""
-    markups, tables = [], []
+    markups: list[Path] = []
+    tables: list[Path] = []
     for path in paths:
         if not path.is_dir():
             (markups if path.name.lower().endswith(_MARKUPS_SUFFIXES) else tables).append(path)

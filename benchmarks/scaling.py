@@ -1,0 +1,93 @@
+"""Time a film and peak memory of `knee-landmarks detect` for a small and a large cohort.
+
+The films are hard links to the synthetic sample, so they take little disk and come from the page cache. The
+results take about 0.2 MB a film. Memory is the sum over the command and its workers, sampled ten times a second.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import psutil
+from common import write_films
+
+from KneeLandmarksLib import bundled
+
+DETECT = [sys.executable, "-c", "import sys; from KneeLandmarksLib.cli import main; sys.exit(main())", "detect"]
+# NTFS allows a file about a thousand names.
+_LINKS_A_COPY = 1000
+
+
+def link_films(folder: Path, count: int, size: str) -> None:
+    """Fill a new folder with `count` films: `full` is 3000 x 2500, and `small` the sample as it ships."""
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        source = write_films(Path(scratch), 1)[0] if size == "full" else bundled.SAMPLE
+        for number in range(count):
+            path = folder / f"{number:05}.dcm"
+            if number % _LINKS_A_COPY == 0:
+                original = shutil.copyfile(source, path)
+            else:
+                os.link(original, path)
+
+
+def measure(films: Path, out: Path, jobs: int) -> dict[str, float]:
+    """Run the command once."""
+    start = time.perf_counter()
+    command = [*DETECT, str(films), "--out", str(out), "--jobs", str(jobs), "--progress", "json"]
+    run = psutil.Popen(command, stdout=subprocess.PIPE)
+    peaks = {"all": 0, "parent": 0}
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.1):
+            with contextlib.suppress(psutil.Error):
+                sizes = [process.memory_info().rss for process in (run, *run.children(recursive=True))]
+                peaks.update(all=max(peaks["all"], sum(sizes)), parent=max(peaks["parent"], sizes[0]))
+
+    threading.Thread(target=watch, daemon=True).start()
+    events = [(time.perf_counter() - start, json.loads(line)) for line in run.stdout]
+    status, total_s = run.wait(), time.perf_counter() - start
+    ended.set()
+    if status:
+        sys.exit(f"detect ended with status {status}")
+    stored_s = [seconds for seconds, event in events if event["event"] == "progress" and event["done"]]
+    return {
+        "films": len(stored_s),
+        "s_a_film": total_s / len(stored_s),
+        "first_result_s": stored_s[0],
+        "tables_and_report_s": total_s - stored_s[-1],
+        "peak_mb": peaks["all"] / 1e6,
+        "parent_peak_mb": peaks["parent"] / 1e6,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10000])
+    parser.add_argument("--size", choices=("full", "small"), default="full")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    results = []
+    for count in arguments.counts:
+        with tempfile.TemporaryDirectory() as scratch:
+            link_films(Path(scratch, "films"), count, arguments.size)
+            results.append(measure(Path(scratch, "films"), Path(scratch, "results"), arguments.jobs))
+        print(json.dumps({name: round(value, 4) for name, value in results[-1].items()}), flush=True)
+    if len(results) > 1:
+        time_change, memory_change = (results[-1][name] / results[0][name] - 1 for name in ("s_a_film", "peak_mb"))
+        print(f"Last against first: time a film {time_change:+.1%}, peak memory {memory_change:+.1%}")
+
+
+if __name__ == "__main__":
+    main()

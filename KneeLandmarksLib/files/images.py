@@ -48,6 +48,7 @@ def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
             magnification=metadata.magnification,
             pixel_aspect=metadata.pixel_aspect,
             pixel_to_lps=metadata.pixel_to_lps,
+            mirrored=metadata.mirrored,
         )
 
 

@@ -24,6 +24,7 @@ _OTHER_IMAGE_SUFFIXES = (".bmp", ".jp2", ".webp", ".heic")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 # DICOMDIR, presentation states, reports and documents.
 _DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")
+_IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
 _OWN_COLUMNS = ("image", "spacing_mm", "side")
 
 
@@ -87,13 +88,14 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
 
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         real = os.path.realpath(parent)
-        is_results = "knees.csv" in files and ("overlays" in folders or "markups" in folders)
         if real in seen:
             folders.clear()
             continue
         seen.add(real)
         # Results may have been written into a folder of images, so only what a run writes is left out.
-        skipped = ("overlays", "markups") if is_results else ()
+        skipped = ("overlays", "markups") if "knees.csv" in files else ()
+        if "evaluation.json" in files:
+            files = [name for name in files if name not in ("cumulative_error.png", "bland_altman.png")]
         folders[:] = sorted((name for name in folders if not _is_hidden(name) and name not in skipped), key=_natural)
         yield from (Path(parent, name) for name in sorted(files, key=_natural) if not _is_hidden(name))
 
@@ -108,7 +110,14 @@ def _natural(name: str) -> tuple[list[tuple[str, int]], str]:
 
 
 def _is_manifest(path: Path) -> bool:
-    return path.name.lower().endswith(_TABLE_SUFFIXES)
+    """Whether a file that the user named is a table. Any other is taken as an image, if only for its error row."""
+    try:
+        if not path.is_file() or image_format(path):
+            return False
+        with path.open("rb") as file:
+            return path.name.lower().endswith(_TABLE_SUFFIXES) or bool(_IMAGE_COLUMN.search(file.read(1024)))
+    except OSError:
+        return path.name.lower().endswith(_TABLE_SUFFIXES)
 
 
 def is_image(path: Path) -> bool:
@@ -135,8 +144,6 @@ def _merge(old: Input, new: Input, source: Path) -> Input:
         return old
     if old == Input(old.path):
         return replace(new, path=old.path)
-    if replace(new, path=old.path) == old:
-        return old
-    if {old.side, new.side} == {"left", "right"} and replace(new, path=old.path, side=old.side) == old:
-        return replace(old, side=None)
+    if replace(new, path=old.path, side=old.side) == old:
+        return old if old.side == new.side else replace(old, side=None)
     raise InputError(f"{source} lists {new.path.name} again with other values. Keep one row an image.")

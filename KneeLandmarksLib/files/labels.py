@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -59,7 +59,9 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
 
 def point_names(labels: Iterable[Labelled]) -> tuple[str, ...]:
     """Every point's name in order of first appearance; the knee's 16 in their own order, however they were sorted."""
-    names = tuple(dict.fromkeys(name for label in labels for name in label.points_px))
+    orders = dict.fromkeys(tuple(label.points_px) for label in labels)
+    # The fullest structure leads, so that a point missing from the first image keeps its place.
+    names = tuple(dict.fromkeys(chain(max(orders, key=len, default=()), *orders)))
     return KNEE_LANDMARKS if set(names) == set(KNEE_LANDMARKS) else names
 
 

@@ -103,6 +103,7 @@ def test_exif_orientation_leaves_the_pixels_as_stored(tmp_path, name, orientatio
     np.testing.assert_allclose(read_radiograph(tmp_path / name).pixels.astype(int), ramp(8), atol=2)
     metadata = read_metadata(tmp_path / name)
     assert (metadata.shape, metadata.mirrored) == ((48, 64), orientation in (2, 4, 5, 7))
+    assert read_radiograph(tmp_path / name).mirrored == metadata.mirrored
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nrrd"])

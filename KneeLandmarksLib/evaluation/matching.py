@@ -1,0 +1,70 @@
+"""Which predicted image and knee answers which one of the reference."""
+
+from __future__ import annotations
+
+import filecmp
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..files.image_search import without_suffix
+from ..files.inputs import IMAGE_SUFFIXES, file_key
+from ..files.labels import Labelled
+
+# The centres of two real knees are more than a width apart.
+_NEAR = 0.5
+
+
+def match_images(reference: Iterable[Path], predicted: Iterable[Path]) -> dict[Path, Path]:
+    """Each reference image's counterpart: the same file, or else the only one whose path ends the same way.
+
+    The second serves folders that were moved or copied. Namesakes that both exist must have the same content.
+    """
+    by_key = {file_key(path): path for path in predicted}
+    keys = {path: file_key(path) for path in reference}
+    matches = {path: by_key[key] for path, key in keys.items() if key in by_key}
+    by_ending: dict[tuple[str, ...], list[Path]] = {}
+    for key in by_key.keys() - keys.values():
+        for ending in _endings(by_key[key]):
+            by_ending.setdefault(ending, []).append(by_key[key])
+    unmatched = [path for path in keys if path not in matches]
+    claims = Counter(ending for path in unmatched for ending in _endings(path))
+    for path in unmatched:
+        ending = next((ending for ending in _endings(path) if ending in by_ending), None)
+        if ending and claims[ending] == 1 and len(by_ending[ending]) == 1:
+            (other,) = by_ending[ending]
+            if not (os.path.isfile(path) and os.path.isfile(other)) or filecmp.cmp(path, other, shallow=False):  # noqa: PTH113
+                matches[path] = other
+    return matches
+
+
+def match_structures(reference: Sequence[Labelled], predicted: Sequence[Labelled]) -> dict[int, int]:
+    """Pair the structures of one image by position alone, nearest first: reference index to predicted index."""
+    candidates = sorted((_distance(a, b), i, j) for i, a in enumerate(reference) for j, b in enumerate(predicted))
+    pairs: dict[int, int] = {}
+    for distance, i, j in candidates:
+        if math.isfinite(distance) and i not in pairs and j not in pairs.values():
+            pairs[i] = j
+    return pairs
+
+
+def _distance(reference: Labelled, predicted: Labelled) -> float:
+    """Between the centres, which a wrong side does not move; infinite for two different structures."""
+    names = [name for name in reference.points_px if name in predicted.points_px]
+    if not names:
+        return math.inf
+    a, b = (np.array([each.points_px[name] for name in names]) for each in (reference, predicted))
+    size = max(np.ptp(list(each.points_px.values()), axis=0).max() for each in (reference, predicted))
+    distance = math.dist(a.mean(axis=0), b.mean(axis=0))
+    # With only some of the points, a wrong side does move the centre.
+    return distance if len(names) < 4 or distance <= _NEAR * size else math.inf
+
+
+def _endings(path: Path) -> list[tuple[str, ...]]:
+    """From the whole path down to the name alone, without case or extension."""
+    parts = tuple(part.casefold() for part in (*path.parts[:-1], without_suffix(path.name, IMAGE_SUFFIXES)))
+    return [parts[start:] for start in range(len(parts))]

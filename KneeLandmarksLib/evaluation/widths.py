@@ -1,0 +1,83 @@
+"""Measurements against a reader's own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.geometry import Floats
+from . import statistics
+from .sources import MEASURES, Reading, Source
+
+
+@dataclass(frozen=True, eq=False)
+class ReadKnee:
+    """A reader's row, and ours for the same knee if there is one."""
+
+    reference: Reading
+    ours: Reading | None
+    subject: str
+
+    def pair(self, measure: str) -> tuple[float, float]:
+        """Our value and the reader's; NaN for one that is absent."""
+        ours = self.ours.values if self.ours else {}
+        return ours.get(measure, math.nan), self.reference.values.get(measure, math.nan)
+
+
+def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, Path | None]) -> list[ReadKnee]:
+    """Pair rows by image and side, or by knee number. A reading has no position, so a wrong side is a missed knee."""
+    found: dict[Path | None, list[Reading]] = {}
+    for reading in predicted.readings or ():
+        if reading.status not in ("no_knee", "error"):
+            found.setdefault(reading.image, []).append(reading)
+    knees, seen = [], set()
+    for reading in reference.readings or ():
+        if reading.image not in images or not reading.values:
+            continue
+        if (key := (reading.image, reading.side, reading.knee)) in seen:
+            raise reading.record.error("this knee has a second row; keep one, or tell two knees apart by `side`")
+        seen.add(key)
+        counterpart = images[reading.image]
+        ours = [each for each in found.get(counterpart, ()) if reading.side in (None, each.side)]
+        if reading.knee is not None and (len(ours) > 1 or not reading.side):
+            ours = [each for each in ours if each.knee == reading.knee]
+        elif len(ours) > 1 and not reading.side:
+            raise reading.record.error("the image shows more than one knee; say in a `side` column which was read")
+        subject = reference.fact(reading.image, "subject") or (counterpart and predicted.fact(counterpart, "subject"))
+        knees.append(ReadKnee(reading, ours[0] if len(ours) == 1 else None, subject or str(reading.image)))
+    return knees
+
+
+def read_measures(knees: Sequence[ReadKnee]) -> list[str]:
+    """The measures that the reader gave for any knee."""
+    return [measure for measure in MEASURES if any(measure in knee.reference.values for knee in knees)]
+
+
+def pairs_of(knees: Sequence[ReadKnee], measure: str) -> Floats:
+    """(knees, 2): our value and the reader's."""
+    return np.reshape([knee.pair(measure) for knee in knees], (-1, 2))
+
+
+def summarise_widths(knees: Sequence[ReadKnee]) -> dict[str, Any]:
+    """For each measure: agreement with 95 % intervals over subjects, and the same figures for `ok` knees alone."""
+    summary = {}
+    is_ok = np.array([knee.ours is not None and knee.ours.status == "ok" for knee in knees], dtype=bool)
+    for measure in read_measures(knees):
+        pairs = pairs_of(knees, measure)
+        both = np.isfinite(pairs).all(axis=1)
+        subjects = [knee.subject for knee, kept in zip(knees, both, strict=True) if kept]
+        intervals = statistics.bootstrap_intervals(pairs[both], subjects, statistics.agreement)
+        figures = statistics.agreement(pairs[both])
+        summary[measure] = {
+            "knees": int(both.sum()),
+            "subjects": len(set(subjects)),
+            "not_measured": int((np.isfinite(pairs[:, 1]) & ~both).sum()),
+            **{name: {"value": value, "interval": intervals[name]} for name, value in figures.items()},
+            "ok_only": {"knees": int((both & is_ok).sum()), **statistics.agreement(pairs[both & is_ok])},
+        }
+    return summary

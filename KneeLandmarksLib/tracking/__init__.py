@@ -1,0 +1,40 @@
+"""Landmarks through X-ray video, from one labelled frame (Mothes and Denzler, VISAPP 2017).
+
+views = [open_frames("cam1.avi"), open_frames("cam2.avi")]  # or ArrayFrames(array)
+labels = read_labels("first.csv", views)                    # or Labels(names, {0: points_px})
+tracker = Tracker(views)
+tracks = tracker.track(labels)
+frame = tracks.least_certain_frames()[0]
+tracks = tracker.track(labels.with_frame(frame, corrected_px))  # seconds: the detections are cached
+write_results("out", tracks, views)
+"""
+
+from .appearance.priors import PRIORS
+from .cameras import Camera
+from .formats.mayacam import read_camera
+from .formats.point_tables import read_labels
+from .formats.results import write_results
+from .formats.sequences import open_frames
+from .formats.skeletons import read_skeleton
+from .frames import ArrayFrames, Frames, Progress
+from .points import Labels, Skeleton, State, Tracks
+from .tracker import Tracker, track
+
+__all__ = [
+    "PRIORS",
+    "ArrayFrames",
+    "Camera",
+    "Frames",
+    "Labels",
+    "Progress",
+    "Skeleton",
+    "State",
+    "Tracker",
+    "Tracks",
+    "open_frames",
+    "read_camera",
+    "read_labels",
+    "read_skeleton",
+    "track",
+    "write_results",
+]

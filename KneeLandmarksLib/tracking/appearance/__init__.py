@@ -1,0 +1,1 @@
+"""The augmented active appearance model."""

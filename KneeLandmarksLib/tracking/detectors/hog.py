@@ -1,0 +1,135 @@
+"""Whitened histograms of oriented gradients (Hariharan, Malik and Ramanan, ECCV 2012).
+
+A detector is the linear discriminant between one example and the background, whose mean and spatial
+autocorrelation come from the sequence itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, linalg, ndimage
+
+from ...core.sampling import Pixels
+from .images import bilinear
+
+CELL = 4
+BINS = 12
+_RIDGE = 0.1
+
+
+def hog(image: Pixels, floor: float) -> Pixels:
+    """(bins, rows / CELL, columns / CELL) histograms of signed gradients, each normalised by its 3 x 3 block.
+
+    Blocks whose gradients are weaker than `floor` are not scaled up: they hold only noise.
+    """
+    rows, columns = (size // CELL for size in image.shape)
+    down, across = (gradient[: rows * CELL, : columns * CELL] for gradient in np.gradient(image))
+    magnitude = np.sqrt(down * down + across * across)
+    angle = np.arctan2(down, across) * np.float32(BINS / (2 * np.pi)) + np.float32(BINS)
+    lower = angle.astype(np.intp)
+    upper_share = (angle - lower.astype(np.float32)) * magnitude
+    cell = (np.arange(rows * CELL)[:, None] // CELL) * columns + np.arange(columns * CELL) // CELL
+    index, size = ((lower % BINS) * (rows * columns) + cell).ravel(), BINS * rows * columns
+    below = np.bincount(index, (magnitude - upper_share).ravel(), size).reshape(BINS, rows, columns)
+    above = np.bincount(index, upper_share.ravel(), size).reshape(BINS, rows, columns)
+    cells = (below + np.roll(above, 1, axis=0)).astype(np.float32) / CELL**2
+    energy = ndimage.uniform_filter((cells * cells).sum(axis=0), 3)
+    return cells / np.sqrt(np.maximum(energy, 0) + floor**2)
+
+
+def turned(image: Pixels, centre: complex, direction: complex, shape: tuple[int, int]) -> Pixels:
+    """A (rows, columns) window about `centre` whose x axis points along the unit number `direction`."""
+    y, x = np.ogrid[: shape[0], : shape[1]]
+    grid = (x - (shape[1] - 1) / 2 + 1j * (y - (shape[0] - 1) / 2)).astype(np.complex64)
+    return bilinear(image, grid * np.complex64(direction) + np.complex64(centre))[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """The statistics of cells anywhere in the sequence. `correlation[a, b, dy, dx]` wraps at negative offsets."""
+
+    floor: float
+    mean: float
+    correlation: np.ndarray
+
+    @classmethod
+    def fit(cls, images: Sequence[Pixels]) -> Background:
+        """Each image is turned by another angle, since the detector meets the background at every angle."""
+        floor = 2 * float(np.mean([np.abs(np.diff(image, axis=1)).mean() for image in images])) + 1e-9
+        side = max(images[0].shape)
+        centre = complex(images[0].shape[1], images[0].shape[0]) / 2
+        directions = np.exp(2.4j * np.arange(len(images)))
+        features = [hog(turned(i, centre, d, (side, side)), floor) for i, d in zip(images, directions, strict=True)]
+        mean, cells = float(np.mean(features)), side // CELL
+        padded = (fft.next_fast_len(2 * cells, real=True),) * 2
+        spectra = (fft.rfft2(feature - mean, padded) for feature in features)
+        power = sum(spectrum[:, None].conj() * spectrum[None] for spectrum in spectra)
+        # Dividing by all the cells, and not by the pairs at each offset, keeps every covariance positive definite.
+        return cls(floor, mean, fft.irfft2(power, padded) / (len(images) * cells**2))
+
+    def discriminant(self, example: Pixels) -> Pixels:
+        """The weights that best tell (bins, rows, columns) features from the background. The example scores 1."""
+        y, x = (axis.ravel() for axis in np.indices(example.shape[1:]))
+        size = self.correlation.shape[-1]
+        blocks = self.correlation[:, :, (y - y[:, None]) % size, (x - x[:, None]) % size]
+        covariance = blocks.transpose(0, 2, 1, 3).reshape(example.size, example.size)
+        covariance[np.diag_indices(example.size)] += _RIDGE * covariance.diagonal().mean() + 1e-9
+        difference = example.ravel() - self.mean
+        weights = linalg.solve(covariance, difference, assume_a="pos", overwrite_a=True, check_finite=False)
+        return (weights / max(weights @ difference, 1e-12)).reshape(example.shape).astype(np.float32)
+
+
+def steer(weights: Pixels, angle: float, radius: int) -> Pixels:
+    """A detector turned by `angle`, on a square of 2 * radius + 1 cells: its cells move and its bins shift."""
+    y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+    padded = np.pad(weights, ((0, 0), (1, 1), (1, 1)))
+    source = (x + 1j * y) * np.exp(-1j * angle) + complex(padded.shape[2] - 1, padded.shape[1] - 1) / 2
+    moved = np.array([bilinear(plane, source)[0] for plane in padded])
+    whole, share = divmod(angle * BINS / (2 * np.pi), 1)
+    return ((1 - share) * np.roll(moved, int(whole), 0) + share * np.roll(moved, int(whole) + 1, 0)).astype(np.float32)
+
+
+class RotationSearch:
+    """Scores several detectors at every cell and at every one of `angles`.
+
+    The paper turns the image for each angle and computes its features again. Here the detectors are turned, once,
+    and a frame costs one set of features and a product of spectra.
+    """
+
+    def __init__(self, detectors: Sequence[Pixels], cells: tuple[int, int], angles: np.ndarray) -> None:
+        self.angles, self._cells = angles, cells
+        radius = max(int(np.hypot(*weights.shape[1:]) / 2) + 1 for weights in detectors)
+        self._padded = [fft.next_fast_len(max(size + radius, 2 * radius + 1), real=True) for size in cells]
+        # Smoothing the score maps (equation 7) is linear too, so it is folded into the spectra.
+        down, across = fft.fftfreq(self._padded[0])[:, None], fft.rfftfreq(self._padded[1])
+        smooth = np.exp(-2 * (np.pi * 0.5) ** 2 * (down**2 + across**2))
+        kernel = (smooth * np.exp(-2j * np.pi * radius * (down + across))).astype(np.complex64)
+        self._spectra = [
+            [fft.rfft2(steer(weights, angle, radius), self._padded).conj() * kernel for angle in angles]
+            for weights in detectors
+        ]
+
+    def peaks(self, features: Pixels, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each detector, the centres (image pixels) and angles of its best local maxima, best first."""
+        spectrum = fft.rfft2(features, self._padded)
+        found = []
+        for spectra in self._spectra:
+            product = np.array([(turned_spectrum * spectrum).sum(axis=0) for turned_spectrum in spectra])
+            scores = fft.irfft2(product, self._padded)[:, : self._cells[0], : self._cells[1]]
+            angle, row, column = _suppress(np.ascontiguousarray(scores), count).T
+            found.append(((column + 0.5) * CELL - 0.5 + 1j * ((row + 0.5) * CELL - 0.5), self.angles[angle]))
+        return found
+
+
+def _suppress(scores: Pixels, count: int) -> np.ndarray:
+    """Greedy non-maximum suppression over (angle, row, column). Bones that cross keep a peak each."""
+    peaks = []
+    for _ in range(count):
+        angle, row, column = np.unravel_index(scores.argmax(), scores.shape)
+        peaks.append((angle, row, column))
+        near = np.arange(angle - 1, angle + 2) % len(scores)
+        scores[near, max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3] = -np.inf
+    return np.array(peaks)

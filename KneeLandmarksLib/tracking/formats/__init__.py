@@ -1,0 +1,1 @@
+"""Readers and writers of sequences, point tables, bones, calibrations and results."""

@@ -1,0 +1,82 @@
+"""The folder that `track` writes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from ...core.errors import InputError
+from ...files.tables import write_table
+from ..frames import Frames, Progress, quiet
+from ..points import Skeleton, State, Tracks
+from .pictures import write_overlay, write_trajectories, write_widths
+from .point_tables import camera_numbers, write_deeplabcut, write_xmalab, write_xmalab_2d
+
+FILES = (
+    *("tracks.csv", "confidence.csv", "deeplabcut_view1.csv", "deeplabcut_view2.csv", "tracks_3d.csv"),
+    *("reprojection_errors.csv", "joint_space.csv", "joint_space.png", "trajectories.png", "overlay.mp4"),
+)
+
+
+def check_folder(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, a folder that cannot be made or where results would replace an input."""
+    for path in inputs:
+        if path.exists() and any(own.exists() and own.samefile(path) for own in (folder, *(folder / f for f in FILES))):
+            raise InputError(f"The results would be written over or into {path}. Choose another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be made: {error.strerror}.") from None
+
+
+def write_results(
+    folder: str | os.PathLike[str],
+    tracks: Tracks,
+    views: Sequence[Frames],
+    *,
+    skeleton: Skeleton | None = None,
+    overlay: bool = True,
+    progress: Progress = quiet,
+) -> list[Path]:
+    """Write the tables, the plots and, if PyAV is installed, the overlay video. Returns the files written.
+
+    What an earlier run wrote and this one does not is removed, so that the folder tells one story.
+    """
+    folder, names, points_px = Path(folder), tracks.names, tracks.points_px
+    written: list[Path] = []
+
+    def file(name: str) -> Path:
+        written.append(folder / name)
+        return written[-1]
+
+    write_xmalab_2d(file("tracks.csv"), names, points_px, camera_numbers(views))
+    rows = (
+        (frame + 1, view + 1, names[point], *points_px[frame, view, point], State(state).name.lower(), confidence)
+        for ((frame, view, point), state), confidence in zip(
+            np.ndenumerate(tracks.states), tracks.confidence.flat, strict=True
+        )
+    )
+    write_table(file("confidence.csv"), ("frame", "view", "point", "x_px", "y_px", "state", "confidence"), rows)
+    for view in range(len(views)):
+        write_deeplabcut(file(f"deeplabcut_view{view + 1}.csv"), names, points_px[:, view], tracks.confidence[:, view])
+    if tracks.points_3d is not None and tracks.reprojection_px is not None:
+        write_xmalab(file("tracks_3d.csv"), [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
+        write_xmalab(file("reprojection_errors.csv"), names, tracks.reprojection_px)
+    if tracks.measurements:
+        from ...measurement.columns import COLUMNS, MAIN_WIDTHS
+
+        columns = ("frame", "view", "knee", "side", "status", "reasons", *COLUMNS)
+        write_table(file("joint_space.csv"), columns, tracks.measurements, decimals=5)
+        unit = "mm" if all(view.spacing for view in views) else "share"
+        write_widths(file("joint_space.png"), tracks, [f"{name}_{unit}" for name in MAIN_WIDTHS])
+    write_trajectories(file("trajectories.png"), tracks)
+    for name in FILES:
+        if folder / name not in written:
+            (folder / name).unlink(missing_ok=True)
+    if overlay and find_spec("av"):
+        write_overlay(file("overlay.mp4"), tracks, views, skeleton or Skeleton(), progress)
+    return written

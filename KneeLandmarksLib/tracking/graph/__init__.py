@@ -1,0 +1,1 @@
+"""The two-stage graph tracker: detections into tracklets, tracklets into tracks."""

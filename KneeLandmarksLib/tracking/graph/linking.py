@@ -1,0 +1,231 @@
+"""Stage two: link tracklets into tracks, across gaps, outward from the labelled frames.
+
+Each open end of a track finds its shortest path through the tracklets ahead. The clearest links are made first.
+A doubtful one waits, and is then settled by what the others have claimed: the same bone in the other view, the
+bone that shares its joint, its twin, or the beads around it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.geometry import Floats
+from ..frames import Progress, quiet
+from .board import Board, Track
+from .motion import Dynamics, Motion, carried
+
+# Frames to look ahead: the nearest horizon that holds a path is used.
+_HORIZONS = (32, 128, 1024)
+_PIECE = 8
+_MOST_PIECES = 60
+_REWARD = 0.35
+_GATE = 40.0
+_CLEAR_MARGIN = 4.0
+
+_End = tuple[Track, int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class _Link:
+    """The next detections for an end. `margin` is how much cheaper their path is than one to something else."""
+
+    rows: np.ndarray
+    margin: float
+    horizon: int
+
+
+def link_tracklets(board: Board, progress: Progress = quiet) -> None:
+    """Fill the board's tracks."""
+    ends = [
+        (track, int(frame), direction)
+        for track in board.tracks
+        for frame in np.flatnonzero(track.placed)
+        for direction in (1, -1)
+    ]
+    stuck = _grow(board, ends, _HORIZONS[:2], progress)
+    # Ends that found nothing look again, and far, once all the others have gone as far as they can.
+    _grow(board, stuck, _HORIZONS, progress)
+    board.confirm()
+    progress("Linking", board.count, board.count)
+
+
+def _grow(board: Board, ends: list[_End], horizons: tuple[int, ...], progress: Progress) -> list[_End]:
+    """Extend the ends as far as they go. Returns those that found no way on."""
+    links: dict[_End, _Link] = {}
+    stuck = []
+    while True:
+        for end in ends:
+            if _room(board, end):
+                if link := next(filter(None, (_best_link(board, end, horizon) for horizon in horizons)), None):
+                    links[end] = link
+                else:
+                    stuck.append(end)
+        if not links:
+            return stuck
+        margins, ends, changes = _contested(links), [], []
+        ranked = sorted(links, key=lambda end: -margins[end])
+        for end in [end for end in ranked if margins[end] >= _CLEAR_MARGIN] or ranked[:1]:
+            link = links.pop(end)
+            ends.append(_commit(board, end, link, margins[end]) if _still_free(board, end, link) else end)
+            changes.append(sorted((end[1], ends[-1][1])))
+        for end in [end for end, link in links.items() if any(_sees(end, link, *change) for change in changes)]:
+            del links[end]
+            ends.append(end)
+        progress("Linking", sum(int(track.decided.sum()) for track in board.tracks) // len(board.tracks), board.count)
+
+
+def _room(board: Board, end: _End) -> int:
+    """The number of frames from an end to the next decided stretch of its track, or to the end of the sequence."""
+    track, frame, direction = end
+    ahead = (track.decided & (track.certainty > 0))[frame::direction][1:]
+    return int(ahead.argmax()) if ahead.any() else len(ahead)
+
+
+def _sees(end: _End, link: _Link, first: int, last: int) -> bool:
+    near, far = sorted((end[1], end[1] + end[2] * link.horizon))
+    return near <= last and first <= far
+
+
+def _contested(links: dict[_End, _Link]) -> dict[_End, float]:
+    """The margins, where two ends that want one detection each count what the other would lose."""
+    margins = {end: link.margin for end, link in links.items()}
+    for end, link in links.items():
+        track = end[0]
+        frames, points = track.tracklets.frames[link.rows], track.tracklets.detections.points_px[link.rows]
+        for other, wanted in links.items():
+            rival = other[0].tracklets
+            if other[0] is track or other[0].view != track.view or len(other[0].points) != len(track.points):
+                continue
+            if rival is track.tracklets:
+                clash = not set(link.rows.tolist()).isdisjoint(wanted.rows.tolist())
+            else:
+                same_time = frames[:, None] == rival.frames[wanted.rows]
+                apart = np.abs(points[:, None] - rival.detections.points_px[wanted.rows]).max(axis=(-1, -2))
+                clash = bool((same_time & (apart < rival.detections.kind.same_px)).any())
+            if clash:
+                margins[end] = min(margins[end], link.margin - wanted.margin)
+    return margins
+
+
+def _still_free(board: Board, end: _End, link: _Link) -> bool:
+    tracklets = end[0].tracklets
+    within = abs(tracklets.frames[link.rows[-1]] - end[1]) <= _room(board, end)
+    return bool(within and not board.claimed[tracklets][link.rows].any())
+
+
+def _commit(board: Board, end: _End, link: _Link, margin: float) -> _End:
+    track, frame, direction = end
+    frames = track.tracklets.frames[link.rows]
+    certainty = min(track.certainty[frame], 1 / (1 + np.exp(-np.clip(margin, -5, 30))))
+    crossed = np.arange(frame + direction, frames[-1], direction)
+    track.decided[crossed], track.certainty[crossed] = True, certainty
+    board.place(track, frames, link.rows, track.tracklets.detections.points_px[link.rows], certainty)
+    return track, int(frames[-1]), direction
+
+
+def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
+    """The start of the shortest path from an end, or None if no path is better than staying lost."""
+    track, frame, direction = end
+    tracklets, room = track.tracklets, _room(board, end)
+    rows = tracklets.detections.rows(*sorted((frame + direction, frame + direction * min(room, horizon))))[::direction]
+    rows = rows[~board.claimed[tracklets][rows] & ~track.decided[tracklets.frames[rows]]]
+    here, dynamics = track.motion_at(frame, direction)
+    gaps = np.abs(tracklets.frames[rows] - frame)
+    away = np.abs(tracklets.detections.points_px[rows] - here.points_px).max(axis=(-1, -2))
+    rows = rows[away <= 4 * dynamics.speed_px * (gaps + 2)]
+    own = tracklets.ids[track.rows[frame]] if track.rows[frame] >= 0 else -1
+    pieces, rewards = _pieces(board, end, rows, own)
+    if not pieces:
+        return None
+    entries, exits = (np.array([piece[index] for piece in pieces]) for index in (0, -1))
+    starts, stops = _motions(end, entries, dynamics), _motions(end, exits, dynamics)
+    ids = tracklets.ids[entries]
+    midway = tracklets.frames[entries] != (tracklets.first if direction > 0 else tracklets.last)[ids]
+    direct = _direct_costs(board, end, here, starts, dynamics) + 3 * midway
+    direct = np.where((ids == own) & (starts.frames == here.frames + 1), 0, direct)
+    between = _cost(*dynamics.mismatch(stops[:, None], starts[None]), dynamics) + 3 * midway
+    between[(ids[:, None] == ids) & (stops.frames[:, None] + 1 == starts.frames)] = 0
+    between[stops.frames[:, None] >= starts.frames] = np.inf
+    finish = np.zeros(len(pieces))
+    goal = frame + direction * (room + 1)
+    if room <= horizon and 0 <= goal < board.count and track.placed[goal]:
+        there, _ = track.motion_at(goal, -direction)
+        there = Motion(-there.frames, there.points_px, -there.velocities_px, there.variance)
+        finish = np.minimum(_cost(*dynamics.mismatch(stops, there), dynamics), _GATE / 2)
+        finish -= min(float(_cost(*dynamics.mismatch(here, there), dynamics)), _GATE / 2)
+    path, through = _shortest_paths(direct, between, finish, rewards)
+    if through[path[0]] >= 0:
+        return None
+    # A rival is a path that is somewhere else when this one is on its best piece.
+    main = max(path, key=lambda piece: (rewards[piece] > 0.5 * rewards[path].max(), piece))
+    apart = np.abs(stops.points_px - stops.points_px[main]).max(axis=(-1, -2)) > tracklets.detections.kind.same_px
+    rivals = (starts.frames <= stops.frames[main]) & (stops.frames >= starts.frames[main]) & apart
+    margin = float(min(through[rivals].min(initial=0), 0) - through[path[0]])
+    run = 1
+    while run < min(len(path), 2) and between[path[run - 1], path[run]] == 0:
+        run += 1
+    if direct[path[0]] == 0 and not rivals.any():
+        margin += 2 * _CLEAR_MARGIN
+    return _Link(np.concatenate([pieces[piece] for piece in path[:run]]), margin, horizon)
+
+
+def _pieces(board: Board, end: _End, rows: np.ndarray, own: int) -> tuple[list[np.ndarray], Floats]:
+    """The most rewarding stretches of tracklet among `rows`, by their first frame. A path may change between them."""
+    track, frame, _ = end
+    tracklets, frames = track.tracklets, track.tracklets.frames[rows]
+    deviation, informed = board.disagreement(track, frames, tracklets.detections.points_px[rows])
+    quality = np.clip((tracklets.detections.scores[rows] / track.typical - 0.65) / 0.35, -1.5, 1.1)
+    quality = np.where(tracklets.ids[rows] == own, np.maximum(quality, 0.5 * quality + 0.3), quality)
+    rewards = _REWARD * (quality + informed * (0.7 - np.minimum(deviation, 25) / 8))
+    keys = tracklets.ids[rows] * (board.count + 1) + (np.abs(frames - frame) - 1) // _PIECE
+    _, firsts, piece_of = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(piece_of, rewards)
+    # Far pieces are many; the near ones must not be crowded out by them.
+    useful = np.argsort(-totals / (_PIECE + np.abs(frames[firsts] - frame)))[: min(_MOST_PIECES, (totals > 0).sum())]
+    useful = useful[np.argsort(firsts[useful])]
+    return [rows[piece_of == piece] for piece in useful], totals[useful]
+
+
+def _motions(end: _End, rows: np.ndarray, dynamics: Dynamics) -> Motion:
+    tracklets, direction = end[0].tracklets, end[2]
+    velocities = direction * tracklets.velocities_px[rows]
+    points = tracklets.detections.points_px[rows]
+    return dynamics.motion(direction * tracklets.frames[rows], points, velocities, tracklets.spans[rows])
+
+
+def _direct_costs(board: Board, end: _End, here: Motion, starts: Motion, dynamics: Dynamics) -> Floats:
+    track, frame, direction = end
+    deviation, variance = dynamics.mismatch(here, starts)
+    gaps = starts.frames - here.frames
+    if track.tracklets.detections.kind.beads:
+        frames = frame + direction * np.arange(1, gaps.max() + 1)
+        if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
+            spread = guess[1][gaps - 1] + 2 * dynamics.precision_px**2
+            missed = ((starts.points_px[:, 0] - here.points_px[0] - guess[0][gaps - 1]) ** 2).sum(axis=1) / spread
+            share = variance / (variance + spread)
+            deviation, variance = share * missed + (1 - share) * deviation, share * spread
+    return _cost(deviation, variance, dynamics)
+
+
+def _cost(deviation: Floats, variance: Floats, dynamics: Dynamics) -> Floats:
+    """A link's cost. Its tails are heavy, and a vague prediction is worth less than a sharp one."""
+    cost = 3 * np.log1p(deviation / 5) + 0.35 * np.log1p(variance / (2 * dynamics.precision_px**2)) - 0.2
+    return np.where(deviation <= _GATE, cost, np.inf)
+
+
+def _shortest_paths(direct: Floats, between: Floats, finish: Floats, rewards: Floats) -> tuple[list[int], Floats]:
+    """The shortest path through pieces in time order, and the cost of the shortest path through each piece."""
+    arrive, leave = direct.copy(), finish.copy()
+    for piece in range(1, len(rewards)):
+        arrive[piece] = min(direct[piece], (arrive[:piece] - rewards[:piece] + between[:piece, piece]).min())
+    following = np.full(len(rewards), -1)
+    for piece in reversed(range(len(rewards) - 1)):
+        onward = between[piece] - rewards + leave
+        if onward.min() < leave[piece]:
+            leave[piece], following[piece] = onward.min(), onward.argmin()
+    path = [int((direct - rewards + leave).argmin())]
+    while following[path[-1]] >= 0:
+        path.append(int(following[path[-1]]))
+    return path, arrive - rewards + leave

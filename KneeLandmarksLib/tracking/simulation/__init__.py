@@ -1,0 +1,1 @@
+"""A seeded biplanar X-ray of a walking two-legged animal, with its true landmarks."""

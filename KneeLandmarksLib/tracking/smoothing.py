@@ -1,0 +1,195 @@
+"""From linked detections to a position, and its covariance, for every point in every frame.
+
+A Kalman smoother joins the bones that meet at a point, the two views and the frames on either side of a gap.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..core.geometry import Floats
+from .epipolar import Epipolar
+from .graph.board import Board, Track
+from .graph.motion import carried
+
+_LABEL_PX = 0.01
+# A shaft fixes a point across the bone better than along it.
+_ALONG_BONE = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Positions (frames, views, points, 2) and their covariances (..., 2, 2). The rest is (frames, views, points):
+    where a detection or a label was used, how clear it was (0 to 1), and how sure the point's identity is."""
+
+    points_px: Floats
+    covariance: Floats
+    seen: np.ndarray
+    clarity: Floats
+    certainty: Floats
+
+    @property
+    def spread_px(self) -> Floats:
+        """The root mean square error that the covariance expects."""
+        return np.sqrt(np.trace(self.covariance, axis1=-2, axis2=-1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    view: int
+    points: list[int]
+    points_px: Floats
+    information: Floats
+    clarity: Floats | None = None
+
+
+def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
+    """Estimate every point. A point with no track and no label in a view stays NaN there."""
+    labels = board.labels_px
+    count, views, points, _ = labels.shape
+    evidence = [_detected(track) for track in board.tracks]
+    evidence += [_bridged(board, track) for track in board.tracks if track.tracklets.detections.kind.beads]
+    labelled = np.isfinite(labels[..., 0])
+    precision, certainty = np.ones((views, points)), np.zeros(labelled.shape)
+    acceleration, speed = np.full((views, points), 1e-3), np.full((views, points), 1e-3)
+    rough, bias = labels.copy(), np.zeros((views, points))
+    for track in board.tracks:
+        where = (track.view, track.points)
+        precision[where] = track.tracklets.detections.kind.precision_px
+        rough[:, *where] = np.where(np.isfinite(rough[:, *where]), rough[:, *where], track.points_px)
+        certainty[:, *where] = np.maximum(certainty[:, *where], _spread_over_gaps(track)[:, None])
+        bias[where] = track.bias_px
+        acceleration[where], speed[where] = _liveliness(track)
+    known = np.isfinite(rough[..., 0]).any(axis=0)
+    estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
+    centre, weights = estimate.mean(axis=0), [np.ones(item.points_px.shape[:2]) for item in evidence]
+    for attempt in range(2):
+        information = np.zeros((count, points, views, 2, views, 2))
+        target = np.zeros((count, points, views, 2))
+        fixed = [
+            _Evidence(
+                view, list(range(points)), labels[:, view], labelled[:, view, :, None, None] * np.eye(2) / _LABEL_PX**2
+            )
+            for view in range(views)
+        ]
+        for item, weight in zip(evidence + fixed, weights + [np.ones((count, points))] * views, strict=True):
+            scaled = item.information * weight[..., None, None]
+            information[:, :, item.view, :, item.view][:, item.points] += scaled
+            offset = np.nan_to_num(item.points_px - centre[item.view, item.points])
+            target[:, :, item.view][:, item.points] += (scaled @ offset[..., None])[..., 0]
+        information, target = information.reshape(count, points, 2 * views, -1), target.reshape(count, points, -1)
+        if epipolar:
+            residual, gradient, extra = epipolar.linearise(estimate[:, 0], estimate[:, 1])
+            variance = (precision**2).mean(axis=0) + extra
+            both = np.isfinite(rough[..., 0]).all(axis=1)
+            weight = known.all(axis=0) / (variance + both * residual**2 / 9)
+            wanted = (gradient * np.concatenate(np.moveaxis(estimate - centre, 1, 0), axis=-1)).sum(axis=-1) - residual
+            information += weight[..., None, None] * gradient[..., :, None] * gradient[..., None, :]
+            target += (weight * wanted)[..., None] * gradient
+        mean, covariance = _kalman(information, target, *(np.repeat(x.T, 2, axis=1) for x in (acceleration, speed)))
+        estimate = mean.reshape(count, points, views, 2).transpose(0, 2, 1, 3) + centre
+        if attempt == 0:
+            weights = [1 / (1 + (_deviation(item, estimate) / 9) ** 2) for item in evidence]
+    blocks = np.stack([covariance[..., 2 * v : 2 * v + 2, 2 * v : 2 * v + 2] for v in range(views)], axis=1)
+    blocks += (~labelled * bias**2 / 2)[..., None, None] * np.eye(2)
+    clarity = labelled.astype(float)
+    for item in evidence:
+        if item.clarity is not None:
+            agreed = item.clarity[:, None] / (1 + (_deviation(item, estimate) / 12) ** 2)
+            clarity[:, item.view, item.points] = np.maximum(clarity[:, item.view, item.points], agreed)
+    estimate = np.where(labelled[..., None], labels, np.where(known[..., None], estimate, np.nan))
+    return Estimate(estimate, blocks, clarity > 0.2, clarity, np.where(labelled, 1.0, certainty))
+
+
+def _detected(track: Track) -> _Evidence:
+    detections, placed = track.tracklets.detections, track.placed
+    scores = np.append(detections.scores, track.typical)[track.rows]
+    clarity = placed * np.clip(scores / track.typical, 0, 1)
+    shape = np.broadcast_to(np.eye(2), (len(placed), 2, 2))
+    if len(track.points) == 2:
+        axis = np.nan_to_num(track.points_px[:, 1] - track.points_px[:, 0])
+        axis /= np.maximum(np.linalg.norm(axis, axis=1, keepdims=True), 1e-9)
+        shape = shape - (1 - _ALONG_BONE**-2) * axis[:, :, None] * axis[:, None, :]
+    weight = clarity**4 / detections.kind.precision_px**2
+    return _Evidence(track.view, track.points, track.points_px, (shape * weight[:, None, None])[:, None], clarity)
+
+
+def _bridged(board: Board, track: Track) -> _Evidence:
+    """A hidden bead goes with the beads around it, from both ends of its gap."""
+    total, weight = np.zeros((board.count, 2)), np.zeros(board.count)
+    placed = np.flatnonzero(track.placed)
+    bounds = np.concatenate([[-1], placed, [board.count]])
+    for before, after in pairwise(bounds):
+        gap = np.arange(before + 1, after)
+        for frame, frames in ((before, gap[:100]), (after, gap[::-1][:100])):
+            if not len(gap) or not 0 <= frame < board.count:
+                continue
+            if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
+                total[frames] += (track.points_px[frame] + guess[0]) / guess[1][:, None]
+                weight[frames] += 1 / guess[1]
+    points_px = total / np.where(weight > 0, weight, np.nan)[:, None]
+    # The errors of neighbouring frames are nearly the same, and must not be counted again and again.
+    return _Evidence(track.view, track.points, points_px[:, None], (weight[:, None, None] * np.eye(2) / 3)[:, None])
+
+
+def _liveliness(track: Track) -> tuple[Floats, Floats]:
+    """Each point's typical acceleration and speed."""
+    tracklets, points = track.tracklets, track.points_px
+    result = []
+    for change, fallback in (
+        ((points[4:] - 2 * points[2:-2] + points[:-4]) / 4, tracklets.acceleration_px),
+        ((points[2:] - points[:-2]) / 2, tracklets.speed_px),
+    ):
+        sizes = np.linalg.norm(change[np.isfinite(change[:, 0, 0])], axis=-1)
+        own = np.percentile(sizes, 85, axis=0) if len(sizes) >= 5 else np.full(points.shape[1], fallback)
+        result.append(np.maximum(own, fallback / 3))
+    return 1.5 * result[0], result[1]
+
+
+def _spread_over_gaps(track: Track) -> Floats:
+    return np.nan_to_num(_interpolated(np.where(track.certainty > 0, track.certainty, np.nan)))
+
+
+def _interpolated(values: Floats) -> Floats:
+    known = np.flatnonzero(np.isfinite(values))
+    return np.interp(np.arange(len(values)), known, values[known]) if len(known) else values
+
+
+def _deviation(item: _Evidence, estimate: Floats) -> Floats:
+    offset = np.nan_to_num(item.points_px - estimate[:, item.view, item.points])
+    return (offset[..., None, :] @ item.information @ offset[..., None])[..., 0, 0]
+
+
+def _kalman(information: Floats, target: Floats, acceleration: Floats, speed: Floats) -> tuple[Floats, Floats]:
+    """Rauch-Tung-Striebel smoothing of (frames, points, size) positions, given evidence in information form.
+
+    Velocity is a random walk of `acceleration` a frame that fades, so that a lost point does not fly off for ever.
+    """
+    count, points, size = target.shape
+    eye, fading = np.eye(size), np.clip(1 - (acceleration / (2 * speed)) ** 2 / 2, 0.8, 0.995)
+    step = np.block([[np.tile(eye, (points, 1, 1))] * 2, [np.zeros((points, size, size)), fading[..., None] * eye]])
+    noise = np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], acceleration[..., None] ** 2 * eye)
+    means, covariances = np.zeros((count, points, 2 * size, 1)), np.zeros((count, points, 2 * size, 2 * size))
+    mean, covariance = (
+        means[0],
+        np.concatenate([np.full((points, size), 1e6), 4 * speed**2], 1)[..., None] * np.eye(2 * size),
+    )
+    back = step.transpose(0, 2, 1)
+    for frame in range(count):
+        gain = covariance[..., :size] @ np.linalg.inv(eye + information[frame] @ covariance[:, :size, :size])
+        means[frame] = mean + gain @ (target[frame, ..., None] - information[frame] @ mean[:, :size])
+        keep = np.eye(2 * size) - np.concatenate([gain @ information[frame], np.zeros_like(gain)], axis=-1)
+        # Joseph's form stays positive where a label cuts a huge variance to almost nothing.
+        covariances[frame] = keep @ covariance @ keep.transpose(0, 2, 1) + gain @ information[frame] @ gain.transpose(
+            0, 2, 1
+        )
+        mean, covariance = step @ means[frame], step @ covariances[frame] @ back + noise
+    for frame in reversed(range(count - 1)):
+        predicted = step @ covariances[frame] @ back + noise
+        gain = np.linalg.solve(predicted, step @ covariances[frame]).transpose(0, 2, 1)
+        means[frame] += gain @ (means[frame + 1] - step @ means[frame])
+        covariances[frame] += gain @ (covariances[frame + 1] - predicted) @ gain.transpose(0, 2, 1)
+    return means[:, :, :size, 0], covariances[:, :, :size, :size]

@@ -1,0 +1,199 @@
+"""Tracking from start to finish, and again after a correction."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.geometry import Floats
+from .appearance.augmented import AugmentedModel, training_frames
+from .appearance.priors import PRIORS
+from .cameras import Camera, triangulate
+from .checks import check_cameras, check_labels
+from .detectors.knees import KneeCandidates, propose_knees
+from .detectors.learning import detect_all, learn_detectors
+from .epipolar import Epipolar, fit_epipolar
+from .frames import Frames, Progress, check_views, inside, quiet
+from .graph.board import Board
+from .graph.linking import link_tracklets
+from .graph.tracklets import Tracklets, extract_tracklets
+from .points import Labels, Skeleton, State, Tracks
+from .smoothing import Estimate, smooth
+
+if TYPE_CHECKING:
+    from ..detection.model import Model
+
+# Below this, which of two things a track follows is little better than a guess.
+_LEAST_CERTAINTY = 0.6
+
+
+@dataclass(eq=False)
+class _Learned:
+    """All that needed the frames, and the labels that it came from."""
+
+    names: tuple[str, ...]
+    labels_px: Floats
+    tracklets: list[list[Tracklets]]
+    unreadable: list[list[int]]
+    knees: KneeCandidates | None = None
+    appearance: AugmentedModel | None = None
+
+
+class Tracker:
+    """Tracks points through one or two views, and keeps its detections for the next call.
+
+    `skeleton` names the bones and the torso; other points need nothing. `cameras` calibrates two views. `priors`
+    are those of the appearance model. `model` is the knee network for tracking without labels; None is the bundled one.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[Frames],
+        *,
+        skeleton: Skeleton | None = None,
+        cameras: Sequence[Camera] | None = None,
+        priors: Collection[str] = PRIORS,
+        model: Model | None = None,
+    ) -> None:
+        check_views(views)
+        if unknown := set(priors) - set(PRIORS):
+            raise InputError(f"There is no prior {', '.join(sorted(unknown))}. Choose from: {', '.join(PRIORS)}.")
+        self.views, self.skeleton, self.cameras = tuple(views), skeleton or Skeleton(), tuple(cameras or ())
+        self.priors, self._model = priors, model
+        self._learned: _Learned | None = None
+
+    def track(self, labels: Labels | None = None, *, progress: Progress = quiet, relearn: bool = False) -> Tracks:
+        """Track the labelled points or, without labels, the knees.
+
+        A later call whose labels only add to the first call's, such as `labels.with_frame(...)`, uses the cached
+        detections and takes seconds. `relearn` learns from all the labels and reads every frame again.
+        """
+        count, views = self.views[0].count, len(self.views)
+        learned = None if relearn else self._learned
+        if labels is None:
+            check_cameras(self.cameras, self.views, None)
+            learned = learned if learned and learned.knees else self._learn_knees(progress)
+            labels = Labels(learned.names)
+        else:
+            check_labels(labels, self.views)
+        labels_px = labels.as_array(count, views)
+        if not (learned and _still_serves(learned, labels.names, labels_px)):
+            self.skeleton.check(labels.names)
+            check_cameras(self.cameras, self.views, labels_px)
+            learned = self._learn(labels.names, labels_px, progress)
+        labelled = np.isfinite(labels_px[..., 0])
+        board, estimate, epipolar = self._link(learned, labels_px, progress)
+        if not learned.knees and learned is not self._learned:
+            learned.appearance = self._learn_appearance(learned, board, estimate)
+        self._learned = learned
+        if learned.appearance:
+            estimate = learned.appearance.improve(estimate, labelled, epipolar, self.priors, progress)
+        tracks = self._judge(learned, board, estimate, labelled)
+        if learned.knees:
+            rows = learned.knees.measurements(board, labels_px, tracks.states != State.LOST)
+            tracks = replace(tracks, measurements=tuple(rows))
+        if self.cameras:
+            points_3d, reprojection_px = triangulate(self.cameras, tracks.points_px)
+            tracks = replace(tracks, points_3d=points_3d, reprojection_px=reprojection_px)
+        return tracks
+
+    def _learn(self, names: tuple[str, ...], labels_px: Floats, progress: Progress) -> _Learned:
+        detectors = []
+        for number, view in enumerate(self.views):
+            progress("Learning", number, len(self.views))
+            detectors.append(learn_detectors(view, names, labels_px[:, number], self.skeleton))
+        progress("Learning", len(self.views), len(self.views))
+        detections, unreadable = detect_all(self.views, detectors, progress)
+        return _Learned(names, labels_px, [list(map(extract_tracklets, kinds)) for kinds in detections], unreadable)
+
+    def _learn_knees(self, progress: Progress) -> _Learned:
+        knees = propose_knees(self.views, self._model, progress)
+        tracklets = [list(map(extract_tracklets, kinds)) for kinds in knees.detections]
+        return _Learned(knees.names, knees.seeds_px, tracklets, knees.unreadable, knees)
+
+    def _link(
+        self, learned: _Learned, labels_px: Floats, progress: Progress
+    ) -> tuple[Board, Estimate, Epipolar | None]:
+        if learned.knees:
+            # Nothing says which knee of one view is which of the other, so the views do not guide each other.
+            board = Board(learned.tracklets, np.where(np.isfinite(labels_px), labels_px, learned.labels_px), None)
+            link_tracklets(board, progress)
+            board.labels_px = labels_px
+            return board, smooth(board, None), None
+        board = Board(learned.tracklets, labels_px, self._epipolar(labels_px))
+        link_tracklets(board, progress)
+        epipolar = board.epipolar
+        if not self.cameras:  # The tracks cover far more of the field than the labels do.
+            epipolar = self._epipolar(board.sure_points_px()) or epipolar
+        return board, smooth(board, epipolar), epipolar
+
+    def _epipolar(self, points_px: Floats) -> Epipolar | None:
+        if len(self.views) < 2:
+            return None
+        if self.cameras:
+            return Epipolar.from_cameras(*self.cameras)
+        size = max(self.views[0].shape)
+        return fit_epipolar(points_px[:, 0], points_px[:, 1], scale=size, noise_px=size / 1000)
+
+    def _learn_appearance(self, learned: _Learned, board: Board, estimate: Estimate) -> AugmentedModel | None:
+        beads = {track.points[0] for track in board.tracks if track.tracklets.detections.kind.beads}
+        everywhere = np.isfinite(estimate.points_px).all(axis=(0, 1, 3))
+        points = [point for point in np.flatnonzero(everywhere).tolist() if point not in beads]
+        readable = learned.labels_px.copy()
+        readable[[frame for frames in learned.unreadable for frame in frames]] = np.nan
+        frames = training_frames(readable, points)
+        if not frames:
+            return None
+        index = learned.names.index
+        bones = [(index(bone[0]), index(bone[1])) for bone in self.skeleton.bones.values() if len(bone) == 2]
+        return AugmentedModel(self.views, frames, estimate, points, list(map(index, self.skeleton.torso)), bones)
+
+    def _judge(self, learned: _Learned, board: Board, estimate: Estimate, labelled: np.ndarray) -> Tracks:
+        """Say of each point whether it is seen, inferred or lost."""
+        tolerance_px = np.ones(labelled.shape[1:])
+        for track in board.tracks:
+            tolerance_px[track.view, track.points] = track.tracklets.detections.kind.same_px
+        in_field = np.stack([inside(estimate.points_px[:, n], view.shape) for n, view in enumerate(self.views)], axis=1)
+        vagueness = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
+        held = labelled | (in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (vagueness <= 1)))
+        states = np.where(held, np.where(estimate.seen, State.SEEN, State.INFERRED), State.LOST).astype(np.uint8)
+        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + vagueness**2)
+        confidence = np.where(labelled, 1.0, held * estimate.certainty * quality)
+        notes = [
+            f"{view.name}: frame(s) {', '.join(str(frame + 1) for frame in frames[:10])}"
+            f"{' and more' * (len(frames) > 10)} could not be decoded."
+            for view, frames in zip(self.views, learned.unreadable, strict=True)
+            if frames
+        ]
+        for view, known in zip(self.views, np.isfinite(estimate.points_px).any(axis=(0, 3)), strict=True):
+            if missing := [name for name, there in zip(learned.names, known, strict=True) if not there]:
+                cause = "no knee was found for" if learned.knees else "there is no label for"
+                notes.append(f"{view.name}: {cause} {', '.join(missing)}, lost throughout.")
+        return Tracks(learned.names, estimate.points_px, states, confidence, labelled, notes=tuple(notes))
+
+
+def track(
+    views: Sequence[Frames],
+    labels: Labels | None = None,
+    *,
+    skeleton: Skeleton | None = None,
+    cameras: Sequence[Camera] | None = None,
+    progress: Progress = quiet,
+) -> Tracks:
+    """Track once. See `Tracker`, which can also track again after a correction."""
+    return Tracker(views, skeleton=skeleton, cameras=cameras).track(labels, progress=progress)
+
+
+def _still_serves(learned: _Learned, names: tuple[str, ...], labels_px: Floats) -> bool:
+    """Whether the labels have the same points, and still hold all that the detectors learned from."""
+    if names != learned.names:
+        return False
+    if learned.knees:
+        return True
+    used = np.isfinite(learned.labels_px)
+    same_points = np.array_equal(used.any(axis=0), np.isfinite(labels_px).any(axis=0))
+    return same_points and np.allclose(labels_px[used], learned.labels_px[used], rtol=0, atol=0.01)

@@ -16,7 +16,7 @@ _LARGEST_MAGNIFICATION = 2.0
 
 def is_calibrated(spacing: Spacing) -> bool:
     """Whether the pixel size already holds at the knee, as its `source` tells."""
-    return "calibrated" in spacing.source.replace("uncalibrated", "").replace("not calibrated", "")
+    return "calibrated" in spacing.source.replace("uncalibrated", "")
 
 
 def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
@@ -30,8 +30,8 @@ def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
         )
     if is_calibrated(spacing):
         return spacing
-    origin = spacing.source.partition(",")[0]
-    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, f"{origin}, calibrated by magnification {factor:g}")
+    origin = spacing.source.partition(" (")[0]
+    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, f"{origin} (calibrated by magnification {factor:g})")
 
 
 def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1.0) -> Spacing:
@@ -45,4 +45,4 @@ def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1
     length_px = math.dist(*(np.asarray(ends_px, dtype=np.float64).reshape(2, 2) * (1, aspect)))
     if not length_px >= 1:
         raise InputError("The line across the marker needs two ends that are at least a pixel apart.")
-    return Spacing(size_mm / length_px, aspect * size_mm / length_px, f"calibrated by a marker of {size_mm:g} mm")
+    return Spacing(size_mm / length_px, aspect * size_mm / length_px, f"marker of {size_mm:g} mm (calibrated)")

@@ -18,7 +18,7 @@ from scipy import ndimage
 from ..core.geometry import Floats
 from .curves import STEPS_PER_SPAN, heights, spline
 from .frame import Frame
-from .profiles import BLUR, MM, OFFSETS, STEP, XS, along, read_profiles, shifted
+from .profiles import MM, OFFSETS, STEP, XS, along, read_profiles, shifted
 from .tracing import settle, trace
 
 # Where the control points lie along the outline's spans. The spines are not measured, and need few.
@@ -35,14 +35,17 @@ _PLACE_ODDS = -0.8 * np.log1p(((OFFSETS - _EXPECTED) / (0.7 * MM)) ** 2)
 _DARKNESS_ODDS, _NEIGHBOURHOOD_STEPS = -2.5, 41
 # Edges are judged against the contrast around them, but noise is not raised to an edge where there is none.
 _LEAST_CONTRAST = np.array([0.7, 0.5]).reshape(2, 1, 1)
-# A step lies one blur above its shoulder; a thin line's margin lies this much nearer.
-_BAND_SHIFT = 0.3
+# How far a band's margin lies above its shoulder: between a step's one blur and a thin line's half.
+_BAND_IN_BLURS = 0.82
 
-# A gap under two blurs wide shows as a dark line that gets fainter, not thinner. For two blurred steps, these are the
-# femur's fall as a share of an open joint's, and the gap that gives it. The faintest falls are noise: there the
-# margins overlap by 0.05 mm, so that the splines through their control points leave no sliver of a gap.
-_FALLS = np.array([0.1, 0.2, 0.42, 0.73, 0.94, 1.0])
-_GAPS = np.array([-0.15, 0.33, 0.75, 1.5, 2.4, 3.3]) * BLUR
+# As a gap closes, its dark line stops getting thinner and gets fainter instead. For two blurred steps these are true
+# gaps and the gaps that appear, both in blurs, and the steepest fall as a share of an open joint's, plus some noise.
+_GAPS, _ACROSS = np.linspace(0.3, 4.5, 22), np.linspace(0, 3, 601)
+_SLOPES = np.exp(-0.5 * (_ACROSS[:, None] - _GAPS / 2) ** 2) - np.exp(-0.5 * (_ACROSS[:, None] + _GAPS / 2) ** 2)
+_APPARENT, _FALLS = 2 * _ACROSS[_SLOPES.argmax(axis=0)], 0.04 + _SLOPES.max(axis=0)
+_RESOLVED = _GAPS > 1.6
+# A fainter line is noise. There the margins overlap a little, so that their splines leave no sliver of a gap.
+_NO_FALL, _OVERLAP = 0.1, 0.05 * MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +82,12 @@ def find_margins(
     responses /= contrast[..., None]
     tibial_slopes = profiles.slopes[1] / contrast[1, ..., None]
     paths, spread = _trace_both(responses, tibial_slopes, guides, seen)
-    paths, strength = settle(responses, paths, seen)
+    paths, strength = settle(responses, guides, paths, seen)
     strength *= contrast / typical
 
     ys = guides + paths
-    ys[1] -= profiles.blur * (1 - _BAND_SHIFT * _bandness(tibial_slopes, paths[1], seen[1]))
-    ys = _closed(ys, strength, seen)
+    ys[1] -= _above_shoulder(tibial_slopes, paths[1], seen[1], profiles.blur)
+    ys = _closed(ys, strength, seen, profiles.blur)
     moves = ys - guides
     return (
         _controls(curves[0], _FEMORAL_CONTROLS, moves[0]),
@@ -129,19 +132,32 @@ def _trace_both(responses: Floats, tibial_slopes: Floats, guides: Floats, seen: 
     return np.array([femoral, tibial]), np.array([femoral_spread, tibial_spread])
 
 
-def _bandness(slopes: Floats, path: Floats, seen: Floats) -> Floats:
-    """0 where the brightness steps up and stays, and 1 where it falls back as steeply, as it does across a line."""
-    flanks = _LOCAL @ (shifted(slopes, path, np.array([-0.6 * MM, 0.6 * MM])) * seen[..., None])
-    return np.clip(-flanks[..., 1] / np.maximum(flanks[..., 0], 0.1), 0, 1)
+def _above_shoulder(slopes: Floats, shoulder: Floats, seen: Floats, blur: float) -> Floats:
+    """How far the tibial margin lies above its shoulder.
+
+    Where the brightness falls again below, as across a band, that is a fixed share of the blur. Where it steps up and
+    stays, the margin is the steepest rise itself, which is about one blur up.
+    """
+    offsets = np.array([-blur - STEP, -blur, -blur + STEP, 2 * blur])
+    before, rise, after, below = np.moveaxis(_LOCAL @ (shifted(slopes, shoulder, offsets) * seen[..., None]), -1, 0)
+    to_steepest = STEP * (after - before) / (2 * np.maximum(2 * rise - before - after, 0.01))
+    step = blur - np.clip(to_steepest, -0.25 * blur, 0.25 * blur)
+    banded = np.interp(-below / np.maximum(rise, 0.1), (0.03, 0.2), (0, 1))
+    return step + banded * (_BAND_IN_BLURS * blur - step)
 
 
-def _closed(ys: Floats, strength: Floats, seen: Floats) -> Floats:
-    """Close the gap where the dark line between the bones fades, and undo any crossing. The weaker edge gives way."""
-    gap, fall = ys[1] - ys[0], strength[0]
-    unresolved = np.interp(gap, (0.8 * MM, 1.3 * MM), (1, 0))
-    unseen = np.interp(fall, (0.1, 0.35), (1, 0)) * np.interp(gap, (1.5 * MM, 3 * MM), (1, 0))
-    excess = np.maximum(gap - np.interp(fall, _FALLS, _GAPS), 0) * np.maximum(unresolved, unseen) * seen.min(axis=0)
-    excess = np.minimum(excess, gap - _GAPS[0])
+def _closed(ys: Floats, strength: Floats, seen: Floats, blur: float) -> Floats:
+    """Take the blur out of a narrow gap, close it where its dark line fades away, and undo any crossing."""
+    apparent, fall = ys[1] - ys[0], strength[0]
+    gap = apparent - blur * np.interp(apparent / blur, _APPARENT[_RESOLVED], (_APPARENT - _GAPS)[_RESOLVED])
+    by_faintness = np.interp(fall, np.append(_NO_FALL, _FALLS), np.append(-_OVERLAP, _GAPS * blur))
+    unresolved = np.interp(apparent / blur, (2.2, 2.6), (1, 0))
+    # With no edge to hold it, the femur's margin stays at the outline, which never quite closes a joint.
+    edgeless = np.interp(fall, (_NO_FALL, 0.35), (1, 0)) * np.interp(apparent, (1.5 * MM, 3 * MM), (1, 0))
+    gap += (np.minimum(by_faintness, apparent) - gap) * unresolved
+    gap -= np.maximum(gap - by_faintness, 0) * edgeless
+    excess = (apparent - np.maximum(gap, -_OVERLAP)) * seen.min(axis=0)
+    # The weaker edge gives way.
     weights = strength[::-1] ** 2 + 0.01
     return ys + excess * weights / weights.sum(axis=0) * np.array([1, -1]).reshape(2, 1, 1)
 

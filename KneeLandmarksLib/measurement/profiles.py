@@ -22,7 +22,6 @@ OFFSETS = np.arange(-24, 33) * STEP
 BLUR = 0.33 * MM
 
 _PADDING = 6
-_LEAST_ADDED_BLUR = 0.8 * STEP
 # Finer pixels are binned to no more than this, so that profiles 0.4 mm apart still use them all.
 _BINNED_PIXEL = 0.32 * MM
 # In square pixels: a pixel's own aperture, and the quadratic B-spline that reads between pixels.
@@ -60,7 +59,8 @@ def read_profiles(pixels: np.ndarray, aspect: float, frame: Frame, guides: Float
     values = ndimage.map_coordinates(region, coordinates, np.float64, order=2, mode="nearest", prefilter=False)
 
     own_variance = _PIXEL_VARIANCE * np.sum((frame.axes[1] * bins * pixel / frame.width) ** 2)
-    added_variance = max(BLUR**2 - own_variance, _LEAST_ADDED_BLUR**2)
+    # Coarse pixels need more blur than that, or an edge's steepest point is drawn to their boundaries.
+    added_variance = max(BLUR**2 - own_variance, 1.2 * own_variance)
     distances = padded[:, None] - OFFSETS
     kernel = distances * np.exp(-(distances**2) / (2 * added_variance))
     kernel -= kernel.mean(axis=0)

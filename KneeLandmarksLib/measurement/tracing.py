@@ -14,10 +14,15 @@ _BETWEEN_NODES = along(1.3 * MM)[:, 1::_STRIDE]
 _BETWEEN_NODES /= _BETWEEN_NODES.sum(axis=1, keepdims=True)
 # From one node to the next, a path drifts about 0.2 mm from its guide.
 _DRIFT = (1 + ((OFFSETS[:, None] - OFFSETS) / (0.22 * MM)) ** 2 / 6) ** -4.0
+
+_ROUNDS = 3
 _AVERAGE = along(1.7 * MM)
-_SMOOTH = along(0.7 * MM)
-_FAINT = 0.15
 _WINDOW = np.arange(-6, 7) * STEP
+_NEARNESS = np.exp(-0.5 * (_WINDOW / (0.6 * MM)) ** 2)
+_FAINT = 0.15
+# Whittaker's smoother on third differences, which keeps any arc and halves a ripple 10 mm long.
+_THIRD_DIFFERENCES = np.diff(np.eye(len(_AVERAGE)), 3, axis=0)
+_ROUGHNESS = (10 * MM / (2 * np.pi * X_STEP)) ** 6 * _THIRD_DIFFERENCES.T @ _THIRD_DIFFERENCES
 
 
 def trace(scores: Floats) -> tuple[Floats, Floats]:
@@ -40,19 +45,27 @@ def trace(scores: Floats) -> tuple[Floats, Floats]:
     return mean @ _BETWEEN_NODES.T, spread @ _BETWEEN_NODES.T
 
 
-def settle(responses: Floats, path: Floats, seen: Floats) -> tuple[Floats, Floats]:
+def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tuple[Floats, Floats]:
     """Move a path onto the crest of `responses`, to a fraction of a step. Returns it with the response along it.
 
     Profiles are averaged along the path itself, so a curved margin is not cut short. Where the response is faint
     the path moves less, and where there is none it stays.
     """
-    for _ in range(2):
+    # It is the margin that is smoothed, not its offset: the guide's own wobble must not survive.
+    weights = seen + 1e-4
+    smoother = np.linalg.inv(_ROUGHNESS + weights[..., None] * np.eye(seen.shape[-1])) * weights[..., None, :]
+
+    def smoothed(offsets: Floats) -> Floats:
+        return np.clip((smoother @ (guides + offsets)[..., None])[..., 0] - guides, OFFSETS[0], OFFSETS[-1])
+
+    path = smoothed(path)
+    for _ in range(_ROUNDS):
         local = _AVERAGE @ (shifted(responses, path, _WINDOW) * seen[..., None])
         local /= (seen @ _AVERAGE.T)[..., None] + 1e-6
-        peak = (local * np.exp(-0.5 * (_WINDOW / (0.6 * MM)) ** 2))[..., 1:-1].argmax(axis=-1)
+        peak = (local * _NEARNESS)[..., 1:-1].argmax(axis=-1)
         before, top, after = np.moveaxis(np.take_along_axis(local, peak[..., None] + np.arange(3), axis=-1), -1, 0)
         bend = np.maximum(2 * top - before - after, 1e-9)
         moves = _WINDOW[peak + 1] + STEP * np.clip((after - before) / (2 * bend), -1, 1)
         strength = np.maximum(top, 0)
-        path = path + (moves * strength**2 / (strength**2 + _FAINT**2)) @ _SMOOTH.T
+        path = smoothed(path + moves * strength**2 / (strength**2 + _FAINT**2))
     return path, strength

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ def find_changes(results: Results) -> list[Change] | None:
     subjects: dict[str, list[_Film]] = defaultdict(list)
     for row, visit in zip(rows, visits, strict=True):
         label = ", ".join(filter(None, map(row.record.text, shown)))
-        subjects[row.record.text("subject").casefold()].append(_Film(row, visit, label))
+        subjects[unicodedata.normalize("NFKC", row.record.text("subject")).casefold()].append(_Film(row, visit, label))
     changes: list[Change] = []
     for films in subjects.values():
         _check_order(films)

@@ -46,8 +46,8 @@ def draw_overlay(radiograph: Radiograph, knee: Knee) -> Image.Image:
         line(ends_px, _colour(name), 3 if name in MAIN_WIDTHS else 1)
     if knee.margins:
         femur, tibia = margin_curves_px(knee.margins, aspect=radiograph.aspect)
-        line(femur, "femur")
-        line(tibia, "tibia")
+        line(femur, "femur", 2)
+        line(tibia, "tibia", 2)
     for name, (x, y) in zip(knee.scheme.landmarks, np.rint(transform(image_to_view, knee.points_px)), strict=True):
         if np.isfinite(x + y):
             pen.ellipse((x - 3, y - 3, x + 3, y + 3), COLOURS["point"], "black")
@@ -80,8 +80,8 @@ def _view(knee: Knee, radiograph: Radiograph) -> tuple[tuple[int, int], Floats]:
         return size, np.diag([1e-6, 1e-6, 1.0])
     low, high = turned.min(axis=0), turned.max(axis=0)
     # A single point, or a tight cluster, has no extent to go by.
-    step = max(_FIELD * ((high - low) / size).max(), 0.1 * min(radiograph.pixels.shape) / size[0] * (len(turned) < 3))
-    step = max(step, 0.02)
+    least_field = max(0.2 * min(radiograph.pixels.shape) * (not knee.scheme.is_knee), 16)
+    step = max(_FIELD * ((high - low) / size).max(), least_field / size[0])
     corner = (low + high) / 2 - step * (np.array(size) - 1) / 2
     matrix = np.eye(3)
     matrix[:2] = np.column_stack([axes.T * step, corner @ axes]) / [[1], [radiograph.aspect]]
@@ -93,8 +93,8 @@ def _background(radiograph: Radiograph, view_to_image: Floats, size: tuple[int, 
     rows, columns = size[1] // 2, size[0] // 2
     pixels = sample(radiograph.pixels, half_to_image, (rows, columns))
     # The middle sets the window, so that the air beside the knee does not flatten the bone.
-    low, high = np.percentile(pixels[::4, columns // 8 : -columns // 8 : 4], [0.5, 99.8])
-    grey = np.clip(25 + (pixels - low) * (205 / max(high - low, 1e-12)), 0, 255).astype(np.uint8)
+    low, high = np.percentile(pixels[::4, columns // 7 : -columns // 7 : 4], [2, 99.8])
+    grey = np.clip(45 + (pixels - low) * (190 / max(high - low, 1e-12)), 0, 255).astype(np.uint8)
     return Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB")
 
 

@@ -43,7 +43,7 @@ def write_report(results_folder: Path) -> Path:
 
 def _context(results: Results) -> dict[str, Any]:
     rows = sorted(results.rows, key=lambda row: (_STATE_ORDER.get(row.state, 0), -_distrust(row)))
-    knees = [row for row in rows if row.found]
+    knees = [row for row in results.rows if row.found]
     kept = [knee for knee in knees if knee.state != "rejected"]
     measured = any(knee.measurements for knee in knees)
     return {
@@ -107,6 +107,7 @@ def _change(results: Results) -> dict[str, Any] | None:
     clean = [change.numbers for change in changes if change.status == "ok"]
     unit = "mm" if all("femoral_width_change_percent" in numbers for numbers in clean) else "share"
     samples: dict[str, list[float]] = defaultdict(list)
+    changes.sort(key=lambda change: change.numbers.get("years", 0))
     for name in MAIN_WIDTHS:
         title = summary.Measure(f"{name}_{unit}").title
         for change in changes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..core.radiograph import Side
@@ -29,7 +30,11 @@ class Result:
     status: str
     reasons: tuple[str, ...]
     verdict: str
-    measurements: Mapping[str, float]
+
+    @cached_property
+    def measurements(self) -> Mapping[str, float]:
+        """The measurements that the row has."""
+        return {column: value for column in COLUMNS if (value := self.record.number(column)) is not None}
 
     @property
     def found(self) -> bool:
@@ -58,7 +63,6 @@ class Results:
 def read_results(results_folder: Path) -> Results:
     """Read a results folder's `knees.csv`."""
     table = read_table(Path(results_folder) / "knees.csv", ("image", "status"), _OWN_COLUMNS)
-    measured = [column for column in COLUMNS if column in table.columns]
     rows = tuple(
         Result(
             record,
@@ -66,7 +70,6 @@ def read_results(results_folder: Path) -> Results:
             record.text("status").lower(),
             tuple(code for code in re.findall(r"\w+", record.text("reasons").lower()) if code != "rejected"),
             record.text("review").lower(),
-            {column: value for column in measured if (value := record.number(column)) is not None},
         )
         for record in table
     )

@@ -140,7 +140,8 @@ def groups(knees: Sequence[Result], columns: Sequence[str]) -> dict[str, list[Gr
         for knee in knees:
             members[knee.record.text(column)].append(knee)
         if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
-            ordered = sorted(members, key=lambda value: (not value, len(value) * value.isdigit(), value))
+            # Grades go by number; names, such as visits, stay in the order of the manifest.
+            ordered = sorted(members, key=lambda value: int(value) if value.isdecimal() else math.inf)
             result[column] = [_group(value, members[value], measures) for value in ordered]
     return result
 

@@ -25,11 +25,17 @@ _YEARS = {
     **dict.fromkeys(("m", "mo", "mos", "mon", "mth", "mths", "month", "months"), 1 / 12),
     **dict.fromkeys(("y", "yr", "yrs", "year", "years"), 1.0),
 }
-_FIRST = {"baseline", "base", "bl", "enrolment", "enrollment", "initial", "pre", "preop", "preoperative", "before"}
+_FIRST = {
+    *("baseline", "base", "bl", "screening", "enrolment", "enrollment", "initial"),
+    *("pre", "preop", "preoperative", "before"),
+}
 _LATER = {"followup", "fu", "post", "postop", "postoperative", "after", "final"}
 _SAME_COUNT = {"v": "", "visit": "", "fu": "followup", "tp": "t", "time": "t", "timepoint": "t"}
 _CLOCK = re.compile(r"[T ]\s*\d{1,2}:\d{2}.*", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
+_LIKE_A_DATE = re.compile(
+    r"^\d+[./-]\d+[./-]\d|^\d{4}[/-]\d|^\d{8}$|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d", re.I
+)
 _ISO_ADVICE = "write dates as 2024-01-31"
 
 
@@ -73,7 +79,7 @@ def read_visits(rows: Sequence[Mapping[str, str]], columns: Iterable[str]) -> li
         return _dated(dates, date_column)
     if not (visit_column and any(labels)):
         return None
-    if any(_NUMERIC_DATE.match(label) or re.search(r"(?i)[a-z]{3}\W*(\d+\w*\W+)?\d{4}$", label) for label in labels):
+    if any(_LIKE_A_DATE.search(label) for label in labels):
         return _dated(labels, visit_column)
     match = _VISIT_COLUMN.fullmatch(column_key(visit_column))
     known = {text: _labelled(text, visit_column, match["unit"] if match else None) for text in set(labels) if text}
@@ -81,7 +87,7 @@ def read_visits(rows: Sequence[Mapping[str, str]], columns: Iterable[str]) -> li
 
 
 def _labelled(text: str, column: str, unit: str | None) -> Visit:
-    numbers = re.findall(r"(?:^-)?\d+(?:[.,]\d+)?", text, re.ASCII)
+    numbers = re.findall(r"(?:(?<!\S)-)?\d+(?:[.,]\d+)?", text, re.ASCII)
     words = re.findall(r"[^\W\d_]+", text.casefold())
     stem = "".join(words)
     if stem.removesuffix("visit") in _FIRST and len(numbers) < 2:

@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..core.radiograph import Spacing
 from ..files.images import read_metadata
 from ..files.labels import point_names
+from ..files.tables import column_key
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
 from .sources import Source, read_source
@@ -41,6 +42,7 @@ def evaluate(
     for whose values the landmark figures are also given apart; the default is `split`, if it varies.
     """
     spacing = None if spacing_mm is None else Spacing(spacing_mm, spacing_mm)
+    by = by and column_key(by)
     ours, theirs = read_source(predicted), read_source(reference, columns=[by] if by else [])
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)

@@ -107,6 +107,8 @@ def summarise_landmarks(result: LandmarkErrors, *, per_landmark: bool = True) ->
     values, intervals = figures(errors), statistics.bootstrap_intervals(errors, subjects, figures)
     estimates = {name: {"value": value, "interval": intervals[name]} for name, value in values.items()}
     outcomes = Counter(knee.outcome for knee in result.knees)
+    statuses = Counter((knee.status, knee.outcome != "found") for knee in result.knees)
+    has_statuses = any(knee.status for knee in result.knees)
     summary: dict[str, Any] = {
         "unit": unit,
         "knees": len(result.knees),
@@ -115,8 +117,8 @@ def summarise_landmarks(result: LandmarkErrors, *, per_landmark: bool = True) ->
         "wrong_side": outcomes["wrong_side"],
         "outliers": outcomes["outlier"] if unit == "mm" else None,
         "failed": len(result.knees) - outcomes["found"],
-        "failed_with_status_ok": sum(knee.status == "ok" and knee.outcome != "found" for knee in result.knees),
-        "review": sum(knee.status == "review" for knee in result.knees),
+        "failed_with_status_ok": statuses["ok", True] if has_statuses else None,
+        "review": statuses["review", True] + statuses["review", False] if has_statuses else None,
         "extra": result.extra,
         **{name: estimate for name, estimate in estimates.items() if not name.isdigit()},
     }

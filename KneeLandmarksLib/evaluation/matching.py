@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import filecmp
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -34,10 +33,10 @@ def match_images(reference: Iterable[Path], predicted: Iterable[Path]) -> dict[P
     unmatched = [path for path in keys if path not in matches]
     claims = Counter(ending for path in unmatched for ending in _endings(path))
     for path in unmatched:
-        ending = next((ending for ending in _endings(path) if ending in by_ending), None)
+        ending = next((each for each in _endings(path) if each in by_ending), ())
         if ending and claims[ending] == 1 and len(by_ending[ending]) == 1:
             (other,) = by_ending[ending]
-            if not (os.path.isfile(path) and os.path.isfile(other)) or filecmp.cmp(path, other, shallow=False):  # noqa: PTH113
+            if not (path.is_file() and other.is_file()) or filecmp.cmp(path, other, shallow=False):
                 matches[path] = other
     return matches
 

@@ -70,15 +70,15 @@ def _landmark_text(figures: Mapping[str, Any]) -> str:
     rows = [
         ["Missed", figures["missed"]],
         ["On the wrong side", figures["wrong_side"]],
-        *([[f"Outliers (a point {OUTLIER_MM:g} mm or more off)", figures["outliers"]]] if unit == "mm" else []),
+        [f"Outliers (a point {OUTLIER_MM:g} mm or more off)", figures["outliers"]],
         ["Failures above with the status ok", figures["failed_with_status_ok"]],
         ["Marked for review (included)", figures["review"]],
         ["Predicted, not in the reference", figures["extra"]],
         [f"Mean error, {unit} (without missed and wrong sides)", _estimate(figures[f"mean_{unit}"], 2)],
         [f"Median error, {unit}", _estimate(figures[f"median_{unit}"], 2)],
     ]
-    title = f"Landmarks: {figures['knees']:,} labelled structures of {figures['subjects']:,} subjects"
-    blocks = [f"{title}\n{_columns(rows)}"]
+    title = f"Landmarks of {figures['knees']:,} knees or other structures, from {figures['subjects']:,} subjects"
+    blocks = [f"{title}\n{_columns([row for row in rows if row[1] is not None])}"]
     scores = {"points_within": "All points, %", "corner_score": "Corner score, %"}
     rows = [
         [words, *(_estimate(figures[f"{key}_{limit:g}_mm_percent"], 1) for limit in THRESHOLDS_MM)]
@@ -102,7 +102,13 @@ def _group_text(groups: Mapping[str, Any]) -> str:
     }
     figures = {key: value for key, value in figures.items() if key in first}
     rows = [
-        [name, each["knees"], each["failed"], each["review"], *(_estimate(each[k], d) for k, (_, d) in figures.items())]
+        [
+            name,
+            each["knees"],
+            each["failed"],
+            _number(each["review"], 0),
+            *(_estimate(each[k], d) for k, (_, d) in figures.items()),
+        ]
         for name, each in groups.items()
     ]
     return _columns([["Group", "Labelled", "Failed", "Review", *(words for words, _ in figures.values())], *rows])

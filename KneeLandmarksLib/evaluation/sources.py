@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -42,7 +42,8 @@ class Source:
     @property
     def images(self) -> list[Path]:
         """Every image that has points or a row of measurements."""
-        return list(dict.fromkeys(each.image for each in (*(self.labels or ()), *(self.readings or ()))))
+        images = [each.image for each in self.labels or ()] + [each.image for each in self.readings or ()]
+        return list(dict.fromkeys(images))
 
     def fact(self, image: Path, column: str, side: Side | None = None) -> str:
         """The first text that a table gives for an image, or for one side of it."""
@@ -89,7 +90,19 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
         if "image" in (keys := _keys(each)) and keys & {*_FACTS, *map(column_key, columns)}:
             _add_rows(rows, read_table(each, ["image"], optional))
     readings = _readings(read_table(measures, ["image"], optional)) if measures else None
-    return Source(path, labels, readings, rows)
+    source = Source(path, labels, readings, rows)
+    return _with_paths(source, folder / "key.csv") if is_results and "path" in _keys(folder / "key.csv") else source
+
+
+def _with_paths(source: Source, key: Path) -> Source:
+    """An anonymous results folder calls its images by codes, which its key turns back into paths."""
+    paths = {record.path(): record.path("path") for record in read_table(key, ["image", "path"])}
+    return Source(
+        source.path,
+        source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
+        source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
+        {paths.get(image, image): rows for image, rows in source.rows.items()},
+    )
 
 
 def _keys(path: Path) -> set[str]:

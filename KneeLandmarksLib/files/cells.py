@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from ..core.radiograph import Side
@@ -15,6 +15,8 @@ MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "."})
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 _NO_SIDE = MISSING | {"both", "bilateral", "b", "unknown", "u"}
 
+# Anything larger is a slip, and would overflow when squared.
+_LARGEST = 1e30
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*(?!(?P=group))([.,]\d+)?", re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
@@ -22,25 +24,23 @@ _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u200
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark of the first number that can be read in one way only, or None if there is none."""
-    for text in texts:
-        if ("." in text or "," in text) and not _EITHER.fullmatch(text):
-            grouped = _GROUPED.fullmatch(text)
-            if _NUMBER.fullmatch(text) or (grouped and grouped[3]):
-                return "." if text.rfind(".") > text.rfind(",") else ","
-    return None
+def shows_decimal_mark(text: str, mark: str) -> bool:
+    """Whether `text` is a number in which `mark` can only be the decimal mark."""
+    if text.rfind(mark) <= text.rfind("," if mark == "." else ".") or _EITHER.fullmatch(text):
+        return False
+    grouped = _GROUPED.fullmatch(text)
+    return bool(_NUMBER.fullmatch(text) or (grouped and grouped[3]))
 
 
-def parse_number(text: str, table_mark: Callable[[], str | None] = lambda: None) -> float:
+def parse_number(text: str, is_decimal: Callable[[str], bool] = ".".__eq__) -> float:
     """A number with a decimal point or comma; NaN for an empty cell or `NA`. Raises ValueError with the reason.
 
-    `table_mark` gives the decimal mark of the other cells, which settles `1,234` and `1.234`.
+    `1,234` and `1.234` are taken only if `is_decimal` says so of their mark, since it may separate thousands.
     """
     if not text.isascii():
         text = text.translate(_TYPOGRAPHY)
     if either := _EITHER.fullmatch(text):
-        if either[1] != (table_mark() or "."):
+        if not is_decimal(either[1]):
             raise ValueError(
                 f"could be {text.replace(either[1], '')} or {text.replace(',', '.')}; "
                 "write every number with the same decimal mark and no thousands separator"
@@ -52,7 +52,7 @@ def parse_number(text: str, table_mark: Callable[[], str | None] = lambda: None)
             raise ValueError("is not a number")
         text = text.replace(grouped["group"], "")
     value = float(text.replace(",", "."))
-    if math.isinf(value):
+    if abs(value) > _LARGEST:
         raise ValueError("is too large")
     return value
 

@@ -17,7 +17,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from ..core.errors import InputError
 from . import dicom_tags
 from .formats import Format
-from .limits import MAX_IMAGE_BYTES, check_single_image
+from .limits import MAX_INFLATED_BYTES, check_single_image
 from .metadata import Metadata
 
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
@@ -25,6 +25,7 @@ _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _BUILT_IN_SYNTAXES = (*_PLAIN_SYNTAXES, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless)
 # JPEG, JPEG Lossless, JPEG-LS, JPEG 2000 and its high-throughput form.
 _JPEG_SYNTAXES = {f"1.2.840.10008.1.2.4.{end}" for end in (50, 51, 57, 70, 80, 81, 90, 91, 201, 202, 203)}
+_OPENJPEG = ("pylibjpeg", "openjpeg")
 _NO_PIXELS = "The DICOM file has no pixel data: it is cut short, or its pixels were removed."
 _WRONG_SIZE = "The DICOM file's pixel data does not have the size that its header states."
 
@@ -68,8 +69,8 @@ def _check_inflated_size(file: BinaryIO) -> None:
         inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
         while not inflater.eof and (chunk := file.read(16384)):
             size += len(inflater.decompress(chunk))
-            if size > MAX_IMAGE_BYTES:
-                raise InputError(f"The file unpacks to more than the limit of {MAX_IMAGE_BYTES / 1e6:,.0f} MB.")
+            if size > MAX_INFLATED_BYTES:
+                raise InputError(f"The file unpacks to more than the limit of {MAX_INFLATED_BYTES / 1e6:,.0f} MB.")
     file.seek(0)
 
 
@@ -113,6 +114,8 @@ def _decode(path: Path) -> np.ndarray:
         return _decode_12_bit_jpeg(dataset)
     if "NumberOfFrames" in dataset:
         del dataset.NumberOfFrames  # It is 1, or a 0 or blank that pydicom refuses.
+    if "JPEG 2000" in syntax.name and hasattr(dataset, "pixel_array_options") and all(map(find_spec, _OPENJPEG)):
+        dataset.pixel_array_options(decoding_plugin="pylibjpeg")  # A third faster than GDCM, which pydicom prefers.
     try:
         pixels = dataset.pixel_array
     except Exception:

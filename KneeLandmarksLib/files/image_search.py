@@ -13,6 +13,7 @@ from .inputs import IMAGE_SUFFIXES, is_image
 
 POINT_SUFFIXES = (".mrk.json", ".fcsv", ".pts")
 _SIDE_AT_END = re.compile(r"(.+)[-_ .](left|right|l|r)", re.IGNORECASE)
+_DEFAULT_LIST_NAME = re.compile(r"(F|PointList|MarkupsFiducial)(_\d+)?")
 _LABEL_WORD_AT_END = re.compile(r"[-_ .](landmarks|points|markups|labels|f)$", re.IGNORECASE)
 
 
@@ -49,11 +50,11 @@ class ImageSearch:
             if (sided := _SIDE_AT_END.fullmatch(name)) and (image := self.named(sided[1], points_file)):
                 return image, parse_side(sided[2])
         # A folder for each case: one image, and one list with whatever name Slicer gave it.
-        files = {path for paths in self._listing(points_file.parent).values() for path in paths}
-        if len(files) < 20 and sum(path.name.lower().endswith(POINT_SUFFIXES) for path in files) == 1:
-            images = [path for path in files if is_image(path)]
-            if len(images) == 1 and re.fullmatch(r"(F|PointList|MarkupsFiducial)(_\d+)?", stem):
-                return images[0], None
+        if _DEFAULT_LIST_NAME.fullmatch(stem):
+            files = {path for paths in self._listing(points_file.parent).values() for path in paths}
+            if sum(path.name.lower().endswith(POINT_SUFFIXES) for path in files) == 1:
+                images = [path for path in files if is_image(path)]
+                return images[0] if len(images) == 1 else None, None
         return None, None
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:

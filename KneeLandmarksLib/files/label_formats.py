@@ -19,7 +19,7 @@ from ..core.scheme import KNEE_LANDMARKS
 from .cells import parse_number, parse_side, resolve_path
 from .image_search import ImageSearch
 from .images import read_metadata
-from .limits import MAX_POINT_FILE_BYTES
+from .limits import MAX_PIXELS, MAX_POINT_FILE_BYTES
 from .point_names import BONEFINDER_KNEE, knee_spelling, name_by_order
 from .tables import Grid, Record, column_key, read_table
 from .text import read_text
@@ -180,7 +180,7 @@ def _via_points(shape: dict[str, Any], record: Record) -> list[tuple[float, floa
         else:
             pairs = [(shape["cx"], shape["cy"])] if kind == "point" else []
         points = [(float(x), float(y)) for x, y in pairs]
-        if np.isfinite(points).all():
+        if (np.abs(points) < MAX_PIXELS).all():
             return points
     except (KeyError, TypeError, ValueError, OverflowError):
         pass

@@ -61,7 +61,8 @@ def point_names(labels: Iterable[Labelled]) -> tuple[str, ...]:
     """Every point's name in order of first appearance; the knee's 16 in their own order, however they were sorted."""
     orders = dict.fromkeys(tuple(label.points_px) for label in labels)
     # The fullest structure leads, so that a point missing from the first image keeps its place.
-    names = tuple(dict.fromkeys(chain(max(orders, key=len, default=()), *orders)))
+    fullest: tuple[str, ...] = max(orders, key=len, default=())
+    names = tuple(dict.fromkeys(chain(fullest, *orders)))
     return KNEE_LANDMARKS if set(names) == set(KNEE_LANDMARKS) else names
 
 
@@ -78,6 +79,11 @@ def _read_file(path: Path, search: ImageSearch) -> list[Structure]:
         return label_formats.read_deeplabcut(grid, search)
     if any("region_shape_attributes" in keys for keys in top):
         return label_formats.read_via(path, search)
+    if top and not any({"image", "landmark", "x_px"} & set(keys) for keys in top):
+        raise InputError(
+            f"{path} is no table of labels that we know. Ours has the columns image, landmark, x_px and y_px; VIA's "
+            "has region_shape_attributes; DeepLabCut's has rows that start with bodyparts and coords."
+        )
     return _read_our_table(path)
 
 

@@ -9,6 +9,8 @@ from ..core.errors import InputError
 # A stitched long-leg film at 0.1 mm has about 55 million pixels.
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 1_000_000_000
+# A deflated DICOM must be unpacked to learn its size, so it gets just what the largest image needs.
+MAX_INFLATED_BYTES = 2 * MAX_PIXELS
 # 150,000 knees in a landmarks.csv take half of this.
 MAX_TABLE_ROWS = 5_000_000
 MAX_TABLE_BYTES = 1_000_000_000

@@ -285,7 +285,7 @@ def _edited(exported: Knee, landmarks: _Part, margins: Mapping[str, _Part], geom
 
 
 def _unmoved(points_px: Floats, before_px: Floats) -> np.ndarray:
-    return np.isclose(points_px, before_px, rtol=0, atol=_UNMOVED_PX, equal_nan=True).all(axis=1)
+    return np.asarray(np.isclose(points_px, before_px, rtol=0, atol=_UNMOVED_PX, equal_nan=True).all(axis=1))
 
 
 def _refuse_repeats(labels: Sequence[str], path: Path) -> None:

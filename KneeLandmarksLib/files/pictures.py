@@ -14,7 +14,7 @@ from .metadata import Metadata
 
 _Tag = ExifTags.Base
 # Not Image.open: its own size limit would answer before ours, and it tries other formats.
-_CLASSES = {
+_CLASSES: dict[Format, Any] = {
     "PNG": PngImagePlugin.PngImageFile,
     "JPEG": JpegImagePlugin.JpegImageFile,
     "TIFF": TiffImagePlugin.TiffImageFile,
@@ -44,7 +44,7 @@ def read_metadata(path: Path, kind: Format) -> Metadata:
 def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     """The metadata, and the pixels as (rows, columns) or (rows, columns, channels)."""
     with path.open("rb") as file:
-        image: Any = _CLASSES[kind](file)
+        image = _CLASSES[kind](file)
         metadata = _metadata(image, file, kind)
         check_single_image(metadata.shape, metadata.frames)
         if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):

@@ -26,6 +26,7 @@ SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
 )
+_TYPES = {name.lower(): name for name in ("Fiducial", "Curve", "ClosedCurve", "Line", "Angle", "Plane", "ROI")}
 _UNITS_MM = {"mm": 1.0, "um": 0.001, "\u00b5m": 0.001, "\u03bcm": 0.001, "cm": 10.0, "m": 1000.0}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_SYSTEMS = {"0": "RAS", "1": "LPS", "2": "IJK"}
@@ -128,7 +129,12 @@ def _json_node(node: Mapping[str, Any], path: Path, *, exported: bool) -> PointL
             positions[index] = [value * _UNITS_MM[unit] for value in (x, y, z)]
     descriptions = [str(point.get("description") or "") for point in points]
     positions = _to_lps(positions, str(node.get("coordinateSystem") or "LPS"), path)
-    return PointList(str(node.get("type")).strip().title(), labels, descriptions, positions, exported=exported)
+    kind = _TYPES.get(str(node.get("type")).strip().lower())
+    if kind is None:
+        raise InputError(
+            f"{path}: the markups type {str(node.get('type'))[:20]!r} is not known; points are a Fiducial."
+        )
+    return PointList(kind, labels, descriptions, positions, exported=exported)
 
 
 def _read_fcsv(path: Path) -> PointList:
@@ -137,7 +143,11 @@ def _read_fcsv(path: Path) -> PointList:
     # Files without the line are from before Slicer 4.11, which wrote RAS.
     system, columns = "RAS", [column_key(name) for name in _FCSV_COLUMNS.split(",")]
     labels, descriptions, positions = [], [], []
-    for line, texts in grid:
+    rows = list(grid)
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    header = next((index for index, row in enumerate(rows) if column_key(row.cells[0]).startswith("markups_fid")), 0)
+    for line, texts in rows[header:]:
         if texts[0].startswith("#"):
             name, _, value = ",".join(texts).strip("#, ").partition("=")
             if column_key(name) == "coordinatesystem":

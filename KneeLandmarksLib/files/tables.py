@@ -47,6 +47,7 @@ class Grid:
     path: Path
     text: str = field(repr=False)
     delimiter: str
+    _shown: dict[str, bool] = field(default_factory=dict, init=False, repr=False)
 
     def __iter__(self) -> Iterator[Row]:
         return self.rows()
@@ -83,15 +84,20 @@ class Grid:
     def number(self, text: str, line: int, column: str = "") -> float:
         """The number in a cell; NaN if it is empty, `NaN` or `NA`."""
         try:
-            return cells.parse_number(text, lambda: self._decimal_mark)
+            return cells.parse_number(text, self._is_decimal)
         except ValueError as error:
             raise self.error(line, f"{column} {text[:40]!r} {error}".lstrip()) from None
 
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        # Spreadsheets separate by semicolons where the comma is the decimal mark.
-        by_delimiter = "," if self.delimiter == ";" and not re.search(r"\d\.\d{3}\b", self.text) else None
-        return cells.decimal_mark(text for row in self for text in row.cells) or by_delimiter
+    def _is_decimal(self, mark: str) -> bool:
+        """The other cells decide. If none shows a mark, a comma needs the semicolons that spreadsheets pair it with."""
+        if mark == ".":
+            return self._shows(".") or not self._shows(",")
+        return self._shows(",") or (self.delimiter == ";" and not self._shows("."))
+
+    def _shows(self, mark: str) -> bool:
+        if mark not in self._shown:
+            self._shown[mark] = any(cells.shows_decimal_mark(text, mark) for row in self for text in row.cells)
+        return self._shown[mark]
 
 
 @dataclass(frozen=True, eq=False)

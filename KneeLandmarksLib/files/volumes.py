@@ -75,12 +75,18 @@ def _opened(path: Path, kind: Format) -> Iterator[SimpleITK.ImageFileReader]:
 
 @contextmanager
 def _name_for_itk(path: Path, kind: Format) -> Iterator[Path]:
-    """ITK finds a NIfTI's data by its extension, and given a.nii.gz takes the pixels of an a.nii beside it."""
-    if kind != "NIfTI":
+    """The file, or a copy of it under a name that ITK gets right.
+
+    ITK finds a NIfTI's data by its extension, and given a.nii.gz takes the pixels of an a.nii beside it. On Windows
+    it opens only ASCII paths. A detached header must stay with its data.
+    """
+    suffix = ""
+    if kind == "NIfTI":
+        with path.open("rb") as file:
+            suffix = ".nii.gz" if file.read(2) == GZIP else ".nii"
+    elif str(path).isascii() or path.suffix.lower() in (".nhdr", ".mhd"):
         yield path
         return
-    with path.open("rb") as file:
-        suffix = ".nii.gz" if file.read(2) == GZIP else ".nii"
     with tempfile.TemporaryDirectory() as folder:
         yield Path(shutil.copyfile(path, Path(folder, "image" + suffix)))
 

@@ -92,6 +92,14 @@ def test_moved_images_match_by_their_path_s_end_and_namesakes_do_not(tmp_path):
         evaluate(write_points(tmp_path / "p.csv", [("other/s1/001", 1, "right", RIGHT)]), reference)
 
 
+def test_an_anonymous_folder_is_matched_through_its_key(study):
+    expected = evaluate(study / "out", study / "labels").summary
+    for table in (study / "out").iterdir():
+        table.write_text(table.read_text().replace("../labels/", "code-"))
+    write_table(study / "out" / "key.csv", ["image", "path"], [(f"code-{n}", f"../labels/{n}") for n in "abcd"])
+    assert evaluate(study / "out", study / "labels").summary == expected
+
+
 def test_groups_and_splits(study):
     groups = evaluate(study / "out", study / "labels", split="Test", by="grade").summary["groups"]
     assert {name: (each["knees"], each["failed"]) for name, each in groups.items()} == {

@@ -279,7 +279,7 @@ def test_too_many_pixels_are_refused_from_the_header(path):
 
 def test_a_deflated_file_is_limited_by_what_it_unpacks_to(path, monkeypatch):
     write_dicom(path, np.zeros((500, 500), np.uint16), syntax=uid.DeflatedExplicitVRLittleEndian)
-    monkeypatch.setattr(dicom, "MAX_IMAGE_BYTES", 100_000)
+    monkeypatch.setattr(dicom, "MAX_INFLATED_BYTES", 100_000)
     with pytest.raises(InputError, match="unpacks"):
         read_metadata(path)
 

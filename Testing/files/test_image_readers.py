@@ -119,8 +119,9 @@ def test_stacks_point_to_track(tmp_path, name):
 
 def test_a_thumbnail_is_no_second_frame(tmp_path):
     image, thumbnail = Image.fromarray(ramp(8)), Image.fromarray(ramp(8)[::8, ::8])
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
     for name in ("a.tif", "a.mpo"):
-        image.save(tmp_path / name, save_all=True, append_images=[thumbnail], tiffinfo={254: 1})
+        image.save(tmp_path / name, save_all=True, append_images=[thumbnail])
         assert read_radiograph(tmp_path / name).pixels.shape == (48, 64)
 
 

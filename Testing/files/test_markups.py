@@ -170,8 +170,9 @@ def test_fcsv_of_every_age(tmp_path, system, sign):
         ('{"markups": [{"coordinateUnits": "in"}]}', "unit 'in'"),
         ('{"markups": [{"coordinateSystem": "IJK"}]}', "system 'IJK'"),
         ('{"markups": [{"controlPoints": [{"position": [1, 2]}]}]}', "point 1 is not three numbers"),
+        ('{"markups": [{"type": "Points"}]}', "type 'Points'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_faults_are_named(tmp_path, text, message):
     (tmp_path / "a.mrk.json").write_text(text)

@@ -90,7 +90,13 @@ def test_what_only_python_takes_for_a_number_is_refused(text):
 
 
 def test_the_other_cells_settle_three_decimals(saved):
-    for text in ("x;y\n1,234;2,5\n", "x;y\n1,234;2\n", 'x,y\n"1,234","2,5"\n', "x;y\n1.234;2\n"):
+    for text in (
+        "x;y\n1,234;2,5\n",
+        "x;y\n1,234;2\n",
+        'x,y\n"1,234","2,5"\n',
+        "x;y\n1.234;2\n",
+        'y,x\n"2,5",1.234\n0.5,1\n',
+    ):
         assert next(iter(read_table(saved(text), ["x"]))).number("x") == 1.234
 
 

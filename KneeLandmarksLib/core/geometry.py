@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 
 def transform(matrix: Floats, points: ArrayLike) -> Floats:
@@ -57,7 +58,7 @@ class Pose:
 
     def to_unit(self, points: ArrayLike) -> Floats:
         """Image points in the unit frame."""
-        return transform(np.asarray(np.linalg.inv(self.unit_to_image), dtype=np.float64), points)
+        return transform(np.linalg.inv(self.unit_to_image), points)
 
 
 def fit_pose(unit_shape: Floats, points: Floats, *, mirrored: bool) -> Pose:

@@ -122,7 +122,7 @@ class FinderTask:
 
 
 def _choose(scenes: Sequence[Scene], rng: np.random.Generator) -> Scene:
-    return scenes[rng.integers(len(scenes))]
+    return scenes[int(rng.integers(len(scenes)))]
 
 
 def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
@@ -136,7 +136,7 @@ def _turn(rng: np.random.Generator) -> float:
 
 
 def _truths(scene: Scene, to_scene: Floats, replaced: Pose | None) -> list[_Truth]:
-    to_window = np.linalg.inv(to_scene).astype(float)
+    to_window = np.linalg.inv(to_scene)
     return [_Truth(i.pose.moved(to_window), i.side_known, i.pose is replaced) for i in scene.instances]
 
 

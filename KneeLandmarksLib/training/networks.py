@@ -135,7 +135,9 @@ class Placer(nn.Module):
             maps = log_maps.exp()
             points, spread = soft_argmax(maps.unflatten(2, features.shape[2:]), HEATMAP_STRIDE)
             # Judging the error must not pull on the features that make it.
-            local = torch.cat([maps.detach() @ flat.detach().mT, 4 * (spread.detach()[..., None] / 5).log()], dim=-1)
+            local = torch.cat(
+                [maps.detach() @ flat.detach().transpose(1, 2), 4 * (spread.detach()[..., None] / 5).log()], dim=-1
+            )
             errors = (self.error(local)[..., 0] + self.error_bias).clamp(-4, 5).exp()
             pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
             return points, errors, self.implant(pooled)[:, 0], log_maps.unflatten(2, features.shape[2:])

@@ -79,8 +79,10 @@ class PlacerTask:
         pixels, replaced = maybe_paint(scene.pixels(), pose, rng, self.implant_share)
         view = View(self.window, Warp.draw(rng, self.jitter.warp), pose.unit_to_image @ self.jitter.draw(rng))
         slack = _TRUSTED_OUTSIDE * pose.width
-        near = ((instance.points > -slack) & (instance.points < np.add(pixels.shape[::-1], slack))).all(axis=1)
-        targets = view.locate(np.where(near[:, None], instance.points, np.nan))
+        near = ((instance.points > -slack) & (instance.points < np.add(pixels.shape[::-1], slack))).all(
+            1, keepdims=True
+        )
+        targets = view.locate(np.where(near, instance.points, np.nan))
         return vary_appearance(view.render(pixels, device), rng, coarsest=_COARSEST), targets, float(replaced)
 
     def _crop_pair(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Floats]:

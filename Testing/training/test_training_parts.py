@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs the `train` extra")
+
+from KneeLandmarksLib import InputError  # noqa: E402
+from KneeLandmarksLib.core.geometry import Pose, Window, transform  # noqa: E402
+from KneeLandmarksLib.detection.proposals import decode  # noqa: E402
+from KneeLandmarksLib.training import losses  # noqa: E402
+from KneeLandmarksLib.training.crops import Jitter, View, Warp  # noqa: E402
+from KneeLandmarksLib.training.finder_task import FinderTask  # noqa: E402
+from KneeLandmarksLib.training.hourglass import Hourglass  # noqa: E402
+from KneeLandmarksLib.training.implants import paint_replacement  # noqa: E402
+from KneeLandmarksLib.training.networks import soft_argmax  # noqa: E402
+from KneeLandmarksLib.training.recipe import read_recipe  # noqa: E402
+from KneeLandmarksLib.training.scenes import Instance, Shelf  # noqa: E402
+
+CPU = torch.device("cpu")
+
+
+def blob(shape, centre, sigma):
+    rows, columns = np.indices(shape)
+    return np.exp(-((columns - centre[0]) ** 2 + (rows - centre[1]) ** 2) / (2 * sigma**2)).astype(np.float32)
+
+
+def centroid(image):
+    rows, columns = np.indices(image.shape)
+    return np.array([(image * columns).sum(), (image * rows).sum()]) / image.sum()
+
+
+def test_soft_argmax_finds_a_point_between_cells():
+    heatmap = blob((20, 30), (11.3, 7.6), 1.0)
+    points, _ = soft_argmax(torch.from_numpy(heatmap / heatmap.sum())[None, None], stride=4)
+    assert points[0, 0].tolist() == pytest.approx([45.2, 30.4], abs=0.01)
+
+
+class TestEquivariance:
+    points = torch.tensor([[[10.0, 20.0], [40.0, 30.0]]])
+    matrix = Pose(3, -2, 1.05, 0.1).unit_to_image
+    moved = torch.tensor(transform(matrix, points.numpy()), dtype=torch.float32)
+    matrices = torch.tensor(matrix[None], dtype=torch.float32)
+
+    def test_is_zero_for_an_equivariant_predictor(self):
+        assert losses.equivariance(self.points, self.moved, self.matrices, (64, 64)) == pytest.approx(0, abs=1e-5)
+
+    def test_is_the_l1_gap_otherwise(self):
+        off = self.moved + torch.tensor([1.0, -2.0])
+        assert losses.equivariance(self.points, off, self.matrices, (64, 64)) == pytest.approx(3, abs=1e-4)
+
+    def test_ignores_points_that_leave_the_frame(self):
+        off = self.moved + torch.tensor([[0.0, 0.0], [50.0, 50.0]])
+        assert losses.equivariance(self.points, off, self.matrices, (64, 32)) == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_labels_follow_the_pixels_through_jitter_and_warp(seed):
+    rng = np.random.default_rng(seed)
+    point, pose = rng.uniform(120, 180, 2), Pose(150, 150, 200, 0.2, seed % 2 == 1)
+    view = View(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ Jitter().draw(rng))
+    crop = view.render(blob((300, 300), point, 3), CPU)[0, 0].numpy()
+    assert centroid(crop) == pytest.approx(view.locate(point), abs=0.05)
+
+
+def test_labels_follow_the_pixels_into_the_cache(tmp_path):
+    point = np.array([[410.3, 377.8]])
+    image, instance = blob((900, 800), point[0], 30), Instance(Pose(400, 400, 500), point)
+    shelf = Shelf(tmp_path)
+    for scene in (shelf.around(image, instance, width_px=200, reach=0.7), shelf.whole(image, (instance,))):
+        assert centroid(scene.pixels()) == pytest.approx(scene.instances[0].points[0], abs=0.05)
+
+
+def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr("KneeLandmarksLib.training.finder_task.vary_appearance", lambda image, *_, **__: image)
+    monkeypatch.setattr("KneeLandmarksLib.training.finder_task._with_border", lambda pixels, *_: pixels)
+    pose, mark = Pose(100, 100, 100), (-0.2, 0.1)
+    scene = Shelf(tmp_path).whole(
+        blob((200, 200), transform(pose.unit_to_image, mark), 5), (Instance(pose, np.eye(2)),)
+    )
+    task, rng, hits = FinderTask([scene], [scene], True, 0.0), np.random.default_rng(0), []
+    for _ in range(60):
+        image, targets, _ = task.draw(rng, CPU)
+        targets = np.nan_to_num(targets)
+        targets[[0, 6, 7]] = 20 * targets[[0, 6, 7]] - 10
+        for proposal in decode(targets, np.eye(3)):
+            x, y = np.rint(transform(proposal.pose.unit_to_image, mark)).astype(int)
+            if min(x, y) >= 0 and max(x, y) < 128:
+                hits.append(image[0, 0, y, x].item() * (-1 if proposal.inverted > 0 else 1))
+    assert len(hits) > 30
+    assert min(hits) > 0.4
+
+
+def test_painted_metal_is_flat_and_the_densest_thing_in_the_limb():
+    rng = np.random.default_rng(0)
+    bone = rng.normal(0.5, 0.05, (300, 300)).astype(np.float32)
+    for _ in range(5):
+        painted = paint_replacement(bone, Pose(150, 150, 200), rng)
+        metal = painted > bone.mean() + 0.09
+        assert metal.mean() > 0.06
+        assert np.array_equal(painted[:, :20], bone[:, :20])
+
+
+def test_the_hourglass_has_kneels_size():
+    assert sum(p.numel() for p in Hourglass().parameters()) == pytest.approx(4.25e6, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("stepz = 3", "stepz"),
+        ("[[phase]]\nnetwork = 'unet'\nsteps = 3\nrate = [1, 0]", "network out of"),
+        ("[[phase]]\nnetwork = 'finder'\nsteps = 3", "rate"),
+        ("[[phase", "not valid"),
+    ],
+)
+def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_recipe(tmp_path / "mine.toml")
+
+
+def test_an_unknown_recipe_lists_the_known_ones():
+    with pytest.raises(InputError, match="bundled, default"):
+        read_recipe("best")

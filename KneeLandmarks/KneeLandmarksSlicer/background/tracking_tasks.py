@@ -1,0 +1,89 @@
+"""Tracking in a worker, which keeps the detections for the next call. Frames travel as a folder of .npy files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from KneeLandmarksLib import tracking
+from KneeLandmarksLib.cli.progress import print_event
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.radiograph import Spacing
+from KneeLandmarksLib.tracking import Labels, Skeleton, Tracker, Tracks
+
+from .tasks import load_model
+
+# Slicer holds every frame of a sequence in memory.
+MOST_PIXELS_IN_SCENE = 4_000_000_000
+
+
+@dataclass(frozen=True)
+class SavedFrames:
+    """The library's `Frames`, in a folder. A frame that could not be decoded has no file."""
+
+    folder: Path
+    name: str
+    count: int
+    shape: tuple[int, int]
+    spacing: Spacing | None = None
+
+    def file(self, index: int) -> Path:
+        """Where a frame is kept."""
+        return self.folder / f"{index}.npy"
+
+    def read(self, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
+        """Yield the frames at these indices."""
+        return (np.load(self.file(index)) if self.file(index).exists() else None for index in indices)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What detections depend on, apart from the labels. With `knees`, the knee model finds the points."""
+
+    frames: SavedFrames
+    skeleton: Skeleton | None
+    knees: bool
+    model_folder: Path | None
+
+
+_last: tuple[Setting, Tracker] | None = None
+
+
+def decode(path: Path, folder: Path) -> SavedFrames:
+    """Save the frames of a video."""
+    view = tracking.open_frames(path)
+    if view.count * view.shape[0] * view.shape[1] > MOST_PIXELS_IN_SCENE:
+        raise InputError(
+            f"{view.name} is too long to hold in Slicer. Use `knee-landmarks track`, or cut it into parts."
+        )
+    frames = SavedFrames(folder, path.stem, view.count, view.shape, view.spacing)
+    for index, frame in enumerate(view.read(range(view.count))):
+        if frame is not None:
+            np.save(frames.file(index), frame)
+        _report("Decoding", index + 1, view.count)
+    return frames
+
+
+def track(setting: Setting, labels: Labels | None) -> Tracks:
+    """Track, from the last call's detections if they still serve."""
+    global _last
+    if _last is None or _last[0] != setting:
+        model = load_model(setting.model_folder) if setting.knees else None
+        tracker = Tracker([setting.frames], skeleton=setting.skeleton, model=model)
+        if setting.knees and labels:
+            # Labels alone would be taken for beads, and not for corrections to the knees.
+            tracker.track(progress=_report)
+        _last = setting, tracker
+    return _last[1].track(labels, progress=_report)
+
+
+def export(folder: Path, tracks: Tracks, setting: Setting) -> list[Path]:
+    """Write what the `track` command writes."""
+    return tracking.write_results(folder, tracks, [setting.frames], skeleton=setting.skeleton, progress=_report)
+
+
+def _report(stage: str, done: int, total: int) -> None:
+    print_event("progress", description=stage, done=done, total=total)

@@ -1,0 +1,144 @@
+"""The panel's abilities for Slicer's Python console. Calls return when they are done."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from KneeLandmarksLib import bundled
+from KneeLandmarksLib.cohort.job import check_magnification
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.knee import Knee
+from KneeLandmarksLib.core.radiograph import Side, Spacing
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.measurement.calibration import calibrate_by_marker
+
+from . import packages
+from .background import tasks
+from .scene import knees, markups, results, sources, views
+from .scene.planes import Node, Plane
+from .scene.watcher import scene_watcher
+
+StrPath = str | os.PathLike[str]
+
+
+class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
+    """Everything is kept in the scene, so the panel and any number of logics see the same knees.
+
+    `index` is the slice of a stack, from 0; by default, the one that the red view shows.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        scene_watcher().schedule()
+
+    @property
+    def model_folder(self) -> Path | None:
+        """A trained model to use in place of the bundled one."""
+        text = self.getParameterNode().GetParameter("Model")
+        return Path(text) if text else None
+
+    @model_folder.setter
+    def model_folder(self, folder: StrPath | None) -> None:
+        self.getParameterNode().SetParameter("Model", str(folder or ""))
+
+    def load(self, path: StrPath) -> Node:
+        """Read a radiograph as the command line does, and show it as a new volume."""
+        volume = sources.load_radiograph(read_radiograph(path), Path(path).stem, Path(path).absolute())
+        views.show(Plane.of(volume))
+        return volume
+
+    def load_sample(self) -> Node:
+        """Show the bundled synthetic radiograph of two knees."""
+        return self.load(bundled.SAMPLE)
+
+    def detect(self, volume: Node, *, index: int | None = None, discard_edits: bool = False) -> list[Knee]:
+        """Find, landmark and measure the knees, and draw them. Edited knees stay unless `discard_edits`."""
+        require_packages()
+        plane = _plane(volume, index)
+        found = tasks.detect(results.question(plane, self.model_folder))
+        return [entry.knee for entry in results.show_detection(plane, found, discard_edits=discard_edits).entries]
+
+    def add_knee(self, volume: Node, centre_ras: Sequence[float], *, index: int | None = None) -> Knee:
+        """Landmark a knee that was missed, given its centre in world coordinates."""
+        require_packages()
+        plane = _plane(volume, index)
+        x, y = plane.from_world([centre_ras])[0].tolist()
+        return results.add_knee(plane, tasks.detect(results.question(plane, self.model_folder, (x, y)))).knee
+
+    def knees(self, volume: Node, *, index: int | None = None) -> list[Knee]:
+        """The knees as the markups have them now, in order across the image."""
+        return [entry.knee for entry in knees.film_of(_plane(volume, index)).entries]
+
+    def point_lists(self, volume: Node, *, index: int | None = None) -> list[Node]:
+        """The landmarks node of each knee, in the same order."""
+        return [drawn.node for drawn in knees.drawn_knees(_plane(volume, index))]
+
+    def pixel_size(self, volume: Node) -> Spacing | None:
+        """The pixel size that measurements use, with its source."""
+        return sources.describe(Plane.of(volume)).spacing
+
+    def set_pixel_size(self, volume: Node, width_mm: float | None) -> None:
+        """Set a pixel's width or, with None, go back to the file's."""
+        spacing = None if width_mm is None else Spacing(width_mm, width_mm * self._aspect(volume))
+        self._set_spacing(volume, "typed" if spacing else "file", spacing)
+
+    def use_volume_spacing(self, volume: Node) -> None:
+        """Vouch for the spacing that the Volumes module shows now."""
+        self._set_spacing(volume, "volume", Spacing(*Plane.of(volume).step_mm, "user, from the volume's spacing"))
+
+    def calibrate(self, volume: Node, line: Node, length_mm: float) -> None:
+        """Take the pixel size from a markups line across something of known length beside the knee."""
+        ends_px = markups.read_pixels(line, Plane.of(volume))
+        if len(ends_px) != 2 or knees.is_part(line):
+            raise InputError("Draw a line from one end of the marker to the other.")
+        self._set_spacing(volume, "line", calibrate_by_marker(ends_px, length_mm, aspect=self._aspect(volume)))
+
+    def set_magnification(self, volume: Node, factor: float | None) -> None:
+        """Divide a pixel size that is not calibrated by this factor."""
+        check_magnification(factor)
+        sources.set_options(volume, magnification=factor)
+        results.apply_pixel_size(volume)
+
+    def set_side(self, volume: Node, side: Side | None) -> None:
+        """State the side of a film that shows one knee, for the next `detect`."""
+        if side not in (None, "left", "right"):
+            raise InputError(f"side must be 'left', 'right' or None; got {side!r}.")
+        sources.set_options(volume, side=side)
+
+    def export(
+        self,
+        volume: Node,
+        folder: StrPath,
+        formats: Sequence[str] = ("mrk.json", "fcsv", "csv"),
+        *,
+        index: int | None = None,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write the knees as markups files and as `knees.csv` and `landmarks.csv`."""
+        require_packages()
+        from .scene.export import export
+
+        return export(_plane(volume, index), Path(folder), tuple(formats), overwrite=overwrite)
+
+    def _aspect(self, volume: Node) -> float:
+        return sources.describe(Plane.of(volume)).pixel_aspect
+
+    def _set_spacing(self, volume: Node, mode: str, spacing: Spacing | None) -> None:
+        if (mode, spacing) != ((options := sources.options_of(volume)).mode, options.spacing):
+            sources.set_options(volume, mode=mode, spacing=spacing)
+            results.apply_pixel_size(volume)
+
+
+def require_packages() -> None:
+    """Refuse to go on without the packages, and say how to get them."""
+    if missing := packages.missing():
+        names = ", ".join(each.name for each in missing)
+        raise InputError(f"These packages are missing: {names}. Open the Knee Landmarks module and press Install.")
+
+
+def _plane(volume: Node, index: int | None) -> Plane:
+    return views.shown_plane(volume) if index is None else Plane.of(volume, index)

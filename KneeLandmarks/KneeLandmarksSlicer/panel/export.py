@@ -1,0 +1,44 @@
+"""Write the chosen image's knees to files."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import slicer
+
+from KneeLandmarksLib.core.errors import InputError
+
+from .section import Section, choose_folders, guarded, path_of
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+
+class ExportSection(Section):
+    """Asks before it replaces a file."""
+
+    form = "Export"
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        choose_folders(self.ui.folderPath)
+        self.ui.exportButton.clicked.connect(self._on_export)
+
+    def refresh(self) -> None:
+        self.ui.exportButton.setEnabled(bool(self.panel.film.entries))
+
+    @guarded
+    def _on_export(self, *_: object) -> None:
+        ui, plane, folder = self.ui, self.panel.plane, path_of(self.ui.folderPath)
+        boxes = {"mrk.json": ui.jsonBox, "fcsv": ui.fcsvBox, "csv": ui.csvBox}
+        formats = tuple(name for name, box in boxes.items() if box.checked)
+        if not (plane and folder and formats):
+            raise InputError("Choose a folder and at least one format.")
+        if not self.panel.setup.is_ready(self._on_export):
+            return
+        from ..scene.export import export, export_paths
+
+        taken = [path.name for path in export_paths(plane, folder, formats) if path.exists()]
+        if not taken or slicer.util.confirmYesNoDisplay(f"Replace {', '.join(taken)}?", "Knee Landmarks"):
+            paths = export(plane, folder, formats, overwrite=True)
+            self.say(f"Wrote {', '.join(path.name for path in paths)}.")

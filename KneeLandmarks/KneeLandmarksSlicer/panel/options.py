@@ -1,0 +1,128 @@
+"""Calibration and side, which belong to one image, and the model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import slicer
+
+from KneeLandmarksLib.core.radiograph import Side
+
+from ..scene import markups, sources
+from ..scene.planes import Node
+from .section import Section, choose_folders, guarded, path_of
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+# In the order of the form's lists.
+_MODES = ("file", "typed", "line", "volume")
+SIDES: tuple[Side | None, ...] = (None, "left", "right")
+
+
+class OptionsSection(Section):
+    """A new pixel size changes the measurements at once."""
+
+    form = "Options"
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        ui = self.ui
+        self._shown: tuple[Node, sources.Options] | None = None
+        self._line_state: object = None
+        self._filling = False
+        choose_folders(ui.modelPath)
+        ui.lineSelector.setMRMLScene(slicer.mrmlScene)
+        ui.modeBox.currentIndexChanged.connect(self._on_pixel_size)
+        ui.typedBox.valueChanged.connect(self._on_pixel_size)
+        ui.lengthBox.valueChanged.connect(self._on_pixel_size)
+        ui.lineSelector.currentNodeIDChanged.connect(self.on_selector)
+        ui.drawButton.clicked.connect(self._on_draw)
+        ui.magnificationBox.valueChanged.connect(self._on_magnification)
+        ui.sideBox.currentIndexChanged.connect(self._on_side)
+        ui.modelPath.currentPathChanged.connect(self._on_model)
+
+    def refresh(self) -> None:
+        ui, volume = self.ui, self._volume()
+        self._fill(volume)
+        mode = _MODES[ui.modeBox.currentIndex]
+        if mode == "line" and self._line_state != self._state_of_line():
+            self._on_pixel_size()
+        for widget in (ui.typedLabel, ui.typedBox):
+            widget.setVisible(mode == "typed")
+        for widget in (ui.lineLabel, ui.lineRow, ui.lengthLabel, ui.lengthBox):
+            widget.setVisible(mode == "line")
+        ui.modeBox.setEnabled(bool(volume))
+        ui.magnificationBox.setEnabled(bool(volume))
+        ui.sideBox.setEnabled(bool(volume) and not self.panel.reviewing)
+
+    def _volume(self) -> Node:
+        return self.panel.plane.volume if self.panel.plane and self.panel.plane.exists else None
+
+    def _fill(self, volume: Node) -> None:
+        """Only when the scene differs from what was last shown, so that a choice which is half made stays."""
+        ui, options = self.ui, sources.options_of(volume) if volume else sources.Options()
+        self._filling = True
+        if self._shown is None or self._shown[0] is not volume:
+            # One image's marker says nothing about the next.
+            ui.lineSelector.setCurrentNodeID("")
+            self._line_state = self._state_of_line()
+            self.say("")
+        if self._shown != (volume, options):
+            self._shown = volume, options
+            ui.modeBox.setCurrentIndex(_MODES.index(options.mode))
+            ui.typedBox.setValue(options.spacing.x_mm if options.spacing and options.mode == "typed" else 0.0)
+            ui.magnificationBox.setValue(options.magnification or 1.0)
+            ui.sideBox.setCurrentIndex(SIDES.index(options.side))
+        if path_of(ui.modelPath) != self.logic.model_folder:
+            ui.modelPath.setCurrentPath(str(self.logic.model_folder or ""))
+        self._filling = False
+
+    def _state_of_line(self) -> object:
+        line = self.ui.lineSelector.currentNode()
+        return line and markups.read_ras(line).tobytes()
+
+    @guarded
+    def _on_pixel_size(self, *_: object) -> None:
+        ui, volume = self.ui, self._volume()
+        if self._filling or not volume:
+            return
+        mode, line = _MODES[ui.modeBox.currentIndex], ui.lineSelector.currentNode()
+        self._line_state = self._state_of_line()
+        self.say("")
+        if mode == "volume":
+            self.logic.use_volume_spacing(volume)
+        elif mode != "line":
+            self.logic.set_pixel_size(volume, (ui.typedBox.value or None) if mode == "typed" else None)
+        elif line and line.GetNumberOfDefinedControlPoints() == 2 and ui.lengthBox.value:
+            self.logic.calibrate(volume, line, ui.lengthBox.value)
+        elif sources.options_of(volume).mode != "line":
+            self.say("Draw a line across the marker, and give its true length.")
+        self._shown = volume, sources.options_of(volume)
+
+    @guarded
+    def _on_draw(self, *_: object) -> None:
+        line = markups.add_markups("Line", slicer.mrmlScene.GenerateUniqueName("Marker"), (1.0, 1.0, 1.0))
+        self.ui.lineSelector.setCurrentNode(line)
+        markups.start_placing(line)
+
+    @guarded
+    def _on_magnification(self, *_: object) -> None:
+        if not self._filling and (volume := self._volume()):
+            factor = self.ui.magnificationBox.value
+            self.logic.set_magnification(volume, factor if factor > 1 else None)
+            self._shown = volume, sources.options_of(volume)
+
+    @guarded
+    def _on_side(self, *_: object) -> None:
+        if not self._filling and (volume := self._volume()):
+            self.logic.set_side(volume, SIDES[self.ui.sideBox.currentIndex])
+            self._shown = volume, sources.options_of(volume)
+            # The detector checks a stated side against the anatomy.
+            if self.panel.film.entries:
+                self.panel.detect.detect()
+
+    @guarded
+    def _on_model(self, *_: object) -> None:
+        if not self._filling:
+            self.logic.model_folder = path_of(self.ui.modelPath)

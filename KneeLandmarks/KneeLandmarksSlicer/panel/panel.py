@@ -1,0 +1,82 @@
+"""The sections, and the image that they are about."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from KneeLandmarksLib.cohort.film import Film
+
+from ..background.process import await_stopped
+from ..background.worker import Worker
+from ..logic import KneeLandmarksLogic
+from ..scene import knees, planes, views
+from ..scene.planes import Node, Plane
+from ..scene.watcher import scene_watcher
+from .batch import BatchSection
+from .detect import DetectSection
+from .export import ExportSection
+from .measurements import MeasurementsSection
+from .options import OptionsSection
+from .review import ReviewSection
+from .section import Section
+from .setup import SetupSection
+from .tracking import TrackingSection
+
+
+class Panel:
+    """`plane` is the chosen picture and `film` its knees, as of the last `refresh`."""
+
+    def __init__(self, layout: Any) -> None:
+        self.logic = KneeLandmarksLogic()
+        self.worker = Worker()
+        self.plane: Plane | None = None
+        self.film = Film()
+        self._sections: list[Section] = []
+        self._refreshing = False
+        self.setup, self.detect = SetupSection(self), DetectSection(self)
+        self.measurements, self.options = MeasurementsSection(self), OptionsSection(self)
+        self.export, self.batch, self.review = ExportSection(self), BatchSection(self), ReviewSection(self)
+        self.tracking = TrackingSection(self)
+        self._sections = [
+            *(self.setup, self.detect, self.measurements, self.options),
+            *(self.export, self.batch, self.review, self.tracking),
+        ]
+        for section in self._sections:
+            layout.addWidget(section.widget)
+        layout.addStretch(1)
+        scene_watcher().listeners.append(self.refresh)
+        self.refresh()
+
+    @property
+    def reviewing(self) -> bool:
+        """Whether the chosen picture belongs to the results folder that is under review."""
+        return self.plane is not None and self.plane == self.review.plane
+
+    def choose(self, volume: Node) -> None:
+        """Make a volume the panel's."""
+        self.detect.ui.volumeSelector.setCurrentNode(volume)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Bring every section up to date with the scene."""
+        if self._refreshing or not self._sections:
+            return
+        self._refreshing = True
+        try:
+            volume = self.detect.chosen_volume()
+            self.plane = views.shown_plane(volume) if planes.has_pixels(volume) else None
+            self.film = knees.recorded_film(self.plane) if self.plane else Film()
+            for section in self._sections:
+                section.refresh()
+        finally:
+            self._refreshing = False
+
+    def cleanup(self) -> None:
+        """Save what is unsaved, and end every child process."""
+        sections, self._sections = self._sections, []
+        if sections:
+            scene_watcher().listeners.remove(self.refresh)
+        self.worker.stop()
+        for section in sections:
+            section.cleanup()
+        await_stopped()

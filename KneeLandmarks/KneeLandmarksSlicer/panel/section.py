@@ -1,0 +1,108 @@
+"""What all sections share: their form, their message line, and slots that cannot leave the panel stuck."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ctk
+import slicer
+
+from KneeLandmarksLib.core.errors import InputError
+
+from .. import MODULE_FOLDER
+from ..background.process import Event
+from ..scene.watcher import scene_watcher
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+# Legible on Slicer's light and dark themes.
+GOOD, DOUBTFUL, BAD = "#2e9150", "#c77700", "#d9453d"
+
+
+def guarded(method: Callable[..., None]) -> Callable[..., None]:
+    """Make a section's method a slot: a failure shows under the section, and the panel is refreshed either way."""
+
+    @functools.wraps(method)
+    def slot(self: Section, *arguments: object) -> None:
+        try:
+            method(self, *arguments)
+        except (InputError, OSError) as error:
+            self.fail(str(error))
+        except Exception as error:
+            self.fail(f"{type(error).__name__}: {error}. The Python console has the details.")
+            raise
+        finally:
+            self.panel.refresh()
+
+    return slot
+
+
+class Section:
+    """One part of the panel. `refresh` makes its widgets show the present state; nothing else enables them."""
+
+    form = ""
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.logic = panel, panel.logic
+        self.widget = slicer.util.loadUI(str(MODULE_FOLDER / "Resources" / "UI" / f"{self.form}.ui"))
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.say("")
+
+    def refresh(self) -> None:
+        """Called after every action, and every change to the scene."""
+
+    def cleanup(self) -> None:
+        """Stop timers, observers and child processes."""
+
+    def say(self, text: str, colour: str = "") -> None:
+        """Show a message under the section, or none."""
+        show_text(self.ui.messageLabel, text, colour)
+
+    def fail(self, text: str) -> None:
+        """Show what went wrong."""
+        self.say(text, BAD)
+
+    @guarded
+    def on_failure(self, message: str) -> None:
+        """A request failed."""
+        self.fail(message)
+
+    def on_selector(self, *_: object) -> None:
+        """A node selector changed. It may be in the middle of a change to the scene, so the refresh waits."""
+        scene_watcher().schedule()
+
+    def on_progress(self, event: Event) -> None:
+        """Move the section's progress bar."""
+        bar = self.ui.progressBar
+        bar.setRange(0, event["total"])
+        bar.setValue(event["done"])
+        bar.setFormat(f"{event['description']}: %v of %m")
+
+
+def show_text(label: Any, text: str, colour: str = "") -> None:
+    """Set a label, which takes no room while it is empty."""
+    label.setText(text)
+    label.setVisible(bool(text))
+    if label.styleSheet != (style := f"color: {colour}" if colour else ""):
+        label.setStyleSheet(style)
+
+
+def choose_folders(*edits: Any) -> None:
+    """Make path fields browse for a folder."""
+    for edit in edits:
+        edit.filters = ctk.ctkPathLineEdit.Dirs
+
+
+def path_of(edit: Any) -> Path | None:
+    """A path field's absolute path. Windows' "Copy as path" adds quotes."""
+    text = edit.currentPath.strip().strip('"')
+    return Path(text).expanduser().absolute() if text else None
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 knee" or "2 knees"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

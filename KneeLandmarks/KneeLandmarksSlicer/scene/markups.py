@@ -1,0 +1,118 @@
+"""Reading and writing markups nodes, without knowing what they show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+
+from KneeLandmarksLib.core.geometry import Floats
+
+from .planes import Node, Plane
+
+# Less than this is the rounding of a saved scene.
+UNMOVED_PX = 0.01
+
+
+def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | None = None) -> Node:
+    """A new `Fiducial`, `Curve` or `Line` node in a subject hierarchy folder, with small glyphs and no labels."""
+    node = slicer.mrmlScene.AddNewNodeByClass(f"vtkMRMLMarkups{kind}Node", name)
+    node.CreateDefaultDisplayNodes()
+    # Slicer measures in its own millimetres, which need not be true ones.
+    for index in range(node.GetNumberOfMeasurements()):
+        node.GetNthMeasurement(index).SetEnabled(False)
+    display = node.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        set_colour(node, colour)
+        display.SetPropertiesLabelVisibility(False)
+        display.SetPointLabelsVisibility(False)
+        display.SetUseGlyphScale(True)
+        display.SetGlyphScale(1.4)
+        display.SetTextScale(2.2)
+    if folder is not None:
+        slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(folder, node)
+    return node
+
+
+def set_colour(node: Node, colour: Sequence[float]) -> None:
+    """Colour a node, whether or not its points are selected."""
+    if display := node.GetDisplayNode():
+        display.SetColor(*colour)
+        display.SetSelectedColor(*colour)
+
+
+def labels_of(node: Node) -> list[str]:
+    """The label of each control point."""
+    return [node.GetNthControlPointLabel(index) for index in range(node.GetNumberOfControlPoints())]
+
+
+def read_ras(node: Node) -> Floats:
+    """The (N, 3) control points in the node's own space; NaN for one that is not placed."""
+    points = slicer.util.arrayFromMarkupsControlPoints(node)
+    points[[node.GetNthControlPointPositionStatus(i) != node.PositionDefined for i in range(len(points))]] = np.nan
+    return points
+
+
+def read_pixels(node: Node, plane: Plane) -> Floats:
+    """The placed points of any markups node, under any transform, as (N, 2) pixels."""
+    placed = np.isfinite(read_ras(node)).all(axis=1)
+    world = slicer.util.arrayFromMarkupsControlPoints(node, world=True)[placed]
+    return plane.from_world(world) if len(world) else np.empty((0, 2))
+
+
+def moved(before_px: Floats, after_px: Floats) -> np.ndarray:
+    """Which of (N, 2) points differ."""
+    return np.any(~np.isclose(before_px, after_px, rtol=0, atol=UNMOVED_PX, equal_nan=True), axis=1)
+
+
+def write_points(node: Node, points_ras: Floats, labels: Sequence[str] | None = None) -> None:
+    """Give a node these points, touching only those that differ, so that a drag goes on undisturbed."""
+    with slicer.util.NodeModify(node):
+        fixed = node.GetFixedNumberOfControlPoints()
+        if node.GetNumberOfControlPoints() != len(points_ras):
+            node.SetFixedNumberOfControlPoints(False)
+            node.RemoveAllControlPoints()
+            for _ in points_ras:
+                node.AddControlPoint([0.0, 0.0, 0.0])
+            node.SetFixedNumberOfControlPoints(fixed)
+        same = np.isclose(read_ras(node), points_ras, rtol=0, atol=1e-9, equal_nan=True).all(axis=1)
+        for index in np.flatnonzero(~same).tolist():
+            if np.isfinite(points_ras[index]).all():
+                node.SetNthControlPointPosition(index, *points_ras[index].tolist())
+            else:
+                node.UnsetNthControlPointPosition(index)
+        for index, (old, new) in enumerate(zip(labels_of(node), labels or (), strict=False)):
+            if old != new:
+                node.SetNthControlPointLabel(index, new)
+
+
+def is_being_placed(node: Node) -> bool:
+    """Whether one of its points hangs on the mouse."""
+    return any(
+        node.GetNthControlPointPositionStatus(index) == node.PositionPreview
+        for index in range(node.GetNumberOfControlPoints())
+    )
+
+
+def start_placing(node: Node, *, persistent: bool = False) -> None:
+    """Let the next clicks in a view place this node's points."""
+    application = slicer.app.applicationLogic()
+    selection, interaction = application.GetSelectionNode(), application.GetInteractionNode()
+    selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
+    selection.SetActivePlaceNodeID(node.GetID())
+    interaction.SetPlaceModePersistence(int(persistent))
+    interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def is_placing(node: Node) -> bool:
+    """Whether clicks go to this node."""
+    application = slicer.app.applicationLogic()
+    interaction = application.GetInteractionNode()
+    active = application.GetSelectionNode().GetActivePlaceNodeID() == node.GetID()
+    return bool(active and interaction.GetCurrentInteractionMode() == interaction.Place)
+
+
+def stop_placing() -> None:
+    """Give the mouse back to the view."""
+    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()

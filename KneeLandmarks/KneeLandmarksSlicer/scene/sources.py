@@ -1,0 +1,157 @@
+"""A volume's true pixel size and side: what its files say, and what the user says instead.
+
+Slicer's spacing may be a default, a picture's DPI or the wrong DICOM tag, so it is never taken unasked.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from KneeLandmarksLib.cohort.job import with_options
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.radiograph import Radiograph, Side, Spacing
+from KneeLandmarksLib.files.images import read_metadata
+
+from .planes import Node, Plane, fill_volume
+
+_FACTS, _OPTIONS, _ORIGIN = "KneeLandmarks.File", "KneeLandmarks.Options", "KneeLandmarks.Origin"
+_NO_PIXELS = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the files said. It is kept on the volume, because a saved scene holds the pixels but not their header.
+
+    `pixel_to_lps` is the geometry of a file that holds just this picture. `shape` tells when a volume is no longer it.
+    """
+
+    shape: list[int]
+    spacing: Spacing | None = None
+    side: Side | None = None
+    magnification: float | None = None
+    aspect: float | None = None
+    pixel_to_lps: list[list[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's word on one volume. `mode` is where `spacing` came from: `typed`, `line` or `volume`."""
+
+    mode: str = "file"
+    spacing: Spacing | None = None
+    magnification: float | None = None
+    side: Side | None = None
+
+
+def source_files(volume: Node) -> list[Path]:
+    """The files that a volume was read from, if they are still there."""
+    uids, database = (volume.GetAttribute("DICOM.instanceUIDs") or "").split(), getattr(slicer, "dicomDatabase", None)
+    names = [database.fileForInstance(uid) for uid in uids] if database is not None and database.isOpen else []
+    storage = volume.GetStorageNode()
+    # A DICOM volume whose files are gone may have been saved since, with Slicer's spacing in place of the tags'.
+    if not (names and all(names)) and storage:
+        names = [storage.GetFileName(), *map(storage.GetNthFileName, range(storage.GetNumberOfFileNames()))]
+        if uids and not _is_dicom(names[0]):
+            return []
+    return [path for path in dict.fromkeys(Path(name) for name in names if name) if path.is_file()]
+
+
+def facts_of(plane: Plane) -> Facts:
+    """What is known of the picture. Of a stack of files, only what all of them agree on."""
+    stored = _load(plane.volume, _FACTS)
+    if stored and stored["shape"] == list(plane.shape):
+        return Facts(**stored)
+    facts, files = Facts(list(plane.shape)), source_files(plane.volume)
+    if not files:
+        return facts
+    try:
+        headers = [read_metadata(path) for path in files]
+    except InputError:
+        headers = []
+    if headers and all(header.shape == plane.shape for header in headers):
+        values = {
+            name: {getattr(each, name) for each in headers} for name in ("spacing", "side", "magnification", "aspect")
+        }
+        facts = replace(facts, **{name: found.pop() for name, found in values.items() if len(found) == 1})
+        if plane.count == headers[0].frames == len(headers) == 1:
+            facts = replace(facts, pixel_to_lps=headers[0].pixel_to_lps.tolist())
+    _store(plane.volume, _FACTS, facts)
+    return facts
+
+
+def options_of(volume: Node) -> Options:
+    """What the user has set for a volume."""
+    return Options(**_load(volume, _OPTIONS))
+
+
+def set_options(volume: Node, **changes: Any) -> None:
+    """Change some fields of a volume's `Options`."""
+    _store(volume, _OPTIONS, replace(options_of(volume), **changes))
+
+
+def describe(plane: Plane) -> Radiograph:
+    """The plane as a radiograph without its pixels, under the user's options."""
+    facts, options = facts_of(plane), options_of(plane.volume)
+    x_mm, y_mm = plane.step_mm
+    radiograph = Radiograph(
+        _NO_PIXELS,
+        spacing=options.spacing or facts.spacing,
+        side=facts.side,
+        magnification=facts.magnification,
+        pixel_aspect=facts.aspect or y_mm / x_mm,
+        pixel_to_lps=plane.pixel_to_lps,
+    )
+    return with_options(radiograph, None, options.magnification)
+
+
+def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None) -> Node:
+    """A new volume that shows a radiograph and knows its tags."""
+    volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    fill_volume(volume, radiograph)
+    remember(volume, radiograph)
+    volume.CreateDefaultDisplayNodes()
+    if path:
+        # Not a storage node: "Save" would then offer to write over the original.
+        volume.SetAttribute(_ORIGIN, str(path))
+    return volume
+
+
+def remember(node: Node, radiograph: Radiograph) -> None:
+    """Let a volume, or a sequence of them, know the tags of the radiograph that it was made from."""
+    tags = (radiograph.spacing, radiograph.side, radiograph.magnification, radiograph.aspect)
+    _store(node, _FACTS, Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist()))
+
+
+def image_path(plane: Plane) -> Path | None:
+    """The file that holds just this picture, if there is one."""
+    origin = plane.volume.GetAttribute(_ORIGIN)
+    files = [Path(origin)] if origin else source_files(plane.volume)
+    return files[0] if len(files) == 1 and facts_of(plane).pixel_to_lps else None
+
+
+def _is_dicom(name: str | None) -> bool:
+    try:
+        return bool(name) and read_metadata(str(name)).format == "DICOM"
+    except InputError:
+        return False
+
+
+def _keeper(volume: Node) -> Node:
+    """The volume of a sequence loses its attributes at every frame, so the sequence keeps them."""
+    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode") if volume.GetID() else []
+    return next(filter(None, (browser.GetSequenceNode(volume) for browser in browsers)), volume)
+
+
+def _load(volume: Node, attribute: str) -> dict[str, Any]:
+    fields = json.loads(_keeper(volume).GetAttribute(attribute) or "{}")
+    return fields | ({"spacing": Spacing(**fields["spacing"])} if fields.get("spacing") else {})
+
+
+def _store(volume: Node, attribute: str, value: Facts | Options) -> None:
+    _keeper(volume).SetAttribute(attribute, json.dumps(asdict(value)))

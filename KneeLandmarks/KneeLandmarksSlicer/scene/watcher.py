@@ -1,0 +1,93 @@
+"""Keeps knees live: after any change to the scene it takes in the edits and tells the panel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import qt
+import slicer
+import vtk
+
+from . import knees, views
+from .planes import Node
+
+_MODIFIED = vtk.vtkCommand.ModifiedEvent
+_MOVED = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
+_MARKUPS = slicer.vtkMRMLMarkupsNode
+_EVENTS = {
+    "vtkMRMLMarkupsNode": (
+        _MARKUPS.PointModifiedEvent,
+        _MARKUPS.PointAddedEvent,
+        _MARKUPS.PointRemovedEvent,
+        _MARKUPS.PointPositionDefinedEvent,
+        _MARKUPS.PointPositionUndefinedEvent,
+        _MOVED,
+    ),
+    "vtkMRMLScalarVolumeNode": (_MODIFIED, slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent, _MOVED),
+    "vtkMRMLSequenceBrowserNode": (_MODIFIED,),
+    "vtkMRMLInteractionNode": (slicer.vtkMRMLInteractionNode.InteractionModeChangedEvent,),
+}
+
+
+class Watcher:
+    """Events only start a timer. Slicer sends them in bursts, and halfway through changes such as hardening."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[], None]] = []
+        self._observed: dict[Node, list[int]] = {}
+        self._updating = False
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._update)
+        scene = slicer.mrmlScene
+        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent)
+        self._scene_tags = [scene.AddObserver(event, self.schedule) for event in events]
+
+    def schedule(self, *_: object) -> None:
+        """Update as soon as Slicer is idle."""
+        if not self._updating:
+            self._timer.start(0)
+
+    def stop(self) -> None:
+        """Let go of the scene."""
+        self._timer.stop()
+        self._observe({})
+        for tag in self._scene_tags:
+            slicer.mrmlScene.RemoveObserver(tag)
+
+    def _update(self, *_: object) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            return
+        self._updating = True
+        try:
+            knees.take_edits()
+        finally:
+            self._updating = False
+            wanted = {node: events for kind, events in _EVENTS.items() for node in slicer.util.getNodesByClass(kind)}
+            logic = views.red_logic()
+            # Only in a stack does the view choose the picture.
+            if logic and _is_stack(logic.GetBackgroundLayer().GetVolumeNode()):
+                wanted[logic.GetSliceNode()] = (_MODIFIED,)
+            if logic:
+                wanted[logic.GetSliceCompositeNode()] = (_MODIFIED,)
+            self._observe(wanted)
+        for listener in list(self.listeners):
+            listener()
+
+    def _observe(self, wanted: dict[Node, tuple[int, ...]]) -> None:
+        for node in self._observed.keys() - wanted.keys():
+            for tag in self._observed.pop(node):
+                node.RemoveObserver(tag)
+        for node in wanted.keys() - self._observed.keys():
+            self._observed[node] = [node.AddObserver(event, self.schedule) for event in wanted[node]]
+
+
+def _is_stack(volume: Node) -> bool:
+    return bool(volume and volume.GetImageData() and min(volume.GetImageData().GetDimensions()) > 1)
+
+
+@cache
+def scene_watcher() -> Watcher:
+    """The one watcher, which starts at the first call."""
+    return Watcher()

@@ -1,0 +1,197 @@
+"""The object that the module knows as `slicer.app`, and the hands of a user."""
+
+import importlib.util
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+import slicer
+import vtk
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtTest import QTest
+
+from . import scripted, widgets
+from .pythonqt import qt
+from .slice_view import SliceView
+
+MODULE_FOLDER = Path(__file__).resolve().parents[2] / "KneeLandmarks"
+_LOGICS = ("Volumes", "Markups", "Sequences", "Tables", "Plots", "Units")
+
+
+class _Signals(QObject):
+    startupCompleted = Signal()
+
+
+class _LayoutManager:
+    def __init__(self):
+        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+
+    def setLayout(self, layout):
+        self.layout = layout
+
+
+class Application:
+    """`errors` collects what slots and observers raised. `questions` are the dialogs, all answered with `agree`."""
+
+    applicationName = "Slicer"
+
+    def __init__(self, folder, module_folder=MODULE_FOLDER):
+        self.temporaryPath, self.module_folder = str(folder), module_folder
+        self.errors, self.questions, self.agree = [], [], True
+        self._qt = qt.QApplication.instance() or qt.QApplication([])
+        self._qt.setStyle("Fusion")
+        self._qt.setOrganizationName("host")
+        qt.QSettings.setDefaultFormat(qt.QSettings.IniFormat)
+        qt.QSettings.setPath(qt.QSettings.IniFormat, qt.QSettings.UserScope, str(folder))
+        self._signals, self._layouts = _Signals(), _LayoutManager()
+        self.startupCompleted = self._signals.startupCompleted
+        self._start_scene(Path(folder))
+        self.view = SliceView(self._logic)
+
+        qt.QUiLoader = widgets.Loader
+        sys.modules["ctk"] = ModuleType("ctk")
+        sys.modules["ctk"].ctkPathLineEdit = widgets.ctkPathLineEdit
+        sys.modules["slicer.ScriptedLoadableModule"] = scripted
+        slicer.util.messageBox = self._answer
+        sys.excepthook = self._record
+        self.window = self.widget = self.module = None
+
+    def _start_scene(self, folder):
+        slicer.app, slicer.mrmlScene = self, slicer.vtkMRMLScene()
+        scene, logic = slicer.mrmlScene, slicer.vtkSlicerApplicationLogic()
+        self._logic = logic
+        logic.SetMRMLScene(scene)
+        logic.SetTemporaryPath(str(folder))
+        logic.SetSliceLogics(vtk.vtkCollection())
+        # A scene bundle is unpacked through these two.
+        cache, files = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(str(folder / "cache"))
+        files.SetCacheManager(cache)
+        scene.SetCacheManager(cache)
+        scene.SetDataIOManager(files)
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene, True)
+        logic.GetColorLogic().SetMRMLScene(scene)
+        logic.GetColorLogic().AddDefaultColorNodes()
+        logic.SetModuleLogic("Colors", logic.GetColorLogic())
+        self.logics = {name: getattr(slicer, f"vtkSlicer{name}Logic")() for name in _LOGICS}
+        for name, module_logic in self.logics.items():
+            module_logic.SetMRMLApplicationLogic(logic)
+            module_logic.SetMRMLScene(scene)
+            logic.SetModuleLogic(name, module_logic)
+        slicer.modules = SimpleNamespace(sequences=SimpleNamespace(showSequenceBrowser=lambda browser: None))
+        # In the application, the Subject Hierarchy module gives every data node an item.
+        scene.AddObserver(scene.NodeAddedEvent, self._add_to_hierarchy)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _add_to_hierarchy(self, scene, event, node):
+        if node.IsA("vtkMRMLDisplayableNode") and not node.GetHideFromEditors() and not scene.IsImporting():
+            hierarchy = scene.GetSubjectHierarchyNode()
+            hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+    def _record(self, *error):
+        self.errors.append("".join(traceback.format_exception(*error)))
+        sys.__excepthook__(*error)
+
+    def _answer(self, text, **_):
+        self.questions.append(text)
+        if "install" in text:
+            return qt.QMessageBox.Ok if self.agree else qt.QMessageBox.Cancel
+        return qt.QMessageBox.Yes if self.agree else qt.QMessageBox.No
+
+    def applicationLogic(self):
+        return self._logic
+
+    def layoutManager(self):
+        return self._layouts
+
+    def testingEnabled(self):
+        return False
+
+    def processEvents(self):
+        self._qt.processEvents()
+
+    def load_module(self):
+        """Import the module file as Slicer does at start-up: by path, with its folder on `sys.path`."""
+        if str(self.module_folder) not in sys.path:
+            sys.path.insert(0, str(self.module_folder))
+        spec = importlib.util.spec_from_file_location("KneeLandmarks", self.module_folder / "KneeLandmarks.py")
+        self.module = sys.modules["KneeLandmarks"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(self.module)
+        self.entry = self.module.KneeLandmarks(SimpleNamespace(path=spec.origin))
+        self.startupCompleted.emit()
+
+    def open_panel(self):
+        """Select the module. Returns its panel."""
+        if self.module is None:
+            self.load_module()
+        self.window = qt.QWidget()
+        self.window.setLayout(qt.QVBoxLayout())
+        self.window.setFixedWidth(470)
+        self.widget = self.module.KneeLandmarksWidget(self.window)
+        self.widget.setup()
+        self.window.show()
+        self.window.activateWindow()
+        self.settle()
+        return self.widget.panel
+
+    def expand_all(self):
+        for group in self.window.findChildren(widgets.ctkCollapsibleButton):
+            group.collapsed = False
+
+    def settle(self):
+        """Let pending events and zero timers run."""
+        for _ in range(4):
+            self.processEvents()
+        self.raise_errors()
+
+    def raise_errors(self):
+        errors, self.errors = self.errors, []
+        assert not errors, "\n".join(errors)
+
+    def wait_until(self, condition, timeout_s=120):
+        deadline = time.monotonic() + timeout_s
+        self.settle()
+        while not condition():
+            assert time.monotonic() < deadline, "The panel never got there."
+            time.sleep(0.004)
+            self.processEvents()
+            self.raise_errors()
+        self.settle()
+
+    def click(self, button):
+        assert button.enabled and button.visible, f"{button.objectName} cannot be clicked."
+        QTest.mouseClick(button, qt.Qt.LeftButton, pos=qt.QPoint(8, button.height // 2))
+        self.settle()
+
+    def press(self, key):
+        QTest.keyClick(self.window, key)
+        self.settle()
+
+    def read_volume(self, path):
+        """Load a file with Slicer's own reader, and show it."""
+        single_file = 4
+        volume = self.logics["Volumes"].AddArchetypeVolume(str(path), Path(path).stem, single_file)
+        self.show(volume)
+        return volume
+
+    def show(self, volume):
+        self.view.logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
+        self.view.logic.FitSliceToBackground()
+        self.settle()
+
+    def close_scene(self):
+        slicer.mrmlScene.Clear(0)
+        self.view.resize(self.view.size)
+        self.settle()
+
+
+def table_text(table):
+    """The visible cells of a QTableWidget."""
+    rows = [row for row in range(table.rowCount) if table.visible and not table.isRowHidden(row)]
+    columns = [column for column in range(table.columnCount) if not table.isColumnHidden(column)]
+    return [[table.item(row, column).text().strip() for column in columns] for row in rows]

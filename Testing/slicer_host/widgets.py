@@ -1,0 +1,136 @@
+"""The three CTK and qMRML widgets that the forms use, with only the members that Slicer exposes to Python."""
+
+import slicer
+from PySide6.QtCore import Property, Qt, Signal
+from PySide6.QtUiTools import QUiLoader
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QToolButton, QWidget
+
+
+def _stored(kind, name, then=None):
+    def write(self, value):
+        self.__dict__[f"_{name}"] = value
+        if then:
+            getattr(self, then)()
+
+    return Property(kind, lambda self: getattr(self, f"_{name}"), write)
+
+
+def _row(parent, *widgets):
+    layout = QHBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(2)
+    for widget in widgets:
+        layout.addWidget(widget)
+
+
+class ctkCollapsibleButton(QWidget):
+    _text, _collapsed = "", False
+    text, collapsed = _stored(str, "text", "_update"), _stored(bool, "collapsed", "_update")
+    _HEADER_PX = 24
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._header = QToolButton(self)
+        self._header.setToolButtonStyle(Qt.ToolButtonTextBesideIcon)
+        self._header.setIconSize(self._header.iconSize / 2)
+        self._header.clicked.connect(self._toggle)
+        self.setContentsMargins(0, self._HEADER_PX, 0, 0)
+
+    def resizeEvent(self, event):
+        self._header.setGeometry(0, 0, self.width, self._HEADER_PX)
+
+    def _toggle(self):
+        self.collapsed = not self._collapsed
+
+    def _update(self):
+        self._header.setText(f" {self._text}")
+        self._header.setArrowType(Qt.RightArrow if self._collapsed else Qt.DownArrow)
+        self.setMinimumHeight(self._HEADER_PX if self._collapsed else 0)
+        self.setMaximumHeight(self._HEADER_PX if self._collapsed else 16777215)
+
+
+class ctkPathLineEdit(QWidget):
+    Dirs, Files = 1, 2
+    _filters, _showHistoryButton = Dirs | Files, True
+    filters, showHistoryButton = _stored(int, "filters"), _stored(bool, "showHistoryButton")
+    currentPathChanged = Signal(str)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._edit, browse = QLineEdit(), QToolButton()
+        browse.setText("...")
+        self._edit.textChanged.connect(self.currentPathChanged)
+        _row(self, self._edit, browse)
+
+    def setCurrentPath(self, path):
+        self._edit.setText(path)
+
+    currentPath = Property(str, lambda self: self._edit.text, setCurrentPath)
+
+
+class qMRMLNodeComboBox(QWidget):
+    """Like the real one, it selects the first node that appears, and a neighbour of one that goes."""
+
+    _nodeTypes, _showChildNodeTypes, _noneEnabled, _addEnabled, _removeEnabled = (), True, False, True, True
+    nodeTypes = _stored("QStringList", "nodeTypes")
+    showChildNodeTypes, noneEnabled = _stored(bool, "showChildNodeTypes"), _stored(bool, "noneEnabled")
+    addEnabled, removeEnabled = _stored(bool, "addEnabled"), _stored(bool, "removeEnabled")
+    currentNodeID = Property(str, lambda self: self._current)
+    currentNodeIDChanged, nodeActivated = Signal(str), Signal(object)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._box, self._current, self._ids = QComboBox(), "", []
+        self._box.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        self._box.activated.connect(self._pick)
+        _row(self, self._box)
+
+    def setMRMLScene(self, scene):
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            scene.AddObserver(event, self._list)
+        self._list()
+
+    def currentNode(self):
+        return slicer.mrmlScene.GetNodeByID(self._current) if self._current else None
+
+    def setCurrentNode(self, node):
+        self.setCurrentNodeID(node.GetID() if node else "")
+
+    def setCurrentNodeID(self, node_id):
+        before, self._current = self._current, node_id if node_id in self._ids else ""
+        self._box.setCurrentIndex(self._ids.index(self._current) if self._current in self._ids else -1)
+        if self._current != before:
+            self.currentNodeIDChanged.emit(self._current)
+
+    def _pick(self, index):
+        self.setCurrentNodeID(self._ids[index])
+        self.nodeActivated.emit(self.currentNode())
+
+    def _list(self, *_):
+        nodes = {
+            node.GetID(): node.GetName()
+            for kind in self._nodeTypes
+            for node in slicer.util.getNodesByClass(kind)
+            if not node.GetHideFromEditors() and (self._showChildNodeTypes or node.GetClassName() == kind)
+        }
+        nodes = ({"": "None"} if self._noneEnabled else {}) | nodes
+        self._ids = list(nodes)
+        self._box.clear()
+        self._box.addItems(list(nodes.values()))
+        self.setCurrentNodeID(self._current if self._current in nodes else next(iter(nodes), ""))
+
+
+class Loader(QUiLoader):
+    """Knows the three widgets, and refuses a form that sets a property which its widget does not have."""
+
+    def __init__(self):
+        super().__init__()
+        for kind in (ctkCollapsibleButton, ctkPathLineEdit, qMRMLNodeComboBox):
+            self.registerCustomWidget(kind)
+
+    def load(self, file):
+        form = super().load(file)
+        for widget in form.findChildren(QWidget):
+            unknown = [name for name in widget.dynamicPropertyNames() if not name.data().startswith(b"_")]
+            assert not unknown, f"{widget.objectName} has no property {unknown}"
+        return form

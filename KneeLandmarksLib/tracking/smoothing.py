@@ -55,13 +55,13 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
     labelled = np.isfinite(labels[..., 0])
     precision, certainty = np.ones((views, points)), np.zeros(labelled.shape)
     acceleration, speed = np.full((views, points), 1e-3), np.full((views, points), 1e-3)
-    rough, bias = labels.copy(), np.zeros((views, points))
+    rough, bias = labels.copy(), np.zeros(labelled.shape)
     for track in board.tracks:
         where = (track.view, track.points)
         precision[where] = track.tracklets.detections.kind.precision_px
         rough[:, *where] = np.where(np.isfinite(rough[:, *where]), rough[:, *where], track.points_px)
         certainty[:, *where] = np.maximum(certainty[:, *where], _spread_over_gaps(track)[:, None])
-        bias[where] = track.bias_px
+        bias[:, *where] = _bias_px(track)
         acceleration[where], speed[where] = _liveliness(track)
     known = np.isfinite(rough[..., 0]).any(axis=0)
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
@@ -128,11 +128,23 @@ def _bridged(board: Board, track: Track) -> _Evidence:
             if not len(gap) or not 0 <= frame < board.count:
                 continue
             if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
-                total[frames] += (track.points_px[frame] + guess[0]) / guess[1][:, None]
-                weight[frames] += 1 / guess[1]
+                # The errors of neighbouring frames are nearly the same, and must not be counted again and again.
+                variance = guess[1] * (2 + np.abs(frames - frame))
+                total[frames] += (track.points_px[frame] + guess[0]) / variance[:, None]
+                weight[frames] += 1 / variance
     points_px = total / np.where(weight > 0, weight, np.nan)[:, None]
-    # The errors of neighbouring frames are nearly the same, and must not be counted again and again.
-    return _Evidence(track.view, track.points, points_px[:, None], (weight[:, None, None] * np.eye(2) / 3)[:, None])
+    return _Evidence(track.view, track.points, points_px[:, None], (weight[:, None, None] * np.eye(2))[:, None])
+
+
+def _bias_px(track: Track) -> Floats:
+    """(frames, points): the error that smoothing cannot average away, because neighbouring frames share it."""
+    if track.bias_px is not None:
+        return track.bias_px[None]
+    if len(track.points) <= 2:
+        return np.zeros((1, 1))
+    # A wide part that looks less like its label has turned, and its landmarks have shifted within it.
+    scores = np.append(track.tracklets.detections.scores, 0.5)[track.rows]
+    return track.tracklets.detections.kind.same_px * (1 - scores[:, None])
 
 
 def _liveliness(track: Track) -> tuple[Floats, Floats]:
@@ -141,12 +153,16 @@ def _liveliness(track: Track) -> tuple[Floats, Floats]:
     result = []
     for change, fallback in (
         ((points[4:] - 2 * points[2:-2] + points[:-4]) / 4, tracklets.acceleration_px),
-        ((points[2:] - points[:-2]) / 2, tracklets.speed_px),
+        (points[1:] - points[:-1], tracklets.speed_px),
     ):
         sizes = np.linalg.norm(change[np.isfinite(change[:, 0, 0])], axis=-1)
         own = np.percentile(sizes, 85, axis=0) if len(sizes) >= 5 else np.full(points.shape[1], fallback)
         result.append(np.maximum(own, fallback / 3))
-    return 1.5 * result[0], result[1]
+    # Over four frames, fast motion is missed.
+    bends = np.linalg.norm(np.diff(points, 2, axis=0), axis=-1)
+    bends = bends[np.isfinite(bends[:, 0])] - 4 * tracklets.detections.kind.precision_px
+    brisk = np.percentile(bends, 85, axis=0) if len(bends) >= 5 else tracklets.acceleration_px
+    return np.maximum(1.5 * result[0], brisk), result[1]
 
 
 def _spread_over_gaps(track: Track) -> Floats:

@@ -161,7 +161,7 @@ class Tracker:
         vagueness = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
         held = labelled | (in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (vagueness <= 1)))
         states = np.where(held, np.where(estimate.seen, State.SEEN, State.INFERRED), State.LOST).astype(np.uint8)
-        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + vagueness**2)
+        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + 3 * vagueness**2)
         confidence = np.where(labelled, 1.0, held * estimate.certainty * quality)
         notes = [
             f"{view.name}: frame(s) {', '.join(str(frame + 1) for frame in frames[:10])}"

@@ -14,7 +14,7 @@ from .priors import Prior
 
 _STEPS = 3
 # Neighbouring samples of a blurred picture are far from independent: this many count as one, at each blur.
-_SAMPLES_AS_ONE = (12.0, 5.0)
+_SAMPLES_AS_ONE = (30.0, 12.0)
 _AROUND = np.array([0, 0.5, -0.5, 0.5j, -0.5j], np.complex64)[:, None]
 
 

@@ -19,9 +19,8 @@ ANGLES = np.radians(np.arange(0, 360, 12))
 # Frames are reduced until a typical bone is about this long.
 _BONE_PX = 80
 _PEAKS = 10
-_KEPT = 6
+_KEPT = 7
 _WEAKEST = 0.3
-_MOST_CELLS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +91,7 @@ class BoneDetector:
         examples = [[(labelled[frame], pose) for frame, pose in part.labelled.items()] for part in self.parts]
         self.discriminants = [self._learn(part.outline, seen) for part, seen in zip(self.parts, examples, strict=True)]
         rows, columns = labelled[first].sharp.shape
-        self._search = RotationSearch(self.discriminants, (rows // CELL, columns // CELL), ANGLES)
+        self._searches = [RotationSearch(w, (rows // CELL, columns // CELL), ANGLES) for w in self.discriminants]
         self._matchers = [_Matcher(part.outline, seen) for part, seen in zip(self.parts, examples, strict=True)]
         self._landmarks = [part.outline.landmarks for part in self.parts]
         self._clean_templates(examples, unlabelled)
@@ -104,6 +103,7 @@ class BoneDetector:
             if len(part.points) > 2
         }
         self._previous = [np.zeros((0, 2), complex)] * len(parts)
+        self._expected = list(self._previous)
         self.kinds = [self._kind(part) for part in self.parts]
 
     def bands(self, frame: np.ndarray) -> Bands:
@@ -114,10 +114,11 @@ class BoneDetector:
         """The candidates for each part. The last frame's are tried too, which carries a bone through a crossing."""
         bands, found = self.bands(frame), []
         for number, (part, rough) in enumerate(zip(self.parts, self._rough(bands), strict=True)):
-            known = self._previous[number]
+            known = self._expected[number]
             if index in part.labelled:
                 known = np.concatenate([known, part.labelled[index][None]])
             poses, scores = self._matchers[number](bands, rough, known)
+            self._expected[number] = _continued(self._previous[number], poses, 0.25 * part.outline.length)
             self._previous[number] = poses
             landmarks = part.outline.place(poses, self._landmarks[number])
             if refine := self._refiners.get(number):
@@ -129,16 +130,16 @@ class BoneDetector:
     def _rough(self, bands: Bands) -> list[np.ndarray]:
         features = hog(bands.sharp, self.background.floor) - np.float32(self.background.mean)
         rough = []
-        for part, (centres, angles) in zip(self.parts, self._search.peaks(features, _PEAKS), strict=True):
+        for part, search in zip(self.parts, self._searches, strict=True):
+            # A slender bone resembles every other ridge; a wide part resembles little.
+            centres, angles = search.peaks(features, _PEAKS if len(part.points) <= 2 else _PEAKS // 2)
             ends = np.array([0, part.outline.length]) - (part.outline.low + part.outline.high) / 2
             rough.append(centres[:, None] + np.exp(1j * angles)[:, None] * ends)
         return rough
 
     def _learn(self, outline: Outline, examples: Sequence[tuple[Bands, np.ndarray]]) -> Pixels:
         size = (outline.high - outline.low) / CELL
-        # The covariance of a large part would take minutes to invert; its middle is enough to find it.
-        shrink = min(1.0, np.sqrt(_MOST_CELLS / (size.real * size.imag)))
-        rows, columns = (max(3, round(extent * shrink)) + 2 for extent in (size.imag, size.real))
+        rows, columns = (max(3, round(extent)) + 2 for extent in (size.imag, size.real))
         features = []
         for bands, pose in examples:
             centre = outline.place(pose[None], np.array([(outline.low + outline.high) / 2]))[0, 0]
@@ -172,6 +173,14 @@ class BoneDetector:
         length_px = part.outline.length * self.reduction.factor
         precision_px = max(0.5 * self.reduction.factor, 0.006 * length_px)
         return Kind((part.points,), precision_px, max(0.06 * length_px, 3 * precision_px), max(0.3 * length_px, 30))
+
+
+def _continued(before: np.ndarray, poses: np.ndarray, reach: float) -> np.ndarray:
+    """Where each pose will be in a frame's time, if it goes on as it came from the nearest pose `before`."""
+    if not len(before):
+        return poses
+    steps = poses - before[np.abs(poses[:, None] - before).sum(axis=-1).argmin(axis=1)]
+    return poses + steps * (np.abs(steps).max(axis=1, keepdims=True) < reach)
 
 
 def _extent(labels_px: Mapping[int, Floats], points: Sequence[int]) -> float:

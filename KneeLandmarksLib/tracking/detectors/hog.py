@@ -17,7 +17,9 @@ from .images import bilinear
 
 CELL = 4
 BINS = 12
-_RIDGE = 0.1
+# Whitening in full makes a detector too sensitive to the angle for a coarse search.
+_RIDGE = 1.0
+_MOST_CELLS = 130
 
 
 def hog(image: Pixels, floor: float) -> Pixels:
@@ -72,14 +74,20 @@ class Background:
 
     def discriminant(self, example: Pixels) -> Pixels:
         """The weights that best tell (bins, rows, columns) features from the background. The example scores 1."""
-        y, x = (axis.ravel() for axis in np.indices(example.shape[1:]))
+        difference = example - np.float32(self.mean)
+        # The covariance of a large patch would take minutes to invert, so it is whitened in strips.
+        strips = np.array_split(difference, example[0].size // _MOST_CELLS + 1, axis=2)
+        weights = np.concatenate([self._whitened(strip) for strip in strips], axis=2)
+        return weights / max(float((weights * difference).sum()), 1e-12)
+
+    def _whitened(self, difference: Pixels) -> Pixels:
+        y, x = (axis.ravel() for axis in np.indices(difference.shape[1:]))
         size = self.correlation.shape[-1]
         blocks = self.correlation[:, :, (y - y[:, None]) % size, (x - x[:, None]) % size]
-        covariance = blocks.transpose(0, 2, 1, 3).reshape(example.size, example.size)
-        covariance[np.diag_indices(example.size)] += _RIDGE * covariance.diagonal().mean() + 1e-9
-        difference = example.ravel() - self.mean
-        weights = linalg.solve(covariance, difference, assume_a="pos", overwrite_a=True, check_finite=False)
-        return (weights / max(weights @ difference, 1e-12)).reshape(example.shape).astype(np.float32)
+        covariance = blocks.transpose(0, 2, 1, 3).reshape(difference.size, difference.size)
+        covariance[np.diag_indices(difference.size)] += _RIDGE * covariance.diagonal().mean() + 1e-9
+        weights = linalg.solve(covariance, difference.ravel(), assume_a="pos", overwrite_a=True, check_finite=False)
+        return weights.reshape(difference.shape).astype(np.float32)
 
 
 def steer(weights: Pixels, angle: float, radius: int) -> Pixels:
@@ -93,43 +101,39 @@ def steer(weights: Pixels, angle: float, radius: int) -> Pixels:
 
 
 class RotationSearch:
-    """Scores several detectors at every cell and at every one of `angles`.
+    """Scores a detector at every one of (rows, columns) `cells` and at every one of `angles`.
 
-    The paper turns the image for each angle and computes its features again. Here the detectors are turned, once,
+    The paper turns the image for each angle and computes its features again. Here the detector is turned, once,
     and a frame costs one set of features and a product of spectra.
     """
 
-    def __init__(self, detectors: Sequence[Pixels], cells: tuple[int, int], angles: np.ndarray) -> None:
-        self.angles, self._cells = angles, cells
-        radius = max(int(np.hypot(*weights.shape[1:]) / 2) + 1 for weights in detectors)
+    def __init__(self, weights: Pixels, cells: tuple[int, int], angles: np.ndarray) -> None:
+        self._angles, self._cells = angles, cells
+        radius = int(np.hypot(*weights.shape[1:]) / 2) + 1
         self._padded = [fft.next_fast_len(max(size + radius, 2 * radius + 1), real=True) for size in cells]
         # Smoothing the score maps (equation 7) is linear too, so it is folded into the spectra.
         down, across = fft.fftfreq(self._padded[0])[:, None], fft.rfftfreq(self._padded[1])
         smooth = np.exp(-2 * (np.pi * 0.5) ** 2 * (down**2 + across**2))
         kernel = (smooth * np.exp(-2j * np.pi * radius * (down + across))).astype(np.complex64)
-        self._spectra = [
-            [fft.rfft2(steer(weights, angle, radius), self._padded).conj() * kernel for angle in angles]
-            for weights in detectors
-        ]
+        self._spectra = [fft.rfft2(steer(weights, angle, radius), self._padded).conj() * kernel for angle in angles]
+        # A peak suppresses far up and down its bone, but little beside it or at other angles, so that bones that
+        # cross or lie side by side keep a peak each.
+        y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
+        local = (x + 1j * y) * np.exp(-1j * angles)[:, None, None]
+        near = (np.abs(local.real) <= weights.shape[2] / 4 + 0.5) & (
+            np.abs(local.imag) <= max(1.2, weights.shape[1] / 8)
+        )
+        self._suppressed = [np.argwhere(cells_near) - radius for cells_near in near]
 
-    def peaks(self, features: Pixels, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each detector, the centres (image pixels) and angles of its best local maxima, best first."""
+    def peaks(self, features: Pixels, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The centres (image pixels) and angles of the best peaks, best first, by non-maximum suppression."""
         spectrum = fft.rfft2(features, self._padded)
-        found = []
-        for spectra in self._spectra:
-            product = np.array([(turned_spectrum * spectrum).sum(axis=0) for turned_spectrum in spectra])
-            scores = fft.irfft2(product, self._padded)[:, : self._cells[0], : self._cells[1]]
-            angle, row, column = _suppress(np.ascontiguousarray(scores), count).T
-            found.append(((column + 0.5) * CELL - 0.5 + 1j * ((row + 0.5) * CELL - 0.5), self.angles[angle]))
-        return found
-
-
-def _suppress(scores: Pixels, count: int) -> np.ndarray:
-    """Greedy non-maximum suppression over (angle, row, column). Bones that cross keep a peak each."""
-    peaks = []
-    for _ in range(count):
-        angle, row, column = np.unravel_index(scores.argmax(), scores.shape)
-        peaks.append((angle, row, column))
-        near = np.arange(angle - 1, angle + 2) % len(scores)
-        scores[near, max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3] = -np.inf
-    return np.array(peaks)
+        product = np.array([(turned_spectrum * spectrum).sum(axis=0) for turned_spectrum in self._spectra])
+        scores = fft.irfft2(product, self._padded, overwrite_x=True)[:, : self._cells[0], : self._cells[1]].copy()
+        peaks, last = [], np.subtract(self._cells, 1)
+        for _ in range(count):
+            peaks.append(peak := np.unravel_index(scores.argmax(), scores.shape))
+            rows, columns = np.minimum(np.maximum(self._suppressed[peak[0]] + peak[1:], 0), last).T
+            scores[np.arange(peak[0] - 1, peak[0] + 2)[:, None] % len(scores), rows, columns] = -np.inf
+        angle, row, column = np.transpose(peaks)
+        return (column + 0.5) * CELL - 0.5 + 1j * ((row + 0.5) * CELL - 0.5), self._angles[angle]

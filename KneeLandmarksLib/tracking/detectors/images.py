@@ -23,11 +23,11 @@ def to_points(positions: np.ndarray) -> Floats:
 
 
 def bilinear(image: Pixels, positions: np.ndarray) -> tuple[Pixels, np.ndarray]:
-    """The values at complex positions, and which positions are on the image. Three times as fast as scipy's."""
+    """The values at complex positions, and which positions are on the image."""
     rows, columns = image.shape
-    x = np.clip(positions.real, 0, columns - 1.001).astype(np.float32, copy=False)
-    y = np.clip(positions.imag, 0, rows - 1.001).astype(np.float32, copy=False)
-    valid = np.abs(x - positions.real) + np.abs(y - positions.imag) < 0.5
+    wanted_x, wanted_y = positions.real.astype(np.float32), positions.imag.astype(np.float32)
+    x, y = wanted_x.clip(0, columns - 1.001), wanted_y.clip(0, rows - 1.001)
+    valid = np.abs(x - wanted_x) + np.abs(y - wanted_y) < 0.5
     left, top = np.floor(x), np.floor(y)
     index = top.astype(np.intp) * columns + left.astype(np.intp)
     x -= left

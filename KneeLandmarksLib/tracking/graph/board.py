@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,7 +21,8 @@ class Track:
 
     `rows` holds the detection taken, or -1. `decided` also covers the gaps that a link has crossed. `certainty` is
     the weakest link between a frame and the label that it descends from. `typical` is the score of a clear view.
-    `bias_px` is how far each point's detections lay from its labels.
+    `bias_px` is how far each point's detections lay from its labels, if there were enough to tell.
+    `links` holds, in order, the frame that each link left from, the frames that it decided, and its own certainty.
     """
 
     view: int
@@ -31,8 +32,9 @@ class Track:
     rows: np.ndarray
     decided: np.ndarray
     certainty: Floats
-    bias_px: Floats
     typical: float = 1.0
+    bias_px: Floats | None = None
+    links: list[tuple[int, np.ndarray, float]] = field(default_factory=list)
 
     @property
     def placed(self) -> np.ndarray:
@@ -70,7 +72,6 @@ class Board:
                 np.full(count, -1),
                 np.zeros(count, bool),
                 np.zeros(count),
-                np.zeros(len(points)),
             )
             for view, kinds in enumerate(views)
             for tracklets in kinds
@@ -95,12 +96,9 @@ class Board:
         for track in self.tracks:
             self._anchor(track)
 
-    def place(self, track: Track, frames: np.ndarray, rows: np.ndarray, points_px: Floats, certainty: float) -> None:
+    def _place(self, track: Track, frames: np.ndarray, rows: np.ndarray, points_px: Floats) -> None:
         """Put a track at these positions, and bar every other from the detections that lie there."""
         track.points_px[frames], track.rows[frames] = points_px, rows
-        track.decided[frames], track.certainty[frames] = True, certainty
-        if not len(frames):
-            return
         kind = track.tracklets.detections.kind
         if kind.beads:
             self.beads_px[frames, track.view, track.points[0]] = points_px[:, 0]
@@ -111,6 +109,24 @@ class Board:
             # A bone's detector may find its twin the other way round.
             apart = np.minimum(*(np.linalg.norm(theirs - ends, axis=-1).max(axis=-1) for ends in (mine, mine[:, ::-1])))
             self.claimed[rival][near[apart < (0.5 if kind.beads else 1) * kind.same_px]] = True
+
+    def link(self, track: Track, frame: int, rows: np.ndarray, certainty: float) -> int:
+        """Continue a track from `frame` with these detections. Returns the frame where it now ends."""
+        frames = track.tracklets.frames[rows]
+        direction = np.sign(frames[0] - frame)
+        crossed = np.arange(frame + direction, frames[-1] + direction, direction)
+        track.links.append((frame, crossed, certainty))
+        track.decided[crossed], track.certainty[crossed] = True, min(track.certainty[frame], certainty)
+        self._place(track, frames, rows, track.tracklets.detections.points_px[rows])
+        return int(frames[-1])
+
+    def clear(self, track: Track, frames: np.ndarray) -> None:
+        """Undo a bead's track in these frames."""
+        rows = track.rows[frames]
+        self.claimed[track.tracklets][rows[rows >= 0]] = False
+        track.points_px[frames] = self.beads_px[frames, track.view, track.points[0]] = np.nan
+        track.rows[frames], track.decided[frames], track.certainty[frames] = -1, False, 0
+        track.links = [link for link in track.links if track.decided[link[1]].all()]
 
     def disagreement(self, track: Track, frames: np.ndarray, points_px: Floats) -> tuple[Floats, Floats]:
         """For (n, points, 2) positions of a track in (n,) frames: the largest squared deviation from a bone that
@@ -164,9 +180,10 @@ class Board:
                 misses.append(((label - detections.points_px[row]) ** 2).sum(axis=-1))
                 scores.append(np.median(detections.scores[track.tracklets.ids == track.tracklets.ids[row]]))
             if row >= 0 or whole:
-                self.place(track, np.array([frame]), np.array([row]), label[None], 1.0)
-            else:  # One end is labelled and no detection agrees with it, so none may be taken here.
-                track.decided[frame] = True
+                self._place(track, np.array([frame]), np.array([row]), label[None])
+                track.certainty[frame] = 1
+            # If only one end is labelled and no detection agrees with it, none may be taken here.
+            track.decided[frame] = True
         track.typical = detections.kind.clear_score or (float(np.median(scores)) if scores else 0.8)
         if len(misses) >= 3:
             track.bias_px = np.sqrt(np.mean(misses, axis=0))

@@ -15,6 +15,7 @@ from ...core.geometry import Floats
 from ..frames import Progress, quiet
 from .board import Board, Track
 from .motion import Dynamics, Motion, carried
+from .overlaps import confirm_beads, mend_overlap
 
 # Frames to look ahead: the nearest horizon that holds a path is used.
 _HORIZONS = (32, 128, 1024)
@@ -45,8 +46,12 @@ def link_tracklets(board: Board, progress: Progress = quiet) -> None:
         for direction in (1, -1)
     ]
     stuck = _grow(board, ends, _HORIZONS[:2], progress)
+    checked: set[tuple[Track, Track, int]] = set()
+    while ends := mend_overlap(board, checked):
+        stuck += _grow(board, ends, _HORIZONS[:2], progress)
     # Ends that found nothing look again, and far, once all the others have gone as far as they can.
-    _grow(board, stuck, _HORIZONS, progress)
+    _grow(board, [end for end in dict.fromkeys(stuck) if end[0].placed[end[1]]], _HORIZONS, progress)
+    confirm_beads(board)
     board.confirm()
     progress("Linking", board.count, board.count)
 
@@ -117,12 +122,7 @@ def _still_free(board: Board, end: _End, link: _Link) -> bool:
 
 def _commit(board: Board, end: _End, link: _Link, margin: float) -> _End:
     track, frame, direction = end
-    frames = track.tracklets.frames[link.rows]
-    certainty = min(track.certainty[frame], 1 / (1 + np.exp(-np.clip(margin, -5, 30))))
-    crossed = np.arange(frame + direction, frames[-1], direction)
-    track.decided[crossed], track.certainty[crossed] = True, certainty
-    board.place(track, frames, link.rows, track.tracklets.detections.points_px[link.rows], certainty)
-    return track, int(frames[-1]), direction
+    return track, board.link(track, frame, link.rows, 1 / (1 + np.exp(-np.clip(margin, -5, 30)))), direction
 
 
 def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
@@ -145,6 +145,8 @@ def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
     midway = tracklets.frames[entries] != (tracklets.first if direction > 0 else tracklets.last)[ids]
     direct = _direct_costs(board, end, here, starts, dynamics) + 3 * midway
     direct = np.where((ids == own) & (starts.frames == here.frames + 1), 0, direct)
+    if tracklets.detections.kind.beads:  # What was already there beside this bead is another bead.
+        direct[(ids != own) & (tracklets.first[ids] < frame) & (frame < tracklets.last[ids])] = np.inf
     between = _cost(*dynamics.mismatch(stops[:, None], starts[None]), dynamics) + 3 * midway
     between[(ids[:, None] == ids) & (stops.frames[:, None] + 1 == starts.frames)] = 0
     between[stops.frames[:, None] >= starts.frames] = np.inf
@@ -211,7 +213,10 @@ def _direct_costs(board: Board, end: _End, here: Motion, starts: Motion, dynamic
 
 def _cost(deviation: Floats, variance: Floats, dynamics: Dynamics) -> Floats:
     """A link's cost. Its tails are heavy, and a vague prediction is worth less than a sharp one."""
-    cost = 3 * np.log1p(deviation / 5) + 0.35 * np.log1p(variance / (2 * dynamics.precision_px**2)) - 0.2
+    one_step = 2 * dynamics.precision_px**2 + dynamics.acceleration_px**2
+    cost = 3 * np.log1p(deviation / 5) + 0.35 * np.log(np.maximum(variance / one_step, 1))
+    # An ordinary step costs next to nothing, or fast things, whose tracklets are short, would not be worth following.
+    cost = np.maximum(cost - 1, 0.1 * cost) + 0.01
     return np.where(deviation <= _GATE, cost, np.inf)
 
 

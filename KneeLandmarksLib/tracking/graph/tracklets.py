@@ -15,7 +15,7 @@ from ...core.geometry import Floats
 from ..detectors.candidates import Detections
 
 _SUCCESSORS = 6
-_EDGE_REWARD = 3.0
+_EDGE_REWARD = 3.2
 # A path's past or future counts up to this much, or long paths would outbid right ones.
 _MEMORY = 6.0
 _CLEAR_MARGIN = 1.5
@@ -25,7 +25,7 @@ _CLEAR_MARGIN = 1.5
 class Tracklets:
     """Detections with, for each row, its tracklet's id, and its velocity (NaN if alone) over `spans` frames.
 
-    `first` and `last` give each id's frames. `speed_px` and `acceleration_px` are typical of the clear tracklets.
+    `first` and `last` give each id's frames. `speed_px` and `acceleration_px` describe the clear tracklets.
     """
 
     detections: Detections
@@ -59,15 +59,23 @@ def extract_tracklets(detections: Detections) -> Tracklets:
     before, after = previous[previous], following[following]
     spans = frames[after] - frames[before]
     velocities = (points[after] - points[before]) / np.where(spans > 0, spans, np.nan)[:, None, None]
-    clear = spans == 4
-    if clear.any():
-        clear &= detections.scores >= 0.85 * np.percentile(detections.scores[clear], 90)
-    speed, acceleration = detections.kind.reach_px / 4, detections.kind.reach_px / 16
-    if clear.sum() >= 5:
-        speed = float(np.percentile(distance(velocities[clear]), 85))
-        acceleration = float(np.percentile(distance((points[after] - 2 * points + points[before])[clear]), 75)) / 4
-    floor = detections.kind.precision_px
-    return Tracklets(detections, frames, ids, frames, last, velocities, spans, speed + floor, acceleration + floor / 8)
+    speed, acceleration = _liveliness(detections, previous, following)
+    return Tracklets(detections, frames, ids, frames, last, velocities, spans, speed, acceleration)
+
+
+def _liveliness(detections: Detections, previous: np.ndarray, following: np.ndarray) -> tuple[float, float]:
+    """A brisk speed and acceleration, among the detections that score as well as the labelled things should."""
+    points, scores, kind = detections.points_px, detections.scores, detections.kind
+    rows, expected = np.arange(len(points)), len(kind.members) * (len(detections.starts) - 1)
+    clear = (previous != rows) & (following != rows) & (scores >= np.sort(scores)[-expected:].min(initial=np.inf))
+    if clear.sum() < 5:
+        return kind.reach_px / 4, kind.reach_px / 8
+    speed = np.percentile(distance((points[following] - points)[clear]), 95)
+    bend = np.percentile(distance((points[following] - 2 * points + points[previous])[clear]), 90)
+    wide = distance((points[following[following]] - 2 * points + points[previous[previous]])[clear]) / 4
+    # From frame to frame, slow motion is lost in the detector's noise; over four frames, fast motion is missed.
+    acceleration = max(np.percentile(wide, 60), bend - 3 * kind.precision_px)
+    return float(speed + kind.precision_px), float(acceleration + kind.precision_px / 8)
 
 
 def _sure_edges(detections: Detections) -> np.ndarray:
@@ -87,16 +95,18 @@ def _sure_edges(detections: Detections) -> np.ndarray:
         arriving = np.maximum((past[span] + costs[span])[..., None] + turns[span], -_MEMORY)
         np.minimum.at(past, heads[span].ravel(), arriving.reshape(-1, _SUCCESSORS))
     through = past + costs + future
-    rows, choice = np.arange(len(points)), through.argmin(axis=1)
-    best, head = through[rows, choice], heads[rows, choice]
-    through[rows, choice] = np.inf
-    rival_in = np.full(len(points), np.inf)
-    np.minimum.at(rival_in, heads.ravel(), through.ravel())
-    order = np.lexsort((best, head))
-    runner_up = order[1:][head[order[1:]] == head[order[:-1]]]
-    np.minimum.at(rival_in, head[runner_up], best[runner_up])
-    sure = (best < 0) & (best + _CLEAR_MARGIN < np.minimum(through.min(axis=1), rival_in[head]))
-    return np.where(sure, head, rows)
+    best_in = np.full(len(points), np.inf)
+    np.minimum.at(best_in, heads.ravel(), through.ravel())
+    # An edge is wanted by its tail, or by its head, if that detection has no clearly better one.
+    by_tail = through < through.min(axis=1, keepdims=True) + _CLEAR_MARGIN
+    by_head = through < best_in[heads] + _CLEAR_MARGIN
+    wanted = by_tail & by_head & (through < 0)
+    alone = (
+        wanted
+        & (wanted.sum(axis=1, keepdims=True) == 1)
+        & (np.bincount(heads[wanted], minlength=len(heads))[heads] == 1)
+    )
+    return np.where(alone.any(axis=1), (heads * alone).sum(axis=1), np.arange(len(heads)))
 
 
 def _edges(detections: Detections) -> tuple[np.ndarray, Floats]:
@@ -111,7 +121,8 @@ def _edges(detections: Detections) -> tuple[np.ndarray, Floats]:
         nearest = np.argsort(apart * (1 + 6 * np.abs(scores[tails, None] - scores[following])), axis=1)[:, :_SUCCESSORS]
         heads[tails, : nearest.shape[1]] = following[nearest]
         lengths[tails, : nearest.shape[1]] = np.take_along_axis(apart, nearest, axis=1)
-    weakness = 1 - (scores[:, None] + scores[heads]) / 2
-    costs = 0.4 * np.log1p((lengths / (0.12 * kind.reach_px)) ** 2) + 2 * weakness
+    clear = np.percentile(scores, 95) if len(scores) else 1.0
+    weakness = np.maximum(1 - (scores[:, None] + scores[heads]) / (2 * clear), 0)
+    costs = 0.4 * np.log1p((lengths / (0.12 * kind.reach_px)) ** 2) + 4.5 * weakness
     costs += 6 * np.abs(scores[:, None] - scores[heads]) - _EDGE_REWARD
     return heads, np.where(lengths <= kind.reach_px, costs, np.inf)

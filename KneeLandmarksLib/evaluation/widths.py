@@ -70,7 +70,7 @@ def summarise_widths(knees: Sequence[ReadKnee]) -> dict[str, Any]:
     for measure in read_measures(knees):
         pairs = pairs_of(knees, measure)
         both = np.isfinite(pairs).all(axis=1)
-        subjects = [knees[index].subject for index in np.flatnonzero(both)]
+        subjects = [knees[index].subject for index in np.flatnonzero(both).tolist()]
         intervals = statistics.bootstrap_intervals(pairs[both], subjects, statistics.agreement)
         figures = statistics.agreement(pairs[both])
         summary[measure] = {

@@ -65,6 +65,7 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
                 findings.append(
                     ("duplicated", (), f"the same structure is labelled in {labels[other].source.name} too")
                 )
+                break
         earlier[label.image].append(index)
         findings += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])
         faults += [Fault(kind, label, points, problem) for kind, points, problem in findings]

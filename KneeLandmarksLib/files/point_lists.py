@@ -158,6 +158,8 @@ def _read_fcsv(path: Path) -> PointList:
         row = dict(zip(columns, texts, strict=False))
         if not {"x", "y", "z"} <= row.keys():
             raise grid.error(line, "the row has no x, y and z")
+        if not any(texts[1:]):
+            continue  # A note, not a point.
         position = [grid.number(row[axis], line, axis) for axis in "xyz"]
         # Slicer 5 appends the status without naming it in the header.
         if len(texts) > len(columns) and re.fullmatch(r"[013](\.0*)?", texts[len(columns)]):

@@ -152,7 +152,7 @@ def test_16_points_of_something_else_are_no_knee(tmp_path):
 def test_fcsv_of_every_age(tmp_path, system, sign):
     write_dicom(tmp_path / "a.dcm")
     head = "# Markups fiducial file version = 4.10\n" + f"# CoordinateSystem = {system}\n" * bool(system)
-    rows = "n1,3.5,4,0,0,0,0,1,1,1,0,tip,,\nn2,9,9,0,0,0,0,1,1,1,0,base,,,0,0\n"
+    rows = "A note,,,,\nn1,3.5,4,0,0,0,0,1,1,1,0,tip,,\nn2,9,9,0,0,0,0,1,1,1,0,base,,,0,0\n"
     (tmp_path / "a.fcsv").write_text(
         head + "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n" + rows
     )

@@ -114,8 +114,12 @@ class Processor:
     """Runs jobs with one model on one thread, so that a result does not depend on how many workers there are."""
 
     def __init__(self, model_folder: Path | None) -> None:
+        # Imported here and not with the first film, so that a broken install is not blamed on every file.
         from ..detection.model import Model
+        from ..detection.pipeline import detect_knees
+        from ..files.images import read_radiograph
 
+        self._read, self._detect_knees = read_radiograph, detect_knees
         self._model = Model.load(model_folder, threads=1)
         self.software = software_identity(self._model.identity)
 
@@ -133,11 +137,8 @@ class Processor:
             return failure(f"Processing failed ({type(error).__name__}: {cause}).")
 
     def _detect(self, job: Job) -> Outcome:
-        from ..detection.pipeline import detect_knees
-        from ..files.images import read_radiograph
-
-        radiograph = with_options(read_radiograph(job.path), job.spacing_mm, job.magnification)
-        knees = detect_knees(radiograph, self._model, side=job.side)
+        radiograph = with_options(self._read(job.path), job.spacing_mm, job.magnification)
+        knees = self._detect_knees(radiograph, self._model, side=job.side)
         film = Film(
             tuple(Entry(number, knee) for number, knee in enumerate(knees, 1)),
             model=self._model.identity,

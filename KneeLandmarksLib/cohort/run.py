@@ -93,8 +93,8 @@ def detect_cohort(
             pending = _plan(folder, listings, every_job)
             report = progress or (lambda done, total, **extra: None)
             reused, errors = len(found) - len(pending), {}
-            report(reused, len(found), errors=0)
             try:
+                report(reused, len(found), errors=0)
                 to_do = [job for job in every_job if job.film_id in pending]
                 for done, (job, outcome) in enumerate(pool.run(to_do), reused + 1):
                     listing = pending[job.film_id]

@@ -22,6 +22,7 @@ from KneeLandmarksLib.cohort.tables import write_knee_tables
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.measurement.columns import COLUMNS
+from KneeLandmarksLib.measurement.measure import remeasure
 
 
 def with_t0_moved(knee, by_px=-10.0):
@@ -109,7 +110,7 @@ def test_a_missed_knee_is_added_in_its_place_and_meets_the_model_that_later_find
         assert (added.key, added.number, added.entry.automatic) == ((BILATERAL, 2), 1, None)
         with pytest.raises(InputError, match="already"):
             review.add(BILATERAL, right)
-        put_knees(results, [with_t0_moved(right), left])
+        put_knees(results, [remeasure(with_t0_moved(right)), left])
         assert review.empty_films() == [(BLANK, "nothing")]
     table = rows(results)[:2]
     assert [(row["knee"], row["side"], row["edited"]) for row in table] == [("1", "right", "added"), ("2", "left", "")]

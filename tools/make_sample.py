@@ -49,7 +49,7 @@ def average(knees: list[tuple[Film, Fit]], outline: slice) -> Floats:
     grid = transform(HALF_PLATE.pixel_to_unit, np.indices(HALF_PLATE.shape)[::-1].transpose(1, 2, 0))
     coarse = grid[::COARSE, ::COARSE]
     centre = np.abs(grid).max(axis=-1) < 0.6
-    total, weight = np.zeros(HALF_PLATE.shape), np.full(HALF_PLATE.shape, 1e-6)
+    layers, weights = [], []
     for (film, fit), shape in zip(knees, shapes, strict=True):
         spline = RBFInterpolator(mean, np.concatenate([shape, anchors]) - mean, smoothing=1e-5)
         shifts = spline(coarse.reshape(-1, 2)).reshape(coarse.shape)
@@ -58,10 +58,12 @@ def average(knees: list[tuple[Film, Fit]], outline: slice) -> Floats:
         source = transform(fit.pose.unit_to_image, grid + shift)
         values = ndimage.map_coordinates(film.pixels.astype(float), source.transpose(2, 0, 1)[::-1], order=1)
         values = -values if film.has_dark_bone(fit.inverted) else values
-        seen = np.clip(film.depth(source) / (0.3 * fit.pose.width), 0, 1)
-        total += seen * (values - values[centre].mean()) / values[centre].std()
-        weight += seen
-    image = total / weight
+        layers.append((values - values[centre].mean()) / values[centre].std())
+        weights.append(np.clip(film.depth(source) / (0.3 * fit.pose.width), 1e-6, 1))
+    image = np.average(layers, axis=0, weights=weights)
+    # Text that is burned into one film would show through in the mean, so fine detail is kept only at the joint.
+    far = np.clip((np.linalg.norm(grid, axis=-1) - 0.72) / 0.12, 0, 1)
+    image += far * (ndimage.gaussian_filter(ndimage.median_filter(image, (25, 3)), (6, 2.5)) - image)
     return image + 0.9 * (image - ndimage.gaussian_filter(image, 7))
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from .. import bundled
 from ..cohort.run import detect_cohort
 from ..files.atomic import write_bytes
-from .progress import progress
 from .summary import print_summary
 
 
@@ -34,9 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _track(folder: Path) -> int:
     from ..tracking.simulation.demo import run_demo
+    from .track import staged_progress
 
     print("The video is simulated: a walking two-legged animal in two X-ray views.")
-    with progress("bar", "Tracking") as report:
-        run_demo(folder, progress=lambda step, done, total: report(done, total))
+    with staged_progress("bar") as report:
+        run_demo(folder, progress=report)
     print(f"The clip, its labels and the tracks are in {folder}.")
     return 0

@@ -38,3 +38,11 @@ def vary_appearance(image: Tensor, rng: np.random.Generator, *, coarsest: float)
     if rng.random() < 0.5:
         image = image + 0.035 * rng.random() ** 2 * _noise(rng, tuple(image.shape[2:]), image)
     return image if image.shape[2:] == shape else _resized(image, shape)
+
+
+def hide_part(image: Tensor, rng: np.random.Generator) -> None:
+    """Cover a band along one side of a (1, 1, H, W) image, in place, as a collimator or a shield does."""
+    axis = int(rng.choice([2, 3, 3, 3]))
+    length = round(image.shape[axis] * rng.uniform(0.05, 0.35))
+    start = 0 if rng.random() < 0.5 else image.shape[axis] - length
+    image.narrow(axis, start, length).fill_(float(rng.choice([0.0, rng.random(), 1.3])))

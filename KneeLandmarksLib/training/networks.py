@@ -138,7 +138,7 @@ class Placer(nn.Module):
             local = torch.cat(
                 [maps.detach() @ flat.detach().transpose(1, 2), 4 * (spread.detach()[..., None] / 5).log()], dim=-1
             )
-            errors = (self.error(local)[..., 0] + self.error_bias).clamp(-4, 5).exp()
+            errors = 0.2 + functional.softplus(self.error(local)[..., 0] + self.error_bias)
             pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
             return points, errors, self.implant(pooled)[:, 0], log_maps.unflatten(2, features.shape[2:])
 

@@ -12,12 +12,14 @@ from torch.nn import functional
 
 from ..core.geometry import Floats, Window
 from . import losses
-from .appearance import vary_appearance
+from .appearance import hide_part, vary_appearance
 from .crops import Jitter, View, Warp
 from .implants import maybe_paint
 from .scenes import Scene
 
 _COARSEST = 3.5
+# Hidden points teach the network to say when it is guessing.
+_HIDDEN_SHARE = 0.04
 # Labels a little outside the image teach the network to continue an outline; further out they are guesses.
 _TRUSTED_OUTSIDE = 0.06
 
@@ -83,7 +85,10 @@ class PlacerTask:
             1, keepdims=True
         )
         targets = view.locate(np.where(near, instance.points, np.nan))
-        return vary_appearance(view.render(pixels, device), rng, coarsest=_COARSEST), targets, float(replaced)
+        crop = view.render(pixels, device)
+        if rng.random() < _HIDDEN_SHARE:
+            hide_part(crop, rng)
+        return vary_appearance(crop, rng, coarsest=_COARSEST), targets, float(replaced)
 
     def _crop_pair(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Floats]:
         """A plain crop, a transformed one with another look, and the matrix from the first's pixels to the second's."""

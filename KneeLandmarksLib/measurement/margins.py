@@ -29,10 +29,10 @@ _NEARBY, _LOCAL = along(1 * MM), along(4 * MM)
 # Where the femur's fall and the tibia's shoulder lie, on average, below the outlines that the network learned from.
 _EXPECTED = np.array([-0.12 * MM, 0.57 * MM]).reshape(2, 1, 1, 1)
 # Log-odds for each millimetre of margin: of a full edge, and of leaving the expected place.
-_EDGE_ODDS = np.array([3.0, 2.5]).reshape(2, 1, 1, 1)
-_PLACE_ODDS = -0.8 * np.log1p(((OFFSETS - _EXPECTED) / (0.7 * MM)) ** 2)
+_EDGE_ODDS = np.array([1.5, 1.2]).reshape(2, 1, 1, 1)
+_PLACE_ODDS = -1.8 * np.log1p(((OFFSETS - _EXPECTED) / (1.3 * MM)) ** 2)
 # The floor is the brightest line of its neighbourhood; a rim has brighter bone below it.
-_DARKNESS_ODDS, _NEIGHBOURHOOD_STEPS = -2.5, 41
+_DARKNESS_ODDS, _NEIGHBOURHOOD_STEPS = -1.8, 41
 # Edges are judged against the contrast around them, but noise is not raised to an edge where there is none.
 _LEAST_CONTRAST = np.array([0.7, 0.5]).reshape(2, 1, 1)
 # How far a band's margin lies above its shoulder: between a step's one blur and a thin line's half.
@@ -52,16 +52,18 @@ _NO_FALL, _OVERLAP = 0.1, 0.05 * MM
 class Evidence:
     """What the image says about the margins.
 
-    `ys` is where they were found and `moves` how far that is from the outline. `spread` is the SD of the places that
-    the image would support, `strength` the edge as a share of this knee's typical one, and `seen` 1 where the margin
-    exists and lies in the image, else 0.
+    `ys` is where they were found, `moves` how far that is from the outline, and `spread` the SD of the places that
+    the image would support. `strength` (the edge) and `noise` are shares of this knee's typical edge. `inside` tells
+    where the profile lies in the image; `seen` is 1 where it does and the margin reaches it, else 0.
     """
 
     ys: Floats
     moves: Floats
     spread: Floats
     strength: Floats
+    noise: Floats
     seen: Floats
+    inside: np.ndarray
 
 
 def find_margins(
@@ -79,6 +81,8 @@ def find_margins(
 
     responses = np.array([-profiles.slopes[0], -np.gradient(profiles.slopes[1], axis=-1) * (0.75 * MM / STEP)])
     typical, contrast = _contrast(responses, seen)
+    grain = (responses - _NEARBY @ responses).std(axis=-1)
+    noise = (grain * seen) @ _LOCAL.T / (seen @ _LOCAL.T + 1e-6) / typical
     responses /= contrast[..., None]
     tibial_slopes = profiles.slopes[1] / contrast[1, ..., None]
     paths, spread = _trace_both(responses, tibial_slopes, guides, seen)
@@ -92,7 +96,7 @@ def find_margins(
     return (
         _controls(curves[0], _FEMORAL_CONTROLS, moves[0]),
         _controls(curves[1], _TIBIAL_CONTROLS, moves[1]),
-        Evidence(ys, moves, spread, strength, seen),
+        Evidence(ys, moves, spread, strength, noise, seen, profiles.inside),
     )
 
 

@@ -37,7 +37,7 @@ def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
 
     Margins that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
     """
-    reasons = tuple(reason for reason in knee.reasons if reason is not Reason.DOUBTFUL_MARGIN)
+    reasons: tuple[Reason, ...] = tuple(reason for reason in knee.reasons if reason is not Reason.DOUBTFUL_MARGIN)
     knee = replace(knee, margins=None, measurements={}, reasons=reasons)
     aspect = _aspect(knee, radiograph.aspect)
     femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
@@ -56,7 +56,7 @@ def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
     if is_doubtful(evidence):
         reasons += (Reason.DOUBTFUL_MARGIN,)
     values = dict(knee.measurements)
-    for name, share in uncertainty_shares(knee, evidence).items():
+    for name, share in uncertainty_shares(knee.measurements, evidence).items():
         values[f"{name}_uncertainty_share"] = share
         values[f"{name}_uncertainty_mm"] = share * values.get("femoral_width_mm", math.nan)
     return replace(knee, reasons=reasons, measurements=_in_order(values))

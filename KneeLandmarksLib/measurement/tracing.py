@@ -12,14 +12,14 @@ _STRIDE = 3
 _BEFORE_TRACING = along(0.8 * MM)[1::_STRIDE]
 _BETWEEN_NODES = along(1.3 * MM)[:, 1::_STRIDE]
 _BETWEEN_NODES /= _BETWEEN_NODES.sum(axis=1, keepdims=True)
-# From one node to the next, a path drifts about 0.2 mm from its guide.
-_DRIFT = (1 + ((OFFSETS[:, None] - OFFSETS) / (0.22 * MM)) ** 2 / 6) ** -4.0
+# From one node to the next, a path drifts about 0.15 mm from its guide.
+_DRIFT = (1 + ((OFFSETS[:, None] - OFFSETS) / (0.15 * MM)) ** 2 / 6) ** -4.0
 
 _ROUNDS = 3
 _AVERAGE = along(1.7 * MM)
 _WINDOW = np.arange(-6, 7) * STEP
 _NEARNESS = np.exp(-0.5 * (_WINDOW / (0.6 * MM)) ** 2)
-_FAINT = 0.15
+_FAINT = 0.25
 # Whittaker's smoother on third differences, which keeps any arc and halves a ripple 10 mm long.
 _THIRD_DIFFERENCES = np.diff(np.eye(len(_AVERAGE)), 3, axis=0)
 _ROUGHNESS = (10 * MM / (2 * np.pi * X_STEP)) ** 6 * _THIRD_DIFFERENCES.T @ _THIRD_DIFFERENCES
@@ -52,7 +52,7 @@ def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tup
     the path moves less, and where there is none it stays.
     """
     # It is the margin that is smoothed, not its offset: the guide's own wobble must not survive.
-    weights = seen + 1e-4
+    weights: Floats = seen + 1e-4
     smoother = np.linalg.inv(_ROUGHNESS + weights[..., None] * np.eye(seen.shape[-1])) * weights[..., None, :]
 
     def smoothed(offsets: Floats) -> Floats:
@@ -60,7 +60,7 @@ def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tup
 
     path = smoothed(path)
     for _ in range(_ROUNDS):
-        local = _AVERAGE @ (shifted(responses, path, _WINDOW) * seen[..., None])
+        local: Floats = _AVERAGE @ (shifted(responses, path, _WINDOW) * seen[..., None])
         local /= (seen @ _AVERAGE.T)[..., None] + 1e-6
         peak = (local * _NEARNESS)[..., 1:-1].argmax(axis=-1)
         before, top, after = np.moveaxis(np.take_along_axis(local, peak[..., None] + np.arange(3), axis=-1), -1, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from .columns import LOCATIONS
 from .curves import heights, nearest
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
-BEARING = {"jsw_min_medial": (0.06, 0.30), "jsw_min_lateral": (0.70, 0.90)}
+BEARING = {"jsw_min_medial": (0.06, 0.28), "jsw_min_lateral": (0.73, 0.90)}
 # How far a minimum stays from the end of either margin, where osteophytes grow.
 _CLEARANCE = 0.035
 _SEARCH_STEP = 0.004
@@ -26,7 +27,7 @@ class Gap:
     @property
     def width(self) -> float:
         """The line's length."""
-        return float(np.linalg.norm(self.ends[1] - self.ends[0]))
+        return math.dist(*self.ends.tolist())
 
     @property
     def x(self) -> float:
@@ -47,7 +48,9 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
         start = max(start, femur[-1, 0] + _CLEARANCE, tibia[-1, 0] + _CLEARANCE)
         stop = min(stop, femur[0, 0] - _CLEARANCE, tibia[0, 0] - _CLEARANCE)
         if start < stop:
-            gaps[name] = _least_gap(femur, tibia, start, stop)
+            # No fixed location of the compartment may be narrower than its minimum.
+            fixed = [gaps[key] for key, x in LOCATIONS.items() if key in gaps and (x < 0.5) == (start < 0.5)]
+            gaps[name] = min([_least_gap(femur, tibia, start, stop), *fixed], key=lambda gap: gap.width)
     return gaps
 
 

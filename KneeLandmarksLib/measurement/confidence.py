@@ -20,8 +20,8 @@ _LEAST_UNCERTAINTY = 0.02 * MM
 
 # From x = 0.10 to 0.30, and from 0.90 to 0.70.
 _BEARING = slice(16, 57)
-# Each of these limits is passed by at most one training knee in a hundred.
-_LARGEST_MEAN_SPREAD = 0.33 * MM
+# Together these limits flag about one training knee in fifty.
+_LARGEST_MEAN_SPREAD = 0.36 * MM
 _LARGEST_NOISE = 0.45
 _LEAST_STRENGTH, _OPEN_GAP = 0.25, 2 * MM
 

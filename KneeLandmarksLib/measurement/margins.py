@@ -157,7 +157,7 @@ def _closed(ys: Floats, strength: Floats, seen: Floats, blur: float) -> Floats:
     by_faintness = np.interp(fall, np.append(_NO_FALL, _FALLS), np.append(-_OVERLAP, _GAPS * blur))
     unresolved = np.interp(apparent / blur, (2.2, 2.6), (1, 0))
     # With no edge to hold it, the femur's margin stays at the outline, which never quite closes a joint.
-    edgeless = np.interp(fall, (_NO_FALL, 0.35), (1, 0)) * np.interp(apparent, (1.5 * MM, 3 * MM), (1, 0))
+    edgeless = np.interp(fall, (_NO_FALL, 0.35), (1, 0)) * np.interp(apparent, (2 * MM, 3.2 * MM), (1, 0))
     gap += (np.minimum(by_faintness, apparent) - gap) * unresolved
     gap -= np.maximum(gap - by_faintness, 0) * edgeless
     excess = (apparent - np.maximum(gap, -_OVERLAP)) * seen.min(axis=0)

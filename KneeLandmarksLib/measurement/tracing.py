@@ -20,6 +20,7 @@ _AVERAGE = along(1.7 * MM)
 _WINDOW = np.arange(-6, 7) * STEP
 _NEARNESS = np.exp(-0.5 * (_WINDOW / (0.6 * MM)) ** 2)
 _FAINT = 0.25
+_WEIGHT_OF_NO_EDGE = 0.05
 # Whittaker's smoother on third differences, which keeps any arc and halves a ripple 10 mm long.
 _THIRD_DIFFERENCES = np.diff(np.eye(len(_AVERAGE)), 3, axis=0)
 _ROUGHNESS = (10 * MM / (2 * np.pi * X_STEP)) ** 6 * _THIRD_DIFFERENCES.T @ _THIRD_DIFFERENCES
@@ -52,7 +53,9 @@ def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tup
     the path moves less, and where there is none it stays.
     """
     # It is the margin that is smoothed, not its offset: the guide's own wobble must not survive.
-    weights: Floats = seen + 1e-4
+    # Where an edge fades, the arc of its clear part carries on.
+    clearness = np.maximum((_AVERAGE @ shifted(responses, path, _WINDOW[4:-4])).max(axis=-1), 0)
+    weights: Floats = seen * (_WEIGHT_OF_NO_EDGE + _say(clearness)) + 1e-4
     smoother = np.linalg.inv(_ROUGHNESS + weights[..., None] * np.eye(seen.shape[-1])) * weights[..., None, :]
 
     def smoothed(offsets: Floats) -> Floats:
@@ -67,5 +70,10 @@ def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tup
         bend = np.maximum(2 * top - before - after, 1e-9)
         moves = _WINDOW[peak + 1] + STEP * np.clip((after - before) / (2 * bend), -1, 1)
         strength = np.maximum(top, 0)
-        path = smoothed(path + moves * strength**2 / (strength**2 + _FAINT**2))
+        path = smoothed(path + moves * _say(strength))
     return path, strength
+
+
+def _say(strength: Floats) -> Floats:
+    """The weight of an edge: near 1 for a clear one, and half for a faint one."""
+    return strength**2 / (strength**2 + _FAINT**2)

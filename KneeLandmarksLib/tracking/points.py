@@ -103,5 +103,5 @@ class Tracks:
     def least_certain_frames(self) -> list[int]:
         """The frames without a label, the one that most needs a look first."""
         doubt = ((1 - self.confidence) ** 2).sum(axis=(1, 2))
-        unlabelled = ~self.labelled.any(axis=(1, 2))
+        unlabelled = np.asarray(~self.labelled.any(axis=(1, 2)))
         return [int(frame) for frame in np.argsort(-doubt, kind="stable") if unlabelled[frame]]

@@ -5,7 +5,7 @@ A Kalman smoother joins the bones that meet at a point, the two views and the fr
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -50,58 +50,55 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
     """Estimate every point. A point with no track and no label in a view stays NaN there."""
     labels = board.labels_px
     count, views, points, _ = labels.shape
-    evidence = [_detected(track) for track in board.tracks]
-    evidence += [_bridged(board, track) for track in board.tracks if track.tracklets.detections.kind.beads]
     labelled = np.isfinite(labels[..., 0])
-    precision, certainty = np.ones((views, points)), np.zeros(labelled.shape)
-    acceleration, speed = np.full((views, points), 1e-3), np.full((views, points), 1e-3)
-    rough, bias = labels.copy(), np.zeros(labelled.shape)
+    rough, certainty, bias = labels.copy(), np.zeros(labelled.shape), np.zeros(labelled.shape)
+    precision, acceleration, speed = np.ones((3, views, points))
     for track in board.tracks:
         where = (track.view, track.points)
-        precision[where] = track.tracklets.detections.kind.precision_px
         rough[:, *where] = np.where(np.isfinite(rough[:, *where]), rough[:, *where], track.points_px)
         certainty[:, *where] = np.maximum(certainty[:, *where], _spread_over_gaps(track)[:, None])
-        bias[:, *where] = _bias_px(track)
+        bias[:, *where], precision[where] = _bias_px(track), track.tracklets.detections.kind.precision_px
         acceleration[where], speed[where] = _liveliness(track)
-    known = np.isfinite(rough[..., 0]).any(axis=0)
+    found = np.isfinite(rough[..., 0])
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
-    centre, weights = estimate.mean(axis=0), [np.ones(item.points_px.shape[:2]) for item in evidence]
-    for attempt in range(2):
-        information = np.zeros((count, points, views, 2, views, 2))
-        target = np.zeros((count, points, views, 2))
-        fixed = [
-            _Evidence(
-                view, list(range(points)), labels[:, view], labelled[:, view, :, None, None] * np.eye(2) / _LABEL_PX**2
-            )
-            for view in range(views)
-        ]
-        for item, weight in zip(evidence + fixed, weights + [np.ones((count, points))] * views, strict=True):
-            scaled = item.information * weight[..., None, None]
-            information[:, :, item.view, :, item.view][:, item.points] += scaled
-            offset = np.nan_to_num(item.points_px - centre[item.view, item.points])
-            target[:, :, item.view][:, item.points] += (scaled @ offset[..., None])[..., 0]
-        information, target = information.reshape(count, points, 2 * views, -1), target.reshape(count, points, -1)
+    evidence = [_detected(track) for track in board.tracks]
+    evidence += [_bridged(board, track) for track in board.tracks if track.tracklets.detections.kind.beads]
+    exact = labelled[..., None, None] * np.eye(2) / _LABEL_PX**2
+    fixed = [_Evidence(view, list(range(points)), labels[:, view], exact[:, view]) for view in range(views)]
+    centre, weighed = estimate.mean(axis=0), evidence
+    for _ in range(2):  # The second time, evidence that the rest contradicts counts for less.
+        information, target = _joined(weighed + fixed, centre, count)
         if epipolar:
             residual, gradient, extra = epipolar.linearise(estimate[:, 0], estimate[:, 1])
-            variance = (precision**2).mean(axis=0) + extra
-            both = np.isfinite(rough[..., 0]).all(axis=1)
-            weight = known.all(axis=0) / (variance + both * residual**2 / 9)
+            variance = (precision**2).mean(axis=0) + extra + found.all(axis=1) * residual**2 / 9
+            weight = found.any(axis=0).all(axis=0) / variance
             wanted = (gradient * np.concatenate(np.moveaxis(estimate - centre, 1, 0), axis=-1)).sum(axis=-1) - residual
             information += weight[..., None, None] * gradient[..., :, None] * gradient[..., None, :]
             target += (weight * wanted)[..., None] * gradient
         mean, covariance = _kalman(information, target, *(np.repeat(x.T, 2, axis=1) for x in (acceleration, speed)))
         estimate = mean.reshape(count, points, views, 2).transpose(0, 2, 1, 3) + centre
-        if attempt == 0:
-            weights = [1 / (1 + (_deviation(item, estimate) / 9) ** 2) for item in evidence]
+        weighed = [replace(x, information=x.information * _agreement(x, estimate)[..., None, None]) for x in evidence]
     blocks = np.stack([covariance[..., 2 * v : 2 * v + 2, 2 * v : 2 * v + 2] for v in range(views)], axis=1)
     blocks += (~labelled * bias**2 / 2)[..., None, None] * np.eye(2)
     clarity = labelled.astype(float)
     for item in evidence:
         if item.clarity is not None:
-            agreed = item.clarity[:, None] / (1 + (_deviation(item, estimate) / 12) ** 2)
+            agreed = item.clarity[:, None] * _agreement(item, estimate)
             clarity[:, item.view, item.points] = np.maximum(clarity[:, item.view, item.points], agreed)
-    estimate = np.where(labelled[..., None], labels, np.where(known[..., None], estimate, np.nan))
+    estimate = np.where(labelled[..., None], labels, np.where(found.any(axis=0)[..., None], estimate, np.nan))
     return Estimate(estimate, blocks, clarity > 0.2, clarity, np.where(labelled, 1.0, certainty))
+
+
+def _joined(evidence: list[_Evidence], centre: Floats, count: int) -> tuple[Floats, Floats]:
+    """The evidence in information form: each point's views side by side, measured from (views, points, 2) centres."""
+    views, points, _ = centre.shape
+    information, target = np.zeros((count, points, 2 * views, 2 * views)), np.zeros((count, points, 2 * views))
+    for item in evidence:
+        own = slice(2 * item.view, 2 * item.view + 2)
+        offset = np.nan_to_num(item.points_px - centre[item.view, item.points])
+        information[:, item.points, own, own] += item.information
+        target[:, item.points, own] += (item.information @ offset[..., None])[..., 0]
+    return information, target
 
 
 def _detected(track: Track) -> _Evidence:
@@ -144,7 +141,7 @@ def _bias_px(track: Track) -> Floats:
         return np.zeros((1, 1))
     # A wide part that looks less like its label has turned, and its landmarks have shifted within it.
     scores = np.append(track.tracklets.detections.scores, 0.5)[track.rows]
-    return track.tracklets.detections.kind.same_px * (1 - scores[:, None])
+    return track.tracklets.detections.kind.same_px * 1.5 * (1 - scores[:, None])
 
 
 def _liveliness(track: Track) -> tuple[Floats, Floats]:
@@ -174,9 +171,10 @@ def _interpolated(values: Floats) -> Floats:
     return np.interp(np.arange(len(values)), known, values[known]) if len(known) else values
 
 
-def _deviation(item: _Evidence, estimate: Floats) -> Floats:
+def _agreement(item: _Evidence, estimate: Floats) -> Floats:
+    """(frames, points): 1 where the evidence lies on the estimate, and a half at three deviations from it."""
     offset = np.nan_to_num(item.points_px - estimate[:, item.view, item.points])
-    return (offset[..., None, :] @ item.information @ offset[..., None])[..., 0, 0]
+    return 1 / (1 + ((offset[..., None, :] @ item.information @ offset[..., None])[..., 0, 0] / 9) ** 2)
 
 
 def _kalman(information: Floats, target: Floats, acceleration: Floats, speed: Floats) -> tuple[Floats, Floats]:

@@ -169,7 +169,7 @@ class Tracker:
             for view, frames in zip(self.views, learned.unreadable, strict=True)
             if frames
         ]
-        for view, known in zip(self.views, np.isfinite(estimate.points_px).any(axis=(0, 3)), strict=True):
+        for view, known in zip(self.views, np.isfinite(estimate.points_px[0, ..., 0]), strict=True):
             if missing := [name for name, there in zip(learned.names, known, strict=True) if not there]:
                 cause = "no knee was found for" if learned.knees else "there is no label for"
                 notes.append(f"{view.name}: {cause} {', '.join(missing)}, lost throughout.")

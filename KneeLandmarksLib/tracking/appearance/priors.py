@@ -27,7 +27,7 @@ def near(points_px: Floats, covariance: Floats) -> Prior:
 
     The tracks and the torso's own model both speak through this prior. It yields where it is far off.
     """
-    known = np.isfinite(points_px).all(axis=-1)
+    known = np.isfinite(points_px[..., 0])
     information = np.linalg.inv(np.where(known[..., None, None], covariance, np.eye(2))) * known[..., None, None]
 
     def terms(shape_px: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from .candidates import Found, Kind
 from .hog import CELL, Background, RotationSearch, hog, turned
 from .images import Reduction, to_complex
 from .landmarks import LandmarkRefiner
-from .patch import AxialSearch, Bands, Outline, Template
+from .patch import WIDE, AxialSearch, Bands, Outline, Template
 
 ANGLES = np.radians(np.arange(0, 360, 12))
 # Frames are reduced until a typical bone is about this long.
@@ -35,12 +35,14 @@ class _Matcher:
 
     def __init__(self, outline: Outline, examples: Sequence[tuple[Bands, np.ndarray]]) -> None:
         self.outline = outline
+        examples = [(self._suited(bands), pose) for bands, pose in examples]
         self._blurred = Template(outline, [(bands.blurred, pose) for bands, pose in examples], 2)
         self._sharp = Template(outline, [(bands.sharp, pose) for bands, pose in examples], 1)
         self._slide = AxialSearch(self._blurred)
 
     def __call__(self, bands: Bands, rough: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distinct poses and their scores, best first. `known` poses were right a frame ago, and do not slide."""
+        bands = self._suited(bands)
         poses = self._blurred.refine(bands.blurred, np.concatenate([rough, known]), 3)
         poses[: len(rough)] = self._slide(bands.blurred, poses[: len(rough)])
         poses = self._blurred.refine(bands.blurred, poses, 2)
@@ -50,7 +52,10 @@ class _Matcher:
 
     def settle(self, bands: Bands, pose: np.ndarray) -> np.ndarray:
         """The nearest pose at which the template fits."""
-        return self._sharp.refine(bands.sharp, pose[None], 5)[0]
+        return self._sharp.refine(self._suited(bands).sharp, pose[None], 5)[0]
+
+    def _suited(self, bands: Bands) -> Bands:
+        return bands.broad if self.outline.wide else bands
 
     def _distinct(
         self, poses: np.ndarray, scores: np.ndarray, share: float, most: int
@@ -132,7 +137,7 @@ class BoneDetector:
         rough = []
         for part, search in zip(self.parts, self._searches, strict=True):
             # A slender bone resembles every other ridge; a wide part resembles little.
-            centres, angles = search.peaks(features, _PEAKS if len(part.points) <= 2 else _PEAKS // 2)
+            centres, angles = search.peaks(features, _PEAKS // 2 if part.outline.wide else _PEAKS)
             ends = np.array([0, part.outline.length]) - (part.outline.low + part.outline.high) / 2
             rough.append(centres[:, None] + np.exp(1j * angles)[:, None] * ends)
         return rough
@@ -155,8 +160,8 @@ class BoneDetector:
         rough = [self._rough(bands) for bands in unlabelled]
         for number, (part, labelled) in enumerate(zip(self.parts, examples, strict=True)):
             matches = []
-            for bands, poses in zip(unlabelled, rough, strict=True):
-                poses, scores = self._matchers[number](bands, poses[number], poses[number][:0])
+            for bands, peaks in zip(unlabelled, rough, strict=True):
+                poses, scores = self._matchers[number](bands, peaks[number], peaks[number][:0])
                 matches += [(score, bands, pose) for pose, score in zip(poses[:1], scores[:1], strict=True)]
             matches.sort(key=lambda match: -match[0])
             good = [(bands, pose) for score, bands, pose in matches[: 2 * len(matches) // 3] if score > 0.55]
@@ -208,5 +213,5 @@ def _part(points: Sequence[int], labels: Mapping[int, np.ndarray], point_box: fl
     margin = max(0.08 * length, 1.5 * CELL)
     low = complex(landmarks.real.min() - margin, landmarks.imag.min() - margin)
     high = complex(landmarks.real.max() + margin, landmarks.imag.max() + margin)
-    slender = np.ptp(landmarks.imag) < 0.25 * length
+    slender = np.ptp(landmarks.imag) < WIDE * length
     return _Part(tuple(points), Outline(length, landmarks, low, high, (0.5, 1.6) if slender else (0.85, 1.15)), poses)

@@ -28,7 +28,7 @@ def hog(image: Pixels, floor: float) -> Pixels:
     Blocks whose gradients are weaker than `floor` are not scaled up: they hold only noise.
     """
     rows, columns = (size // CELL for size in image.shape)
-    down, across = (gradient[: rows * CELL, : columns * CELL] for gradient in np.gradient(image))
+    down, across = (np.gradient(image, axis=axis)[: rows * CELL, : columns * CELL] for axis in (0, 1))
     magnitude = np.sqrt(down * down + across * across)
     angle = np.arctan2(down, across) * np.float32(BINS / (2 * np.pi)) + np.float32(BINS)
     lower = angle.astype(np.intp)

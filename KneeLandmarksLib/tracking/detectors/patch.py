@@ -7,6 +7,7 @@ foreshortening. When a bone is foreshortened its shaft shrinks, while its width 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -16,6 +17,7 @@ from .images import bilinear, surroundings
 
 _MOST_SAMPLES = 2000
 _RIGID_END = 0.1
+WIDE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +26,20 @@ class Bands:
 
     sharp: Pixels
     blurred: Pixels
+    attenuation: Pixels
 
     @classmethod
     def of(cls, attenuation: Pixels) -> Bands:
         """Filter a small image of attenuation."""
         detail = attenuation - surroundings(attenuation, 5)
-        return cls(ndimage.gaussian_filter(detail, 0.6, truncate=3), ndimage.gaussian_filter(detail, 1.7, truncate=3))
+        sharp, blurred = (ndimage.gaussian_filter(detail, sigma, truncate=3) for sigma in (0.6, 1.7))
+        return cls(sharp, blurred, attenuation)
+
+    @cached_property
+    def broad(self) -> Bands:
+        """The bands for a wide part, whose fine detail shifts about as it turns."""
+        broad = ndimage.gaussian_filter(self.attenuation - surroundings(self.attenuation, 13), 1.7, truncate=3)
+        return Bands(broad, broad, self.attenuation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,11 @@ class Outline:
     low: complex
     high: complex
     stretch: tuple[float, float]
+
+    @property
+    def wide(self) -> bool:
+        """Whether this is a body rather than a slender bone."""
+        return bool(np.ptp(self.landmarks.imag) >= WIDE * self.length)
 
     def place(self, poses: np.ndarray, local: np.ndarray) -> np.ndarray:
         """Positions (poses, points) in the image of `local` positions, for (poses, 2) poses."""

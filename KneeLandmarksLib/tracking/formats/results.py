@@ -55,7 +55,7 @@ def write_results(
 
     write_xmalab_2d(file("tracks.csv"), names, points_px, camera_numbers(views))
     rows = (
-        (frame + 1, view + 1, names[point], *points_px[frame, view, point], State(state).name.lower(), confidence)
+        (frame + 1, view + 1, names[point], *points_px[frame, view, point], State(int(state)).name.lower(), confidence)
         for ((frame, view, point), state), confidence in zip(
             np.ndenumerate(tracks.states), tracks.confidence.flat, strict=True
         )

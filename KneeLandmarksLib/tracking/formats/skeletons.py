@@ -45,7 +45,7 @@ def _from_json(path: Path, text: str) -> dict[str, list[str]]:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must look like {_EXAMPLE}.")
-    parts = {}
+    parts: dict[str, list[str]] = {}
     for name, value in content.items():
         parts |= value if name.lower() == "bones" and isinstance(value, dict) else {name: value}
     for name, points in parts.items():

@@ -169,7 +169,7 @@ class Board:
         detections = track.tracklets.detections
         labels = self.labels_px[:, track.view, track.points]
         scores, misses = [], []
-        for frame in np.flatnonzero(np.isfinite(labels[..., 0]).any(axis=1)):
+        for frame in np.flatnonzero(np.isfinite(labels[..., 0]).any(axis=1)).tolist():
             rows, label = detections.rows(frame), labels[frame]
             apart = np.nanmax(np.linalg.norm(detections.points_px[rows] - label, axis=-1), axis=-1)
             near = (apart < detections.kind.same_px) & ~self.claimed[track.tracklets][rows]

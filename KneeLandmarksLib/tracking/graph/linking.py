@@ -145,8 +145,10 @@ def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
     midway = tracklets.frames[entries] != (tracklets.first if direction > 0 else tracklets.last)[ids]
     direct = _direct_costs(board, end, here, starts, dynamics) + 3 * midway
     direct = np.where((ids == own) & (starts.frames == here.frames + 1), 0, direct)
-    if tracklets.detections.kind.beads:  # What was already there beside this bead is another bead.
+    if tracklets.detections.kind.beads:
+        # What was already there beside this bead is another, and a bead in plain sight is not left for a longer path.
         direct[(ids != own) & (tracklets.first[ids] < frame) & (frame < tracklets.last[ids])] = np.inf
+        direct[direct > 0] += _GATE / 4 * (direct == 0).any()
     between = _cost(*dynamics.mismatch(stops[:, None], starts[None]), dynamics) + 3 * midway
     between[(ids[:, None] == ids) & (stops.frames[:, None] + 1 == starts.frames)] = 0
     between[stops.frames[:, None] >= starts.frames] = np.inf
@@ -183,7 +185,7 @@ def _pieces(board: Board, end: _End, rows: np.ndarray, own: int) -> tuple[list[n
     rewards = _REWARD * (quality + informed * (0.7 - np.minimum(deviation, 25) / 8))
     keys = tracklets.ids[rows] * (board.count + 1) + (np.abs(frames - frame) - 1) // _PIECE
     _, firsts, piece_of = np.unique(keys, return_index=True, return_inverse=True)
-    totals = np.bincount(piece_of, rewards)
+    totals = np.bincount(piece_of, rewards).astype(float)
     # Far pieces are many; the near ones must not be crowded out by them.
     useful = np.argsort(-totals / (_PIECE + np.abs(frames[firsts] - frame)))[: min(_MOST_PIECES, (totals > 0).sum())]
     useful = useful[np.argsort(firsts[useful])]
@@ -206,6 +208,12 @@ def _direct_costs(board: Board, end: _End, here: Motion, starts: Motion, dynamic
         if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
             spread = guess[1][gaps - 1] + 2 * dynamics.precision_px**2
             missed = ((starts.points_px[:, 0] - here.points_px[0] - guess[0][gaps - 1]) ** 2).sum(axis=1) / spread
+            # Spots that were beside the bead, such as the tip of a tooth, move along with it too.
+            spots = track.tracklets.detections.rows(frame)
+            spots = track.tracklets.detections.points_px[spots[~board.claimed[track.tracklets][spots]], 0]
+            origins = starts.points_px[:, 0] - guess[0][gaps - 1]
+            nearest = np.linalg.norm(origins[:, None] - spots, axis=-1).min(axis=1, initial=np.inf)
+            missed += _GATE / 2 * (nearest < 0.5 * np.linalg.norm(origins - here.points_px[0], axis=-1))
             share = variance / (variance + spread)
             deviation, variance = share * missed + (1 - share) * deviation, share * spread
     return _cost(deviation, variance, dynamics)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,8 @@ class Motion:
     velocities_px: Floats
     variance: Floats
 
-    def __getitem__(self, index: object) -> Motion:
-        return Motion(*(np.asarray(values)[index] for values in vars(self).values()))  # type: ignore[index]
+    def __getitem__(self, index: Any) -> Motion:
+        return Motion(*(np.asarray(values)[index] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,9 @@ def mend_overlap(board: Board, checked: set[tuple[Track, Track, int]]) -> list[t
         if (vanished, other, frame) in checked:
             continue
         checked.add((vanished, other, frame))
-        labelled = np.isfinite(board.labels_px[:, other.view, [*vanished.points, *other.points], 0]).any(axis=1)
+        labelled = np.isfinite(board.labels_px[:, other.view, [*vanished.points, *other.points], 0])
         tail = np.arange(board.count)[frame::direction][1:]
-        tail = tail[np.cumsum(labelled[tail]) == 0]
+        tail = tail[np.cumsum(labelled[tail].any(axis=1)) == 0]
         if len(taken := _better_explained(board, vanished, other, frame, tail[:_AFTER])):
             rows = other.rows[taken]
             for track in (vanished, other):

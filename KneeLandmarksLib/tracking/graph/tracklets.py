@@ -19,6 +19,7 @@ _EDGE_REWARD = 3.2
 # A path's past or future counts up to this much, or long paths would outbid right ones.
 _MEMORY = 6.0
 _CLEAR_MARGIN = 1.5
+_LARGEST_SCORE_CHANGE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +50,14 @@ def extract_tracklets(detections: Detections) -> Tracklets:
     points, frames = detections.points_px, detections.frames
     rows = np.arange(len(points))
     following = _sure_edges(detections)
-    previous = rows.copy()
-    previous[following[following != rows]] = rows[following != rows]
+    previous = _reversed(following)
+    speed, acceleration = _liveliness(detections, previous, following)
+    # One thing may vanish just as another appears. The edge between them is a leap, with a bend at each end.
+    bends = distance(points[following] - 2 * points + points[previous])
+    bends[(previous == rows) | (following == rows)] = np.nan
+    leaps = np.fmin(bends, bends[following]) > 4 * acceleration + 6 * detections.kind.precision_px
+    following = np.where(leaps, rows, following)
+    previous = _reversed(following)
     ids = previous.copy()
     while (ids[ids] != ids).any():
         ids = ids[ids]
@@ -59,8 +66,14 @@ def extract_tracklets(detections: Detections) -> Tracklets:
     before, after = previous[previous], following[following]
     spans = frames[after] - frames[before]
     velocities = (points[after] - points[before]) / np.where(spans > 0, spans, np.nan)[:, None, None]
-    speed, acceleration = _liveliness(detections, previous, following)
     return Tracklets(detections, frames, ids, frames, last, velocities, spans, speed, acceleration)
+
+
+def _reversed(following: np.ndarray) -> np.ndarray:
+    previous = np.arange(len(following))
+    tails = np.flatnonzero(following != previous)
+    previous[following[tails]] = tails
+    return previous
 
 
 def _liveliness(detections: Detections, previous: np.ndarray, following: np.ndarray) -> tuple[float, float]:
@@ -124,5 +137,6 @@ def _edges(detections: Detections) -> tuple[np.ndarray, Floats]:
     clear = np.percentile(scores, 95) if len(scores) else 1.0
     weakness = np.maximum(1 - (scores[:, None] + scores[heads]) / (2 * clear), 0)
     costs = 0.4 * np.log1p((lengths / (0.12 * kind.reach_px)) ** 2) + 4.5 * weakness
-    costs += 6 * np.abs(scores[:, None] - scores[heads]) - _EDGE_REWARD
-    return heads, np.where(lengths <= kind.reach_px, costs, np.inf)
+    change = np.abs(scores[:, None] - scores[heads])
+    allowed = (lengths <= kind.reach_px) & (change <= _LARGEST_SCORE_CHANGE)
+    return heads, np.where(allowed, costs + 6 * change - _EDGE_REWARD, np.inf)

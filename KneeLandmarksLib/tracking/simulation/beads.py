@@ -42,7 +42,7 @@ def chewing_paths(seed: int, count: int, *, cycle_frames: float = 40, side: int 
     points = np.concatenate([np.broadcast_to(beads[:5], jaw.shape), jaw], axis=1)
     points = points @ Rotation.from_rotvec(head[:, :3]).as_matrix().transpose(0, 2, 1) + head[:, None, 3:]
     views = [points[..., [0, 1]] / (1 + points[..., 2:] / 5), points[..., [2, 1]] / (1 - points[..., :1] / 5)]
-    return (np.stack(views, axis=1) + (0.5, 0.42)) * side
+    return (np.stack(views, axis=1) + np.array([0.5, 0.42])) * side
 
 
 def render_beads(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,9 +50,18 @@ class Film:
         """Whether bone is dark in the stored values, given whether it is dark in what the networks see."""
         return inverted == (self.sign > 0)
 
+    @cached_property
+    def _exposed(self) -> Floats:
+        """The corners (2, 2) of the image without its blank margins, which are padding or a collimator's mask."""
+        varied = [np.flatnonzero(np.ptp(self.thumbnail, axis=axis)) for axis in (0, 1)]
+        if not all(len(lines) for lines in varied):
+            return np.array([(0, 0), self.size]) - 0.5
+        corners = np.array([(lines[0], lines[-1] + 1) for lines in varied]).T
+        return corners / self.thumbnail.shape[::-1] * self.size - 0.5
+
     def depth(self, points: Floats) -> Floats:
-        """How far inside the nearest edge each of (..., 2) points lies; negative outside."""
-        return np.minimum(points + 0.5, self.size - 0.5 - points).min(axis=-1)
+        """How far inside the nearest edge of the exposed image each of (..., 2) points lies; negative outside."""
+        return np.minimum(points - self._exposed[0], self._exposed[1] - points).min(axis=-1)
 
     def render(self, output_to_film: Floats, shape: tuple[int, int], *, inverted: bool = False) -> Pixels:
         """Resample onto a grid, in 0-1. The full image is touched only where the thumbnail is too coarse."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from ..core.geometry import Pose
 from .checks import doubt_of, is_replaced, is_upright
 from .film import Film
 from .finding import find, guesses_at, overlap
@@ -47,11 +48,10 @@ def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
 
 def locate_at(film: Film, model: Model, x: float, y: float) -> tuple[Fit, float]:
     """The best fit round a point that a user chose, however poor. The user's word stands in for stage 1's logit."""
-    best = None
+    fits = []
     for guess in guesses_at(film, model, x, y):
-        fit = place(film, model, guess)
-        best = fit if best is None or fit.cost < best.cost else best
-        if doubt_of(best, model.card) < 1:
+        fits.append(place(film, model, guess))
+        if doubt_of(fits[-1], model.card) < 1 and overlap(fits[-1].pose, Pose(x, y, 0.0)):
             break
-    assert best is not None
-    return best, math.inf
+    there = [fit for fit in fits if overlap(fit.pose, Pose(x, y, 0.0))]
+    return min(there or fits, key=lambda fit: fit.cost), math.inf if there else -math.inf

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from ..core.geometry import Floats, Pose, transform
 from ..core.sampling import sample
 from ..detection.proposals import CLOSE_LOOK, FINDER_CHANNELS, FINDER_STRIDE, TYPICAL_WIDTH_PX
 from .appearance import vary_appearance
+from .clutter import with_border, with_marker
 from .implants import maybe_paint
 from .losses import finder_loss
 from .scenes import Scene
@@ -40,6 +42,11 @@ class FinderTask:
     sided: bool
     implant_share: float
 
+    @cached_property
+    def _kinds(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
+        films = self.films
+        return [f for f in films if f.instances], [f for f in films if not f.instances], [f for f in films if f.decoys]
+
     def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
         """The loss on one random batch."""
         images, targets, counted = zip(*(self.draw(rng, device) for _ in range(batch_size)), strict=True)
@@ -48,13 +55,13 @@ class FinderTask:
 
     def draw(self, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Floats, Floats]:
         """One window (1, 1, H, W), the output that it should give, and the cells whose score counts."""
-        positives = [film for film in self.films if film.instances]
-        negatives = [film for film in self.films if not film.instances]
-        decoyed = [film for film in self.films if film.decoys]
+        positives, negatives, decoyed = self._kinds
         kind = rng.random()
         if kind < 0.12 and decoyed:
             film = _choose(decoyed, rng)
             pixels, truths, _ = self._show(film, film.decoys[rng.integers(len(film.decoys))], rng)
+        elif 0.12 <= kind < 0.14:
+            pixels, truths = with_marker(rng.normal(0.2, 0.02, _SHAPE).astype(np.float32), [], rng), []
         elif kind < 0.22 and negatives:
             pixels, truths = self._anywhere(_choose(negatives, rng), rng)
         elif kind < 0.28:
@@ -63,8 +70,9 @@ class FinderTask:
             pixels, truths, _ = self._show(_choose(positives, rng), None, rng)
         else:
             pixels, truths = self._composite(negatives, rng)
-        if rng.random() < 0.2:
-            pixels = _with_border(pixels, truths, rng)
+        for clutter in (with_marker, with_border):
+            if rng.random() < 0.18:
+                pixels = clutter(pixels, [truth.pose for truth in truths], rng)
         image = vary_appearance(torch.from_numpy(pixels).to(device)[None, None], rng, coarsest=2.0)
         inverted = rng.random() < 0.3
         return -image if inverted else image, *_encode(truths, inverted)
@@ -138,32 +146,6 @@ def _turn(rng: np.random.Generator) -> float:
 def _truths(scene: Scene, to_scene: Floats, replaced: Pose | None) -> list[_Truth]:
     to_window = np.linalg.inv(to_scene)
     return [_Truth(i.pose.moved(to_window), i.side_known, i.pose is replaced) for i in scene.instances]
-
-
-def _with_border(pixels: np.ndarray, truths: list[_Truth], rng: np.random.Generator) -> np.ndarray:
-    """End the film, or put a collimator's edge or a marker on it, without hiding any structure's centre."""
-    low, high = rng.integers(0, _SIZE - 8, 2), np.full(2, _SIZE)
-    marker = rng.random() < 0.3
-    if marker:
-        high = low + rng.integers(4, 16, 2)
-    else:
-        low[rng.integers(2)] = 0
-        if rng.random() < 0.5:
-            low, high = np.zeros(2, int), np.where(low > 0, low, _SIZE)
-    for truth in truths:
-        centre, clearance = np.array([truth.pose.x, truth.pose.y]), 0.15 * truth.pose.width
-        if ((centre > low - clearance) & (centre < high + clearance)).all():
-            return pixels
-    if not marker and rng.random() < 0.5:
-        hidden = np.zeros(_SHAPE, bool)
-        hidden[low[1] : high[1], low[0] : high[0]] = True
-        rows, columns = (np.flatnonzero(~hidden.all(axis=axis)) for axis in (1, 0))
-        if len(rows) and len(columns):
-            everything = np.arange(_SIZE)
-            return pixels[np.ix_(everything.clip(rows[0], rows[-1]), everything.clip(columns[0], columns[-1]))]
-    pixels = pixels.copy()
-    pixels[low[1] : high[1], low[0] : high[0]] = rng.choice([0.0, rng.uniform(0.8, 2.0)])
-    return pixels
 
 
 def _encode(truths: list[_Truth], inverted: bool) -> tuple[Floats, Floats]:

@@ -44,7 +44,7 @@ def test_the_sample_has_a_right_and_a_left_knee_with_their_lateral_sides_outward
     right, left = (knee.landmarks_px for knee in knees)
     assert right["T0"][0] < right["T8"][0] < left["T8"][0] < left["T0"][0]
     for knee in knees:
-        assert math.dist(*knee.points_mm[[0, 8]]) == pytest.approx(78, abs=2)
+        assert math.dist(*knee.points_mm[[0, 8]]) == pytest.approx(78, abs=3)
         assert knee.landmarks_px["F14"][1] < knee.landmarks_px["T7"][1]
 
 

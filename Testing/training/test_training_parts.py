@@ -71,7 +71,8 @@ def test_labels_follow_the_pixels_into_the_cache(tmp_path):
 
 def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypatch):
     monkeypatch.setattr("KneeLandmarksLib.training.finder_task.vary_appearance", lambda image, *_, **__: image)
-    monkeypatch.setattr("KneeLandmarksLib.training.finder_task._with_border", lambda pixels, *_: pixels)
+    for clutter in ("with_border", "with_marker"):
+        monkeypatch.setattr(f"KneeLandmarksLib.training.finder_task.{clutter}", lambda pixels, *_: pixels)
     pose, mark = Pose(100, 100, 100), (-0.2, 0.1)
     scene = Shelf(tmp_path).whole(
         blob((200, 200), transform(pose.unit_to_image, mark), 5), (Instance(pose, np.eye(2)),)

@@ -9,12 +9,14 @@ import numpy as np
 
 from .columns import LOCATIONS, MAIN_WIDTHS
 from .margins import Evidence
-from .profiles import MM, XS
+from .profiles import BLUR, MM, XS
 
 # Fitted to the 90th percentile of the scatter between retakes of 200 training knees (benchmarks/joint_space.py).
 # The landmarks' own uncertainty was tried as a third term, and got no weight: the margins settle on the image.
 _PER_NOISE = 0.3 * MM
 _PER_SPREAD, _SPREAD_OF_CLEAR_EDGES = 2.3, 0.2 * MM
+# Fitted to the change when the same knees are resampled to pixels of 0.5 to 1.4 mm.
+_PER_EXCESS_BLUR = 1.3
 _IN_CONTACT = 0.4
 _LEAST_UNCERTAINTY = 0.02 * MM
 
@@ -29,7 +31,7 @@ _LEAST_STRENGTH, _OPEN_GAP = 0.25, 2 * MM
 def uncertainty_shares(measurements: Mapping[str, float], evidence: Evidence) -> dict[str, float]:
     """For each main width that was measured, the distance that holds nine re-measurements of one film in ten.
 
-    It grows with the image's noise against the two edges, and where edges compete.
+    It grows with the image's noise against the two edges, where edges compete, and with coarse pixels.
     """
     result = {}
     for name in MAIN_WIDTHS:
@@ -44,6 +46,7 @@ def uncertainty_shares(measurements: Mapping[str, float], evidence: Evidence) ->
         uncertainty = math.hypot(
             _PER_NOISE * math.hypot(*(noise / (strength + 0.1))),
             _PER_SPREAD * max(math.hypot(*spread) - _SPREAD_OF_CLEAR_EDGES, 0),
+            _PER_EXCESS_BLUR * (evidence.blur - BLUR),
         )
         # Bone on bone shows no edge, yet a retake mostly gives zero again.
         result[name] = max(uncertainty * (_IN_CONTACT if width < 0.05 * MM else 1), _LEAST_UNCERTAINTY)

@@ -35,8 +35,8 @@ _PLACE_ODDS = -1.8 * np.log1p(((OFFSETS - _EXPECTED) / (1.3 * MM)) ** 2)
 _DARKNESS_ODDS, _NEIGHBOURHOOD_STEPS = -1.8, 41
 # Edges are judged against the contrast around them, but noise is not raised to an edge where there is none.
 _LEAST_CONTRAST = np.array([0.7, 0.5]).reshape(2, 1, 1)
-# How far a band's margin lies above its shoulder: between a step's one blur and a thin line's half.
-_BAND_IN_BLURS = 0.82
+# On real films this is halfway from the steepest rise to the crest, and coarser pixels hardly change it.
+_ABOVE_BAND_SHOULDER = 0.27 * MM
 
 # As a gap closes, its dark line stops getting thinner and gets fainter instead. For two blurred steps these are true
 # gaps and the gaps that appear, both in blurs, and the steepest fall as a share of an open joint's, plus some noise.
@@ -45,7 +45,7 @@ _SLOPES = np.exp(-0.5 * (_ACROSS[:, None] - _GAPS / 2) ** 2) - np.exp(-0.5 * (_A
 _APPARENT, _FALLS = 2 * _ACROSS[_SLOPES.argmax(axis=0)], 0.04 + _SLOPES.max(axis=0)
 _RESOLVED = _GAPS > 1.6
 # A fainter line is noise. There the margins overlap a little, so that their splines leave no sliver of a gap.
-_NO_FALL, _OVERLAP = 0.1, 0.05 * MM
+_NO_FALL, _OVERLAP = 0.1, 0.1 * MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,7 @@ class Evidence:
     `ys` is where they were found, `moves` how far that is from the outline, and `spread` the SD of the places that
     the image would support. `strength` (the edge) and `noise` are shares of this knee's typical edge. `inside` tells
     where the profile lies in the image; `seen` is 1 where it does and the margin reaches it, else 0.
+    `blur` is that of the profiles, which coarse pixels raise above `BLUR`.
     """
 
     ys: Floats
@@ -64,6 +65,7 @@ class Evidence:
     noise: Floats
     seen: Floats
     inside: np.ndarray
+    blur: float
 
 
 def find_margins(
@@ -96,7 +98,7 @@ def find_margins(
     return (
         _controls(curves[0], _FEMORAL_CONTROLS, moves[0]),
         _controls(curves[1], _TIBIAL_CONTROLS, moves[1]),
-        Evidence(ys, moves, spread, strength, noise, seen, profiles.inside),
+        Evidence(ys, moves, spread, strength, noise, seen, profiles.inside, profiles.blur),
     )
 
 
@@ -139,7 +141,7 @@ def _trace_both(responses: Floats, tibial_slopes: Floats, guides: Floats, seen: 
 def _above_shoulder(slopes: Floats, shoulder: Floats, seen: Floats, blur: float) -> Floats:
     """How far the tibial margin lies above its shoulder.
 
-    Where the brightness falls again below, as across a band, that is a fixed share of the blur. Where it steps up and
+    Where the brightness falls again below, as across a band, that is a fixed distance. Where it steps up and
     stays, the margin is the steepest rise itself, which is about one blur up.
     """
     offsets = np.array([-blur - STEP, -blur, -blur + STEP, 2 * blur])
@@ -147,7 +149,7 @@ def _above_shoulder(slopes: Floats, shoulder: Floats, seen: Floats, blur: float)
     to_steepest = STEP * (after - before) / (2 * np.maximum(2 * rise - before - after, 0.01))
     step = blur - np.clip(to_steepest, -0.25 * blur, 0.25 * blur)
     banded = np.interp(-below / np.maximum(rise, 0.1), (0.03, 0.2), (0, 1))
-    return step + banded * (_BAND_IN_BLURS * blur - step)
+    return step + banded * (_ABOVE_BAND_SHOULDER - step)
 
 
 def _closed(ys: Floats, strength: Floats, seen: Floats, blur: float) -> Floats:

@@ -21,7 +21,7 @@ OFFSETS = np.arange(-24, 33) * STEP
 # The blur (one SD) that every film is brought to. The rise and the crest of the tibial band drift apart with blur.
 BLUR = 0.33 * MM
 
-_PADDING = 6
+_PADDING = 7
 # Finer pixels are binned to no more than this, so that profiles 0.4 mm apart still use them all.
 _BINNED_PIXEL = 0.32 * MM
 # In square pixels: a pixel's own aperture, and the quadratic B-spline that reads between pixels.
@@ -43,11 +43,14 @@ class Profiles:
 def read_profiles(pixels: np.ndarray, aspect: float, frame: Frame, guides: Floats) -> Profiles:
     """Read profiles along the frame's y axis, around guides that give a y for each of `XS`."""
     pixel = np.array([1, aspect])
-    padded = OFFSETS[0] + STEP * np.arange(-_PADDING, len(OFFSETS) + _PADDING)
     centres_px = frame.to_image(np.stack(np.broadcast_arrays(XS, guides), axis=-1)) / pixel
     down_px = frame.axes[1] * frame.width / pixel
     size = np.array(pixels.shape[::-1])
     bins = np.clip(_BINNED_PIXEL * frame.width / pixel, 1, size).astype(int)
+    own_variance = _PIXEL_VARIANCE * np.sum((frame.axes[1] * bins * pixel / frame.width) ** 2)
+    # Pixels of 0.4 mm or more need blur beyond `BLUR`, or an edge's steepest point is drawn to their boundaries.
+    added_variance = max(BLUR**2 - own_variance, min(1.2 * own_variance, BLUR**2))
+    padded = OFFSETS[0] + STEP * np.arange(-_PADDING, len(OFFSETS) + _PADDING)
 
     reach = np.abs(down_px) * padded[-1] + 2 * bins
     low = np.clip(centres_px.reshape(-1, 2).min(axis=0) - reach, 0, size - bins).astype(int)
@@ -58,15 +61,15 @@ def read_profiles(pixels: np.ndarray, aspect: float, frame: Frame, guides: Float
     # Without its prefilter the spline blurs equally at every phase, so edges do not cling to the pixel grid.
     values = ndimage.map_coordinates(region, coordinates, np.float64, order=2, mode="nearest", prefilter=False)
 
-    own_variance = _PIXEL_VARIANCE * np.sum((frame.axes[1] * bins * pixel / frame.width) ** 2)
-    # Coarse pixels need more blur than that, or an edge's steepest point is drawn to their boundaries.
-    added_variance = max(BLUR**2 - own_variance, 1.2 * own_variance)
     distances = padded[:, None] - OFFSETS
     kernel = distances * np.exp(-(distances**2) / (2 * added_variance))
     kernel -= kernel.mean(axis=0)
     kernel *= STEP / (kernel * distances).sum(axis=0)
     inside = ((centres_px >= 0) & (centres_px <= size - 1)).all(axis=-1)
-    return Profiles(values @ kernel, inside, float(np.sqrt(own_variance + added_variance)))
+    slopes = values @ kernel
+    # Edges are judged against each other, so in a flat region even rounding errors would pass for one.
+    slopes[np.abs(slopes) < 1e-9 * np.abs(values).max()] = 0
+    return Profiles(slopes, inside, float(np.sqrt(own_variance + added_variance)))
 
 
 def _binned(pixels: np.ndarray, bins: np.ndarray) -> np.ndarray:

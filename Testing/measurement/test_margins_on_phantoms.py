@@ -119,6 +119,12 @@ def test_measuring_again_withdraws_only_the_doubt_about_margins():
     assert measure_knee(knee, REAL.radiograph()).reasons == (Reason.CUT_BY_EDGE,)
 
 
+def test_coarse_pixels_give_a_rough_width_and_say_so():
+    coarse, column = measured(replace(REAL, spacing_mm=(1.2, 1.2))), "jsw_x250_uncertainty_mm"
+    assert widths(coarse) == pytest.approx(widths(measured(REAL)), abs=1)
+    assert coarse.measurements[column] > 0.4
+
+
 def test_a_blurred_noisy_film_is_more_uncertain():
     radiograph = REAL.radiograph()
     noise = np.random.default_rng(1).normal(0, 120, radiograph.pixels.shape)

@@ -65,6 +65,12 @@ def test_crossed_margins_give_zero_and_never_less():
     assert found["jsw_x200_mm"] == found["jsw_min_medial_mm"] == found["jsw_min_lateral_mm"] == 0
 
 
+def test_no_fixed_location_is_narrower_than_the_minimum():
+    phantom = Phantom()
+    found = exact(phantom, lambda x: phantom.tibia_mm(x) - 3 * np.exp(-(((x - 0.69) / 0.03) ** 2))).measurements
+    assert found["jsw_min_lateral_mm"] == found["jsw_x700_mm"] < found["jsw_x725_mm"]
+
+
 def test_an_osteophyte_at_the_edge_is_not_the_minimum():
     phantom = Phantom()
     found = exact(phantom, lambda x: phantom.tibia_mm(x) - 4 * (x < 0.06)).measurements

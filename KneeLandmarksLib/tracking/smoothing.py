@@ -13,6 +13,7 @@ import numpy as np
 from ..core.geometry import Floats
 from .epipolar import Epipolar
 from .graph.board import Board, Track
+from .graph.breaks import find_breaks
 from .graph.motion import carried
 
 _LABEL_PX = 0.01
@@ -53,12 +54,16 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
     labelled = np.isfinite(labels[..., 0])
     rough, certainty, bias = labels.copy(), np.zeros(labelled.shape), np.zeros(labelled.shape)
     precision, acceleration, speed = np.ones((3, views, points))
+    leaps = np.zeros(labelled.shape)
     for track in board.tracks:
         where = (track.view, track.points)
         rough[:, *where] = np.where(np.isfinite(rough[:, *where]), rough[:, *where], track.points_px)
         certainty[:, *where] = np.maximum(certainty[:, *where], _spread_over_gaps(track)[:, None])
         bias[:, *where], precision[where] = _bias_px(track), track.tracklets.detections.kind.precision_px
         acceleration[where], speed[where] = _liveliness(track)
+        for before, after in find_breaks(track):  # Smoothing across one would spoil the frames on both sides.
+            leaps[before:after, *where] = np.linalg.norm(track.points_px[after] - track.points_px[before], axis=-1)
+    dynamics = [np.repeat(values.swapaxes(-1, -2), 2, axis=-1) for values in (acceleration, speed, leaps)]
     found = np.isfinite(rough[..., 0])
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
     evidence = [_detected(track) for track in board.tracks]
@@ -75,7 +80,7 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
             wanted = (gradient * np.concatenate(np.moveaxis(estimate - centre, 1, 0), axis=-1)).sum(axis=-1) - residual
             information += weight[..., None, None] * gradient[..., :, None] * gradient[..., None, :]
             target += (weight * wanted)[..., None] * gradient
-        mean, covariance = _kalman(information, target, *(np.repeat(x.T, 2, axis=1) for x in (acceleration, speed)))
+        mean, covariance = _kalman(information, target, *dynamics)
         estimate = mean.reshape(count, points, views, 2).transpose(0, 2, 1, 3) + centre
         weighed = [replace(x, information=x.information * _agreement(x, estimate)[..., None, None]) for x in evidence]
     blocks = np.stack([covariance[..., 2 * v : 2 * v + 2, 2 * v : 2 * v + 2] for v in range(views)], axis=1)
@@ -177,10 +182,13 @@ def _agreement(item: _Evidence, estimate: Floats) -> Floats:
     return 1 / (1 + ((offset[..., None, :] @ item.information @ offset[..., None])[..., 0, 0] / 9) ** 2)
 
 
-def _kalman(information: Floats, target: Floats, acceleration: Floats, speed: Floats) -> tuple[Floats, Floats]:
+def _kalman(
+    information: Floats, target: Floats, acceleration: Floats, speed: Floats, leaps: Floats
+) -> tuple[Floats, Floats]:
     """Rauch-Tung-Striebel smoothing of (frames, points, size) positions, given evidence in information form.
 
     Velocity is a random walk of `acceleration` a frame that fades, so that a lost point does not fly off for ever.
+    `leaps` is how far a position may also jump after each frame.
     """
     count, points, size = target.shape
     eye, fading = np.eye(size), np.clip(1 - (acceleration / (2 * speed)) ** 2 / 2, 0.8, 0.995)
@@ -192,6 +200,10 @@ def _kalman(information: Floats, target: Floats, acceleration: Floats, speed: Fl
         np.concatenate([np.full((points, size), 1e6), 4 * speed**2], 1)[..., None] * np.eye(2 * size),
     )
     back = step.transpose(0, 2, 1)
+
+    def noise_after(frame: int) -> Floats:
+        return noise + np.kron([[1, 0], [0, 0]], leaps[frame, ..., None] ** 2 * eye) if leaps[frame].any() else noise
+
     for frame in range(count):
         gain = covariance[..., :size] @ np.linalg.inv(eye + information[frame] @ covariance[:, :size, :size])
         means[frame] = mean + gain @ (target[frame, ..., None] - information[frame] @ mean[:, :size])
@@ -200,9 +212,9 @@ def _kalman(information: Floats, target: Floats, acceleration: Floats, speed: Fl
         covariances[frame] = keep @ covariance @ keep.transpose(0, 2, 1) + gain @ information[frame] @ gain.transpose(
             0, 2, 1
         )
-        mean, covariance = step @ means[frame], step @ covariances[frame] @ back + noise
+        mean, covariance = step @ means[frame], step @ covariances[frame] @ back + noise_after(frame)
     for frame in reversed(range(count - 1)):
-        predicted = step @ covariances[frame] @ back + noise
+        predicted = step @ covariances[frame] @ back + noise_after(frame)
         gain = np.linalg.solve(predicted, step @ covariances[frame]).transpose(0, 2, 1)
         means[frame] += gain @ (means[frame + 1] - step @ means[frame])
         covariances[frame] += gain @ (covariances[frame + 1] - predicted) @ gain.transpose(0, 2, 1)

@@ -121,12 +121,16 @@ class Board:
         return int(frames[-1])
 
     def clear(self, track: Track, frames: np.ndarray) -> None:
-        """Undo a bead's track in these frames."""
-        rows = track.rows[frames]
-        self.claimed[track.tracklets][rows[rows >= 0]] = False
+        """Undo a track in these frames, and free the detections that it claimed."""
         track.points_px[frames] = self.beads_px[frames, track.view, track.points[0]] = np.nan
         track.rows[frames], track.decided[frames], track.certainty[frames] = -1, False, 0
         track.links = [link for link in track.links if track.decided[link[1]].all()]
+        rivals = self._rivals[track.tracklets]
+        for rival in rivals:
+            self.claimed[rival][rival.detections.rows(frames.min(), frames.max())] = False
+        for other in self.tracks:
+            if other.tracklets in rivals and len(held := frames[other.placed[frames]]):
+                self._place(other, held, other.rows[held], other.points_px[held])
 
     def disagreement(self, track: Track, frames: np.ndarray, points_px: Floats) -> tuple[Floats, Floats]:
         """For (n, points, 2) positions of a track in (n,) frames: the largest squared deviation from a bone that

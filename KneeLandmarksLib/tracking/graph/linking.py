@@ -14,7 +14,8 @@ import numpy as np
 from ...core.geometry import Floats
 from ..frames import Progress, quiet
 from .board import Board, Track
-from .motion import Dynamics, Motion, carried
+from .breaks import undo_to_weakest_links
+from .motion import GATE, Dynamics, Motion, carried
 from .overlaps import confirm_beads, mend_overlap
 
 # Frames to look ahead: the nearest horizon that holds a path is used.
@@ -22,8 +23,9 @@ _HORIZONS = (32, 128, 1024)
 _PIECE = 8
 _MOST_PIECES = 60
 _REWARD = 0.35
-_GATE = 40.0
 _CLEAR_MARGIN = 4.0
+# A path should lead to the next decided stretch, but not at any price: that stretch may be the one astray.
+_MISSED_GOAL = 2.0
 
 _End = tuple[Track, int, int]
 
@@ -46,6 +48,7 @@ def link_tracklets(board: Board, progress: Progress = quiet) -> None:
         for direction in (1, -1)
     ]
     stuck = _grow(board, ends, _HORIZONS[:2], progress)
+    stuck += _grow(board, undo_to_weakest_links(board), _HORIZONS[:2], progress)
     checked: set[tuple[Track, Track, int]] = set()
     while ends := mend_overlap(board, checked):
         stuck += _grow(board, ends, _HORIZONS[:2], progress)
@@ -148,17 +151,16 @@ def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
     if tracklets.detections.kind.beads:
         # What was already there beside this bead is another, and a bead in plain sight is not left for a longer path.
         direct[(ids != own) & (tracklets.first[ids] < frame) & (frame < tracklets.last[ids])] = np.inf
-        direct[direct > 0] += _GATE / 4 * (direct == 0).any()
+        direct[direct > 0] += GATE / 4 * (direct == 0).any()
     between = _cost(*dynamics.mismatch(stops[:, None], starts[None]), dynamics) + 3 * midway
     between[(ids[:, None] == ids) & (stops.frames[:, None] + 1 == starts.frames)] = 0
     between[stops.frames[:, None] >= starts.frames] = np.inf
     finish = np.zeros(len(pieces))
     goal = frame + direction * (room + 1)
     if room <= horizon and 0 <= goal < board.count and track.placed[goal]:
-        there, _ = track.motion_at(goal, -direction)
-        there = Motion(-there.frames, there.points_px, -there.velocities_px, there.variance)
-        finish = np.minimum(_cost(*dynamics.mismatch(stops, there), dynamics), _GATE / 2)
-        finish -= min(float(_cost(*dynamics.mismatch(here, there), dynamics)), _GATE / 2)
+        there = track.motion_at(goal, -direction)[0].reversed()
+        finish = np.minimum(_cost(*dynamics.mismatch(stops, there), dynamics), _MISSED_GOAL)
+        finish -= min(float(_cost(*dynamics.mismatch(here, there), dynamics)), GATE / 2)
     path, through = _shortest_paths(direct, between, finish, rewards)
     if through[path[0]] >= 0:
         return None
@@ -213,7 +215,7 @@ def _direct_costs(board: Board, end: _End, here: Motion, starts: Motion, dynamic
             spots = track.tracklets.detections.points_px[spots[~board.claimed[track.tracklets][spots]], 0]
             origins = starts.points_px[:, 0] - guess[0][gaps - 1]
             nearest = np.linalg.norm(origins[:, None] - spots, axis=-1).min(axis=1, initial=np.inf)
-            missed += _GATE / 2 * (nearest < 0.5 * np.linalg.norm(origins - here.points_px[0], axis=-1))
+            missed += GATE / 2 * (nearest < 0.5 * np.linalg.norm(origins - here.points_px[0], axis=-1))
             share = variance / (variance + spread)
             deviation, variance = share * missed + (1 - share) * deviation, share * spread
     return _cost(deviation, variance, dynamics)
@@ -225,7 +227,7 @@ def _cost(deviation: Floats, variance: Floats, dynamics: Dynamics) -> Floats:
     cost = 3 * np.log1p(deviation / 5) + 0.35 * np.log(np.maximum(variance / one_step, 1))
     # An ordinary step costs next to nothing, or fast things, whose tracklets are short, would not be worth following.
     cost = np.maximum(cost - 1, 0.1 * cost) + 0.01
-    return np.where(deviation <= _GATE, cost, np.inf)
+    return np.where(deviation <= GATE, cost, np.inf)
 
 
 def _shortest_paths(direct: Floats, between: Floats, finish: Floats, rewards: Floats) -> tuple[list[int], Floats]:

@@ -11,6 +11,8 @@ from ...core.geometry import Floats
 from .tracklets import distance
 
 _HISTORY = 40
+# The squared deviation past which two pieces of track cannot be one.
+GATE = 40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,10 @@ class Motion:
     points_px: Floats
     velocities_px: Floats
     variance: Floats
+
+    def reversed(self) -> Motion:
+        """The same motion with time running the other way."""
+        return Motion(-self.frames, self.points_px, -self.velocities_px, self.variance)
 
     def __getitem__(self, index: Any) -> Motion:
         return Motion(*(np.asarray(values)[index] for values in vars(self).values()))

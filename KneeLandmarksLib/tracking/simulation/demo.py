@@ -21,6 +21,11 @@ from .animal import NAMES, SKELETON
 from .recording import Recording
 
 
+def demo_recording() -> Recording:
+    """Half a stride at half size, in which the legs cross and a foot leaves the field."""
+    return Recording(0, count=75, shape=(512, 768))
+
+
 def write_clip(folder: Path, recording: Recording, progress: Progress = quiet) -> list[Path]:
     """Write two views, labels.csv (frame 1), truth.csv, bones.json and two calibrations. Returns the views.
 
@@ -48,7 +53,7 @@ def write_clip(folder: Path, recording: Recording, progress: Progress = quiet) -
 
 def run_demo(folder: str | os.PathLike[str], *, progress: Progress = quiet) -> Tracks:
     """Write a clip in which the legs cross into `folder`/clip, track it, and write the results into `folder`."""
-    folder, recording = Path(folder), Recording(0, count=60, shape=(512, 768), stride_frames=100)
+    folder, recording = Path(folder), demo_recording()
     check_folder(folder, ())
     views = [open_frames(path) for path in write_clip(folder / "clip", recording, progress)]
     labels = read_labels(folder / "clip" / "labels.csv", views)

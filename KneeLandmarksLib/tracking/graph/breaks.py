@@ -1,0 +1,42 @@
+"""Where tracks that grew from two labels meet and do not join, one of them went astray on the way."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from .board import Board, Track
+from .motion import GATE
+
+
+def find_breaks(track: Track) -> list[tuple[int, int]]:
+    """The placed frames on either side of each leap that no link has made."""
+    linked = np.zeros(len(track.rows), bool)
+    for frame, crossed, _ in track.links:
+        linked[min(frame, crossed[-1]) : max(frame, crossed[-1])] = True
+    breaks = []
+    for before, after in pairwise(np.flatnonzero(track.placed).tolist()):
+        if not linked[before]:
+            (here, dynamics), there = track.motion_at(before, 1), track.motion_at(after, -1)[0]
+            if dynamics.mismatch(here, there.reversed())[0] > GATE:
+                breaks.append((before, after))
+    return breaks
+
+
+def undo_to_weakest_links(board: Board) -> list[tuple[Track, int, int]]:
+    """At each break, undo the side with the weakest link back to that link. Returns the ends that must grow again."""
+    ends = []
+    for track in board.tracks:
+        for before, after in find_breaks(track):
+            chain = []
+            for frame, direction in ((before, 1), (after, -1)):
+                for start, crossed, certainty in reversed(track.links):
+                    if crossed[-1] == frame and crossed[0] - start == direction:
+                        chain.append((certainty, start, direction))
+                        frame = start
+            if chain:
+                _, start, direction = min(chain, key=lambda link: link[0])
+                board.clear(track, np.arange(start + 1, before + 1) if direction > 0 else np.arange(after, start))
+                ends.append((track, after if direction > 0 else before, -direction))
+    return ends

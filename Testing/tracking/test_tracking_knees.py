@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from KneeLandmarksLib import bundled
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.geometry import scaling
+from KneeLandmarksLib.core.radiograph import Spacing
+from KneeLandmarksLib.core.sampling import sample
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.tables import read_table
+from KneeLandmarksLib.tracking import ArrayFrames, Labels, State, Tracker, track, write_results
+
+STEP_PX = np.array([3.0, -2.0])
+
+
+def test_two_knees_are_tracked_and_measured_without_labels(tmp_path):
+    film = read_radiograph(bundled.SAMPLE)
+    frames = [sample(film.pixels, scaling(1, 1, -frame * STEP_PX), film.pixels.shape) for frame in range(9)]
+    frames[4] = np.zeros_like(frames[0])
+    views = [ArrayFrames(frames, spacing=Spacing(film.spacing.x_mm, film.spacing.y_mm))]
+    tracker = Tracker(views)
+    tracks = tracker.track()
+    assert (tracks.names[0], tracks.names[-1]) == ("knee1_T0", "knee2_F15")
+    assert tracks.points_px[:, 0, :16, 0].max() < tracks.points_px[:, 0, 16:, 0].min()
+    still = tracks.points_px - np.arange(9)[:, None, None, None] * STEP_PX
+    assert np.abs(still - still.mean(axis=0)).mean() * film.spacing.x_mm < 0.4
+    assert (tracks.states[4] == State.INFERRED).all()
+    assert not tracks.labelled.any()
+
+    write_results(tmp_path, tracks, views, overlay=False)
+    rows = [row for row in read_table(tmp_path / "joint_space.csv") if row["knee"] == "1"]
+    assert (rows[4]["status"], rows[4]["jsw_x250_mm"]) == ("no_knee", "")
+    widths = [row.number("jsw_x250_mm") for row in rows if row["status"] != "no_knee"]
+    assert len(widths) == 8
+    assert np.ptp(widths) < 0.5
+
+    frames[:] = [frames[4]] * 9
+    corrected = tracks.points_px[6] + 2
+    again = tracker.track(Labels(tracks.names).with_frame(6, corrected))
+    assert np.array_equal(again.points_px[6], corrected)
+    assert (again.states[:4] == State.SEEN).all()
+
+
+def test_a_sequence_without_a_knee_asks_for_labels():
+    with pytest.raises(InputError, match="--labels"):
+        track([ArrayFrames(np.random.default_rng(0).normal(100, 5, (2, 128, 128)))])

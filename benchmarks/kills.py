@@ -82,6 +82,7 @@ def main() -> None:
         attempt(command, None)
         unbroken_s, expected = time.perf_counter() - start, outputs(out, hidden_too=True)
         kills = finished = 0
+        moments = dict.fromkeys(("starting", "among_films", "writing_tables"), 0)
         while kills < arguments.kills:
             shutil.rmtree(out)
             killed, reported = True, 0
@@ -91,6 +92,10 @@ def main() -> None:
                 seconds = chance.uniform(0, left_s) if kills < arguments.kills else None
                 killed, counts, orphans = attempt(command, seconds, workers_too=chance.random() < 0.5)
                 kills += killed
+                moment = (
+                    "starting" if not counts else "among_films" if counts[-1] < arguments.films else "writing_tables"
+                )
+                moments[moment] += killed
                 faults["orphans"] += orphans
                 faults["lost"] += max(reported - counts[0], 0) if counts else 0
                 reported = max([reported, *counts])
@@ -98,7 +103,7 @@ def main() -> None:
                 faults["half_written"] += sum(content != expected.get(name) for name, content in left.items())
             finished += 1
             faults["jobs_that_differ"] += outputs(out, hidden_too=True) != expected
-    print(json.dumps({"kills": kills, "jobs_finished": finished, **faults}))
+    print(json.dumps({"kills": kills, "moments": moments, "jobs_finished": finished, **faults}))
     sys.exit(any(faults.values()))
 
 

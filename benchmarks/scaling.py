@@ -61,7 +61,7 @@ def measure(films: Path, out: Path, jobs: int) -> dict[str, float]:
     ended.set()
     if status:
         sys.exit(f"detect ended with status {status}")
-    stored_s = [seconds for seconds, event in events if event["event"] == "progress" and event["done"]]
+    stored_s = [seconds for seconds, event in events if event.get("done") and "stage" not in event]
     return {
         "films": len(stored_s),
         "s_a_film": total_s / len(stored_s),

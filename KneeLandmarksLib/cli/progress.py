@@ -66,6 +66,8 @@ def _bar(description: str) -> Iterator[Report]:
         bar.total = total
         bar.set_postfix({name: value for name, value in extra.items() if isinstance(value, int | float)}, refresh=False)
         bar.update(done - bar.n)
+        if "stage" in extra:
+            bar.set_postfix_str(extra["stage"])
 
     try:
         yield report

@@ -73,11 +73,6 @@ def adopt(film: Film, files: Sequence[Path]) -> Film:
         entry = edits.nearest(each.exported, film.entries) if each.exported else None
         if entry is None or each.notes.get("picture") != film.pixel_digest:
             raise InputError("Its points were not exported for this picture.")
-        # A file that Slicer saved may lack the margins; the export's own then stand in, and may be out of date.
-        untouched = each.exported and not {"femoral_margin", "tibial_margin"} & {
-            *edits.changes(each.exported, each.knee)
-        }
-        margins = entry.knee.margins if untouched else each.knee.margins
-        edited = replace(entry.knee, points_px=each.knee.points_px, margins=margins)
+        edited = replace(entry.knee, points_px=each.knee.points_px, margins=each.knee.margins)
         film = edits.with_entry(film, edits.edit(entry, edited, OUTSIDE, aspect=film.aspect))
     return replace(film, entries=tuple(replace(entry, kept=entry.knee) for entry in film.entries))

@@ -35,6 +35,8 @@ _BOOTSTRAP = (
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"), "1"
 )
+# Otherwise glibc hands each film's arrays back to the system, and faulting them in again takes a tenth of the time.
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _MOST_DEFAULT_WORKERS = 4
 # What a pipe to a dead child raises.
 _DEATH = (EOFError, OSError, pickle.UnpicklingError)
@@ -99,7 +101,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ONE_THREAD,
+            env={**_REUSE_MEMORY, **os.environ, **_ONE_THREAD},
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         self._greeting: str | InputError | None = None

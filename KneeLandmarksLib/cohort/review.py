@@ -188,7 +188,7 @@ class Review:
         return self._drawn(self._case((film_id, max(entry.id for entry in film.entries)), film))
 
     def write_tables(self) -> None:
-        """Rewrite the tables and the report: about a millisecond a knee.
+        """Rewrite the tables and the report: a millisecond or two a knee.
 
         `knee-landmarks measure DIR --out DIR` does the same in a process of its own, while the review goes on.
         """

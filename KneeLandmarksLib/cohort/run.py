@@ -64,7 +64,8 @@ def detect_cohort(
     Only images without a result for their present file, options, model and library are processed, so the same call
     finishes an interrupted one. A manifest's `spacing_mm` and `side` come before those given here. `scheduler` is
     the address of a Dask scheduler, whose workers then replace the `jobs` local ones. An image that takes longer
-    than `timeout_s` gets an error row. `progress(done, total, errors=...)` is called after each image is stored.
+    than `timeout_s` gets an error row. `progress(done, total, errors=...)` is called after each image is stored,
+    and once more with `stage` before the tables are written.
     """
     check_positive(spacing_mm=spacing_mm, jobs=jobs, timeout_s=timeout_s)
     if side not in (None, "left", "right"):
@@ -91,24 +92,33 @@ def detect_cohort(
                 for listing, each in zip(listings, found, strict=True)
             ]
             pending = _plan(folder, listings, every_job)
-            report = progress or (lambda done, total, **extra: None)
-            reused, errors = len(found) - len(pending), {}
-            try:
-                report(reused, len(found), errors=0)
-                to_do = [job for job in every_job if job.film_id in pending]
-                for done, (job, outcome) in enumerate(pool.run(to_do), reused + 1):
-                    listing = pending[job.film_id]
-                    film = replace(outcome.film, model=identity)
-                    if film.error:
-                        listing, errors[listing.id] = replace(listing, signature=""), film.error
-                    folder.put_outcome(listing, replace(outcome, film=film))
-                    report(done, len(found), errors=len(errors))
-            except KeyboardInterrupt:
+            to_do = [job for job in every_job if job.film_id in pending]
+            done = reused = len(found) - len(pending)
+            errors: dict[int, str] = {}
+
+            def report(**extra: str) -> None:
+                if progress:
+                    progress(done, len(found), errors=len(errors), **extra)
+
+            def finish() -> None:
+                # The workers go first, so that their memory and the report's never add up.
                 pool.close()
+                report(stage="writing the tables")
                 publish(folder)
+
+            try:
+                report()
+                for job, outcome in pool.run(to_do):
+                    listing = pending[job.film_id]
+                    if outcome.film.error:
+                        listing, errors[listing.id] = replace(listing, signature=""), outcome.film.error
+                    folder.put_outcome(listing, replace(outcome, film=replace(outcome.film, model=identity)))
+                    done += 1
+                    report()
+            except KeyboardInterrupt:
+                finish()
                 raise
-            pool.close()
-            publish(folder)
+            finish()
             return _summary(folder, listings, reused, errors)
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def test_a_manifest_keeps_its_columns_and_a_bad_file_costs_one_row(sample, tmp_p
     arguments = ["detect", str(manifest), "--out", str(sample.parent), "--spacing", "0.31", "--jobs", "1"]
     assert main([*arguments, "--progress", "json"]) == 1
     events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert [event.get("done") for event in events] == [0, 1, 2, 3, 4, None]
+    assert [event.get("done") for event in events] == [0, 1, 2, 3, 4, 4, None]
     assert (events[-2]["errors"], events[-1]["counts"]["error"]) == (2, 2)
     table = {row["image"]: row for row in rows(sample.parent)}
     assert [table[name]["status"] for name in ("cut.dcm", "gone.dcm")] == ["error", "error"]
@@ -153,10 +154,13 @@ def test_a_later_format_and_a_damaged_database_are_refused(results):
         Review(results)
 
 
-def test_a_script_needs_no_main_guard_and_stays_light(study, out, tmp_path):
+def test_a_launcher_with_its_own_copy_of_the_library_needs_no_main_guard_and_stays_light(study, out, tmp_path):
+    library = shutil.copytree(ROOT / "KneeLandmarksLib", tmp_path / "extension" / "KneeLandmarksLib")
+    # A worker that imported an installed copy would now differ from its parent, and be refused.
+    (library / "core" / "another_version.py").write_text("# differs")
     script = tmp_path / "script.py"
     script.write_text(
-        f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
+        f"import sys; sys.path.insert(0, {str(library.parent)!r})\n"
         "from KneeLandmarksLib.cli import detect\n"
         "print('numpy' in sys.modules)\n"
         "detect.detect_cohort(sys.argv[1], sys.argv[2], jobs=2)\n"

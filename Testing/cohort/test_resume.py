@@ -156,8 +156,9 @@ def test_another_model_redoes_the_inputs_and_leaves_other_rows_and_reviews(study
 
 
 def test_results_known_to_be_stale_leave_the_tables_until_they_are_redone_or_valid_again(study, results):
-    def stop(done, total, **_):
-        raise KeyboardInterrupt
+    def stop(done, total, stage=None, **_):
+        if not stage:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         detect_cohort(study / "films" / "a", results, spacing_mm=0.2, progress=stop)

@@ -189,6 +189,9 @@ def test_a_node_that_slicer_saved_beside_the_file_counts(results):
     )
     with Review(results) as review:
         assert list(review.load(LEFT).entry.edits) == ["tibial_margin"]
+    (results / "markups" / "C.mrk.json").unlink()
+    with Review(results) as review:
+        assert review.load(LEFT).entry.edits == {}
 
 
 @pytest.mark.parametrize("content", ["damaged", "of another film"])

@@ -92,7 +92,7 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
 
     def calibrate(self, volume: Node, line: Node, length_mm: float) -> None:
         """Take the pixel size from a markups line across something of known length beside the knee."""
-        ends_px = markups.read_pixels(line, Plane.of(volume))
+        ends_px = markups.read_pixels(line, _plane(volume, None))
         if len(ends_px) != 2 or knees.is_part(line):
             raise InputError("Draw a line from one end of the marker to the other.")
         self._set_spacing(volume, "line", calibrate_by_marker(ends_px, length_mm, aspect=self._aspect(volume)))
@@ -141,4 +141,7 @@ def require_packages() -> None:
 
 
 def _plane(volume: Node, index: int | None) -> Plane:
-    return views.shown_plane(volume) if index is None else Plane.of(volume, index)
+    plane = views.shown_plane(volume) if index is None else Plane.of(volume, index)
+    # The file may number the rows otherwise, so it is read before any position is converted.
+    sources.facts_of(plane)
+    return plane

@@ -12,7 +12,7 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 import slicer
 import vtk
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, Signal, qInstallMessageHandler
 from PySide6.QtTest import QTest
 
 from . import scripted, widgets
@@ -21,6 +21,11 @@ from .slice_view import SliceView
 
 MODULE_FOLDER = Path(__file__).resolve().parents[2] / "KneeLandmarks"
 _LOGICS = ("Volumes", "Markups", "Sequences", "Tables", "Plots", "Units")
+
+
+def _print_unless_noise(kind, context, text):
+    if not text.startswith("This plugin does not support"):
+        print(text, file=sys.stderr)
 
 
 class _Signals(QObject):
@@ -43,6 +48,7 @@ class Application:
     def __init__(self, folder, module_folder=MODULE_FOLDER):
         self.temporaryPath, self.module_folder = str(folder), module_folder
         self.errors, self.questions, self.agree = [], [], True
+        qInstallMessageHandler(_print_unless_noise)
         self._qt = qt.QApplication.instance() or qt.QApplication([])
         self._qt.setStyle("Fusion")
         self._qt.setOrganizationName("host")
@@ -59,6 +65,7 @@ class Application:
         sys.modules["slicer.ScriptedLoadableModule"] = scripted
         slicer.util.messageBox = self._answer
         sys.excepthook = self._record
+        self._windows = []
         self.window = self.widget = self.module = None
 
     def _start_scene(self, folder):
@@ -129,7 +136,11 @@ class Application:
         """Select the module. Returns its panel."""
         if self.module is None:
             self.load_module()
+        if self.window:
+            self.window.hide()
+        # As after Slicer's Reload, the old widgets live on.
         self.window = qt.QWidget()
+        self._windows.append(self.window)
         self.window.setLayout(qt.QVBoxLayout())
         self.window.setFixedWidth(470)
         self.widget = self.module.KneeLandmarksWidget(self.window)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import slicer
 from PIL import Image
 from PySide6.QtSvg import QSvgRenderer
 
@@ -29,7 +30,7 @@ def draw_icons():
 def shoot(app, name, height_px, *open_sections):
     """The panel beside the slice view, with only these sections open."""
     panel = app.widget.panel
-    for section in (panel.detect, panel.measurements, panel.options, panel.batch, panel.review, panel.tracking):
+    for section in panel._sections[1:]:
         section.ui.group.collapsed = section not in open_sections
     app.window.setFixedHeight(height_px)
     app.window.setFocus()
@@ -42,16 +43,18 @@ def shoot(app, name, height_px, *open_sections):
 
 
 def detection(app, panel):
-    app.view.resize((WIDTH_PX, 620))
+    app.view.resize((WIDTH_PX, 690))
     app.click(panel.detect.ui.sampleButton)
     app.wait_until(lambda: panel.film.entries)
-    shoot(app, "detect", 620, panel.detect, panel.measurements)
-    panel.detect.select(1)
-    points = panel.logic.point_lists(panel.plane.volume)[0]
-    app.view.drag(points.GetNthControlPointPositionWorld(7), (0, -3))
-    app.view.leave()
-    shoot(app, "edit", 620, panel.detect, panel.measurements)
-    shutil.copyfile(IMAGES / "slicer-edit.png", ROOT / "Resources" / "Screenshot.png")
+    shoot(app, "detect", 690, panel.detect, panel.measurements)
+    shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
+    panel.detect.select(2)
+    app.click(panel.detect.ui.marginsButton)
+    foot = slicer.util.getNode("Knee 2 left medial width at x = 0.250").GetNthControlPointPosition(1)
+    controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 2 left tibial margin"))
+    app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 2))
+    app.view.hover((1, 1))
+    shoot(app, "edit", 690, panel.detect, panel.measurements)
 
 
 def review(app, panel, folder):
@@ -64,13 +67,13 @@ def review(app, panel, folder):
     (folder / "cohort.csv").write_text("image,spacing_mm\nbaseline.dcm,\nmonth_12.dcm,\nmonth_24.dcm,0.1\n")
     detect_cohort(folder / "cohort.csv", folder / "results", jobs=1)
     ui = panel.review.ui
-    app.view.resize((WIDTH_PX, 700))
+    app.view.resize((WIDTH_PX, 730))
     ui.reviewerEdit.setText("reader 1")
     panel.review.open(folder / "results")
     app.wait_until(lambda: ui.acceptButton.enabled)
     app.click(ui.rejectButton)
     ui.folderPath.setCurrentPath("study/results")
-    shoot(app, "review", 700, panel.detect, panel.review)
+    shoot(app, "review", 730, panel.detect, panel.review)
     app.click(ui.openButton)
     app.wait_until(lambda: not panel.review._writer.busy)
 

@@ -77,8 +77,8 @@ class SliceView:
             self._send(("MouseMoveEvent",), start + share * np.array(by_xy))
         self._send(("LeftButtonReleaseEvent",), start + by_xy)
 
-    def leave(self):
-        self._send(("MouseMoveEvent",), (1, 1))
+    def hover(self, xy):
+        self._send(("MouseMoveEvent",), xy)
 
     def _send(self, events, xy):
         for event in events:

@@ -27,8 +27,6 @@ def main(arguments: Sequence[str]) -> int:
     """Run, and return the exit status."""
     serving = list(arguments) == ["serve"]
     if lease := os.environ.pop(LEASE_VARIABLE, None):
-        for stream in (sys.stdout, sys.stderr):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
         threading.Thread(target=_stop_without, args=(Path(lease), 0 if serving else _GRACE_S), daemon=True).start()
     return _serve() if serving else cli.main(arguments)
 

@@ -56,7 +56,7 @@ class Process:
         self._process = qt.QProcess()
         environment = qt.QProcessEnvironment.systemEnvironment()
         environment.insert(LEASE_VARIABLE, str(self._lease))
-        environment.insert("PYTHONIOENCODING", "utf-8")
+        environment.insert("PYTHONIOENCODING", "utf-8:backslashreplace")
         self._process.setProcessEnvironment(environment)
         self._process.setProcessChannelMode(qt.QProcess.MergedChannels)
         self._process.readyReadStandardOutput.connect(self._read)
@@ -90,7 +90,8 @@ class Process:
         self._process.waitForFinished(most_ms)
 
     def _read(self, *_: object) -> None:
-        *lines, self._unfinished = (self._unfinished + self._process.readAllStandardOutput().data()).split(b"\n")
+        output = self._process.readAllStandardOutput().data() or b""
+        *lines, self._unfinished = (self._unfinished + output).split(b"\n")
         for line in filter(None, (line.decode("utf-8", "replace").rstrip() for line in lines)):
             if line.startswith('{"event": ') and line.endswith("}"):
                 self._on_event(json.loads(line))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import qt
 import slicer
 
 from KneeLandmarksLib.cohort.film import Entry, Film
@@ -12,7 +13,7 @@ from KneeLandmarksLib.core.errors import InputError
 
 from ..background import tasks
 from ..background.worker import Request
-from ..scene import markups, planes, results, sources, views
+from ..scene import knees, markups, planes, results, sources, views
 from ..scene.planes import Node, Plane
 from .section import BAD, DOUBTFUL, GOOD, Section, count, guarded, show_text
 from .table import Cell, Table
@@ -46,6 +47,11 @@ class DetectSection(Section):
         ui.resetButton.clicked.connect(self._on_reset)
         ui.removeButton.clicked.connect(self._on_remove)
         ui.kneeTable.itemSelectionChanged.connect(self._on_selection)
+        ui.landmarksButton.clicked.connect(self._on_drag_choice)
+        ui.marginsButton.clicked.connect(self._on_drag_choice)
+        self._switch = qt.QShortcut(ui.dragRow)
+        self._switch.setKey(qt.QKeySequence("M"))
+        self._switch.activated.connect(self._on_drag_switch)
 
     def chosen_volume(self) -> Node:
         """The selector's volume, after taking over one that the red view has begun to show."""
@@ -68,6 +74,7 @@ class DetectSection(Section):
         ui, plane, film = self.ui, self.panel.plane, self.panel.film
         if plane != self._about:
             self._about = plane
+            ui.kneeTable.setCurrentCell(-1, -1)
             self.say("")
         self._follow_pointer()
         ui.pixelSizeLabel.setText(_pixel_size_text(plane, film) if plane else "")
@@ -81,7 +88,9 @@ class DetectSection(Section):
             show_text(ui.reasonLabel, "The image has changed since these knees were found. Detect again.", BAD)
         else:
             show_text(ui.reasonLabel, " ".join(reasons), DOUBTFUL)
-        entry, idle = self._selected(), self._asked is None
+        ui.dragRow.setVisible(any(entry.knee.margins for entry in film.entries))
+        (ui.marginsButton if plane and knees.drags_margins(plane.volume) else ui.landmarksButton).setChecked(True)
+        entry, idle = self.selected(), self._asked is None
         ui.busyRow.setVisible(not idle)
         ui.detectButton.setEnabled(bool(plane) and idle and not self.panel.reviewing)
         ui.sampleButton.setEnabled(idle)
@@ -127,7 +136,8 @@ class DetectSection(Section):
         if not film.entries:
             self.say("No frontal knee was found. If there is one, press Add missed knee and click it.", DOUBTFUL)
             return
-        views.show(plane, np.vstack([entry.knee.points_px for entry in film.entries]))
+        self.panel.refresh()
+        self.select((self.selected() or film.entries[0]).id)
         if kept := sum(entry.kept is not None for entry in film.entries):
             self.say(f"Kept {count(kept, 'knee')} as you left {'it' if kept == 1 else 'them'}. Reset discards edits.")
 
@@ -165,7 +175,7 @@ class DetectSection(Section):
 
     @guarded
     def _on_row(self, *_: object) -> None:
-        if entry := self._selected():
+        if entry := self.selected():
             self.select(entry.id)
 
     @guarded
@@ -197,24 +207,35 @@ class DetectSection(Section):
         self._ask((x, y))
 
     @guarded
+    def _on_drag_choice(self, *_: object) -> None:
+        if self.panel.plane:
+            knees.drag_margins(self.panel.plane.volume, self.ui.marginsButton.checked)
+
+    @guarded
+    def _on_drag_switch(self, *_: object) -> None:
+        if self.panel.plane:
+            knees.drag_margins(self.panel.plane.volume, not self.ui.marginsButton.checked)
+
+    @guarded
     def _on_swap(self, *_: object) -> None:
-        if (entry := self._selected()) and self.panel.plane:
+        if (entry := self.selected()) and self.panel.plane:
             results.swap_side(self.panel.plane, entry.id)
 
     @guarded
     def _on_reset(self, *_: object) -> None:
-        entry, plane = self._selected(), self.panel.plane
+        entry, plane = self.selected(), self.panel.plane
         if entry and plane and slicer.util.confirmYesNoDisplay("Discard the edits of this knee?", "Knee Landmarks"):
             results.reset(plane, entry.id)
             self.say("")
 
     @guarded
     def _on_remove(self, *_: object) -> None:
-        entry, plane, question = self._selected(), self.panel.plane, "Delete this knee, with its edits?"
+        entry, plane, question = self.selected(), self.panel.plane, "Delete this knee, with its edits?"
         if entry and plane and (not entry.edits or slicer.util.confirmYesNoDisplay(question, "Knee Landmarks")):
             results.remove(plane, entry.id)
 
-    def _selected(self) -> Entry | None:
+    def selected(self) -> Entry | None:
+        """The knee of the selected row."""
         entries, row = self.panel.film.entries, self.ui.kneeTable.currentRow()
         return entries[row] if 0 <= row < len(entries) else None
 

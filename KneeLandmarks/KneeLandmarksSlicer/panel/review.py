@@ -55,6 +55,7 @@ class ReviewSection(Section):
         self._image: ReviewedImage | None = None
         self._stops: list[_Stop] = []
         self._position, self._reading, self._progress = 0, 0, ""
+        self._unwritten: list[Path] = []
         self._reader, self._writer = Worker(), Worker()
         self._save_timer, self._tables_timer = qt.QTimer(), qt.QTimer()
         self._save_timer.setSingleShot(True)
@@ -130,6 +131,8 @@ class ReviewSection(Section):
             image.save()
         if review:
             review.close()
+        for folder in set(self._unwritten) - {review and review.path}:
+            tasks.write_tables(folder)
 
     def _close(self) -> None:
         self._leave_image()
@@ -205,8 +208,10 @@ class ReviewSection(Section):
         film_id, self._reading = self._reading, 0
         if self._review and self._stops:
             if (stop := self._stops[self._position]).film_id == film_id:
+                margins = bool(self.plane and knees.drags_margins(self.plane.volume))
                 self._leave_image()
                 self._image = ReviewedImage(self._review, film_id, radiograph, stop.name)
+                knees.drag_margins(self._image.plane.volume, margins)
             self._show_stop()
             self._tell(self._review.take_notices())
 
@@ -252,19 +257,23 @@ class ReviewSection(Section):
         self._tables_timer.start(_TABLES_MS)
 
     def _judged_id(self) -> int | None:
-        """The queue's knee, if it is the one on the screen."""
+        """The selected knee, once the queue's image is on the screen. It is the queue's unless another was clicked."""
         stop = self._stops[self._position] if self._stops else None
         on_screen = stop and self._image and self._image.film_id == stop.film_id and self.panel.reviewing
-        return stop.entry_id if stop and on_screen else None
+        entry = self.panel.detect.selected() if on_screen else None
+        return entry.id if entry else None
 
     def _judge(self, verdict: Verdict) -> None:
         self._save()
         if (entry_id := self._judged_id()) is not None and self._image:
             self._image.judge(entry_id, verdict)
             self._saved(self._image)
-            if self._position == len(self._stops) - 1:
+            if entry_id != self._stops[self._position].entry_id:
+                self._go(self._position)
+            elif self._position < len(self._stops) - 1:
+                self._go(self._position + 1)
+            else:
                 self.say("That was the last knee of the queue.")
-            self._go(self._position + 1)
 
     def _on_save_due(self, *_: object) -> None:
         # Not guarded, since a refresh would start the timer again.
@@ -276,10 +285,17 @@ class ReviewSection(Section):
 
     def _on_tables_due(self, *_: object) -> None:
         self._tables_timer.stop()
-        if self._review and not self._review.tables_are_current:
-            self._writer.submit(Request(tasks.write_tables, (self._review.path,), self._tell, self._on_unwritten))
+        # A folder waits at most once behind the write in progress, however large it is.
+        if self._review and not self._review.tables_are_current and self._review.path not in self._unwritten[1:]:
+            self._unwritten.append(self._review.path)
+            self._writer.submit(Request(tasks.write_tables, (self._review.path,), self._on_written, self._on_unwritten))
+
+    def _on_written(self, notices: list[str]) -> None:
+        del self._unwritten[0]
+        self._tell(notices)
 
     def _on_unwritten(self, message: str) -> None:
+        del self._unwritten[0]
         self.fail(f"Your edits are saved, but the tables are not up to date. {message}")
 
     def _tell(self, notices: list[str]) -> None:

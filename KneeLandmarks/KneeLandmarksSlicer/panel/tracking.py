@@ -12,6 +12,7 @@ import qt
 import slicer
 
 from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.files.formats import image_format
 
 from ..background.steps import Stepper
 from ..background.worker import Request, Worker
@@ -38,6 +39,7 @@ class TrackingSection(Section):
         self._worker, self._stepper = Worker(), Stepper(self.on_progress, self.on_failure)
         self._folder: Path | None = None
         self._stamp: object = None
+        self._file = Path()
         self._loading: Node = None
         self._about: Video | None = None
         # The run in progress, and then the last one.
@@ -104,11 +106,16 @@ class TrackingSection(Section):
 
     @guarded
     def _on_video(self, *_: object) -> None:
-        if self.panel.setup.is_ready(self._on_video, "video"):
+        if text := qt.QFileDialog.getOpenFileName(self.widget, "X-ray video", "", "All files (*)"):
+            self._file = Path(text)
+            self._decode()
+
+    @guarded
+    def _decode(self) -> None:
+        if self.panel.setup.is_ready(self._decode, "" if image_format(self._file) else "video"):
             from ..background import tracking_tasks
 
-            if path := qt.QFileDialog.getOpenFileName(self.widget, "X-ray video", "", "All files (*)"):
-                self._submit(tracking_tasks.decode, (Path(path), self._new_folder()), self._on_decoded)
+            self._submit(tracking_tasks.decode, (self._file, self._new_folder()), self._on_decoded)
 
     @guarded
     def _on_decoded(self, saved: SavedFrames) -> None:

@@ -30,6 +30,7 @@ REVIEWER_SETTING = "KneeLandmarks/Reviewer"
 # Reference roles. A curve or line points back at its point list, and its attribute says which part it is.
 _VOLUME, _OWNER, _PART = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
 _FOLDER, _EVERY_WIDTH = "KneeLandmarks.Folder", "KneeLandmarks.EveryWidth"
+_DRAG_MARGINS = "KneeLandmarks.DragMargins"
 _BONES = {"femur": "femoral margin", "tibia": "tibial margin"}
 _REJECTED, _WIDTH_COLOUR = (0.6, 0.6, 0.6), (1.0, 0.35, 0.55)
 
@@ -156,6 +157,33 @@ def show_every_width(plane: Plane, every: bool) -> None:
     show_film(plane, film)
 
 
+def drags_margins(volume: Node) -> bool:
+    """Whether the mouse moves the margins, and not the landmarks. They lie so close that it cannot tell them apart."""
+    return volume.GetAttribute(_DRAG_MARGINS) == "true"
+
+
+def drag_margins(volume: Node, margins: bool) -> None:
+    """Give the mouse the margins or the landmarks, and lock the others."""
+    volume.SetAttribute(_DRAG_MARGINS, json.dumps(margins))
+    for drawn in drawn_knees():
+        if drawn.plane.volume is volume:
+            _set_locks(drawn)
+
+
+def _set_locks(drawn: Drawn) -> None:
+    curves = [node for name, node in parts_of(drawn.node).items() if name in _BONES]
+    margins = bool(curves) and drags_margins(drawn.plane.volume)
+    drawn.node.SetLocked(margins)
+    for node, scale in ((drawn.node, 1.0 if margins else 1.8), *((curve, 1.4 if margins else 0.5) for curve in curves)):
+        if display := node.GetDisplayNode():
+            display.SetGlyphScale(scale)
+    for curve in curves:
+        curve.SetLocked(not margins)
+        if display := curve.GetDisplayNode():
+            # A share of the glyphs' size.
+            display.SetLineThickness(0.2 if margins else 0.6)
+
+
 def _as_marked(drawn: Drawn, parts: dict[str, Node]) -> Knee:
     knee, plane = drawn.entry.knee, drawn.plane
     if knee.margins:
@@ -200,6 +228,7 @@ def _draw(drawn: Drawn, before: Drawn | None) -> None:
         name: lines[name] for name in (WIDTHS if shows_every_width(plane.volume) else MAIN_WIDTHS) if name in lines
     }
     parts = parts_of(node)
+    reshaped = before is None or parts.keys() != shapes.keys()
     for name in parts.keys() - shapes.keys():
         slicer.mrmlScene.RemoveNode(parts.pop(name))
     for name, points_px in shapes.items():
@@ -207,6 +236,8 @@ def _draw(drawn: Drawn, before: Drawn | None) -> None:
             parts[name] = parts.get(name) or _add_part(drawn, name)
             parts[name].SetName(f"{drawn.name} {_BONES.get(name) or title(f'{name}_mm').partition(' (')[0].lower()}")
         markups.write_points(parts[name], plane.to_ras(points_px))
+    if reshaped:
+        _set_locks(drawn)
     for each in (node, *parts.values()):
         if each.GetTransformNodeID() != plane.volume.GetTransformNodeID():
             each.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
@@ -224,13 +255,12 @@ def _add_point_list(plane: Plane) -> Node:
 def _add_part(drawn: Drawn, name: str) -> Node:
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(drawn.node))
-    is_margin = name in _BONES
-    node = markups.add_markups("Curve" if is_margin else "Line", name, COLOURS.get(name, _WIDTH_COLOUR), folder)
+    node = markups.add_markups("Curve" if name in _BONES else "Line", name, COLOURS.get(name, _WIDTH_COLOUR), folder)
     node.SetNodeReferenceID(_OWNER, drawn.node.GetID())
     node.SetAttribute(_PART, name)
-    node.SetLocked(not is_margin)
-    node.GetDisplayNode().SetGlyphScale(0.7 if is_margin else 0.5)
-    node.GetDisplayNode().SetLineThickness(0.3 if is_margin else 0.7)
+    node.SetLocked(True)
+    node.GetDisplayNode().SetGlyphScale(0.8)
+    node.GetDisplayNode().SetLineThickness(0.6)
     return node
 
 

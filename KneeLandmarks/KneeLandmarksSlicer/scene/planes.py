@@ -18,6 +18,8 @@ from KneeLandmarksLib.files.images import _finite, _grey
 from KneeLandmarksLib.files.limits import check_single_image
 
 Node = Any
+# On a volume whose rows Slicer's reader put in the opposite order to the file's, as it does to make IJK right-handed.
+ROWS_REVERSED = "KneeLandmarks.RowsReversed"
 
 
 def has_pixels(volume: Node) -> bool:
@@ -47,8 +49,8 @@ def fill_volume(volume: Node, radiograph: Radiograph) -> None:
 class Plane:
     """The slice of `volume` at `index` along `axis` (0, 1, 2 for I, J, K).
 
-    Positions are RAS in the volume's own space, before any transform. Markups share that space by sitting under the
-    same transform.
+    Pixels are numbered as in the volume's file. Positions are RAS in the volume's own space, before any transform.
+    Markups share that space by sitting under the same transform.
     """
 
     volume: Node
@@ -86,7 +88,11 @@ class Plane:
         """The slice's geometry. It places markups, and is no calibration."""
         matrix = vtk.vtkMatrix4x4()
         self.volume.GetIJKToRASMatrix(matrix)
-        return coordinates.from_ijk_to_ras(slicer.util.arrayFromVTKMatrix(matrix), axis=self.axis, index=self.index)
+        geometry = coordinates.from_ijk_to_ras(slicer.util.arrayFromVTKMatrix(matrix), axis=self.axis, index=self.index)
+        if self.volume.GetAttribute(ROWS_REVERSED):
+            geometry[:, 3] += (self.shape[0] - 1) * geometry[:, 1]
+            geometry[:, 1] *= -1
+        return geometry
 
     @property
     def step_mm(self) -> tuple[float, float]:
@@ -97,7 +103,8 @@ class Plane:
     def pixels(self) -> np.ndarray:
         """A copy of the picture, with colour turned to grey as the library's readers do it."""
         check_single_image(self.shape)
-        return _finite(_grey(np.take(slicer.util.arrayFromVolume(self.volume), self.index, axis=2 - self.axis)))
+        pixels = np.take(slicer.util.arrayFromVolume(self.volume), self.index, axis=2 - self.axis)
+        return _finite(_grey(pixels[::-1].copy() if self.volume.GetAttribute(ROWS_REVERSED) else pixels))
 
     def to_ras(self, points_px: ArrayLike) -> Floats:
         """(..., 2) pixels as (..., 3) positions."""

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from KneeLandmarksLib.cohort import edits
 from KneeLandmarksLib.cohort.film import Entry, Film
 from KneeLandmarksLib.cohort.job import pixel_digest
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.knee import Knee, Reason
+from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.radiograph import Radiograph
-from KneeLandmarksLib.detection.checks import ADULT_PLATEAU_MM
-from KneeLandmarksLib.measurement.measure import remeasure
 
 from ..background.tasks import Question
 from . import knees, sources
@@ -82,7 +81,13 @@ def remove(plane: Plane, entry_id: int) -> None:
 
 def is_outdated(plane: Plane, film: Film) -> bool:
     """Whether the volume now holds another picture than the one that was measured."""
-    return bool(film.entries) and film.pixel_digest != pixel_digest(plane.pixels())
+    return bool(film.entries) and film.pixel_digest != _digest(plane, plane.volume.GetImageData().GetMTime())
+
+
+@lru_cache(maxsize=1)
+def _digest(plane: Plane, modified_time: int) -> str:
+    """Kept, because it is asked for at every step of a drag."""
+    return pixel_digest(plane.pixels())
 
 
 def _find(plane: Plane, entry_id: int) -> tuple[Film, Entry]:
@@ -97,12 +102,7 @@ def _at_pixel_size(film: Film, radiograph: Radiograph) -> Film:
     def measured(knee: Knee | None) -> Knee | None:
         if knee is None or knee.spacing == radiograph.spacing:
             return knee
-        knee = remeasure(replace(knee, spacing=radiograph.spacing), aspect=radiograph.aspect)
-        reasons = set(knee.reasons) - {Reason.IMPLAUSIBLE_SIZE}
-        least, most = ADULT_PLATEAU_MM
-        if not least <= knee.measurements.get("plateau_width_mm", least) <= most:
-            reasons.add(Reason.IMPLAUSIBLE_SIZE)
-        return replace(knee, reasons=tuple(reason for reason in Reason if reason in reasons))
+        return edits.measured(replace(knee, spacing=radiograph.spacing), radiograph.aspect)
 
     entries = tuple(
         replace(each, automatic=measured(each.automatic), kept=measured(each.kept)) for each in film.entries

@@ -239,8 +239,8 @@ def _ensure_points(video: Video) -> Node:
         points.SetIndexName(video.frames.GetIndexName())
         points.SetIndexUnit(video.frames.GetIndexUnit())
         points.SetIndexType(video.frames.GetIndexType())
-        browser.AddSynchronizedSequenceNode(points)
-    if not (node := browser.GetProxyNode(points)):
+        points.SetDataNodeAtValue(slicer.vtkMRMLMarkupsFiducialNode(), video.frames.GetNthIndexValue(video.index))
+    if not (node := video.point_list):
         node = markups.add_markups("Fiducial", name, _SEEN)
         node.GetDisplayNode().SetColor(*_INFERRED)
         node.GetDisplayNode().SetPointLabelsVisibility(True)

@@ -16,9 +16,11 @@ import slicer
 from KneeLandmarksLib.cohort.job import with_options
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.radiograph import Radiograph, Side, Spacing
+from KneeLandmarksLib.files.coordinates import is_mirrored
 from KneeLandmarksLib.files.images import read_metadata
+from KneeLandmarksLib.files.metadata import Metadata
 
-from .planes import Node, Plane, fill_volume
+from .planes import ROWS_REVERSED, Node, Plane, fill_volume
 
 _FACTS, _OPTIONS, _ORIGIN = "KneeLandmarks.File", "KneeLandmarks.Options", "KneeLandmarks.Origin"
 _NO_PIXELS = np.empty((0, 0))
@@ -37,6 +39,7 @@ class Facts:
     magnification: float | None = None
     aspect: float | None = None
     pixel_to_lps: list[list[float]] | None = None
+    mirrored_by_tag: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def facts_of(plane: Plane) -> Facts:
         }
         facts = replace(facts, **{name: found.pop() for name, found in values.items() if len(found) == 1})
         if plane.count == headers[0].frames == len(headers) == 1:
-            facts = replace(facts, pixel_to_lps=headers[0].pixel_to_lps.tolist())
+            facts = _with_geometry(facts, plane, headers[0])
     _store(plane.volume, _FACTS, facts)
     return facts
 
@@ -106,6 +109,7 @@ def describe(plane: Plane) -> Radiograph:
         magnification=facts.magnification,
         pixel_aspect=facts.aspect or y_mm / x_mm,
         pixel_to_lps=plane.pixel_to_lps,
+        mirrored=is_mirrored(plane.pixel_to_lps) != facts.mirrored_by_tag,
     )
     return with_options(radiograph, None, options.magnification)
 
@@ -125,7 +129,9 @@ def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None)
 def remember(node: Node, radiograph: Radiograph) -> None:
     """Let a volume, or a sequence of them, know the tags of the radiograph that it was made from."""
     tags = (radiograph.spacing, radiograph.side, radiograph.magnification, radiograph.aspect)
-    _store(node, _FACTS, Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist()))
+    _store(
+        node, _FACTS, Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist(), _by_tag(radiograph))
+    )
 
 
 def image_path(plane: Plane) -> Path | None:
@@ -133,6 +139,24 @@ def image_path(plane: Plane) -> Path | None:
     origin = plane.volume.GetAttribute(_ORIGIN)
     files = [Path(origin)] if origin else source_files(plane.volume)
     return files[0] if len(files) == 1 and facts_of(plane).pixel_to_lps else None
+
+
+def _with_geometry(facts: Facts, plane: Plane, header: Metadata) -> Facts:
+    """Take the file's geometry if the volume's axes still show how its pixels are ordered."""
+    plane.volume.RemoveAttribute(ROWS_REVERSED)
+    ours, theirs = (each.pixel_to_lps[:3, :2] for each in (plane, header))
+    cosines = (ours * theirs).sum(axis=0) / np.linalg.norm(ours, axis=0) / np.linalg.norm(theirs, axis=0)
+    facts = replace(facts, mirrored_by_tag=_by_tag(header))
+    if np.allclose(cosines, (1, -1)) and not np.allclose(plane.pixel_to_lps[:, 3], header.pixel_to_lps[:, 3]):
+        plane.volume.SetAttribute(ROWS_REVERSED, "true")
+    elif not np.allclose(cosines, 1):
+        return facts
+    return replace(facts, pixel_to_lps=header.pixel_to_lps.tolist())
+
+
+def _by_tag(file: Metadata | Radiograph) -> bool:
+    """Whether a tag, such as EXIF's, mirrors the picture beyond what its geometry does."""
+    return file.mirrored != is_mirrored(file.pixel_to_lps)
 
 
 def _is_dicom(name: str | None) -> bool:

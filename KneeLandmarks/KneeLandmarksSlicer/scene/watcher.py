@@ -46,15 +46,15 @@ class Watcher:
 
     def schedule(self, *_: object) -> None:
         """Update as soon as Slicer is idle."""
-        if not self._updating:
+        if self._scene_tags and not self._updating:
             self._timer.start(0)
 
     def stop(self) -> None:
-        """Let go of the scene."""
+        """Let go of the scene, for good."""
         self._timer.stop()
         self._observe({})
-        for tag in self._scene_tags:
-            slicer.mrmlScene.RemoveObserver(tag)
+        while self._scene_tags:
+            slicer.mrmlScene.RemoveObserver(self._scene_tags.pop())
 
     def _update(self, *_: object) -> None:
         if slicer.mrmlScene.IsBatchProcessing():

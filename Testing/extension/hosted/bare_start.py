@@ -1,0 +1,38 @@
+"""Opens the panel where only Slicer's own packages exist, and prints what it asks for. Usage: bare_start.py FOLDER"""
+
+import sys
+from importlib import metadata
+
+from slicer_host.application import Application
+
+SLICERS = {"numpy", "scipy", "PIL", "pydicom", "SimpleITK", "packaging", "vtk", "vtkmodules", "slicer", "qt", "ctk"}
+ALLOWED = {*SLICERS, *sys.stdlib_module_names, "PySide6", "KneeLandmarks", "KneeLandmarksSlicer", "KneeLandmarksLib"}
+
+
+class NothingElse:
+    def find_spec(self, name, path, target=None):
+        if name.partition(".")[0] not in ALLOWED and not name.startswith("_sysconfigdata"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def only_slicers(name, version=metadata.version):
+    if name not in SLICERS:
+        raise metadata.PackageNotFoundError(name)
+    return version(name)
+
+
+application = Application(sys.argv[1])
+sys.meta_path.insert(0, NothingElse())
+metadata.version = only_slicers
+application.load_module()
+assert "KneeLandmarksLib" not in sys.modules, "Slicer's start must not pay for the library."
+panel = application.open_panel()
+panel.logic.load_sample()
+application.agree = False
+application.settle()
+application.click(panel.detect.ui.detectButton)
+assert len(application.questions) == 1 and not panel.worker.busy
+assert panel.setup.ui.installButton.visible
+assert not {"torch", "onnxruntime"} & set(sys.modules)
+print(panel.setup.ui.neededLabel.text)
+application.widget.cleanup()

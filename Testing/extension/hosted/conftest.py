@@ -1,0 +1,59 @@
+"""One application and one panel serve every scenario, as in a long day's work. The scene is closed after each."""
+
+import csv
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def application(tmp_path_factory):
+    from slicer_host.application import Application
+
+    application = Application(tmp_path_factory.mktemp("slicer"))
+    application.open_panel()
+    yield application
+    application.widget.cleanup()
+
+
+@pytest.fixture
+def app(application):
+    application.questions, application.agree = [], True
+    application.expand_all()
+    yield application
+    application.close_scene()
+
+
+@pytest.fixture
+def panel(app):
+    return app.widget.panel
+
+
+@pytest.fixture
+def detect(app, panel):
+    """Press Detect, wait, and return the knees."""
+
+    def press():
+        app.click(panel.detect.ui.detectButton)
+        app.wait_until(lambda: panel.detect.ui.detectButton.enabled)
+        return [entry.knee for entry in panel.film.entries]
+
+    return press
+
+
+@pytest.fixture
+def sample(app, detect):
+    """The sample as Slicer's own reader loads it, with its knees detected."""
+    from KneeLandmarksLib.bundled import SAMPLE
+
+    volume = app.read_volume(SAMPLE)
+    assert len(detect()) == 2
+    return volume
+
+
+@pytest.fixture(scope="session")
+def rows_of():
+    def read(path):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    return read

@@ -1,0 +1,192 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+import slicer
+from slicer_host.application import table_text
+
+from KneeLandmarksLib import cli
+from KneeLandmarksLib.bundled import SAMPLE
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.files.markups import read_markups
+
+T0, T7 = 0, 7
+
+
+def shown(panel, title):
+    return next(row[1] for row in table_text(panel.measurements.ui.table) if row[0] == title)
+
+
+def drag(app, panel, node, index, by_xy):
+    """Drag a point of the first knee. Returns how far that is in the image's pixels."""
+    panel.detect.select(panel.film.entries[0].id)
+    app.view.drag(node.GetNthControlPointPositionWorld(index), by_xy)
+    screen_px = app.view.node.GetFieldOfView()[0] / app.view.size[0] / panel.plane.volume.GetSpacing()[0]
+    return np.multiply(by_xy, (screen_px, -screen_px))
+
+
+def test_dragging_a_landmark_updates_the_table_and_the_lines(app, panel, sample):
+    before, line = panel.film.entries[0].knee, slicer.util.getNode("Knee 1 right medial width at x = 0.250")
+    length_mm = line.GetLineLengthWorld()
+    shift_px = drag(app, panel, panel.logic.point_lists(sample)[0], T7, (0, -20))
+    knee = panel.film.entries[0].knee
+    np.testing.assert_allclose(knee.points_px[T7] - before.points_px[T7], shift_px, atol=0.5)
+    np.testing.assert_array_equal(np.delete(knee.points_px, T7, axis=0), np.delete(before.points_px, T7, axis=0))
+    now, was = (each.measurements["jsw_x250_mm"] for each in (knee, before))
+    assert now > was + 0.2
+    assert shown(panel, "Medial at x = 0.250 (mm)") == f"{now:.2f} ({was:.2f})"
+    assert line.GetLineLengthWorld() / length_mm == pytest.approx(now / was)
+    assert ["edited" in row[1] for row in table_text(panel.detect.ui.kneeTable)] == [True, False]
+
+
+def test_dragging_a_margin_changes_the_widths_and_no_landmark(app, panel, sample):
+    before, curve = panel.film.entries[0].knee, slicer.util.getNode("Knee 1 right tibial margin")
+    foot = slicer.util.getNode("Knee 1 right medial width at x = 0.250").GetNthControlPointPosition(1)
+    controls = slicer.util.arrayFromMarkupsControlPoints(curve)
+    app.click(panel.detect.ui.marginsButton)
+    drag(app, panel, curve, int(np.linalg.norm(controls - foot, axis=1).argmin()), (0, -20))
+    entry = panel.film.entries[0]
+    assert list(entry.edits) == ["tibial_margin"]
+    assert entry.knee.measurements["jsw_x250_mm"] > before.measurements["jsw_x250_mm"] + 0.5
+    app.click(panel.measurements.ui.everyWidthBox)
+    assert len(slicer.util.getNodesByClass("vtkMRMLMarkupsLineNode")) > 30
+    assert shown(panel, "Lateral at x = 0.800 (mm)").startswith(f"{entry.knee.measurements['jsw_x800_mm']:.2f}")
+
+
+def test_the_mouse_never_takes_a_margin_for_a_landmark(app, panel, sample):
+    landmarks, curve = panel.logic.point_lists(sample)[0], slicer.util.getNode("Knee 1 right femoral margin")
+    panel.detect.select(1)
+    for wanted in (landmarks, curve):
+        for point in slicer.util.arrayFromMarkupsControlPoints(wanted):
+            for offset in ((0, 0), (0, 2), (-2, 0)):
+                app.view.hover(app.view.locate(point)[:2] + offset)
+                assert wanted.GetDisplayNode().GetActiveControlPoint() >= 0
+        app.press("m")
+
+
+def test_detecting_again_keeps_edits_until_the_user_discards_them(app, panel, sample, detect):
+    automatic = panel.film.entries[0].knee.points_px
+    drag(app, panel, panel.logic.point_lists(sample)[0], T0, (-15, 0))
+    edited = panel.film.entries[0].knee.points_px
+    np.testing.assert_array_equal(detect()[0].points_px, edited)
+    assert not app.questions and len(panel.logic.point_lists(sample)) == 2
+
+    app.agree = False
+    app.click(panel.detect.ui.resetButton)
+    slicer.util.arrayFromVolume(sample)[0, :16] //= 2
+    slicer.util.arrayFromVolumeModified(sample)
+    app.settle()
+    assert "image has changed" in panel.detect.ui.reasonLabel.text
+    np.testing.assert_array_equal(detect()[0].points_px, edited)
+    assert len(app.questions) == 2
+    with pytest.raises(InputError, match="other pixels"):
+        panel.logic.detect(sample)
+
+    app.agree = True
+    app.click(panel.detect.ui.resetButton)
+    np.testing.assert_array_equal(panel.film.entries[0].knee.points_px, automatic)
+
+
+def test_a_saved_scene_reopens_with_live_knees_and_its_true_pixel_size(app, panel, detect, tmp_path):
+    header = pydicom.dcmread(SAMPLE)
+    header.PixelSpacing = [0.9 * size for size in header.ImagerPixelSpacing]
+    header.save_as(tmp_path / "calibrated.dcm")
+    volume = app.read_volume(tmp_path / "calibrated.dcm")
+    detect()
+    drag(app, panel, panel.logic.point_lists(volume)[0], T0, (-15, 0))
+    tables = table_text(panel.detect.ui.kneeTable), table_text(panel.measurements.ui.table)
+    before, label = panel.film.entries[0], panel.detect.ui.pixelSizeLabel.text
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    app.close_scene()
+    (tmp_path / "calibrated.dcm").unlink()
+    assert table_text(panel.detect.ui.kneeTable) == []
+
+    # With another volume there first, Slicer gives the nodes new ids.
+    app.read_volume(SAMPLE)
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    volume = slicer.util.getNode("calibrated")
+    app.show(volume)
+    assert (table_text(panel.detect.ui.kneeTable), table_text(panel.measurements.ui.table)) == tables
+    assert panel.film.entries[0].edits == before.edits and panel.detect.ui.pixelSizeLabel.text == label
+    drag(app, panel, panel.logic.point_lists(volume)[0], T0, (-15, 0))
+    assert (
+        panel.film.entries[0].knee.measurements["plateau_width_mm"] > before.knee.measurements["plateau_width_mm"] + 1
+    )
+    assert detect()[1].spacing == before.knee.spacing
+    assert len(slicer.util.getNodesByClass("vtkMRMLMarkupsNode")) == 12
+
+
+def test_deleting_points_and_nodes_leaves_a_working_panel(app, panel, sample, detect):
+    right, left = panel.logic.point_lists(sample)
+    place = right.GetNthControlPointPosition(T0)
+    right.UnsetNthControlPointPosition(T0)
+    app.settle()
+    assert shown(panel, "Plateau width (mm)").startswith("-")
+    right.SetNthControlPointPosition(T0, place)
+    right.SetNthControlPointLabel(3, "spine")
+    app.settle()
+    assert not panel.film.entries[0].edits and right.GetNthControlPointLabel(3) == "T3"
+
+    right.SetFixedNumberOfControlPoints(False)
+    right.RemoveNthControlPoint(T7)
+    slicer.util.getNode("Knee 1 right tibial margin").RemoveAllControlPoints()
+    slicer.mrmlScene.RemoveNode(slicer.util.getNode("Knee 1 right femoral margin"))
+    slicer.mrmlScene.RemoveNode(left)
+    app.settle()
+    assert np.flatnonzero(np.isnan(panel.film.entries[0].knee.points_px[:, 0])).tolist() == [T7]
+    assert shown(panel, "Medial minimum (mm)").startswith("-")
+    assert not slicer.util.getNodes("Knee 2*")
+    assert len(detect()) == 2
+
+    slicer.mrmlScene.RemoveNode(sample)
+    app.settle()
+    assert not panel.detect.ui.detectButton.enabled and slicer.mrmlScene.IsNodePresent(right)
+    app.read_volume(SAMPLE)
+    assert len(detect()) == 2
+
+
+def test_exports_hold_the_edits_and_land_on_the_file(app, panel, sample, tmp_path, rows_of):
+    ui = panel.export.ui
+    drag(app, panel, panel.logic.point_lists(sample)[0], T7, (0, -20))
+    knee, positions = (
+        panel.film.entries[0].knee,
+        slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 1 right")),
+    )
+    sample.SetSpacing(2, 2, 1)
+    ui.folderPath.setCurrentPath(str(tmp_path))
+    ui.fcsvBox.setChecked(True)
+    app.click(ui.exportButton)
+    for suffix in ("mrk.json", "fcsv"):
+        (marked,) = read_markups(tmp_path / f"synthetic_knees.{suffix}")
+        assert marked.image == SAMPLE
+        np.testing.assert_allclose(marked.knees[0].knee.points_px, knee.points_px, atol=0.01)
+    row = rows_of(tmp_path / "knees.csv")[0]
+    assert float(row["jsw_x250_mm"]) == pytest.approx(knee.measurements["jsw_x250_mm"], abs=1e-3)
+    assert "T7" in row["edited"] and float(row["auto_jsw_x250_mm"]) < float(row["jsw_x250_mm"])
+    measure = ["measure", str(tmp_path / "synthetic_knees.mrk.json"), "--out", str(tmp_path / "again")]
+    assert cli.main(measure) == 0
+    assert float(rows_of(tmp_path / "again" / "knees.csv")[0]["jsw_x250_mm"]) == pytest.approx(
+        float(row["jsw_x250_mm"]), abs=0.01
+    )
+
+    app.agree = False
+    (tmp_path / "knees.csv").write_text("mine")
+    app.click(ui.exportButton)
+    assert "knees.csv" in app.questions[0] and (tmp_path / "knees.csv").read_text() == "mine"
+    app.close_scene()
+    app.logics["Markups"].LoadMarkups(str(tmp_path / "synthetic_knees.mrk.json"))
+    loaded = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")[0]
+    np.testing.assert_allclose(slicer.util.arrayFromMarkupsControlPoints(loaded), positions, atol=1e-3)
+
+
+def test_the_manuals_console_lines_work(app, tmp_path, monkeypatch, rows_of):
+    manual = (Path(__file__).parents[3] / "docs" / "slicer.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    (table,) = tmp_path.rglob("knees.csv")
+    assert [row["side"] for row in rows_of(table)] == [knee.side for knee in names["knees"]] == ["right", "left"]
+    with pytest.raises(InputError, match="already has"):
+        names["logic"].export(names["volume"], table.parent)

@@ -1,0 +1,113 @@
+"""What works on the test host's PySide6 and fails on Slicer's PythonQt, or freezes the application."""
+
+import ast
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+MODULE = Path(__file__).parents[2] / "KneeLandmarks"
+SOURCES = sorted(MODULE.rglob("*.py"))
+IN_THE_CHILD = {"child.py", "tasks.py", "tracking_tasks.py", "launcher.py"}
+NOT_IN_SLICER = {"threading", "concurrent", "asyncio", "PySide6", "PyQt5", "torch", "onnxruntime", "slicer_host"}
+RETURNS_AN_ENUM = {"state", "exitStatus", "error", "checkState"}
+
+
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def is_slot(node, methods):
+    """A method of this class that takes only `*_`: PythonQt passes whatever the signal carries, and drops partials."""
+    is_method = isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self" and node.attr in methods
+    arguments = methods[node.attr].args if is_method else None
+    return bool(arguments and arguments.vararg and len(arguments.args) == 1 and not arguments.kwonlyargs)
+
+
+def is_enum(node):
+    is_getter = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in RETURNS_AN_ENUM
+    return is_getter or ast.unparse(node).startswith("qt.")
+
+
+def faults(text):
+    tree = ast.parse(text)
+    inherited = ast.parse((MODULE / "KneeLandmarksSlicer" / "panel" / "section.py").read_text(encoding="utf-8"))
+    methods = {node.name: node for node in (*ast.walk(inherited), *ast.walk(tree)) if isinstance(node, ast.FunctionDef)}
+    found = [f"imports {name}" for name in imports(tree) if name in NOT_IN_SLICER]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare):
+            sides = (node.left, *node.comparators)
+            if any(map(is_enum, sides)) and any(isinstance(side, ast.Constant) for side in sides):
+                found.append(f"line {node.lineno}: an enum is compared with a number")
+        if not isinstance(node, ast.Call):
+            continue
+        called, arguments = ast.unparse(node.func), node.args
+        method = called.rpartition(".")[2]
+        checks = {
+            "keyword arguments to Qt": called.startswith(("qt.", "ctk.", "ui.", "self.ui.")) and node.keywords,
+            "bytes() of a QByteArray": called == "bytes",
+            "a slot that is not a method of `*_`": method in ("connect", "singleShot")
+            and not is_slot(arguments[-1], methods),
+            "text that is not a string": method == "setText"
+            and isinstance(arguments[0], ast.Constant)
+            and not isinstance(arguments[0].value, str),
+            "item data, which PythonQt converts": method in ("setData", "setItemData")
+            or (method == "addItem" and len(arguments) > 1),
+            "a nested event loop": method == "processEvents",
+            "a wait without a limit": method.startswith("waitFor") and not arguments,
+        }
+        found += [f"line {node.lineno}: {fault}" for fault, present in checks.items() if present]
+    return found
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in SOURCES if path.name not in IN_THE_CHILD], ids=lambda path: path.name
+)
+def test_the_module_avoids_what_the_host_cannot_catch(path):
+    assert faults(path.read_text(encoding="utf-8")) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "qt.QLabel(text='a')",
+        "bytes(process.readAll())",
+        "button.clicked.connect(functools.partial(f, 1))",
+        "button.clicked.connect(lambda x=1: x)",
+        "def slot(self, x=1, *_): button.clicked.connect(self.slot)",
+        "process.exitStatus() == 1",
+        "qt.Qt.Checked == 2",
+        "label.setText(None)",
+        "box.addItem('a', [1])",
+        "from threading import Thread",
+        "slicer.app.processEvents()",
+        "process.waitForFinished()",
+    ],
+)
+def test_each_ban_bites(text):
+    assert len(faults(text)) == 1
+
+
+def test_the_child_needs_no_application():
+    for path in SOURCES:
+        if path.name in IN_THE_CHILD:
+            assert not {"slicer", "qt", "ctk", "vtk"} & set(imports(ast.parse(path.read_text(encoding="utf-8"))))
+
+
+def test_sections_use_only_widgets_that_their_forms_have():
+    checked = 0
+    for path in SOURCES:
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        forms = [
+            node.value.value for node in nodes if isinstance(node, ast.Assign) and ast.unparse(node)[:6] == "form ="
+        ]
+        for form in filter(None, forms):
+            widgets = ElementTree.parse(MODULE / "Resources" / "UI" / f"{form}.ui").iter("widget")
+            used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and ast.unparse(n.value) in ("ui", "self.ui")}
+            assert used <= {widget.get("name") for widget in widgets}
+            checked += 1
+    assert checked == len(list(MODULE.rglob("*.ui")))

@@ -148,7 +148,7 @@ def main() -> None:
     parser.add_argument("data", nargs="?", type=Path, help="the folder of labelled knees")
     parser.add_argument("--split", choices=("train", "test"), default="test")
     parser.add_argument("--knees", type=int, help="how many knees of the split to use (default: all)")
-    parser.add_argument("--retakes", type=int, default=4, help="altered copies of each knee (default: 4)")
+    parser.add_argument("--retakes", type=int, default=3, help="altered copies of each knee (default: 3)")
     parser.add_argument("--model", type=Path, help="a model folder (default: the bundled one)")
     parser.add_argument("--no-phantoms", action="store_true", help="leave out the phantoms and the cost")
     arguments = parser.parse_args()

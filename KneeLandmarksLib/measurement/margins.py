@@ -52,14 +52,12 @@ _NO_FALL, _OVERLAP = 0.1, 0.1 * MM
 class Evidence:
     """What the image says about the margins.
 
-    `ys` is where they were found, `moves` how far that is from the outline, and `spread` the SD of the places that
-    the image would support. `strength` (the edge) and `noise` are shares of this knee's typical edge. `inside` tells
-    where the profile lies in the image; `seen` is 1 where it does and the margin reaches it, else 0.
-    `blur` is that of the profiles, which coarse pixels raise above `BLUR`.
+    `ys` is where they were found, and `spread` the SD of the places that the image would support. `strength` (the
+    edge) and `noise` are shares of this knee's typical edge. `inside` tells where the profile lies in the image;
+    `seen` is 1 where it does and the margin reaches it, else 0. `blur` is the profiles', which coarse pixels raise.
     """
 
     ys: Floats
-    moves: Floats
     spread: Floats
     strength: Floats
     noise: Floats
@@ -98,7 +96,7 @@ def find_margins(
     return (
         _controls(curves[0], _FEMORAL_CONTROLS, moves[0]),
         _controls(curves[1], _TIBIAL_CONTROLS, moves[1]),
-        Evidence(ys, moves, spread, strength, noise, seen, profiles.inside, profiles.blur),
+        Evidence(ys, spread, strength, noise, seen, profiles.inside, profiles.blur),
     )
 
 

@@ -122,13 +122,20 @@ def _aspect(knee: Knee, aspect: float) -> float:
 
 def _joint_lines(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
     """The margins as polylines in square pixels or, where there are none, curves through the landmarks."""
-    if knee.margins:
-        return spline(knee.margins.femur_px * (1, aspect)), spline(knee.margins.tibia_px * (1, aspect))
     points = knee.points_px * (1, aspect)
+    if knee.margins:
+        femur, tibia = (spline(controls * (1, aspect)) for controls in (knee.margins.femur_px, knee.margins.tibia_px))
+        medially = np.nansum(points[[6, 7, 8, 13, 14, 15]] - points[[2, 1, 0, 11, 10, 9]], axis=0)
+        return _running(femur, medially), _running(tibia, medially)
     # The notch and the spines bear on no tangent; without any other point the curve would be a guess.
     if not np.isfinite(np.delete(points, [3, 4, 5, 12], axis=0)).all():
         points[:] = np.nan
     return spline(points[_FEMORAL_LANDMARKS]), spline(points[_TIBIAL_LANDMARKS])
+
+
+def _running(curve: Floats, direction: Floats) -> Floats:
+    """The curve, turned round if a person has drawn it from its other end."""
+    return curve[::-1] if len(curve) and (curve[-1] - curve[0]) @ direction < 0 else curve
 
 
 def _frame(knee: Knee, femur: Floats, tibia: Floats, aspect: float) -> Frame | None:

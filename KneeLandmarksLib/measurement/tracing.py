@@ -50,15 +50,14 @@ def settle(responses: Floats, guides: Floats, path: Floats, seen: Floats) -> tup
     """Move a path onto the crest of `responses`, to a fraction of a step. Returns it with the response along it.
 
     Profiles are averaged along the path itself, so a curved margin is not cut short. Where the response is faint
-    the path moves less, and where there is none it stays.
+    the path moves less, and the arc of its clear part carries on.
     """
-    # It is the margin that is smoothed, not its offset: the guide's own wobble must not survive.
-    # Where an edge fades, the arc of its clear part carries on.
     clearness = np.maximum((_AVERAGE @ shifted(responses, path, _WINDOW[4:-4])).max(axis=-1), 0)
     weights: Floats = seen * (_WEIGHT_OF_NO_EDGE + _say(clearness)) + 1e-4
     smoother = np.linalg.inv(_ROUGHNESS + weights[..., None] * np.eye(seen.shape[-1])) * weights[..., None, :]
 
     def smoothed(offsets: Floats) -> Floats:
+        # It is the margin that is smoothed, not its offset: the guide's own wobble must not survive.
         return np.clip((smoother @ (guides + offsets)[..., None])[..., 0] - guides, OFFSETS[0], OFFSETS[-1])
 
     path = smoothed(path)

@@ -68,9 +68,10 @@ def _view(knee: Knee, radiograph: Radiograph) -> tuple[tuple[int, int], Floats]:
     """The picture's size, and the matrix from its pixels to the image's."""
     points = knee.points_px * (1, radiograph.aspect)
     axes = np.eye(2)
-    if knee.scheme.is_knee and np.isfinite(points).all():
-        across = points[[13, 14, 15, 6, 7, 8]].mean(axis=0) - points[[9, 10, 11, 0, 1, 2]].mean(axis=0)
-        distal = points[[0, 1, 7, 8]].mean(axis=0) - points[12]
+    if knee.scheme.is_knee:
+        # Sums over pairs of landmarks, so that an unplaced one costs only its own pair.
+        across = np.nansum(points[[6, 7, 8, 13, 14, 15]] - points[[2, 1, 0, 11, 10, 9]], axis=0)
+        distal = np.nansum(points[[0, 1, 4, 7, 8]] - points[[9, 10, 12, 14, 15]], axis=0)
         if across.any():
             axes = np.array([across, [-across[1], across[0]]]) / np.linalg.norm(across)
             axes *= 1 if axes[1] @ distal >= 0 else -1
@@ -93,9 +94,9 @@ def _background(radiograph: Radiograph, view_to_image: Floats, size: tuple[int, 
     rows, columns = size[1] // 2, size[0] // 2
     pixels = sample(radiograph.pixels, half_to_image, (rows, columns))
     # The middle sets the window, so that the air beside the knee does not flatten the bone.
-    low, high = np.percentile(pixels[::4, columns // 7 : -columns // 7 : 4], [2, 99.8])
+    low, high = np.percentile(pixels[::4, columns // 9 : -columns // 9 : 4], [2, 99.8])
     grey = np.clip(45 + (pixels - low) * (190 / max(high - low, 1e-12)), 0, 255).astype(np.uint8)
-    return Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB")
+    return Image.fromarray(grey).resize(size, Image.Resampling.BILINEAR).convert("RGB")
 
 
 def _width_text(knee: Knee, name: str) -> str:

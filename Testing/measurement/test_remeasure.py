@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from benchmarks.joint_phantoms import Phantom
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee import Knee, Margins, Reason
-from KneeLandmarksLib.core.radiograph import Spacing
+from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
 from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker, is_calibrated
 from KneeLandmarksLib.measurement.columns import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
+from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 
 CERTAIN = [column for column in COLUMNS if "uncertainty" not in column]
 
@@ -109,6 +110,24 @@ def test_no_stale_width_survives(knee, change):
     changed = remeasure(replace(knee, **change))
     assert not [column for column in changed.measurements if column.startswith("jsw")]
     assert measuring_lines_px(changed) == {}
+
+
+def test_a_margin_may_be_drawn_from_either_end(knee):
+    for name in ("femur_px", "tibia_px"):
+        margins = replace(knee.margins, **{name: getattr(knee.margins, name)[::-1]})
+        assert remeasure(replace(knee, margins=margins)).measurements == pytest.approx(knee.measurements, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(seed=st.integers(0, 999), scatter=st.sampled_from([0, 5, 20, 300]), scale=st.sampled_from([0, 0.01, 1, 1, 30]))
+def test_any_outline_gives_widths_that_are_never_negative_or_none(seed, scatter, scale):
+    rng, knee = np.random.default_rng(seed), Phantom().knee()
+    points, outline = (scale * (p + rng.normal(0, scatter, p.shape)) for p in (knee.points_px, knee.outline_px))
+    radiograph = Radiograph(rng.integers(0, 255, (200, 300), dtype=np.uint8))
+    found = measure_knee(replace(knee, points_px=points, outline_px=outline), radiograph)
+    assert all(value >= 0 for column, value in found.measurements.items() if column.endswith("_mm"))
+    assert draw_overlay(radiograph, found).size == SIZE
 
 
 def test_no_width_where_a_margin_stops_short(knee):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -44,8 +45,9 @@ class _Matcher:
         """Distinct poses and their scores, best first. `known` poses were right a frame ago, and do not slide."""
         bands = self._suited(bands)
         poses = self._blurred.refine(bands.blurred, np.concatenate([rough, known]), 3)
-        poses[: len(rough)] = self._slide(bands.blurred, poses[: len(rough)])
-        poses = self._blurred.refine(bands.blurred, poses, 2)
+        if len(rough):
+            poses[: len(rough)] = self._slide(bands.blurred, poses[: len(rough)])
+            poses = self._blurred.refine(bands.blurred, poses, 2)
         poses, _ = self._distinct(poses, self._blurred.score(bands.blurred, poses), 0.03, _KEPT + 2)
         poses = self._sharp.refine(bands.sharp, poses, 3)
         return self._distinct(poses, self._sharp.score(bands.sharp, poses), 0.06, _KEPT)
@@ -107,8 +109,8 @@ class BoneDetector:
             for number, part in enumerate(self.parts)
             if len(part.points) > 2
         }
-        self._previous = [np.zeros((0, 2), complex)] * len(parts)
-        self._expected = list(self._previous)
+        self._expected = [np.zeros((0, 2), complex)] * len(parts)
+        self._previous, self._index = [(poses, np.zeros(0)) for poses in self._expected], -1
         self.kinds = [self._kind(part) for part in self.parts]
 
     def bands(self, frame: np.ndarray) -> Bands:
@@ -118,29 +120,36 @@ class BoneDetector:
     def detect(self, index: int, frame: np.ndarray) -> list[Found]:
         """The candidates for each part. The last frame's are tried too, which carries a bone through a crossing."""
         bands, found = self.bands(frame), []
-        for number, (part, rough) in enumerate(zip(self.parts, self._rough(bands), strict=True)):
-            known = self._expected[number]
+        features = cache(lambda: self._features(bands))
+        for number, (part, match) in enumerate(zip(self.parts, self._matchers, strict=True)):
+            known, last = self._expected[number], self._previous[number]
             if index in part.labelled:
                 known = np.concatenate([known, part.labelled[index][None]])
-            poses, scores = self._matchers[number](bands, rough, known)
-            self._expected[number] = _continued(self._previous[number], poses, 0.25 * part.outline.length)
-            self._previous[number] = poses
+            # Every other frame is spared the search, as long as the last frame's best candidates hold up in it.
+            spared = index % 2 and index == self._index + 1 and len(known)
+            poses, scores = match(bands, known[:0], known) if spared else last
+            if not (spared and _hold_up(scores, last[1])):
+                poses, scores = match(bands, self._rough(features(), number), known)
+            self._expected[number] = _continued(last[0], poses, 0.25 * part.outline.length)
+            self._previous[number] = poses, scores
             landmarks = part.outline.place(poses, self._landmarks[number])
             if refine := self._refiners.get(number):
                 for best in np.flatnonzero(scores > 0.8 * scores.max(initial=0)):
                     landmarks[best] = refine(bands.sharp, poses[best], landmarks[best])
             found.append((self.reduction.to_frame(landmarks), scores))
+        self._index = index
         return found
 
-    def _rough(self, bands: Bands) -> list[np.ndarray]:
-        features = hog(bands.sharp, self.background.floor) - np.float32(self.background.mean)
-        rough = []
-        for part, search in zip(self.parts, self._searches, strict=True):
-            # A slender bone resembles every other ridge; a wide part resembles little.
-            centres, angles = search.peaks(features, _PEAKS // 2 if part.outline.wide else _PEAKS)
-            ends = np.array([0, part.outline.length]) - (part.outline.low + part.outline.high) / 2
-            rough.append(centres[:, None] + np.exp(1j * angles)[:, None] * ends)
-        return rough
+    def _features(self, bands: Bands) -> Pixels:
+        return hog(bands.sharp, self.background.floor) - np.float32(self.background.mean)
+
+    def _rough(self, features: Pixels, number: int) -> np.ndarray:
+        """The poses at which a part's discriminant peaks."""
+        outline = self.parts[number].outline
+        # A slender bone resembles every other ridge; a wide part resembles little.
+        centres, angles = self._searches[number].peaks(features, _PEAKS // 2 if outline.wide else _PEAKS)
+        ends = np.array([0, outline.length]) - (outline.low + outline.high) / 2
+        return centres[:, None] + np.exp(1j * angles)[:, None] * ends
 
     def _learn(self, outline: Outline, examples: Sequence[tuple[Bands, np.ndarray]]) -> Pixels:
         size = (outline.high - outline.low) / CELL
@@ -157,11 +166,12 @@ class BoneDetector:
     def _clean_templates(self, examples: list[list[tuple[Bands, np.ndarray]]], unlabelled: Sequence[Bands]) -> None:
         """A labelled patch also shows noise, and whatever lay across the bone. Only the bone survives a median
         with the best matches from other frames. The labels then say where the landmarks lie in the new template."""
-        rough = [self._rough(bands) for bands in unlabelled]
+        features = list(map(self._features, unlabelled))
         for number, (part, labelled) in enumerate(zip(self.parts, examples, strict=True)):
             matches = []
-            for bands, peaks in zip(unlabelled, rough, strict=True):
-                poses, scores = self._matchers[number](bands, peaks[number], peaks[number][:0])
+            for bands, cells in zip(unlabelled, features, strict=True):
+                rough = self._rough(cells, number)
+                poses, scores = self._matchers[number](bands, rough, rough[:0])
                 matches += [(score, bands, pose) for pose, score in zip(poses[:1], scores[:1], strict=True)]
             matches.sort(key=lambda match: -match[0])
             good = [(bands, pose) for score, bands, pose in matches[: 2 * len(matches) // 3] if score > 0.55]
@@ -178,6 +188,11 @@ class BoneDetector:
         length_px = part.outline.length * self.reduction.factor
         precision_px = max(0.5 * self.reduction.factor, 0.006 * length_px)
         return Kind((part.points,), precision_px, max(0.06 * length_px, 3 * precision_px), max(0.3 * length_px, 30))
+
+
+def _hold_up(scores: np.ndarray, before: np.ndarray) -> bool:
+    best = before[:2]
+    return 0 < len(best) <= len(scores) and bool((scores[: len(best)] > best - 0.03).all())
 
 
 def _continued(before: np.ndarray, poses: np.ndarray, reach: float) -> np.ndarray:

@@ -57,6 +57,10 @@ class Track:
         return dynamics.motion(np.array(direction * frame), recent[0], velocity, np.array(span)), dynamics
 
 
+End = tuple[Track, int, int]
+"""An open end of a track: its frame, and +1 if it faces later frames or -1 if earlier ones."""
+
+
 class Board:
     """All the tracks. `labels_px` is (frames, views, points, 2); labels go in first and are never moved."""
 

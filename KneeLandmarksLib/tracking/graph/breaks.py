@@ -6,8 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from .board import Board, Track
+from .board import Board, End, Track
 from .motion import GATE
+
+_BEYOND_DOUBT = 0.9995
 
 
 def find_breaks(track: Track) -> list[tuple[int, int]]:
@@ -24,9 +26,12 @@ def find_breaks(track: Track) -> list[tuple[int, int]]:
     return breaks
 
 
-def undo_to_weakest_links(board: Board) -> list[tuple[Track, int, int]]:
-    """At each break, undo the side with the weakest link back to that link. Returns the ends that must grow again."""
-    ends = []
+def undo_to_weakest_links(board: Board) -> tuple[list[End], list[End]]:
+    """At each break, undo the side with the most doubtful link back to it.
+
+    Returns the ends that get the first try at each stretch, and then those that were undone.
+    """
+    opposite, undone = [], []
     for track in board.tracks:
         for before, after in find_breaks(track):
             chain = []
@@ -35,8 +40,9 @@ def undo_to_weakest_links(board: Board) -> list[tuple[Track, int, int]]:
                     if crossed[-1] == frame and crossed[0] - start == direction:
                         chain.append((certainty, start, direction))
                         frame = start
-            if chain:
-                _, start, direction = min(chain, key=lambda link: link[0])
+            if chain and min(chain)[0] < _BEYOND_DOUBT:
+                _, start, direction = min(chain)
                 board.clear(track, np.arange(start + 1, before + 1) if direction > 0 else np.arange(after, start))
-                ends.append((track, after if direction > 0 else before, -direction))
-    return ends
+                opposite.append((track, after if direction > 0 else before, -direction))
+                undone.append((track, start, direction))
+    return opposite, undone

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.geometry import Floats
 from ..frames import Progress, quiet
-from .board import Board, Track
+from .board import Board, End, Track
 from .breaks import undo_to_weakest_links
 from .motion import GATE, Dynamics, Motion, carried
 from .overlaps import confirm_beads, mend_overlap
@@ -26,8 +26,6 @@ _REWARD = 0.35
 _CLEAR_MARGIN = 4.0
 # A path should lead to the next decided stretch, but not at any price: that stretch may be the one astray.
 _MISSED_GOAL = 2.0
-
-_End = tuple[Track, int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,8 @@ def link_tracklets(board: Board, progress: Progress = quiet) -> None:
         for direction in (1, -1)
     ]
     stuck = _grow(board, ends, _HORIZONS[:2], progress)
-    stuck += _grow(board, undo_to_weakest_links(board), _HORIZONS[:2], progress)
+    for ends in undo_to_weakest_links(board):
+        stuck += _grow(board, ends, _HORIZONS[:2], progress)
     checked: set[tuple[Track, Track, int]] = set()
     while ends := mend_overlap(board, checked):
         stuck += _grow(board, ends, _HORIZONS[:2], progress)
@@ -59,9 +58,9 @@ def link_tracklets(board: Board, progress: Progress = quiet) -> None:
     progress("Linking", board.count, board.count)
 
 
-def _grow(board: Board, ends: list[_End], horizons: tuple[int, ...], progress: Progress) -> list[_End]:
+def _grow(board: Board, ends: list[End], horizons: tuple[int, ...], progress: Progress) -> list[End]:
     """Extend the ends as far as they go. Returns those that found no way on."""
-    links: dict[_End, _Link] = {}
+    links: dict[End, _Link] = {}
     stuck = []
     while True:
         for end in ends:
@@ -84,19 +83,19 @@ def _grow(board: Board, ends: list[_End], horizons: tuple[int, ...], progress: P
         progress("Linking", sum(int(track.decided.sum()) for track in board.tracks) // len(board.tracks), board.count)
 
 
-def _room(board: Board, end: _End) -> int:
+def _room(board: Board, end: End) -> int:
     """The number of frames from an end to the next decided stretch of its track, or to the end of the sequence."""
     track, frame, direction = end
     ahead = (track.decided & (track.certainty > 0))[frame::direction][1:]
     return int(ahead.argmax()) if ahead.any() else len(ahead)
 
 
-def _sees(end: _End, link: _Link, first: int, last: int) -> bool:
+def _sees(end: End, link: _Link, first: int, last: int) -> bool:
     near, far = sorted((end[1], end[1] + end[2] * link.horizon))
     return near <= last and first <= far
 
 
-def _contested(links: dict[_End, _Link]) -> dict[_End, float]:
+def _contested(links: dict[End, _Link]) -> dict[End, float]:
     """The margins, where two ends that want one detection each count what the other would lose."""
     margins = {end: link.margin for end, link in links.items()}
     for end, link in links.items():
@@ -117,18 +116,18 @@ def _contested(links: dict[_End, _Link]) -> dict[_End, float]:
     return margins
 
 
-def _still_free(board: Board, end: _End, link: _Link) -> bool:
+def _still_free(board: Board, end: End, link: _Link) -> bool:
     tracklets = end[0].tracklets
     within = abs(tracklets.frames[link.rows[-1]] - end[1]) <= _room(board, end)
     return bool(within and not board.claimed[tracklets][link.rows].any())
 
 
-def _commit(board: Board, end: _End, link: _Link, margin: float) -> _End:
+def _commit(board: Board, end: End, link: _Link, margin: float) -> End:
     track, frame, direction = end
     return track, board.link(track, frame, link.rows, 1 / (1 + np.exp(-np.clip(margin, -5, 30)))), direction
 
 
-def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
+def _best_link(board: Board, end: End, horizon: int) -> _Link | None:
     """The start of the shortest path from an end, or None if no path is better than staying lost."""
     track, frame, direction = end
     tracklets, room = track.tracklets, _room(board, end)
@@ -172,12 +171,12 @@ def _best_link(board: Board, end: _End, horizon: int) -> _Link | None:
     run = 1
     while run < min(len(path), 2) and between[path[run - 1], path[run]] == 0:
         run += 1
-    if direct[path[0]] == 0 and not rivals.any():
+    if direct[path[0]] == 0 and not (through[rivals] < 0).any():  # It goes on in plain sight, however briefly.
         margin += 2 * _CLEAR_MARGIN
     return _Link(np.concatenate([pieces[piece] for piece in path[:run]]), margin, horizon)
 
 
-def _pieces(board: Board, end: _End, rows: np.ndarray, own: int) -> tuple[list[np.ndarray], Floats]:
+def _pieces(board: Board, end: End, rows: np.ndarray, own: int) -> tuple[list[np.ndarray], Floats]:
     """The most rewarding stretches of tracklet among `rows`, by their first frame. A path may change between them."""
     track, frame, _ = end
     tracklets, frames = track.tracklets, track.tracklets.frames[rows]
@@ -194,14 +193,14 @@ def _pieces(board: Board, end: _End, rows: np.ndarray, own: int) -> tuple[list[n
     return [rows[piece_of == piece] for piece in useful], totals[useful]
 
 
-def _motions(end: _End, rows: np.ndarray, dynamics: Dynamics) -> Motion:
+def _motions(end: End, rows: np.ndarray, dynamics: Dynamics) -> Motion:
     tracklets, direction = end[0].tracklets, end[2]
     velocities = direction * tracklets.velocities_px[rows]
     points = tracklets.detections.points_px[rows]
     return dynamics.motion(direction * tracklets.frames[rows], points, velocities, tracklets.spans[rows])
 
 
-def _direct_costs(board: Board, end: _End, here: Motion, starts: Motion, dynamics: Dynamics) -> Floats:
+def _direct_costs(board: Board, end: End, here: Motion, starts: Motion, dynamics: Dynamics) -> Floats:
     track, frame, direction = end
     deviation, variance = dynamics.mismatch(here, starts)
     gaps = starts.frames - here.frames

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .board import Board, Track
+from .board import Board, End, Track
 from .motion import carried
 from .tracklets import distance
 
@@ -15,7 +15,7 @@ _AFTER = 40
 _BY_NEIGHBOURS = 0.9
 
 
-def mend_overlap(board: Board, checked: set[tuple[Track, Track, int]]) -> list[tuple[Track, int, int]]:
+def mend_overlap(board: Board, checked: set[tuple[Track, Track, int]]) -> list[End]:
     """Find an overlap, not yet `checked`, after which a bead moves with the neighbours of the one that vanished.
 
     When only one bead comes out of an overlap, its tracklet runs straight through, whichever bead it is.

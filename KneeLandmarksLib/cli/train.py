@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import time
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--spacing", type=_positive, metavar="MM", help="pixel size of the labelled images")
     parser.add_argument("--minutes", type=_positive, metavar="M", help="fit the schedule to this time")
+    parser.add_argument("--folds", type=int, default=1, metavar="K", help="cross-validate, and average the K models")
     parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, mps ... (default: the fastest)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seed of the split and of every draw")
     add_progress_option(parser)
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the model does on held-out subjects."""
+    started = time.monotonic()
     try:
         from ..training.run import train
     except ModuleNotFoundError as error:
@@ -52,11 +55,14 @@ def run(arguments: argparse.Namespace) -> int:
             recipe=arguments.recipe,
             start=arguments.start,
             spacing_mm=arguments.spacing,
-            minutes=arguments.minutes,
+            minutes=arguments.minutes and arguments.minutes - (time.monotonic() - started) / 60,
+            folds=arguments.folds,
             device=arguments.device,
             seed=arguments.seed,
             progress=report,
         )
+    if card is None:
+        return 0
     held = card.about["validation"]
     if arguments.progress == "json":
         print_event("finished", model=card.identity, **held)
@@ -65,4 +71,5 @@ def run(arguments: argparse.Namespace) -> int:
     if held["found"]:
         millimetres = f" ({held['mean_error_mm']} mm)" if held["mean_error_mm"] else ""
         print(f"Mean error: {held['mean_error_px']} px{millimetres}.")
+    print(f"Curves, errors and the worst cases are in {arguments.out / 'training.html'}.")
     return 0

@@ -7,7 +7,8 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,82 +17,103 @@ from ..detection.card import Card
 from ..detection.proposals import CLOSE_LOOK
 from .dataset import Dataset
 from .finder_task import FinderTask
-from .layout import shelve
-from .loop import Task, fit
+from .kneel_task import KneelTask
+from .layout import partners_of, shelve
+from .loop import Schedule, Task, fastest_dtype, fit
+from .optimiser import Optimiser
 from .placer_task import PlacerTask
 from .recipe import Phase, Recipe
-from .scenes import Shelf
+from .scenes import Scene, Shelf
 from .self_labelling import SelfLabelled, label_images
 from .stages import Stages
-from .weights import load_checkpoint
+from .team import Team
+from .weights import Position, load_checkpoint
 
 _log = logging.getLogger(__name__)
 
 _LANDMARK_WEIGHT = 2.0
 _SELF_LABELLING_SHARE = 0.1
-# Time kept back for exporting the networks and validating them.
-_CLOSING_SECONDS = 6.0
-_SECONDS_PER_VALIDATION = 0.3
 
 
+@dataclass(eq=False)
 class Course:
-    """Trains `stages` in place. Creating one caches the labelled images."""
+    """Trains `stages` in place."""
 
-    def __init__(self, recipe: Recipe, data: Dataset, card: Card, stages: Stages, shelf: Shelf, seed: int) -> None:
-        self._recipe, self._data, self._card, self._stages, self._shelf = recipe, data, card, stages, shelf
-        self._seed = seed
-        _log.info("Preparing %d labelled images.", len(data.training) + len(data.outlined))
-        self._labelled, labelled_wholes = shelve(data.training, card.scheme, card.shapes, card.window, shelf)
-        self._outlined, outlined_wholes = shelve(data.outlined, card.scheme, card.shapes, card.window, shelf)
-        self._wholes = labelled_wholes + outlined_wholes
-        self._self_labelled: SelfLabelled | None = None
+    recipe: Recipe
+    data: Dataset
+    card: Card
+    stages: Stages
+    shelf: Shelf
+    team: Team
+    seed: int
+    _self_labelled: SelfLabelled | None = None
 
-    def follow(self, checkpoints: Path, fingerprint: str, deadline: float, progress: Callable[..., None]) -> None:
-        """Run every phase that `checkpoints` does not hold complete. `deadline` is on the monotonic clock."""
-        phases = self._recipe.phases
+    def follow(
+        self, checkpoints: Path, fingerprint: str, deadline: float, report: Callable[[float, float], None]
+    ) -> list[Position]:
+        """Run every phase that `checkpoints` does not hold complete, and give each one's losses.
+
+        `deadline` is on the monotonic clock. `report` gets the share of all work that is done, and the latest loss.
+        """
+        phases = self.recipe.phase
         costs = np.array([self._cost(phase) for phase in phases])
-        deadline -= _CLOSING_SECONDS + _SECONDS_PER_VALIDATION * len(self._data.validation)
 
-        def report(index: int, share: float, loss: float) -> None:
-            progress(int(1000 * (costs[:index].sum() + share * costs[index]) / costs.sum()), 1000, loss=round(loss, 3))
+        def report_phase(index: int, share: float, loss: float) -> None:
+            report((costs[:index].sum() + share * costs[index]) / costs.sum(), loss)
 
+        positions = []
         for index, phase in enumerate(phases):
             fingerprint = hashlib.sha256(f"{fingerprint}{phase}".encode()).hexdigest()
             checkpoint = checkpoints / f"{index + 1}-{phase.network}-{fingerprint[:10]}.safetensors"
-            network = getattr(self._stages, phase.network)
-            done = load_checkpoint(network, checkpoint)[1] if checkpoint.exists() else 0.0
-            if done >= 1:
-                continue
-            _log.info("Phase %d of %d: the %s.", index + 1, len(phases), phase.network)
-            task = self._task(phase, deadline)
-            left = (1 - done) * costs[index]
-            seconds = (deadline - time.monotonic()) * left / (left + costs[index + 1 :].sum())
-            fit(
-                network,
-                task,
-                phase,
-                checkpoint=checkpoint,
-                seed=(self._seed, index),
-                weight_decay=self._recipe.weight_decay,
-                seconds=max(seconds, 1e-3) if math.isfinite(seconds) else None,
-                report=partial(report, index),
-            )
+            network = self.stages.finder if phase.network == "finder" else self.stages.placer
+            position = load_checkpoint(network, checkpoint) if checkpoint.exists() else Position()
+            if position.done < 1:
+                _log.info("Phase %d of %d: the %s.", index + 1, len(phases), phase.network)
+                task = self._task(index, deadline)
+                left = (1 - position.done) * costs[index]
+                seconds = (deadline - time.monotonic()) * left / (left + costs[index + 1 :].sum())
+                steps, limit = phase.length(len(self.data.training)), max(seconds, 1e-3)
+                schedule = Schedule(
+                    steps, phase.rate, phase.batch_size, (self.seed, index), limit if math.isfinite(limit) else None
+                )
+                optimiser = Optimiser(
+                    network,
+                    weight_decay=self.recipe.weight_decay,
+                    dtype=fastest_dtype(self.team.device),
+                    adam_only=self.recipe.kneel is not None and phase.network != "finder",
+                )
+                position = fit(optimiser, task, schedule, self.team, checkpoint, partial(report_phase, index))
+            positions.append(position)
+        return positions
+
+    @cached_property
+    def _scenes(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
+        """Close-ups with labels, close-ups with outlines only, and the whole images of both."""
+        _log.info("Preparing %d labelled structures.", len(self.data.training) + len(self.data.outlined))
+        partners = partners_of(self.card.scheme, self.recipe.pairs)
+        labelled, labelled_wholes = shelve(self.data.training, self.card, self.shelf, partners)
+        outlined, outlined_wholes = shelve(self.data.outlined, self.card, self.shelf, partners)
+        return labelled, outlined, labelled_wholes + outlined_wholes
 
     def _cost(self, phase: Phase) -> float:
-        window = self._card.window if phase.network == "placer" else CLOSE_LOOK
-        return phase.steps * phase.batch_size * window.columns * window.rows
+        window = CLOSE_LOOK if phase.network == "finder" else self.card.window
+        return phase.length(len(self.data.training)) * phase.batch_size * window.columns * window.rows
 
-    def _task(self, phase: Phase, deadline: float) -> Task:
-        recipe, scheme = self._recipe, self._card.scheme
-        extra = self._unlabelled(phase, deadline)
-        implant_share = recipe.implant_share if self._card.knows_implants else 0.0
+    def _task(self, index: int, deadline: float) -> Task:
+        recipe, scheme, phase = self.recipe, self.card.scheme, self.recipe.phase[index]
+        (labelled, outlined, wholes), extra = self._scenes, self._unlabelled(index, deadline)
+        implant_share = recipe.implant_share if self.card.knows_implants else 0.0
         if phase.network == "finder":
-            return FinderTask(self._wholes, extra.films, scheme.sided, 2 * implant_share)
+            return FinderTask(wholes, extra.films, scheme.sided, 2 * implant_share)
+        if recipe.kneel:
+            centre = phase.network == "centre"
+            scenes = wholes if centre else labelled
+            return KneelTask(self.card.window, recipe.kneel, scenes, extra.close_ups, recipe.unlabelled_share, centre)
         return PlacerTask(
-            self._card.window,
+            self.card.window,
             np.array([_LANDMARK_WEIGHT] * len(scheme.landmarks) + [1.0] * len(scheme.outline)),
-            self._labelled,
-            self._outlined,
+            labelled,
+            outlined,
             extra.close_ups,
             recipe.jitter,
             phase.outlined_share,
@@ -100,21 +122,22 @@ class Course:
             implant_share,
         )
 
-    def _unlabelled(self, phase: Phase, deadline: float) -> SelfLabelled:
+    def _unlabelled(self, index: int, deadline: float) -> SelfLabelled:
         """Fresh labels if the phase asks for them, else the latest. Before any, only the images known to be empty."""
-        inputs = self._data.unlabelled
-        if not phase.relabel:
-            if self._self_labelled:
-                return self._self_labelled
-            inputs = tuple(item for item in inputs if item.columns.get("knees", "").strip() == "0")
-            if phase.network == "placer":
-                inputs = ()
+        phases = self.recipe.phase[: index + 1]
+        if self._self_labelled and not phases[-1].relabel:
+            return self._self_labelled
+        order = np.random.default_rng(self.seed).permutation(len(self.data.unlabelled))
+        inputs = [self.data.unlabelled[i] for i in order[self.team.rank :: self.team.size]]
+        begun = any(phase.relabel for phase in phases)
+        if not begun:
+            inputs = [i for i in inputs if phases[-1].network == "finder" and i.columns.get("knees", "").strip() == "0"]
         if not inputs:
             return SelfLabelled([], [])
-        now = time.monotonic()
-        shuffled = [inputs[i] for i in np.random.default_rng(self._seed).permutation(len(inputs))]
-        model = self._stages.model(self._card)
-        labelled = label_images(shuffled, model, self._shelf, now + _SELF_LABELLING_SHARE * (deadline - now))
-        if phase.relabel:
-            self._self_labelled = labelled
+        now, model = time.monotonic(), self.stages.model(self.card)
+        placer_trained = any(phase.network == "placer" for phase in phases[:-1])
+        labelled = label_images(
+            inputs, model, self.shelf, now + _SELF_LABELLING_SHARE * (deadline - now), boxes_only=not placer_trained
+        )
+        self._self_labelled = labelled if begun else None
         return labelled

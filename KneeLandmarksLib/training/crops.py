@@ -10,30 +10,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.geometry import Floats, Window, transform
+from ..core.geometry import Floats, Pose, Window, transform
+from .recipe import Jitter
 
 
-@dataclass(frozen=True)
-class Jitter:
-    """Standard deviations of a window's misplacement. Lengths are in widths of the structure."""
-
-    turn_deg: float = 3.5
-    scale: float = 0.04
-    stretch: float = 0.04
-    shear: float = 0.03
-    shift: float = 0.022
-    warp: float = 0.007
-
-    def draw(self, rng: np.random.Generator) -> Floats:
-        """A random affine matrix of the unit frame. One draw in five is twice as wild, like a poor first guess."""
-        size = 2.0 if rng.random() < 0.2 else 1.0
-        turn, scale, x, y = size * rng.normal(0, [math.radians(self.turn_deg), self.scale, self.shift, self.shift])
-        stretch, shear = rng.normal(0, [self.stretch, self.shear])
-        rotation = np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
-        matrix = np.eye(3)
-        matrix[:2, :2] = math.exp(scale) * rotation @ np.array([[1, shear], [0, math.exp(stretch)]])
-        matrix[:2, 2] = x, y
-        return matrix
+def misplace(jitter: Jitter, rng: np.random.Generator) -> Floats:
+    """A random affine matrix of the unit frame. One draw in five is twice as wild, like a poor first guess."""
+    size = 2.0 if rng.random() < 0.2 else 1.0
+    turn, scale, x, y = size * rng.normal(0, [math.radians(jitter.turn_deg), jitter.scale, jitter.shift, jitter.shift])
+    stretch, shear = rng.normal(0, [jitter.stretch, jitter.shear])
+    return Pose(x, y, math.exp(scale), turn).unit_to_image @ np.array(
+        [[1, shear, 0], [0, math.exp(stretch), 0], [0, 0, 1]]
+    )
 
 
 @dataclass(frozen=True, eq=False)

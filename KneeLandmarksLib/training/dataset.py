@@ -48,23 +48,23 @@ class Dataset:
 
 
 def read_dataset(
-    labels: Path,
-    outlines: Sequence[Path],
-    unlabelled: Sequence[Path],
+    labels: str | Path,
+    outlines: Sequence[str | Path] = (),
+    unlabelled: Sequence[str | Path] = (),
     *,
-    outline_names: tuple[str, ...],
-    spacing_mm: float | None,
-    validation_share: float,
-    seed: int,
+    outline_names: tuple[str, ...] = (),
+    spacing_mm: float | None = None,
 ) -> Dataset:
     """Gather a run's data. The labels define the scheme; `outline_names` are taken from the `outlines` tables."""
-    facts = _facts([labels, *outlines])
+    if bool(outlines) != bool(outline_names):
+        raise InputError("Outlines need both --outlines and a recipe whose `outline` names their points.")
+    facts = _facts(map(Path, [labels, *outlines]))
     labelled = [item for item in read_labels(labels) if not _is_test(facts.get(item.image))]
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")
     machine_made = [item for path in outlines for item in read_labels(path) if not _is_test(facts.get(item.image))]
-    scheme = _scheme(labelled, outline_names if outlines else ())
+    scheme = _scheme(labelled, outline_names)
 
     outline_of = {(item.image, item.side): item for item in machine_made}
     examples = []
@@ -74,24 +74,29 @@ def read_dataset(
         examples.append(_example(both, scheme, facts.get(item.image), spacing_mm))
     outlined = [_example(item, scheme, facts.get(item.image), None) for item in outline_of.values()]
 
-    subjects = sorted({example.subject for example in examples})
-    if len(subjects) < 2:
-        raise InputError(f"{labels} labels {len(subjects)} subject(s); training needs two or more, to hold one out.")
+    inputs = [item for item in find_inputs(unlabelled) if not (_is_test(item) or _is_test(facts.get(item.path)))]
+    return Dataset(scheme, tuple(examples), (), tuple(outlined), tuple(inputs))
+
+
+def split(data: Dataset, *, folds: int, validation_share: float, seed: int) -> list[Dataset]:
+    """Hold out a share of the subjects or, with several folds, each subject in one of them."""
+    subjects = np.random.default_rng(seed).permutation(sorted({example.subject for example in data.training}))
+    if folds < 1 or len(subjects) < max(2, folds):
+        raise InputError(f"The labels cover {len(subjects)} subject(s), which cannot be split for {folds} fold(s).")
     count = min(len(subjects) - 1, math.ceil(validation_share * len(subjects)))
-    held_out = set(np.random.default_rng(seed).permutation(subjects)[:count].tolist())
-    held_images = {example.image for example in examples if example.subject in held_out}
+    groups = np.array_split(subjects, folds) if folds > 1 else [subjects[:count]]
+    return [_without(data, set(group.tolist())) for group in groups]
+
+
+def _without(data: Dataset, held_out: set[str]) -> Dataset:
+    validation = tuple(example for example in data.training if example.subject in held_out)
+    images = {example.image for example in validation}
     return Dataset(
-        scheme,
-        tuple(example for example in examples if example.subject not in held_out),
-        tuple(example for example in examples if example.subject in held_out),
-        tuple(example for example in outlined if example.subject not in held_out),
-        tuple(
-            item
-            for item in (find_inputs(unlabelled) if unlabelled else [])
-            if not (_is_test(item) or _is_test(facts.get(item.path)))
-            and item.path not in held_images
-            and item.subject not in held_out
-        ),
+        data.scheme,
+        tuple(example for example in data.training if example.subject not in held_out),
+        validation,
+        tuple(example for example in data.outlined if example.subject not in held_out),
+        tuple(item for item in data.unlabelled if item.path not in images and item.subject not in held_out),
     )
 
 

@@ -6,10 +6,14 @@ and 35 GFLOP at 450 x 450, is that of 3 x 3 ones. This one has that size.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 from torch.nn import functional
+
+from .networks import Placer, normalise
 
 
 def _unit(inputs: int, outputs: int, kernel_size: int = 3, stride: int = 1) -> nn.Module:
@@ -70,3 +74,16 @@ class Hourglass(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images)
+
+
+class HourglassPlacer(Placer):
+    """KNEEL's stage 2, on a standardised crop."""
+
+    def __init__(self, parents: Sequence[int], width: int, depth: int) -> None:
+        super().__init__(parents, 4 * width, 4 * width)
+        self.hourglass = Hourglass(width, depth)
+        nn.init.normal_(self.heatmaps, std=(4 * width) ** -0.5)
+
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.hourglass(normalise(images)[:, :1].expand(-1, 3, -1, -1))
+        return features, features

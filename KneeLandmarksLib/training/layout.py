@@ -8,13 +8,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..core.geometry import Floats, Window
 from ..core.sampling import shrink
 from ..core.scheme import KNEE_LANDMARKS_ON_OUTLINE, Scheme
 from ..core.shapes import ShapeModel, fit_shape_model
+from ..detection.card import Card
 from ..detection.proposals import FINDER_STRIDE
 from ..files.images import read_radiograph
 from .dataset import Example
+from .recipe import Recipe
 from .scenes import Instance, Scene, Shelf
 
 
@@ -25,18 +28,28 @@ def parents_of(scheme: Scheme) -> list[int]:
     return [names.index(twins.get(name, name)) for name in names]
 
 
-def fit_frame(examples: Sequence[Example], scheme: Scheme, pixels: int, margin: float) -> tuple[ShapeModel, Window]:
-    """The shape model, and a window of about `pixels` that holds the mean of every point with `margin` to spare."""
+def partners_of(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
+    """For each point, the one that it becomes in a mirror. None without pairs: the structure is then never mirrored."""
+    partners = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
+    if unknown := [name for name in partners if name not in scheme.names]:
+        raise InputError(f"The recipe pairs {unknown[0]}, but the labels have only: {', '.join(scheme.names)}.")
+    if pairs and scheme.sided:
+        raise InputError("Pairs are for a single structure, but these labels have a side.")
+    return [scheme.names.index(partners.get(name, name)) for name in scheme.names] if pairs else None
+
+
+def fit_frame(examples: Sequence[Example], scheme: Scheme, recipe: Recipe) -> tuple[ShapeModel, Window]:
+    """The shape model, and a window of the recipe's size that holds the mean of every point with a margin to spare."""
     count = len(scheme.landmarks)
     shapes = fit_shape_model([e.points_px[:count] for e in examples], [e.mirrored for e in examples])
     unit = [shapes.pose(e.points_px[:count], mirrored=e.mirrored).to_unit(e.points_px) for e in examples]
     mean = np.nanmean(unit, axis=0)
     # Labels that vary much need more room than the margin.
-    room = np.maximum(margin, 2.5 * np.nanstd(unit, axis=0))
+    room = np.maximum(recipe.crop_margin, 2.5 * np.nanstd(unit, axis=0))
     low, high = np.nanmin(mean - room, axis=0), np.nanmax(mean + room, axis=0)
-    extent = high - low
+    extent = np.full(2, recipe.kneel.span) if recipe.kneel else high - low
     columns, rows = (
-        max(2, round(n / FINDER_STRIDE)) * FINDER_STRIDE for n in extent * math.sqrt(pixels / extent.prod())
+        max(2, round(n / FINDER_STRIDE)) * FINDER_STRIDE for n in extent * math.sqrt(recipe.crop_pixels / extent.prod())
     )
     x, y = ((low + high) / 2).round(3).tolist()
     return shapes, Window(columns, rows, round(float(max(extent[0], extent[1] * columns / rows)), 3), (x, y))
@@ -54,20 +67,29 @@ def close_up(shelf: Shelf, pixels: np.ndarray, instance: Instance, window: Windo
 
 
 def shelve(
-    examples: Sequence[Example], scheme: Scheme, shapes: ShapeModel, window: Window, shelf: Shelf
+    examples: Sequence[Example], card: Card, shelf: Shelf, partners: list[int] | None
 ) -> tuple[list[Scene], list[Scene]]:
-    """Cache labelled images: a close-up of each structure for stage 2, and each whole image for stage 1."""
-    parents, count = parents_of(scheme), len(scheme.landmarks)
+    """Cache labelled images: a close-up of each structure for stage 2, and each whole image for stage 1.
+
+    With `partners`, each image's mirror image is cached too.
+    """
+    parents, count = parents_of(card.scheme), len(card.scheme.landmarks)
     close_ups, wholes = [], []
+
+    def keep(pixels: np.ndarray, shapes: list[Floats], sides: list[bool]) -> None:
+        landmarks = [np.where(np.isnan(points), points[parents], points)[:count] for points in shapes]
+        poses = [card.shapes.pose(points, mirrored=side) for points, side in zip(landmarks, sides, strict=True)]
+        instances = tuple(map(Instance, poses, shapes))
+        close_ups.extend(close_up(shelf, pixels, instance, card.window) for instance in instances)
+        wholes.append(shelf.whole(pixels, instances))
+
     for image, grouped in itertools.groupby(sorted(examples, key=lambda e: e.image), key=lambda e: e.image):
         group, radiograph = list(grouped), read_radiograph(image)
         pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
         pixels = -pixels if group[0].inverted else pixels
-        instances = []
-        for example in group:
-            points: Floats = (example.points_px + 0.5) * (1, len(pixels) / len(radiograph.pixels)) - 0.5
-            landmarks = np.where(np.isnan(points), points[parents], points)[:count]
-            instances.append(Instance(shapes.pose(landmarks, mirrored=example.mirrored), points))
-        close_ups += [close_up(shelf, pixels, instance, window) for instance in instances]
-        wholes.append(shelf.whole(pixels, tuple(instances)))
+        shapes = [(e.points_px + 0.5) * (1, len(pixels) / len(radiograph.pixels)) - 0.5 for e in group]
+        sides = [example.mirrored for example in group]
+        keep(pixels, shapes, sides)
+        if partners:
+            keep(pixels[:, ::-1], [points[partners] * (-1, 1) + (pixels.shape[1] - 1, 0) for points in shapes], sides)
     return close_ups, wholes

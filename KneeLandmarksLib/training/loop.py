@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,8 +16,10 @@ from torch import Tensor, nn
 
 from ..core.errors import InputError
 from .optimiser import Optimiser
-from .recipe import Phase
-from .weights import load_checkpoint, save_checkpoint
+from .team import Team
+from .weights import Position, load_checkpoint, save_checkpoint
+
+_log = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 30
 _CHECKPOINT_SECONDS = 60.0
@@ -26,14 +31,15 @@ class Task(Protocol):
     def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor: ...
 
 
-def choose_device(name: str | None) -> torch.device:
-    """The named device, or else the fastest one present."""
-    if name is None:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
+@dataclass(frozen=True)
+class Schedule:
+    """The rate moves linearly over `steps` or, if given, over the `seconds` that are left for this phase."""
+
+    steps: int
+    rate: tuple[float, float]
+    batch_size: int
+    seed: tuple[int, int]
+    seconds: float | None = None
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
@@ -48,51 +54,54 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 class _MixedPrecision(nn.Module):
     """Confines low precision to the network: bfloat16 cannot hold a coordinate."""
 
-    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network, self.dtype = network, dtype
+        self.network = network
 
     def forward(self, images: Tensor) -> Any:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        low = fastest_dtype(images.device) == torch.bfloat16
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=low):
             return self.network(images)
 
 
 def fit(
-    network: nn.Module,
-    task: Task,
-    phase: Phase,
-    *,
-    checkpoint: Path,
-    seed: tuple[int, int],
-    weight_decay: float,
-    seconds: float | None,
-    report: Callable[[float, float], None],
-) -> None:
-    """Train through one phase, or through what `checkpoint` says is left of it.
+    optimiser: Optimiser, task: Task, schedule: Schedule, team: Team, checkpoint: Path, report: Callable[..., None]
+) -> Position:
+    """Train the optimiser's network through a phase, or through what `checkpoint` says is left of it.
 
-    With `seconds`, the schedule is fitted to that time instead of to the phase's steps. `report` gets the share
-    that is done and the latest loss.
+    `report` gets the share that is done and the latest loss.
     """
-    device = next(network.parameters()).device
-    dtype = fastest_dtype(device)
-    step, done = load_checkpoint(network, checkpoint) if checkpoint.exists() else (0, 0.0)
-    optimiser = Optimiser(network, weight_decay=weight_decay, dtype=dtype)
-    runner = _MixedPrecision(network, dtype).train()
-    first_step, first_done = step, done
+    network = optimiser.network
+    start = load_checkpoint(network, checkpoint) if checkpoint.exists() else Position()
+    done, losses = start.done, list(start.losses)
+    runner, batch_size = _MixedPrecision(network), max(2, math.ceil(schedule.batch_size / team.size))
     started = saved = time.monotonic()
     while done < 1:
-        loss = task.loss(runner, np.random.default_rng([*seed, step]), phase.batch_size, device)
+        rng = np.random.default_rng([*schedule.seed, len(losses), team.rank])
         network.zero_grad()
-        loss.backward()
-        step += 1
+        try:
+            loss = task.loss(runner.train(), rng, batch_size, team.device)
+            loss.backward()
+        except torch.OutOfMemoryError as error:
+            if batch_size < 4:
+                raise InputError(f"{team.device} has too little memory even for a batch of {batch_size}.") from error
+            batch_size //= 2
+            _log.warning("Out of memory: the batch size is now %d.", batch_size)
+            continue
+        team.average_gradients(network)
+        losses.append(loss.item())
         if nn.utils.clip_grad_norm_(network.parameters(), 5.0).isfinite():
             # A resumed run has lost its momenta, so it warms up again.
-            warmth = min(1.0, (step - first_step) / min(_WARM_UP_STEPS, phase.steps))
-            optimiser.step(warmth * (phase.rate[0] + done * (phase.rate[1] - phase.rate[0])))
+            warmth = min(1.0, (len(losses) - len(start.losses)) / min(_WARM_UP_STEPS, schedule.steps))
+            optimiser.step(warmth * (schedule.rate[0] + done * (schedule.rate[1] - schedule.rate[0])))
         now = time.monotonic()
-        done = step / phase.steps if seconds is None else first_done + (1 - first_done) * (now - started) / seconds
-        report(min(done, 1.0), loss.item())
-        if done >= 1 or now - saved > _CHECKPOINT_SECONDS:
-            save_checkpoint(network, checkpoint, step, done)
+        if schedule.seconds is None:
+            done = len(losses) / schedule.steps
+        else:
+            done = team.largest(start.done + (1 - start.done) * (now - started) / schedule.seconds)
+        report(min(done, 1.0), losses[-1])
+        if team.leads and (done >= 1 or now - saved > _CHECKPOINT_SECONDS):
+            save_checkpoint(network, checkpoint, Position(done, tuple(losses)))
             saved = now
     network.eval()
+    return Position(done, tuple(losses))

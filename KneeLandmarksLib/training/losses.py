@@ -35,6 +35,12 @@ def heatmap_cross_entropy(log_maps: Tensor, targets: Tensor, sigma_px: float = 3
     return -(along_rows * profile(1, log_maps.shape[2])).sum(dim=-1)
 
 
+def wing(points: Tensor, targets: Tensor, width: float, curvature: float) -> Tensor:
+    """Wing loss (B, N) (Feng et al. 2018): logarithmic in a coordinate's error up to `width`, and linear beyond."""
+    errors = (points - targets.nan_to_num()).abs()
+    return (width * (errors.clamp(max=width) / curvature).log1p() + (errors - width).clamp(min=0)).mean(dim=-1)
+
+
 def error_likelihood(expected: Tensor, actual: Tensor) -> Tensor:
     """Negative log likelihood (B, N) of actual errors under an exponential law with the expected ones as its mean."""
     return actual.detach() / expected + expected.log()

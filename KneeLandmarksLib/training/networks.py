@@ -112,23 +112,21 @@ class Placer(nn.Module):
 
     lineage: Tensor
 
-    def __init__(self, parents: Sequence[int]) -> None:
+    def __init__(self, parents: Sequence[int], channels: int, summary_channels: int) -> None:
         super().__init__()
         count = len(parents)
-        self.encoder = Encoder((1, 2, 2))
-        self.from_coarse, self.from_middle = _block(256, 96, 1), _block(128, 96, 1)
-        self.middle = nn.Sequential(_block(96, 96, 3), _block(96, 64, 1))
-        self.fine = _block(64, 64, 3)
-        self.heatmaps = nn.Parameter(torch.zeros(count, 64))
+        self.heatmaps = nn.Parameter(torch.zeros(count, channels))
         self.register_buffer("lineage", torch.maximum(torch.eye(count), torch.eye(count)[list(parents)]))
-        self.error = nn.Sequential(nn.Linear(65, 32), nn.ReLU(), nn.Linear(32, 1))
+        self.error = nn.Sequential(nn.Linear(channels + 1, 32), nn.ReLU(), nn.Linear(32, 1))
         self.error_bias = nn.Parameter(torch.zeros(count))
-        self.implant = nn.Linear(2 * 256, 1)
+        self.implant = nn.Linear(2 * summary_channels, 1)
+
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Features at the heatmaps' stride, and those that sum up the whole crop."""
+        raise NotImplementedError
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        fine, middle, coarse = self.encoder(images)
-        middle = self.middle(self.from_middle(middle) + _doubled(self.from_coarse(coarse)))
-        features = self.fine(fine + _doubled(middle))
+        features, coarse = self.features(images)
         with torch.autocast(images.device.type, enabled=False):
             flat = features.float().flatten(2)
             log_maps = ((self.lineage @ self.heatmaps) @ flat).log_softmax(dim=-1)
@@ -141,6 +139,22 @@ class Placer(nn.Module):
             errors = 0.2 + functional.softplus(self.error(local)[..., 0] + self.error_bias)
             pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
             return points, errors, self.implant(pooled)[:, 0], log_maps.unflatten(2, features.shape[2:])
+
+
+class ResNetPlacer(Placer):
+    """Our stage 2: the encoder, and a light decoder back to stride 4."""
+
+    def __init__(self, parents: Sequence[int]) -> None:
+        super().__init__(parents, 64, 256)
+        self.encoder = Encoder((1, 2, 2))
+        self.from_coarse, self.from_middle = _block(256, 96, 1), _block(128, 96, 1)
+        self.middle = nn.Sequential(_block(96, 96, 3), _block(96, 64, 1))
+        self.fine = _block(64, 64, 3)
+
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        fine, middle, coarse = self.encoder(images)
+        middle = self.middle(self.from_middle(middle) + _doubled(self.from_coarse(coarse)))
+        return self.fine(fine + _doubled(middle)), coarse
 
 
 def _doubled(features: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Muon for the convolutions' kernels and AdamW for the rest."""
+"""Muon for the convolutions' kernels and Adam for the rest."""
 
 from __future__ import annotations
 
@@ -10,22 +10,23 @@ _ADAM_FACTOR = 2.0
 
 
 class Optimiser:
-    """Orthogonalised momentum (Jordan et al. 2024) reaches a given error in far fewer steps than AdamW alone.
+    """Orthogonalised momentum (Jordan et al. 2024) reaches a given error in far fewer steps than Adam alone.
 
     `torch.optim.Muon` takes only matrices and always computes in bfloat16, which is very slow on some CPUs.
     """
 
-    def __init__(self, network: nn.Module, *, weight_decay: float, dtype: torch.dtype) -> None:
-        self._kernels = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) >= 32]
+    def __init__(self, network: nn.Module, *, weight_decay: float, dtype: torch.dtype, adam_only: bool = False) -> None:
+        self.network, self._adam_factor = network, 1.0 if adam_only else _ADAM_FACTOR
+        self._kernels = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) >= 32 and not adam_only]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         kernels = set(self._kernels)
-        self._adam = torch.optim.AdamW([p for p in network.parameters() if p not in kernels], weight_decay=0.0)
+        self._adam = torch.optim.Adam([p for p in network.parameters() if p not in kernels])
         self._weight_decay, self._dtype = weight_decay, dtype
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients."""
-        self._adam.param_groups[0]["lr"] = _ADAM_FACTOR * rate
+        self._adam.param_groups[0]["lr"] = self._adam_factor * rate
         self._adam.step()
         for kernel, momentum in zip(self._kernels, self._momenta, strict=True):
             if kernel.grad is None:

@@ -13,9 +13,10 @@ from torch.nn import functional
 from ..core.geometry import Floats, Window
 from . import losses
 from .appearance import hide_part, vary_appearance
-from .crops import Jitter, View, Warp
+from .crops import View, Warp, misplace
 from .implants import maybe_paint
-from .scenes import Scene
+from .recipe import Jitter
+from .scenes import Scene, pick
 
 _COARSEST = 3.5
 # Hidden points teach the network to say when it is guessing.
@@ -46,11 +47,11 @@ class PlacerTask:
     def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
         """The loss on one random batch."""
         outlined = round(batch_size * self.outlined_share) if self.outlined else 0
-        scenes = _pick(self.labelled, batch_size - outlined, rng) + _pick(self.outlined, outlined, rng)
+        scenes = pick(self.labelled, batch_size - outlined, rng) + pick(self.outlined, outlined, rng)
         crops, located, replaced = zip(*(self._labelled_crop(scene, rng, device) for scene in scenes), strict=True)
         pairs = [
             self._crop_pair(scene, rng, device)
-            for scene in _pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
+            for scene in pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
         ]
         outputs = network(torch.cat([*crops, *(moved for _, moved, _ in pairs)]))
         points, errors, implant, log_maps = (output[:batch_size] for output in outputs)
@@ -79,7 +80,7 @@ class PlacerTask:
         (instance,) = scene.instances
         pose = instance.pose
         pixels, replaced = maybe_paint(scene.pixels(), pose, rng, self.implant_share)
-        view = View(self.window, Warp.draw(rng, self.jitter.warp), pose.unit_to_image @ self.jitter.draw(rng))
+        view = View(self.window, Warp.draw(rng, self.jitter.warp), pose.unit_to_image @ misplace(self.jitter, rng))
         slack = _TRUSTED_OUTSIDE * pose.width
         near = ((instance.points > -slack) & (instance.points < np.add(pixels.shape[::-1], slack))).all(
             1, keepdims=True
@@ -93,11 +94,7 @@ class PlacerTask:
     def _crop_pair(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Floats]:
         """A plain crop, a transformed one with another look, and the matrix from the first's pixels to the second's."""
         unit_to_image, pixels = scene.instances[0].pose.unit_to_image, scene.pixels()
-        still, jitter, to_unit = Warp.draw(rng, 0.0), self.jitter.draw(rng), self.window.pixel_to_unit
+        still, jitter, to_unit = Warp.draw(rng, 0.0), misplace(self.jitter, rng), self.window.pixel_to_unit
         plain = View(self.window, still, unit_to_image).render(pixels, device)
         moved = View(self.window, still, unit_to_image @ jitter).render(pixels, device)
         return plain, vary_appearance(moved, rng, coarsest=_COARSEST), np.linalg.solve(jitter @ to_unit, to_unit)
-
-
-def _pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
-    return [scenes[i] for i in rng.integers(len(scenes), size=count)] if scenes else []

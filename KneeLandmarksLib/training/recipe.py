@@ -1,48 +1,112 @@
-"""Recipes: how to train, as TOML that a user can copy and edit."""
+"""Recipes: how to train, as TOML that a user can copy and edit. docs/training.md explains each setting."""
 
 from __future__ import annotations
 
+import math
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
 
 from ..core.errors import InputError
-from .crops import Jitter
 
 RECIPES = Path(__file__).with_name("recipes")
-NETWORKS = ("finder", "placer")
+NETWORKS = ("finder", "placer", "centre")
 
 
 @dataclass(frozen=True)
 class Phase:
     """A stretch of training of one network, with a rate that moves linearly from `rate[0]` to `rate[1]`.
 
-    With `relabel`, the model so far first labels the unlabelled images; this phase and later ones learn from them.
+    Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
+    unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
     """
 
     network: str
-    steps: int
     rate: tuple[float, float]
+    steps: int = 0
+    epochs: float = 0.0
     batch_size: int = 16
     relabel: bool = False
     outlined_share: float = 0.8
 
+    def __post_init__(self) -> None:
+        if self.network not in NETWORKS:
+            raise ValueError(f"a phase needs a network out of {', '.join(NETWORKS)}; got {self.network!r}")
+        if (self.steps > 0) == (self.epochs > 0):
+            raise ValueError("a phase needs either steps or epochs")
+        if self.batch_size < 2 or min(self.rate) < 0 or not 0 <= self.outlined_share < 1:
+            raise ValueError("a phase needs a batch of 2 or more, rates from 0, and an outlined_share under 1")
+
+    def length(self, examples: int) -> int:
+        """The number of steps, given the number of labelled structures."""
+        return self.steps or math.ceil(self.epochs * examples / self.batch_size)
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """Standard deviations of a training crop's misplacement. Lengths are in widths of the structure."""
+
+    turn_deg: float = 3.5
+    scale: float = 0.04
+    stretch: float = 0.04
+    shear: float = 0.03
+    shift: float = 0.022
+    warp: float = 0.007
+
+
+@dataclass(frozen=True)
+class Regulariser:
+    """The thesis's equivariant regulariser: its weight, and the range of each transform."""
+
+    weight: float = 0.0
+    turn_deg: tuple[float, float] = (-5.0, 5.0)
+    scale: tuple[float, float] = (1.0, 1.05)
+    shear_x: tuple[float, float] = (0.0, 0.1)
+    shear_y: tuple[float, float] = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Kneel:
+    """KNEEL's second stage. `span` is the side of its square crop, in widths of the structure."""
+
+    width: int = 24
+    depth: int = 4
+    span: float = 1.8
+    wing_width: float = 15.0
+    wing_curvature: float = 3.0
+    mixup_alpha: float = 0.75
+    cutout: float = 0.1
+    turn_deg: float = 90.0
+    zoom: tuple[float, float] = (0.5, 2.5)
+    regulariser: Regulariser = field(default_factory=Regulariser)
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything about a run but its data. docs/training.md explains each setting."""
+    """Everything about a run but its data. With `kneel`, stage 2 is KNEEL's and not ours."""
 
     name: str
-    phases: tuple[Phase, ...]
+    phase: tuple[Phase, ...]
     validation_share: float = 0.15
     crop_pixels: int = 224 * 144
     crop_margin: float = 0.1
     outline: tuple[str, ...] = ()
+    pairs: tuple[tuple[str, str], ...] = ()
     unlabelled_share: float = 0.2
     equivariance_weight: float = 0.2
     implant_share: float = 0.05
     weight_decay: float = 0.05
     jitter: Jitter = field(default_factory=Jitter)
+    kneel: Kneel | None = None
+
+    def __post_init__(self) -> None:
+        if not self.phase:
+            raise ValueError("there is no [[phase]]")
+        if not 0 < self.validation_share < 1:
+            raise ValueError("validation_share must lie between 0 and 1")
+        if self.kneel is None and any(phase.network == "centre" for phase in self.phase):
+            raise ValueError("a centre phase needs a [kneel] table")
 
 
 def read_recipe(name_or_path: str | Path) -> Recipe:
@@ -50,18 +114,25 @@ def read_recipe(name_or_path: str | Path) -> Recipe:
     shipped = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
-        raise InputError(f"No recipe {name_or_path}. Give a TOML file or one of: {', '.join(shipped)}.")
+        raise InputError(f"No recipe {name_or_path}. Give a TOML file or one of: {', '.join(sorted(shipped))}.")
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        phases = tuple(Phase(**{**phase, "rate": tuple(phase.get("rate", ()))}) for phase in settings.pop("phase", []))
-        jitter, outline = Jitter(**settings.pop("jitter", {})), tuple(settings.pop("outline", ()))
-        recipe = Recipe(path.stem, phases, jitter=jitter, outline=outline, **settings)
-        if not phases or not all(p.network in NETWORKS and min(p.steps, p.batch_size - 1) > 0 for p in phases):
-            raise ValueError(f"each [[phase]] needs a network out of {NETWORKS}, steps, and a batch of 2 or more")
-        if not all(len(phase.rate) == 2 and min(phase.rate) >= 0 for phase in phases):
-            raise ValueError("each [[phase]] needs rate = [first, last]")
-        if not 0 < recipe.validation_share < 1:
-            raise ValueError("validation_share must lie between 0 and 1")
+        return _build(Recipe, {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}, "the recipe")
     except (TypeError, ValueError) as error:
-        raise InputError(f"The recipe {path} is not valid: {error}") from error
-    return recipe
+        raise InputError(f"The recipe {path} is not valid: {error}.") from error
+
+
+def _build(kind: Any, value: Any, name: str) -> Any:
+    """A TOML value as the annotated type, or an error that names the setting."""
+    arguments = get_args(kind)
+    if type(None) in arguments:
+        return _build(arguments[0], value, name)
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        known, types = [each.name for each in fields(kind)], get_type_hints(kind)
+        if unknown := sorted(value.keys() - known):
+            raise ValueError(f"{name} has no setting {unknown[0]}, only {', '.join(known)}")
+        return kind(**{key: _build(types[key], item, key) for key, item in value.items()})
+    if get_origin(kind) is tuple and isinstance(value, list) and (arguments[-1] is ... or len(value) == len(arguments)):
+        return tuple(_build(arguments[0], item, name) for item in value)
+    if type(value) is kind or (kind is float and type(value) is int):
+        return kind(value)
+    raise ValueError(f"{name} cannot be {value!r}")

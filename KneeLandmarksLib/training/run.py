@@ -6,8 +6,10 @@ import hashlib
 import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,15 +18,21 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from ..core.errors import InputError
 from ..detection.card import CARD_FILE, Card
+from ..detection.model import Model
 from .course import Course
-from .dataset import Dataset, read_dataset
-from .layout import fit_frame, parents_of
-from .loop import choose_device
-from .networks import Finder, Placer
+from .dataset import Dataset, read_dataset, split
+from .layout import fit_frame, partners_of
+from .origin import Origin, gentler, with_outline
+from .page import write_page
 from .recipe import Recipe, read_recipe
 from .scenes import Shelf
-from .stages import Stages
-from .validation import validate
+from .stages import Stages, save_model
+from .team import Team, join
+from .validation import Found, calibrate, metrics_of, try_on
+
+# Time kept back for exporting the networks, validating them and writing the page.
+_CLOSING_SECONDS = 8.0
+_SECONDS_PER_VALIDATION = 0.3
 
 
 def train(
@@ -37,62 +45,111 @@ def train(
     start: str | Path = "imagenet",
     spacing_mm: float | None = None,
     minutes: float | None = None,
+    folds: int = 1,
     device: str | None = None,
     seed: int = 0,
     progress: Callable[..., None] = lambda done, total, **extra: None,
-) -> Card:
+) -> Card | None:
     """Train both stages and write a model folder. The same call continues a run that was stopped.
 
-    `start` is `imagenet`, `scratch`, `bundled` or a model folder. `progress` gets thousandths done, 1000, and the
-    latest `loss`.
+    `start` is `imagenet`, `scratch`, `bundled` or a model folder. With `folds`, the model is the ensemble of that many,
+    each also in a folder of its own. `progress` gets thousandths done, 1000, and the latest `loss`. Under `torchrun`,
+    all processes but the first return None.
     """
-    deadline = time.monotonic() + 60 * minutes if minutes else math.inf
-    out, plan = Path(out), read_recipe(recipe)
+    deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
+    out, plan, origin = Path(out), read_recipe(recipe), Origin.of(start)
     if (out / CARD_FILE).exists():
         raise InputError(f"{out} already holds a model, and is left as it is. Choose another folder.")
-    data = read_dataset(
-        Path(labels),
-        [Path(path) for path in outlines],
-        [Path(path) for path in unlabelled],
-        outline_names=plan.outline,
-        spacing_mm=spacing_mm,
-        validation_share=plan.validation_share,
-        seed=seed,
-    )
-    shapes, window = fit_frame(data.training, data.scheme, plan.crop_pixels, plan.crop_margin)
+    data = read_dataset(labels, outlines, unlabelled, outline_names=plan.outline, spacing_mm=spacing_mm)
+    partners_of(data.scheme, plan.pairs)
+    parent = None if plan.kneel else origin.continued_by(data.scheme)
+    if parent:
+        teacher = Model.load(origin.folder)
+        data = replace(data, scheme=parent.scheme, training=tuple(with_outline(e, teacher) for e in data.training))
+        plan = gentler(plan)
+    parts = split(data, folds=folds, validation_share=plan.validation_share, seed=seed)
+    # The members of an ensemble must share one frame.
+    framed = data.training if folds > 1 else parts[0].training
+    shapes, window = (parent.shapes, parent.window) if parent else fit_frame(framed, data.scheme, plan)
+    about = {
+        "made_with": f"KneeLandmarks {__version__}",
+        "started_from": origin.name,
+        "recipe": plan.name,
+        "seed": seed,
+    }
+    about["terms"] = "For research use only. The terms of the training data and of the starting weights apply."
     implants = data.scheme.is_knee and plan.implant_share > 0
-    card = Card(out.resolve().name, data.scheme, window, shapes, knows_implants=implants)
-    torch.manual_seed(seed)
-    stages = Stages(Finder(), Placer(parents_of(data.scheme)))
-    origin = stages.start_from(start, card)
-    stages.to(choose_device(device))
+    card = Card(out.resolve().name, data.scheme, window, shapes, knows_implants=implants, about=about)
+    with join(device) as team, _claim(out) if team.leads else nullcontext():
+        return _Run(plan, origin, card, team, seed, out, progress).train(parts, deadline)
 
-    checkpoints = out / "checkpoints"
-    checkpoints.mkdir(parents=True, exist_ok=True)
+
+@contextmanager
+def _claim(out: Path) -> Iterator[None]:
+    (out / "checkpoints").mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(checkpoints / "lock", timeout=0), tempfile.TemporaryDirectory(prefix="knee-landmarks-") as cache:
-            course = Course(plan, data, card, stages, Shelf(Path(cache)), seed)
-            course.follow(checkpoints, _fingerprint(data, plan, origin, seed), deadline, progress)
-            calibration, metrics = validate(data.validation, stages.model(card))
-            about = {
-                "made_with": f"KneeLandmarks {__version__}",
-                "started_from": origin,
-                "recipe": plan.name,
-                "seed": seed,
-                "training_data": {part: len(getattr(data, part)) for part in ("training", "outlined", "unlabelled")},
-                "validation": metrics,
-                "terms": "For research use only. The terms of the training data and of the starting weights apply.",
-            }
-            return stages.save(replace(card, calibration=calibration, about=about), out)
+        with FileLock(out / "checkpoints" / "lock", timeout=0):
+            yield
     except Timeout as error:
         raise InputError(f"Another run is training into {out}.") from error
 
 
-def _fingerprint(data: Dataset, plan: Recipe, origin: str, seed: int) -> str:
-    """Changes with anything that makes an earlier run's checkpoints useless, but for the phases themselves."""
-    digest = hashlib.sha256(repr((replace(plan, name="", phases=()), data.scheme, origin, seed)).encode())
-    for example in (*data.training, *data.outlined):
-        digest.update(repr((example.image.name, example.mirrored, example.inverted)).encode())
-        digest.update(example.points_px.tobytes())
-    digest.update(repr([item.path.name for item in data.unlabelled]).encode())
-    return digest.hexdigest()
+@dataclass(frozen=True)
+class _Run:
+    plan: Recipe
+    origin: Origin
+    card: Card
+    team: Team
+    seed: int
+    out: Path
+    progress: Callable[..., None]
+
+    def train(self, parts: Sequence[Dataset], deadline: float) -> Card | None:
+        members, curves, found = [], [], []
+        for fold, data in enumerate(parts):
+            torch.manual_seed(self.seed + fold)
+            stages = Stages.untrained(data.scheme, self.plan.kneel, self.team.device)
+            self.origin.load_into(stages, data.scheme)
+            now = time.monotonic()
+            closing = _CLOSING_SECONDS + _SECONDS_PER_VALIDATION * len(data.validation)
+            end = now + (deadline - now) / (len(parts) - fold) - closing
+            with tempfile.TemporaryDirectory(prefix="knee-landmarks-") as cache:
+                course = Course(self.plan, data, self.card, stages, Shelf(Path(cache)), self.team, self.seed + fold)
+                report = partial(self._report, fold, len(parts))
+                curves.append(course.follow(self.out / "checkpoints", self._fingerprint(data), end, report))
+            if not self.team.leads:
+                continue
+            model = stages.model(self.card)
+            fits = [fit for example in data.validation if (fit := try_on(example, model))]
+            if len(parts) > 1:
+                card = replace(self._finished_card([data], fits), name=f"{self.card.name}-fold-{fold + 1}")
+                save_model([stages], card, self.out / f"fold-{fold + 1}")
+            members.append(stages)
+            found += fits
+        if not self.team.leads:
+            return None
+        card = save_model(members, self._finished_card(parts, found), self.out)
+        placed = {fit.example for fit in found}
+        missed = [example for data in parts for example in data.validation if example not in placed]
+        write_page(self.out, card, self.plan.phase, curves, found, missed)
+        return card
+
+    def _report(self, fold: int, folds: int, share: float, loss: float) -> None:
+        if self.team.leads:
+            self.progress(int(1000 * (fold + share) / folds), 1000, loss=round(loss, 3))
+
+    def _finished_card(self, parts: Sequence[Dataset], found: Sequence[Found]) -> Card:
+        counts = {name: len(getattr(parts[0], name)) for name in ("training", "outlined", "unlabelled")}
+        metrics = metrics_of(found, sum(len(data.validation) for data in parts))
+        about = {**self.card.about, "folds": len(parts), "training_data": counts, "validation": metrics}
+        return replace(self.card, calibration=calibrate(found), about=about)
+
+    def _fingerprint(self, data: Dataset) -> str:
+        """Changes with anything that makes an earlier run's checkpoints useless, but for the phases themselves."""
+        settings = [value for name, value in vars(self.plan).items() if name not in ("name", "phase")]
+        digest = hashlib.sha256(repr((settings, data.scheme, self.origin.name, self.seed)).encode())
+        for example in (*data.training, *data.outlined):
+            digest.update(repr((example.image.name, example.mirrored, example.inverted)).encode())
+            digest.update(example.points_px.round(1).tobytes())
+        digest.update(repr([item.path.name for item in data.unlabelled]).encode())
+        return digest.hexdigest()

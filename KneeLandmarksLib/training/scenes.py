@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,6 +44,11 @@ class Scene:
     def pixels(self) -> np.ndarray:
         """The image, as float32 in 0-1."""
         return np.load(self.path).astype(np.float32) / 255
+
+
+def pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
+    """Random scenes, or none if there are none to pick from."""
+    return [scenes[i] for i in rng.integers(len(scenes), size=count)] if scenes else []
 
 
 class Shelf:

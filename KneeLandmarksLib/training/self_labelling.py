@@ -17,6 +17,7 @@ from ..detection.finding import distinct, inspect, overlap, survey
 from ..detection.locating import as_pair
 from ..detection.model import Model
 from ..detection.placing import Fit, place
+from ..detection.proposals import Proposal
 from ..files.images import read_radiograph
 from ..files.inputs import Input
 from .layout import close_up, square_pixels
@@ -40,8 +41,13 @@ class SelfLabelled:
     close_ups: list[Scene]
 
 
-def label_images(inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float) -> SelfLabelled:
-    """Label images until `deadline` on the monotonic clock. A manifest's `knees` column says how many each holds."""
+def label_images(
+    inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float, *, boxes_only: bool
+) -> SelfLabelled:
+    """Label images until `deadline` on the monotonic clock. A manifest's `knees` column says how many each holds.
+
+    With `boxes_only`, stage 2 is not asked: it has not been trained yet.
+    """
     films: list[tuple[Scene, float]] = []
     close_ups: list[tuple[Scene, float]] = []
     for item in inputs:
@@ -57,9 +63,12 @@ def label_images(inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: 
         judged = judge(film, model, int(count) if count.isdigit() else None)
         if judged is None:
             continue
-        fits, decoys = judged
+        chosen, decoys = judged
+        fits = [_box(p, model) if boxes_only else place(film, model, p) for p in chosen]
         pixels = -pixels if fits and film.has_dark_bone(fits[0].inverted) else pixels
-        instances = tuple(Instance(fit.pose, fit.points, fit.side_evidence > _SURE_OF_SIDE) for fit in fits)
+        instances = tuple(
+            Instance(fit.pose, fit.points, not model.scheme.sided or fit.side_evidence > _SURE_OF_SIDE) for fit in fits
+        )
         errors = [worst_error(fit.errors[: len(model.scheme.landmarks)]) for fit in fits]
         films.append((shelf.whole(pixels, instances, decoys), max(errors, default=0.0)))
         close_ups += [
@@ -78,7 +87,7 @@ def label_images(inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: 
     return kept
 
 
-def judge(film: Film, model: Model, count: int | None) -> tuple[list[Fit], tuple[Pose, ...]] | None:
+def judge(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
     """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
     candidates = survey(film, model)
     if count == 0:
@@ -92,7 +101,12 @@ def judge(film: Film, model: Model, count: int | None) -> tuple[list[Fit], tuple
         chosen = found[:count]
         if len(chosen) < count or any(chosen[-1].score - p.score < _LEAD for p in found[count:]):
             return None
-    fits = [place(film, model, p) for p in (as_pair(chosen) if model.scheme.is_knee else chosen)]
     # Without a count, a rejected candidate may be a structure after all.
-    decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, fit.pose) for fit in fits)]
-    return fits, tuple(decoys)
+    decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, p.pose) for p in chosen)]
+    return as_pair(chosen) if model.scheme.is_knee else chosen, tuple(decoys)
+
+
+def _box(proposal: Proposal, model: Model) -> Fit:
+    count = len(model.scheme.names)
+    points, errors = np.full((count, 2), np.nan), np.ones(count)
+    return Fit(points, errors, proposal.pose, proposal.inverted > 0, proposal.replaced, abs(proposal.mirrored))

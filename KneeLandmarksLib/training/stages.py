@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
-from .. import bundled
 from ..core.errors import InputError
+from ..core.scheme import Scheme
 from ..detection.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
 from ..detection.model import Model
 from ..files.atomic import write_bytes
 from . import weights
-from .networks import IMAGENET_WEIGHTS, Finder, Placer
+from .hourglass import HourglassPlacer
+from .layout import parents_of
+from .networks import IMAGENET_WEIGHTS, Encoder, Finder, Placer, ResNetPlacer
+from .recipe import Kneel
 
 
 @dataclass(frozen=True)
@@ -23,43 +27,48 @@ class Stages:
     finder: Finder
     placer: Placer
 
-    def start_from(self, start: str | Path, card: Card) -> str:
-        """Load starting weights, and say what they were. Of a model with another scheme, only the encoders are used."""
-        if start == "scratch":
-            return "scratch"
-        if start == "imagenet":
-            try:
-                self.finder.encoder.load_imagenet()
-                self.placer.encoder.load_imagenet()
-            except OSError as error:
-                raise InputError(
-                    f"Cannot download {IMAGENET_WEIGHTS} ({error}). `--from bundled` needs no network."
-                ) from error
-            return f"imagenet ({IMAGENET_WEIGHTS})"
-        folder = bundled.MODEL if start == "bundled" else Path(start)
-        other = read_card(folder)
-        same_landmarks = other.scheme.landmarks == card.scheme.landmarks
-        weights.load_matching(self.finder, folder / WEIGHT_FILES["finder"], only_encoder=not same_landmarks)
-        weights.load_matching(self.placer, folder / WEIGHT_FILES["placer"], only_encoder=other.scheme != card.scheme)
-        return other.identity
-
-    def to(self, device: torch.device) -> None:
-        """Move both networks, in the memory layout that convolutions are fastest with."""
-        for network in (self.finder, self.placer):
+    @classmethod
+    def untrained(cls, scheme: Scheme, kneel: Kneel | None, device: torch.device) -> Stages:
+        """Random networks, in the memory layout that convolutions are fastest with."""
+        parents = parents_of(scheme)
+        stages = cls(Finder(), HourglassPlacer(parents, kneel.width, kneel.depth) if kneel else ResNetPlacer(parents))
+        for network in (stages.finder, stages.placer):
             network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return stages
+
+    def load_imagenet(self) -> None:
+        """Start each ResNet from ImageNet. An hourglass has no such weights."""
+        try:
+            for module in (*self.finder.children(), *self.placer.children()):
+                if isinstance(module, Encoder):
+                    module.load_imagenet()
+        except OSError as error:
+            raise InputError(
+                f"Cannot download {IMAGENET_WEIGHTS} ({error}). `--from bundled` needs no network."
+            ) from error
+
+    def load_model(self, folder: Path, scheme: Scheme) -> None:
+        """Start from a model folder. Of a model with another scheme, only the encoders are used."""
+        only_encoder = read_card(folder).scheme != scheme
+        for stage, name in WEIGHT_FILES.items():
+            weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoder)
 
     def model(self, card: Card) -> Model:
         """The networks as they are now, run the way that detection runs them."""
-        return Model(card, *self._graphs(card), threads=torch.get_num_threads())
+        return Model(card, *_graphs([self], card), threads=torch.get_num_threads())
 
-    def save(self, card: Card, folder: Path) -> Card:
-        """Write a model folder. The card comes last, so a folder that has one is complete."""
-        graphs = self._graphs(card)
-        for (stage, name), graph in zip(GRAPH_FILES.items(), graphs, strict=True):
-            write_bytes(folder / name, graph)
-            write_bytes(folder / WEIGHT_FILES[stage], weights.compact_weights(getattr(self, stage)))
-        write_bytes(folder / CARD_FILE, replace(card, digest=digest_of(*graphs)).to_json().encode())
-        return read_card(folder)
 
-    def _graphs(self, card: Card) -> tuple[bytes, bytes]:
-        return weights.finder_graph(self.finder), weights.placer_graph(self.placer, card.window)
+def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
+    """Write a model that averages its members, and continues from the first. A folder with a card is complete."""
+    (folder / CARD_FILE).unlink(missing_ok=True)
+    graphs = _graphs(members, card)
+    for (stage, name), graph in zip(GRAPH_FILES.items(), graphs, strict=True):
+        write_bytes(folder / name, graph)
+        write_bytes(folder / WEIGHT_FILES[stage], weights.compact_weights(getattr(members[0], stage)))
+    write_bytes(folder / CARD_FILE, replace(card, digest=digest_of(*graphs)).to_json().encode())
+    return read_card(folder)
+
+
+def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
+    finders, placers = [member.finder for member in members], [member.placer for member in members]
+    return weights.finder_graph(finders), weights.placer_graph(placers, card.window)

@@ -1,14 +1,15 @@
-"""The finished model on held-out subjects: its errors, and the calibration of its own estimates of them."""
+"""A model on held-out subjects: its errors, and the calibration of its own estimates of them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core.geometry import transform
+from ..core.geometry import Floats, transform
 from ..detection.card import Calibration
 from ..detection.checks import worst_error
 from ..detection.film import Film
@@ -17,42 +18,65 @@ from ..detection.model import Model
 from ..files.images import read_radiograph
 from .dataset import Example
 
+# A fit whose points lie further off than this many widths, on average, is of something else or of the wrong side.
+_FOUND = 0.25
 
-def validate(examples: Sequence[Example], model: Model) -> tuple[Calibration, dict[str, Any]]:
-    """Run both stages on each example. Gives the calibration and the card's metrics."""
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A fit of a held-out example. `errors` and `expected` are in widths; `errors` is NaN where there is no label."""
+
+    example: Example
+    points_px: Floats
+    errors_px: Floats
+    errors_mm: Floats | None
+    errors: Floats
+    expected: Floats
+    residual: float
+
+
+def try_on(example: Example, model: Model) -> Found | None:
+    """Run both stages on a held-out example. None if it is missed."""
     count = len(model.scheme.landmarks)
-    errors_px, errors_mm, ratios, worst, residuals = [], [], [], [], []
-    for example in examples:
-        radiograph = read_radiograph(example.image)
-        film = Film.of(radiograph.pixels, radiograph.aspect)
-        truth = example.points_px[:count] * (1, film.aspect)
-        for fit, _ in locate(film, model):
-            offsets = fit.points[:count] - truth
-            errors = np.linalg.norm(offsets, axis=1)
-            if np.nanmean(errors) > 0.25 * fit.pose.width:
-                continue
-            errors_px.append(np.nanmean(np.linalg.norm(transform(film.to_stored, offsets), axis=1)))
-            if spacing_mm := example.spacing_mm or (radiograph.spacing and radiograph.spacing.x_mm):
-                errors_mm.append(np.nanmean(errors) * spacing_mm)
-            ratios += (errors / fit.pose.width / fit.errors[:count])[np.isfinite(errors)].tolist()
-            worst.append(worst_error(fit.errors[:count]))
-            residuals.append(model.card.shapes.residual(fit.points[:count], mirrored=fit.pose.mirrored))
-            break
-    metrics = {
-        "held_out": len(examples),
-        "found": len(errors_px),
-        "mean_error_px": round(float(np.mean(errors_px)), 3) if errors_px else None,
-        "mean_error_mm": round(float(np.mean(errors_mm)), 3) if errors_mm else None,
+    radiograph = read_radiograph(example.image)
+    film = Film.of(radiograph.pixels, radiograph.aspect)
+    spacing_mm = example.spacing_mm or (radiograph.spacing and radiograph.spacing.x_mm)
+    for fit, _ in locate(film, model):
+        points, points_px = fit.points[:count], transform(film.to_stored, fit.points[:count])
+        errors = np.linalg.norm(points - example.points_px[:count] * (1, film.aspect), axis=1)
+        if np.nanmean(errors) < _FOUND * fit.pose.width:
+            return Found(
+                example,
+                points_px,
+                np.linalg.norm(points_px - example.points_px[:count], axis=1),
+                errors * spacing_mm if spacing_mm else None,
+                errors / fit.pose.width,
+                fit.errors[:count],
+                model.card.shapes.residual(points, mirrored=fit.pose.mirrored),
+            )
+    return None
+
+
+def metrics_of(found: Sequence[Found], held_out: int) -> dict[str, Any]:
+    """The card's figures. The means are over what was found."""
+    in_mm = [each.errors_mm for each in found if each.errors_mm is not None]
+    return {
+        "held_out": held_out,
+        "found": len(found),
+        "mean_error_px": round(float(np.nanmean([each.errors_px for each in found])), 3) if found else None,
+        "mean_error_mm": round(float(np.nanmean(in_mm)), 3) if in_mm and len(in_mm) == len(found) else None,
     }
-    if not errors_px:
-        # Nothing shows that this model works, so everything that it finds is doubtful.
-        return Calibration(error_limit=1e-6), metrics
-    calibration = Calibration(
-        radius_factor=round(float(np.quantile(ratios, 0.9)), 3),
-        error_limit=round(_upper_limit(worst, 2.2), 5),
-        shape_limit=round(max(_upper_limit(residuals, 3.0), 0.04), 5),
+
+
+def calibrate(found: Sequence[Found]) -> Calibration:
+    """Limits and the radius factor from held-out fits. With none, nothing shows that the model works: all is doubt."""
+    if not found:
+        return Calibration(error_limit=1e-6)
+    return Calibration(
+        radius_factor=round(float(np.nanquantile([each.errors / each.expected for each in found], 0.9)), 3),
+        error_limit=round(_upper_limit([worst_error(each.expected) for each in found], 2.2), 5),
+        shape_limit=round(max(_upper_limit([each.residual for each in found], 3.0), 0.04), 5),
     )
-    return calibration, metrics
 
 
 def _upper_limit(values: Sequence[float], deviations: float) -> float:

@@ -3,17 +3,18 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
-from KneeLandmarksLib import InputError  # noqa: E402
-from KneeLandmarksLib.core.geometry import Pose, Window, transform  # noqa: E402
-from KneeLandmarksLib.detection.proposals import decode  # noqa: E402
-from KneeLandmarksLib.training import losses  # noqa: E402
-from KneeLandmarksLib.training.crops import Jitter, View, Warp  # noqa: E402
-from KneeLandmarksLib.training.finder_task import FinderTask  # noqa: E402
-from KneeLandmarksLib.training.hourglass import Hourglass  # noqa: E402
-from KneeLandmarksLib.training.implants import paint_replacement  # noqa: E402
-from KneeLandmarksLib.training.networks import soft_argmax  # noqa: E402
-from KneeLandmarksLib.training.recipe import read_recipe  # noqa: E402
-from KneeLandmarksLib.training.scenes import Instance, Shelf  # noqa: E402
+from KneeLandmarksLib import InputError
+from KneeLandmarksLib.core.geometry import Pose, Window, transform
+from KneeLandmarksLib.detection.proposals import decode
+from KneeLandmarksLib.training import losses
+from KneeLandmarksLib.training.crops import View, Warp, misplace
+from KneeLandmarksLib.training.finder_task import FinderTask
+from KneeLandmarksLib.training.hourglass import Hourglass
+from KneeLandmarksLib.training.implants import paint_replacement
+from KneeLandmarksLib.training.kneel_task import regularise
+from KneeLandmarksLib.training.networks import soft_argmax
+from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
+from KneeLandmarksLib.training.scenes import Instance, Shelf
 
 CPU = torch.device("cpu")
 
@@ -52,11 +53,28 @@ class TestEquivariance:
         assert losses.equivariance(self.points, off, self.matrices, (64, 32)) == pytest.approx(0, abs=1e-5)
 
 
+def test_the_regulariser_transforms_images_and_points_alike():
+    images = torch.from_numpy(np.array([blob((64, 96), (30 + 9 * i, 25 + 4 * i), 2) for i in range(4)]))[:, None]
+    ranges, rng = Regulariser(1.0, (-20, 20), (0.9, 1.2), (0, 0.1), (0, 0.1)), np.random.default_rng(0)
+
+    def centroids(batch):
+        return soft_argmax(batch / batch.sum(dim=(2, 3), keepdim=True), stride=1)
+
+    assert regularise(centroids, images, ranges, rng) < 0.02
+    assert regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], images, ranges, rng) > 2
+
+
+def test_wing_loss_is_logarithmic_then_linear():
+    errors = torch.tensor([0.0, 3.0, 15.0, 25.0])[None, :, None].expand(1, 4, 2)
+    expected = [0, 15 * np.log(2), 15 * np.log(6), 15 * np.log(6) + 10]
+    assert losses.wing(errors, torch.zeros(1, 4, 2), 15, 3)[0].tolist() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_labels_follow_the_pixels_through_jitter_and_warp(seed):
     rng = np.random.default_rng(seed)
     point, pose = rng.uniform(120, 180, 2), Pose(150, 150, 200, 0.2, seed % 2 == 1)
-    view = View(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ Jitter().draw(rng))
+    view = View(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ misplace(Jitter(), rng))
     crop = view.render(blob((300, 300), point, 3), CPU)[0, 0].numpy()
     assert centroid(crop) == pytest.approx(view.locate(point), abs=0.05)
 
@@ -110,6 +128,7 @@ def test_the_hourglass_has_kneels_size():
         ("stepz = 3", "stepz"),
         ("[[phase]]\nnetwork = 'unet'\nsteps = 3\nrate = [1, 0]", "network out of"),
         ("[[phase]]\nnetwork = 'finder'\nsteps = 3", "rate"),
+        ("[[phase]]\nnetwork = 'finder'\nsteps = '3'\nrate = [1, 0]", "steps cannot be '3'"),
         ("[[phase", "not valid"),
     ],
 )

@@ -1,22 +1,28 @@
 """Whole runs on a made-up structure: a bright kite whose four corners are the landmarks."""
 
 import csv
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-pytest.importorskip("torch", reason="needs the `train` extra")
+torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
-from KneeLandmarksLib import InputError, Model, detect
+from KneeLandmarksLib import InputError, Model, bundled, detect
 from KneeLandmarksLib.cli import main
-from KneeLandmarksLib.training.dataset import read_dataset
+from KneeLandmarksLib.training.dataset import read_dataset, split
+from KneeLandmarksLib.training.finder_task import FinderTask
+from KneeLandmarksLib.training.recipe import RECIPES
 from KneeLandmarksLib.training.run import train
 
 NAMES = ("tip", "starboard", "tail", "port")
 KITE = np.array([(0, -0.35), (0.4, -0.05), (0, 0.55), (-0.4, -0.05)])
 RECIPE = """
 crop_pixels = 4096
+pairs = [["port", "starboard"]]
 [[phase]]
 network = "finder"
 steps = {finder}
@@ -110,7 +116,7 @@ def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(label
 def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path):
     rows = [f"{n}.png,s{n // 2},{'test' if n < 4 else 'train'}" for n in range(24)]
     (tmp_path / "images.csv").write_text("\n".join(["image,subject,split", *rows]))
-    data = read_dataset(labels, [], [tmp_path], outline_names=(), spacing_mm=None, validation_share=0.3, seed=0)
+    (data,) = split(read_dataset(labels, [], [tmp_path]), folds=1, validation_share=0.3, seed=0)
 
     assert len(data.validation) == 6
     assert not {e.subject for e in data.training} & {e.subject for e in data.validation}
@@ -123,3 +129,83 @@ def test_a_label_outside_its_image_stops_the_run_before_it_starts(labels, tmp_pa
     with pytest.raises(InputError, match=r"5\.png.*port"):
         train(labels, tmp_path / "model", start="scratch")
     assert not (tmp_path / "model").exists()
+
+
+def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(labels, tmp_path):
+    card = train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", folds=2, device="cpu")
+    assert card.about["validation"]["held_out"] == 24
+    crop = np.random.default_rng(0).random(card.window.shape, dtype=np.float32)
+    both, first, second = (
+        Model.load(tmp_path / "model" / name).run_placer(crop)[0] for name in ("", "fold-1", "fold-2")
+    )
+    assert both == pytest.approx((first + second) / 2, abs=1e-3)
+    assert not np.allclose(first, second, atol=1e-3)
+    assert card.identity in (tmp_path / "model" / "training.html").read_text()
+
+
+def test_kneel_plus_runs_when_scaled_down(labels, tmp_path):
+    text = (RECIPES / "kneel-plus.toml").read_text()
+    for setting, value in {"crop_pixels": 4096, "width": 4, "depth": 2, "steps": 2, "epochs": 1}.items():
+        text = re.sub(rf"(?m)^{setting} = \d+", f"{setting} = {value}", text)
+    (tmp_path / "small.toml").write_text(text)
+    unlabelled = [tmp_path / "unlabelled"]
+    card = train(labels, tmp_path / "model", recipe=tmp_path / "small.toml", start="scratch", unlabelled=unlabelled)
+    points, _, _ = Model.load(tmp_path / "model").run_placer(np.eye(64, dtype=np.float32))
+    assert (card.window.shape, points.shape) == ((64, 64), (4, 2))
+    assert np.isfinite(points).all()
+
+
+def test_running_out_of_memory_halves_the_batch_and_says_so(labels, tmp_path, monkeypatch, caplog):
+    loss, sizes = FinderTask.loss, []
+
+    def on_a_small_gpu(task, network, rng, batch_size, device):
+        sizes.append(batch_size)
+        if batch_size > 4:
+            raise torch.OutOfMemoryError
+        return loss(task, network, rng, batch_size, device)
+
+    monkeypatch.setattr(FinderTask, "loss", on_a_small_gpu)
+    train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", device="cpu")
+    assert sizes == [8, 4, 4]
+    assert "batch size is now 4" in caplog.text
+
+
+def test_two_processes_train_one_model_with_equal_weights(labels, tmp_path):
+    script = tmp_path / "both.py"
+    script.write_text(f"""
+from pathlib import Path
+from KneeLandmarksLib.training import course, run
+
+def follow(self, *arguments, follow=course.Course.follow):
+    positions = follow(self, *arguments)
+    Path(__file__).with_name(f"rank{{self.team.rank}}").write_text(
+        f"{{self.stages.placer.heatmaps.tolist()}}\\n{{positions[0].losses}}"
+    )
+    return positions
+
+course.Course.follow = follow
+run.train({str(labels)!r}, {str(tmp_path / "model")!r}, recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
+""")
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([sys.executable, "-m", "torch.distributed.run", *loopback, "--nproc-per-node=2", script], check=True)
+    (weights, losses), (other_weights, other_losses) = ((tmp_path / f"rank{n}").read_text().split("\n") for n in (0, 1))
+    assert weights == other_weights
+    assert losses != other_losses
+    assert Model.load(tmp_path / "model").scheme.landmarks == NAMES
+
+
+def test_a_fine_tuned_knee_model_still_measures_joint_space(tmp_path):
+    rows = ["image,side,landmark,x_px,y_px"]
+    for name in ("a.dcm", "b.dcm"):
+        (tmp_path / name).write_bytes(bundled.SAMPLE.read_bytes())
+        rows += [
+            f"{name},{k.side},{point},{x},{y}"
+            for k in detect(bundled.SAMPLE)
+            for point, (x, y) in k.landmarks_px.items()
+        ]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "short.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 2\nbatch_size = 4\nrate = [1e-3, 0]")
+    card = train(tmp_path / "labels.csv", tmp_path / "mine", recipe=tmp_path / "short.toml", start="bundled")
+    assert card.about["started_from"] == Model.load().identity
+    for mine, theirs in zip(detect(bundled.SAMPLE, model=tmp_path / "mine"), detect(bundled.SAMPLE), strict=True):
+        assert mine.measurements["jsw_x250_mm"] == pytest.approx(theirs.measurements["jsw_x250_mm"], abs=0.1)

@@ -1,0 +1,115 @@
+"""What KNEEL's and KNEEL+'s second stage learns from in one step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..core.geometry import Floats, Pose, Window, scaling
+from . import losses
+from .crops import View, Warp
+from .recipe import Kneel, Regulariser
+from .scenes import Scene, pick
+
+# KNEEL finds the centre at 1 mm a pixel, and the points at 0.3 mm.
+_CENTRE_ZOOM = 1 / 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class KneelTask:
+    """With `centre_only`, every point's label is the structure's centre: the low-cost labels of the pretraining."""
+
+    window: Window
+    settings: Kneel
+    labelled: Sequence[Scene]
+    unlabelled: Sequence[Scene]
+    unlabelled_share: float
+    centre_only: bool
+
+    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
+        """Wing loss under mixup (Zhang et al. 2018), plus the regulariser on labelled and unlabelled crops."""
+        settings = self.settings
+        crops, located = zip(*(self._crop(s, rng, device) for s in pick(self.labelled, batch_size, rng)), strict=True)
+        images = torch.cat(crops)
+        targets = images.new_tensor(np.array(located))
+        share = float(rng.beta(settings.mixup_alpha, settings.mixup_alpha)) if settings.mixup_alpha else 1.0
+        share = max(share, 1 - share)
+        points, errors, _, _ = network(share * images + (1 - share) * images.roll(1, 0))
+        total = images.new_zeros(())
+        for weight, wanted in ((share, targets), (1 - share, targets.roll(1, 0))):
+            wing = losses.wing(points, wanted, settings.wing_width, settings.wing_curvature)
+            total = total + weight * losses.weighted_mean(wing, losses.inside(wanted, self.window.shape))
+        # Not KNEEL's: it trains only the estimate of the error, which detection needs.
+        likelihood = losses.error_likelihood(errors, losses.distance(points, targets))
+        total = total + losses.weighted_mean(likelihood, losses.inside(targets, self.window.shape))
+        if settings.regulariser.weight and not self.centre_only:
+            extra = pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
+            images = torch.cat([images, *(self._crop(scene, rng, device)[0] for scene in extra)])
+            total = total + settings.regulariser.weight * regularise(network, images, settings.regulariser, rng)
+        return total
+
+    def _crop(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Floats]:
+        instance = scene.instances[int(rng.integers(len(scene.instances)))]
+        pose, points = instance.pose, instance.points
+        if self.centre_only:
+            pose, points = replace(pose, width=pose.width * _CENTRE_ZOOM), np.full(points.shape, (pose.x, pose.y))
+        view = View(self.window, Warp.draw(rng, 0.0), pose.unit_to_image @ self._geometry(rng))
+        crop = view.render(_degraded(scene.pixels(), rng), device)
+        if rng.random() < 0.5:
+            side = round(self.settings.cutout * self.window.columns)
+            top, left = (int(rng.integers(size - side + 1)) for size in self.window.shape)
+            crop[..., top : top + side, left : left + side] = 0
+        return crop, view.locate(points)
+
+    def _geometry(self, rng: np.random.Generator) -> Floats:
+        """A random crop of a padded image; in 70 % of draws also, each half the time, a distortion and a zoom."""
+        x, y = rng.uniform(-1, 1, 2) * self.window.span * (520 - 450) / 2 / 450
+        matrix = scaling(1, 1, (x, y))
+        if rng.random() < 0.7:
+            if rng.random() < 0.5:
+                turn = math.radians(rng.uniform(-1, 1) * self.settings.turn_deg)
+                matrix = matrix @ _distortion(turn, 1 / rng.uniform(0.8, 1.3), *rng.uniform(-0.1, 0.1, 2))
+            if rng.random() < 0.5:
+                matrix = matrix @ _distortion(0.0, 1 / rng.uniform(*self.settings.zoom), 0.0, 0.0)
+        return matrix
+
+
+def regularise(network: nn.Module, images: Tensor, ranges: Regulariser, rng: np.random.Generator) -> Tensor:
+    """Equation 19 of the thesis on a (B, 1, H, W) batch, with a gradient through both of its terms."""
+    rows, columns = images.shape[2:]
+    centre = scaling(1, 1, ((columns - 1) / 2, (rows - 1) / 2))
+    draws = np.transpose(
+        [rng.uniform(*each, len(images)) for each in (ranges.turn_deg, ranges.scale, ranges.shear_x, ranges.shear_y)]
+    )
+    matrices = np.array([centre @ _distortion(math.radians(d[0]), *d[1:]) @ np.linalg.inv(centre) for d in draws])
+    to_grid = scaling(2 / columns, 2 / rows) @ np.linalg.inv(centre)
+    theta = images.new_tensor((to_grid @ np.linalg.inv(matrices) @ np.linalg.inv(to_grid))[:, :2])
+    grid = functional.affine_grid(theta, list(images.shape), align_corners=False)
+    moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    points, moved_points = network(torch.cat([images, moved]))[0].chunk(2)
+    return losses.equivariance(points, moved_points, images.new_tensor(matrices), (rows, columns))
+
+
+def _distortion(turn: float, scale: float, shear_x: float, shear_y: float) -> Floats:
+    return Pose(0, 0, scale, turn).unit_to_image @ np.array([[1, shear_x, 0], [shear_y, 1, 0], [0, 0, 1]])
+
+
+def _degraded(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One of KNEEL's four degradations or none, and then perhaps a gamma."""
+    match rng.integers(5):
+        case 0:
+            pixels = np.where(rng.random(pixels.shape) < 0.02, rng.integers(2, size=pixels.shape), pixels)
+        case 1:
+            pixels = ndimage.gaussian_filter(pixels, rng.uniform(0.5, 1.5))
+        case 2:
+            pixels = ndimage.median_filter(pixels, 3)
+        case 3:
+            pixels = pixels + rng.normal(0, rng.uniform(0, 0.05), pixels.shape)
+    return (pixels.clip(0, 1) ** (rng.uniform(0.5, 1.5) if rng.random() < 0.5 else 1.0)).astype(np.float32)

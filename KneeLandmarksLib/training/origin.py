@@ -1,0 +1,75 @@
+"""What a run starts from, and what it inherits if that is a model of the same landmarks."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from .. import bundled
+from ..core.geometry import transform
+from ..core.scheme import Scheme
+from ..detection.card import Card, read_card
+from ..detection.film import Film
+from ..detection.model import Model
+from ..detection.placing import place
+from ..detection.proposals import Proposal
+from ..files.images import read_radiograph
+from .dataset import Example
+from .networks import IMAGENET_WEIGHTS
+from .recipe import Recipe
+from .stages import Stages
+
+# At the full rate, a few labels would wipe out what the model learnt from thousands.
+_GENTLY = 0.1
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`name` goes on the card. `folder` and `card` are those of a starting model."""
+
+    name: str
+    folder: Path | None = None
+    card: Card | None = None
+
+    @classmethod
+    def of(cls, start: str | Path) -> Origin:
+        """From `imagenet`, `scratch`, `bundled` or a model folder."""
+        if start in ("imagenet", "scratch"):
+            return cls(f"imagenet ({IMAGENET_WEIGHTS})" if start == "imagenet" else "scratch")
+        folder = bundled.MODEL if start == "bundled" else Path(start)
+        card = read_card(folder)
+        return cls(card.identity, folder, card)
+
+    def load_into(self, stages: Stages, scheme: Scheme) -> None:
+        """Give random networks their starting weights."""
+        if self.folder:
+            stages.load_model(self.folder, scheme)
+        elif self.name != "scratch":
+            stages.load_imagenet()
+
+    def continued_by(self, scheme: Scheme) -> Card | None:
+        """The starting model's card, if a run on this scheme is a fine-tuning of it."""
+        same = self.card and (self.card.scheme.landmarks, self.card.scheme.sided) == (scheme.landmarks, scheme.sided)
+        return self.card if same and not scheme.outline else None
+
+
+def gentler(recipe: Recipe) -> Recipe:
+    """The recipe for a fine-tuning."""
+    phases = (replace(phase, rate=(_GENTLY * phase.rate[0], _GENTLY * phase.rate[1])) for phase in recipe.phase)
+    return replace(recipe, phase=tuple(phases))
+
+
+def with_outline(example: Example, model: Model) -> Example:
+    """The example with the model's own outline added, so that a fine-tuned model still measures joint space."""
+    if not model.scheme.outline:
+        return example
+    radiograph = read_radiograph(example.image)
+    film = Film.of(radiograph.pixels, radiograph.aspect)
+    pose = model.card.shapes.pose(example.points_px * (1, film.aspect), mirrored=example.mirrored)
+    fit = place(film, model, Proposal(pose, math.inf, mirrored=math.inf, inverted=0.0, replaced=-math.inf))
+    outline_px = transform(film.to_stored, fit.points[len(example.points_px) :])
+    points_px = np.concatenate([example.points_px, outline_px])
+    return replace(example, points_px=points_px, inverted=film.has_dark_bone(fit.inverted))

@@ -14,7 +14,7 @@ from .core.knee import Knee
 from .core.radiograph import Radiograph, Side, Spacing
 from .detection.model import Model
 from .detection.pipeline import detect_knees
-from .files.images import read_radiograph
+from .files.images import grey_values, read_radiograph
 
 
 @cache
@@ -39,9 +39,7 @@ def detect(
             raise InputError(
                 f"image must be (rows, columns) of grey values, or colour; got {image.dtype}{image.shape}."
             )
-        if not np.isfinite(image).all():
-            raise InputError("image holds NaN or infinite values.")
-        radiograph = Radiograph(image if image.ndim == 2 else image[..., :3].mean(axis=2, dtype=np.float32))
+        radiograph = Radiograph(grey_values(image))
     else:
         radiograph = image if isinstance(image, Radiograph) else read_radiograph(image)
     if spacing_mm is not None:

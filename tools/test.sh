@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 # For Slicer's slice views and for the report's browser test.
 debian_packages=(libgl1 libgl1-mesa-dri libglx-mesa0 libegl1 libosmesa6 libxkbcommon-x11-0 libdbus-1-3 libfontconfig1
-    fonts-dejavu-core cmake chromium chromium-driver)
+    libglib2.0-0 fonts-dejavu-core cmake make g++ chromium)
 if command -v apt-get >/dev/null && ! dpkg -s "${debian_packages[@]}" >/dev/null 2>&1; then
     if [ "$(id -u)" = 0 ]; then
         apt-get update -qq

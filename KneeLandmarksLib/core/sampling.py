@@ -21,6 +21,13 @@ def shrink(pixels: np.ndarray, shape: tuple[int, int]) -> Pixels:
     return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=2.0))
 
 
+def block_means(pixels: np.ndarray, factor: int) -> Pixels:
+    """The mean of each whole block of `factor` x `factor` pixels, without a float copy of the image."""
+    rows, columns = (size // factor for size in pixels.shape)
+    bands = pixels[: rows * factor, : columns * factor].reshape(rows, factor, -1).sum(axis=1, dtype=np.float32)
+    return sum((bands[:, offset::factor] for offset in range(1, factor)), bands[:, ::factor]) / np.float32(factor**2)
+
+
 def sample(pixels: np.ndarray, output_to_image: Floats, shape: tuple[int, int]) -> Pixels:
     """Resample `pixels` onto a (rows, columns) grid through an affine matrix. Edge values continue outside.
 

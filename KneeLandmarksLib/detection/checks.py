@@ -9,6 +9,7 @@ import numpy as np
 from ..core.geometry import transform
 from ..core.knee import Reason
 from ..core.radiograph import Radiograph, Side
+from ..files.coordinates import screen_down
 from .card import Card
 from .film import Film
 from .placing import Fit
@@ -66,11 +67,13 @@ def is_upright(angle: float) -> bool:
     return math.cos(angle) > 0.5
 
 
-def decide_side(fit: Fit, stated: Side | None, *, displayed_mirrored: bool) -> tuple[Side, list[Reason]]:
+def decide_side(fit: Fit, stated: Side | None, radiograph: Radiograph) -> tuple[Side, list[Reason]]:
     """The side to report: the stated one, else the anatomy's under the display convention."""
-    anatomy: Side = "left" if fit.pose.mirrored != displayed_mirrored else "right"
+    anatomy: Side = "left" if fit.pose.mirrored != radiograph.mirrored else "right"
     if stated:
         return stated, [] if stated == anatomy else [Reason.SIDE_CONFLICT]
     # A film that is not upright may have been flipped rather than turned, which swaps left and right.
-    sure = fit.side_evidence >= _CLEAR_SIDE and is_upright(fit.pose.angle)
+    x, y = screen_down(radiograph.pixel_to_lps)
+    upright = is_upright(fit.pose.angle - math.atan2(-x, y)) or (is_upright(fit.pose.angle) and not radiograph.mirrored)
+    sure = fit.side_evidence >= _CLEAR_SIDE and upright
     return anatomy, [] if sure else [Reason.DOUBTFUL_SIDE]

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.geometry import Floats, Pose, Window, resized_to_original, scaling
-from ..core.sampling import Pixels, sample, shrink, stretch
+from ..core.geometry import Floats, Pose, Window, scaling
+from ..core.sampling import Pixels, block_means, sample, stretch
 
 _THUMBNAIL_SIDE_PX = 600
 _CLOSE_PX = 1.4
@@ -26,15 +26,16 @@ class Film:
     pixels: np.ndarray
     aspect: float
     thumbnail: Pixels
+    factor: int
     sign: float
 
     @classmethod
     def of(cls, pixels: np.ndarray, aspect: float = 1.0) -> Film:
         """Prepare a (rows, columns) image whose pixels are `aspect` times as high as wide."""
-        factor = max(1, int(math.sqrt(pixels.size) / _THUMBNAIL_SIDE_PX))
-        thumbnail = shrink(pixels, (max(1, pixels.shape[0] // factor), max(1, pixels.shape[1] // factor)))
+        factor = int(np.clip(math.sqrt(pixels.size) / _THUMBNAIL_SIDE_PX, 1, min(pixels.shape)))
+        thumbnail = block_means(pixels, factor)
         coarse = stretch(thumbnail[::3, ::3], 0.0)
-        return cls(pixels, aspect, thumbnail, -1.0 if np.mean((coarse - coarse.mean()) ** 3) < 0 else 1.0)
+        return cls(pixels, aspect, thumbnail, factor, -1.0 if np.mean((coarse - coarse.mean()) ** 3) < 0 else 1.0)
 
     @property
     def to_stored(self) -> Floats:
@@ -57,7 +58,7 @@ class Film:
         if not all(len(lines) for lines in varied):
             return np.array([(0, 0), self.size]) - 0.5
         corners = np.array([(lines[0], lines[-1] + 1) for lines in varied]).T
-        return corners / self.thumbnail.shape[::-1] * self.size - 0.5
+        return corners * self.factor * (1, self.aspect) - 0.5
 
     def depth(self, points: Floats) -> Floats:
         """How far inside the nearest edge of the exposed image each of (..., 2) points lies; negative outside."""
@@ -66,7 +67,7 @@ class Film:
     def render(self, output_to_film: Floats, shape: tuple[int, int], *, inverted: bool = False) -> Pixels:
         """Resample onto a grid, in 0-1. The full image is touched only where the thumbnail is too coarse."""
         pixels, matrix = self.pixels, self.to_stored @ output_to_film
-        coarse = np.linalg.solve(resized_to_original(self.thumbnail.shape, pixels.shape), matrix)
+        coarse = np.linalg.solve(scaling(self.factor, self.factor, ((self.factor - 1) / 2,) * 2), matrix)
         if np.linalg.norm(coarse[:2, :2], axis=1).min() >= _CLOSE_PX:
             pixels, matrix = self.thumbnail, coarse
         return stretch(sample(pixels, matrix, shape) * (-self.sign if inverted else self.sign))

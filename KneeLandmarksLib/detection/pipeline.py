@@ -46,9 +46,7 @@ def detect_knees(
 
 def _knee(fit: Fit, score: float, stated: Side | None, film: Film, radiograph: Radiograph, model: Model) -> Knee:
     card, count = model.card, len(model.scheme.landmarks)
-    side, side_reasons = (
-        decide_side(fit, stated, displayed_mirrored=radiograph.mirrored) if card.scheme.sided else (None, [])
-    )
+    side, side_reasons = decide_side(fit, stated, radiograph) if card.scheme.sided else (None, [])
     points_px = transform(film.to_stored, fit.points)
     knee = Knee(
         card.scheme,

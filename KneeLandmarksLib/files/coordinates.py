@@ -49,6 +49,13 @@ def is_mirrored(pixel_to_lps: Floats) -> bool:
     return bool(normal @ np.cross(*_VIEWS[np.abs(normal).argmax()]) < 0)
 
 
+def screen_down(pixel_to_lps: Floats) -> Floats:
+    """The (x, y) unit vector of the image that points down in the slice view that faces it."""
+    axes = pixel_to_lps[:3, :2] / np.linalg.norm(pixel_to_lps[:3, :2], axis=0)
+    down = _VIEWS[np.abs(np.cross(*axes.T)).argmax()][1] @ axes
+    return down / np.linalg.norm(down)
+
+
 def plane_through(points_lps: Floats) -> Floats:
     """A `pixel_to_lps` with 1 mm pixels for (N, 3) points whose image is unknown, as the nearest view shows them."""
     centre = points_lps.mean(axis=0)

@@ -42,7 +42,7 @@ def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
     with _reading(Path(path)) as (reader, kind):
         metadata, pixels = reader.read_image(Path(path), kind)
         return Radiograph(
-            _finite(_grey(pixels)),
+            grey_values(pixels),
             spacing=metadata.spacing,
             side=metadata.side,
             magnification=metadata.magnification,
@@ -96,6 +96,11 @@ def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
     except Exception as error:
         # Decoders raise every type of error, with text that may quote the header, so only the type is passed on.
         raise InputError(f"The {kind} file is damaged or cut short ({type(error).__name__}).") from None
+
+
+def grey_values(pixels: np.ndarray) -> np.ndarray:
+    """A (rows, columns) or (rows, columns, channels) array as one channel of finite values."""
+    return _finite(_grey(pixels))
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:

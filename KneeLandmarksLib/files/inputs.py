@@ -93,7 +93,7 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
             continue
         seen.add(real)
         # Results may have been written into a folder of images, so only what a run writes is left out.
-        skipped = ("overlays", "markups") if "knees.csv" in files else ()
+        skipped = ("overlays", "markups") if {"knees.csv", "results.sqlite"} & set(files) else ()
         if "evaluation.json" in files:
             files = [name for name in files if name not in ("cumulative_error.png", "bland_altman.png")]
         folders[:] = sorted((name for name in folders if not _is_hidden(name) and name not in skipped), key=_natural)

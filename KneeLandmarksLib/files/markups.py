@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cohort.records import knee_from_record, knee_to_record
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee, Margins
@@ -31,6 +30,7 @@ from .coordinates import lps_to_pixels, pixels_to_lps, plane_through
 from .image_search import ImageSearch, without_suffix
 from .images import read_metadata
 from .inputs import IMAGE_SUFFIXES
+from .knee_records import knee_from_record, knee_to_record
 from .point_lists import PointList, fcsv_text, json_text, read_point_lists
 from .point_names import name_slicer_points
 

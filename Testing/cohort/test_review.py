@@ -15,11 +15,11 @@ from KneeLandmarksLib import InputError, Knee, Reason
 from KneeLandmarksLib.cohort.film import Entry
 from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.job import Outcome
-from KneeLandmarksLib.cohort.records import knee_from_record, knee_to_record
 from KneeLandmarksLib.cohort.review import Quality, Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.cohort.tables import write_knee_tables
 from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.files.knee_records import knee_from_record, knee_to_record
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.measurement.columns import COLUMNS
 from KneeLandmarksLib.measurement.measure import remeasure

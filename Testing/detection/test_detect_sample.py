@@ -65,6 +65,11 @@ def test_a_file_that_is_displayed_mirrored_has_the_displayed_side(right_half):
     assert [knee.side for knee in detect(replace(right_half, mirrored=True))] == ["left"]
 
 
+def test_a_volume_stored_bottom_up_but_displayed_upright_is_sure_of_its_side(right_half):
+    flipped = {"pixels": right_half.pixels[::-1], "pixel_to_lps": np.diag([1.0, -1, 1, 1]), "mirrored": True}
+    assert [(knee.side, knee.status) for knee in detect(replace(right_half, **flipped))] == [("right", "ok")]
+
+
 def test_a_turned_film_keeps_its_points(film, knees):
     turn = Pose(560, 360, 1, math.radians(10)).unit_to_image @ scaling(1, 1, (-560, -360))
     for knee, reference in zip(detect(sample(film.pixels, turn, film.pixels.shape)), knees, strict=True):
@@ -116,9 +121,10 @@ def test_a_bright_border_and_a_burned_in_marker_change_nothing(film, knees):
         np.random.default_rng(0).normal(size=(500, 400)),
         np.tile(np.arange(300.0), (300, 1)),
         np.ones((1, 1)),
+        np.full((50, 50), np.nan),
         np.random.default_rng(0).normal(size=(20, 9000)),
     ],
-    ids=["blank", "noise", "ramp", "one pixel", "strip"],
+    ids=["blank", "noise", "ramp", "one pixel", "nan", "strip"],
 )
 def test_an_image_of_nothing_has_no_knee(pixels):
     assert detect(pixels) == []
@@ -186,7 +192,6 @@ def test_a_click_landmarks_that_knee_alone(film, knees):
     ("image", "options", "cause"),
     [
         (np.zeros((5, 50, 50)), {}, "rows, columns"),
-        (np.full((50, 50), np.nan), {}, "NaN"),
         (np.zeros((50, 50)), {"spacing_mm": 0}, "above zero"),
         (np.zeros((50, 50)), {"side": "L"}, "'left' or 'right'"),
         (np.zeros((50, 50)), {"model": "no/such/folder"}, "not a model folder"),

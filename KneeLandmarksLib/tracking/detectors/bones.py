@@ -229,4 +229,4 @@ def _part(points: Sequence[int], labels: Mapping[int, np.ndarray], point_box: fl
     low = complex(landmarks.real.min() - margin, landmarks.imag.min() - margin)
     high = complex(landmarks.real.max() + margin, landmarks.imag.max() + margin)
     slender = np.ptp(landmarks.imag) < WIDE * length
-    return _Part(tuple(points), Outline(length, landmarks, low, high, (0.5, 1.6) if slender else (0.85, 1.15)), poses)
+    return _Part(tuple(points), Outline(length, landmarks, low, high, (0.5, 2.0) if slender else (0.85, 1.15)), poses)

@@ -70,6 +70,10 @@ class Outline:
         """How much of a change in length moves a point this far along the bone."""
         return np.clip((along / self.length - _RIGID_END) / (1 - 2 * _RIGID_END), 0, 1)
 
+    def plausibility(self, poses: np.ndarray) -> np.ndarray:
+        """A factor a little under 1 for unusual lengths. Without it, clean bits of shaft outscore a covered bone."""
+        return 1 - 0.12 * np.abs(np.log(np.abs(poses[:, 1] - poses[:, 0]) / self.length))
+
     def grid(self, coarseness: float = 1.0) -> tuple[np.ndarray, float]:
         """(rows, columns) local positions that fill the box, and their step."""
         size = self.high - self.low
@@ -136,7 +140,7 @@ class Template:
         weights = self.weights * valid
         product, expected = (weights * values) @ self.values, weights @ self.values**2
         found = (weights * values * values).sum(axis=1)
-        return _match(product, found, expected, self.energy)
+        return _match(product, found, expected, self.energy) * self.outline.plausibility(poses)
 
     def _limited(self, poses: np.ndarray) -> np.ndarray:
         axis = poses[:, 1] - poses[:, 0]
@@ -182,7 +186,8 @@ class AxialSearch:
         weights, template = self._template.weights.reshape(shape), self._template.values.reshape(shape)
         columns = np.stack([values @ (weights * template), values**2 @ weights, valid @ (weights * template**2)])
         product, found, expected = (self._sums @ columns.reshape(3 * len(poses), -1).T).T.reshape(3, len(poses), -1)
-        best = _match(product, found, expected, self._template.energy).argmax(axis=1)
+        scores = _match(product, found, expected, self._template.energy)
+        best = (scores * self._template.outline.plausibility(self._ends)).argmax(axis=1)
         return centre + direction * self._ends[best]
 
 

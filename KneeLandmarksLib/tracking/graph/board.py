@@ -10,6 +10,7 @@ import numpy as np
 from ...core.geometry import Floats
 from ..epipolar import Epipolar
 from .motion import Dynamics, Motion
+from .rigidity import Rigidity
 from .tracklets import Tracklets, distance
 
 _CONFIRMING_FRAMES = 10
@@ -88,6 +89,7 @@ class Board:
             for tracklets in kinds
         }
         self.beads_px = np.full(labels_px.shape, np.nan)
+        self.rigid: dict[Track, tuple[Track, Rigidity]] = {}
         self._partners = {
             track: [
                 (track.points.index(point), other, other.points.index(point))
@@ -125,10 +127,22 @@ class Board:
         return int(frames[-1])
 
     def clear(self, track: Track, frames: np.ndarray) -> None:
-        """Undo a track in these frames, and free the detections that it claimed."""
+        """Undo a track in these consecutive frames and the gaps beside them, and free what it claimed there."""
+        placed = np.flatnonzero(track.placed)
+        first, last = (
+            placed[placed < frames.min()].max(initial=-1),
+            placed[placed > frames.max()].min(initial=self.count),
+        )
+        frames = np.arange(first + 1, last)
         track.points_px[frames] = self.beads_px[frames, track.view, track.points[0]] = np.nan
         track.rows[frames], track.decided[frames], track.certainty[frames] = -1, False, 0
-        track.links = [link for link in track.links if track.decided[link[1]].all()]
+        links = [(frame, crossed[track.decided[crossed]], certainty) for frame, crossed, certainty in track.links]
+        # What is left of a link on the far side of the cleared frames hangs on its own first frame.
+        track.links = [
+            (frame if track.decided[frame] else int(run[0]), run, certainty)
+            for frame, run, certainty in links
+            if len(run)
+        ]
         rivals = self._rivals[track.tracklets]
         for rival in rivals:
             self.claimed[rival][rival.detections.rows(frames.min(), frames.max())] = False
@@ -140,8 +154,15 @@ class Board:
         """For (n, points, 2) positions of a track in (n,) frames: the largest squared deviation from a bone that
         shares a joint and from the other view, and whether any of them had something to say."""
         deviations = [deviation for _, deviation in self._deviations(track, frames, points_px)]
-        worst = np.fmax.reduce([np.full(len(frames), np.nan), *deviations])
+        worst = np.fmax.reduce([self.stretch(track, frames, points_px), *deviations])
         return np.nan_to_num(worst), np.isfinite(worst)
+
+    def stretch(self, track: Track, frames: np.ndarray, points_px: Floats) -> Floats:
+        """The squared deviation of a bone's true length, with the other view's track; NaN if that is unknown."""
+        if track not in self.rigid:
+            return np.full(len(frames), np.nan)
+        other, rigidity = self.rigid[track]
+        return rigidity.deviation(*(points_px, other.points_px[frames])[:: 1 if track.view == 0 else -1])
 
     def confirm(self) -> None:
         """A stretch of track that a doubtful link began is as certain as a partner that agrees with it throughout."""

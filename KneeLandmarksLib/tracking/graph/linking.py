@@ -17,12 +17,14 @@ from .board import Board, End, Track
 from .breaks import undo_to_weakest_links
 from .motion import GATE, Dynamics, Motion, carried
 from .overlaps import confirm_beads, mend_overlap
+from .slips import undo_slips
 
 # Frames to look ahead: the nearest horizon that holds a path is used.
 _HORIZONS = (32, 128, 1024)
 _PIECE = 8
 _MOST_PIECES = 60
 _REWARD = 0.35
+_NEW_LENGTH = 1.12
 _CLEAR_MARGIN = 4.0
 # A path should lead to the next decided stretch, but not at any price: that stretch may be the one astray.
 _MISSED_GOAL = 2.0
@@ -48,6 +50,7 @@ def link_tracklets(board: Board, progress: Progress = quiet) -> None:
     stuck = _grow(board, ends, _HORIZONS[:2], progress)
     for ends in undo_to_weakest_links(board):
         stuck += _grow(board, ends, _HORIZONS[:2], progress)
+    stuck += _grow(board, [end for end in undo_slips(board) if end[0].placed[end[1]]], _HORIZONS[:2], progress)
     checked: set[tuple[Track, Track, int]] = set()
     while ends := mend_overlap(board, checked):
         stuck += _grow(board, ends, _HORIZONS[:2], progress)
@@ -184,6 +187,8 @@ def _pieces(board: Board, end: End, rows: np.ndarray, own: int) -> tuple[list[np
     quality = np.clip((tracklets.detections.scores[rows] / track.typical - 0.65) / 0.35, -1.5, 1.1)
     quality = np.where(tracklets.ids[rows] == own, np.maximum(quality, 0.5 * quality + 0.3), quality)
     rewards = _REWARD * (quality + informed * (0.7 - np.minimum(deviation, 25) / 8))
+    if len(track.points) == 2:
+        rewards -= 4 * _REWARD * (tracklets.ids[rows] != own) * _of_unknown_length(track, rows)
     keys = tracklets.ids[rows] * (board.count + 1) + (np.abs(frames - frame) - 1) // _PIECE
     _, firsts, piece_of = np.unique(keys, return_index=True, return_inverse=True)
     totals = np.bincount(piece_of, rewards).astype(float)
@@ -191,6 +196,19 @@ def _pieces(board: Board, end: End, rows: np.ndarray, own: int) -> tuple[list[np
     useful = np.argsort(-totals / (_PIECE + np.abs(frames[firsts] - frame)))[: min(_MOST_PIECES, (totals > 0).sum())]
     useful = useful[np.argsort(firsts[useful])]
     return [rows[piece_of == piece] for piece in useful], totals[useful]
+
+
+def _of_unknown_length(track: Track, rows: np.ndarray) -> np.ndarray:
+    """Which detections belong to a tracklet that sets in much shorter or longer than this bone has been so far.
+
+    When one end is covered, a stretch of the shaft still matches well, and the other view may not object to it.
+    """
+    known, found = (
+        np.linalg.norm(ends[:, 1] - ends[:, 0], axis=-1)
+        for ends in (track.points_px, track.tracklets.detections.points_px[rows])
+    )
+    _, firsts, tracklet_of = np.unique(track.tracklets.ids[rows], return_index=True, return_inverse=True)
+    return ((found < np.nanmin(known) / _NEW_LENGTH) | (found > np.nanmax(known) * _NEW_LENGTH))[firsts][tracklet_of]
 
 
 def _motions(end: End, rows: np.ndarray, dynamics: Dynamics) -> Motion:

@@ -22,7 +22,7 @@ class ClusterPool:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs Dask: pip install 'knee-landmarks[cluster]'") from None
+            raise InputError("--scheduler needs Dask: install the package with its `cluster` extra.") from None
         try:
             self._client = Client(address, set_as_default=False, timeout="15s")
         except (OSError, ValueError) as error:

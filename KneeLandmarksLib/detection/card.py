@@ -29,11 +29,13 @@ class Calibration:
 
     `radius_factor` turns an estimated error into a radius that holds nine points in ten. A fit is doubtful when
     its worst estimated error passes `error_limit`, and implausible when its shape residual passes `shape_limit`.
+    Stage 1 is sure of a structure whose logit reaches `sure_score`.
     """
 
     radius_factor: float = 2.0
     error_limit: float = 0.05
     shape_limit: float = 0.05
+    sure_score: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

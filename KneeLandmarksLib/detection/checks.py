@@ -22,7 +22,6 @@ _LANDMARK_CLEARANCE = 0.003
 _OUTLINE_OVERHANG = 0.12
 # Logits. Painted implants are all that the networks know, so a real one may convince them less.
 _REPLACED = -1.0
-_SURE_OF_STRUCTURE = 1.0
 _CLEAR_SIDE = 1.5
 
 
@@ -50,7 +49,7 @@ def fit_reasons(fit: Fit, score: float, film: Film, radiograph: Radiograph, card
         Reason.CUT_BY_EDGE: depth[:count].min() < _LANDMARK_CLEARANCE or depth.min() < -_OUTLINE_OVERHANG,
         Reason.IMPLAUSIBLE_SHAPE: card.shapes.residual(landmarks, mirrored=fit.pose.mirrored)
         > card.calibration.shape_limit,
-        Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < _SURE_OF_STRUCTURE,
+        Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < card.calibration.sure_score,
     }
     if card.scheme.is_knee:
         found[Reason.TOO_FEW_PIXELS] = fit.pose.width / max(film.aspect, 1) < FEWEST_PIXELS_ACROSS

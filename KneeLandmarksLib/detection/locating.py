@@ -14,8 +14,7 @@ from .placing import Fit, place
 from .proposals import Proposal
 
 # A fit with this much doubt is of something else, unless stage 1 is sure.
-_HOPELESS = 2.5
-_SURE = 2.0
+_HOPELESS = 1.5
 _PAIR_EVIDENCE = 3.0
 
 
@@ -40,7 +39,9 @@ def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
     located: list[tuple[Fit, float]] = []
     for proposal in as_pair(proposals) if model.scheme.is_knee else proposals:
         fit = place(film, model, proposal)
-        credible = proposal.score > _SURE or doubt_of(fit, model.card) < _HOPELESS or is_replaced(fit, model.card)
+        # Stage 2 cannot vouch for a replaced joint, and a real implant convinces stage 1 less than a painted one.
+        sure = model.card.calibration.sure_score * (0.5 if is_replaced(fit, model.card) else 1.0)
+        credible = proposal.score > sure or doubt_of(fit, model.card) < _HOPELESS
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
             located.append((fit, proposal.score))
     return sorted(located, key=lambda item: item[0].pose.x)

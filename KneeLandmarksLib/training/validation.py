@@ -33,6 +33,7 @@ class Found:
     errors: Floats
     expected: Floats
     residual: float
+    score: float
 
 
 def try_on(example: Example, model: Model) -> Found | None:
@@ -41,7 +42,7 @@ def try_on(example: Example, model: Model) -> Found | None:
     radiograph = read_radiograph(example.image)
     film = Film.of(radiograph.pixels, radiograph.aspect)
     spacing_mm = example.spacing_mm or (radiograph.spacing and radiograph.spacing.x_mm)
-    for fit, _ in locate(film, model):
+    for fit, score in locate(film, model):
         points, points_px = fit.points[:count], transform(film.to_stored, fit.points[:count])
         errors = np.linalg.norm(points - example.points_px[:count] * (1, film.aspect), axis=1)
         if np.nanmean(errors) < _FOUND * fit.pose.width:
@@ -53,6 +54,7 @@ def try_on(example: Example, model: Model) -> Found | None:
                 errors / fit.pose.width,
                 fit.errors[:count],
                 model.card.shapes.residual(points, mirrored=fit.pose.mirrored),
+                score,
             )
     return None
 
@@ -76,6 +78,7 @@ def calibrate(found: Sequence[Found]) -> Calibration:
         radius_factor=round(float(np.nanquantile([each.errors / each.expected for each in found], 0.9)), 3),
         error_limit=round(_upper_limit([worst_error(each.expected) for each in found], 2.2), 5),
         shape_limit=round(max(_upper_limit([each.residual for each in found], 3.0), 0.04), 5),
+        sure_score=round(float(np.median([each.score for each in found])) / 2, 2),
     )
 
 

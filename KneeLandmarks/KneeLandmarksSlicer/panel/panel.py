@@ -15,12 +15,14 @@ from ..scene.watcher import scene_watcher
 from .batch import BatchSection
 from .detect import DetectSection
 from .export import ExportSection
+from .labelling import LabellingSection
 from .measurements import MeasurementsSection
 from .options import OptionsSection
 from .review import ReviewSection
 from .section import Section
 from .setup import SetupSection
 from .tracking import TrackingSection
+from .training import TrainingSection
 
 
 class Panel:
@@ -36,10 +38,11 @@ class Panel:
         self.setup, self.detect = SetupSection(self), DetectSection(self)
         self.measurements, self.options = MeasurementsSection(self), OptionsSection(self)
         self.export, self.batch, self.review = ExportSection(self), BatchSection(self), ReviewSection(self)
+        self.labelling, self.training = LabellingSection(self), TrainingSection(self)
         self.tracking = TrackingSection(self)
         self._sections = [
             *(self.setup, self.detect, self.measurements, self.options),
-            *(self.export, self.batch, self.review, self.tracking),
+            *(self.export, self.batch, self.review, self.labelling, self.training, self.tracking),
         ]
         for section in self._sections:
             layout.addWidget(section.widget)

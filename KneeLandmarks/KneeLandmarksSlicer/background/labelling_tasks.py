@@ -1,0 +1,50 @@
+"""The slow steps of labelling, for a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.radiograph import Radiograph
+from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.detection.pipeline import detect_knees
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.inputs import Input, file_key, find_inputs
+from KneeLandmarksLib.labelling.folder import LabelFolder
+from KneeLandmarksLib.labelling.ranking import Impression, impression_of, offered
+from KneeLandmarksLib.labelling.structures import Structure, can_guess
+
+from .tasks import load_model
+
+
+def open_folder(images: Path, path: Path, scheme: Scheme) -> tuple[LabelFolder, list[Input]]:
+    """The labels so far, and the images to offer, under the paths that the labels know them by."""
+    folder, inputs = LabelFolder(path, scheme), find_inputs([images])
+    known = {file_key(image): image for image in folder.seen}
+    inputs = [replace(item, path=known.get(file_key(item.path), item.path)) for item in inputs]
+    if not (chosen := offered(inputs)):
+        raise InputError(f"{images} holds no images to label.")
+    folder.keep_facts(inputs)
+    return folder, chosen
+
+
+def look_at(inputs: Sequence[Input], scheme: Scheme, model_folder: Path | None) -> list[Impression]:
+    """An impression of each image."""
+    model = _model_for(scheme, model_folder)
+    return [impression_of(item, model) for item in inputs]
+
+
+def read(item: Input, scheme: Scheme, model_folder: Path | None, guess: bool) -> tuple[Radiograph, list[Structure]]:
+    """An image and, if asked, the model's guesses."""
+    radiograph = read_radiograph(item.path)
+    model = _model_for(scheme, model_folder) if guess else None
+    knees = detect_knees(radiograph, model, side=item.side) if model else []
+    return radiograph, [Structure.guessed(scheme, knee, radiograph.pixels.shape) for knee in knees]
+
+
+def _model_for(scheme: Scheme, folder: Path | None) -> Model | None:
+    model = load_model(folder)
+    return model if can_guess(model.scheme, scheme) else None

@@ -1,0 +1,210 @@
+"""Run the `train` command in a child process, and follow it."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import qt
+
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.labelling import runs
+from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
+
+from .. import LAUNCHER, training_setup
+from ..background.process import Event, Process
+from .section import DOUBTFUL, GOOD, Section, choose_folders, guarded, path_of, show_text
+from .trained_models import TrainedModels
+from .training_curve import draw_curves
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+# In the order of the form's lists. After the last start comes a model folder.
+_STARTS = ("imagenet", "bundled", "scratch")
+_DEVICES = (None, "cpu", "cuda", "mps")
+_REFUSAL = "knee-landmarks train: "
+_PYTHON_SETTING = "KneeLandmarks/TrainingPython"
+
+
+class TrainingSection(Section):
+    """Resume is the same call again: the command finds its own checkpoints."""
+
+    form = "Training"
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        ui = self.ui
+        self.models = TrainedModels(panel)
+        self._process: Process | None = None
+        self._progress, self._out = runs.Progress(), Path()
+        self._finished: Event | None = None
+        self._stopping = self._installing = False
+        self._stage, self._refusal = "", list[str]()
+        self._offered: tuple[Path | None, Path | None] = None, None
+        self._clock = qt.QTimer()
+        self._clock.timeout.connect(self._show_progress)
+        # The others need outlines, which only the command takes.
+        self._recipes = [path.stem for path in RECIPES.glob("*.toml") if not read_recipe(path).outline]
+        self._recipes.sort(key=lambda name: (name != "default", name))
+        ui.recipeBox.addItems([*self._recipes, "A file of my own"])
+        choose_folders(ui.unlabelledPath, ui.outputPath, ui.startPath)
+        ui.pythonPath.setCurrentPath(qt.QSettings().value(_PYTHON_SETTING) or "")
+        for edit in (ui.labelsPath, ui.outputPath):
+            edit.currentPathChanged.connect(self._on_option)
+        for box in (ui.recipeBox, ui.startBox):
+            box.currentIndexChanged.connect(self._on_option)
+        ui.folderButton.clicked.connect(self._on_folder)
+        ui.trainButton.clicked.connect(self._on_train)
+        ui.stopButton.clicked.connect(self._on_stop)
+        ui.useButton.clicked.connect(self._on_use)
+        ui.reportButton.clicked.connect(self._on_report)
+
+    def offer_labels(self, labels: Path, images: Path | None) -> None:
+        """Fill in the folder that is being labelled, unless the user has chosen other labels."""
+        if path_of(self.ui.labelsPath) in (None, self._offered[0]):
+            self.ui.labelsPath.setCurrentPath(str(labels))
+            if path_of(self.ui.unlabelledPath) in (None, self._offered[1]):
+                self.ui.unlabelledPath.setCurrentPath(str(images or ""))
+            self._offered = labels, images
+
+    def refresh(self) -> None:
+        ui, out, idle = self.ui, path_of(self.ui.outputPath), not (self._process or self._installing)
+        state = runs.state_of(out) if out else "new"
+        ui.settingsBox.setEnabled(idle)
+        ui.recipePath.setVisible(ui.recipeBox.currentIndex == len(self._recipes))
+        ui.startPath.setVisible(ui.startBox.currentIndex == len(_STARTS))
+        ui.trainButton.setText("Resume" if state == "stopped" and idle else "Train")
+        ui.trainButton.setEnabled(idle and bool(out and path_of(ui.labelsPath)))
+        ui.busyRow.setVisible(self._process is not None)
+        ui.stopButton.setEnabled(not self._stopping)
+        ui.resultRow.setVisible(state == "finished" and idle)
+        ui.useButton.setEnabled(out != self.logic.model_folder)
+        ui.curveLabel.setVisible(out == self._out and any(self._progress.phases))
+        show_text(ui.stageLabel, self._stage if self._process else "")
+        self.models.refresh()
+
+    def cleanup(self) -> None:
+        self._clock.stop()
+        if self._process:
+            self._process.abandon()
+
+    def _arguments(self, labels: Path, out: Path) -> list[str]:
+        ui = self.ui
+        recipe = [*self._recipes, path_of(ui.recipePath)][ui.recipeBox.currentIndex]
+        start = [*_STARTS, path_of(ui.startPath)][ui.startBox.currentIndex]
+        if not (recipe and start):
+            raise InputError("Choose the model to start from." if recipe else "Choose the recipe's file.")
+        options = {
+            "--out": out,
+            "--unlabelled": path_of(ui.unlabelledPath),
+            "--recipe": recipe,
+            "--from": start,
+            "--minutes": ui.minutesBox.value,
+            "--device": _DEVICES[ui.deviceBox.currentIndex],
+            "--progress": "json",
+        }
+        words = [str(word) for name, value in options.items() if value for word in (name, value)]
+        return [str(LAUNCHER), "train", str(labels), *words]
+
+    def _on_option(self, *_: object) -> None:
+        self.panel.refresh()
+
+    def _on_folder(self, *_: object) -> None:
+        if path := qt.QFileDialog.getExistingDirectory(self.widget, "Folder of labels"):
+            self.ui.labelsPath.setCurrentPath(path)
+
+    @guarded
+    def _on_train(self, *_: object) -> None:
+        ui = self.ui
+        labels, out, python = path_of(ui.labelsPath), path_of(ui.outputPath), path_of(ui.pythonPath)
+        if self._process or self._installing or not (labels and out):
+            return
+        self.say("")
+        self.panel.labelling.save()
+        # Said now, and not after a download of gigabytes.
+        if not labels.exists():
+            raise InputError(f"{labels} does not exist. Finish labelling some images first.")
+        if runs.state_of(out) == "finished":
+            raise InputError(f"{out} already holds a model, and is left as it is. Choose another folder.")
+        arguments = self._arguments(labels, out)
+        if python:
+            arguments = training_setup.in_other_python(python, arguments)
+        elif not (self._has_torch() and self.panel.setup.is_ready(self._on_train, "train")):
+            return
+        qt.QSettings().setValue(_PYTHON_SETTING, str(python or ""))
+        if out != self._out or runs.state_of(out) == "new":
+            self._progress = runs.Progress()
+        self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
+        self._refusal = []
+        self._progress.start(time.monotonic(), ui.minutesBox.value)
+        self._process = Process(arguments, self._on_event, self._on_exit)
+        self._clock.start(1000)
+        self._show_progress()
+
+    def _has_torch(self) -> bool:
+        # The installer lets Slicer take clicks while it runs.
+        self._installing = True
+        self.panel.refresh()
+        try:
+            return training_setup.ensure_torch()
+        finally:
+            self._installing = False
+
+    def _on_event(self, event: Event) -> None:
+        if event["event"] == "progress":
+            self._progress.add(time.monotonic(), event["done"], event["loss"])
+        elif event["event"] == "finished":
+            self._finished = event
+        elif event["event"] == "text" and not self._stopping:
+            self._stage = event["text"][:200]
+            # The faults of the labels can be more lines than a process keeps.
+            if self._refusal or self._stage.startswith(_REFUSAL):
+                self._refusal.append(event["text"].removeprefix(_REFUSAL))
+            elif self._stage.startswith("Phase "):
+                self._progress.begin_phase()
+            elif self._stage.startswith("Out of memory"):
+                self.say(self._stage, DOUBTFUL)
+
+    def _show_progress(self, *_: object) -> None:
+        ui, progress = self.ui, self._progress
+        ui.progressBar.setValue(progress.done)
+        left = runs.time_left_text(progress.seconds_left(time.monotonic()))
+        ui.progressBar.setFormat(f"%p%, {left}" if progress.done < runs.WHOLE else "Checking the model")
+        self.refresh()
+        draw_curves(ui.curveLabel, progress.curves())
+
+    @guarded
+    def _on_stop(self, *_: object) -> None:
+        if self._process:
+            self._stopping, self._stage = True, "Stopping..."
+            self._process.stop()
+
+    @guarded
+    def _on_exit(self, status: int) -> None:
+        process, self._process = self._process, None
+        self._clock.stop()
+        self._show_progress()
+        if runs.state_of(self._out) == "finished":
+            self.models.add(self._out)
+        if finished := self._finished:
+            colour = GOOD if finished["found"] == finished["held_out"] else DOUBTFUL
+            self.say(f"{self._out.name} is trained, and listed under Detect. {runs.summary(finished)}", colour)
+        elif self._refusal:
+            self.fail("\n".join(self._refusal))
+        elif not self._stopping:
+            self.fail(f"Training ended with status {status}.\n{process.last_words if process else ''}".strip())
+        elif runs.state_of(self._out) == "stopped":
+            self.say("Stopped. Resume goes on from the last checkpoint, unless the labels or the recipe change.")
+        else:
+            self.say("Stopped.")
+
+    @guarded
+    def _on_use(self, *_: object) -> None:
+        self.logic.model_folder = path_of(self.ui.outputPath)
+        self.say("Detect, Batch and the guesses for labelling now use this model.")
+
+    def _on_report(self, *_: object) -> None:
+        if out := path_of(self.ui.outputPath):
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(out / "training.html")))

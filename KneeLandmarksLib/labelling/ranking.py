@@ -1,0 +1,97 @@
+"""Which unlabelled image would teach a model most: one that it gets wrong, and that stands for many others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.knee import Knee, Reason
+from ..core.sampling import shrink, stretch
+from ..detection.film import Film
+from ..detection.model import Model
+from ..detection.pipeline import detect_knees
+from ..files.images import read_radiograph
+from ..files.inputs import Input
+
+_GRID = (16, 16)
+# A need is in units of `Knee.doubt`. Past this, more doubt says no more: the model has failed.
+_FAILED = 2.0
+# Even an image that the model is sure of teaches something, so that variety decides among such.
+_LEAST_NEED = 0.1
+# Faults that labels can cure, unlike an image that is cut or coarse.
+_CURABLE = (Reason.DOUBTFUL_FIT, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_SIDE)
+
+
+@dataclass(frozen=True, eq=False)
+class Impression:
+    """`looks` is a unit vector of the image's coarse appearance; None if it cannot be labelled, as `reason` says."""
+
+    image: Path
+    looks: np.ndarray | None
+    need: float = 1.0
+    reason: str = ""
+
+
+def offered(inputs: Sequence[Input]) -> list[Input]:
+    """All but a `test` split, shuffled, so that the first few hundred stand for a cohort of any size."""
+    kept = [item for item in inputs if item.columns.get("split", "").strip().lower() != "test"]
+    return [kept[index] for index in np.random.default_rng(0).permutation(len(kept))]
+
+
+def impression_of(item: Input, model: Model | None) -> Impression:
+    """Look at one image. Without a model, all images are needed alike."""
+    try:
+        radiograph = read_radiograph(item.path)
+    except InputError as error:
+        return Impression(item.path, None, reason=f"{item.path.name}: {error}")
+    film = Film.of(radiograph.pixels, radiograph.aspect)
+    looks = shrink(stretch(film.thumbnail * film.sign, 0.0), _GRID).ravel().astype(np.float64)
+    if not np.ptp(looks) > 0:
+        return Impression(item.path, None, reason=f"{item.path.name}: The image is blank.")
+    looks = (looks - looks.mean()) / np.linalg.norm(looks - looks.mean())
+    if model is None:
+        return Impression(item.path, looks)
+    stated = item.columns.get("knees", "").strip()
+    expected = int(stated) if stated.isdecimal() else 1
+    return Impression(item.path, looks, *need_of(detect_knees(radiograph, model, side=item.side), expected))
+
+
+def need_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:
+    """How much a model needs the labels of an image on which it found these, and why."""
+    if len(knees) < expected:
+        return (
+            _FAILED,
+            f"The model found {len(knees)} of {expected} here." if knees else "The model found nothing here.",
+        )
+    doubt = max((knee.doubt for knee in knees), default=0.0)
+    reasons = [reason.explanation for reason in _CURABLE if any(reason in knee.reasons for knee in knees)]
+    return float(np.clip(doubt, 1.0 if reasons else _LEAST_NEED, _FAILED)), " ".join(reasons)
+
+
+def rank(candidates: Sequence[Impression], seen: Sequence[Impression], count: int = 1) -> list[Impression]:
+    """The `count` candidates to label next, given the images that a person has seen.
+
+    This is greedy facility location: each pick brings the needy images as near as it can to a labelled one. Unlike
+    the farthest image, which is often a stray file, such a pick has many that look like it.
+    """
+    usable = [each for each in candidates if each.looks is not None]
+    if not usable:
+        return []
+    looks, need = np.array([each.looks for each in usable]), np.array([each.need for each in usable])
+    known = np.array([each.looks for each in seen if each.looks is not None]).reshape(-1, looks.shape[1])
+    between, gap = _distances(looks, looks), _distances(looks, known).min(axis=1, initial=2.0)
+    picks: list[int] = []
+    for _ in range(min(count, len(usable))):
+        gain = need * (np.maximum(gap - between, 0) @ need)
+        gain[picks] = -1
+        picks.append(int(gain.argmax()))
+        gap = np.minimum(gap, between[picks[-1]])
+    return [usable[index] for index in picks]
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(2 - 2 * first @ second.T, 0))

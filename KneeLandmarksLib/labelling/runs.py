@@ -1,0 +1,83 @@
+"""A training run as seen from outside its process: its folder, its curve and its time left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ..detection.card import CARD_FILE
+
+# `train` reports in thousandths.
+WHOLE = 1000
+
+
+def state_of(folder: Path) -> Literal["new", "stopped", "finished"]:
+    """What `train` will find in a model folder."""
+    if (folder / CARD_FILE).exists():
+        return "finished"
+    return "stopped" if any((folder / "checkpoints").glob("*.safetensors")) else "new"
+
+
+def summary(finished: Mapping[str, Any]) -> str:
+    """The `finished` event in words."""
+    text = f"It found {finished['found']} of {finished['held_out']} held-out labels"
+    if not finished["found"]:
+        return f"{text}, so nothing shows that it works. Label more images, or train for longer."
+    millimetres = f" ({finished['mean_error_mm']:.2f} mm)" if finished["mean_error_mm"] is not None else ""
+    return f"{text}, with a mean error of {finished['mean_error_px']:.2f} px{millimetres}."
+
+
+@dataclass
+class Progress:
+    """Follows a run through its stops. Times are seconds on one monotonic clock.
+
+    `phases` holds each phase's losses by thousandth. They are kept apart because each network has its own loss.
+    """
+
+    phases: list[dict[int, list[float]]] = field(default_factory=list)
+    done: int = 0
+    _deadline_s: float | None = None
+    _first: tuple[float, int] | None = None
+
+    def start(self, now_s: float, minutes: float | None) -> None:
+        """The process has been started, or started again."""
+        self._deadline_s, self._first = now_s + 60 * minutes if minutes else None, None
+
+    def begin_phase(self) -> None:
+        """The next losses are another network's."""
+        self.phases.append({})
+
+    def add(self, now_s: float, done: int, loss: float) -> None:
+        """Take one report."""
+        if self._first is None:
+            self._first = now_s, done
+            # A resumed run goes back to its last checkpoint.
+            self.phases = [{at: losses for at, losses in phase.items() if at < done} for phase in self.phases] or [{}]
+        self.done = done
+        if math.isfinite(loss):
+            self.phases[-1].setdefault(done, []).append(loss)
+
+    def curves(self) -> list[list[tuple[float, float]]]:
+        """Each phase's (share done, mean loss)."""
+        return [[(at / WHOLE, sum(v) / len(v)) for at, v in phase.items()] for phase in self.phases if phase]
+
+    def seconds_left(self, now_s: float) -> float | None:
+        """To the deadline or, without one, at the pace so far. None until there is a pace."""
+        if self._deadline_s is not None:
+            return max(self._deadline_s - now_s, 0.0)
+        if self._first is None or self.done <= self._first[1]:
+            return None
+        return (now_s - self._first[0]) * (WHOLE - self.done) / (self.done - self._first[1])
+
+
+def time_left_text(seconds: float | None) -> str:
+    """Such as "12 min left"."""
+    if seconds is None:
+        return "estimating the time"
+    if seconds < 60:
+        return "under a minute left"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min left" if hours else f"{minutes} min left"

@@ -1,0 +1,101 @@
+"""A scheme as a user types it, and one structure while it is being labelled."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import InputError
+from ..core.geometry import Floats
+from ..core.knee import Knee
+from ..core.radiograph import Side
+from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..files.point_names import knee_spelling
+
+State = Literal["to place", "guess", "confirmed", "not visible"]
+# Training needs two points for a structure's size and turn.
+FEWEST_POINTS = 2
+
+
+def name_key(name: str) -> str:
+    """The same for all names that the label readers may take for one."""
+    return re.sub(r"[-_ ]", "", name).upper()
+
+
+def parse_scheme(text: str, *, sided: bool) -> Scheme:
+    """The scheme whose point names are typed with commas, semicolons, tabs or line ends between them."""
+    names = knee_spelling([name for part in re.split(r"[,;\t\r\n]", text) if (name := part.strip())])
+    if len(names) < FEWEST_POINTS:
+        raise InputError(f"Name at least {FEWEST_POINTS} points, with commas between them.")
+    keys = [name_key(name) for name in names]
+    if repeated := [name for index, name in enumerate(names) if keys[index] in keys[:index]]:
+        raise InputError(f"The point {repeated[0]} is named twice.")
+    return Scheme(KNEE_LANDMARKS) if set(names) == set(KNEE_LANDMARKS) else Scheme(tuple(names), sided=sided)
+
+
+def can_guess(model: Scheme, wanted: Scheme) -> bool:
+    """Whether a model places this scheme's points. It lacks any that none of its labels had."""
+    return model.sided == wanted.sided and set(model.landmarks) <= set(wanted.landmarks)
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """`points_px` (N, 2) follow the scheme, NaN where there is none. `settled` (N,) is what a person has decided."""
+
+    side: Side | None
+    points_px: Floats
+    settled: np.ndarray
+
+    @classmethod
+    def blank(cls, scheme: Scheme, side: Side | None) -> Structure:
+        """With every point still to place."""
+        count = len(scheme.landmarks)
+        return cls(side, np.full((count, 2), np.nan), np.zeros(count, bool))
+
+    @classmethod
+    def guessed(cls, scheme: Scheme, knee: Knee, shape: tuple[int, ...]) -> Structure:
+        """A model's answer on an image of (rows, columns), without the points that it put outside."""
+        found = knee.landmarks_px
+        points_px = np.array([found.get(name, (np.nan, np.nan)) for name in scheme.landmarks])
+        points_px[~is_inside(points_px, shape)] = np.nan
+        return replace(cls.blank(scheme, knee.side), points_px=points_px)
+
+    @property
+    def placed(self) -> np.ndarray:
+        """Which points have a position."""
+        return np.isfinite(self.points_px[:, 0])
+
+    @property
+    def states(self) -> list[State]:
+        """Each point's state."""
+        names: tuple[State, ...] = ("to place", "guess", "not visible", "confirmed")
+        return [names[index] for index in 2 * self.settled + self.placed]
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether a person has decided on every point, and placed enough to train on."""
+        return bool(self.settled.all() and self.placed.sum() >= FEWEST_POINTS)
+
+    def with_point(self, index: int, point_px: ArrayLike = np.nan, *, settled: bool) -> Structure:
+        """With one point at (x, y), or nowhere."""
+        changed = Structure(self.side, self.points_px.copy(), self.settled.copy())
+        changed.points_px[index], changed.settled[index] = point_px, settled
+        return changed
+
+    def with_guesses_confirmed(self) -> Structure:
+        """Points without a position still wait."""
+        return replace(self, settled=self.settled | self.placed)
+
+    def next_open(self, index: int) -> int | None:
+        """The first undecided point from `index` on, going round."""
+        waiting = np.flatnonzero(~self.settled).tolist()
+        return min(waiting, key=lambda each: (each - index) % len(self.settled), default=None)
+
+
+def is_inside(points_px: Floats, shape: tuple[int, ...]) -> np.ndarray:
+    """Which of (N, 2) points lie on an image of (rows, columns)."""
+    return np.all((points_px >= -0.5) & (points_px <= np.array(shape[::-1]) - 0.5), axis=1)

@@ -22,7 +22,7 @@ from .weights import Position, load_checkpoint, save_checkpoint
 _log = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 30
-_CHECKPOINT_SECONDS = 60.0
+_CHECKPOINT_SECONDS = 20.0
 
 
 class Task(Protocol):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from KneeLandmarksLib import bundled
@@ -23,6 +24,8 @@ from .scene.planes import Node, Plane
 from .scene.watcher import scene_watcher
 
 StrPath = str | os.PathLike[str]
+# An option of Slicer's reader: do not look for the rest of a series.
+_SINGLE_FILE = 4
 
 
 class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
@@ -31,6 +34,9 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     `index` is the slice of a stack, from 0; by default, the one that the red view shows.
     """
 
+    # Closing the scene empties the parameter node, and the next image must not silently get another model.
+    _chosen_model = ""
+
     def __init__(self) -> None:
         super().__init__()
         scene_watcher().schedule()
@@ -38,16 +44,25 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     @property
     def model_folder(self) -> Path | None:
         """A trained model to use in place of the bundled one."""
-        text = self.getParameterNode().GetParameter("Model")
+        text = self.getParameterNode().GetParameter("Model") or KneeLandmarksLogic._chosen_model
         return Path(text) if text else None
 
     @model_folder.setter
     def model_folder(self, folder: StrPath | None) -> None:
+        KneeLandmarksLogic._chosen_model = str(folder or "")
         self.getParameterNode().SetParameter("Model", str(folder or ""))
 
     def load(self, path: StrPath) -> Node:
         """Read a radiograph as the command line does, and show it as a new volume."""
-        volume = sources.load_radiograph(read_radiograph(path), Path(path).stem, Path(path).absolute())
+        path = Path(path).absolute()
+        try:
+            volume = sources.load_radiograph(read_radiograph(path), path.stem, path)
+        except InputError as error:
+            # Only child processes have that decoder. Slicer's reader is built on the same one.
+            if "python-gdcm" not in str(error):
+                raise
+            if not (volume := slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem, _SINGLE_FILE)):
+                raise InputError(f"Slicer cannot decode {path.name}.") from None
         views.show(Plane.of(volume))
         return volume
 

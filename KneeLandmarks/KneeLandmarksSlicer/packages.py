@@ -13,9 +13,23 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from . import LIBRARY_PARENT
+from .background import child_packages_folder
 
 # Slicer's own builds, some of which pip cannot see. Nothing may ever be installed over them.
 _SLICERS_OWN = {"numpy", "scipy", "pillow", "pydicom", "simpleitk", "vtk"}
+# Slicer imports pydicom at every start, and pydicom imports gdcm if it can. On Linux that copy of GDCM binds to the
+# symbols of Slicer's own, and the process crashes.
+_CHILD_ONLY = {"python-gdcm"}
+# Without wheels pip would start a compiler, and five retries hide a missing network for minutes.
+_PIP_INSTALL = (
+    "-m",
+    "pip",
+    "install",
+    "--only-binary=:all:",
+    "--retries=1",
+    "--no-input",
+    "--disable-pip-version-check",
+)
 
 
 def missing(extra: str = "") -> list[Requirement]:
@@ -26,23 +40,33 @@ def missing(extra: str = "") -> list[Requirement]:
     return [each for each in wanted if canonicalize_name(each.name) not in _SLICERS_OWN and not _is_met(each)]
 
 
+def pip_calls(requirements: Sequence[Requirement], folder: Path) -> list[list[str]]:
+    """Python's arguments for each run of pip that it takes to install these."""
+    private = [each for each in requirements if canonicalize_name(each.name) in _CHILD_ONLY]
+    shared = [each for each in requirements if each not in private]
+    calls = [pip_arguments(shared, folder)] if shared else []
+    if private:
+        target = ["--no-deps", "--upgrade", "--target", str(child_packages_folder())]
+        calls.append([*_PIP_INSTALL, *target, *map(str, private)])
+    return calls
+
+
 def pip_arguments(requirements: Sequence[Requirement], folder: Path) -> list[str]:
-    """Python's arguments to install these. A file written to `folder` holds every other package at its version."""
+    """Python's arguments to install these for Slicer. A file written to `folder` holds every other package as it is."""
     changing = {canonicalize_name(each.name) for each in requirements}
     names = {canonicalize_name(name) for each in metadata.distributions() if (name := each.metadata["Name"])}
     pins = [f"{name}=={version}\n" for name in sorted(names - changing) if (version := _version(name))]
     constraints = folder / "KneeLandmarks-constraints.txt"
     constraints.write_text("".join(pins), encoding="utf-8")
-    # Without wheels pip would start a compiler, and five retries hide a missing network for minutes.
-    options = ["--only-binary=:all:", "--retries=1", "--no-input", "--disable-pip-version-check"]
-    return ["-m", "pip", "install", *options, "--constraint", str(constraints), *map(str, requirements)]
+    return [*_PIP_INSTALL, "--constraint", str(constraints), *map(str, requirements)]
 
 
 def _is_met(requirement: Requirement) -> bool:
     if requirement.marker and not requirement.marker.evaluate():
         return True
-    version = _version(requirement.name)
-    return version is not None and requirement.specifier.contains(version, prereleases=True)
+    private = metadata.distributions(name=requirement.name, path=[str(child_packages_folder())])
+    versions = (_version(requirement.name), *(Version(each.version) for each in private))
+    return any(version and requirement.specifier.contains(version, prereleases=True) for version in versions)
 
 
 def _version(name: str) -> Version | None:

@@ -57,6 +57,8 @@ def faults(text):
             and not isinstance(arguments[0].value, str),
             "item data, which PythonQt converts": method in ("setData", "setItemData")
             or (method == "addItem" and len(arguments) > 1),
+            "a shortcut that stops working with its button": called == "qt.QShortcut"
+            and "button" in ast.unparse(arguments[0]).lower(),
             "a nested event loop": method == "processEvents",
             "a wait without a limit": method.startswith("waitFor") and not arguments,
         }
@@ -85,6 +87,7 @@ def test_the_module_avoids_what_the_host_cannot_catch(path):
         "box.addItem('a', [1])",
         "from threading import Thread",
         "slicer.app.processEvents()",
+        "qt.QShortcut(ui.nextButton)",
         "process.waitForFinished()",
     ],
 )

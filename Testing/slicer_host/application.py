@@ -28,13 +28,20 @@ def _print_unless_noise(kind, context, text):
         print(text, file=sys.stderr)
 
 
+class _LaunchedProcess(qt.QProcess):
+    """Like PythonSlicer at its worst: the real Python is a grandchild, which gets no input and outlives a kill."""
+
+    def start(self, program, arguments):
+        super().start("/bin/sh", ["-c", '"$@" </dev/null; exit $?', "launcher", program, *arguments])
+
+
 class _Signals(QObject):
     startupCompleted = Signal()
 
 
 class _LayoutManager:
     def __init__(self):
-        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutInitialView
 
     def setLayout(self, layout):
         self.layout = layout
@@ -65,6 +72,8 @@ class Application:
         sys.modules["slicer.ScriptedLoadableModule"] = scripted
         slicer.util.messageBox = self._answer
         sys.excepthook = self._record
+        if os.name == "posix":
+            qt.QProcess = _LaunchedProcess
         self._windows = []
         self.window = self.widget = self.module = None
 
@@ -90,7 +99,10 @@ class Application:
             module_logic.SetMRMLApplicationLogic(logic)
             module_logic.SetMRMLScene(scene)
             logic.SetModuleLogic(name, module_logic)
-        slicer.modules = SimpleNamespace(sequences=SimpleNamespace(showSequenceBrowser=lambda browser: None))
+        slicer.modules = SimpleNamespace(
+            sequences=SimpleNamespace(showSequenceBrowser=lambda browser: None),
+            volumes=SimpleNamespace(logic=lambda: self.logics["Volumes"]),
+        )
         # In the application, the Subject Hierarchy module gives every data node an item.
         scene.AddObserver(scene.NodeAddedEvent, self._add_to_hierarchy)
 
@@ -179,8 +191,10 @@ class Application:
         QTest.mouseClick(button, qt.Qt.LeftButton, pos=qt.QPoint(8, button.height // 2))
         self.settle()
 
-    def press(self, key):
-        QTest.keyClick(self.window, key)
+    def press(self, keys):
+        """Type these keys, too fast for anything to happen between them."""
+        for key in keys:
+            QTest.keyClick(self.window.focusWidget() or self.window, key)
         self.settle()
 
     def read_volume(self, path):

@@ -69,7 +69,8 @@ class ctkPathLineEdit(QWidget):
 
 
 class qMRMLNodeComboBox(QWidget):
-    """Like the real one, it selects the first node that appears, and a neighbour of one that goes."""
+    """Like the real one, it selects the first node that appears and a neighbour of one that goes, and it reports a
+    node that code selects as activated."""
 
     _nodeTypes, _showChildNodeTypes, _noneEnabled, _addEnabled, _removeEnabled = (), True, False, True, True
     nodeTypes = _stored("QStringList", "nodeTypes")
@@ -97,13 +98,18 @@ class qMRMLNodeComboBox(QWidget):
         self.setCurrentNodeID(node.GetID() if node else "")
 
     def setCurrentNodeID(self, node_id):
+        if self._select(node_id) and self._current:
+            self.nodeActivated.emit(self.currentNode())
+
+    def _select(self, node_id):
         before, self._current = self._current, node_id if node_id in self._ids else ""
         self._box.setCurrentIndex(self._ids.index(self._current) if self._current in self._ids else -1)
         if self._current != before:
             self.currentNodeIDChanged.emit(self._current)
+        return self._current != before
 
     def _pick(self, index):
-        self.setCurrentNodeID(self._ids[index])
+        self._select(self._ids[index])
         self.nodeActivated.emit(self.currentNode())
 
     def _list(self, *_):
@@ -114,10 +120,12 @@ class qMRMLNodeComboBox(QWidget):
             if not node.GetHideFromEditors() and (self._showChildNodeTypes or node.GetClassName() == kind)
         }
         nodes = ({"": "None"} if self._noneEnabled else {}) | nodes
+        row = self._ids.index(self._current) if self._current in self._ids else 0
         self._ids = list(nodes)
         self._box.clear()
         self._box.addItems(list(nodes.values()))
-        self.setCurrentNodeID(self._current if self._current in nodes else next(iter(nodes), ""))
+        neighbour = self._ids[min(row, len(nodes) - 1)] if nodes else ""
+        self._select(self._current if self._current in nodes else neighbour)
 
 
 class Loader(QUiLoader):

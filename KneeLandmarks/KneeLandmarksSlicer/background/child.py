@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import _thread
-import json
 import os
 import pickle
+import shutil
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from KneeLandmarksLib import cli
 from KneeLandmarksLib.cli.progress import print_event
 from KneeLandmarksLib.core.errors import InputError
 
-from . import LEASE_VARIABLE
+from . import INBOX_FILE, LEASE_VARIABLE, child_packages_folder
 
 # Time for a stopped batch to write the tables of what it finished.
 _GRACE_S = 20
+_POLL_S, _POLLS_PER_HEARTBEAT = 0.02, 100
 
 
 def main(arguments: Sequence[str]) -> int:
     """Run, and return the exit status."""
+    sys.path.append(str(child_packages_folder()))
     serving = list(arguments) == ["serve"]
     if lease := os.environ.pop(LEASE_VARIABLE, None):
         threading.Thread(target=_stop_without, args=(Path(lease), 0 if serving else _GRACE_S), daemon=True).start()
-    return _serve() if serving else cli.main(arguments)
+    return _serve(Path(lease).parent) if serving and lease else cli.main(arguments)
 
 
 def _stop_without(lease: Path, grace_s: float) -> None:
@@ -41,17 +44,39 @@ def _stop_without(lease: Path, grace_s: float) -> None:
     os._exit(130)
 
 
-def _serve() -> int:
-    """Each line of input names a file, in a private folder, that holds a call and then gets its answer."""
-    for line in sys.stdin:
-        file = Path(json.loads(line))
-        try:
-            task, arguments = pickle.loads(file.read_bytes())
-            file.write_bytes(pickle.dumps(task(*arguments)))
-        except (InputError, OSError) as error:
-            print_event("failed", message=str(error))
-        except Exception as error:
-            print_event("failed", message=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
-        else:
-            print_event("answered")
+def _messages(folder: Path) -> Iterator[str]:
+    """What Slicer sends, for as long as it lives. A crash leaves the lease behind, but breaks the output's pipe."""
+    inbox = folder / INBOX_FILE
+    for poll in count():
+        if inbox.exists():
+            text = inbox.read_text(encoding="utf-8")
+            inbox.unlink()
+            yield text
+        elif not poll % _POLLS_PER_HEARTBEAT:
+            try:
+                print(flush=True)
+            except OSError:
+                return
+        time.sleep(_POLL_S)
+
+
+def _serve(folder: Path) -> int:
+    """Each message names a file, in the private folder, that holds a call and then gets its answer."""
+    try:
+        for message in _messages(folder):
+            _answer(Path(message))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
     return 0
+
+
+def _answer(file: Path) -> None:
+    try:
+        task, arguments = pickle.loads(file.read_bytes())
+        file.write_bytes(pickle.dumps(task(*arguments)))
+    except (InputError, OSError) as error:
+        print_event("failed", message=str(error))
+    except Exception as error:
+        print_event("failed", message=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
+    else:
+        print_event("answered")

@@ -16,7 +16,7 @@ from typing import Any
 
 import qt
 
-from . import LEASE_VARIABLE
+from . import INBOX_FILE, LEASE_VARIABLE
 
 Event = dict[str, Any]
 # Qt kills a process whose object is collected.
@@ -73,8 +73,10 @@ class Process:
         return "\n".join(self._lines)
 
     def send(self, text: str) -> None:
-        """Write a JSON string, as one line, to the child's input."""
-        self._process.write(f"{json.dumps(text)}\n".encode())
+        """Leave a message for the child, which must have taken the one before."""
+        draft = self.folder / "draft"
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(self.folder / INBOX_FILE)
 
     def stop(self) -> None:
         """Ask a child that the launcher started to end. `on_exit` follows."""

@@ -60,7 +60,10 @@ class DetectSection(Section):
         if background_id != self._background_id:
             self._background_id = background_id
             if background_id and (volume := slicer.mrmlScene.GetNodeByID(background_id)):
+                # The selector would report this as the user's pick, and the views be rearranged for any volume loaded.
+                self.ui.volumeSelector.blockSignals(True)
                 self.ui.volumeSelector.setCurrentNode(volume)
+                self.ui.volumeSelector.blockSignals(False)
         return self.ui.volumeSelector.currentNode()
 
     def select(self, entry_id: int) -> None:

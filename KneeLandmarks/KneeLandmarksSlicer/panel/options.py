@@ -29,6 +29,7 @@ class OptionsSection(Section):
         super().__init__(panel)
         ui = self.ui
         self._shown: tuple[Node, sources.Options] | None = None
+        self._line: Node = None
         self._line_state: object = None
         self._filling = False
         choose_folders(ui.modelPath)
@@ -45,6 +46,10 @@ class OptionsSection(Section):
     def refresh(self) -> None:
         ui, volume = self.ui, self._volume()
         self._fill(volume)
+        if self._line and not slicer.mrmlScene.IsNodePresent(self._line):
+            # The selector has moved on to a neighbour, which is no line of this length.
+            ui.lineSelector.setCurrentNodeID("")
+        self._line = ui.lineSelector.currentNode()
         mode = _MODES[ui.modeBox.currentIndex]
         if mode == "line" and self._line_state != self._state_of_line():
             self._on_pixel_size()

@@ -74,9 +74,9 @@ class ReviewSection(Section):
         ui.acceptButton.clicked.connect(self._on_accept)
         ui.rejectButton.clicked.connect(self._on_reject)
         ui.nextButton.clicked.connect(self._on_next)
-        # A shortcut works anywhere in the window, for as long as its parent is visible and enabled.
-        buttons = {"P": ui.previousButton, "A": ui.acceptButton, "X": ui.rejectButton, "N": ui.nextButton}
-        self._shortcuts = {key: qt.QShortcut(button) for key, button in buttons.items()}
+        # A shortcut works anywhere in the window while its parent is visible and enabled. Not the buttons, then: the
+        # key of a disabled one would reach the queue, which jumps to the next name with that initial.
+        self._shortcuts = {key: qt.QShortcut(ui.steppingRow) for key in "PAXN"}
         for key, shortcut in self._shortcuts.items():
             shortcut.setKey(qt.QKeySequence(key))
             # A key that is held must not judge knees unseen.
@@ -105,6 +105,9 @@ class ReviewSection(Section):
             self._review = Review(folder, reviewer=knees.reviewer())
             self._tables_timer.start(0)
             self._make_queue()
+            self.panel.refresh()
+            # A text field would take the keys for typing.
+            self.ui.queueList.setFocus()
 
     def refresh(self) -> None:
         ui, is_open = self.ui, self._review is not None

@@ -25,6 +25,7 @@ class SetupSection(Section):
         super().__init__(panel)
         self._missing = packages.missing()
         self._pip: Process | None = None
+        self._calls: list[list[str]] = []
         self._then: Callable[[], None] | None = None
         self._extra = self._manual = ""
         self.ui.installButton.clicked.connect(self._on_install)
@@ -63,17 +64,24 @@ class SetupSection(Section):
     def _install(self, extra: str, then: Callable[[], None] | None) -> None:
         self._missing, self._extra, self._then, self._manual = packages.missing(extra), extra, then, ""
         if self._missing:
-            arguments = packages.pip_arguments(self._missing, Path(slicer.app.temporaryPath))
-            self.ui.commandEdit.setPlainText(command_line(arguments))
-            self._pip = Process(arguments, self._on_output, self._on_exit)
+            self._calls = packages.pip_calls(self._missing, Path(slicer.app.temporaryPath))
+            self._run_next()
             self.say("Installing...")
+
+    def _run_next(self) -> None:
+        self.ui.commandEdit.setPlainText("\n".join(map(command_line, self._calls)))
+        self._pip = Process(self._calls.pop(0), self._on_output, self._on_exit)
 
     def _on_output(self, event: Event) -> None:
         self.say(event.get("text", "").strip()[:120])
 
     @guarded
     def _on_exit(self, status: int) -> None:
-        pip, then, self._pip, self._then = self._pip, self._then, None, None
+        pip, self._pip = self._pip, None
+        if self._calls and not status:
+            self._run_next()
+            return
+        then, self._then = self._then, None
         self._missing = packages.missing(self._extra)
         if self._missing:
             self._manual = self.ui.commandEdit.toPlainText()

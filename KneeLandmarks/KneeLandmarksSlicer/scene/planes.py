@@ -14,7 +14,7 @@ from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.geometry import Floats
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.files import coordinates
-from KneeLandmarksLib.files.images import _finite, _grey
+from KneeLandmarksLib.files.images import grey_values
 from KneeLandmarksLib.files.limits import check_single_image
 
 Node = Any
@@ -104,7 +104,7 @@ class Plane:
         """A copy of the picture, with colour turned to grey as the library's readers do it."""
         check_single_image(self.shape)
         pixels = np.take(slicer.util.arrayFromVolume(self.volume), self.index, axis=2 - self.axis)
-        return _finite(_grey(pixels[::-1].copy() if self.volume.GetAttribute(ROWS_REVERSED) else pixels))
+        return grey_values(pixels[::-1].copy() if self.volume.GetAttribute(ROWS_REVERSED) else pixels)
 
     def to_ras(self, points_px: ArrayLike) -> Floats:
         """(..., 2) pixels as (..., 3) positions."""

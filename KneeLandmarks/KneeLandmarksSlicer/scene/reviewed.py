@@ -22,6 +22,9 @@ class ReviewedImage:
     def __init__(self, review: Review, film_id: int, radiograph: Radiograph, name: str) -> None:
         self.film_id, self.film, self._review = film_id, review.film(film_id), review
         self.plane = Plane.of(sources.load_radiograph(replace(radiograph, spacing=self.film.spacing), name))
+        # A knee that is added now must get the pixel size that the others were given in an earlier visit.
+        if spacing := next((entry.knee.spacing for entry in self.film.entries if "spacing" in entry.edits), None):
+            sources.set_options(self.plane.volume, mode="typed", spacing=spacing)
         knees.show_film(self.plane, self.film)
 
     def save(self) -> bool:

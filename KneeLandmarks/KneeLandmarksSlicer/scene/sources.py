@@ -24,13 +24,16 @@ from .planes import ROWS_REVERSED, Node, Plane, fill_volume
 
 _FACTS, _OPTIONS, _ORIGIN = "KneeLandmarks.File", "KneeLandmarks.Options", "KneeLandmarks.Origin"
 _NO_PIXELS = np.empty((0, 0))
+# Headers are read as soon as the view shows a volume, and those of a CT would hold Slicer up.
+_MOST_FILES = 50
 
 
 @dataclass(frozen=True)
 class Facts:
     """What the files said. It is kept on the volume, because a saved scene holds the pixels but not their header.
 
-    `pixel_to_lps` is the geometry of a file that holds just this picture. `shape` tells when a volume is no longer it.
+    `pixel_to_lps` is the geometry of a file that holds just this picture. `shape` and `instances` tell when a volume is
+    no longer it: the frames of a sequence may each have their own file.
     """
 
     shape: list[int]
@@ -40,6 +43,7 @@ class Facts:
     aspect: float | None = None
     pixel_to_lps: list[list[float]] | None = None
     mirrored_by_tag: bool = False
+    instances: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,15 @@ class Options:
 
 
 def source_files(volume: Node) -> list[Path]:
-    """The files that a volume was read from, if they are still there."""
-    uids, database = (volume.GetAttribute("DICOM.instanceUIDs") or "").split(), getattr(slicer, "dicomDatabase", None)
+    """The files that a volume was read from, if they are still there and not too many."""
+    uids, database, storage = (
+        _instances(volume).split(),
+        getattr(slicer, "dicomDatabase", None),
+        volume.GetStorageNode(),
+    )
+    if max(len(uids), storage.GetNumberOfFileNames() if storage else 0) > _MOST_FILES:
+        return []
     names = [database.fileForInstance(uid) for uid in uids] if database is not None and database.isOpen else []
-    storage = volume.GetStorageNode()
     # A DICOM volume whose files are gone may have been saved since, with Slicer's spacing in place of the tags'.
     if not (names and all(names)) and storage:
         names = [storage.GetFileName(), *map(storage.GetNthFileName, range(storage.GetNumberOfFileNames()))]
@@ -67,10 +76,10 @@ def source_files(volume: Node) -> list[Path]:
 
 def facts_of(plane: Plane) -> Facts:
     """What is known of the picture. Of a stack of files, only what all of them agree on."""
-    stored = _load(plane.volume, _FACTS)
-    if stored and stored["shape"] == list(plane.shape):
+    stored, instances = _load(plane.volume, _FACTS), _instances(plane.volume)
+    if stored and stored["shape"] == list(plane.shape) and instances in ("", stored["instances"]):
         return Facts(**stored)
-    facts, files = Facts(list(plane.shape)), source_files(plane.volume)
+    facts, files = Facts(list(plane.shape), instances=instances), source_files(plane.volume)
     if not files:
         return facts
     try:
@@ -157,6 +166,10 @@ def _with_geometry(facts: Facts, plane: Plane, header: Metadata) -> Facts:
 def _by_tag(file: Metadata | Radiograph) -> bool:
     """Whether a tag, such as EXIF's, mirrors the picture beyond what its geometry does."""
     return file.mirrored != is_mirrored(file.pixel_to_lps)
+
+
+def _instances(volume: Node) -> str:
+    return volume.GetAttribute("DICOM.instanceUIDs") or ""
 
 
 def _is_dicom(name: str | None) -> bool:

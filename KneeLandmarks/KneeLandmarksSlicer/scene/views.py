@@ -33,7 +33,10 @@ def show(plane: Plane, points_px: Floats | None = None) -> None:
     """Show a plane face on: whole, or centred on (N, 2) points."""
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
     # Of a flat image, the other views of the default layouts show a line. A layout that the user chose stays.
-    if manager is not None and manager.layout in (layouts.SlicerLayoutFourUpView, layouts.SlicerLayoutConventionalView):
+    defaults = (
+        getattr(layouts, f"SlicerLayout{name}View") for name in ("Initial", "Default", "FourUp", "Conventional")
+    )
+    if manager is not None and manager.layout in defaults:
         manager.setLayout(layouts.SlicerLayoutOneUpRedSliceView)
     if not (logic := red_logic()):
         return

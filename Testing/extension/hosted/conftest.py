@@ -20,6 +20,7 @@ def app(application):
     application.questions, application.agree = [], True
     application.expand_all()
     yield application
+    application.widget.logic.model_folder = None
     application.close_scene()
 
 

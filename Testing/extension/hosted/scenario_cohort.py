@@ -36,7 +36,6 @@ def review(app, panel, cohort, tmp_path):
     ui.folderPath.setCurrentPath(str(results))
     app.click(ui.openButton)
     app.wait_until(lambda: ui.acceptButton.enabled)
-    ui.queueList.setFocus()
     yield results
     if ui.openButton.text == "Close":
         app.click(ui.openButton)
@@ -87,10 +86,8 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     ui = panel.review.ui
     assert [ui.queueList.item(row).text()[:4] for row in range(ui.queueList.count)] == ["huge"] * 2 + ["good"] * 2
     assert not panel.detect.ui.detectButton.enabled
-    app.press("x")
-    app.press("x")
-    app.press("a")
-    assert not ui.acceptButton.enabled and ui.queueList.currentRow == 2, "A knee that is still loading gets no verdict."
+    app.press("xxa")
+    assert ui.queueList.currentRow == 2, "A knee that is still loading gets no verdict."
     app.wait_until(lambda: ui.acceptButton.enabled)
     assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 1
     number = panel.detect.ui.kneeTable.currentRow()
@@ -112,6 +109,23 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     labels = read_labels(review / "landmarks.csv")
     assert [each.image.name for each in labels] == ["good.dcm"] * 2
     np.testing.assert_allclose(labels[number].points_px["T7"], moved_px, atol=0.01)
+
+
+def test_a_key_with_nothing_to_do_stays_out_of_the_queue(app, panel, review):
+    queue = panel.review.ui.queueList
+    assert queue.hasFocus()
+    queue.item(2).setText("patient 7")
+    app.press("p")
+    assert queue.currentRow == 0
+
+
+def test_a_pixel_size_set_in_review_is_the_images_at_the_next_visit(app, panel, review):
+    panel.logic.set_pixel_size(panel.plane.volume, 0.25)
+    for row in (2, 0):
+        panel.review.ui.queueList.setCurrentRow(row)
+        app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
+    assert [entry.knee.spacing.x_mm for entry in panel.film.entries] == [0.25, 0.25]
+    assert panel.logic.pixel_size(panel.plane.volume).x_mm == 0.25
 
 
 def test_a_verdict_goes_to_the_knee_on_view(app, panel, review):

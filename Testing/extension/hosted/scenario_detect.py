@@ -14,6 +14,7 @@ from slicer_host.application import table_text
 from KneeLandmarksLib import cli
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.core.knee import Reason
+from KneeLandmarksLib.files import dicom
 from KneeLandmarksLib.files.images import read_radiograph
 
 TURN = Rotation.from_euler("xyz", (25, -15, 10), degrees=True).as_matrix()
@@ -147,6 +148,37 @@ def test_a_series_from_the_database_has_a_pixel_size_only_if_its_files_agree(app
         sizes[uids] = panel.logic.pixel_size(volume)
     assert sizes == {"1": radiograph.spacing, "1 2": None, "gone": None}
 
+    # One node shows each frame of a sequence in turn.
+    for uids, size in (("1", radiograph.spacing), ("2", read_radiograph(files["2"]).spacing), ("unread " * 51, None)):
+        volume.SetAttribute("DICOM.instanceUIDs", uids)
+        assert panel.logic.pixel_size(volume) == size
+
+
+def test_a_volume_loaded_for_other_work_leaves_the_layout_alone(app, panel):
+    layouts = slicer.vtkMRMLLayoutNode
+    app.layoutManager().setLayout(layouts.SlicerLayoutInitialView)
+    for _ in range(2):
+        app.show(volume := slicer.util.addVolumeFromArray(np.zeros((9, 9, 9), np.int16)))
+    assert panel.plane.volume is volume and app.layoutManager().layout == layouts.SlicerLayoutInitialView
+    panel.logic.load_sample()
+    assert app.layoutManager().layout == layouts.SlicerLayoutOneUpRedSliceView
+
+
+def test_a_file_that_needs_the_childs_decoder_is_loaded_by_slicer(app, panel, monkeypatch):
+    def decode_without_gdcm(path):
+        monkeypatch.setattr(dicom, "find_spec", lambda name: None)
+        dicom._check_decoder(pydicom.uid.JPEGLosslessSV1)
+
+    monkeypatch.setattr(sys.modules["KneeLandmarksSlicer.logic"], "read_radiograph", decode_without_gdcm)
+    volume = panel.logic.load(SAMPLE)
+    assert volume.GetStorageNode() and panel.logic.pixel_size(volume) == read_radiograph(SAMPLE).spacing
+
+
+def test_the_chosen_model_outlasts_the_scene(app, panel, tmp_path):
+    panel.options.ui.modelPath.setCurrentPath(str(tmp_path))
+    app.close_scene()
+    assert panel.logic.model_folder == tmp_path
+
 
 def test_knees_stay_on_their_pixels_under_a_transform(app, panel, detect, films, same_as_command_line):
     volume, matrix = app.read_volume(films / "true_spacing_unread.dcm"), np.eye(4)
@@ -194,6 +226,12 @@ def test_a_drawn_line_of_known_length_calibrates(app, panel, sample):
         assert panel.film.entries[0].knee.spacing.x_mm == pytest.approx(30 / length_px)
     assert length_px > 125
     assert "marker of 30 mm" in panel.detect.ui.pixelSizeLabel.text
+
+    calibrated, other = panel.film.spacing, slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode")
+    slicer.util.updateMarkupsControlPointsFromArray(other, panel.plane.to_world([(0, 0), (50, 0)]))
+    slicer.mrmlScene.RemoveNode(line)
+    app.settle()
+    assert panel.film.spacing == calibrated, "Another line must not take the place of a deleted marker."
 
 
 def test_a_stated_side_is_checked_against_the_anatomy(app, panel, detect):

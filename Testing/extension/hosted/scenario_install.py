@@ -41,6 +41,19 @@ def test_first_use_asks_once_installs_and_goes_on_to_a_result(app, panel, wheels
     assert len(app.questions) == 1 and not panel.setup.widget.visible
 
 
+def test_the_second_gdcm_is_installed_where_only_children_find_it(app, panel, wheels, monkeypatch):
+    packages = sys.modules["KneeLandmarksSlicer.packages"]
+    monkeypatch.setattr(packages, "child_packages_folder", lambda: wheels / "private")
+    (wheels / "pyproject.toml").write_text('[project]\ndependencies = ["python-gdcm>=999", "made_up>=1"]')
+    write_wheel(wheels, "made_up", "1.0")
+    write_wheel(wheels, "python_gdcm", "999")
+    app.click(panel.setup.ui.installButton)
+    app.wait_until(lambda: not panel.setup.widget.visible or panel.setup.ui.manualRow.visible)
+    assert not packages.missing()
+    assert [path.parent.name for path in sorted(wheels.glob("*/*.dist-info"))] == ["private", "site"]
+    assert (wheels / "private" / "python_gdcm-999.dist-info").is_dir()
+
+
 def test_an_install_that_would_replace_numpy_fails_with_pips_words_and_a_command(app, panel, wheels):
     ui = panel.setup.ui
     write_wheel(wheels, "made_up", "1.0", "Requires-Dist: numpy<1\n")

@@ -6,6 +6,7 @@ import sys
 from dataclasses import asdict
 
 from ..cohort.run import Summary
+from ..files.result_names import REPORT_FILE
 from .progress import print_event
 
 _ERRORS_SHOWN = 5
@@ -32,7 +33,7 @@ def _lines(summary: Summary) -> list[str]:
     lines += [f"  {image}: {message}" for image, message in summary.errors[:_ERRORS_SHOWN]]
     if len(summary.errors) > _ERRORS_SHOWN:
         lines.append(f"  The other {len(summary.errors) - _ERRORS_SHOWN:,} are in knees.csv.")
-    report = "; start with report.html" if (summary.folder / "report.html").is_file() else ""
+    report = f"; start with {REPORT_FILE}" if (summary.folder / REPORT_FILE).is_file() else ""
     return [*lines, *summary.notices, f"The results are in {summary.folder}{report}."]
 
 

@@ -21,16 +21,24 @@ from filelock import FileLock, Timeout
 from ..core.errors import InputError
 from ..files import atomic
 from ..files.inputs import Input, file_key
+from ..files.result_names import (
+    CHANGE_FILE,
+    DATABASE_FILE,
+    KEY_FILE,
+    KNEES_FILE,
+    LANDMARKS_FILE,
+    MARKUPS,
+    OVERLAYS,
+    REPORT_FILE,
+    SET_ASIDE,
+)
 from ..files.tables import read_table, write_table
 from . import edits, exported, places
 from .film import Entry, Film
 from .job import Outcome
-from .store import DATABASE_FILE, Listing, Store
-from .tables import KNEES_FILE, LANDMARKS_FILE
+from .store import Listing, Store
 
-KEY_FILE = "key.csv"
-MARKUPS, OVERLAYS, SET_ASIDE = "markups", "overlays", "set_aside"
-OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, "change.csv", "report.html", KEY_FILE)
+_OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE, REPORT_FILE, KEY_FILE)
 _KEY_COLUMNS = ("image", "path", "absolute_path")
 
 
@@ -48,7 +56,7 @@ class ResultsFolder:
             if not create:
                 raise InputError(f"{path} is not a results folder: it has no {DATABASE_FILE}.")
             # Asked again, because a run that started a moment earlier may have made both.
-            taken = [name for name in OWN_FILES if (self.path / name).exists()]
+            taken = [name for name in _OWN_FILES if (self.path / name).exists()]
             if taken and not is_results_folder(self.path):
                 raise InputError(f"{path} has a {taken[0]} that this run would overwrite. Choose another folder.")
             try:

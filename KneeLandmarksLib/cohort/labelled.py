@@ -15,9 +15,9 @@ from ..core.radiograph import Spacing
 from ..core.scheme import KNEE_LANDMARKS, Scheme
 from ..files.images import read_metadata
 from ..files.labels import Labelled, read_labels
+from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import Record, read_table
 from .film import Entry, Film
-from .tables import KNEES_FILE, LANDMARKS_FILE
 
 _SPACING_COLUMNS = ("spacing_x_mm", "spacing_y_mm", "spacing_source")
 

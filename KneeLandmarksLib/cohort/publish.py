@@ -12,13 +12,14 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph
 from ..files import atomic
+from ..files.result_names import CHANGE_FILE, KEY_FILE, KNEES_FILE, LANDMARKS_FILE, MARKUPS, OVERLAYS
 from .film import Film
-from .folder import KEY_FILE, MARKUPS, OVERLAYS, ResultsFolder
+from .folder import ResultsFolder
 from .job import overlay_jpeg, pixel_digest
 from .store import Listing
-from .tables import KNEES_FILE, LANDMARKS_FILE, Sheet, write_sheets
+from .tables import Sheet, write_sheets
 
-_TABLES = (KNEES_FILE, LANDMARKS_FILE, "change.csv")
+_TABLES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE)
 
 
 def publish(folder: ResultsFolder) -> None:

@@ -14,15 +14,16 @@ from ..core.radiograph import Spacing
 from ..files.cells import absolute_path
 from ..files.inputs import walk_files
 from ..files.markups import MarkedImage, MarkedKnee, read_markups
+from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..measurement.calibration import calibrate_by_magnification
 from . import edits, exported, places
 from .film import Entry, Film
-from .folder import MARKUPS, ResultsFolder, is_results_folder
+from .folder import ResultsFolder, is_results_folder
 from .job import check_magnification
 from .labelled import films_from_labels
 from .publish import publish
 from .run import StrPath, Summary, check_positive
-from .tables import KNEES_FILE, LANDMARKS_FILE, Sheet, check_replaceable, write_sheets
+from .tables import Sheet, check_replaceable, write_sheets
 
 _MARKUPS_SUFFIXES = (".json", ".fcsv")
 _NO_IMAGE = (

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
+from ..files.result_names import MARKUPS, OVERLAYS
 from .cluster import ClusterPool
 from .pool import LocalPool, Setup, default_jobs
 
@@ -74,7 +75,7 @@ def detect_cohort(
     with closing(ClusterPool(setup, scheduler) if scheduler else LocalPool(setup, jobs or default_jobs())) as pool:
         from ..detection.card import read_card
         from ..files.inputs import find_inputs
-        from .folder import MARKUPS, OVERLAYS, ResultsFolder
+        from .folder import ResultsFolder
         from .job import Job, check_magnification, software_identity
         from .publish import publish
 

@@ -15,7 +15,6 @@ from ..core.radiograph import Side
 from .film import Film, Verdict
 from .records import entry_from_record, entry_to_record, film_from_record, film_to_record
 
-DATABASE_FILE = "results.sqlite"
 FORMAT_VERSION = 1
 
 # A film's `record` is NULL until it has a result. The columns of `knees` repeat its record, so that a list is quick.

@@ -11,18 +11,20 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.knee import Knee
+from ..files.result_names import (
+    DATABASE_FILE,
+    DESCRIBING_COLUMNS,
+    KNEES_FILE,
+    LANDMARKS_FILE,
+    LEADING_COLUMNS,
+    TRAILING_COLUMNS,
+)
 from ..files.tables import column_key, read_table, write_table
 from ..measurement.columns import COLUMNS, decimals
 from .film import Entry, Film
-from .store import DATABASE_FILE
 
-KNEES_FILE, LANDMARKS_FILE = "knees.csv", "landmarks.csv"
-
-_LEADING = ("image", "knee", "side", "status", "reasons", "message")
-_DESCRIBING = ("spacing_x_mm", "spacing_y_mm", "spacing_source", "magnification", "model", "doubt")
-_TRAILING = ("review", "reviewed_by", "edited", "edited_by", "markups", "overlay")
 _AUTOMATIC = ("auto_side", "auto_status", *(f"auto_{name}" for name in COLUMNS))
-_OURS = {*_LEADING, *_DESCRIBING, *COLUMNS, *_TRAILING, *_AUTOMATIC}
+_OURS = {*LEADING_COLUMNS, *DESCRIBING_COLUMNS, *COLUMNS, *TRAILING_COLUMNS, *_AUTOMATIC}
 LANDMARK_COLUMNS = (
     *("image", "knee", "side", "landmark", "x_px", "y_px", "x_mm", "y_mm", "uncertainty_px"),
     *("review", "reviewed_by", "edited_by", "auto_x_px", "auto_y_px"),
@@ -71,7 +73,10 @@ def check_replaceable(folder: Path) -> None:
     """Refuse a folder whose tables are a run's, or somebody's own, such as labels that have the same name."""
     if (folder / DATABASE_FILE).exists():
         raise InputError(f"{folder} holds the results of detect. Choose another folder.")
-    for name, columns in ((KNEES_FILE, (*_LEADING, *_DESCRIBING, *COLUMNS)), (LANDMARKS_FILE, LANDMARK_COLUMNS)):
+    for name, columns in (
+        (KNEES_FILE, (*LEADING_COLUMNS, *DESCRIBING_COLUMNS, *COLUMNS)),
+        (LANDMARKS_FILE, LANDMARK_COLUMNS),
+    ):
         if (folder / name).exists():
             found = set(read_table(folder / name).columns)
             if not set(columns) <= found <= _OURS.union(LANDMARK_COLUMNS):
@@ -83,7 +88,14 @@ def write_sheets(
 ) -> None:
     """Write both tables, one image at a time. `reviewed` adds the `auto_` columns to `knees.csv`."""
     carried = _carried_names(manifest_columns)
-    columns = (*_LEADING, *carried.values(), *_DESCRIBING, *COLUMNS, *_TRAILING, *(_AUTOMATIC if reviewed else ()))
+    columns = (
+        *LEADING_COLUMNS,
+        *carried.values(),
+        *DESCRIBING_COLUMNS,
+        *COLUMNS,
+        *TRAILING_COLUMNS,
+        *(_AUTOMATIC if reviewed else ()),
+    )
     knees = (row for sheet in sheets() for row in _knee_rows(sheet, carried))
     write_table(folder / KNEES_FILE, columns, knees, decimals=7)
     write_table(folder / LANDMARKS_FILE, LANDMARK_COLUMNS, (row for sheet in sheets() for row in _point_rows(sheet)))

@@ -11,6 +11,7 @@ from ..core.errors import InputError
 from ..core.radiograph import Side
 from ..files.cells import absolute_path
 from ..files.labels import Labelled, read_labels
+from ..files.result_names import KEY_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import Record, Table, column_key, read_grid, read_table
 from ..measurement.columns import COLUMNS
 
@@ -69,12 +70,12 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
     """
     path = absolute_path(path)
     folder = path if path.is_dir() else path.parent
-    own = path.is_dir() or path.name.lower() in ("knees.csv", "landmarks.csv")
+    own = path.is_dir() or path.name.lower() in (KNEES_FILE, LANDMARKS_FILE)
     # A table of the user's that happens to have the name is no record of a run.
-    is_results = own and {"image", "status"} <= _keys(folder / "knees.csv")
-    points, measures = (folder / "landmarks.csv" if own and (folder / "landmarks.csv").is_file() else path), None
+    is_results = own and {"image", "status"} <= _keys(folder / KNEES_FILE)
+    points, measures = (folder / LANDMARKS_FILE if own and (folder / LANDMARKS_FILE).is_file() else path), None
     if is_results:
-        measures = folder / "knees.csv"
+        measures = folder / KNEES_FILE
     elif path.is_file() and "x_px" not in (keys := _keys(path)) and "image" in keys:
         measures = path
         if not keys & set(MEASURES):
@@ -82,7 +83,7 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
                 f"{path} has neither points (columns image, landmark, x_px, y_px) nor measurements. "
                 "Name a column of measurements as in knees.csv, such as jsw_x250_mm or jsw_min_medial_mm."
             )
-    has_points = points.name == "landmarks.csv" if is_results else measures is None
+    has_points = points.name == LANDMARKS_FILE if is_results else measures is None
     labels = read_labels(points, allow_empty=is_results) if has_points else None
     optional = [*_FACTS, *MEASURES, "knee", "side", "status", "review", *columns]
     rows: dict[Path, list[Record]] = {}
@@ -91,7 +92,7 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
             _add_rows(rows, read_table(each, ["image"], optional))
     readings = _readings(read_table(measures, ["image"], optional)) if measures else None
     source = Source(path, labels, readings, rows)
-    return _with_paths(source, folder / "key.csv") if is_results and "path" in _keys(folder / "key.csv") else source
+    return _with_paths(source, folder / KEY_FILE) if is_results and "path" in _keys(folder / KEY_FILE) else source
 
 
 def _with_paths(source: Source, key: Path) -> Source:

@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..core.radiograph import Side
 from .cells import absolute_path
 from .formats import image_format
+from .result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
@@ -93,7 +94,7 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
             continue
         seen.add(real)
         # Results may have been written into a folder of images, so only what a run writes is left out.
-        skipped = ("overlays", "markups") if {"knees.csv", "results.sqlite"} & set(files) else ()
+        skipped = (OVERLAYS, MARKUPS) if {KNEES_FILE, DATABASE_FILE} & set(files) else ()
         if "evaluation.json" in files:
             files = [name for name in files if name not in ("cumulative_error.png", "bland_altman.png")]
         folders[:] = sorted((name for name in folders if not _is_hidden(name) and name not in skipped), key=_natural)

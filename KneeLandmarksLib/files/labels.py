@@ -19,6 +19,7 @@ from .inputs import walk_files
 from .label_formats import Points, Structure
 from .markups import read_markups
 from .point_names import knee_spelling
+from .result_names import LANDMARKS_FILE
 from .tables import column_key, read_grid, read_table
 
 
@@ -39,8 +40,8 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
     A folder is a results folder, or holds .mrk.json, .fcsv, .pts or DeepLabCut's CollectedData files at any depth.
     """
     path = absolute_path(Path(path))
-    if (path / "landmarks.csv").is_file():
-        files = [path / "landmarks.csv"]
+    if (path / LANDMARKS_FILE).is_file():
+        files = [path / LANDMARKS_FILE]
     elif path.is_dir():
         files = [file for file in walk_files(path) if _holds_labels(file.name.lower())]
     else:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.knee import Reason
+from ..files.result_names import CHANGE_FILE
 from ..files.tables import write_table
 from ..measurement.columns import MAIN_WIDTHS, WIDTHS
 from .results import Result, Results, read_results
@@ -83,7 +84,7 @@ def write_change(results_folder: Path) -> Path | None:
 
     Raises InputError if the visits have no clear order. Either way, no table of an earlier run is left behind.
     """
-    path = Path(results_folder) / "change.csv"
+    path = Path(results_folder) / CHANGE_FILE
     results, changes = read_results(results_folder), None
     try:
         changes = find_changes(results)

@@ -13,6 +13,7 @@ import numpy as np
 from .. import __version__
 from ..core.errors import InputError
 from ..files import atomic
+from ..files.result_names import REPORT_FILE
 from ..measurement.columns import MAIN_WIDTHS
 from . import summary
 from .change import EXPLANATIONS, find_changes
@@ -36,7 +37,7 @@ def write_report(results_folder: Path) -> Path:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    path = Path(results_folder) / "report.html"
+    path = Path(results_folder) / REPORT_FILE
     atomic.write_text(path, environment.get_template("report.html").render(_context(results)), durable=False)
     return path
 

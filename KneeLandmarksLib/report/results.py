@@ -9,13 +9,11 @@ from functools import cached_property
 from pathlib import Path
 
 from ..core.radiograph import Side
+from ..files.result_names import DESCRIBING_COLUMNS, KNEES_FILE, LEADING_COLUMNS, TRAILING_COLUMNS
 from ..files.tables import Record, read_table
 from ..measurement.columns import COLUMNS
 
-_OWN_COLUMNS = (
-    *("knee", "side", "reasons", "message", "spacing_x_mm", "spacing_y_mm", "spacing_source", "magnification"),
-    *("model", "doubt", "overlay", "markups", "review", "reviewed_by", "edited", "edited_by", "subject", *COLUMNS),
-)
+_OWN_COLUMNS = (*LEADING_COLUMNS, *DESCRIBING_COLUMNS, *TRAILING_COLUMNS, "subject", *COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ class Results:
 
 def read_results(results_folder: Path) -> Results:
     """Read a results folder's `knees.csv`."""
-    table = read_table(Path(results_folder) / "knees.csv", ("image", "status"), _OWN_COLUMNS)
+    table = read_table(Path(results_folder) / KNEES_FILE, ("image", "status"), _OWN_COLUMNS)
     rows = tuple(
         Result(
             record,
@@ -73,5 +71,4 @@ def read_results(results_folder: Path) -> Results:
         )
         for record in table
     )
-    own = {"image", "status", *_OWN_COLUMNS}
-    return Results(rows, tuple(column for column in table.columns if column.removeprefix("auto_") not in own))
+    return Results(rows, tuple(column for column in table.columns if column.removeprefix("auto_") not in _OWN_COLUMNS))

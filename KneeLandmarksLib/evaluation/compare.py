@@ -21,11 +21,15 @@ from .widths import ReadKnee, compare_widths, summarise_widths
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Each knee's comparison, and `summary`: plain values, as evaluation.json has them, with None for no figure."""
+    """Each knee's comparison, and `summary`: plain values, as evaluation.json has them, with None for no figure.
+
+    `codes` stand in for the reference's images in what is written, if either side is an anonymous results folder.
+    """
 
     landmarks: LandmarkErrors | None
     widths: Sequence[ReadKnee]
     summary: Mapping[str, Any]
+    codes: Mapping[Path, str]
 
 
 def evaluate(
@@ -46,9 +50,10 @@ def evaluate(
     ours, theirs = read_source(predicted), read_source(reference, columns=[by] if by else [])
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
+    codes = {image: code for image, our in images.items() if (code := our and ours.codes.get(our))} | {**theirs.codes}
     landmarks = None
     if ours.labels is not None and theirs.labels:
-        spacings_mm = _spacings_mm(ours, theirs, images, spacing, notes)
+        spacings_mm = _spacings_mm(ours, theirs, images, spacing, codes, notes)
         landmarks = compare_landmarks(ours, theirs, images, spacings_mm)
         if left_out := [name for name in point_names(theirs.labels) if name not in landmarks.names]:
             notes.append(f"Never predicted, and left out of every figure: {', '.join(left_out)}.")
@@ -68,7 +73,7 @@ def evaluate(
         "widths": summarise_widths(widths),
         "notes": notes,
     }
-    return Evaluation(landmarks, widths, _plain(summary))
+    return Evaluation(landmarks, widths, _plain(summary), codes)
 
 
 def _choose_split(reference: Source, split: str | None) -> list[Path]:
@@ -110,28 +115,36 @@ def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[di
 
 
 def _spacings_mm(
-    ours: Source, theirs: Source, images: Mapping[Path, Path | None], given: Spacing | None, notes: list[str]
+    ours: Source,
+    theirs: Source,
+    images: Mapping[Path, Path | None],
+    given: Spacing | None,
+    codes: Mapping[Path, str],
+    notes: list[str],
 ) -> dict[Path, tuple[float, float]] | None:
     """The user's size, else the reference's, else the prediction's, else the image's own. None unless all have one."""
     spacings = {}
     labelled = {label.image for label in theirs.labels or ()}
     for image, counterpart in images.items():
         if image in labelled:
-            size = (given.x_mm, given.y_mm) if given else theirs.spacing_mm(image)
-            size = size or (ours.spacing_mm(counterpart) if counterpart else None) or _own_spacing_mm(image)
+            own, aspect = _from_header(image)
+            size = (given.x_mm, given.x_mm * aspect) if given else theirs.spacing_mm(image, aspect)
+            size = size or (ours.spacing_mm(counterpart, aspect) if counterpart else None) or own
             if size is None:
-                notes.append(f"Errors are in pixels, because {image.name} has no pixel size. Give one with --spacing.")
+                name = codes.get(image, image.name)
+                notes.append(f"Errors are in pixels, because {name} has no pixel size. Give one with --spacing.")
                 return None
             spacings[image] = size
     return spacings
 
 
-def _own_spacing_mm(image: Path) -> tuple[float, float] | None:
+def _from_header(image: Path) -> tuple[tuple[float, float] | None, float]:
+    """The image's own pixel size, and a pixel's height over its width, which holds under a user's size too."""
     try:
-        spacing = read_metadata(image).spacing
+        metadata = read_metadata(image)
     except InputError:
-        return None
-    return (spacing.x_mm, spacing.y_mm) if spacing else None
+        return None, 1.0
+    return (metadata.spacing.x_mm, metadata.spacing.y_mm) if metadata.spacing else None, metadata.aspect
 
 
 def _groups(result: LandmarkErrors, reference: Source, by: str | None, notes: list[str]) -> dict[str, Any]:

@@ -32,11 +32,15 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> list[str]:
     """Write evaluation.json, and a table and a plot for points and for measurements. Returns the files' names."""
     from . import plots
 
+    def shown(image: Path) -> str:
+        return evaluation.codes.get(image, str(image))
+
     names, figures = ["evaluation.json"], {}
     if result := evaluation.landmarks:
         columns = ["image", "side", "outcome", "status", *(f"{name}_{result.unit}" for name in ("mean", *result.names))]
         rows = (
-            [k.label.image, k.label.side, k.outcome, k.status, mean_error(k.errors), *k.errors] for k in result.knees
+            [shown(k.label.image), k.label.side, k.outcome, k.status, mean_error(k.errors), *k.errors]
+            for k in result.knees
         )
         write_table(folder / _LANDMARK_FILES[0], columns, rows)
         figures[_LANDMARK_FILES[1]] = plots.cumulative_error_plot(result)
@@ -44,7 +48,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> list[str]:
     if knees := evaluation.widths:
         measures = read_measures(knees)
         differences = (
-            [knee.reference.image, knee.reference.side, knee.ours and knee.ours.status, measure, a, b, a - b]
+            [shown(knee.reference.image), knee.reference.side, knee.ours and knee.ours.status, measure, a, b, a - b]
             for knee in knees
             for measure in measures
             if measure in knee.reference.values
@@ -61,7 +65,9 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> list[str]:
     if (folder / names[0]).exists():
         for name in {*_LANDMARK_FILES, *_WIDTH_FILES} - set(names):
             (folder / name).unlink(missing_ok=True)
-    atomic.write_text(folder / names[0], json.dumps(evaluation.summary, indent=2, allow_nan=False) + "\n")
+    # The two sides' own paths may name a patient too.
+    summary = {**evaluation.summary, **dict.fromkeys(("predicted", "reference") if evaluation.codes else ())}
+    atomic.write_text(folder / names[0], json.dumps(summary, indent=2, allow_nan=False) + "\n")
     return names
 
 

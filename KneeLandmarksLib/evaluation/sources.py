@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -33,12 +33,16 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Points and measurements, either of which may be absent. `rows` holds what tables say about each image."""
+    """Points and measurements, either of which may be absent. `rows` holds what tables say about each image.
+
+    `codes` are what an anonymous results folder calls its images.
+    """
 
     path: Path
     labels: Sequence[Labelled] | None
     readings: Sequence[Reading] | None
     rows: Mapping[Path, Sequence[Record]]
+    codes: Mapping[Path, str] = field(default_factory=dict)
 
     @property
     def images(self) -> list[Path]:
@@ -51,11 +55,11 @@ class Source:
         rows = (row for row in self.rows.get(image, ()) if row.text(column))
         return next((row[column] for row in rows if not side or row.side() in (side, None)), "")
 
-    def spacing_mm(self, image: Path) -> tuple[float, float] | None:
-        """(x, y) from the first table that gives the image's pixel size."""
+    def spacing_mm(self, image: Path, aspect: float) -> tuple[float, float] | None:
+        """(x, y) from the first table that gives the image's pixel size. A single size is a pixel's width."""
         for row in self.rows.get(image, ()):
-            both = row.number("spacing_mm")
-            x, y = row.number("spacing_x_mm") or both, row.number("spacing_y_mm") or both
+            width = row.number("spacing_mm")
+            x, y = row.number("spacing_x_mm") or width, row.number("spacing_y_mm") or (width and width * aspect)
             if x is not None and y is not None:
                 if min(x, y) <= 0:
                     raise row.error("a pixel size must be above zero")
@@ -103,6 +107,7 @@ def _with_paths(source: Source, key: Path) -> Source:
         source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
         source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
         {paths.get(image, image): rows for image, rows in source.rows.items()},
+        {path: code.name for code, path in paths.items()},
     )
 
 

@@ -9,6 +9,7 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from KneeLandmarksLib.evaluation.compare import evaluate
+from KneeLandmarksLib.evaluation.output import write_evaluation
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.files.tables import read_table, write_table
 
@@ -78,9 +79,10 @@ def test_spacing_comes_from_the_user_else_the_image_else_errors_are_pixels(tmp_p
     write_dicom(tmp_path / "a", PixelSpacing=[0.2, 0.1])
     figures = evaluate(predicted, reference).summary["landmarks"]
     assert figures["mean_mm"]["value"] == 0.5 and not any("corner" in name for name in figures)
-    assert evaluate(predicted, reference, spacing_mm=2).summary["landmarks"]["mean_mm"]["value"] == pytest.approx(
-        52**0.5
-    )
+    # As in detect, a user's size is a pixel's width, and the file says that a pixel is twice as high.
+    assert evaluate(predicted, reference, spacing_mm=2).summary["landmarks"]["mean_mm"]["value"] == 10
+    write_table(tmp_path / "images.csv", ["image", "spacing_mm"], [("a", 1)])
+    assert evaluate(predicted, reference).summary["landmarks"]["mean_mm"]["value"] == 5
 
 
 def test_moved_images_match_by_their_path_s_end_and_namesakes_do_not(tmp_path):
@@ -98,6 +100,11 @@ def test_an_anonymous_folder_is_matched_through_its_key(study):
         table.write_text(table.read_text().replace("../labels/", "code-"))
     write_table(study / "out" / "key.csv", ["image", "path"], [(f"code-{n}", f"../labels/{n}") for n in "abcd"])
     assert evaluate(study / "out", study / "labels").summary == expected
+    (study / "labels" / "readings.csv").write_text("image,side,jsw_x250_mm\na,L,3.5\na,R,4.5\n")
+    for reference, table in (("landmarks.csv", "landmark_errors.csv"), ("readings.csv", "width_differences.csv")):
+        write_evaluation(evaluate(study / "out", study / "labels" / reference), study / "shared")
+        assert next(iter(read_table(study / "shared" / table)))["image"] == "code-a"
+        assert not any(b"labels" in file.read_bytes() for file in (study / "shared").iterdir())
 
 
 def test_groups_and_splits(study):

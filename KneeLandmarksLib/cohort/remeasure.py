@@ -13,6 +13,8 @@ from ..core.knee import Knee
 from ..core.radiograph import Spacing
 from ..files.cells import absolute_path
 from ..files.inputs import walk_files
+from ..files.label_checks import knee_reasons
+from ..files.labels import Labelled, placed_points
 from ..files.markups import MarkedImage, MarkedKnee, read_markups
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..measurement.calibration import calibrate_by_magnification
@@ -146,7 +148,7 @@ def _from_markups(paths: Sequence[Path], folder: Path) -> Iterator[tuple[Sheet, 
             yield Sheet(file, Film(error=marked), markups=file), True
             continue
         image = places.table_path(marked.image, folder) if marked.image else marked.image_text or file
-        entries = tuple(_entry(knee, marked.aspect) for knee in marked.knees)
+        entries = tuple(_entry(knee, marked) for knee in marked.knees)
         model = marked.knees[0].notes.get("model", "") if entries else ""
         numbers = {entry.id: entry.id for entry in entries}
         sheet = Sheet(image, Film(entries, model=model, aspect=marked.aspect), markups=file, numbers=numbers)
@@ -167,9 +169,11 @@ def _read_groups(groups: Sequence[Sequence[Path]]) -> Iterator[tuple[Path, Marke
         yield from ((image.source, image) for image in images)
 
 
-def _entry(marked: MarkedKnee, aspect: float) -> Entry:
+def _entry(marked: MarkedKnee, image: MarkedImage) -> Entry:
     if marked.exported is None:
-        return Entry(marked.number, None, marked.knee)
+        knee = marked.knee
+        label = Labelled(image.image or image.source, marked.number, knee.side, placed_points(knee), image.source)
+        return Entry(marked.number, None, replace(knee, reasons=knee_reasons(label)) if knee.scheme.is_knee else knee)
     notes = marked.notes
     # A knee that was edited before it was exported no longer holds the model's answer.
     earlier = dict.fromkeys(filter(None, str(notes.get("edited", "")).split(";")), exported.OUTSIDE)
@@ -179,7 +183,7 @@ def _entry(marked: MarkedKnee, aspect: float) -> Entry:
     for verdict in ("accepted", "rejected"):
         if notes.get("review") == verdict:
             entry = edits.judge(entry, verdict, "")
-    return edits.edit(entry, marked.knee, exported.OUTSIDE, aspect=aspect)
+    return edits.edit(entry, marked.knee, exported.OUTSIDE, aspect=image.aspect)
 
 
 def _numbered_apart(sheets: Sequence[Sheet]) -> list[Sheet]:

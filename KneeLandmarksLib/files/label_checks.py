@@ -1,9 +1,10 @@
-"""Faults in labels that would spoil a training run."""
+"""Faults in labels that would spoil a training run or a measurement."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.knee import Reason
 from ..core.scheme import KNEE_LANDMARKS
 from .images import read_metadata
 from .labels import Labelled, point_names
@@ -45,7 +47,7 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
     The knee's 16 points have a known order. Any other scheme is compared with the typical shape of its own labels.
     """
     names = point_names(labels)
-    shapes = np.array([[complex(*label.points_px.get(name, (np.nan,) * 2)) for name in names] for label in labels])
+    shapes = np.array([_shape(label, names) for label in labels])
     is_knee = names == KNEE_LANDMARKS
     disorder = {} if is_knee or not labels else _compare_with_typical(labels, shapes, names)
     faults = []
@@ -70,6 +72,27 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
         findings += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])
         faults += [Fault(kind, label, points, problem) for kind, points, problem in findings]
     return faults
+
+
+def knee_reasons(label: Labelled) -> tuple[Reason, ...]:
+    """Why a knee's points, which no model has vouched for, need review. Its image need not exist."""
+    found, mirrored = set(), False
+    with suppress(InputError):
+        metadata = read_metadata(label.image)
+        mirrored = metadata.mirrored
+        found |= {Reason.CUT_BY_EDGE for _ in _outside(label, *metadata.shape)}
+    shape = _shape(label, KNEE_LANDMARKS)
+    if any(_coincident(label, is_knee=True)) or any(_knee_order(replace(label, side=None), shape, mirrored=mirrored)):
+        found.add(Reason.IMPLAUSIBLE_SHAPE)
+    elif any(_knee_order(label, shape, mirrored=mirrored)):
+        # Either the side is wrong or the points run from medial to lateral, which turns the angle's sign.
+        found.add(Reason.SIDE_CONFLICT)
+    return tuple(reason for reason in Reason if reason in found)
+
+
+def _shape(label: Labelled, names: tuple[str, ...]) -> np.ndarray:
+    """The points as x + iy, NaN where there is none."""
+    return np.array([complex(*label.points_px.get(name, (np.nan,) * 2)) for name in names])
 
 
 def _outside(label: Labelled, rows: int, columns: int) -> Iterator[_Finding]:

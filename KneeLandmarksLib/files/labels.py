@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.knee import Knee
 from ..core.radiograph import Side
 from ..core.scheme import KNEE_LANDMARKS
 from . import label_formats
@@ -67,6 +68,11 @@ def point_names(labels: Iterable[Labelled]) -> tuple[str, ...]:
     return KNEE_LANDMARKS if set(names) == set(KNEE_LANDMARKS) else names
 
 
+def placed_points(knee: Knee) -> dict[str, tuple[float, float]]:
+    """A knee's landmarks as `Labelled` holds them: without those that are not placed."""
+    return {name: point for name, point in knee.landmarks_px.items() if math.isfinite(point[0])}
+
+
 def _holds_labels(name: str) -> bool:
     return name.endswith(POINT_SUFFIXES) or (name.startswith("collecteddata") and name.endswith(".csv"))
 
@@ -119,5 +125,4 @@ def _from_markups(paths: list[Path]) -> Iterator[Labelled]:
                 wanted = marked.image_text or "an image with the same name"
                 raise InputError(f"{marked.source}: its image was not found. Put {wanted} beside it.")
             if each.notes.get("review") != "rejected":
-                placed = {name: point for name, point in each.knee.landmarks_px.items() if math.isfinite(point[0])}
-                yield Labelled(marked.image, each.number, each.knee.side, placed, marked.source)
+                yield Labelled(marked.image, each.number, each.knee.side, placed_points(each.knee), marked.source)

@@ -119,3 +119,43 @@ def test_labels_in_the_output_folder_are_never_overwritten(plain, tmp_path):
     labels.write_text("image,landmark,x_px,y_px\nfilm.dcm,T0,10,10\n")
     assert measure(labels, "--out", tmp_path) == measure(plain, "--out", tmp_path) == 2
     assert labels.read_text().count("\n") == 2
+
+
+@pytest.mark.parametrize(
+    ("order", "side", "shift_px", "reasons"),
+    [
+        (range(16), "right", 0, ""),
+        ([*range(8, -1, -1), *range(15, 8, -1)], "right", 0, "side_conflict"),
+        ([*range(9), *range(15, 8, -1)], "", 0, "implausible_shape"),
+        (range(16), "right", 2000, "cut_by_edge"),
+    ],
+)
+def test_other_peoples_points_are_checked(study, tmp_path, order, side, shift_px, reasons):
+    shutil.copyfile(study / "films" / "a" / "knee.dcm", tmp_path / "film.dcm")
+    points = rows(study / "results", "landmarks.csv")[:16]
+    lines = [
+        f"film.dcm,{side},{point['landmark']},{float(points[i]['x_px']) + shift_px},{points[i]['y_px']}"
+        for point, i in zip(points, order, strict=True)
+    ]
+    (tmp_path / "points.csv").write_text("\n".join(["image,side,landmark,x_px,y_px", *lines]))
+    assert measure(tmp_path / "points.csv", "--out", tmp_path / "out") == 0
+    assert rows(tmp_path / "out")[0]["reasons"] == reasons
+
+
+def test_another_tools_markups_are_checked_too(plain, tmp_path):
+    content = json.loads(plain.read_bytes())
+    points = content["markups"][0]["controlPoints"]
+    points[1]["position"], points[7]["position"] = points[7]["position"], points[1]["position"]
+    plain.write_text(json.dumps(content))
+    assert measure(plain, "--out", tmp_path / "out") == 0
+    assert rows(tmp_path / "out")[0]["reasons"] == "implausible_shape"
+
+
+def test_a_stated_pixel_size_comes_before_the_headers(study, tmp_path):
+    shutil.copyfile(study / "films" / "a" / "knee.dcm", tmp_path / "film.dcm")
+    (tmp_path / "images.csv").write_text("image,spacing_mm\nfilm.dcm,0.8\n")
+    for own, expected_mm in (("", "80.0"), (0.7, "70.0")):
+        table = f"image,landmark,x_px,y_px,spacing_mm\nfilm.dcm,T0,10,10,{own}\nfilm.dcm,T8,110,10,{own}\n"
+        (tmp_path / "points.csv").write_text(table)
+        assert measure(tmp_path / "points.csv", "--out", tmp_path / "out") == 0
+        assert rows(tmp_path / "out")[0]["plateau_width_mm"] == expected_mm

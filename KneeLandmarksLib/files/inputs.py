@@ -27,6 +27,8 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")
 _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
 _OWN_COLUMNS = ("image", "spacing_mm", "side")
+# Training looks these up by name, so they get one spelling: a `Split` that it missed would let test images in.
+_TRAINING_COLUMNS = ("split", "inverted", "knees")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
 def read_manifest(path: Path) -> list[Input]:
     """The rows of a table with an `image` column and optional `spacing_mm`, `side` and `subject`."""
     inputs = []
-    for record in read_table(path, ["image"], ["spacing_mm", "side", "subject"]):
+    for record in read_table(path, ["image"], ["spacing_mm", "side", "subject", *_TRAINING_COLUMNS]):
         spacing_mm = record.number("spacing_mm")
         if spacing_mm is not None and spacing_mm <= 0:
             raise record.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")

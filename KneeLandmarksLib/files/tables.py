@@ -22,6 +22,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.radiograph import Side
 from . import atomic, cells
+from .formats import image_format
 from .limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
 from .text import read_text
 
@@ -274,6 +275,8 @@ def _readings(path: Path) -> list[Grid]:
 
 def _check_before_loading(path: Path) -> None:
     try:
+        if kind := image_format(path):
+            raise InputError(f"{path} is an image ({kind}), where a table or a file of points is needed.")
         with path.open("rb") as file:
             if file.peek(4).startswith(_WORKBOOKS):
                 raise InputError(f'{path} is a workbook or an archive. Save the sheet as "CSV UTF-8".')

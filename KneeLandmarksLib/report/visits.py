@@ -44,7 +44,7 @@ class Visit:
     """A place in time. Visits compare by `order` only if they have the same `scale`, or if one has none.
 
     The scale "years" counts years from any origin. Other scales only number the visits. A visit with no scale,
-    such as "baseline", comes first.
+    such as "baseline" or a bare 0, fits any.
     """
 
     order: float
@@ -102,6 +102,8 @@ def _labelled(text: str, column: str, unit: str | None) -> Visit:
     number = float(numbers[0].replace(",", "."))
     if units := [word for word in words if word in _YEARS] or ([unit] if unit and not words else []):
         return Visit(number * _YEARS[units[0]], "years")
+    if number == 0 and not words:  # Zero is the start in any unit, as in 0, 12m, 24m.
+        return Visit(0.0, None)
     return Visit(number, _SAME_COUNT.get(stem, stem))
 
 

@@ -104,3 +104,8 @@ def test_a_named_file_is_taken_by_its_content(tmp_path):
     assert names(found, tmp_path) == ["b.txt", "a.png", "notes.xml"]
     with pytest.raises(InputError, match="does not exist"):
         find_inputs([tmp_path / "typo"])
+
+
+def test_the_columns_that_training_reads_have_one_spelling(tmp_path):
+    (tmp_path / "m.csv").write_text("Image,Split,INVERTED,Knees,Site\na.png,test,1,2,A\n")
+    assert find_inputs([tmp_path / "m.csv"])[0].columns == {"split": "test", "inverted": "1", "knees": "2", "Site": "A"}

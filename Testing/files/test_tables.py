@@ -162,3 +162,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_table(tmp_path / "new" / "t.csv", ["a"], rows())
     assert [path.read_text() for path in (tmp_path / "new").iterdir()] == ["old"]
+
+
+def test_an_image_given_for_a_table_is_called_one(tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    with pytest.raises(InputError, match="is an image"):
+        read_grid(tmp_path / "a.png")

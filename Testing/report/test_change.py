@@ -46,6 +46,7 @@ def test_each_knee_is_compared_with_its_own_first_visit(tmp_path):
         ("Baseline", "6 months", "2 years"),
         ("BL", "M12", "M108"),
         ("00m", "12m", "96m"),
+        ("0", "12m", "96m"),
         ("pre-op", "6 weeks", "1,5 y"),
         ("baseline visit", "FU 1", "follow-up 2"),
         ("week -2", "day 3", "12-month follow-up"),

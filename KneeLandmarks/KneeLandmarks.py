@@ -26,7 +26,8 @@ class KneeLandmarks(ScriptedLoadableModule):
         parent.helpText = (
             "Choose a frontal knee radiograph and press <b>Detect</b>. Drag any landmark or joint margin to correct "
             "it, and the measurements follow. <b>Batch</b> processes a cohort, <b>Review</b> steps through its "
-            "results, and <b>Tracking</b> follows points through X-ray video. For research use only."
+            "results, <b>Label</b> and <b>Train</b> teach a model your own points, and <b>Tracking</b> follows points "
+            "through X-ray video. For research use only."
         )
         parent.acknowledgementText = (
             "The 16 landmarks are those of KNEEL (Tiulpin, Melekhov and Saarakkala, 2019). The model's data and "

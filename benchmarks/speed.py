@@ -21,7 +21,6 @@ from KneeLandmarksLib.cohort.job import overlay_jpeg
 from KneeLandmarksLib.cohort.pool import default_jobs
 from KneeLandmarksLib.detection.film import Film
 from KneeLandmarksLib.detection.finding import find
-from KneeLandmarksLib.detection.locating import as_pair
 from KneeLandmarksLib.detection.model import Model
 from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.detection.placing import place
@@ -57,7 +56,7 @@ def print_stages(path: Path) -> None:
     """Where one worker's time goes."""
     model, radiograph = Model.load(threads=1), read_radiograph(path)
     film = Film.of(radiograph.pixels)
-    proposals, knees = as_pair(find(film, model)), detect_knees(radiograph, model)
+    proposals, knees = find(film, model), detect_knees(radiograph, model)
     stages: dict[str, Callable[[], object]] = {
         "the file's bytes (the limit)": path.read_bytes,
         "read": lambda: read_radiograph(path),

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     held = card.about["validation"]
     if arguments.progress == "json":
-        print_event("finished", model=card.identity, **held)
+        print_event("done", model=card.identity, **held)
         return 0
     print(f"Wrote {card.identity} to {arguments.out}. It found {held['found']} of {held['held_out']} held-out labels.")
     if held["found"]:

@@ -67,7 +67,8 @@ class Film:
     def render(self, output_to_film: Floats, shape: tuple[int, int], *, inverted: bool = False) -> Pixels:
         """Resample onto a grid, in 0-1. The full image is touched only where the thumbnail is too coarse."""
         pixels, matrix = self.pixels, self.to_stored @ output_to_film
-        coarse = np.linalg.solve(scaling(self.factor, self.factor, ((self.factor - 1) / 2,) * 2), matrix)
+        half = (self.factor - 1) / 2
+        coarse = np.linalg.solve(scaling(self.factor, self.factor, (half, half)), matrix)
         if np.linalg.norm(coarse[:2, :2], axis=1).min() >= _CLOSE_PX:
             pixels, matrix = self.thumbnail, coarse
         return stretch(sample(pixels, matrix, shape) * (-self.sign if inverted else self.sign))

@@ -18,18 +18,19 @@ _HOPELESS = 1.5
 _PAIR_EVIDENCE = 3.0
 
 
-def as_pair(proposals: list[Proposal]) -> list[Proposal]:
-    """Two upright knees side by side are usually a right and a left. Clear anatomy still overrules that."""
-    if len(proposals) != 2:
+def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
+    """Two sure, upright knees side by side are usually a right and a left. Clear anatomy still overrules that."""
+    sure = [p for p in proposals if p.score > sure_score]
+    if len(sure) != 2:
         return proposals
-    first, second = sorted(proposals, key=lambda p: p.pose.x)
+    first, second = sorted(sure, key=lambda p: p.pose.x)
     level = abs(second.pose.y - first.pose.y) < 0.7 * (second.pose.x - first.pose.x)
     if not (level and is_upright(first.pose.angle) and is_upright(second.pose.angle)):
         return proposals
-    logits = first.mirrored - _PAIR_EVIDENCE, second.mirrored + _PAIR_EVIDENCE
+    logits = {first: first.mirrored - _PAIR_EVIDENCE, second: second.mirrored + _PAIR_EVIDENCE}
     return [
-        replace(p, mirrored=logit, pose=replace(p.pose, mirrored=logit > 0))
-        for p, logit in zip((first, second), logits, strict=True)
+        replace(p, mirrored=logits[p], pose=replace(p.pose, mirrored=logits[p] > 0)) if p in logits else p
+        for p in proposals
     ]
 
 
@@ -37,7 +38,7 @@ def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
     """Each structure's fit and stage-1 logit, from the left of the image to the right."""
     proposals = [p for p in find(film, model) if p.score > 0]
     located: list[tuple[Fit, float]] = []
-    for proposal in as_pair(proposals) if model.scheme.is_knee else proposals:
+    for proposal in as_pair(proposals, model.card.calibration.sure_score) if model.scheme.is_knee else proposals:
         fit = place(film, model, proposal)
         # Stage 2 cannot vouch for a replaced joint, and a real implant convinces stage 1 less than a painted one.
         sure = model.card.calibration.sure_score * (0.5 if is_replaced(fit, model.card) else 1.0)

@@ -138,7 +138,7 @@ def _check_decoder(syntax: uid.UID) -> None:
         name = syntax.name if syntax.name != syntax else "a private or recent transfer syntax"
         raise InputError(f"There is no decoder for the DICOM file's compression ({name}). Export it uncompressed.")
     if find_spec(module) is None:
-        raise InputError(f"The DICOM file's compression ({syntax.name}) needs a decoder: pip install {package}")
+        raise InputError(f"The DICOM file's compression ({syntax.name}) needs a decoder, the package {package}.")
 
 
 def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:

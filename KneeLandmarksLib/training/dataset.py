@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,28 +12,35 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.scheme import KNEE_LANDMARKS, Scheme
-from ..files.cells import absolute_path
 from ..files.images import read_metadata
-from ..files.inputs import Input, find_inputs, read_manifest
+from ..files.inputs import Input, find_inputs
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
+from .facts import Facts, is_test
 
-# A table of this name beside the labels gives each image's subject, split, pixel size and polarity.
-_COMPANIONS = ("images.csv", "knees.csv")
 _FEWEST_POINTS = 2
 _FAULTS_SHOWN = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """One labelled structure. `points_px` follow the scheme's names, NaN where there is no label."""
+    """One labelled structure. `points_px` follow the scheme's names, NaN where there is no label.
+
+    `inverted` says that bone is dark, and is None where no table tells.
+    """
 
     image: Path
     subject: str
     mirrored: bool
     points_px: Floats
     spacing_mm: float | None
-    inverted: bool
+    aspect: float
+    inverted: bool | None
+
+    @property
+    def square_px(self) -> Floats:
+        """The points as they would lie if the pixels were square."""
+        return self.points_px * (1, self.aspect)
 
 
 @dataclass(frozen=True)
@@ -58,12 +65,14 @@ def read_dataset(
     """Gather a run's data. The labels define the scheme; `outline_names` are taken from the `outlines` tables."""
     if bool(outlines) != bool(outline_names):
         raise InputError("Outlines need both --outlines and a recipe whose `outline` names their points.")
-    facts = _facts(map(Path, [labels, *outlines]))
-    labelled = [item for item in read_labels(labels) if not _is_test(facts.get(item.image))]
+    facts = Facts([labels, *outlines])
+    labelled = [item for item in read_labels(labels) if not is_test(facts.complete(Input(item.image)))]
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")
-    machine_made = [item for path in outlines for item in read_labels(path) if not _is_test(facts.get(item.image))]
+    machine_made = [
+        item for path in outlines for item in read_labels(path) if not is_test(facts.complete(Input(item.image)))
+    ]
     scheme = _scheme(labelled, outline_names)
 
     outline_of = {(item.image, item.side): item for item in machine_made}
@@ -71,10 +80,10 @@ def read_dataset(
     for item in labelled:
         extra = outline_of.pop((item.image, item.side), None)
         both = replace(item, points_px={**(extra.points_px if extra else {}), **item.points_px})
-        examples.append(_example(both, scheme, facts.get(item.image), spacing_mm))
-    outlined = [_example(item, scheme, facts.get(item.image), None) for item in outline_of.values()]
+        examples.append(_example(both, scheme, facts, spacing_mm))
+    outlined = [_example(item, scheme, facts, None) for item in outline_of.values()]
 
-    inputs = [item for item in find_inputs(unlabelled) if not (_is_test(item) or _is_test(facts.get(item.path)))]
+    inputs = [item for item in map(facts.complete, find_inputs(unlabelled)) if not is_test(item)]
     return Dataset(scheme, tuple(examples), (), tuple(outlined), tuple(inputs))
 
 
@@ -100,16 +109,6 @@ def _without(data: Dataset, held_out: set[str]) -> Dataset:
     )
 
 
-def _facts(tables: Iterable[Path]) -> dict[Path, Input]:
-    folders = sorted({table if table.is_dir() else table.parent for table in tables})
-    companions = [folder / name for folder in folders for name in _COMPANIONS if (folder / name).is_file()]
-    return {item.path: item for companion in companions for item in read_manifest(absolute_path(companion))}
-
-
-def _is_test(item: Input | None) -> bool:
-    return item is not None and item.columns.get("split", "").strip().lower() == "test"
-
-
 def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
     names = point_names(labelled)
     without_side = [item for item in labelled if item.side is None]
@@ -123,12 +122,15 @@ def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
     return Scheme(names, outline, sided=not without_side)
 
 
-def _example(item: Labelled, scheme: Scheme, facts: Input | None, spacing_mm: float | None) -> Example:
+def _example(item: Labelled, scheme: Scheme, facts: Facts, spacing_mm: float | None) -> Example:
+    known, metadata = facts.complete(Input(item.image)), read_metadata(item.image)
+    inverted, spacing = known.columns.get("inverted", "").strip().lower(), metadata.spacing
     return Example(
         item.image,
-        (facts and facts.subject) or str(item.image),
-        item.side is not None and (item.side == "left") != read_metadata(item.image).mirrored,
+        known.subject or str(item.image),
+        item.side is not None and (item.side == "left") != metadata.mirrored,
         np.array([item.points_px.get(name, (np.nan, np.nan)) for name in scheme.names]),
-        spacing_mm or (facts.spacing_mm if facts else None),
-        facts is not None and facts.columns.get("inverted", "").strip().lower() in ("1", "true", "yes"),
+        spacing_mm or known.spacing_mm or (spacing.x_mm if spacing else None),
+        spacing.y_mm / spacing.x_mm if spacing else metadata.pixel_aspect,
+        inverted in ("1", "true", "yes") if inverted else None,
     )

@@ -41,8 +41,8 @@ def partners_of(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] |
 def fit_frame(examples: Sequence[Example], scheme: Scheme, recipe: Recipe) -> tuple[ShapeModel, Window]:
     """The shape model, and a window of the recipe's size that holds the mean of every point with a margin to spare."""
     count = len(scheme.landmarks)
-    shapes = fit_shape_model([e.points_px[:count] for e in examples], [e.mirrored for e in examples])
-    unit = [shapes.pose(e.points_px[:count], mirrored=e.mirrored).to_unit(e.points_px) for e in examples]
+    shapes = fit_shape_model([e.square_px[:count] for e in examples], [e.mirrored for e in examples])
+    unit = [shapes.pose(e.square_px[:count], mirrored=e.mirrored).to_unit(e.square_px) for e in examples]
     mean = np.nanmean(unit, axis=0)
     # Labels that vary much need more room than the margin.
     room = np.maximum(recipe.crop_margin, 2.5 * np.nanstd(unit, axis=0))

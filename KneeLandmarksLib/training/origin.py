@@ -68,7 +68,7 @@ def with_outline(example: Example, model: Model) -> Example:
         return example
     radiograph = read_radiograph(example.image)
     film = Film.of(radiograph.pixels, radiograph.aspect)
-    pose = model.card.shapes.pose(example.points_px * (1, film.aspect), mirrored=example.mirrored)
+    pose = model.card.shapes.pose(example.square_px, mirrored=example.mirrored)
     fit = place(film, model, Proposal(pose, math.inf, mirrored=math.inf, inverted=0.0, replaced=-math.inf))
     outline_px = transform(film.to_stored, fit.points[len(example.points_px) :])
     points_px = np.concatenate([example.points_px, outline_px])

@@ -17,13 +17,14 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from ..core.errors import InputError
-from ..detection.card import CARD_FILE, Card
+from ..detection.card import CARD_FILE, Calibration, Card
 from ..detection.model import Model
 from .course import Course
 from .dataset import Dataset, read_dataset, split
 from .layout import fit_frame, partners_of
 from .origin import Origin, gentler, with_outline
 from .page import write_page
+from .polarity import settle_polarity
 from .recipe import Recipe, read_recipe
 from .scenes import Shelf
 from .stages import Stages, save_model
@@ -80,8 +81,11 @@ def train(
     about["terms"] = "For research use only. The terms of the training data and of the starting weights apply."
     implants = data.scheme.is_knee and plan.implant_share > 0
     card = Card(out.resolve().name, data.scheme, window, shapes, knows_implants=implants, about=about)
+    parts = [replace(part, training=settle_polarity(part.training, card)) for part in parts]
     with join(device) as team, _claim(out) if team.leads else nullcontext():
-        return _Run(plan, origin, card, team, seed, out, progress).train(parts, deadline)
+        return _Run(plan, origin, parent.calibration if parent else None, card, team, seed, out, progress).train(
+            parts, deadline
+        )
 
 
 @contextmanager
@@ -98,6 +102,7 @@ def _claim(out: Path) -> Iterator[None]:
 class _Run:
     plan: Recipe
     origin: Origin
+    inherited: Calibration | None
     card: Card
     team: Team
     seed: int
@@ -142,14 +147,18 @@ class _Run:
         counts = {name: len(getattr(parts[0], name)) for name in ("training", "outlined", "unlabelled")}
         metrics = metrics_of(found, sum(len(data.validation) for data in parts))
         about = {**self.card.about, "folds": len(parts), "training_data": counts, "validation": metrics}
-        return replace(self.card, calibration=calibrate(found), about=about)
+        return replace(self.card, calibration=calibrate(found, self.inherited), about=about)
 
     def _fingerprint(self, data: Dataset) -> str:
         """Changes with anything that makes an earlier run's checkpoints useless, but for the phases themselves."""
         settings = [value for name, value in vars(self.plan).items() if name not in ("name", "phase")]
         digest = hashlib.sha256(repr((settings, data.scheme, self.origin.name, self.seed)).encode())
         for example in (*data.training, *data.outlined):
-            digest.update(repr((example.image.name, example.mirrored, example.inverted)).encode())
+            digest.update(repr((_stamp(example.image), example.mirrored, example.inverted)).encode())
             digest.update(example.points_px.round(1).tobytes())
-        digest.update(repr([item.path.name for item in data.unlabelled]).encode())
+        digest.update(repr([(_stamp(item.path), item.columns.get("knees")) for item in data.unlabelled]).encode())
         return digest.hexdigest()
+
+
+def _stamp(image: Path) -> tuple[str, float | None]:
+    return image.name, image.stat().st_mtime if image.is_file() else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -103,7 +104,7 @@ def judge(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], 
             return None
     # Without a count, a rejected candidate may be a structure after all.
     decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, p.pose) for p in chosen)]
-    return as_pair(chosen) if model.scheme.is_knee else chosen, tuple(decoys)
+    return as_pair(chosen, -math.inf) if model.scheme.is_knee else chosen, tuple(decoys)
 
 
 def _box(proposal: Proposal, model: Model) -> Fit:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from .dataset import Example
 
 # A fit whose points lie further off than this many widths, on average, is of something else or of the wrong side.
 _FOUND = 0.25
+# A fit whose 90 % radius is over this many widths is doubtful, even if that is usual for a poor model.
+_WIDEST_RADIUS = 0.04
+_MANY = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +44,15 @@ def try_on(example: Example, model: Model) -> Found | None:
     count = len(model.scheme.landmarks)
     radiograph = read_radiograph(example.image)
     film = Film.of(radiograph.pixels, radiograph.aspect)
-    spacing_mm = example.spacing_mm or (radiograph.spacing and radiograph.spacing.x_mm)
     for fit, score in locate(film, model):
         points, points_px = fit.points[:count], transform(film.to_stored, fit.points[:count])
-        errors = np.linalg.norm(points - example.points_px[:count] * (1, film.aspect), axis=1)
+        errors = np.linalg.norm(points - example.square_px[:count], axis=1)
         if np.nanmean(errors) < _FOUND * fit.pose.width:
             return Found(
                 example,
                 points_px,
                 np.linalg.norm(points_px - example.points_px[:count], axis=1),
-                errors * spacing_mm if spacing_mm else None,
+                errors * example.spacing_mm if example.spacing_mm else None,
                 errors / fit.pose.width,
                 fit.errors[:count],
                 model.card.shapes.residual(points, mirrored=fit.pose.mirrored),
@@ -70,13 +72,20 @@ def metrics_of(found: Sequence[Found], held_out: int) -> dict[str, Any]:
     }
 
 
-def calibrate(found: Sequence[Found]) -> Calibration:
-    """Limits and the radius factor from held-out fits. With none, nothing shows that the model works: all is doubt."""
+def calibrate(found: Sequence[Found], inherited: Calibration | None = None) -> Calibration:
+    """Limits and the radius factor from held-out fits. With none, nothing shows that the model works: all is doubt.
+
+    A fine-tuned model keeps the `inherited` limits, and at least that radius, unless it has many fits of its own.
+    """
     if not found:
         return Calibration(error_limit=1e-6)
+    radius_factor = round(float(np.nanquantile([each.errors / each.expected for each in found], 0.9)), 3)
+    if inherited and len(found) < _MANY:
+        return replace(inherited, radius_factor=max(radius_factor, inherited.radius_factor))
+    unusual = _upper_limit([worst_error(each.expected) for each in found], 2.2)
     return Calibration(
-        radius_factor=round(float(np.nanquantile([each.errors / each.expected for each in found], 0.9)), 3),
-        error_limit=round(_upper_limit([worst_error(each.expected) for each in found], 2.2), 5),
+        radius_factor=radius_factor,
+        error_limit=round(min(unusual, _WIDEST_RADIUS / radius_factor), 5),
         shape_limit=round(max(_upper_limit([each.residual for each in found], 3.0), 0.04), 5),
         sure_score=round(float(np.median([each.score for each in found])) / 2, 2),
     )

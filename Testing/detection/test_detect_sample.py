@@ -13,7 +13,9 @@ import pytest
 from KneeLandmarksLib import InputError, Model, Reason, bundled, detect
 from KneeLandmarksLib.core.geometry import Pose, resized_to_original, scaling, transform
 from KneeLandmarksLib.core.sampling import sample, shrink
+from KneeLandmarksLib.detection.locating import as_pair
 from KneeLandmarksLib.detection.pipeline import detect_knees
+from KneeLandmarksLib.detection.proposals import Proposal
 from KneeLandmarksLib.files.images import read_radiograph
 
 PIXEL_MM = 0.3
@@ -141,6 +143,14 @@ class TestSide:
 
     def test_a_one_sided_tag_on_a_bilateral_film_is_no_conflict(self, film):
         assert [(k.side, k.status) for k in detect(replace(film, side="left"))] == [("right", "ok"), ("left", "ok")]
+
+    def test_only_a_sure_neighbour_has_a_say_in_the_side(self):
+        knee, other = (
+            Proposal(Pose(100, 100, 50, mirrored=True), 6, 1, -5, -5),
+            Proposal(Pose(300, 100, 50), 6, 0, -5, -5),
+        )
+        assert [p.pose.mirrored for p in as_pair([knee, other], 3.0)] == [False, True]
+        assert as_pair([knee, replace(other, score=0.1)], 3.0)[0] == knee
 
 
 class TestReview:

@@ -8,7 +8,7 @@ import pytest
 
 MODULE = Path(__file__).parents[2] / "KneeLandmarks"
 SOURCES = sorted(MODULE.rglob("*.py"))
-IN_THE_CHILD = {"child.py", "tasks.py", "tracking_tasks.py", "launcher.py"}
+IN_THE_CHILD = {"child.py", "tasks.py", "tracking_tasks.py", "labelling_tasks.py", "train_elsewhere.py", "launcher.py"}
 NOT_IN_SLICER = {"threading", "concurrent", "asyncio", "PySide6", "PyQt5", "torch", "onnxruntime", "slicer_host"}
 RETURNS_AN_ENUM = {"state", "exitStatus", "error", "checkState"}
 

@@ -7,15 +7,20 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from KneeLandmarksLib import InputError, Model, bundled, detect
 from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.detection.card import Card
+from KneeLandmarksLib.detection.pipeline import detect_knees
+from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.dataset import read_dataset, split
 from KneeLandmarksLib.training.finder_task import FinderTask
-from KneeLandmarksLib.training.recipe import RECIPES
+from KneeLandmarksLib.training.layout import fit_frame
+from KneeLandmarksLib.training.polarity import settle_polarity
+from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 from KneeLandmarksLib.training.run import train
 
 NAMES = ("tip", "starboard", "tail", "port")
@@ -122,6 +127,35 @@ def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path
     assert not {e.subject for e in data.training} & {e.subject for e in data.validation}
     used = {e.image for e in data.training} | {item.path for item in data.unlabelled}
     assert not used & ({tmp_path / f"{n}.png" for n in range(4)} | {e.image for e in data.validation})
+
+
+def test_a_split_holds_wherever_it_is_written(labels, tmp_path):
+    header, *rows = labels.read_text().splitlines()
+    marked = [f"{row},{'test' if row.startswith('3.png') else 'train'}" for row in rows]
+    labels.write_text("\n".join([f"{header},Split", *marked]))
+    elsewhere = tmp_path / "other" / "films"
+    elsewhere.parent.mkdir()
+    (tmp_path / "unlabelled").rename(elsewhere)
+    (elsewhere.parent / "images.csv").write_text("image,split\nfilms/0.png,test\nfilms/1.png,train")
+    data = read_dataset(labels, [], [elsewhere])
+    assert {e.image.stem for e in data.training} == {str(n) for n in range(24)} - {"3"}
+    assert [item.path.stem for item in data.unlabelled] == list("12345")
+
+
+def test_negatives_among_the_labelled_images_are_found(labels, tmp_path):
+    for name in ("2.png", "7.png"):
+        ImageOps.invert(Image.open(tmp_path / name)).save(tmp_path / name)
+    data = read_dataset(labels)
+    shapes, window = fit_frame(data.training, data.scheme, read_recipe("default"))
+    settled = settle_polarity(data.training, Card("kites", data.scheme, window, shapes))
+    assert [e.image.name for e in settled if e.inverted] == ["2.png", "7.png"]
+
+
+def test_an_untrained_model_calls_nothing_ok(labels, tmp_path):
+    train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch")
+    model = Model.load(tmp_path / "model")
+    (found,) = detect_knees(read_radiograph(tmp_path / "0.png"), model, near_px=(90, 90))
+    assert found.status == "review"
 
 
 def test_a_label_outside_its_image_stops_the_run_before_it_starts(labels, tmp_path):

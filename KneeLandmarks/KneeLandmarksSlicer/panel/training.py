@@ -155,7 +155,7 @@ class TrainingSection(Section):
     def _on_event(self, event: Event) -> None:
         if event["event"] == "progress":
             self._progress.add(time.monotonic(), event["done"], event["loss"])
-        elif event["event"] == "finished":
+        elif event["event"] == "done":
             self._finished = event
         elif event["event"] == "text" and not self._stopping:
             self._stage = event["text"][:200]

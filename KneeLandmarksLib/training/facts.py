@@ -1,0 +1,53 @@
+"""What tables say about an image: its subject, its split, its pixel size, its polarity, how many knees it has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from ..files.cells import absolute_path
+from ..files.inputs import Input, read_manifest
+from ..files.result_names import KNEES_FILE
+from ..files.tables import column_key, read_grid
+
+_COMPANIONS = ("images.csv", KNEES_FILE)
+_FACTS = {"subject", "split", "spacing_mm", "inverted", "knees"}
+
+
+class Facts:
+    """Looks in the given tables, then in a companion table beside them, beside the image, or one folder above it.
+
+    It looks that widely so that a test image stays one however the user names it.
+    """
+
+    def __init__(self, sources: Iterable[str | Path]) -> None:
+        paths = [absolute_path(Path(source)) for source in sources]
+        folders = [path if path.is_dir() else path.parent for path in paths]
+        self._tables = [*paths, *(folder / name for folder in folders for name in _COMPANIONS)]
+        self._rows: dict[Path, dict[Path, Input]] = {}
+
+    def complete(self, item: Input) -> Input:
+        """The input with what it leaves open filled in from the first table that says it."""
+        near = [folder / name for folder in item.path.parents[:2] for name in _COMPANIONS]
+        for table in (*self._tables, *near):
+            if table not in self._rows:
+                self._rows[table] = {row.path: row for row in read_manifest(table)} if _has_facts(table) else {}
+            if row := self._rows[table].get(item.path):
+                columns = {**row.columns, **{name: text for name, text in item.columns.items() if text}}
+                subject, spacing_mm = item.subject or row.subject, item.spacing_mm or row.spacing_mm
+                item = replace(item, subject=subject, spacing_mm=spacing_mm, columns=columns)
+        return item
+
+
+def is_test(item: Input) -> bool:
+    """Whether an image is kept back for testing."""
+    return item.columns.get("split", "").strip().lower() == "test"
+
+
+def _has_facts(table: Path) -> bool:
+    if not table.is_file() or table.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return False
+    keys = {column_key(text) for row in islice(read_grid(table), 50) for text in row.cells}
+    return "image" in keys and bool(keys & _FACTS)

@@ -1,0 +1,42 @@
+"""Which labelled images are negatives of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.geometry import Window
+from ..detection.card import Card
+from ..detection.film import Film
+from ..files.images import read_radiograph
+from .dataset import Example
+
+_OPPOSITE = -0.15
+
+
+def settle_polarity(examples: Sequence[Example], card: Card) -> tuple[Example, ...]:
+    """Where no table gives an image's polarity, compare its structure with the mean of all, laid over each other."""
+    if all(example.inverted is not None for example in examples):
+        return tuple(examples)
+    window = Window(card.window.columns // 4, card.window.rows // 4, card.window.span, card.window.centre)
+    patterns = np.array([_pattern(example, card, window) for example in examples])
+    mean = patterns.sum(axis=0)
+    agreement = patterns @ mean / (np.linalg.norm(mean) + 1e-9)
+    return tuple(
+        replace(example, inverted=bool(value < _OPPOSITE)) if example.inverted is None else example
+        for example, value in zip(examples, agreement, strict=True)
+    )
+
+
+def _pattern(example: Example, card: Card, window: Window) -> np.ndarray:
+    """The signs of a structure's local contrast, as a unit vector."""
+    radiograph = read_radiograph(example.image)
+    film = Film.of(radiograph.pixels, radiograph.aspect)
+    pose = card.shapes.pose(example.square_px[: len(card.scheme.landmarks)], mirrored=example.mirrored)
+    view = film.view(window, pose, inverted=(film.sign < 0) != bool(example.inverted))[0]
+    detail = view - ndimage.gaussian_filter(view, 3)
+    pattern = np.tanh(detail / (np.abs(detail).mean() + 1e-9)).ravel()
+    return pattern / (np.linalg.norm(pattern) + 1e-9)

@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     if overlay and not find_spec("av"):
         lines.append('There is no overlay video, which needs PyAV: pip install "knee-landmarks[video]".')
     if arguments.progress == "json":
-        print_event("finished", folder=str(arguments.out), summary=lines)
+        print_event("done", text="\n".join(lines))
     else:
         print(*lines, sep="\n")
     return 0

@@ -90,7 +90,7 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
         if item.clarity is not None:
             agreed = item.clarity[:, None] * _agreement(item, estimate)
             clarity[:, item.view, item.points] = np.maximum(clarity[:, item.view, item.points], agreed)
-    estimate = np.where(labelled[..., None], labels, np.where(found.any(axis=0)[..., None], estimate, np.nan))
+    estimate = np.where(labelled[..., None], labels, np.where(found[..., None].any(axis=0), estimate, np.nan))
     return Estimate(estimate, blocks, clarity > 0.2, clarity, np.where(labelled, 1.0, certainty))
 
 

@@ -88,7 +88,9 @@ def test_several_labelled_frames_fit_the_appearance_model():
     assert stages[-1][2] < 18
 
     tracker.priors = ()
-    plain = tracker.track(labels).estimates_px
+    unaided = tracker.track(labels)
+    plain = unaided.estimates_px
+    assert np.nanmax(errors_px(unaided.points_px, recording)) < 10
     assert np.nanmean(errors_px(plain, recording)) > full
     for prior in tracking.PRIORS:
         tracker.priors = (prior,)

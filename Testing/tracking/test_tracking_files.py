@@ -199,7 +199,7 @@ def test_the_command_writes_its_results_and_spares_its_inputs(tmp_path, capsys):
     (out / "tracks_3d.csv").write_text("from a calibrated run")
     call = ["track", *map(str, videos), "--out", str(out), "--progress", "json", "--labels"]
     assert main([*call, str(tmp_path / "first.csv")]) == 0
-    assert json.loads(capsys.readouterr().out.splitlines()[-1])["event"] == "finished"
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["event"] == "done"
     written = "confidence.csv deeplabcut_view1.csv deeplabcut_view2.csv overlay.mp4 tracks.csv trajectories.png"
     assert " ".join(sorted(path.name for path in out.iterdir())) == written
     tracked = read_labels(out / "tracks.csv", list(map(open_frames, videos))).as_array(6, 2)

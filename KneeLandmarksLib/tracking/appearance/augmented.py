@@ -89,7 +89,7 @@ class AugmentedModel:
                 last = tracked.points_px[frame].copy()
                 last[:, points] = np.where(labelled[frame][:, points, None], last[:, points], result.points_px)
         progress("Fitting the appearance model", len(frames), len(frames))
-        return self._merged(tracked, labelled, "tracks" in use)
+        return self._merged(tracked, labelled)
 
     def _pictures(self, images: Sequence[np.ndarray | None]) -> list[Picture]:
         """Empty unless every view's frame could be read."""
@@ -135,16 +135,18 @@ class AugmentedModel:
             terms.append(self._regions.prior(pictures))
         return fitted(self._whole, terms, torso_px)
 
-    def _merged(self, tracked: Estimate, labelled: np.ndarray, with_tracks: bool) -> Estimate:
+    def _merged(self, tracked: Estimate, labelled: np.ndarray) -> Estimate:
         merged = replace(tracked, **{name: value.copy() for name, value in vars(tracked).items()})
         points, factor = self._whole.points, self._reductions[0].factor
         spread_px = tracked.spread_px
         for frame, (_, result, agreement) in self._fits.items():
             off = np.linalg.norm(result.points_px - tracked.points_px[frame][:, points], axis=-1)
-            # The tracks vouch for a fit that stays with them. Elsewhere only its texture does.
-            backed = with_tracks & (off < 3 * spread_px[frame][:, points] + 2 * factor)
+            # The tracks vouch for a fit that stays with them. Elsewhere only its texture does, and not against a
+            # track that is sure: a leg fits its twin's texture just as well.
+            backed = off < np.minimum(3 * spread_px[frame][:, points], 8 * factor) + 2 * factor
             clarity = np.maximum(backed * tracked.clarity[frame][:, points], np.where(agreement > 0.7, agreement, 0))
-            by_texture = np.clip(agreement.mean() + 0.1, 0, 0.75)
+            opposed = ~backed & (spread_px[frame][:, points] < 8 * factor) & (tracked.certainty[frame][:, points] > 0.9)
+            by_texture = np.clip(agreement + 0.1, 0, 0.75) * ~opposed
             certainty = np.maximum(backed * tracked.certainty[frame][:, points], by_texture)
             views, columns = np.nonzero(~labelled[frame][:, points])
             for array, values in (

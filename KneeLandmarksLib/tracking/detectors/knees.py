@@ -66,6 +66,8 @@ def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progre
             found[number].append([] if frame is None else detect_knees(Radiograph(frame, view.spacing), model))
             unreadable[number] += [index] * (frame is None)
             progress("Detecting", number * count + index + 1, len(views) * count)
+        if len(unreadable[number]) == count:
+            raise InputError(f"No frame of {view.name} can be decoded. The file is damaged, or its decoder is missing.")
     seeds = [_seed_frame(frames) for frames in found]
     most = max(len(frames[seed]) for frames, seed in zip(found, seeds, strict=True))
     if not most:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("--out", type=Path, default=Path("knee-landmarks-demo"), metavar="DIR", help="default: %(default)s")
-    add("--tracking", action="store_true", help="track a simulated X-ray video instead (needs the `video` extra)")
+    add("--tracking", action="store_true", help="track a simulated X-ray video instead")
 
 
 def run(arguments: argparse.Namespace) -> int:

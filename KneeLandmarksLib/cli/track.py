@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
         tracking.write_results(arguments.out, tracks, views, skeleton=skeleton, overlay=overlay, progress=report)
     lines = summary(tracks, arguments.out)
     if overlay and not find_spec("av"):
-        lines.append('There is no overlay video, which needs PyAV: pip install "knee-landmarks[video]".')
+        lines.append("There is no overlay video, which needs PyAV. Install the package with its `video` extra.")
     if arguments.progress == "json":
         print_event("done", text="\n".join(lines))
     else:

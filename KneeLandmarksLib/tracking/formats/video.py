@@ -22,7 +22,7 @@ def _av() -> Any:
     try:
         import av
     except ImportError:
-        raise InputError('Video needs PyAV: pip install "knee-landmarks[video]".') from None
+        raise InputError("Video needs PyAV. Install the package with its `video` extra.") from None
     return av
 
 

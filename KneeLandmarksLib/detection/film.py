@@ -66,7 +66,8 @@ class Film:
 
     def render(self, output_to_film: Floats, shape: tuple[int, int], *, inverted: bool = False) -> Pixels:
         """Resample onto a grid, in 0-1. The full image is touched only where the thumbnail is too coarse."""
-        pixels, matrix = self.pixels, self.to_stored @ output_to_film
+        pixels = self.pixels
+        matrix: Floats = self.to_stored @ output_to_film
         half = (self.factor - 1) / 2
         coarse = np.linalg.solve(scaling(self.factor, self.factor, (half, half)), matrix)
         if np.linalg.norm(coarse[:2, :2], axis=1).min() >= _CLOSE_PX:

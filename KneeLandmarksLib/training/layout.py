@@ -74,9 +74,10 @@ def shelve(
     With `partners`, each image's mirror image is cached too.
     """
     parents, count = parents_of(card.scheme), len(card.scheme.landmarks)
-    close_ups, wholes = [], []
+    close_ups: list[Scene] = []
+    wholes: list[Scene] = []
 
-    def keep(pixels: np.ndarray, shapes: list[Floats], sides: list[bool]) -> None:
+    def keep(pixels: np.ndarray, shapes: Sequence[Floats], sides: list[bool]) -> None:
         landmarks = [np.where(np.isnan(points), points[parents], points)[:count] for points in shapes]
         poses = [card.shapes.pose(points, mirrored=side) for points, side in zip(landmarks, sides, strict=True)]
         instances = tuple(map(Instance, poses, shapes))

@@ -132,17 +132,8 @@ def swaps_and_delays(recording: Recording, points_px: np.ndarray, held: np.ndarr
 
 
 def one_frame(seeds: list[int]) -> None:
-    row(
-        "seed",
-        "tracker",
-        "limbs: mean, px",
-        "worst not lost",
-        "lost",
-        "swapped",
-        "occlusions",
-        "longest delay",
-        "torso",
-    )
+    row("seed", "tracker", "limbs: mean, px", "worst not lost", "lost", "swapped", "occlusions", "longest delay")
+    torsos = []
     for seed in seeds:
         recording = Recording(seed)
         views, labels = rendered(recording), recording.labels([0], CLICK_ERROR_PX)
@@ -156,9 +147,24 @@ def one_frame(seeds: list[int]) -> None:
             limbs, kept = errors[:, :, LIMBS], held[:, :, LIMBS]
             swaps, delays = swaps_and_delays(recording, points, held)
             lost = f"{np.mean(~kept[np.isfinite(limbs)]):.1%}"
-            torso = np.where(held, errors, np.nan)[:, :, : LIMBS[0]]
-            torso = f"{np.nanmean(torso):.2f}, worst {np.nanmax(torso):.0f}" if name == "graph" else ""
-            row(seed, name, np.nanmean(limbs), np.nanmax(limbs[kept]), lost, swaps, len(delays), max(delays), torso)
+            row(seed, name, np.nanmean(limbs), np.nanmax(limbs[kept]), lost, swaps, len(delays), max(delays))
+        torsos.append((seed, "two views", *torso_cells(recording, tracks, [0, 1])))
+        for view, name in enumerate(("side view alone", "oblique view alone")):
+            own = Labels(NAMES, {0: labels.frames[0][[view]]})
+            alone = tracking.track([views[view]], own, skeleton=SKELETON)
+            torsos.append((seed, name, *torso_cells(recording, alone, [view])))
+    row("seed", "torso", "mean, px", "worst not lost", "inferred", "lost")
+    for cells in torsos:
+        row(*cells)
+
+
+def torso_cells(recording: Recording, tracks: Tracks, views: list[int]) -> list[object]:
+    torso = slice(LIMBS[0])
+    truth, states = recording.truth_px[:, views, torso], tracks.states[:, :, torso]
+    there = inside(truth, recording.shape)
+    errors, states = np.linalg.norm(tracks.estimates_px[:, :, torso] - truth, axis=-1)[there], states[there]
+    shares = (f"{np.mean(states == state):.1%}" for state in (State.INFERRED, State.LOST))
+    return [errors.mean(), errors[states != State.LOST].max(), *shares]
 
 
 def ten_frames(seeds: list[int]) -> None:

@@ -5,12 +5,14 @@ A Kalman smoother joins the bones that meet at a point, the two views and the fr
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from ..core.geometry import Floats
+from .bodies import Body
 from .epipolar import Epipolar
 from .graph.board import Board, Track
 from .graph.breaks import find_breaks
@@ -47,8 +49,11 @@ class _Evidence:
     clarity: Floats | None = None
 
 
-def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
-    """Estimate every point. A point with no track and no label in a view stays NaN there."""
+def smooth(board: Board, epipolar: Epipolar | None, bodies: Mapping[Track, Body]) -> Estimate:
+    """Estimate every point. A point with no track and no label in a view stays NaN there.
+
+    `bodies` take the place of their tracks' detections.
+    """
     labels = board.labels_px
     count, views, points, _ = labels.shape
     labelled = np.isfinite(labels[..., 0])
@@ -66,7 +71,15 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
     dynamics = [np.repeat(values.swapaxes(-1, -2), 2, axis=-1) for values in (acceleration, speed, leaps)]
     found = np.isfinite(rough[..., 0])
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
-    evidence = [_detected(track) for track in board.tracks]
+    evidence = [_fitted(track, bodies[track]) if track in bodies else _detected(track) for track in board.tracks]
+    for track, body in bodies.items():
+        spread_px = np.sqrt(np.trace(body.covariance, axis1=-2, axis2=-1))
+        spread_px[np.isnan(body.points_px[..., 0])] = np.nan
+        bias[:, track.view, track.points] = np.nan_to_num(np.apply_along_axis(_interpolated, 0, spread_px))
+    for track in board.tracks:
+        if len(track.points) == 2:  # A bone that ends on a body fixes that point itself.
+            shared = [p for p in track.points if any(b.view == track.view and p in b.points for b in bodies)]
+            bias[:, track.view, shared] *= ~track.placed[:, None]
     evidence += [_bridged(board, track) for track in board.tracks if track.tracklets.detections.kind.beads]
     exact = labelled[..., None, None] * np.eye(2) / _LABEL_PX**2
     fixed = [_Evidence(view, list(range(points)), labels[:, view], exact[:, view]) for view in range(views)]
@@ -88,7 +101,7 @@ def smooth(board: Board, epipolar: Epipolar | None) -> Estimate:
     clarity = labelled.astype(float)
     for item in evidence:
         if item.clarity is not None:
-            agreed = item.clarity[:, None] * _agreement(item, estimate)
+            agreed = item.clarity * _agreement(item, estimate)
             clarity[:, item.view, item.points] = np.maximum(clarity[:, item.view, item.points], agreed)
     estimate = np.where(labelled[..., None], labels, np.where(found[..., None].any(axis=0), estimate, np.nan))
     return Estimate(estimate, blocks, clarity > 0.2, clarity, np.where(labelled, 1.0, certainty))
@@ -116,7 +129,15 @@ def _detected(track: Track) -> _Evidence:
         axis /= np.maximum(np.linalg.norm(axis, axis=1, keepdims=True), 1e-9)
         shape = shape - (1 - _ALONG_BONE**-2) * axis[:, :, None] * axis[:, None, :]
     weight = clarity**4 / detections.kind.precision_px**2
-    return _Evidence(track.view, track.points, track.points_px, (shape * weight[:, None, None])[:, None], clarity)
+    information = (shape * weight[:, None, None])[:, None]
+    return _Evidence(track.view, track.points, track.points_px, information, clarity[:, None])
+
+
+def _fitted(track: Track, body: Body) -> _Evidence:
+    known = np.isfinite(body.points_px[..., 0])
+    close = np.trace(body.covariance, axis1=-2, axis2=-1) < body.tolerance_px**2
+    information = np.linalg.inv(body.covariance) * known[..., None, None]
+    return _Evidence(track.view, track.points, body.points_px, information, close * body.matched * (body.matched > 0.5))
 
 
 def _bridged(board: Board, track: Track) -> _Evidence:

@@ -12,13 +12,14 @@ from ..core.errors import InputError
 from ..core.geometry import Floats
 from .appearance.augmented import AugmentedModel, training_frames
 from .appearance.priors import PRIORS
+from .bodies import Body, fit_bodies
 from .cameras import Camera, triangulate
 from .checks import check_cameras, check_labels
 from .detectors.knees import KneeCandidates, propose_knees
 from .detectors.learning import detect_all, learn_detectors
 from .epipolar import Epipolar, fit_epipolar
 from .frames import Frames, Progress, check_views, inside, quiet
-from .graph.board import Board
+from .graph.board import Board, Track
 from .graph.linking import link_tracklets
 from .graph.tracklets import Tracklets, extract_tracklets
 from .points import Labels, Skeleton, State, Tracks
@@ -86,13 +87,17 @@ class Tracker:
             check_cameras(self.cameras, self.views, labels_px)
             learned = self._learn(labels.names, labels_px, progress)
         labelled = np.isfinite(labels_px[..., 0])
-        board, estimate, epipolar = self._link(learned, labels_px, progress)
-        if not learned.knees and learned is not self._learned:
-            learned.appearance = self._learn_appearance(learned, board, estimate)
+        board, epipolar = self._link(learned, labels_px, progress)
+        points, frames = ([], []) if learned.knees else _modelled(learned, board)
+        # An appearance model learns from the labels how a body's points shift. Without one, geometry has to tell.
+        bodies = {} if frames else fit_bodies(board, epipolar)
+        estimate = smooth(board, epipolar, bodies)
+        if frames and learned is not self._learned:
+            learned.appearance = self._learn_appearance(learned, points, frames, estimate)
         self._learned = learned
         if learned.appearance:
             estimate = learned.appearance.improve(estimate, labelled, epipolar, self.priors, progress)
-        tracks = self._judge(learned, board, estimate, labelled)
+        tracks = self._judge(learned, board, bodies, estimate, labelled)
         if learned.knees:
             rows = learned.knees.measurements(board, labels_px, tracks.states != State.LOST)
             tracks = replace(tracks, measurements=tuple(rows))
@@ -115,21 +120,19 @@ class Tracker:
         tracklets = [list(map(extract_tracklets, kinds)) for kinds in knees.detections]
         return _Learned(knees.names, knees.seeds_px, tracklets, knees.unreadable, knees)
 
-    def _link(
-        self, learned: _Learned, labels_px: Floats, progress: Progress
-    ) -> tuple[Board, Estimate, Epipolar | None]:
+    def _link(self, learned: _Learned, labels_px: Floats, progress: Progress) -> tuple[Board, Epipolar | None]:
         if learned.knees:
             # Nothing says which knee of one view is which of the other, so the views do not guide each other.
             board = Board(learned.tracklets, np.where(np.isfinite(labels_px), labels_px, learned.labels_px), None)
             link_tracklets(board, progress)
             board.labels_px = labels_px
-            return board, smooth(board, None), None
+            return board, None
         board = Board(learned.tracklets, labels_px, self._epipolar(labels_px))
         link_tracklets(board, progress)
         epipolar = board.epipolar
         if not self.cameras:  # The tracks cover far more of the field than the labels do.
             epipolar = self._epipolar(board.sure_points_px()) or epipolar
-        return board, smooth(board, epipolar), epipolar
+        return board, epipolar
 
     def _epipolar(self, points_px: Floats) -> Epipolar | None:
         if len(self.views) < 2:
@@ -139,24 +142,22 @@ class Tracker:
         size = max(self.views[0].shape)
         return fit_epipolar(points_px[:, 0], points_px[:, 1], scale=size, noise_px=size / 1000)
 
-    def _learn_appearance(self, learned: _Learned, board: Board, estimate: Estimate) -> AugmentedModel | None:
-        beads = {track.points[0] for track in board.tracks if track.tracklets.detections.kind.beads}
-        everywhere = np.isfinite(estimate.points_px).all(axis=(0, 1, 3))
-        points = [point for point in np.flatnonzero(everywhere).tolist() if point not in beads]
-        readable = learned.labels_px.copy()
-        readable[[frame for frames in learned.unreadable for frame in frames]] = np.nan
-        frames = training_frames(readable, points)
-        if not frames:
-            return None
+    def _learn_appearance(
+        self, learned: _Learned, points: list[int], frames: list[int], estimate: Estimate
+    ) -> AugmentedModel:
         index = learned.names.index
         bones = [(index(bone[0]), index(bone[1])) for bone in self.skeleton.bones.values() if len(bone) == 2]
         return AugmentedModel(self.views, frames, estimate, points, list(map(index, self.skeleton.torso)), bones)
 
-    def _judge(self, learned: _Learned, board: Board, estimate: Estimate, labelled: np.ndarray) -> Tracks:
+    def _judge(
+        self, learned: _Learned, board: Board, bodies: dict[Track, Body], estimate: Estimate, labelled: np.ndarray
+    ) -> Tracks:
         """Say of each point whether it is seen, inferred or lost."""
         tolerance_px = np.ones(labelled.shape[1:])
         for track in board.tracks:
             tolerance_px[track.view, track.points] = track.tracklets.detections.kind.same_px
+        for track, body in bodies.items():
+            tolerance_px[track.view, track.points] = body.tolerance_px
         in_field = np.stack([inside(estimate.points_px[:, n], view.shape) for n, view in enumerate(self.views)], axis=1)
         vagueness = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
         held = labelled | (in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (vagueness <= 1)))
@@ -186,6 +187,16 @@ def track(
 ) -> Tracks:
     """Track once. See `Tracker`, which can also track again after a correction."""
     return Tracker(views, skeleton=skeleton, cameras=cameras).track(labels, progress=progress)
+
+
+def _modelled(learned: _Learned, board: Board) -> tuple[list[int], list[int]]:
+    """The points of an appearance model, and the frames to learn it from: none if too few are labelled."""
+    beads = {track.points[0] for track in board.tracks if track.tracklets.detections.kind.beads}
+    everywhere = np.isfinite(learned.labels_px[..., 0]).any(axis=0).all(axis=0)
+    points = [point for point in np.flatnonzero(everywhere).tolist() if point not in beads]
+    readable = learned.labels_px.copy()
+    readable[[frame for frames in learned.unreadable for frame in frames]] = np.nan
+    return points, training_frames(readable, points)
 
 
 def _still_serves(learned: _Learned, names: tuple[str, ...], labels_px: Floats) -> bool:

@@ -11,7 +11,7 @@ from KneeLandmarksLib.tracking.simulation.animal import NAMES, SKELETON
 from KneeLandmarksLib.tracking.simulation.demo import demo_recording, run_demo
 from KneeLandmarksLib.tracking.simulation.recording import Recording
 
-LIMBS = slice(7, None)
+TORSO, LIMBS = slice(7), slice(7, None)
 SMALL = (256, 384)
 
 
@@ -27,11 +27,27 @@ def test_the_demo_follows_both_legs_through_their_crossing(tmp_path):
     errors = errors_px(tracks.points_px, recording)[:, :, LIMBS]
     assert np.nanmean(errors) < 1.5
     assert np.nanmax(errors) < 12  # a shaft is that wide
-    assert np.mean(tracks.states == State.LOST) < 0.05
+    assert np.nanmax(errors_px(tracks.points_px, recording)[:, :, TORSO]) < 7.5
+    lost = tracks.states == State.LOST
+    assert lost[:, :, LIMBS].mean() < 0.1  # a foot leaves the field
+    assert lost[:, :, TORSO].mean() < 0.1
     assert np.nanmean(np.linalg.norm(tracks.points_3d - recording.truth_3d, axis=-1)[:, LIMBS]) < 0.7
     rows = list(read_table(tmp_path / "tracks_3d.csv"))
     assert rows[5].number("left_knee_Z") == pytest.approx(tracks.points_3d[5, 7, 2], abs=1e-3)
     assert tracking.open_frames(tmp_path / "overlay.mp4").count == recording.count
+
+
+@pytest.mark.parametrize(("views", "most_lost"), [([0, 1], 0.1), ([0], 0.35)])
+def test_a_torso_point_is_in_its_place_or_lost(views, most_lost):
+    # The hips lie on each other in the side view and then part, and the legs sweep over the keel.
+    recording = Recording(3, 36, SMALL, stride_frames=40)
+    truth = recording.truth_px[:, views]
+    tracks = tracking.track([recording.views[v] for v in views], Labels(NAMES, {0: truth[0]}), skeleton=SKELETON)
+    errors = np.linalg.norm(tracks.points_px - truth, axis=-1)[:, :, TORSO]
+    assert np.nanmax(errors) < 4  # 16 px in a frame of full size
+    assert np.isnan(errors).mean() < most_lost
+    assert np.mean(tracks.states[:, 0, :4] == State.SEEN) > 0.95
+    assert tracks.confidence[1:, 0, NAMES.index("left_hip")].max() <= 0.5
 
 
 def test_a_simulation_depends_only_on_its_seed():

@@ -133,10 +133,12 @@ class BoneDetector:
             self._expected[number] = _continued(last[0], poses, 0.25 * part.outline.length)
             self._previous[number] = poses, scores
             landmarks = part.outline.place(poses, self._landmarks[number])
+            posed_px, matches = self.reduction.to_frame(landmarks), np.zeros(landmarks.shape)
             if refine := self._refiners.get(number):
                 for best in np.flatnonzero(scores > 0.8 * scores.max(initial=0)):
-                    landmarks[best] = refine(bands.sharp, poses[best], landmarks[best])
-            found.append((self.reduction.to_frame(landmarks), scores))
+                    landmarks[best], matches[best] = refine(bands.sharp, poses[best], landmarks[best])
+            extra = (posed_px, matches) if self.kinds[number].body else ()
+            found.append((self.reduction.to_frame(landmarks), scores, *extra))
         self._index = index
         return found
 
@@ -187,7 +189,8 @@ class BoneDetector:
     def _kind(self, part: _Part) -> Kind:
         length_px = part.outline.length * self.reduction.factor
         precision_px = max(0.5 * self.reduction.factor, 0.006 * length_px)
-        return Kind((part.points,), precision_px, max(0.06 * length_px, 3 * precision_px), max(0.3 * length_px, 30))
+        same_px, body = max(0.06 * length_px, 3 * precision_px), part.outline.wide and len(part.points) > 2
+        return Kind((part.points,), precision_px, same_px, max(0.3 * length_px, 30), body=body)
 
 
 def _hold_up(scores: np.ndarray, before: np.ndarray) -> bool:

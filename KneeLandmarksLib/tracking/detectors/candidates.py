@@ -10,8 +10,11 @@ import numpy as np
 
 from ...core.geometry import Floats
 
-Found = tuple[Floats, Floats]
-"""One frame's candidates for one kind of thing: points (candidates, points, 2) and scores (candidates,), 1 at best."""
+Found = tuple[Floats, ...]
+"""One frame's candidates for one kind of thing: points (candidates, points, 2) and scores (candidates,), 1 at best.
+
+A body adds where its pose alone puts the points, and how well each point's own window matched (candidates, points).
+"""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Kind:
     share a kind. `precision_px` is the error of a clear detection. Two detections within `same_px` of each other at
     every point are one thing. Nothing moves farther than `reach_px` from one frame to the next.
     `clear_score` is the score of a clear view, unless that is learned from the labels.
+    A `body` is a wide part, whose points shift against each other as it turns.
     """
 
     members: tuple[tuple[int, ...], ...]
@@ -30,6 +34,7 @@ class Kind:
     reach_px: float
     beads: bool = False
     clear_score: float | None = None
+    body: bool = False
 
 
 class Detector(Protocol):
@@ -51,14 +56,18 @@ class Detections:
     starts: np.ndarray
     points_px: Floats
     scores: Floats
+    posed_px: Floats | None = None
+    matches: Floats | None = None
 
     @classmethod
     def gather(cls, kind: Kind, frames: Sequence[Found | None], points: int) -> Detections:
         """Join the frames' candidates, of `points` points each. None stands for a frame that could not be read."""
-        nothing = (np.zeros((0, points, 2)), np.zeros(0))
-        points_px, scores = zip(*(found or nothing for found in frames), strict=True)
-        starts = np.cumsum([0, *map(len, scores)])
-        return cls(kind, starts, np.concatenate(points_px, dtype=float), np.concatenate(scores, dtype=float))
+        nothing: Found = (np.zeros((0, points, 2)), np.zeros(0))
+        if kind.body:
+            nothing += (np.zeros((0, points, 2)), np.zeros((0, points)))
+        columns = list(zip(*(found or nothing for found in frames), strict=True))
+        starts = np.cumsum([0, *map(len, columns[0])])
+        return cls(kind, starts, *(np.concatenate(column, dtype=float) for column in columns))
 
     @property
     def frames(self) -> np.ndarray:

@@ -40,9 +40,15 @@ class LandmarkRefiner:
         self._templates = flat * self._weights / np.sqrt(flat**2 @ self._weights + 1e-20)[:, None]
         y, x = np.ogrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]
         self._costs = _SHIFT_COST * (x * x + y * y) / _REACH**2
+        # Landmarks that lie on each other, like the hips from the side, share a window. It matches either of them.
+        apart = np.mean([np.abs(positions[:, None] - positions) for _, _, positions in examples], axis=0)
+        self._alone = (apart < _REACH).sum(axis=1) == 1
 
-    def __call__(self, image: Pixels, pose: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """The landmarks, each moved to its best match nearby if it has a good one."""
+    def __call__(self, image: Pixels, pose: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The landmarks, each moved to its best match nearby if it has a good one, and the correlations there.
+
+        The correlation is 0 where it does not tell a landmark from its neighbour.
+        """
         size, each = 2 * _HALF + 1, np.arange(len(positions))
         patches = sliding_window_view(_windows(image, positions, pose, _HALF + _REACH), (size, size), axis=(1, 2))
         patches = patches.reshape(*patches.shape[:3], -1)
@@ -56,4 +62,4 @@ class LandmarkRefiner:
 
         across = column - _REACH + vertex(match[each, row, column - 1], match[each, row, column + 1])
         down = row - _REACH + vertex(match[each, row - 1, column], match[each, row + 1, column])
-        return positions + (peak > _LEAST_MATCH) * (across + 1j * down) * _direction(pose)
+        return positions + (peak > _LEAST_MATCH) * (across + 1j * down) * _direction(pose), peak * self._alone

@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pydicom
 from common import write_films
 
 from KneeLandmarksLib import bundled
@@ -29,10 +30,14 @@ _LINKS_A_COPY = 1000
 
 
 def link_films(folder: Path, count: int, size: str) -> None:
-    """Fill a new folder with `count` films: `full` is 3000 x 2500, and `small` the sample as it ships."""
+    """Fill a new folder with `count` films: `full` is 3000 x 2500, `small` the sample, and `half` its right knee."""
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         source = write_films(Path(scratch), 1)[0] if size == "full" else bundled.SAMPLE
+        if size == "half":
+            header, source = pydicom.dcmread(source), Path(scratch, "half.dcm")
+            header.set_pixel_data(header.pixel_array[:, : header.Columns // 2].copy(), "MONOCHROME2", 12)
+            header.save_as(source)
         for number in range(count):
             path = folder / f"{number:05}.dcm"
             if number % _LINKS_A_COPY == 0:
@@ -75,7 +80,7 @@ def measure(films: Path, out: Path, jobs: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10000])
-    parser.add_argument("--size", choices=("full", "small"), default="full")
+    parser.add_argument("--size", choices=("full", "small", "half"), default="full")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     results = []

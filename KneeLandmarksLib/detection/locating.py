@@ -13,7 +13,8 @@ from .model import Model
 from .placing import Fit, place
 from .proposals import Proposal
 
-# A fit with this much doubt is of something else, unless stage 1 is sure.
+# A fit with this much doubt is of something else, unless stage 1 is sure. Where stage 1 thinks that there is
+# nothing, it takes a good fit to overrule it.
 _HOPELESS = 1.5
 _PAIR_EVIDENCE = 3.0
 
@@ -36,13 +37,13 @@ def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
 
 def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
     """Each structure's fit and stage-1 logit, from the left of the image to the right."""
-    proposals = [p for p in find(film, model) if p.score > 0]
+    proposals = find(film, model)
     located: list[tuple[Fit, float]] = []
     for proposal in as_pair(proposals, model.card.calibration.sure_score) if model.scheme.is_knee else proposals:
         fit = place(film, model, proposal)
         # Stage 2 cannot vouch for a replaced joint, and a real implant convinces stage 1 less than a painted one.
         sure = model.card.calibration.sure_score * (0.5 if is_replaced(fit, model.card) else 1.0)
-        credible = proposal.score > sure or doubt_of(fit, model.card) < _HOPELESS
+        credible = proposal.score > sure or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
             located.append((fit, proposal.score))
     return sorted(located, key=lambda item: item[0].pose.x)

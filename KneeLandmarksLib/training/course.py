@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import logging
 import math
@@ -84,6 +85,8 @@ class Course:
                 )
                 position = fit(optimiser, task, schedule, self.team, checkpoint, partial(report_phase, index))
             positions.append(position)
+            if phase.keep:
+                self.stages.kept.append(copy.deepcopy(self.stages.placer))
         return positions
 
     @cached_property

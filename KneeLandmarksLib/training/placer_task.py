@@ -50,7 +50,7 @@ class PlacerTask:
         scenes = pick(self.labelled, batch_size - outlined, rng) + pick(self.outlined, outlined, rng)
         crops, located, replaced = zip(*(self._labelled_crop(scene, rng, device) for scene in scenes), strict=True)
         pairs = [
-            self._crop_pair(scene, rng, device)
+            self._transformed_crop(scene, rng, device)
             for scene in pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
         ]
         outputs = network(torch.cat([*crops, *(moved for _, moved, _ in pairs)]))
@@ -64,10 +64,9 @@ class PlacerTask:
         total = losses.weighted_mean(per_point + losses.error_likelihood(errors, distances), weights)
         total = total + 0.5 * functional.binary_cross_entropy_with_logits(implant, replaced_targets)
         if pairs:
-            # The plain view is the teacher: a gradient through it would pull good points toward poor ones.
-            with torch.no_grad():
-                plain = network.eval()(torch.cat([plain for plain, _, _ in pairs]))[0]
-            network.train()
+            # f(x) is frozen at the time of self-labelling. Taken from the network as it trains, it drifts: where there
+            # are no labels, any points at all that move with the image satisfy the loss, and those in a corner best.
+            plain = points.new_tensor(np.array([plain for plain, _, _ in pairs]))
             matrices = points.new_tensor(np.array([matrix for _, _, matrix in pairs]))
             gap = losses.equivariance(plain, outputs[0][batch_size:], matrices, self.window.shape)
             natural = functional.softplus(outputs[2][batch_size:]).mean()
@@ -91,10 +90,13 @@ class PlacerTask:
             hide_part(crop, rng)
         return vary_appearance(crop, rng, coarsest=_COARSEST), targets, float(replaced)
 
-    def _crop_pair(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Floats]:
-        """A plain crop, a transformed one with another look, and the matrix from the first's pixels to the second's."""
-        unit_to_image, pixels = scene.instances[0].pose.unit_to_image, scene.pixels()
-        still, jitter, to_unit = Warp.draw(rng, 0.0), misplace(self.jitter, rng), self.window.pixel_to_unit
-        plain = View(self.window, still, unit_to_image).render(pixels, device)
-        moved = View(self.window, still, unit_to_image @ jitter).render(pixels, device)
+    def _transformed_crop(
+        self, scene: Scene, rng: np.random.Generator, device: torch.device
+    ) -> tuple[Floats, Tensor, Floats]:
+        """f(x) in the pixels of the plain crop x, a transformed crop Tx with another look, and the matrix of T."""
+        (instance,) = scene.instances
+        unit_to_image, to_unit = instance.pose.unit_to_image, self.window.pixel_to_unit
+        still, jitter = Warp.draw(rng, 0.0), misplace(self.jitter, rng)
+        plain = View(self.window, still, unit_to_image).locate(instance.points)
+        moved = View(self.window, still, unit_to_image @ jitter).render(scene.pixels(), device)
         return plain, vary_appearance(moved, rng, coarsest=_COARSEST), np.linalg.solve(jitter @ to_unit, to_unit)

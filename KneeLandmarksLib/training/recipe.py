@@ -20,6 +20,7 @@ class Phase:
 
     Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
     unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
+    With `keep`, the placer as this phase leaves it is averaged with the final one.
     """
 
     network: str
@@ -28,6 +29,7 @@ class Phase:
     epochs: float = 0.0
     batch_size: int = 16
     relabel: bool = False
+    keep: bool = False
     outlined_share: float = 0.8
 
     def __post_init__(self) -> None:

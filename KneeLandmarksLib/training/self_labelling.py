@@ -31,7 +31,7 @@ _SURE = 1.0
 _LEAD = 0.5
 _SURE_OF_SIDE = 2.0
 # Fits with more expected error than this many times the median are left out of stage 1's, then stage 2's, training.
-_ROUGH, _PRECISE = 2.2, 1.5
+_ROUGH, _PRECISE = 2.2, 1.3
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -22,10 +22,11 @@ from .recipe import Kneel
 
 @dataclass(frozen=True)
 class Stages:
-    """Stage 1 and stage 2."""
+    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that the model averages with it."""
 
     finder: Finder
     placer: Placer
+    kept: list[Placer] = field(default_factory=list)
 
     @classmethod
     def untrained(cls, scheme: Scheme, kneel: Kneel | None, device: torch.device) -> Stages:
@@ -70,5 +71,5 @@ def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
 
 
 def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
-    finders, placers = [member.finder for member in members], [member.placer for member in members]
-    return weights.finder_graph(finders), weights.placer_graph(placers, card.window)
+    placers = [placer for member in members for placer in (member.placer, *member.kept)]
+    return weights.finder_graph([member.finder for member in members]), weights.placer_graph(placers, card.window)

@@ -50,8 +50,12 @@ def load_checkpoint(network: nn.Module, path: Path) -> Position:
 
 
 def compact_weights(network: nn.Module) -> bytes:
-    """A safetensors file with the convolutions' kernels in float16."""
-    return save({name: tensor.half() if tensor.ndim == 4 else tensor for name, tensor in _tensors(network).items()})
+    """A safetensors file to continue from, with each kernel as 8-bit integers and a scale for each of its filters."""
+    tensors = _tensors(network)
+    for name, kernel in [item for item in tensors.items() if item[1].ndim == 4]:
+        scale = kernel.abs().amax(dim=(1, 2, 3), keepdim=True).clamp_min(1e-12) / 127
+        tensors[name], tensors[f"{name}.scale"] = (kernel / scale).round().to(torch.int8), scale
+    return save(tensors)
 
 
 def load_matching(network: nn.Module, path: Path, *, only_encoder: bool) -> None:
@@ -59,35 +63,37 @@ def load_matching(network: nn.Module, path: Path, *, only_encoder: bool) -> None
     if not path.is_file():
         raise InputError(f"{path} is missing, so training cannot start from that model.")
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
-    weights = {name: tensor for name, tensor in load_file(path).items() if shapes.get(name) == tensor.shape}
+    stored = load_file(path)
+    weights = {name: t * stored.get(f"{name}.scale", 1) for name, t in stored.items() if shapes.get(name) == t.shape}
     body = {name: tensor for name, tensor in weights.items() if name.startswith(("encoder.", "hourglass."))}
     if not any(tensor.ndim == 4 for tensor in body.values()):
         raise InputError(f"{path} is another kind of network than this recipe trains.")
     network.load_state_dict(body if only_encoder else weights, strict=False)
 
 
-class _Mean(nn.Module):
-    """The mean of several networks' first `count` outputs."""
+class _Finders(nn.ModuleList):
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.stack([finder(images) for finder in self]).mean(dim=0)
 
-    def __init__(self, members: Sequence[nn.Module], count: int) -> None:
-        super().__init__()
-        self.members, self.count = nn.ModuleList(members), count
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        outputs = [member(images) for member in self.members]
-        columns = [outputs] if self.count == 1 else list(zip(*outputs, strict=True))[: self.count]
-        return tuple(torch.stack(list(column)).mean(dim=0) for column in columns)
+class _Placers(nn.ModuleList):
+    """The mean of several placers. Where they disagree, the expected error grows."""
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        points, errors, implant = map(torch.stack, zip(*(placer(images)[:3] for placer in self), strict=True))
+        variance = (points - points.mean(dim=0)).square().sum(dim=-1).mean(dim=0)
+        return points.mean(dim=0), (errors.mean(dim=0).square() + 4 * variance).sqrt(), implant.mean(dim=0)
 
 
 def finder_graph(finders: Sequence[Finder]) -> bytes:
     """Stage 1 as ONNX, for one image of any size that is a multiple of its stride."""
     axes = {"image": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}
-    return _graph(_Mean(finders, 1), (128, 128), ["cells"], axes)
+    return _graph(_Finders(finders), (128, 128), ["cells"], axes)
 
 
 def placer_graph(placers: Sequence[Placer], window: Window) -> bytes:
     """Stage 2 as ONNX, for one crop."""
-    return _graph(_Mean(placers, 3), window.shape, ["points", "errors", "implant"], None)
+    return _graph(_Placers(placers), window.shape, ["points", "errors", "implant"], None)
 
 
 def _graph(network: nn.Module, shape: tuple[int, int], outputs: list[str], axes: dict | None) -> bytes:

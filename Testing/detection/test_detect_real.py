@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from KneeLandmarksLib import detect
+from KneeLandmarksLib import Reason, detect
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.files.labels import read_labels
 
@@ -23,9 +23,11 @@ def test_labelled_knees_get_their_side_and_points(shared_data):
     assert np.mean(errors_mm) < 0.75
 
 
-def test_whole_films_get_their_count_and_no_negative_is_ok(shared_data):
+def test_whole_films_get_their_count_and_shape_and_no_negative_is_ok(shared_data):
     results = [(int(item.columns["knees"]), detect(item.path)) for item in of_test_split(shared_data / "whole")[::3]]
     assert np.mean([len(knees) == count for count, knees in results if count]) > 0.9
+    # Self-training must not pull the points off the bone where there are no labels to hold them.
+    assert np.mean([Reason.IMPLAUSIBLE_SHAPE in knee.reasons for _, knees in results for knee in knees]) < 0.15
     assert "ok" not in [knee.status for count, knees in results if not count for knee in knees]
 
 

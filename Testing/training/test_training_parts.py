@@ -13,6 +13,7 @@ from KneeLandmarksLib.training.hourglass import Hourglass
 from KneeLandmarksLib.training.implants import paint_replacement
 from KneeLandmarksLib.training.kneel_task import regularise
 from KneeLandmarksLib.training.networks import soft_argmax
+from KneeLandmarksLib.training.placer_task import PlacerTask
 from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
 from KneeLandmarksLib.training.scenes import Instance, Shelf
 
@@ -106,6 +107,27 @@ def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypat
                 hits.append(image[0, 0, y, x].item() * (-1 if proposal.inverted > 0 else 1))
     assert len(hits) > 30
     assert min(hits) > 0.4
+
+
+def test_unlabelled_crops_are_held_to_their_self_made_labels_and_not_to_the_network(tmp_path):
+    point = np.array([[104.0, 96.0]])
+    scene = Shelf(tmp_path).around(
+        blob((200, 200), point[0], 3), Instance(Pose(100, 100, 80), point), width_px=80, reach=2
+    )
+
+    def loss(offset_px):
+        """Of a perfectly equivariant network that is right on the labelled half of its batch only."""
+
+        def network(images):
+            peaks = (images / images.amax(dim=(2, 3), keepdim=True)).clamp(0) ** 20
+            points = soft_argmax(peaks / peaks.sum(dim=(2, 3), keepdim=True), stride=1)[0]
+            points[4:] += offset_px
+            return points, torch.ones(8, 1), torch.zeros(8), torch.zeros(8, 1, 16, 16)
+
+        task = PlacerTask(Window(64, 64, 1.0), np.ones(1), [scene], [], [scene], Jitter(), 0.0, 1.0, 1.0, 0.0)
+        return task.loss(network, np.random.default_rng(0), 4, CPU).item()
+
+    assert loss(10.0) - loss(0.0) == pytest.approx(20, abs=2)
 
 
 def test_painted_metal_is_flat_and_the_densest_thing_in_the_limb():

@@ -6,15 +6,15 @@ import math
 from dataclasses import replace
 
 from ..core.geometry import Pose
-from .checks import doubt_of, is_replaced, is_upright
+from .checks import doubt_of, is_upright
 from .film import Film
 from .finding import find, guesses_at, overlap
 from .model import Model
 from .placing import Fit, place
 from .proposals import Proposal
 
-# A fit with this much doubt is of something else, unless stage 1 is sure. Where stage 1 thinks that there is
-# nothing, it takes a good fit to overrule it.
+# A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
+# there is nothing, it takes a good fit to overrule it.
 _HOPELESS = 1.5
 _PAIR_EVIDENCE = 3.0
 
@@ -41,9 +41,8 @@ def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
     located: list[tuple[Fit, float]] = []
     for proposal in as_pair(proposals, model.card.calibration.sure_score) if model.scheme.is_knee else proposals:
         fit = place(film, model, proposal)
-        # Stage 2 cannot vouch for a replaced joint, and a real implant convinces stage 1 less than a painted one.
-        sure = model.card.calibration.sure_score * (0.5 if is_replaced(fit, model.card) else 1.0)
-        credible = proposal.score > sure or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
+        likely = proposal.score > model.card.calibration.sure_score / 2
+        credible = likely or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
             located.append((fit, proposal.score))
     return sorted(located, key=lambda item: item[0].pose.x)

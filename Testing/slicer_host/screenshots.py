@@ -67,13 +67,13 @@ def review(app, panel, folder):
     (folder / "cohort.csv").write_text("image,spacing_mm\nbaseline.dcm,\nmonth_12.dcm,\nmonth_24.dcm,0.1\n")
     detect_cohort(folder / "cohort.csv", folder / "results", jobs=1)
     ui = panel.review.ui
-    app.view.resize((WIDTH_PX, 730))
+    app.view.resize((WIDTH_PX, 850))
     ui.reviewerEdit.setText("reader 1")
     panel.review.open(folder / "results")
     app.wait_until(lambda: ui.acceptButton.enabled)
     app.click(ui.rejectButton)
     ui.folderPath.setCurrentPath("study/results")
-    shoot(app, "review", 730, panel.detect, panel.review)
+    shoot(app, "review", 850, panel.detect, panel.review)
     app.click(ui.openButton)
     app.wait_until(lambda: not panel.review._writer.busy)
 

@@ -35,7 +35,7 @@ class TrainedModels:
         panel.detect.ui.body.layout().insertWidget(1, self.row)
 
     def add(self, folder: Path) -> None:
-        """List a model, in this session and later ones."""
+        """List a model, also after Slicer restarts."""
         self._folders.insert(0, folder)
         folders = list(dict.fromkeys([folder, *_remembered()]))[:_MOST_MODELS]
         qt.QSettings().setValue(_SETTING, json.dumps([str(each) for each in folders]))

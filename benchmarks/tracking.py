@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from common import DATA
 from scipy import ndimage
 from tracking_baseline import track_online
 
@@ -22,7 +23,6 @@ from KneeLandmarksLib.tracking.simulation.animal import LIMB_POINTS, NAMES, SKEL
 from KneeLandmarksLib.tracking.simulation.beads import chewing_paths, render_beads
 from KneeLandmarksLib.tracking.simulation.recording import Recording
 
-PIG = Path(__file__).resolve().parents[2] / "shared" / "data" / "sequences" / "pig"
 BONES = [[NAMES.index(name) for name in bone] for bone in SKELETON.bones.values()]
 LIMBS = [NAMES.index(name) for name in LIMB_POINTS]
 CLICK_ERROR_PX = 1.0
@@ -47,9 +47,9 @@ def bead_row(case: str, runs: list[tuple[np.ndarray, np.ndarray]], unit_px: floa
     row(case, errors.mean() / unit_px, errors[states != State.LOST].max() / unit_px, *shares)
 
 
-def pig(_: list[int]) -> None:
-    views = [tracking.open_frames(PIG / f"cam{number}.avi") for number in (1, 2)]
-    truth = tracking.read_labels(PIG / "points.csv", views).as_array(25, 2)
+def pig(folder: Path) -> None:
+    views = [tracking.open_frames(folder / f"cam{number}.avi") for number in (1, 2)]
+    truth = tracking.read_labels(folder / "points.csv", views).as_array(25, 2)
     pixels = np.array([list(view.read(range(25))) for view in views])
     row("pig", "mean, px", "worst that is not lost, px", "inferred", "lost")
     for start in (0, 12, 24):
@@ -188,12 +188,16 @@ def ten_frames(seeds: list[int]) -> None:
 
 
 def main() -> None:
-    parts = {"pig": pig, "beads": beads, "one-frame": one_frame, "ten-frames": ten_frames}
+    parts = {"beads": beads, "one-frame": one_frame, "ten-frames": ten_frames}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=["pig", *parts])
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
     arguments = parser.parse_args()
-    parts[arguments.part](arguments.seeds)
+    if arguments.part == "pig":
+        pig(arguments.data / "sequences" / "pig")
+    else:
+        parts[arguments.part](arguments.seeds)
 
 
 if __name__ == "__main__":

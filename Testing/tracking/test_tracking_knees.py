@@ -44,3 +44,14 @@ def test_two_knees_are_tracked_and_measured_without_labels(tmp_path):
 def test_a_sequence_without_a_knee_asks_for_labels():
     with pytest.raises(InputError, match="--labels"):
         track([ArrayFrames(np.random.default_rng(0).normal(100, 5, (2, 128, 128)))])
+
+
+def test_results_replace_an_earlier_runs_files_but_not_a_users_own(tmp_path):
+    views = [ArrayFrames([read_radiograph(bundled.SAMPLE).pixels] * 2)]
+    tracks = track(views)
+    (tmp_path / "tracks_3d.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"tracks_3d\.csv of its own"):
+        write_results(tmp_path, tracks, views, overlay=False)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("tracks_3d.csv", "mine")]
+    first = write_results(tmp_path / "out", tracks, views, overlay=False)
+    assert write_results(tmp_path / "out", tracks, views, overlay=False) == first

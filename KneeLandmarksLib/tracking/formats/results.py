@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
-from ...files.tables import write_table
+from ...files.tables import first_words, write_table
 from ..frames import Frames, Progress, quiet
 from ..points import Skeleton, State, Tracks
 from .pictures import write_overlay, write_trajectories, write_widths
@@ -20,13 +20,17 @@ FILES = (
     *("tracks.csv", "confidence.csv", "deeplabcut_view1.csv", "deeplabcut_view2.csv", "tracks_3d.csv"),
     *("reprojection_errors.csv", "joint_space.csv", "joint_space.png", "trajectories.png", "overlay.mp4"),
 )
+_CONFIDENCE_COLUMNS = ("frame", "view", "point", "x_px", "y_px", "state", "confidence")
 
 
-def check_folder(folder: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, a folder that cannot be made or where results would replace an input."""
+def check_folder(folder: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a folder that cannot be made, or where results would replace an input or a file that is not ours."""
     for path in inputs:
         if path.exists() and any(own.exists() and own.samefile(path) for own in (folder, *(folder / f for f in FILES))):
             raise InputError(f"The results would be written over or into {path}. Choose another folder.")
+    taken = [name for name in FILES if (folder / name).exists()]
+    if taken and not set(_CONFIDENCE_COLUMNS) <= first_words(folder / "confidence.csv"):
+        raise InputError(f"{folder} has a {taken[0]} of its own, which would be lost. Choose another folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -53,14 +57,16 @@ def write_results(
         written.append(folder / name)
         return written[-1]
 
-    write_xmalab_2d(file("tracks.csv"), names, points_px, camera_numbers(views))
+    check_folder(folder)
     rows = (
         (frame + 1, view + 1, names[point], *points_px[frame, view, point], State(int(state)).name.lower(), confidence)
         for ((frame, view, point), state), confidence in zip(
             np.ndenumerate(tracks.states), tracks.confidence.flat, strict=True
         )
     )
-    write_table(file("confidence.csv"), ("frame", "view", "point", "x_px", "y_px", "state", "confidence"), rows)
+    # This comes first, since it marks the folder as ours.
+    write_table(file("confidence.csv"), _CONFIDENCE_COLUMNS, rows)
+    write_xmalab_2d(file("tracks.csv"), names, points_px, camera_numbers(views))
     for view in range(len(views)):
         write_deeplabcut(file(f"deeplabcut_view{view + 1}.csv"), names, points_px[:, view], tracks.confidence[:, view])
     if tracks.points_3d is not None and tracks.reprojection_px is not None:

@@ -54,7 +54,7 @@ def write_clip(folder: Path, recording: Recording, progress: Progress = quiet) -
 def run_demo(folder: str | os.PathLike[str], *, progress: Progress = quiet) -> Tracks:
     """Write a clip in which the legs cross into `folder`/clip, track it, and write the results into `folder`."""
     folder, recording = Path(folder), demo_recording()
-    check_folder(folder, ())
+    check_folder(folder)
     views = [open_frames(path) for path in write_clip(folder / "clip", recording, progress)]
     labels = read_labels(folder / "clip" / "labels.csv", views)
     tracks = track(views, labels, skeleton=SKELETON, cameras=recording.cameras, progress=progress)

@@ -15,10 +15,13 @@ WHOLE = 1000
 
 
 def state_of(folder: Path) -> Literal["new", "stopped", "finished"]:
-    """What `train` will find in a model folder."""
-    if (folder / CARD_FILE).exists():
-        return "finished"
-    return "stopped" if any((folder / "checkpoints").glob("*.safetensors")) else "new"
+    """What `train` will find in a model folder. In one that cannot be read, such as a lost share, nothing."""
+    try:
+        if (folder / CARD_FILE).exists():
+            return "finished"
+        return "stopped" if any((folder / "checkpoints").glob("*.safetensors")) else "new"
+    except OSError:
+        return "new"
 
 
 def summary(finished: Mapping[str, Any]) -> str:

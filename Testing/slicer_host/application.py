@@ -105,12 +105,20 @@ class Application:
         )
         # In the application, the Subject Hierarchy module gives every data node an item.
         scene.AddObserver(scene.NodeAddedEvent, self._add_to_hierarchy)
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._remove_from_hierarchy)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _add_to_hierarchy(self, scene, event, node):
         if node.IsA("vtkMRMLDisplayableNode") and not node.GetHideFromEditors() and not scene.IsImporting():
             hierarchy = scene.GetSubjectHierarchyNode()
             hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _remove_from_hierarchy(self, scene, event, node):
+        if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing():
+            hierarchy = scene.GetSubjectHierarchyNode()
+            if item := hierarchy.GetItemByDataNode(node):
+                hierarchy.RemoveItem(item, False, False)
 
     def _record(self, *error):
         self.errors.append("".join(traceback.format_exception(*error)))

@@ -5,6 +5,7 @@ ENVIRONMENT is a JSON file of the variables that Slicer was started with. It is 
 
 import json
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,9 @@ def main(environment_file: Path, command: list[str]) -> int:
     environment_file.unlink()
     # The lease, by which the panel stops the run, and the encoding in which it reads the output.
     ours = {name: text for name, text in os.environ.items() if name.startswith(("KNEE_LANDMARKS_", "PYTHONIOENCODING"))}
+    # On Apple silicon Slicer runs under Rosetta. So would a universal Python, which then cannot load its own torch.
+    if platform.system() == "Darwin" and "ARM64" in platform.version():
+        command = ["/usr/bin/arch", "-arm64", "-x86_64", *command]
     try:
         return subprocess.call(
             command, env=environment | ours, stdin=subprocess.DEVNULL, stdout=sys.stdout, stderr=subprocess.STDOUT

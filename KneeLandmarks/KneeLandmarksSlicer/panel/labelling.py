@@ -272,6 +272,9 @@ class LabellingSection(Section):
     def _shown(self) -> tuple[LabelledImage, Structure]:
         if not (self.image and self.image.plane.exists and self.image.structure):
             raise InputError("There are no points to work on.")
+        if not self.image.is_shown:
+            self.image.select(self.image.current)
+            raise InputError("Another image was in view, so nothing was changed. Try again.")
         self._saver.start(0)
         return self.image, self.image.structure
 

@@ -49,6 +49,12 @@ class LabelledImage:
         """Whether the next click places the current point."""
         return any(map(markups.is_placing, self._nodes))
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether the red view shows this image, and not another."""
+        logic = views.red_logic()
+        return not logic or logic.GetSliceCompositeNode().GetBackgroundVolumeID() == self.plane.volume.GetID()
+
     def select(self, index: int) -> None:
         """Turn to a structure's first undecided point, and show it."""
         self.current = index
@@ -105,7 +111,11 @@ class LabelledImage:
                 continue
             structure, points_px = self.structures[index], self.plane.to_pixels(markups.read_ras(node))
             inside = is_inside(points_px, self.plane.shape)
-            for point in np.flatnonzero(markups.moved(structure.points_px, points_px)).tolist():
+            moved = markups.moved(structure.points_px, points_px)
+            # A pan with the middle button that starts on a point drags the whole list. Drawing puts it back.
+            if (moved & structure.placed & np.isfinite(points_px[:, 0])).sum() > 1:
+                continue
+            for point in np.flatnonzero(moved).tolist():
                 clicked |= not structure.placed[point]
                 if inside[point]:
                     structure = structure.with_point(point, points_px[point], settled=True)
@@ -135,8 +145,10 @@ class LabelledImage:
 
     def _draw(self) -> None:
         """A point list that was deleted comes back: only `drop` takes labels away."""
-        self._drawn_on, logic = self.plane.pixel_to_lps, views.red_logic()
-        shown = not logic or logic.GetSliceCompositeNode().GetBackgroundVolumeID() == self.plane.volume.GetID()
+        self._drawn_on, shown = self.plane.pixel_to_lps, self.is_shown
+        # Slicer lets clicks place the points of a hidden list too.
+        if not shown:
+            self._stop_placing()
         for index, structure in enumerate(self.structures):
             if index == len(self._nodes) or not slicer.mrmlScene.IsNodePresent(self._nodes[index]):
                 self._nodes[index : index + 1] = [self._new_node()]

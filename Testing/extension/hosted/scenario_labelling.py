@@ -124,3 +124,26 @@ def test_labels_that_cannot_be_saved_stay_on_the_screen(app, panel, start, tmp_p
     (tmp_path / "labels").unlink()
     app.click(ui.confirmAllButton)
     assert len(saved(app, image)) == 2
+
+
+def test_dragging_the_whole_list_confirms_nothing(app, start, tmp_path):
+    shutil.copyfile(SAMPLE, tmp_path / "images" / "knees.dcm")
+    image = start()
+    node = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")[0]
+    guessed = slicer.util.arrayFromMarkupsControlPoints(node)
+    slicer.util.updateMarkupsControlPointsFromArray(node, np.add(guessed, (3, 2, 0)))
+    app.settle()
+    assert set(image.structure.states) == {"guess"} and not image.unsaved
+    assert np.allclose(slicer.util.arrayFromMarkupsControlPoints(node), guessed)
+
+
+def test_nothing_is_labelled_while_another_image_is_in_view(app, panel, start, tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (60, 80), np.uint8)).save(tmp_path / "images" / "a.png")
+    ui, image = panel.labelling.ui, start("tip, tail")
+    other = slicer.util.addVolumeFromArray(np.zeros((1, 60, 80), np.uint8))
+    slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode").SetBackgroundVolumeID(other.GetID())
+    app.settle()
+    app.view.click(image.plane.to_world([(10, 12)])[0])
+    app.click(ui.hiddenButton)
+    assert image.structure.states == ["to place"] * 2
+    assert "Another image" in ui.messageLabel.text and image.is_shown and image.is_placing

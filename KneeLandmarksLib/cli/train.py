@@ -7,14 +7,8 @@ import logging
 import time
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..core.errors import InputError, check_positive
 from .progress import add_progress_option, print_event, progress
-
-
-def _positive(text: str) -> float:
-    if not 0 < (value := float(text)) < float("inf"):
-        raise argparse.ArgumentTypeError(f"must be above zero; got {text}")
-    return value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from", dest="start", default="imagenet", metavar="START", help="imagenet (default), scratch, bundled or DIR"
     )
-    parser.add_argument("--spacing", type=_positive, metavar="MM", help="pixel size of the labelled images")
-    parser.add_argument("--minutes", type=_positive, metavar="M", help="fit the schedule to this time")
+    parser.add_argument("--spacing", type=float, metavar="MM", help="pixel size of the labelled images")
+    parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this time")
     parser.add_argument("--folds", type=int, default=1, metavar="K", help="cross-validate, and average the K models")
     parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, mps ... (default: the fastest)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seed of the split and of every draw")
@@ -37,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the model does on held-out subjects."""
+    check_positive(spacing_mm=arguments.spacing, minutes=arguments.minutes)
     started = time.monotonic()
     try:
         from ..training.run import train

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..core.errors import InputError, check_positive
 from ..core.knee import Knee
 from ..core.radiograph import Spacing
 from ..files.cells import absolute_path
@@ -24,7 +24,7 @@ from .folder import ResultsFolder, is_results_folder
 from .job import check_magnification
 from .labelled import films_from_labels
 from .publish import publish
-from .run import StrPath, Summary, check_positive
+from .run import StrPath, Summary
 from .tables import Sheet, check_replaceable, write_sheets
 
 _MARKUPS_SUFFIXES = (".json", ".fcsv")

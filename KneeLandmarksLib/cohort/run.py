@@ -5,7 +5,6 @@ Whatever needs numpy is imported late, so that the first worker is already loadi
 
 from __future__ import annotations
 
-import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.errors import InputError
+from ..core.errors import InputError, check_positive
 from ..files.result_names import MARKUPS, OVERLAYS
 from .cluster import ClusterPool
 from .pool import LocalPool, Setup, default_jobs
@@ -121,13 +120,6 @@ def detect_cohort(
                 raise
             finish()
             return _summary(folder, listings, reused, errors)
-
-
-def check_positive(**values: float | None) -> None:
-    """Refuse options that are given and not above zero."""
-    for name, value in values.items():
-        if value is not None and not (math.isfinite(value) and value > 0):
-            raise InputError(f"{name.partition('_')[0]} must be above zero; got {value}.")
 
 
 def _plan(folder: ResultsFolder, listings: list[Listing], jobs: list[Job]) -> dict[int, Listing]:

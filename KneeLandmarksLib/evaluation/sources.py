@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.radiograph import Side
 from ..files.cells import absolute_path
+from ..files.inputs import read_key
 from ..files.labels import Labelled, read_labels
-from ..files.result_names import KEY_FILE, KNEES_FILE, LANDMARKS_FILE
-from ..files.tables import Record, Table, column_key, read_grid, read_table
+from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
+from ..files.tables import Record, Table, column_key, first_words, read_table
 from ..measurement.columns import COLUMNS
 
 MEASURES = tuple(column for column in COLUMNS if "uncertainty" not in column)
@@ -76,11 +76,11 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
     folder = path if path.is_dir() else path.parent
     own = path.is_dir() or path.name.lower() in (KNEES_FILE, LANDMARKS_FILE)
     # A table of the user's that happens to have the name is no record of a run.
-    is_results = own and {"image", "status"} <= _keys(folder / KNEES_FILE)
+    is_results = own and {"image", "status"} <= first_words(folder / KNEES_FILE)
     points, measures = (folder / LANDMARKS_FILE if own and (folder / LANDMARKS_FILE).is_file() else path), None
     if is_results:
         measures = folder / KNEES_FILE
-    elif path.is_file() and "x_px" not in (keys := _keys(path)) and "image" in keys:
+    elif path.is_file() and "x_px" not in (keys := first_words(path)) and "image" in keys:
         measures = path
         if not keys & set(MEASURES):
             raise InputError(
@@ -92,16 +92,15 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
     optional = [*_FACTS, *MEASURES, "knee", "side", "status", "review", *columns]
     rows: dict[Path, list[Record]] = {}
     for each in dict.fromkeys(filter(None, (points, measures, folder / "images.csv"))):
-        if "image" in (keys := _keys(each)) and keys & {*_FACTS, *map(column_key, columns)}:
+        if "image" in (keys := first_words(each)) and keys & {*_FACTS, *map(column_key, columns)}:
             _add_rows(rows, read_table(each, ["image"], optional))
     readings = _readings(read_table(measures, ["image"], optional)) if measures else None
     source = Source(path, labels, readings, rows)
-    return _with_paths(source, folder / KEY_FILE) if is_results and "path" in _keys(folder / KEY_FILE) else source
+    return _with_paths(source, read_key(folder)) if is_results else source
 
 
-def _with_paths(source: Source, key: Path) -> Source:
+def _with_paths(source: Source, paths: Mapping[Path, Path]) -> Source:
     """An anonymous results folder calls its images by codes, which its key turns back into paths."""
-    paths = {record.path(): record.path("path") for record in read_table(key, ["image", "path"])}
     return Source(
         source.path,
         source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
@@ -109,13 +108,6 @@ def _with_paths(source: Source, key: Path) -> Source:
         {paths.get(image, image): rows for image, rows in source.rows.items()},
         {path: code.name for code, path in paths.items()},
     )
-
-
-def _keys(path: Path) -> set[str]:
-    """The words in a table's first rows, among which is its header; none for any other file."""
-    if not path.is_file() or path.suffix.lower() in (".json", ".fcsv", ".pts"):
-        return set()
-    return {column_key(text) for row in islice(read_grid(path), 50) for text in row.cells}
 
 
 def _add_rows(rows: dict[Path, list[Record]], table: Table) -> None:

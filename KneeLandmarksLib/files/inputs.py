@@ -12,8 +12,8 @@ from ..core.errors import InputError
 from ..core.radiograph import Side
 from .cells import absolute_path
 from .formats import image_format
-from .result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
-from .tables import read_table
+from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
+from .tables import first_words, read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
 IMAGE_SUFFIXES = (
@@ -75,6 +75,13 @@ def read_manifest(path: Path) -> list[Input]:
         columns = {name: text for name, text in record.items() if name not in _OWN_COLUMNS}
         inputs.append(Input(record.path(), spacing_mm, record.side(), record.text("subject") or None, columns))
     return inputs
+
+
+def read_key(folder: Path) -> dict[Path, Path]:
+    """The paths behind an anonymous results folder's codes, as its tables' readers resolve those. Empty with no key."""
+    if "path" not in first_words(folder / KEY_FILE):
+        return {}
+    return {record.path(): record.path("path") for record in read_table(folder / KEY_FILE, ["image", "path"])}
 
 
 def file_key(path: Path) -> str:

@@ -210,6 +210,13 @@ def read_grid(path: Path) -> Grid:
     return max(_readings(path), key=agreement)
 
 
+def first_words(path: Path) -> set[str]:
+    """The `column_key` of each cell in a table's first rows, among which is its header; none for any other file."""
+    if not path.is_file() or path.suffix.lower() in (".json", ".fcsv", ".pts"):
+        return set()
+    return {column_key(text) for row in islice(read_grid(path), 50) for text in row.cells}
+
+
 def read_table(path: Path, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
     """Read a table whose header is the first row with all the `required` columns; a title above it is passed over.
 

@@ -40,6 +40,13 @@ def vary_appearance(image: Tensor, rng: np.random.Generator, *, coarsest: float)
     return image if image.shape[2:] == shape else _resized(image, shape)
 
 
+def with_ghosts(images: Tensor, rng: np.random.Generator, strength: float) -> Tensor:
+    """Lay a faint other image of a (B, 1, H, W) batch over half of them, so that no point is known by its texture."""
+    amounts = rng.uniform(-strength, strength, len(images)) * (rng.random(len(images)) < 0.5)
+    ghosts = images.flip(2).roll((1, *(int(rng.integers(size)) for size in images.shape[2:])), (0, 2, 3))
+    return images + images.new_tensor(amounts)[:, None, None, None] * ghosts
+
+
 def hide_part(image: Tensor, rng: np.random.Generator) -> None:
     """Cover a band along one side of a (1, 1, H, W) image, in place, as a collimator or a shield does."""
     axis = int(rng.choice([2, 3, 3, 3]))

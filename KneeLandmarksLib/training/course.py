@@ -7,16 +7,17 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from ..detection.card import Card
 from ..detection.proposals import CLOSE_LOOK
-from .dataset import Dataset
+from .dataset import Dataset, Example
 from .finder_task import FinderTask
 from .kneel_task import KneelTask
 from .layout import partners_of, shelve
@@ -28,17 +29,19 @@ from .scenes import Scene, Shelf
 from .self_labelling import SelfLabelled, label_images
 from .stages import Stages
 from .team import Team
+from .validation import Found, try_on
 from .weights import Position, load_checkpoint
 
 _log = logging.getLogger(__name__)
 
 _LANDMARK_WEIGHT = 2.0
-_SELF_LABELLING_SHARE = 0.1
+_SELF_LABELLING_SHARE = 0.15
+_SECONDS_PER_VALIDATION = 0.25
 
 
 @dataclass(eq=False)
 class Course:
-    """Trains `stages` in place."""
+    """Trains `stages` in place. `found` gets the leading process's fits of the held-out examples."""
 
     recipe: Recipe
     data: Dataset
@@ -47,6 +50,7 @@ class Course:
     shelf: Shelf
     team: Team
     seed: int
+    found: list[Found] = field(default_factory=list)
     _self_labelled: SelfLabelled | None = None
 
     def follow(
@@ -63,7 +67,11 @@ class Course:
             report((costs[:index].sum() + share * costs[index]) / costs.sum(), loss)
 
         positions = []
+        checking = _SECONDS_PER_VALIDATION * len(self.data.validation)
         for index, phase in enumerate(phases):
+            if phase.all_labels:
+                self._validate()
+                checking = 0.0
             fingerprint = hashlib.sha256(f"{fingerprint}{phase}".encode()).hexdigest()
             checkpoint = checkpoints / f"{index + 1}-{phase.network}-{fingerprint[:10]}.safetensors"
             network = self.stages.finder if phase.network == "finder" else self.stages.placer
@@ -72,7 +80,7 @@ class Course:
                 _log.info("Phase %d of %d: the %s.", index + 1, len(phases), phase.network)
                 task = self._task(index, deadline)
                 left = (1 - position.done) * costs[index]
-                seconds = (deadline - time.monotonic()) * left / (left + costs[index + 1 :].sum())
+                seconds = (deadline - checking - time.monotonic()) * left / (left + costs[index + 1 :].sum())
                 steps, limit = phase.length(len(self.data.training)), max(seconds, 1e-3)
                 schedule = Schedule(
                     steps, phase.rate, phase.batch_size, (self.seed, index), limit if math.isfinite(limit) else None
@@ -87,15 +95,24 @@ class Course:
             positions.append(position)
             if phase.keep:
                 self.stages.kept.append(copy.deepcopy(self.stages.placer))
+        if not phases[-1].all_labels:
+            self._validate()
         return positions
+
+    def _validate(self) -> None:
+        if self.team.leads:
+            model = self.stages.model(self.card)
+            self.found += filter(None, (try_on(example, model) for example in self.data.validation))
+
+    def _shelve(self, examples: Sequence[Example]) -> tuple[list[Scene], list[Scene]]:
+        return shelve(examples, self.card, self.shelf, partners_of(self.card.scheme, self.recipe.pairs))
 
     @cached_property
     def _scenes(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
         """Close-ups with labels, close-ups with outlines only, and the whole images of both."""
         _log.info("Preparing %d labelled structures.", len(self.data.training) + len(self.data.outlined))
-        partners = partners_of(self.card.scheme, self.recipe.pairs)
-        labelled, labelled_wholes = shelve(self.data.training, self.card, self.shelf, partners)
-        outlined, outlined_wholes = shelve(self.data.outlined, self.card, self.shelf, partners)
+        labelled, labelled_wholes = self._shelve(self.data.training)
+        outlined, outlined_wholes = self._shelve(self.data.outlined)
         return labelled, outlined, labelled_wholes + outlined_wholes
 
     def _cost(self, phase: Phase) -> float:
@@ -104,7 +121,13 @@ class Course:
 
     def _task(self, index: int, deadline: float) -> Task:
         recipe, scheme, phase = self.recipe, self.card.scheme, self.recipe.phase[index]
-        (labelled, outlined, wholes), extra = self._scenes, self._unlabelled(index, deadline)
+        labelled, outlined, wholes = self._scenes
+        if phase.all_labels:
+            # Self-made labels would hold the model to what it knew without the held-out ones.
+            (close_ups, images), extra = self._shelve(self.data.validation), SelfLabelled([], [])
+            labelled, wholes = labelled + close_ups, wholes + images
+        else:
+            extra = self._unlabelled(index, deadline)
         implant_share = recipe.implant_share if self.card.knows_implants else 0.0
         if phase.network == "finder":
             return FinderTask(wholes, extra.films, scheme.sided, 2 * implant_share)
@@ -114,15 +137,14 @@ class Course:
             return KneelTask(self.card.window, recipe.kneel, scenes, extra.close_ups, recipe.unlabelled_share, centre)
         return PlacerTask(
             self.card.window,
+            recipe,
             np.array([_LANDMARK_WEIGHT] * len(scheme.landmarks) + [1.0] * len(scheme.outline)),
             labelled,
             outlined,
             extra.close_ups,
-            recipe.jitter,
             phase.outlined_share,
-            recipe.unlabelled_share,
-            recipe.equivariance_weight,
             implant_share,
+            self.stages.symmetry,
         )
 
     def _unlabelled(self, index: int, deadline: float) -> SelfLabelled:
@@ -137,10 +159,13 @@ class Course:
             inputs = [i for i in inputs if phases[-1].network == "finder" and i.columns.get("knees", "").strip() == "0"]
         if not inputs:
             return SelfLabelled([], [])
-        now, model = time.monotonic(), self.stages.model(self.card)
+        # More images than the remaining steps can show would only cost time and disk.
+        draws = sum(p.length(len(self.data.training)) * p.batch_size for p in self.recipe.phase[index:])
+        if math.isinf(deadline):
+            inputs = inputs[:draws]
+        now, model = time.monotonic(), self.stages.model(self.card, threads=1)
         placer_trained = any(phase.network == "placer" for phase in phases[:-1])
-        labelled = label_images(
-            inputs, model, self.shelf, now + _SELF_LABELLING_SHARE * (deadline - now), boxes_only=not placer_trained
-        )
+        until, threads = now + _SELF_LABELLING_SHARE * (deadline - now), torch.get_num_threads()
+        labelled = label_images(inputs, model, self.shelf, until, boxes_only=not placer_trained, threads=threads)
         self._self_labelled = labelled if begun else None
         return labelled

@@ -24,6 +24,12 @@ def misplace(jitter: Jitter, rng: np.random.Generator) -> Floats:
     )
 
 
+def resample(images: Tensor, grid: Tensor) -> Tensor:
+    """`grid_sample` with edge values continued outside. The grid is clamped here, as MPS long had no such mode."""
+    limit = grid.new_tensor([1 - 1 / images.shape[3], 1 - 1 / images.shape[2]])
+    return functional.grid_sample(images, grid.clamp(-limit, limit), align_corners=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Warp:
     """A smooth displacement of the unit frame: a few long plane waves."""
@@ -67,8 +73,7 @@ class View:
         grid = torch.stack(torch.meshgrid(axes, indexing="xy"), dim=-1)
         grid = affine(self.unit_to_image, self.warp(affine(self.window.pixel_to_unit, grid)))
         grid = (2 * grid + 1) / grid.new_tensor(pixels.shape[::-1]) - 1
-        image = torch.from_numpy(np.ascontiguousarray(pixels)).to(device)[None, None]
-        return functional.grid_sample(image, grid[None], padding_mode="border", align_corners=False)
+        return resample(torch.from_numpy(np.ascontiguousarray(pixels)).to(device)[None, None], grid[None])
 
     def locate(self, points: Floats) -> Floats:
         """Where points of the image appear in the window."""

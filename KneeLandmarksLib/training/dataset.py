@@ -17,6 +17,7 @@ from ..files.inputs import Input, find_inputs
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
 from .facts import Facts, is_test
+from .reviewed import fit_to_learn
 
 _FEWEST_POINTS = 2
 _FAULTS_SHOWN = 30
@@ -66,7 +67,9 @@ def read_dataset(
     if bool(outlines) != bool(outline_names):
         raise InputError("Outlines need both --outlines and a recipe whose `outline` names their points.")
     facts = Facts([labels, *outlines])
-    labelled = [item for item in read_labels(labels) if not is_test(facts.complete(Input(item.image)))]
+    labelled = [item for item in fit_to_learn(read_labels(labels)) if not is_test(facts.complete(Input(item.image)))]
+    if not labelled:
+        raise InputError(f"Every image of {labels} is in the test split, or has a knee that awaits review.")
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from ..files.cells import absolute_path
-from ..files.inputs import Input, read_manifest
+from ..files.inputs import Input, read_key, read_manifest
 from ..files.result_names import KNEES_FILE
-from ..files.tables import column_key, read_grid
+from ..files.tables import first_words
 
 _COMPANIONS = ("images.csv", KNEES_FILE)
 _FACTS = {"subject", "split", "spacing_mm", "inverted", "knees"}
@@ -33,7 +32,7 @@ class Facts:
         near = [folder / name for folder in item.path.parents[:2] for name in _COMPANIONS]
         for table in (*self._tables, *near):
             if table not in self._rows:
-                self._rows[table] = {row.path: row for row in read_manifest(table)} if _has_facts(table) else {}
+                self._rows[table] = _rows_of(table)
             if row := self._rows[table].get(item.path):
                 columns = {**row.columns, **{name: text for name, text in item.columns.items() if text}}
                 subject, spacing_mm = item.subject or row.subject, item.spacing_mm or row.spacing_mm
@@ -46,8 +45,9 @@ def is_test(item: Input) -> bool:
     return item.columns.get("split", "").strip().lower() == "test"
 
 
-def _has_facts(table: Path) -> bool:
-    if not table.is_file() or table.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        return False
-    keys = {column_key(text) for row in islice(read_grid(table), 50) for text in row.cells}
-    return "image" in keys and bool(keys & _FACTS)
+def _rows_of(table: Path) -> dict[Path, Input]:
+    keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt") else set()
+    if "image" not in keys or not keys & _FACTS:
+        return {}
+    paths = read_key(table.parent)
+    return {paths.get(row.path, row.path): row for row in read_manifest(table)}

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ..core.geometry import Floats, Pose, Window, scaling
 from . import losses
-from .crops import View, Warp
+from .crops import View, Warp, resample
 from .recipe import Kneel, Regulariser
 from .scenes import Scene, pick
 
@@ -41,7 +41,7 @@ class KneelTask:
         targets = images.new_tensor(np.array(located))
         share = float(rng.beta(settings.mixup_alpha, settings.mixup_alpha)) if settings.mixup_alpha else 1.0
         share = max(share, 1 - share)
-        points, errors, _, _ = network(share * images + (1 - share) * images.roll(1, 0))
+        points, errors, *_ = network(share * images + (1 - share) * images.roll(1, 0))
         total = images.new_zeros(())
         for weight, wanted in ((share, targets), (1 - share, targets.roll(1, 0))):
             wing = losses.wing(points, wanted, settings.wing_width, settings.wing_curvature)
@@ -92,7 +92,7 @@ def regularise(network: nn.Module, images: Tensor, ranges: Regulariser, rng: np.
     to_grid = scaling(2 / columns, 2 / rows) @ np.linalg.inv(centre)
     theta = images.new_tensor((to_grid @ np.linalg.inv(matrices) @ np.linalg.inv(to_grid))[:, :2])
     grid = functional.affine_grid(theta, list(images.shape), align_corners=False)
-    moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    moved = resample(images, grid)
     points, moved_points = network(torch.cat([images, moved]))[0].chunk(2)
     return losses.equivariance(points, moved_points, images.new_tensor(matrices), (rows, columns))
 

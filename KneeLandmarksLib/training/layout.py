@@ -29,12 +29,14 @@ def parents_of(scheme: Scheme) -> list[int]:
 
 
 def partners_of(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
-    """For each point, the one that it becomes in a mirror. None without pairs: the structure is then never mirrored."""
+    """For each point, the one that it becomes in a mirror; None without pairs. A knee's two halves are nearly alike."""
+    if scheme.is_knee and not scheme.outline and not pairs:
+        pairs = [
+            pair for bone in (scheme.landmarks[:9], scheme.landmarks[9:]) for pair in zip(bone, bone[::-1], strict=True)
+        ]
     partners = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
     if unknown := [name for name in partners if name not in scheme.names]:
         raise InputError(f"The recipe pairs {unknown[0]}, but the labels have only: {', '.join(scheme.names)}.")
-    if pairs and scheme.sided:
-        raise InputError("Pairs are for a single structure, but these labels have a side.")
     return [scheme.names.index(partners.get(name, name)) for name in scheme.names] if pairs else None
 
 
@@ -48,9 +50,8 @@ def fit_frame(examples: Sequence[Example], scheme: Scheme, recipe: Recipe) -> tu
     room = np.maximum(recipe.crop_margin, 2.5 * np.nanstd(unit, axis=0))
     low, high = np.nanmin(mean - room, axis=0), np.nanmax(mean + room, axis=0)
     extent = np.full(2, recipe.kneel.span) if recipe.kneel else high - low
-    columns, rows = (
-        max(2, round(n / FINDER_STRIDE)) * FINDER_STRIDE for n in extent * math.sqrt(recipe.crop_pixels / extent.prod())
-    )
+    pixels_across = recipe.pixels_across or math.sqrt(recipe.crop_pixels / extent.prod())
+    columns, rows = (max(2, round(n / FINDER_STRIDE)) * FINDER_STRIDE for n in extent * pixels_across)
     x, y = ((low + high) / 2).round(3).tolist()
     return shapes, Window(columns, rows, round(float(max(extent[0], extent[1] * columns / rows)), 3), (x, y))
 
@@ -71,7 +72,7 @@ def shelve(
 ) -> tuple[list[Scene], list[Scene]]:
     """Cache labelled images: a close-up of each structure for stage 2, and each whole image for stage 1.
 
-    With `partners`, each image's mirror image is cached too.
+    With `partners`, the mirror image of a structure that has no side is cached too.
     """
     parents, count = parents_of(card.scheme), len(card.scheme.landmarks)
     close_ups: list[Scene] = []
@@ -91,6 +92,6 @@ def shelve(
         shapes = [(e.points_px + 0.5) * (1, len(pixels) / len(radiograph.pixels)) - 0.5 for e in group]
         sides = [example.mirrored for example in group]
         keep(pixels, shapes, sides)
-        if partners:
+        if partners and not card.scheme.sided:
             keep(pixels[:, ::-1], [points[partners] * (-1, 1) + (pixels.shape[1] - 1, 0) for points in shapes], sides)
     return close_ups, wholes

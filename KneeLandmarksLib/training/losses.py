@@ -24,7 +24,7 @@ def distance(points: Tensor, targets: Tensor) -> Tensor:
     return ((points - targets.nan_to_num()).square().sum(dim=-1) + 1e-2).sqrt()
 
 
-def heatmap_cross_entropy(log_maps: Tensor, targets: Tensor, sigma_px: float = 3.0) -> Tensor:
+def heatmap_cross_entropy(log_maps: Tensor, targets: Tensor, sigma_px: float) -> Tensor:
     """Cross-entropy (B, N) of (B, N, H, W) log heatmaps with a Gaussian on each target, at sub-pixel positions."""
 
     def profile(axis: int, count: int) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from monai.networks.blocks import Convolution
@@ -64,6 +65,11 @@ class Encoder(nn.Module):
         weights["conv1.weight"] = torch.cat([0.5 * grey, 0.5 * grey], dim=1)
         self.load_state_dict({name: weights[name] for name in self.state_dict()})
 
+    def freeze_stem(self) -> None:
+        """Keep the first layers as they are. A few labels would only spoil them, and they are the slowest to train."""
+        for module in (self.conv1, self.bn1, self.layer1):
+            module.requires_grad_(False)
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         with torch.autocast(images.device.type, enabled=False):
             inputs = normalise(images).contiguous(memory_format=torch.channels_last)
@@ -103,8 +109,18 @@ def cell_centres(count: int, stride: int, device: torch.device) -> Tensor:
     return torch.arange(count, device=device, dtype=torch.float32) * stride
 
 
+class Placed(NamedTuple):
+    """Points (B, N, 2) and their expected errors (B, N) in input pixels, logits (B,), and log heatmaps."""
+
+    points: Tensor
+    errors: Tensor
+    implant: Tensor
+    mirrored: Tensor
+    log_maps: Tensor
+
+
 class Placer(nn.Module):
-    """Stage 2. (B, 1, H, W) to points (B, N, 2), their expected errors (B, N), an implant logit (B,) and log heatmaps.
+    """Stage 2, on (B, 1, H, W) crops.
 
     `parents[i]` is the point whose heatmap point i only corrects, or i itself. A landmark with few labels thereby
     learns from every machine-made outline, and still keeps its own definition.
@@ -120,12 +136,13 @@ class Placer(nn.Module):
         self.error = nn.Sequential(nn.Linear(channels + 1, 32), nn.ReLU(), nn.Linear(32, 1))
         self.error_bias = nn.Parameter(torch.zeros(count))
         self.implant = nn.Linear(2 * summary_channels, 1)
+        self.mirrored = nn.Linear(2 * summary_channels, 1)
 
     def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Features at the heatmaps' stride, and those that sum up the whole crop."""
         raise NotImplementedError
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, images: Tensor) -> Placed:
         features, coarse = self.features(images)
         with torch.autocast(images.device.type, enabled=False):
             flat = features.float().flatten(2)
@@ -138,7 +155,8 @@ class Placer(nn.Module):
             )
             errors = 0.2 + functional.softplus(self.error(local)[..., 0] + self.error_bias)
             pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
-            return points, errors, self.implant(pooled)[:, 0], log_maps.unflatten(2, features.shape[2:])
+            implant, mirrored = self.implant(pooled)[:, 0], self.mirrored(pooled)[:, 0]
+            return Placed(points, errors, implant, mirrored, log_maps.unflatten(2, features.shape[2:]))
 
 
 class ResNetPlacer(Placer):

@@ -17,10 +17,11 @@ class Optimiser:
 
     def __init__(self, network: nn.Module, *, weight_decay: float, dtype: torch.dtype, adam_only: bool = False) -> None:
         self.network, self._adam_factor = network, 1.0 if adam_only else _ADAM_FACTOR
-        self._kernels = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) >= 32 and not adam_only]
+        parameters = [p for p in network.parameters() if p.requires_grad]
+        self._kernels = [p for p in parameters if p.ndim == 4 and min(p.shape[:2]) >= 32 and not adam_only]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         kernels = set(self._kernels)
-        self._adam = torch.optim.Adam([p for p in network.parameters() if p not in kernels])
+        self._adam = torch.optim.Adam([p for p in parameters if p not in kernels])
         self._weight_decay, self._dtype = weight_decay, dtype
 
     @torch.no_grad()

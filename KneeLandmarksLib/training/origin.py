@@ -18,7 +18,7 @@ from ..detection.placing import place
 from ..detection.proposals import Proposal
 from ..files.images import read_radiograph
 from .dataset import Example
-from .networks import IMAGENET_WEIGHTS
+from .networks import IMAGENET_WEIGHTS, ResNetPlacer
 from .recipe import Recipe
 from .stages import Stages
 
@@ -43,8 +43,10 @@ class Origin:
         card = read_card(folder)
         return cls(card.identity, folder, card)
 
-    def load_into(self, stages: Stages, scheme: Scheme) -> None:
-        """Give random networks their starting weights."""
+    def load_into(self, stages: Stages, scheme: Scheme, *, freeze_stem: bool) -> None:
+        """Give random networks their starting weights. A random stem is never frozen."""
+        if freeze_stem and self.name != "scratch" and isinstance(stages.placer, ResNetPlacer):
+            stages.placer.encoder.freeze_stem()
         if self.folder:
             stages.load_model(self.folder, scheme)
         elif self.name != "scratch":

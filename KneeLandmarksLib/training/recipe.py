@@ -20,7 +20,8 @@ class Phase:
 
     Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
     unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
-    With `keep`, the placer as this phase leaves it is averaged with the final one.
+    With `keep`, the placer as this phase leaves it is averaged with the final one. With `all_labels`, the model is
+    validated first, and the phase then learns from the labels alone, the held-out ones included.
     """
 
     network: str
@@ -30,6 +31,7 @@ class Phase:
     batch_size: int = 16
     relabel: bool = False
     keep: bool = False
+    all_labels: bool = False
     outlined_share: float = 0.8
 
     def __post_init__(self) -> None:
@@ -92,9 +94,15 @@ class Recipe:
     phase: tuple[Phase, ...]
     validation_share: float = 0.15
     crop_pixels: int = 224 * 144
+    pixels_across: int = 0
     crop_margin: float = 0.1
     outline: tuple[str, ...] = ()
     pairs: tuple[tuple[str, str], ...] = ()
+    mirror_share: float = 0.0
+    ghost: float = 0.0
+    heatmap_sigma_px: float = 3.0
+    heatmap_weight: float = 0.7
+    freeze_stem: bool = False
     unlabelled_share: float = 0.2
     equivariance_weight: float = 0.2
     implant_share: float = 0.05
@@ -107,6 +115,10 @@ class Recipe:
             raise ValueError("there is no [[phase]]")
         if not 0 < self.validation_share < 1:
             raise ValueError("validation_share must lie between 0 and 1")
+        if any(phase.all_labels for phase in self.phase[:-1]):
+            raise ValueError("only the last phase can have all_labels")
+        if self.crop_pixels <= 0 or self.pixels_across < 0 or self.heatmap_sigma_px <= 0:
+            raise ValueError("crop_pixels, pixels_across and heatmap_sigma_px must be above zero")
         if self.kneel is None and any(phase.network == "centre" for phase in self.phase):
             raise ValueError("a centre phase needs a [kneel] table")
 

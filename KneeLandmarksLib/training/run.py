@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-import tempfile
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -22,6 +22,7 @@ from ..detection.model import Model
 from .course import Course
 from .dataset import Dataset, read_dataset, split
 from .layout import fit_frame, partners_of
+from .machine import tuned_for_training
 from .origin import Origin, gentler, with_outline
 from .page import write_page
 from .polarity import settle_polarity
@@ -29,11 +30,10 @@ from .recipe import Recipe, read_recipe
 from .scenes import Shelf
 from .stages import Stages, save_model
 from .team import Team, join
-from .validation import Found, calibrate, metrics_of, try_on
+from .validation import Found, calibrate, metrics_of
 
-# Time kept back for exporting the networks, validating them and writing the page.
-_CLOSING_SECONDS = 8.0
-_SECONDS_PER_VALIDATION = 0.3
+# Time kept back for exporting the networks and writing the page.
+_CLOSING_SECONDS = 6.0
 
 
 def train(
@@ -68,6 +68,8 @@ def train(
         teacher = Model.load(origin.folder)
         data = replace(data, scheme=parent.scheme, training=tuple(with_outline(e, teacher) for e in data.training))
         plan = gentler(plan)
+    if folds > 1:
+        plan = replace(plan, phase=tuple(replace(phase, all_labels=False) for phase in plan.phase))
     parts = split(data, folds=folds, validation_share=plan.validation_share, seed=seed)
     # The members of an ensemble must share one frame.
     framed = data.training if folds > 1 else parts[0].training
@@ -81,8 +83,12 @@ def train(
     about["terms"] = "For research use only. The terms of the training data and of the starting weights apply."
     implants = data.scheme.is_knee and plan.implant_share > 0
     card = Card(out.resolve().name, data.scheme, window, shapes, knows_implants=implants, about=about)
-    parts = [replace(part, training=settle_polarity(part.training, card)) for part in parts]
-    with join(device) as team, _claim(out) if team.leads else nullcontext():
+    settled = dict(zip(data.training, settle_polarity(data.training, card), strict=True)).__getitem__
+    parts = [
+        replace(part, training=tuple(map(settled, part.training)), validation=tuple(map(settled, part.validation)))
+        for part in parts
+    ]
+    with tuned_for_training(), join(device) as team, _claim(out) if team.leads else nullcontext():
         return _Run(plan, origin, parent.calibration if parent else None, card, team, seed, out, progress).train(
             parts, deadline
         )
@@ -96,6 +102,15 @@ def _claim(out: Path) -> Iterator[None]:
             yield
     except Timeout as error:
         raise InputError(f"Another run is training into {out}.") from error
+
+
+@contextmanager
+def _shelf(folder: Path) -> Iterator[Shelf]:
+    """Not in the system's temporary folder, which may be memory, and where a kill would strand patients' images."""
+    try:
+        yield Shelf(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -113,24 +128,21 @@ class _Run:
         members, curves, found = [], [], []
         for fold, data in enumerate(parts):
             torch.manual_seed(self.seed + fold)
-            stages = Stages.untrained(data.scheme, self.plan.kneel, self.team.device)
-            self.origin.load_into(stages, data.scheme)
+            stages = Stages.untrained(data.scheme, self.plan, self.team.device)
+            self.origin.load_into(stages, data.scheme, freeze_stem=self.plan.freeze_stem)
             now = time.monotonic()
-            closing = _CLOSING_SECONDS + _SECONDS_PER_VALIDATION * len(data.validation)
-            end = now + (deadline - now) / (len(parts) - fold) - closing
-            with tempfile.TemporaryDirectory(prefix="knee-landmarks-") as cache:
-                course = Course(self.plan, data, self.card, stages, Shelf(Path(cache)), self.team, self.seed + fold)
+            end = now + (deadline - now) / (len(parts) - fold) - _CLOSING_SECONDS
+            with _shelf(self.out / "checkpoints" / f"images-{self.team.rank}") as shelf:
+                course = Course(self.plan, data, self.card, stages, shelf, self.team, self.seed + fold)
                 report = partial(self._report, fold, len(parts))
                 curves.append(course.follow(self.out / "checkpoints", self._fingerprint(data), end, report))
             if not self.team.leads:
                 continue
-            model = stages.model(self.card)
-            fits = [fit for example in data.validation if (fit := try_on(example, model))]
             if len(parts) > 1:
-                card = replace(self._finished_card([data], fits), name=f"{self.card.name}-fold-{fold + 1}")
+                card = replace(self._finished_card([data], course.found), name=f"{self.card.name}-fold-{fold + 1}")
                 save_model([stages], card, self.out / f"fold-{fold + 1}")
             members.append(stages)
-            found += fits
+            found += course.found
         if not self.team.leads:
             return None
         card = save_model(members, self._finished_card(parts, found), self.out)
@@ -147,13 +159,14 @@ class _Run:
         counts = {name: len(getattr(parts[0], name)) for name in ("training", "outlined", "unlabelled")}
         metrics = metrics_of(found, sum(len(data.validation) for data in parts))
         about = {**self.card.about, "folds": len(parts), "training_data": counts, "validation": metrics}
+        about["held_out_learnt_after_validation"] = self.plan.phase[-1].all_labels
         return replace(self.card, calibration=calibrate(found, self.inherited), about=about)
 
     def _fingerprint(self, data: Dataset) -> str:
         """Changes with anything that makes an earlier run's checkpoints useless, but for the phases themselves."""
         settings = [value for name, value in vars(self.plan).items() if name not in ("name", "phase")]
         digest = hashlib.sha256(repr((settings, data.scheme, self.origin.name, self.seed)).encode())
-        for example in (*data.training, *data.outlined):
+        for example in (*data.training, *data.validation, *data.outlined):
             digest.update(repr((_stamp(example.image), example.mirrored, example.inverted)).encode())
             digest.update(example.points_px.round(1).tobytes())
         digest.update(repr([(_stamp(item.path), item.columns.get("knees")) for item in data.unlabelled]).encode())

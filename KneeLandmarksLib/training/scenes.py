@@ -52,11 +52,11 @@ def pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[
 
 
 class Shelf:
-    """A folder of cached scenes."""
+    """A folder of cached scenes. Several threads may fill it."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._paths = (folder / f"{number}.npy" for number in itertools.count())
+        self._folder, self._numbers = folder, itertools.count()
 
     def whole(self, pixels: np.ndarray, instances: tuple[Instance, ...], decoys: tuple[Pose, ...] = ()) -> Scene:
         """Keep a whole image, no larger than stage 1 can use."""
@@ -82,6 +82,6 @@ class Shelf:
         columns, rows = np.maximum(np.rint((high - low) * scale), 2).astype(int)
         origin = low - 0.5 + 0.5 / scale
         kept = sample(pixels, scaling(1 / scale, 1 / scale, (origin[0], origin[1])), (rows, columns))
-        path = next(self._paths)
+        path = self._folder / f"{next(self._numbers)}.npy"
         np.save(path, np.rint(255 * stretch(kept, 0.1)).astype(np.uint8))
         return Scene(path, tuple(i.moved(scale, (-origin[0] * scale, -origin[1] * scale)) for i in instances))

@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,8 @@ _LEAD = 0.5
 _SURE_OF_SIDE = 2.0
 # Fits with more expected error than this many times the median are left out of stage 1's, then stage 2's, training.
 _ROUGH, _PRECISE = 2.2, 1.3
+# Each holds a full-size image in memory.
+_MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class SelfLabelled:
 
 
 def label_images(
-    inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float, *, boxes_only: bool
+    inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float, *, boxes_only: bool, threads: int
 ) -> SelfLabelled:
     """Label images until `deadline` on the monotonic clock. A manifest's `knees` column says how many each holds.
 
@@ -51,41 +54,52 @@ def label_images(
     """
     films: list[tuple[Scene, float]] = []
     close_ups: list[tuple[Scene, float]] = []
-    for item in inputs:
-        if time.monotonic() > deadline:
-            break
-        try:
-            radiograph = read_radiograph(item.path)
-        except InputError as error:
-            _log.warning("Left out of the unlabelled images: %s", error)
-            continue
-        pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
-        film, count = Film.of(pixels), item.columns.get("knees", "").strip()
-        judged = judge(film, model, int(count) if count.isdigit() else None)
-        if judged is None:
-            continue
-        chosen, decoys = judged
-        fits = [_box(p, model) if boxes_only else place(film, model, p) for p in chosen]
-        pixels = -pixels if fits and film.has_dark_bone(fits[0].inverted) else pixels
-        instances = tuple(
-            Instance(fit.pose, fit.points, not model.scheme.sided or fit.side_evidence > _SURE_OF_SIDE) for fit in fits
-        )
-        errors = [worst_error(fit.errors[: len(model.scheme.landmarks)]) for fit in fits]
-        films.append((shelf.whole(pixels, instances, decoys), max(errors, default=0.0)))
-        close_ups += [
-            (close_up(shelf, pixels, instance, model.card.window), error)
-            for instance, error in zip(instances, errors, strict=True)
-            if instance.side_known
-        ]
+    seen = 0
+    with ThreadPoolExecutor(min(threads, _MOST_AT_ONCE)) as pool:
+        while seen < len(inputs) and time.monotonic() < deadline:
+            some = inputs[seen : seen + 4 * _MOST_AT_ONCE]
+            for film, near in filter(None, pool.map(lambda item: _label(item, model, shelf, boxes_only), some)):
+                films.append(film)
+                close_ups += near
+            seen += len(some)
     typical = np.median([error for scene, error in films if scene.instances] or [0.0])
     kept = SelfLabelled(
         [scene for scene, error in films if error <= _ROUGH * typical],
         [scene for scene, error in close_ups if error <= _PRECISE * typical],
     )
     _log.info(
-        "Trusted %d of %d unlabelled images, and %d close-ups.", len(kept.films), len(inputs), len(kept.close_ups)
+        "Looked at %d unlabelled images; trusted %d, and %d close-ups.", seen, len(kept.films), len(kept.close_ups)
     )
     return kept
+
+
+def _label(
+    item: Input, model: Model, shelf: Shelf, boxes_only: bool
+) -> tuple[tuple[Scene, float], list[tuple[Scene, float]]] | None:
+    """An image and its close-ups, each with its worst expected error. None if the model's view cannot be trusted."""
+    try:
+        radiograph = read_radiograph(item.path)
+    except InputError as error:
+        _log.warning("Left out of the unlabelled images: %s", error)
+        return None
+    pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
+    film, count = Film.of(pixels), item.columns.get("knees", "").strip()
+    judged = judge(film, model, int(count) if count.isdigit() else None)
+    if judged is None:
+        return None
+    chosen, decoys = judged
+    fits = [_box(p, model) if boxes_only else place(film, model, p) for p in chosen]
+    pixels = -pixels if fits and film.has_dark_bone(fits[0].inverted) else pixels
+    instances = tuple(
+        Instance(fit.pose, fit.points, not model.scheme.sided or fit.side_evidence > _SURE_OF_SIDE) for fit in fits
+    )
+    errors = [worst_error(fit.errors[: len(model.scheme.landmarks)]) for fit in fits]
+    close_ups = [
+        (close_up(shelf, pixels, instance, model.card.window), error)
+        for instance, error in zip(instances, errors, strict=True)
+        if instance.side_known
+    ]
+    return (shelf.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
 
 
 def judge(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:

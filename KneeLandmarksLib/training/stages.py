@@ -15,24 +15,33 @@ from ..detection.model import Model
 from ..files.atomic import write_bytes
 from . import weights
 from .hourglass import HourglassPlacer
-from .layout import parents_of
+from .layout import parents_of, partners_of
 from .networks import IMAGENET_WEIGHTS, Encoder, Finder, Placer, ResNetPlacer
-from .recipe import Kneel
+from .recipe import Recipe
+from .symmetry import BothWays, Symmetry
 
 
 @dataclass(frozen=True)
 class Stages:
-    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that the model averages with it."""
+    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that the model averages with it.
+
+    With a `symmetry`, stage 2 learns from mirrored crops too, and the model looks at each crop both ways.
+    """
 
     finder: Finder
     placer: Placer
+    symmetry: Symmetry | None = None
     kept: list[Placer] = field(default_factory=list)
 
     @classmethod
-    def untrained(cls, scheme: Scheme, kneel: Kneel | None, device: torch.device) -> Stages:
+    def untrained(cls, scheme: Scheme, recipe: Recipe, device: torch.device) -> Stages:
         """Random networks, in the memory layout that convolutions are fastest with."""
-        parents = parents_of(scheme)
-        stages = cls(Finder(), HourglassPlacer(parents, kneel.width, kneel.depth) if kneel else ResNetPlacer(parents))
+        parents, partners, kneel = parents_of(scheme), partners_of(scheme, recipe.pairs), recipe.kneel
+        stages = cls(
+            Finder(),
+            HourglassPlacer(parents, kneel.width, kneel.depth) if kneel else ResNetPlacer(parents),
+            Symmetry(partners, scheme.sided) if partners and recipe.mirror_share and not kneel else None,
+        )
         for network in (stages.finder, stages.placer):
             network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return stages
@@ -54,9 +63,9 @@ class Stages:
         for stage, name in WEIGHT_FILES.items():
             weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoder)
 
-    def model(self, card: Card) -> Model:
+    def model(self, card: Card, *, threads: int | None = None) -> Model:
         """The networks as they are now, run the way that detection runs them."""
-        return Model(card, *_graphs([self], card), threads=torch.get_num_threads())
+        return Model(card, *_graphs([self], card), threads=threads or torch.get_num_threads())
 
 
 def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
@@ -71,5 +80,9 @@ def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
 
 
 def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
-    placers = [placer for member in members for placer in (member.placer, *member.kept)]
+    placers = [
+        BothWays(placer, member.symmetry) if member.symmetry else placer
+        for member in members
+        for placer in (member.placer, *member.kept)
+    ]
     return weights.finder_graph([member.finder for member in members]), weights.placer_graph(placers, card.window)

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from ..core.errors import InputError
 from ..core.geometry import Window
 from ..files.atomic import write_bytes
-from .networks import Finder, Placer
+from .networks import Finder
 
 _OPSET = 17
 
@@ -91,7 +91,7 @@ def finder_graph(finders: Sequence[Finder]) -> bytes:
     return _graph(_Finders(finders), (128, 128), ["cells"], axes)
 
 
-def placer_graph(placers: Sequence[Placer], window: Window) -> bytes:
+def placer_graph(placers: Sequence[nn.Module], window: Window) -> bytes:
     """Stage 2 as ONNX, for one crop."""
     return _graph(_Placers(placers), window.shape, ["points", "errors", "implant"], None)
 

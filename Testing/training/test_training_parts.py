@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
+from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
 from KneeLandmarksLib.detection.proposals import decode
 from KneeLandmarksLib.training import losses
 from KneeLandmarksLib.training.crops import View, Warp, misplace
@@ -12,10 +15,12 @@ from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.hourglass import Hourglass
 from KneeLandmarksLib.training.implants import paint_replacement
 from KneeLandmarksLib.training.kneel_task import regularise
-from KneeLandmarksLib.training.networks import soft_argmax
+from KneeLandmarksLib.training.layout import partners_of
+from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
 from KneeLandmarksLib.training.placer_task import PlacerTask
 from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
 from KneeLandmarksLib.training.scenes import Instance, Shelf
+from KneeLandmarksLib.training.symmetry import BothWays, Symmetry
 
 CPU = torch.device("cpu")
 
@@ -122,12 +127,53 @@ def test_unlabelled_crops_are_held_to_their_self_made_labels_and_not_to_the_netw
             peaks = (images / images.amax(dim=(2, 3), keepdim=True)).clamp(0) ** 20
             points = soft_argmax(peaks / peaks.sum(dim=(2, 3), keepdim=True), stride=1)[0]
             points[4:] += offset_px
-            return points, torch.ones(8, 1), torch.zeros(8), torch.zeros(8, 1, 16, 16)
+            return Placed(points, torch.ones(8, 1), torch.zeros(8), torch.zeros(8), torch.zeros(8, 1, 16, 16))
 
-        task = PlacerTask(Window(64, 64, 1.0), np.ones(1), [scene], [], [scene], Jitter(), 0.0, 1.0, 1.0, 0.0)
+        recipe = replace(read_recipe("default"), unlabelled_share=1.0, equivariance_weight=1.0, ghost=0.0)
+        task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(1), [scene], unlabelled=[scene])
         return task.loss(network, np.random.default_rng(0), 4, CPU).item()
 
     assert loss(10.0) - loss(0.0) == pytest.approx(20, abs=2)
+
+
+def outermost_blobs(images):
+    """A perfect network for two blobs, one in each half of the crop."""
+    halves = [images * (torch.arange(64) < 32), images * (torch.arange(64) >= 32)]
+    peaks = torch.cat([(half / half.amax(dim=(2, 3), keepdim=True)).clamp(0) ** 20 for half in halves], dim=1)
+    points, count = soft_argmax(peaks / peaks.sum(dim=(2, 3), keepdim=True), stride=1)[0], len(images)
+    return Placed(points, torch.ones(count, 2), torch.zeros(count), torch.zeros(count), torch.zeros(count, 2, 16, 16))
+
+
+def test_mirrored_crops_get_their_partners_labels(tmp_path, monkeypatch):
+    monkeypatch.setattr("KneeLandmarksLib.training.placer_task.vary_appearance", lambda image, *_, **__: image)
+    points = np.array([(82.0, 88.0), (122.0, 110.0)])
+    image = blob((200, 200), points[0], 4) + blob((200, 200), points[1], 4)
+    scene = Shelf(tmp_path).around(image, Instance(Pose(100, 100, 80), points), width_px=80, reach=2)
+    recipe = replace(read_recipe("default"), ghost=0.0, mirror_share=0.5)
+
+    def loss(symmetry):
+        task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(2), [scene], unlabelled=[scene], symmetry=symmetry)
+        return task.loss(outermost_blobs, np.random.default_rng(1), 8, CPU).item()
+
+    assert loss(Symmetry([1, 0], sided=False)) == pytest.approx(loss(None), abs=0.05)
+    assert loss(Symmetry([0, 1], sided=False)) > loss(None) + 10
+
+
+def test_looking_both_ways_gives_mirrored_points_and_more_doubt_on_one_side():
+    torch.manual_seed(0)
+    placer, crop = ResNetPlacer([0, 1, 2]).eval(), torch.rand(1, 1, 32, 64)
+    torch.nn.init.normal_(placer.heatmaps)
+    torch.nn.init.normal_(placer.mirrored.weight)
+    symmetry = Symmetry([2, 1, 0], sided=True)
+    with torch.no_grad():
+        plain, other = (BothWays(placer, symmetry)(each) for each in (crop, crop.flip(3)))
+    assert torch.allclose(symmetry.mirror(other.points, 64), plain.points, atol=1e-4)
+    assert ((other.errors.flip(1) - plain.errors) * other.mirrored > 0).all()
+
+
+def test_a_knees_points_pair_up_across_the_joint():
+    partners = [KNEE_LANDMARKS[index] for index in partners_of(Scheme(KNEE_LANDMARKS), ())]
+    assert partners[:5] + partners[9:13] == ["T8", "T7", "T6", "T5", "T4", "F15", "F14", "F13", "F12"]
 
 
 def test_painted_metal_is_flat_and_the_densest_thing_in_the_limb():
@@ -151,6 +197,7 @@ def test_the_hourglass_has_kneels_size():
         ("[[phase]]\nnetwork = 'unet'\nsteps = 3\nrate = [1, 0]", "network out of"),
         ("[[phase]]\nnetwork = 'finder'\nsteps = 3", "rate"),
         ("[[phase]]\nnetwork = 'finder'\nsteps = '3'\nrate = [1, 0]", "steps cannot be '3'"),
+        ("[[phase]]\nnetwork = 'placer'\nsteps = 3\nrate = [1, 0]\nall_labels = true\n" * 2, "only the last"),
         ("[[phase", "not valid"),
     ],
 )

@@ -13,21 +13,28 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from KneeLandmarksLib import InputError, Model, bundled, detect
 from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.cohort.review import Review
+from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.detection.card import Card
 from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.dataset import read_dataset, split
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.layout import fit_frame
+from KneeLandmarksLib.training.origin import Origin
+from KneeLandmarksLib.training.placer_task import PlacerTask
 from KneeLandmarksLib.training.polarity import settle_polarity
 from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 from KneeLandmarksLib.training.run import train
+from KneeLandmarksLib.training.stages import Stages
 
 NAMES = ("tip", "starboard", "tail", "port")
 KITE = np.array([(0, -0.35), (0.4, -0.05), (0, 0.55), (-0.4, -0.05)])
 RECIPE = """
 crop_pixels = 4096
 pairs = [["port", "starboard"]]
+mirror_share = 0.4
 [[phase]]
 network = "finder"
 steps = {finder}
@@ -127,6 +134,28 @@ def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path
     assert not {e.subject for e in data.training} & {e.subject for e in data.validation}
     used = {e.image for e in data.training} | {item.path for item in data.unlabelled}
     assert not used & ({tmp_path / f"{n}.png" for n in range(4)} | {e.image for e in data.validation})
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_held_out_labels_are_learnt_only_after_validation_and_by_no_fold(labels, tmp_path, monkeypatch, folds):
+    events, loss = [], PlacerTask.loss
+    monkeypatch.setattr(PlacerTask, "loss", lambda task, *rest: events.append(len(task.labelled)) or loss(task, *rest))
+    monkeypatch.setattr("KneeLandmarksLib.training.course.try_on", lambda *_: events.append("validated"))
+    path = recipe(tmp_path, 1, 1, 1)
+    path.write_text(path.read_text() + "all_labels = true")
+    card = train(labels, tmp_path / "model", recipe=path, start="scratch", folds=folds)
+    # Each kite is there twice, once mirrored.
+    assert events == ([40, *["validated"] * 4, 48] if folds == 1 else [24, 24, *["validated"] * 12] * 2)
+    assert card.about["held_out_learnt_after_validation"] == (folds == 1)
+    assert not list((tmp_path / "model").rglob("*.npy"))
+
+
+@pytest.mark.parametrize(("start", "frozen"), [("bundled", True), ("scratch", False)])
+def test_only_a_pretrained_stem_is_frozen(start, frozen):
+    scheme = Scheme(NAMES, sided=False)
+    stages = Stages.untrained(scheme, read_recipe("default"), torch.device("cpu"))
+    Origin.of(start).load_into(stages, scheme, freeze_stem=True)
+    assert stages.placer.encoder.conv1.weight.requires_grad != frozen
 
 
 def test_a_split_holds_wherever_it_is_written(labels, tmp_path):
@@ -243,3 +272,18 @@ def test_a_fine_tuned_knee_model_still_measures_joint_space(tmp_path):
     assert card.about["started_from"] == Model.load().identity
     for mine, theirs in zip(detect(bundled.SAMPLE, model=tmp_path / "mine"), detect(bundled.SAMPLE), strict=True):
         assert mine.measurements["jsw_x250_mm"] == pytest.approx(theirs.measurements["jsw_x250_mm"], abs=0.1)
+
+
+@pytest.mark.parametrize("anonymous", [False, True])
+def test_a_results_folder_teaches_only_what_is_ok_or_was_reviewed(tmp_path, anonymous):
+    for name in "abc":
+        (tmp_path / f"{name}.dcm").write_bytes(bundled.SAMPLE.read_bytes())
+    # A pixel size of 5 mm flags both knees of a film.
+    (tmp_path / "films.csv").write_text("image,subject,spacing_mm\na.dcm,p,\nb.dcm,q,5\nc.dcm,r,5")
+    detect_cohort([tmp_path / "films.csv"], tmp_path / "results", jobs=1, anonymous=anonymous)
+    with Review(tmp_path / "results", reviewer="AB") as review:
+        flagged = sorted(item.key for item in review.queue(sample=0))
+        for key in flagged[:3]:
+            review.accept(key)
+    examples = read_dataset(tmp_path / "results").training
+    assert [(each.image.name, each.subject) for each in examples] == [("a.dcm", "p")] * 2 + [("b.dcm", "q")] * 2

@@ -1,0 +1,35 @@
+"""A results folder as labels: its codes turned back into paths, and without the guesses that are in doubt."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..files.inputs import read_key
+from ..files.labels import Labelled
+from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
+from ..files.tables import first_words, read_table
+
+_log = logging.getLogger(__name__)
+
+
+def fit_to_learn(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """Leave out each image with a flagged knee that nobody has judged or edited. Other labels pass as they are.
+
+    The whole image goes, or stage 1 would learn that the flagged knee is none.
+    """
+    doubtful: set[Path] = set()
+    paths: dict[Path, Path] = {}
+    for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
+        if {"image", "status"} <= first_words(folder / KNEES_FILE):
+            paths |= read_key(folder)
+            doubtful |= {
+                row.path()
+                for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited"])
+                if row["status"].lower() == "review" and not row.text("review") and not row.text("edited")
+            }
+    if doubtful:
+        _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))
+    return [replace(item, image=paths.get(item.image, item.image)) for item in labelled if item.image not in doubtful]

@@ -17,12 +17,13 @@ from KneeLandmarksLib.files.inputs import Input, find_inputs
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
-def data_parser(description: str | None) -> argparse.ArgumentParser:
+def data_parser(description: str | None, *, model: bool = True) -> argparse.ArgumentParser:
     """A parser with the options that every benchmark on real radiographs has."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--split", choices=("train", "test"), default="test")
-    parser.add_argument("--model", type=Path, help="a model folder (default: the bundled model)")
+    if model:
+        parser.add_argument("--model", type=Path, help="a model folder (default: the bundled model)")
     parser.add_argument("--limit", type=int, help="use only this many images")
     return parser
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee, Reason
-from .film import Entry, Film, Verdict
+from .film import Entry, FilmResult, Verdict
 
 # Smaller moves are the rounding of a file, or of Slicer's scene.
 _UNMOVED_PX = 0.01
@@ -81,7 +81,7 @@ def judge(entry: Entry, verdict: Verdict, who: str) -> Entry:
     return replace(entry, kept=None if untouched else entry.knee, verdict=verdict, reviewer=who if verdict else "")
 
 
-def add(film: Film, knee: Knee, who: str) -> Film:
+def add(film: FilmResult, knee: Knee, who: str) -> FilmResult:
     """The film with a knee that the model missed, measured at the film's pixel size. Its id is the highest."""
     if not np.isfinite(knee.points_px).any():
         raise InputError("A knee needs at least one placed point.")
@@ -92,18 +92,18 @@ def add(film: Film, knee: Knee, who: str) -> Film:
     return replace(film, entries=_across([*film.entries, entry]))
 
 
-def with_entry(film: Film, entry: Entry) -> Film:
+def with_entry(film: FilmResult, entry: Entry) -> FilmResult:
     """The film with this entry in place of the one that has its id."""
     return replace(film, entries=tuple(entry if old.id == entry.id else old for old in film.entries))
 
 
-def can_carry_over(old: Film, new: Film) -> bool:
+def can_carry_over(old: FilmResult, new: FilmResult) -> bool:
     """Whether reviews of `old` still mean something for `new`: the same picture, and the same landmarks."""
     landmarks = {entry.knee.scheme.landmarks for entry in (*old.entries, *new.entries)}
     return bool(new.error) or (old.pixel_digest == new.pixel_digest and len(landmarks) <= 1)
 
 
-def carry_over(old: Film, new: Film) -> Film:
+def carry_over(old: FilmResult, new: FilmResult) -> FilmResult:
     """A new result for a picture, in which every knee that a person touched stays as they left it."""
     if new.error:
         return replace(old, error=new.error, model=new.model)
@@ -129,7 +129,7 @@ def nearest(knee: Knee, entries: Iterable[Entry]) -> Entry | None:
     return min(close, key=distances.__getitem__, default=None)
 
 
-def _updated(entry: Entry, automatic: Knee | None, film: Film) -> Entry:
+def _updated(entry: Entry, automatic: Knee | None, film: FilmResult) -> Entry:
     """The person's points under the new run's pixel size, side and flags, where the person did not set those."""
     knee = entry.knee
     if "spacing" not in entry.edits:

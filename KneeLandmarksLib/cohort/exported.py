@@ -12,7 +12,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..files.markups import markups_text, read_markups
 from . import edits
-from .film import Film
+from .film import FilmResult
 
 SUFFIX = ".mrk.json"
 # Who made an edit that was found in a file.
@@ -21,7 +21,7 @@ OUTSIDE = "markups file"
 _EXPORT_MARK = re.compile(rb"knee \d+ \w+ (#[0-9a-f]{12})")
 
 
-def markups_bytes(film: Film, image: str) -> bytes:
+def markups_bytes(film: FilmResult, image: str) -> bytes:
     """The markups of all of a film's entries. `image` is how the file names its image."""
     shared = {"model": film.model, "picture": film.pixel_digest}
     notes = [shared | {"review": entry.verdict, "edited": ";".join(entry.edits)} for entry in film.entries]
@@ -61,7 +61,7 @@ def saved_nodes(folder: Path, own_names: Collection[str]) -> dict[bytes, list[Pa
     return nodes
 
 
-def adopt(film: Film, files: Sequence[Path]) -> Film:
+def adopt(film: FilmResult, files: Sequence[Path]) -> FilmResult:
     """The film with the points and margins that its edited files show.
 
     All its knees are kept from then on, since the files, which are the person's now, will not follow a new model.

@@ -47,7 +47,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
+class FilmResult:
     """The result for one image, with its knees in order across it.
 
     `error` is why the image could not be processed; its entries then only preserve earlier edits. `spacing`,

@@ -34,7 +34,7 @@ from ..files.result_names import (
 )
 from ..files.tables import read_table, write_table
 from . import edits, exported, places
-from .film import Entry, Film
+from .film import Entry, FilmResult
 from .job import Outcome
 from .store import Listing, Store
 
@@ -144,7 +144,7 @@ class ResultsFolder:
         """Where a knee's picture goes."""
         return self.path / OVERLAYS / f"{name}.{entry_id}.jpg"
 
-    def put_outcome(self, listing: Listing, outcome: Outcome) -> Film:
+    def put_outcome(self, listing: Listing, outcome: Outcome) -> FilmResult:
         """Store a new result. What people did to the earlier one stays, or is set aside if the picture is another."""
         with self.films_lock:
             old, theirs = self._load(listing)
@@ -163,7 +163,7 @@ class ResultsFolder:
             self._write(listing, old, film, overlays, theirs=theirs)
             return film
 
-    def change(self, film_id: int, action: Callable[[Film], Film]) -> Film:
+    def change(self, film_id: int, action: Callable[[FilmResult], FilmResult]) -> FilmResult:
         """Apply an edit to a film as it is now, whatever another process has done to it."""
         with self.films_lock:
             listing, old, theirs = self._load_result(film_id)
@@ -174,7 +174,7 @@ class ResultsFolder:
                 self._write(listing, old, film, {}, theirs=False, put_listing=False)
             return film
 
-    def load(self, film_id: int) -> Film:
+    def load(self, film_id: int) -> FilmResult:
         """A film's result, with any edits made in its markups."""
         with self.films_lock:
             return self._load_result(film_id)[1]
@@ -219,7 +219,7 @@ class ResultsFolder:
         others = [path for path in self._saved_nodes.get(exported.export_mark(content), []) if path.is_file()]
         return [file, *others], exported.digest([content, *(path.read_bytes() for path in others)])
 
-    def _load(self, listing: Listing) -> tuple[Film | None, bool]:
+    def _load(self, listing: Listing) -> tuple[FilmResult | None, bool]:
         """The stored film with outside edits taken in, and whether its markups are a person's and not ours."""
         film, state = self.store.film(listing.id), self.store.markups_state(listing.id)
         files, digest = self._on_disk(listing)
@@ -239,7 +239,7 @@ class ResultsFolder:
             film = adopted
         return film, True
 
-    def _load_result(self, film_id: int) -> tuple[Listing, Film, bool]:
+    def _load_result(self, film_id: int) -> tuple[Listing, FilmResult, bool]:
         for listing in self.store.listings(film_id):
             film, theirs = self._load(listing)
             if film and listing.current and not film.error:
@@ -249,8 +249,8 @@ class ResultsFolder:
     def _write(
         self,
         listing: Listing,
-        old: Film | None,
-        film: Film,
+        old: FilmResult | None,
+        film: FilmResult,
         overlays: Mapping[int, bytes],
         *,
         theirs: bool,
@@ -274,7 +274,7 @@ class ResultsFolder:
             atomic.write_bytes(self.overlay_file(listing.name, entry_id), jpeg)
 
     def _remove_outdated_overlays(
-        self, listing: Listing, old: Film | None, film: Film, overlays: Mapping[int, bytes]
+        self, listing: Listing, old: FilmResult | None, film: FilmResult, overlays: Mapping[int, bytes]
     ) -> None:
         """Before the commit, so that a crash leaves a picture missing, which a run notices, and never a wrong one."""
         now: dict[int, Entry] = {entry.id: entry for entry in film.shown}

@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from ..core.knee import Knee
 from ..core.radiograph import Radiograph, Side, Spacing
 from ..measurement.calibration import calibrate_by_magnification
-from .film import Entry, Film
+from .film import Entry, FilmResult
 
 # The packages whose code decides what a film's result is.
 _DECIDING = ("core", "files", "detection", "measurement")
@@ -49,13 +49,13 @@ class Job:
 class Outcome:
     """A film's result, and a JPEG overlay for each of its entries."""
 
-    film: Film
+    film: FilmResult
     overlays: tuple[bytes, ...] = ()
 
 
 def failure(message: str) -> Outcome:
     """The outcome that becomes an `error` row."""
-    return Outcome(Film(error=message))
+    return Outcome(FilmResult(error=message))
 
 
 @functools.cache
@@ -139,7 +139,7 @@ class Processor:
     def _detect(self, job: Job) -> Outcome:
         radiograph = with_options(self._read(job.path), job.spacing_mm, job.magnification)
         knees = self._detect_knees(radiograph, self._model, side=job.side)
-        film = Film(
+        film = FilmResult(
             tuple(Entry(number, knee) for number, knee in enumerate(knees, 1)),
             model=self._model.identity,
             spacing=radiograph.spacing,

@@ -18,12 +18,12 @@ from ..files.label_checks import knee_reasons
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import Record, read_table
-from .film import Entry, Film
+from .film import Entry, FilmResult
 
 _SPACING_COLUMNS = ("spacing_x_mm", "spacing_y_mm", "spacing_source")
 
 
-def films_from_labels(path: Path) -> dict[Path, Film]:
+def films_from_labels(path: Path) -> dict[Path, FilmResult]:
     """The unmeasured knees of any file that `read_labels` reads, by image.
 
     The pixel size is that of a `knees.csv` beside a `landmarks.csv`, whose flags are kept too; else the `spacing_mm` of
@@ -48,7 +48,9 @@ def films_from_labels(path: Path) -> dict[Path, Film]:
         knees = [_knee(label, rows.get((image, label.knee)), spacing) for label in labels]
         if known := knees[0].spacing:
             aspect = known.y_mm / known.x_mm
-        films[image] = Film(tuple(Entry(n, None, knee) for n, knee in zip(numbers, knees, strict=True)), aspect=aspect)
+        films[image] = FilmResult(
+            tuple(Entry(n, None, knee) for n, knee in zip(numbers, knees, strict=True)), aspect=aspect
+        )
     return films
 
 

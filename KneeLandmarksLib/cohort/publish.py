@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.radiograph import Radiograph
 from ..files import atomic
 from ..files.result_names import CHANGE_FILE, KEY_FILE, KNEES_FILE, LANDMARKS_FILE, MARKUPS, OVERLAYS
-from .film import Film
+from .film import FilmResult
 from .folder import ResultsFolder
 from .job import overlay_jpeg, pixel_digest
 from .store import Listing
@@ -65,7 +65,7 @@ def is_published(folder: ResultsFolder) -> bool:
     return bool(folder.store.setting("published") == folder.store.setting("revision", 0))
 
 
-def read_picture(folder: ResultsFolder, listing: Listing, film: Film) -> Radiograph:
+def read_picture(folder: ResultsFolder, listing: Listing, film: FilmResult) -> Radiograph:
     """A film's image. One that is no longer the picture that was measured is refused."""
     from ..files.images import read_radiograph
 
@@ -103,7 +103,7 @@ def _draw_reviewed(folder: ResultsFolder) -> None:
                 draw_missing_overlays(folder, listing, read_picture(folder, listing, film))
 
 
-def _sheet(folder: ResultsFolder, listing: Listing, image: str, film: Film) -> Sheet:
+def _sheet(folder: ResultsFolder, listing: Listing, image: str, film: FilmResult) -> Sheet:
     files = {entry.id: folder.overlay_file(listing.name, entry.id) for entry in film.shown}
     overlays = {entry_id: f"{OVERLAYS}/{file.name}" for entry_id, file in files.items() if file.exists()}
     markups = f"{MARKUPS}/{folder.markups_file(listing).name}" if film.shown else ""

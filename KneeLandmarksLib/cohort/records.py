@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.radiograph import Spacing
 from ..files.knee_records import knee_from_record, knee_to_record, spacing_to_record
-from .film import Entry, Film
+from .film import Entry, FilmResult
 
 
 def entry_to_record(entry: Entry) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def entry_from_record(record: Mapping[str, Any]) -> Entry:
     return Entry(record["id"], automatic, kept, record["verdict"], record["reviewer"], record["edits"])
 
 
-def film_to_record(film: Film) -> dict[str, Any]:
+def film_to_record(film: FilmResult) -> dict[str, Any]:
     """A film without its entries."""
     return {
         "error": film.error,
@@ -43,7 +43,7 @@ def film_to_record(film: Film) -> dict[str, Any]:
     }
 
 
-def film_from_record(record: Mapping[str, Any], entries: tuple[Entry, ...]) -> Film:
+def film_from_record(record: Mapping[str, Any], entries: tuple[Entry, ...]) -> FilmResult:
     """The inverse of `film_to_record`."""
     spacing = record["spacing"] and Spacing(**record["spacing"])
-    return Film(entries, **{**record, "spacing": spacing, "pixel_to_lps": np.array(record["pixel_to_lps"])})
+    return FilmResult(entries, **{**record, "spacing": spacing, "pixel_to_lps": np.array(record["pixel_to_lps"])})

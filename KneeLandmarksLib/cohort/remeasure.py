@@ -19,7 +19,7 @@ from ..files.markups import MarkedImage, MarkedKnee, read_markups
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..measurement.calibration import calibrate_by_magnification
 from . import edits, exported, places
-from .film import Entry, Film
+from .film import Entry, FilmResult
 from .folder import ResultsFolder, is_results_folder
 from .job import check_magnification
 from .labelled import films_from_labels
@@ -102,7 +102,7 @@ def _refresh(path: Path) -> Summary:
         return _summary(path, films, folder.notices)
 
 
-def _summary(folder: Path, films: Iterable[tuple[str, Film]], notices: Iterable[str]) -> Summary:
+def _summary(folder: Path, films: Iterable[tuple[str, FilmResult]], notices: Iterable[str]) -> Summary:
     counts: Counter[str] = Counter()
     errors, images = [], 0
     for image, film in films:
@@ -132,7 +132,7 @@ def _from_tables(paths: Sequence[Path], folder: Path) -> Iterator[tuple[Sheet, b
         try:
             films = films_from_labels(path)
         except InputError as error:
-            films = {path: Film(error=str(error))}
+            films = {path: FilmResult(error=str(error))}
         for image, film in films.items():
             numbers = {entry.id: entry.id for entry in film.entries}
             yield Sheet(places.table_path(image, folder), film, numbers=numbers), True
@@ -145,13 +145,13 @@ def _from_markups(paths: Sequence[Path], folder: Path) -> Iterator[tuple[Sheet, 
     for source, marked in _read_groups(list(groups.values())):
         file = places.table_path(source, folder)
         if isinstance(marked, str):
-            yield Sheet(file, Film(error=marked), markups=file), True
+            yield Sheet(file, FilmResult(error=marked), markups=file), True
             continue
         image = places.table_path(marked.image, folder) if marked.image else marked.image_text or file
         entries = tuple(_entry(knee, marked) for knee in marked.knees)
         model = marked.knees[0].notes.get("model", "") if entries else ""
         numbers = {entry.id: entry.id for entry in entries}
-        sheet = Sheet(image, Film(entries, model=model, aspect=marked.aspect), markups=file, numbers=numbers)
+        sheet = Sheet(image, FilmResult(entries, model=model, aspect=marked.aspect), markups=file, numbers=numbers)
         yield sheet, marked.image is not None or any(knee.exported for knee in marked.knees)
 
 

@@ -26,7 +26,7 @@ from ..core.errors import InputError
 from ..core.knee import Knee
 from ..core.radiograph import Radiograph
 from . import edits, publish
-from .film import Entry, Film, Verdict
+from .film import Entry, FilmResult, Verdict
 from .folder import ResultsFolder
 from .store import Item
 
@@ -42,7 +42,7 @@ class Case:
     number: int
     image: Path | None
     entry: Entry
-    film: Film
+    film: FilmResult
 
     @property
     def knee(self) -> Knee:
@@ -146,7 +146,7 @@ class Review:
         """A knee as it is now, with any edit made in its markups file. The image is not read."""
         return self._case(key, self._folder.load(key[0]))
 
-    def film(self, film_id: int) -> Film:
+    def film(self, film_id: int) -> FilmResult:
         """All that is known of an image. A key is (film id, entry id)."""
         return self._folder.load(film_id)
 
@@ -200,11 +200,11 @@ class Review:
             if write_tables and not self.tables_are_current:
                 self.write_tables()
 
-    def _change(self, key: Key, action: Callable[[Entry, Film], Entry]) -> Case:
+    def _change(self, key: Key, action: Callable[[Entry, FilmResult], Entry]) -> Case:
         film = self._folder.change(key[0], lambda film: edits.with_entry(film, action(_entry(film, key), film)))
         return self._drawn(self._case(key, film))
 
-    def _case(self, key: Key, film: Film) -> Case:
+    def _case(self, key: Key, film: FilmResult) -> Case:
         entry, (listing,) = _entry(film, key), self._folder.store.listings(key[0])
         return Case(key, listing.name, film.entries.index(entry) + 1, self._folder.locate(listing), entry, film)
 
@@ -216,7 +216,7 @@ class Review:
         return case
 
 
-def _entry(film: Film, key: Key) -> Entry:
+def _entry(film: FilmResult, key: Key) -> Entry:
     for entry in film.entries:
         if entry.id == key[1]:
             return entry

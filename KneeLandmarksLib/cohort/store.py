@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.radiograph import Side
-from .film import Film, Verdict
+from .film import FilmResult, Verdict
 from .records import entry_from_record, entry_to_record, film_from_record, film_to_record
 
 FORMAT_VERSION = 1
@@ -122,7 +122,7 @@ class Store:
             )
             self._count_change()
 
-    def film(self, film_id: int) -> Film | None:
+    def film(self, film_id: int) -> FilmResult | None:
         """An image's result, if it has one."""
         rows = self._run("SELECT record FROM films WHERE id = ? AND record IS NOT NULL", film_id)
         if not rows:
@@ -130,7 +130,7 @@ class Store:
         knees = self._run("SELECT record FROM knees WHERE film = ? ORDER BY number", film_id)
         return film_from_record(json.loads(rows[0][0]), tuple(entry_from_record(json.loads(text)) for (text,) in knees))
 
-    def put_film(self, film_id: int, film: Film) -> None:
+    def put_film(self, film_id: int, film: FilmResult) -> None:
         """Replace an image's result."""
         self._run("UPDATE films SET record = ? WHERE id = ?", json.dumps(film_to_record(film)), film_id)
         self._run("DELETE FROM knees WHERE film = ?", film_id)

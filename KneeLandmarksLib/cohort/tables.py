@@ -21,7 +21,7 @@ from ..files.result_names import (
 )
 from ..files.tables import column_key, read_table, write_table
 from ..measurement.columns import COLUMNS, decimals
-from .film import Entry, Film
+from .film import Entry, FilmResult
 
 _AUTOMATIC = ("auto_side", "auto_status", *(f"auto_{name}" for name in COLUMNS))
 _OURS = {*LEADING_COLUMNS, *DESCRIBING_COLUMNS, *COLUMNS, *TRAILING_COLUMNS, *_AUTOMATIC}
@@ -36,7 +36,7 @@ class Sheet:
     """One image as the tables show it. Paths are relative to the tables; `overlays` and `numbers` go by entry id."""
 
     image: str
-    film: Film
+    film: FilmResult
     manifest: Mapping[str, str] = field(default_factory=dict)
     markups: str = ""
     overlays: Mapping[int, str] = field(default_factory=dict)
@@ -64,7 +64,7 @@ def write_knee_tables(
     sheets = []
     for image, knees in images.items():
         entries = tuple(knee if isinstance(knee, Entry) else Entry(n, knee) for n, knee in enumerate(knees, 1))
-        sheets.append(Sheet(image, Film(entries, model=model, magnification=magnification)))
+        sheets.append(Sheet(image, FilmResult(entries, model=model, magnification=magnification)))
     reviewed = any(entry.kept for sheet in sheets for entry in sheet.film.entries)
     write_sheets(Path(folder), lambda: sheets, reviewed=reviewed)
 
@@ -150,7 +150,7 @@ def _knee_rows(sheet: Sheet, carried: Mapping[str, str]) -> Iterator[dict[str, o
         yield row
 
 
-def _spacing(owner: Knee | Film) -> dict[str, object]:
+def _spacing(owner: Knee | FilmResult) -> dict[str, object]:
     if owner.spacing is None:
         return {}
     spacing = owner.spacing

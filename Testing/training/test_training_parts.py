@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,14 @@ from KneeLandmarksLib.training.crops import View, Warp, misplace
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.hourglass import Hourglass
 from KneeLandmarksLib.training.implants import paint_replacement
-from KneeLandmarksLib.training.kneel_task import regularise
+from KneeLandmarksLib.training.kneel_task import KneelTask, regularise
 from KneeLandmarksLib.training.layout import partners_of
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
+from KneeLandmarksLib.training.optimiser import Optimiser
 from KneeLandmarksLib.training.placer_task import PlacerTask
 from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
 from KneeLandmarksLib.training.scenes import Instance, Shelf
+from KneeLandmarksLib.training.stages import Stages
 from KneeLandmarksLib.training.symmetry import BothWays, Symmetry
 
 CPU = torch.device("cpu")
@@ -174,6 +177,25 @@ def test_looking_both_ways_gives_mirrored_points_and_more_doubt_on_one_side():
 def test_a_knees_points_pair_up_across_the_joint():
     partners = [KNEE_LANDMARKS[index] for index in partners_of(Scheme(KNEE_LANDMARKS), ())]
     assert partners[:5] + partners[9:13] == ["T8", "T7", "T6", "T5", "T4", "F15", "F14", "F13", "F12"]
+
+
+def test_every_task_keeps_its_tensors_on_the_chosen_device(tmp_path, monkeypatch):
+    """torch's `meta` device computes nothing, but refuses a tensor that was left on the CPU, as a GPU does."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    device, scheme, window = torch.device("meta"), Scheme(("a", "b"), sided=True), Window(64, 64, 1.0)
+    instance = Instance(Pose(100, 100, 80), np.array([(80.0, 90.0), (120.0, 100.0)]))
+    scenes = [Shelf(tmp_path).whole(blob((200, 200), (100, 100), 30), (instance,))]
+    recipe = replace(read_recipe("default"), pairs=(("a", "b"),))
+    kneel = replace(read_recipe("kneel-plus").kneel, width=4, depth=1)
+    ours, theirs = (Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe, kneel=kneel)))
+    for network, task in (
+        (ours.finder, FinderTask(scenes, scenes, True, 0.1)),
+        (ours.placer, PlacerTask(window, recipe, np.ones(2), scenes, scenes, scenes, 0.5, 0.1, ours.symmetry)),
+        (theirs.placer, KneelTask(window, kneel, scenes, scenes, 0.5, False)),
+    ):
+        task.loss(network, np.random.default_rng(0), 8, device).backward()
+        Optimiser(network, weight_decay=0.05, dtype=torch.bfloat16).step(1e-3)
+        assert {p.grad.device for p in network.parameters() if p.grad is not None} == {device}
 
 
 def test_painted_metal_is_flat_and_the_densest_thing_in_the_limb():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from KneeLandmarksLib.cohort.film import Entry, Film
+from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.cohort.job import pixel_digest
 from KneeLandmarksLib.core.radiograph import Radiograph, Side
 from KneeLandmarksLib.detection.card import read_card
@@ -24,11 +24,11 @@ class Question:
     near_px: tuple[float, float] | None = None
 
 
-def detect(question: Question) -> Film:
+def detect(question: Question) -> FilmResult:
     """The knees of a radiograph."""
     radiograph, model = question.radiograph, load_model(question.model_folder)
     knees = detect_knees(radiograph, model, side=question.side, near_px=question.near_px)
-    return Film(
+    return FilmResult(
         tuple(Entry(number, knee) for number, knee in enumerate(knees, 1)),
         model=model.identity,
         spacing=radiograph.spacing,

@@ -8,7 +8,7 @@ import numpy as np
 import qt
 import slicer
 
-from KneeLandmarksLib.cohort.film import Entry, Film
+from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.core.errors import InputError
 
 from ..background import tasks
@@ -127,7 +127,7 @@ class DetectSection(Section):
         return plane
 
     @guarded
-    def _on_found(self, found: Film) -> None:
+    def _on_found(self, found: FilmResult) -> None:
         plane = self._take_asked()
         discard = results.would_lose_edits(plane, found)
         question = "The image or the model's landmarks have changed, so your edits cannot be kept. Discard them?"
@@ -145,7 +145,7 @@ class DetectSection(Section):
             self.say(f"Kept {count(kept, 'knee')} as you left {'it' if kept == 1 else 'them'}. Reset discards edits.")
 
     @guarded
-    def _on_found_one(self, found: Film) -> None:
+    def _on_found_one(self, found: FilmResult) -> None:
         plane = self._take_asked()
         entry = results.add_knee(plane, found)
         self.panel.refresh()
@@ -256,7 +256,7 @@ def _row(number: int, entry: Entry) -> list[Cell]:
     ]
 
 
-def _pixel_size_text(plane: Plane, film: Film) -> str:
+def _pixel_size_text(plane: Plane, film: FilmResult) -> str:
     radiograph = sources.describe(plane)
     spacing = film.entries[0].knee.spacing if film.entries else radiograph.spacing
     if spacing is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from KneeLandmarksLib.cohort.film import Film
+from KneeLandmarksLib.cohort.film import FilmResult
 
 from ..background.process import await_stopped
 from ..background.worker import Worker
@@ -32,7 +32,7 @@ class Panel:
         self.logic = KneeLandmarksLogic()
         self.worker = Worker()
         self.plane: Plane | None = None
-        self.film = Film()
+        self.film = FilmResult()
         self._sections: list[Section] = []
         self._refreshing = False
         self.setup, self.detect = SetupSection(self), DetectSection(self)
@@ -68,7 +68,7 @@ class Panel:
         try:
             volume = self.detect.chosen_volume()
             self.plane = views.shown_plane(volume) if planes.has_pixels(volume) else None
-            self.film = knees.recorded_film(self.plane) if self.plane else Film()
+            self.film = knees.recorded_film(self.plane) if self.plane else FilmResult()
             for section in self._sections:
                 section.refresh()
         finally:

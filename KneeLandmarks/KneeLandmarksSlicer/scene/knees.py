@@ -14,7 +14,7 @@ import numpy as np
 import slicer
 
 from KneeLandmarksLib.cohort import edits, records
-from KneeLandmarksLib.cohort.film import Entry, Film
+from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.core.geometry import Floats
 from KneeLandmarksLib.core.knee import Knee, Margins
 from KneeLandmarksLib.files.markups import COLOURS
@@ -41,7 +41,7 @@ class Drawn:
 
     node: Node
     plane: Plane
-    film: Film
+    film: FilmResult
     number: int
     geometry: Floats
 
@@ -78,19 +78,19 @@ def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
     return sorted(found, key=lambda drawn: drawn.number)
 
 
-def film_of(plane: Plane) -> Film:
+def film_of(plane: Plane) -> FilmResult:
     """The knees of a plane, with every edit made so far."""
     take_edits(plane)
     return recorded_film(plane)
 
 
-def recorded_film(plane: Plane) -> Film:
+def recorded_film(plane: Plane) -> FilmResult:
     """The knees of a plane as of the last `take_edits`. It changes nothing, so it is safe in any callback."""
     drawn = drawn_knees(plane)
-    return replace(drawn[0].film, entries=tuple(each.entry for each in drawn)) if drawn else Film()
+    return replace(drawn[0].film, entries=tuple(each.entry for each in drawn)) if drawn else FilmResult()
 
 
-def show_film(plane: Plane, film: Film) -> None:
+def show_film(plane: Plane, film: FilmResult) -> None:
     """Make the plane's markups show these knees, and no others. Nodes are reused by entry id."""
     old = {drawn.entry.id: drawn for drawn in drawn_knees(plane)}
     for number, entry in enumerate(film.entries, 1):
@@ -107,7 +107,7 @@ def remove_volume(volume: Node) -> None:
     hierarchy, folders = slicer.mrmlScene.GetSubjectHierarchyNode(), set()
     for plane in {drawn.plane for drawn in drawn_knees() if drawn.plane.volume is volume}:
         folders.add(_existing_folder(volume))
-        show_film(plane, Film())
+        show_film(plane, FilmResult())
     for folder in folders:
         if folder and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from KneeLandmarksLib.cohort import edits
-from KneeLandmarksLib.cohort.film import Entry, Film
+from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.cohort.job import pixel_digest
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee import Knee
@@ -24,13 +24,13 @@ def question(plane: Plane, model_folder: Path | None, near_px: tuple[float, floa
     return Question(radiograph, sources.options_of(plane.volume).side, model_folder, near_px)
 
 
-def would_lose_edits(plane: Plane, found: Film) -> bool:
+def would_lose_edits(plane: Plane, found: FilmResult) -> bool:
     """Whether the plane has edited knees that mean nothing beside a new result: of other pixels or landmarks."""
     old = knees.film_of(plane)
     return any(entry.kept for entry in old.entries) and not edits.can_carry_over(old, found)
 
 
-def show_detection(plane: Plane, found: Film, *, discard_edits: bool = False) -> Film:
+def show_detection(plane: Plane, found: FilmResult, *, discard_edits: bool = False) -> FilmResult:
     """Show a new result. Knees that a person touched stay as they left them."""
     if not discard_edits:
         if would_lose_edits(plane, found):
@@ -42,7 +42,7 @@ def show_detection(plane: Plane, found: Film, *, discard_edits: bool = False) ->
     return film
 
 
-def add_knee(plane: Plane, found: Film) -> Entry:
+def add_knee(plane: Plane, found: FilmResult) -> Entry:
     """Add the one knee of `found` to those that the plane has."""
     old = knees.film_of(plane)
     if not found.entries:
@@ -79,7 +79,7 @@ def remove(plane: Plane, entry_id: int) -> None:
     knees.show_film(plane, replace(film, entries=tuple(each for each in film.entries if each is not entry)))
 
 
-def is_outdated(plane: Plane, film: Film) -> bool:
+def is_outdated(plane: Plane, film: FilmResult) -> bool:
     """Whether the volume now holds another picture than the one that was measured."""
     return bool(film.entries) and film.pixel_digest != _digest(plane, plane.volume.GetImageData().GetMTime())
 
@@ -90,7 +90,7 @@ def _digest(plane: Plane, modified_time: int) -> str:
     return pixel_digest(plane.pixels())
 
 
-def _find(plane: Plane, entry_id: int) -> tuple[Film, Entry]:
+def _find(plane: Plane, entry_id: int) -> tuple[FilmResult, Entry]:
     film = knees.film_of(plane)
     for entry in film.entries:
         if entry.id == entry_id:
@@ -98,7 +98,7 @@ def _find(plane: Plane, entry_id: int) -> tuple[Film, Entry]:
     raise InputError("That knee is no longer in the scene.")
 
 
-def _at_pixel_size(film: Film, radiograph: Radiograph) -> Film:
+def _at_pixel_size(film: FilmResult, radiograph: Radiograph) -> FilmResult:
     def measured(knee: Knee | None) -> Knee | None:
         if knee is None or knee.spacing == radiograph.spacing:
             return knee

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import Literal
 
-Format = Literal["DICOM", "PNG", "JPEG", "TIFF", "NRRD", "NIfTI", "MHA"]
+Format = Literal["DICOM", "PNG", "JPEG", "TIFF", "BMP", "NRRD", "NIfTI", "MHA"]
 
 _SIGNATURES: dict[bytes, Format] = {
     b"\x89PNG\r\n\x1a\n": "PNG",
@@ -20,6 +20,8 @@ _SIGNATURES: dict[bytes, Format] = {
     b"NRRD000": "NRRD",
 }
 _META_IMAGE = re.compile(rb"^\s*NDims\s*=\s*\d", re.MULTILINE)
+# Its two letters could begin a text, so the size of one of its known headers must follow.
+_BITMAP = re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL)
 GZIP = b"\x1f\x8b"
 
 
@@ -33,6 +35,8 @@ def image_format(path: Path) -> Format | None:
     for signature, name in _SIGNATURES.items():
         if head.startswith(signature):
             return name
+    if _BITMAP.match(head):
+        return "BMP"
     if _inflated(head)[344:348] == b"n+1\0":
         return "NIfTI"
     if _META_IMAGE.search(head) and b"DimSize" in head:

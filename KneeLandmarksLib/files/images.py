@@ -1,4 +1,4 @@
-"""Read one radiograph from a DICOM, PNG, JPEG, TIFF, NRRD, NIfTI or MHA file, whatever the file is called.
+"""Read one radiograph from a DICOM, PNG, JPEG, TIFF, BMP, NRRD, NIfTI or MHA file, whatever the file is called.
 
 Messages name the cause alone. They hold no path and no text from a header, since either may name a patient.
 """
@@ -29,6 +29,7 @@ _READERS: dict[Format, str] = {
     "PNG": "pictures",
     "JPEG": "pictures",
     "TIFF": "pictures",
+    "BMP": "pictures",
     "NRRD": "volumes",
     "NIfTI": "volumes",
     "MHA": "volumes",

@@ -17,11 +17,11 @@ from .tables import first_words, read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
 IMAGE_SUFFIXES = (
-    *(".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg", ".tif", ".tiff"),
+    *(".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"),
     *(".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd"),
 )
 # Images that we do not read. They get an error row, so that nobody takes them for done.
-_OTHER_IMAGE_SUFFIXES = (".bmp", ".jp2", ".webp", ".heic")
+_OTHER_IMAGE_SUFFIXES = (".jp2", ".webp", ".heic")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 # DICOMDIR, presentation states, reports and documents.
 _DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")

@@ -1,4 +1,4 @@
-"""PNG, JPEG and TIFF, through Pillow. A picture's DPI places it in Slicer and is never a pixel size."""
+"""PNG, JPEG, TIFF and BMP, through Pillow. A picture's DPI places it in Slicer and is never a pixel size."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from .formats import Format
 from .limits import check_single_image
@@ -18,6 +18,7 @@ _CLASSES: dict[Format, Any] = {
     "PNG": PngImagePlugin.PngImageFile,
     "JPEG": JpegImagePlugin.JpegImageFile,
     "TIFF": TiffImagePlugin.TiffImageFile,
+    "BMP": BmpImagePlugin.BmpImageFile,
 }
 _MIRRORING_ORIENTATIONS = (2, 4, 5, 7)
 # Pillow turns a TIFF upright as it loads it. These turn it back.
@@ -47,7 +48,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
         image = _CLASSES[kind](file)
         metadata = _metadata(image, file, kind)
         check_single_image(metadata.shape, metadata.frames)
-        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
+        if kind != "BMP" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
             # Pillow keeps only the high byte of 16-bit colour: four bits of a 12-bit film.
             from .volumes import decode_with_itk
 

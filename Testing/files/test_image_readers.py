@@ -17,20 +17,29 @@ VOLUMES = [".nrrd", ".nii", ".nii.gz", ".mha"]
 def write(path, pixels):
     if path.suffix == ".dcm":
         return write_dicom(path, pixels)
-    if path.suffix in (".png", ".jpg", ".tif"):
+    if path.suffix in (".png", ".jpg", ".tif", ".bmp"):
         Image.fromarray(pixels).save(path, quality=100) if path.suffix == ".jpg" else Image.fromarray(pixels).save(path)
         return path
     return write_volume(path, pixels)
 
 
-@pytest.mark.parametrize("suffix", [".dcm", ".png", ".jpg", ".tif", *VOLUMES])
-@pytest.mark.parametrize("name", ["001", "wrong.bmp", "膝 Jyväskylä.dat"])
+@pytest.mark.parametrize("suffix", [".dcm", ".png", ".jpg", ".tif", ".bmp", *VOLUMES])
+@pytest.mark.parametrize("name", ["001", "wrong.gif", "膝 Jyväskylä.dat"])
 def test_formats_are_recognised_by_content(tmp_path, suffix, name):
     path = write(tmp_path / f"a{suffix}", ramp(8)).rename(tmp_path / name)
     film = read_radiograph(path)
     assert film.pixels.dtype == np.uint8 and film.spacing is None
     np.testing.assert_allclose(film.pixels.astype(int), ramp(8), atol=2 * (suffix == ".jpg"))
     assert read_metadata(path).shape == (48, 64)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_bitmap_lies_where_slicers_reader_puts_it(tmp_path, mode):
+    Image.fromarray(ramp(8)).convert(mode).save(tmp_path / "a.bmp", dpi=(254, 254))
+    film, theirs = read_radiograph(tmp_path / "a.bmp"), SimpleITK.ReadImage(tmp_path / "a.bmp")
+    np.testing.assert_array_equal(film.pixels, np.atleast_3d(SimpleITK.GetArrayFromImage(theirs))[..., 0])
+    assert film.spacing is None
+    assert (film.pixel_to_lps @ (5, 7, 0, 1))[:2] == pytest.approx(theirs.TransformIndexToPhysicalPoint((5, 7)))
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif", *VOLUMES, ".nhdr", ".mhd"])
@@ -40,7 +49,7 @@ def test_16_bits_are_kept(tmp_path, suffix):
     np.testing.assert_array_equal(pixels, ramp(16))
 
 
-@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", *VOLUMES])
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp", *VOLUMES])
 def test_a_file_cut_short_is_an_error(tmp_path, suffix):
     path = write(tmp_path / f"a{suffix}", np.random.default_rng(0).integers(0, 255, (48, 64), np.uint8))
     path.write_bytes(path.read_bytes()[:-600])

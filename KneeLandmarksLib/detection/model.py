@@ -65,7 +65,12 @@ class Model:
         """Stage 1 on a float32 (rows, columns) image: (channels, rows / 16, columns / 16)."""
         return self._finder.run(None, {"image": image[None, None]})[0][0]
 
-    def run_placer(self, crop: np.ndarray) -> tuple[Floats, Floats, float]:
-        """Stage 2 on a float32 crop: points (N, 2) and expected errors (N,) in its pixels, and an implant logit."""
-        points, errors, implant = self._placer.run(None, {"image": crop[None, None]})
+    def run_placer(self, crop: np.ndarray, *, early: bool = False) -> tuple[Floats, Floats, float]:
+        """Stage 2 on a float32 crop: points (N, 2) and expected errors (N,) in its pixels, and an implant logit.
+
+        `early` asks for an earlier state of the network, if the model has kept one.
+        """
+        given = {"image": crop[None, None], "early": np.array(early)}
+        inputs = {each.name: given[each.name] for each in self._placer.get_inputs()}
+        points, errors, implant = self._placer.run(None, inputs)
         return points[0].astype(np.float64), errors[0].astype(np.float64), float(implant[0])

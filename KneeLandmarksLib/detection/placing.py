@@ -38,10 +38,10 @@ class Fit:
         return float(np.log(self.errors).mean())
 
 
-def _one_pass(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
+def _one_pass(film: Film, model: Model, pose: Pose, inverted: bool, number: int) -> Fit:
     window = model.card.window
     crop, matrix = film.view(window, pose, inverted=inverted)
-    points, errors, replaced = model.run_placer(crop)
+    points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
     fitted = model.card.shapes.pose(points[: len(model.scheme.landmarks)], mirrored=pose.mirrored)
     # A collapsed fit must not shrink the next crop to nothing.
@@ -56,11 +56,11 @@ def _misalignment(crop: Pose, fitted: Pose) -> float:
 
 def _converge(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
     """The mean of the last two passes. Their disagreement is the thesis's equivariance error, and adds to the doubt."""
-    passes = [_one_pass(film, model, pose, inverted)]
+    passes = [_one_pass(film, model, pose, inverted, 0)]
     while len(passes) < _MOST_PASSES:
         aligned = _misalignment(pose, passes[-1].pose) < _ALIGNED
         pose = passes[-1].pose
-        passes.append(_one_pass(film, model, pose, inverted))
+        passes.append(_one_pass(film, model, pose, inverted, len(passes)))
         if aligned:
             break
     first, second = passes[-2:]

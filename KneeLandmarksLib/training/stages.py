@@ -23,7 +23,7 @@ from .symmetry import BothWays, Symmetry
 
 @dataclass(frozen=True)
 class Stages:
-    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that the model averages with it.
+    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that take turns with it in the model.
 
     With a `symmetry`, stage 2 learns from mirrored crops too, and the model looks at each crop both ways.
     """
@@ -63,6 +63,10 @@ class Stages:
         for stage, name in WEIGHT_FILES.items():
             weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoder)
 
+    def as_run(self, placer: Placer) -> torch.nn.Module:
+        """A state of stage 2, as the model runs it."""
+        return BothWays(placer, self.symmetry) if self.symmetry else placer
+
     def model(self, card: Card, *, threads: int | None = None) -> Model:
         """The networks as they are now, run the way that detection runs them."""
         return Model(card, *_graphs([self], card), threads=threads or torch.get_num_threads())
@@ -80,9 +84,7 @@ def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
 
 
 def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
-    placers = [
-        BothWays(placer, member.symmetry) if member.symmetry else placer
-        for member in members
-        for placer in (member.placer, *member.kept)
-    ]
-    return weights.finder_graph([member.finder for member in members]), weights.placer_graph(placers, card.window)
+    placers = [member.as_run(member.placer) for member in members]
+    earlier = [member.as_run(placer) for member in members for placer in member.kept]
+    finders = [member.finder for member in members]
+    return weights.finder_graph(finders), weights.placer_graph(placers, earlier, card.window)

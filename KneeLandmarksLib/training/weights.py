@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import compose, helper, numpy_helper
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
@@ -88,15 +88,32 @@ class _Placers(nn.ModuleList):
 def finder_graph(finders: Sequence[Finder]) -> bytes:
     """Stage 1 as ONNX, for one image of any size that is a multiple of its stride."""
     axes = {"image": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}
-    return _graph(_Finders(finders), (128, 128), ["cells"], axes)
+    return _graph(_Finders(finders), (128, 128), ["cells"], axes).SerializeToString()
 
 
-def placer_graph(placers: Sequence[nn.Module], window: Window) -> bytes:
-    """Stage 2 as ONNX, for one crop."""
-    return _graph(_Placers(placers), window.shape, ["points", "errors", "implant"], None)
+def placer_graph(placers: Sequence[nn.Module], earlier: Sequence[nn.Module], window: Window) -> bytes:
+    """Stage 2 as ONNX, for one crop. With `earlier` states, it has an input `early` that runs those in their place.
+
+    Detection averages two passes anyway, so states that take turns are as good as their mean, at half its cost.
+    """
+    outputs = ["points", "errors", "implant"]
+    model = _graph(_Placers(placers), window.shape, outputs, None)
+    if earlier:
+        graphs = {
+            "then_branch": _graph(_Placers(earlier), window.shape, outputs, None).graph,
+            "else_branch": model.graph,
+        }
+        branches = {name: compose.add_prefix_graph(graph, name, rename_inputs=False) for name, graph in graphs.items()}
+        for branch in branches.values():
+            branch.ClearField("input")
+        inputs = [*model.graph.input, helper.make_tensor_value_info("early", onnx.TensorProto.BOOL, [])]
+        choice = helper.make_node("If", ["early"], outputs)
+        choice.attribute.extend(helper.make_attribute(name, branch) for name, branch in branches.items())
+        model.graph.CopyFrom(helper.make_graph([choice], "placer", inputs, model.graph.output))
+    return model.SerializeToString()
 
 
-def _graph(network: nn.Module, shape: tuple[int, int], outputs: list[str], axes: dict | None) -> bytes:
+def _graph(network: nn.Module, shape: tuple[int, int], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
     example = torch.rand(1, 1, *shape, device=next(network.parameters()).device)
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
@@ -111,7 +128,7 @@ def _graph(network: nn.Module, shape: tuple[int, int], outputs: list[str], axes:
             opset_version=_OPSET,
             dynamo=False,
         )
-    return _with_half_kernels(onnx.load_from_string(buffer.getvalue())).SerializeToString()
+    return _with_half_kernels(onnx.load_from_string(buffer.getvalue()))
 
 
 def _with_half_kernels(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from ..core.errors import InputError, check_positive
+from ..training.recipe import parse_pairs
 from .progress import add_progress_option, print_event, progress
 
 
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unlabelled", type=Path, nargs="+", default=[], metavar="INPUT", help="images without labels")
     parser.add_argument("--outlines", type=Path, nargs="+", default=[], metavar="TABLE", help="machine-made outlines")
     parser.add_argument("--recipe", default="default", metavar="NAME", help="a recipe's name, or a TOML file")
+    parser.add_argument("--pairs", default="", metavar="A=B,C=D", help="points that swap in a mirror")
     parser.add_argument(
         "--from", dest="start", default="imagenet", metavar="START", help="imagenet (default), scratch, bundled or DIR"
     )
@@ -48,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             unlabelled=arguments.unlabelled,
             outlines=arguments.outlines,
             recipe=arguments.recipe,
+            pairs=parse_pairs(arguments.pairs),
             start=arguments.start,
             spacing_mm=arguments.spacing,
             minutes=arguments.minutes and arguments.minutes - (time.monotonic() - started) / 60,

@@ -36,7 +36,9 @@ def partners_of(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] |
         ]
     partners = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
     if unknown := [name for name in partners if name not in scheme.names]:
-        raise InputError(f"The recipe pairs {unknown[0]}, but the labels have only: {', '.join(scheme.names)}.")
+        raise InputError(f"A pair names {unknown[0]}, but the labels have only: {', '.join(scheme.names)}.")
+    if torn := [name for name, other in partners.items() if partners[other] != name]:
+        raise InputError(f"The point {partners[torn[0]]} is in two pairs.")
     return [scheme.names.index(partners.get(name, name)) for name in scheme.names] if pairs else None
 
 

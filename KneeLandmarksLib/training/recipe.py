@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import tomllib
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -20,7 +21,7 @@ class Phase:
 
     Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
     unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
-    With `keep`, the placer as this phase leaves it is averaged with the final one. With `all_labels`, the model is
+    With `keep`, the placer as this phase leaves it takes turns with the final one. With `all_labels`, the model is
     validated first, and the phase then learns from the labels alone, the held-out ones included.
     """
 
@@ -105,6 +106,7 @@ class Recipe:
     freeze_stem: bool = False
     unlabelled_share: float = 0.2
     equivariance_weight: float = 0.2
+    few_labels: int = 0
     implant_share: float = 0.05
     weight_decay: float = 0.05
     jitter: Jitter = field(default_factory=Jitter)
@@ -122,6 +124,13 @@ class Recipe:
         if self.kneel is None and any(phase.network == "centre" for phase in self.phase):
             raise ValueError("a centre phase needs a [kneel] table")
 
+    def for_labels(self, count: int) -> Recipe:
+        """Past `few_labels`, self-made labels count for less: the real ones have more left to teach."""
+        share = min(1.0, self.few_labels / count) if self.few_labels > 0 else 1.0
+        return replace(
+            self, unlabelled_share=share * self.unlabelled_share, equivariance_weight=share * self.equivariance_weight
+        )
+
 
 def read_recipe(name_or_path: str | Path) -> Recipe:
     """A recipe that ships with the package, by name, or one in a TOML file."""
@@ -133,6 +142,19 @@ def read_recipe(name_or_path: str | Path) -> Recipe:
         return _build(Recipe, {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}, "the recipe")
     except (TypeError, ValueError) as error:
         raise InputError(f"The recipe {path} is not valid: {error}.") from error
+
+
+def parse_pairs(text: str) -> tuple[tuple[str, str], ...]:
+    """Pairs of points as they are typed: `left_eye=right_eye, left_ear=right_ear`."""
+    pairs = []
+    for part in filter(str.strip, re.split("[,;]", text)):
+        one, _, other = map(str.strip, part.partition("="))
+        if not (one and other):
+            raise InputError(
+                f"A pair is two names with = between them, such as left_eye=right_eye; got {part.strip()}."
+            )
+        pairs.append((one, other))
+    return tuple(pairs)
 
 
 def _build(kind: Any, value: Any, name: str) -> Any:

@@ -43,6 +43,7 @@ def train(
     unlabelled: Sequence[str | Path] = (),
     outlines: Sequence[str | Path] = (),
     recipe: str | Path = "default",
+    pairs: Sequence[tuple[str, str]] = (),
     start: str | Path = "imagenet",
     spacing_mm: float | None = None,
     minutes: float | None = None,
@@ -53,15 +54,16 @@ def train(
 ) -> Card | None:
     """Train both stages and write a model folder. The same call continues a run that was stopped.
 
-    `start` is `imagenet`, `scratch`, `bundled` or a model folder. With `folds`, the model is the ensemble of that many,
-    each also in a folder of its own. `progress` gets thousandths done, 1000, and the latest `loss`. Under `torchrun`,
-    all processes but the first return None.
+    `pairs` are points that swap in a mirror, in place of the recipe's. `start` is `imagenet`, `scratch`, `bundled` or a
+    model folder. With `folds`, the model is the ensemble of that many, each also in a folder of its own. `progress`
+    gets thousandths done, 1000, and the latest `loss`. Under `torchrun`, all processes but the first return None.
     """
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
     out, plan, origin = Path(out), read_recipe(recipe), Origin.of(start)
     if (out / CARD_FILE).exists():
         raise InputError(f"{out} already holds a model, and is left as it is. Choose another folder.")
     data = read_dataset(labels, outlines, unlabelled, outline_names=plan.outline, spacing_mm=spacing_mm)
+    plan = replace(plan, pairs=tuple(pairs) or plan.pairs)
     partners_of(data.scheme, plan.pairs)
     parent = None if plan.kneel else origin.continued_by(data.scheme)
     if parent:
@@ -71,6 +73,7 @@ def train(
     if folds > 1:
         plan = replace(plan, phase=tuple(replace(phase, all_labels=False) for phase in plan.phase))
     parts = split(data, folds=folds, validation_share=plan.validation_share, seed=seed)
+    plan = plan.for_labels(len(parts[0].training))
     # The members of an ensemble must share one frame.
     framed = data.training if folds > 1 else parts[0].training
     shapes, window = (parent.shapes, parent.window) if parent else fit_frame(framed, data.scheme, plan)

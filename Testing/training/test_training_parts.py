@@ -229,6 +229,13 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
         read_recipe(tmp_path / "mine.toml")
 
 
+@pytest.mark.parametrize(
+    ("name", "count", "share"), [("default", 8, 1.0), ("default", 200, 0.25), ("bundled", 200, 0.2)]
+)
+def test_unlabelled_crops_give_way_to_many_labels(name, count, share):
+    assert read_recipe(name).for_labels(count).unlabelled_share == share
+
+
 def test_an_unknown_recipe_lists_the_known_ones():
     with pytest.raises(InputError, match="bundled, default"):
         read_recipe("best")

@@ -194,6 +194,14 @@ def test_a_label_outside_its_image_stops_the_run_before_it_starts(labels, tmp_pa
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.parametrize(
+    ("pairs", "cause"), [("port", "two names"), ("port=bow", "names bow"), ("port=starboard; tip=port", "two pairs")]
+)
+def test_a_bad_pair_stops_the_run_before_it_starts(labels, tmp_path, capsys, pairs, cause):
+    assert main(["train", str(labels), "--out", str(tmp_path / "model"), "--pairs", pairs]) == 2
+    assert cause in capsys.readouterr().err
+
+
 def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(labels, tmp_path):
     card = train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", folds=2, device="cpu")
     assert card.about["validation"]["held_out"] == 24
@@ -204,6 +212,17 @@ def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(labels, tm
     assert both == pytest.approx((first + second) / 2, abs=1e-3)
     assert not np.allclose(first, second, atol=1e-3)
     assert card.identity in (tmp_path / "model" / "training.html").read_text()
+
+
+def test_a_kept_state_takes_turns_with_the_final_one(labels, tmp_path):
+    phase = "[[phase]]\nnetwork = 'placer'\nsteps = 2\nbatch_size = 2\nrate = [1e-2, 1e-2]\n"
+    crop, points = np.random.default_rng(0).random((32, 32), dtype=np.float32), {}
+    for name, phases in {"early": phase, "final": 2 * phase, "both": f"{phase}keep = true\n{phase}"}.items():
+        (tmp_path / "recipe.toml").write_text(f"crop_pixels = 1024\n{phases}")
+        train(labels, tmp_path / name, recipe=tmp_path / "recipe.toml", start="scratch", device="cpu")
+        points[name] = np.array([Model.load(tmp_path / name).run_placer(crop, early=e)[0] for e in (True, False)])
+    assert points["both"] == pytest.approx(np.array([points["early"][0], points["final"][1]]), abs=1e-4)
+    assert not np.allclose(*points["both"], atol=1e-2)
 
 
 def test_kneel_plus_runs_when_scaled_down(labels, tmp_path):

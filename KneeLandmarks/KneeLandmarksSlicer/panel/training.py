@@ -100,6 +100,7 @@ class TrainingSection(Section):
             "--out": out,
             "--unlabelled": path_of(ui.unlabelledPath),
             "--recipe": recipe,
+            "--pairs": ui.pairsEdit.text.strip(),
             "--from": start,
             "--minutes": ui.minutesBox.value,
             "--device": _DEVICES[ui.deviceBox.currentIndex],

@@ -37,6 +37,7 @@ def ui(app, panel, tmp_path, monkeypatch):
     ui.startBox.setCurrentIndex(2)
     ui.deviceBox.setCurrentIndex(1)
     ui.minutesBox.setValue(0)
+    ui.pairsEdit.setText("b = d")
     at_start = sys.modules["qt"].QProcessEnvironment.systemEnvironment()
     monkeypatch.setattr(app, "startupEnvironment", lambda: at_start, raising=False)
     return ui

@@ -196,6 +196,7 @@ def test_the_command_writes_its_results_and_spares_its_inputs(tmp_path, capsys):
         write_video(path, pixels)
     write_xmalab_2d(tmp_path / "first.csv", clip.names, clip.truth_px[:1])
     out.mkdir()
+    (out / "confidence.csv").write_text("frame,view,point,x_px,y_px,state,confidence")
     (out / "tracks_3d.csv").write_text("from a calibrated run")
     call = ["track", *map(str, videos), "--out", str(out), "--progress", "json", "--labels"]
     assert main([*call, str(tmp_path / "first.csv")]) == 0

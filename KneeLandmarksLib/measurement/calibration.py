@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.radiograph import Spacing
+from ..core.options import ImageOptions, check_magnification
+from ..core.radiograph import Radiograph, Spacing
 
-# A knee on the detector is magnified about 1.05 times, and 1.3 times on a table with a short focus distance.
-_LARGEST_MAGNIFICATION = 2.0
+
+def pixel_size(options: ImageOptions, stated: Spacing | None, aspect: float) -> Spacing | None:
+    """The pixel size to measure with, given the one that the file states and a pixel's height over its width."""
+    # The user's size is a pixel's width; the file still knows best whether a pixel is square.
+    spacing = stated if options.spacing_mm is None else Spacing(options.spacing_mm, options.spacing_mm * aspect)
+    return calibrate_by_magnification(spacing, options.magnification) if spacing and options.magnification else spacing
+
+
+def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
+    """The radiograph with the user's pixel size, side and mirroring in place of the file's."""
+    return replace(
+        radiograph,
+        spacing=pixel_size(options, radiograph.spacing, radiograph.aspect),
+        side=options.side or radiograph.side,
+        mirrored=radiograph.mirrored if options.mirrored is None else options.mirrored,
+    )
 
 
 def is_calibrated(spacing: Spacing) -> bool:
@@ -24,10 +40,7 @@ def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
 
     A size that is already calibrated comes back as it is, so that no magnification is taken out twice.
     """
-    if not 1 <= factor <= _LARGEST_MAGNIFICATION:
-        raise InputError(
-            f"A magnification is a factor from 1 to {_LARGEST_MAGNIFICATION:g}, such as 1.08 for 108 %; got {factor:g}."
-        )
+    check_magnification(factor)
     if is_calibrated(spacing):
         return spacing
     origin = spacing.source.partition(" (")[0]

@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image
 
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.evaluation.sources import read_source
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs

@@ -8,8 +8,9 @@ import numpy as np
 
 from KneeLandmarksLib.core.geometry import Floats
 from KneeLandmarksLib.core.knee import Knee
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE, Scheme
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.measurement.columns import LOCATIONS
 
 SCHEME = Scheme(KNEE_LANDMARKS, (*(f"femur_{i}" for i in range(6, 30)), *(f"tibia_{i}" for i in range(9, 28))))

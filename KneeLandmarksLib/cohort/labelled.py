@@ -11,8 +11,9 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Spacing
-from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..core.scheme import Scheme
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
 from ..files.labels import Labelled, read_labels

@@ -4,16 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-KNEE_LANDMARKS = tuple(f"T{i}" for i in range(9)) + tuple(f"F{i}" for i in range(9, 16))
-
-# The points of BoneFinder's 74-point outline that KNEEL's landmarks began as.
-KNEE_LANDMARKS_ON_OUTLINE = dict(
-    zip(
-        KNEE_LANDMARKS,
-        [f"tibia_{i}" for i in range(10, 27, 2)] + [f"femur_{i}" for i in range(12, 25, 2)],
-        strict=True,
-    )
-)
+from .knee_scheme import KNEE_LANDMARKS
 
 
 @dataclass(frozen=True)

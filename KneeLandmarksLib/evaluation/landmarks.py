@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..files.labels import Labelled, point_names
 from . import statistics
 from .matching import match_structures

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.geometry import Floats
-from ..core.scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 
 THRESHOLDS_MM = (1.0, 1.5, 2.0, 2.5)
 OUTLIER_MM = 10.0
 RESAMPLES = 1000
-_CORNERS = [[KNEE_LANDMARKS.index(name) for name in pair] for pair in (("T0", "T8"), ("F9", "F15"))]
+_CORNERS = [[KNEE_LANDMARKS.index(name) for name in pair] for pair in KNEE_CORNERS.values()]
 
 
 def mean_error(errors: Floats) -> float:
@@ -39,7 +39,7 @@ def percent_within(errors: Floats, limit: float) -> float:
 
 
 def corner_errors(errors: Floats) -> Floats:
-    """(knees, 2): the mean error of T0 and T8, and that of F9 and F15, from errors in KNEEL's order."""
+    """(knees, 2): the mean error of the tibia's two corners, and that of the femur's, from errors in KNEEL's order."""
     return errors[:, _CORNERS].mean(axis=2)
 
 

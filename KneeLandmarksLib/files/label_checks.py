@@ -13,9 +13,10 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.knee import Reason
-from ..core.scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_PEAKS, KNEE_ROWS
 from .images import read_metadata
 from .labels import Labelled, point_names
+from .point_names import knee_rows
 
 Kind = Literal["unreadable", "outside", "duplicated", "reversed"]
 _Finding = tuple[Kind, tuple[str, ...], str]
@@ -105,33 +106,30 @@ def _coincident(label: Labelled, *, is_knee: bool) -> Iterator[_Finding]:
     first: dict[tuple[object, ...], str] = {}
     for name, point in label.points_px.items():
         # Where bone meets bone, a femoral and a tibial point may coincide.
-        other = first.setdefault((*point, is_knee and name[0]), name)
+        other = first.setdefault((*point, is_knee and name in KNEE_ROWS["femur"]), name)
         if other != name:
             yield "duplicated", (other, name), f"{name} is duplicated: it has the same position as {other}"
 
 
 def _knee_order(label: Labelled, shape: np.ndarray, *, mirrored: bool) -> Iterator[_Finding]:
-    if not np.isfinite(shape[[0, 8, 9, 15]]).all() or shape[8] == shape[0]:
+    if not (rows := knee_rows(shape)):
         return
-    # T0 goes to 0 and T8 to 1; the tibia of a right knee is then on the positive imaginary side.
-    shape = (shape - shape[0]) / (shape[8] - shape[0])
-    tibia, femur = KNEE_LANDMARKS[:9], KNEE_LANDMARKS[9:]
-    femur_forward = (shape[15] - shape[9]).real > 0
-    for names, row in ((tibia, shape[:9].real), (femur, shape[9:].real * (1 if femur_forward else -1))):
-        placed = [(name, x) for name, x in zip(names, row, strict=True) if np.isfinite(x)]
-        for (before, x_before), (after, x_after) in pairwise(placed):
-            if x_after < x_before - _STEP_BACK:
+    forward = {bone: (row[-1] - row[0]).real > 0 for bone, row in rows.items()}
+    rises = []
+    for bone, row in rows.items():
+        placed = {name: point for name, point in zip(KNEE_ROWS[bone], row, strict=True) if np.isfinite(point)}
+        for before, after in pairwise(placed):
+            if (placed[after] - placed[before]).real * (1 if forward[bone] else -1) < -_STEP_BACK:
                 yield "reversed", (before, after), f"{before} and {after} are in reversed order"
-    # The spines and the notch rise toward the femur, which shows it even where the joint space is gone.
-    rise = (shape[[3, 5, 12]] - [0, 0, (shape[9] + shape[15]) / 2]).imag
-    if label.side and np.isfinite(rise).any():
-        tibia_forward = (np.nansum(rise) < 0) == ((label.side == "right") != mirrored)
-        for names, forward in ((tibia, tibia_forward), (femur, tibia_forward == femur_forward)):
-            if not forward:
-                problem = f"{names[0]} to {names[-1]} are in reversed order for a {label.side} knee"
-                yield "reversed", names, f"{problem}; they must run from lateral to medial"
-    elif not femur_forward:
-        yield "reversed", femur, "F9 to F15 are in reversed order against T0 to T8; both run from lateral to medial"
+        rises += [(placed[name] - (row[0] + row[-1]) / 2).imag for name in KNEE_PEAKS[bone] if name in placed]
+    # With the tibia's row running from lateral to medial, a right knee has its hip on the negative imaginary side.
+    knows_side = bool(label.side and rises)
+    tibia_forward = not knows_side or (sum(rises) < 0) == ((label.side == "right") != mirrored)
+    against = f"for a {label.side} knee" if knows_side else "against the tibia's"
+    for bone, names in KNEE_ROWS.items():
+        if forward[bone] != tibia_forward:
+            problem = f"{names[0]} to {names[-1]} are in reversed order {against}"
+            yield "reversed", names, f"{problem}; they must run from lateral to medial"
 
 
 def _compare_with_typical(

@@ -14,13 +14,13 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
+from ..core.knee_scheme import BONEFINDER_KNEE, KNEE_LANDMARKS, KNEE_OUTLINES, KNEE_ROWS
 from ..core.radiograph import Side
-from ..core.scheme import KNEE_LANDMARKS
 from .cells import parse_number, parse_side, resolve_path
 from .image_search import ImageSearch
 from .images import read_metadata
 from .limits import MAX_PIXELS, MAX_POINT_FILE_BYTES
-from .point_names import BONEFINDER_KNEE, knee_spelling, name_by_order
+from .point_names import knee_spelling, name_by_order
 from .tables import Grid, Record, column_key, read_table
 from .text import read_text
 
@@ -147,7 +147,8 @@ def _read_pts(path: Path) -> Floats:
 
 def _outline_side(points: Floats) -> Side:
     """An outline starts on the lateral shaft, which a right knee shows on the viewer's left."""
-    across, down = points[36] - points[0], points[37:].mean(axis=0) - points[:37].mean(axis=0)
+    femur, tibia = np.split(points, [len(KNEE_OUTLINES["femur"])])
+    across, down = femur[-1] - femur[0], tibia.mean(axis=0) - femur.mean(axis=0)
     return "right" if across[0] * down[1] > across[1] * down[0] else "left"
 
 
@@ -195,9 +196,12 @@ def _via_names(regions: list[_Region]) -> list[str]:
         return knee_spelling(values[naming[0]])
     if "bone" not in keys:
         return name_by_order(np.reshape([region.point for region in regions], (-1, 2)))
-    bones = [bone[:1].upper() if bone.lower() in ("t", "f", "tibia", "femur") else bone for bone in values["bone"]]
+    letters = {word: bone[0].upper() for bone in KNEE_ROWS for word in (bone, bone[0])}
+    bones = [letters.get(bone.lower(), bone) for bone in values["bone"]]
     # KNEEL counts on from the tibia's nine points through the femur's seven.
-    counts = Counter({"F": KNEE_LANDMARKS.index("F9")} if set(bones) <= {"T", "F"} else {})
+    counts = Counter({letters[bone]: KNEE_LANDMARKS.index(row[0]) for bone, row in KNEE_ROWS.items()})
+    if not set(bones) <= counts.keys():
+        counts.clear()
     names = []
     for bone in bones:
         names.append(f"{bone}{counts[bone]}")

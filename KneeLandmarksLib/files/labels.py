@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.knee import Knee
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Side
-from ..core.scheme import KNEE_LANDMARKS
 from . import label_formats
 from .cells import absolute_path
 from .image_search import POINT_SUFFIXES, ImageSearch

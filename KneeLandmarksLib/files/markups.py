@@ -22,8 +22,9 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee, Margins
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Spacing
-from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..core.scheme import Scheme
 from . import atomic
 from .cells import absolute_path, resolve_path
 from .coordinates import lps_to_pixels, pixels_to_lps, plane_through

@@ -8,17 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_ROWS
 
-BONEFINDER_KNEE = tuple(f"{bone}_{index}" for bone in ("femur", "tibia") for index in range(37))
 # What Slicer gives new points: the list's name and a count.
 _AUTOMATIC = re.compile(r"(.+[-_])?(\d+)")
+# Loose bounds on a knee, in plateau widths: a row's travel to and fro over its length, the femur's corners beside the
+# tibia's, and any point's distance from the plateau.
+_MOST_TRAVEL, _MOST_OFFSET, _MOST_HEIGHT = 1.4, 0.25, 0.4
 
 
 def knee_spelling(names: Sequence[str]) -> list[str]:
     """KNEEL's names in their own spelling if all are such (`t0`, `F-9`); otherwise the names as they are."""
     tidy = [re.sub(r"[-_ ]", "", name).upper() for name in names]
-    return tidy if set(tidy) <= set(KNEE_LANDMARKS) and any(name[0] == "T" for name in tidy) else list(names)
+    # The femur's names alone could be the automatic ones of a Slicer list called F.
+    return tidy if set(tidy) <= set(KNEE_LANDMARKS) and set(tidy) & set(KNEE_ROWS["tibia"]) else list(names)
 
 
 def name_by_order(points: Floats) -> list[str]:
@@ -36,15 +39,21 @@ def name_slicer_points(labels: Sequence[str], points: Floats) -> list[str]:
     return [name or f"P{index + 1}" for index, name in enumerate(names)]
 
 
+def knee_rows(points: np.ndarray) -> dict[str, np.ndarray]:
+    """Each bone's row of the knee's points, as x + iy with the tibia's corners at 0 and 1. Empty if it lacks one."""
+    rows = {bone: points[[KNEE_LANDMARKS.index(name) for name in names]] for bone, names in KNEE_ROWS.items()}
+    lateral, *_, medial = rows["tibia"]
+    if lateral == medial or not all(np.isfinite(row[0] + row[-1]) for row in rows.values()):
+        return {}
+    return {bone: (row - lateral) / (medial - lateral) for bone, row in rows.items()}
+
+
 def _lie_as_knee(points: Floats) -> bool:
-    """Nine points in a row, then seven in a row beside them, whichever way each row runs."""
-    if len(points) != len(KNEE_LANDMARKS) or not np.isfinite(points[[0, 8, 9, 15]]).all():
-        return False
-    plane = points @ np.array([1, 1j])
-    if abs(plane[8] - plane[0]) < 1e-6:
-        return False
-    plane = (plane - plane[0]) / (plane[8] - plane[0])
-    rows = [row[np.isfinite(row)].real for row in (plane[:9], plane[9:])]
-    straight = all(np.abs(np.diff(row)).sum() < 1.4 * abs(row[-1] - row[0]) for row in rows)
-    ends = np.sort(rows[1][[0, -1]])
-    return bool(straight and np.abs(ends - (0, 1)).max() < 0.25 and np.nanmax(np.abs(plane.imag)) < 0.4)
+    """The tibia's row, then the femur's beside it, whichever way each row runs."""
+    rows = knee_rows(points @ np.array([1, 1j])) if len(points) == len(KNEE_LANDMARKS) else {}
+    return bool(rows) and all(
+        np.abs(np.diff(row.real)).sum() < _MOST_TRAVEL * abs((row[-1] - row[0]).real)
+        and np.abs(np.sort(row.real[[0, -1]]) - (0, 1)).max() < _MOST_OFFSET
+        and np.abs(row.imag).max() < _MOST_HEIGHT
+        for row in (row[np.isfinite(row)] for row in rows.values())
+    )

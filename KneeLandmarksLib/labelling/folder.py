@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.scheme import Scheme
 from ..files import atomic
 from ..files.cells import resolve_path
 from ..files.inputs import Input, file_key

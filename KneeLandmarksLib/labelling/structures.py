@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Side
-from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..core.scheme import Scheme
 from ..files.point_names import knee_spelling
 
 State = Literal["to place", "guess", "confirmed", "not visible"]

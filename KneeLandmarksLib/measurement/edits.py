@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee import Knee, Margins
-from ..core.scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_LANDMARKS
 from .measure import remeasure
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.scheme import KNEE_LANDMARKS, Scheme
+from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.scheme import Scheme
 from ..files.images import read_metadata
 from ..files.inputs import Input, find_inputs
 from ..files.label_checks import check_labels

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats, Window
+from ..core.knee_scheme import KNEE_LANDMARKS_ON_OUTLINE
 from ..core.sampling import shrink
-from ..core.scheme import KNEE_LANDMARKS_ON_OUTLINE, Scheme
+from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel, fit_shape_model
 from ..detection.card import Card
 from ..detection.proposals import FINDER_STRIDE

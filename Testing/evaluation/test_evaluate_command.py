@@ -7,7 +7,7 @@ from PIL import Image
 
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.evaluation.output import write_evaluation
 from KneeLandmarksLib.files.labels import read_labels

@@ -10,8 +10,9 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
 
 from KneeLandmarksLib.core.knee import Knee, Margins, Reason
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Spacing
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.scheme import Scheme
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CR, DX, CT, SECONDARY, XA, RF = (STORAGE + end for end in ("1", "1.1", "2", "7", "12.1", "12.2"))

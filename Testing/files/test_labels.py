@@ -8,7 +8,7 @@ from files.sample_files import full_knee, knee_px, ramp, write_dicom
 from PIL import Image
 
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.files.label_checks import check_labels
 from KneeLandmarksLib.files.labels import Labelled, point_names, read_labels
 from KneeLandmarksLib.files.markups import write_markups

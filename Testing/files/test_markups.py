@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee import Knee
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files import coordinates
 from KneeLandmarksLib.files.markups import markups_text, read_markups, write_markups
 from KneeLandmarksLib.measurement.measure import remeasure

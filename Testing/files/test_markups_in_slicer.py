@@ -14,7 +14,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.files.coordinates import pixels_to_lps
 from KneeLandmarksLib.files.images import read_metadata, read_radiograph
 from KneeLandmarksLib.files.markups import COLOURS, read_markups, write_markups

@@ -8,7 +8,8 @@ from PIL import Image
 
 from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.knee import Knee
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.labelling.folder import LabelFolder

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from benchmarks.joint_phantoms import Phantom
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee import Knee, Margins, Reason
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker, is_calibrated
 from KneeLandmarksLib.measurement.columns import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks

@@ -8,7 +8,8 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.detection.proposals import decode
 from KneeLandmarksLib.training import losses
 from KneeLandmarksLib.training.crops import View, Warp, misplace

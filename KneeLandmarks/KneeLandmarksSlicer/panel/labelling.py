@@ -9,8 +9,9 @@ import qt
 import slicer
 
 from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Side
-from KneeLandmarksLib.core.scheme import KNEE_LANDMARKS, Scheme
+from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.detection.card import read_card
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.labelling.folder import LabelFolder

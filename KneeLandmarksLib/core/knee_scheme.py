@@ -1,0 +1,27 @@
+"""The knee's points, and what other tools and studies call its points and widths. Data only."""
+
+# KNEEL's 16 landmarks: a row along the tibial plateau, then one along the femoral condyles, each lateral to medial.
+KNEE_ROWS = {"tibia": tuple(f"T{i}" for i in range(9)), "femur": tuple(f"F{i}" for i in range(9, 16))}
+KNEE_LANDMARKS = KNEE_ROWS["tibia"] + KNEE_ROWS["femur"]
+# The lateral and the medial end of each row.
+KNEE_CORNERS = {bone: (row[0], row[-1]) for bone, row in KNEE_ROWS.items()}
+# The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
+KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
+
+# BoneFinder's outline, in the order of its files. Each bone's runs from the lateral shaft round the joint.
+KNEE_OUTLINES = {bone: tuple(f"{bone}_{i}" for i in range(37)) for bone in ("femur", "tibia")}
+BONEFINDER_KNEE = KNEE_OUTLINES["femur"] + KNEE_OUTLINES["tibia"]
+# The points of that outline that KNEEL's landmarks began as.
+KNEE_LANDMARKS_ON_OUTLINE = dict(
+    zip(KNEE_LANDMARKS, KNEE_OUTLINES["tibia"][10:27:2] + KNEE_OUTLINES["femur"][12:25:2], strict=True)
+)
+
+# The columns of the OAI's quantitative joint-space tables, without the visit's prefix, and ours for the same measure.
+OAI_COLUMNS = {
+    "MCMJSW": "jsw_min_medial_mm",
+    **{f"JSW{x}": f"jsw_x{x}_mm" for x in range(150, 301, 25)},
+    **{f"LJSW{x}": f"jsw_x{x}_mm" for x in range(700, 901, 25)},
+    "XMJSW": "jsw_min_medial_x",
+    "CFWDTH": "femoral_width_mm",
+    "TPCFDS": "rim_distance_mm",
+}

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from .. import bundled
 from ..cohort.run import detect_cohort
+from ..core.errors import InputError
 from ..files.atomic import write_bytes
+from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .summary import print_summary
 
 
@@ -22,19 +26,30 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the real pipeline on a copy of the sample, which stays beside its markups for a look in Slicer."""
     if arguments.tracking:
         return _track(arguments.out / "tracking")
-    print("The sample is synthetic: an average of many knees, and nobody's radiograph.")
     sample, content = arguments.out / bundled.SAMPLE.name, bundled.SAMPLE.read_bytes()
-    if not sample.is_file() or sample.read_bytes() != content:
+    if not (sample.is_file() and sample.read_bytes() == content):
+        _refuse_if_any(arguments.out, [sample.name, DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS])
         write_bytes(sample, content)
+    print("The sample is synthetic: an average of many knees, and nobody's radiograph.")
     summary = detect_cohort(sample, arguments.out)
     print_summary(summary, "bar")
     return summary.exit_status
 
 
+def _refuse_if_any(folder: Path, names: Iterable[str]) -> None:
+    """Made-up results must neither join real ones nor replace a file of the user's."""
+    for name in names:
+        if os.path.lexists(folder / name):
+            raise InputError(f"{folder} already holds {name}, which is not the demo's. Give --out a new folder.")
+
+
 def _track(folder: Path) -> int:
+    from ..tracking.formats.results import FILES
     from ..tracking.simulation.demo import run_demo
     from .track import staged_progress
 
+    if not all((folder / "clip" / name).is_file() for name in ("truth.csv", "bones.json", "labels.csv")):
+        _refuse_if_any(folder, ["clip", *FILES])
     print("The video is simulated: a walking two-legged animal in two X-ray views.")
     with staged_progress("bar") as report:
         run_demo(folder, progress=report)

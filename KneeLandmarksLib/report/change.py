@@ -15,8 +15,8 @@ from ..core.knee import Reason
 from ..files.result_names import CHANGE_FILE
 from ..files.tables import write_table
 from ..measurement.columns import MAIN_WIDTHS, WIDTHS
+from ..study.visits import Visit, read_visits, time_columns, unclear_pair, years_between
 from .results import Result, Results, read_results
-from .visits import Visit, read_visits, time_columns
 
 # A difference of 2 % in magnification imitates a year's loss in a 5 mm joint.
 LARGEST_WIDTH_CHANGE_PERCENT = 2.0
@@ -122,9 +122,9 @@ def find_changes(results: Results) -> list[Change] | None:
 
 
 def _check_order(films: list[_Film]) -> None:
-    scales = {film.visit.scale: film for film in films if film.visit and film.visit.scale is not None}
-    if len(scales) > 1:
-        one, other, *_ = scales.values()
+    by_visit = {film.visit: film for film in films if film.visit}
+    if pair := unclear_pair(by_visit):
+        one, other = (by_visit[visit] for visit in pair)
         raise InputError(
             f"Subject {one.knee.record.text('subject')!r} has the visits {one.label!r} and {other.label!r}, which have "
             "no clear order. Name every visit in one way, or give every film a date."
@@ -187,9 +187,8 @@ def _change(baseline: _Film, film: _Film, reasons: list[str], numbers: dict[str,
     for prefix, one in (("baseline_", baseline), ("", film)):
         labels[f"{prefix}visit"] = one.label
         labels |= {f"{prefix}{column}": one.knee.record.text(column) for column in ("image", "knee")}
-    if baseline.visit and film.visit and film.visit.scale == "years":
-        # Times such as "12 months" count from the visit that is called the baseline.
-        numbers = numbers | {"years": round(film.order - (baseline.order if baseline.visit.scale else 0), 3)}
+    if baseline.visit and film.visit and (years := years_between(baseline.visit, film.visit)) is not None:
+        numbers = numbers | {"years": years}
     return Change(labels, tuple(reasons), numbers)
 
 

@@ -8,7 +8,7 @@ from report.cohort_tables import knee_row, write_knees
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.report.change import write_change
-from KneeLandmarksLib.report.visits import read_visits
+from KneeLandmarksLib.study.visits import read_visits
 
 
 def changes(folder, *rows):

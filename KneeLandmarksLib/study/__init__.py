@@ -1,0 +1,1 @@
+"""Subjects, visits, pseudonyms, change and statistics."""

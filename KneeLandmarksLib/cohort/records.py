@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.radiograph import Spacing
-from ..files.knee_records import knee_from_record, knee_to_record, spacing_to_record
+from ..files.knee_records import knee_from_record, knee_to_record, spacing_from_record, spacing_to_record
 from .film import Entry, FilmResult
 
 
@@ -45,5 +44,5 @@ def film_to_record(film: FilmResult) -> dict[str, Any]:
 
 def film_from_record(record: Mapping[str, Any], entries: tuple[Entry, ...]) -> FilmResult:
     """The inverse of `film_to_record`."""
-    spacing = record["spacing"] and Spacing(**record["spacing"])
+    spacing = spacing_from_record(record["spacing"])
     return FilmResult(entries, **{**record, "spacing": spacing, "pixel_to_lps": np.array(record["pixel_to_lps"])})

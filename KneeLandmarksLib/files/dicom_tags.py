@@ -61,11 +61,11 @@ def true_spacing(header: Dataset) -> Spacing | None:
     if not stated or (raw and stated == (1, 1)):
         return raw
     if _text(header, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL"):
-        return Spacing(*stated, "PixelSpacing, calibrated")
+        return Spacing(*stated, "PixelSpacing, calibrated", calibrated=True)
     if not raw:
         return Spacing(*stated, "PixelSpacing, calibration unknown")
     same = np.allclose(stated, (raw.x_mm, raw.y_mm), rtol=5e-3, atol=0)
-    return Spacing(*stated, "PixelSpacing, uncalibrated" if same else "PixelSpacing, calibrated")
+    return Spacing(*stated, "PixelSpacing, uncalibrated" if same else "PixelSpacing, calibrated", not same)
 
 
 def is_inverted(header: Dataset) -> bool:

@@ -50,6 +50,8 @@ def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
             pixel_aspect=metadata.pixel_aspect,
             pixel_to_lps=metadata.pixel_to_lps,
             mirrored=metadata.mirrored,
+            orientation=metadata.orientation,
+            lossy=metadata.lossy,
         )
 
 

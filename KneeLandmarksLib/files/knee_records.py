@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def knee_from_record(record: Mapping[str, Any]) -> Knee:
         points_px=_to_points(record["points_px"]),
         uncertainty_px=None if record["uncertainty_px"] is None else np.array(record["uncertainty_px"], np.float64),
         outline_px=None if record["outline_px"] is None else _to_points(record["outline_px"]),
-        spacing=Spacing(**spacing) if spacing else None,
+        spacing=spacing_from_record(spacing),
         doubt=record["doubt"],
         reasons=tuple(Reason(code) for code in record["reasons"]),
         margins=Margins(_to_points(margins["femur_px"]), _to_points(margins["tibia_px"])) if margins else None,
@@ -48,7 +49,15 @@ def knee_from_record(record: Mapping[str, Any]) -> Knee:
 
 
 def spacing_to_record(spacing: Spacing | None) -> dict[str, Any] | None:
-    return {"x_mm": float(spacing.x_mm), "y_mm": float(spacing.y_mm), "source": spacing.source} if spacing else None
+    return asdict(spacing) | {"x_mm": float(spacing.x_mm), "y_mm": float(spacing.y_mm)} if spacing else None
+
+
+def spacing_from_record(record: Mapping[str, Any] | None) -> Spacing | None:
+    """The inverse of `spacing_to_record`. A record without `calibrated` tells it in the words of its `source`."""
+    if not record:
+        return None
+    calibrated = record.get("calibrated", "calibrated" in record["source"].replace("uncalibrated", ""))
+    return Spacing(record["x_mm"], record["y_mm"], record["source"], calibrated)
 
 
 def _to_lists(values: Floats | None) -> list[Any] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.radiograph import Side, Spacing
+from ..core.radiograph import Orientation, Side, Spacing
 from .formats import Format
 
 
@@ -15,7 +15,8 @@ from .formats import Format
 class Metadata:
     """The fields of a `Radiograph` without its pixels. `shape` is (rows, columns), as stored.
 
-    `mirrored` says that viewers show the mirror image of the stored pixels, because of an EXIF tag or a volume's axes.
+    `exif_orientation` (1 to 8) is the turn or flip that a viewer which obeys EXIF, or TIFF's Orientation tag, gives the
+    stored pixels.
     """
 
     format: Format
@@ -27,6 +28,9 @@ class Metadata:
     pixel_aspect: float = 1.0
     pixel_to_lps: Floats = field(default_factory=lambda: np.eye(4))
     mirrored: bool = False
+    orientation: Orientation | None = None
+    exif_orientation: int = 1
+    lossy: bool = False
 
     @property
     def aspect(self) -> float:

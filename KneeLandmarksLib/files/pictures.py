@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
+import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
+from ..core.radiograph import Orientation
 from .formats import Format
 from .limits import check_single_image
 from .metadata import Metadata
@@ -21,6 +25,10 @@ _CLASSES: dict[Format, Any] = {
     "BMP": BmpImagePlugin.BmpImageFile,
 }
 _MIRRORING_ORIENTATIONS = (2, 4, 5, 7)
+# The direction in the stored pixels that each orientation puts at the bottom.
+_DOWN = {1: (0, 1), 2: (0, 1), 3: (0, -1), 4: (0, -1), 5: (1, 0), 6: (1, 0), 7: (-1, 0), 8: (-1, 0)}
+_XMP_ORIENTATION = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])""")
+_LOSSY_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg", "webp")
 # Pillow turns a TIFF upright as it loads it. These turn it back.
 _UNDO_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,6 +42,8 @@ _UNDO_ORIENTATION = {
 # The orientations for which ITK reverses a TIFF's columns, and its rows. It never turns one.
 _FLIPPED_BY_ITK = (2, 3, 6, 7), (3, 4, 7, 8)
 _MAX_PAGES_COUNTED = 1000
+# An EXIF block is no larger, since it must fit in a JPEG segment.
+_MAX_CHUNK_BYTES = 65536
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
@@ -54,9 +64,10 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
 
             return metadata, decode_with_itk(path, kind)
         tags = dict(image.tag_v2) if kind == "TIFF" else {}
+        turned_by_pillow = image.getexif().get(_Tag.Orientation) if kind == "TIFF" else None
         image.load()
-        if tags.get(_Tag.Orientation) in _UNDO_ORIENTATION:
-            image = image.transpose(_UNDO_ORIENTATION[tags[_Tag.Orientation]])
+        if turned_by_pillow in _UNDO_ORIENTATION:
+            image = image.transpose(_UNDO_ORIENTATION[turned_by_pillow])
         if not image.mode.startswith(("I", "F")):
             return metadata, np.asarray(image if image.mode == "L" else image.convert("L"))
         pixels = np.asarray(image)
@@ -75,7 +86,7 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
         unit_mm = {2: 25.4, 3: 10.0}.get(tags.get(_Tag.ResolutionUnit))
         density = tags.get(_Tag.XResolution, 0), tags.get(_Tag.YResolution, 0)
     else:
-        frames, orientation = getattr(image, "n_frames", 1), _exif_orientation(image)
+        frames, orientation = getattr(image, "n_frames", 1), _exif_orientation(image.info.get("exif"))
         unit_mm = {1: 25.4, 2: 10.0}.get(image.info.get("jfif_unit"))
         density = image.info.get("jfif_density", (0, 0))
     if kind == "PNG":
@@ -86,17 +97,43 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
         if kind == "TIFF" and orientation in orientations:
             geometry[axis, 3] = geometry[axis, axis] * (size - 1)
             geometry[axis, axis] *= -1
+    orientation = int(orientation) if orientation in _DOWN else None
+    meant = orientation or _seldom_obeyed_orientation(image, file, kind) or 1
+    mirrored = meant in _MIRRORING_ORIENTATIONS
     return Metadata(
-        kind, (rows, columns), frames, pixel_to_lps=geometry, mirrored=orientation in _MIRRORING_ORIENTATIONS
+        kind,
+        (rows, columns),
+        frames,
+        pixel_to_lps=geometry,
+        mirrored=mirrored,
+        orientation=Orientation(_DOWN[meant], doubtful=mirrored and not orientation) if meant > 1 else None,
+        exif_orientation=orientation or 1,
+        lossy=kind == "JPEG" or image.info.get("compression") in _LOSSY_TIFF_COMPRESSIONS,
     )
 
 
-def _exif_orientation(image: Any) -> object:
+def _exif_orientation(block: bytes | None) -> int | None:
+    """The orientation in an EXIF block, if it has a valid one."""
+    exif = Image.Exif()
     try:
-        # The base class's method reads what the header gave; the PNG plugin's own would decode the image.
-        return Image.Image.getexif(image).get(_Tag.Orientation)
-    except (SyntaxError, ValueError, OSError):
+        exif.load(block or b"")
+        value = exif.get(_Tag.Orientation)
+    except (SyntaxError, ValueError, OSError, struct.error):
         return None
+    return int(value) if value in _DOWN else None
+
+
+def _seldom_obeyed_orientation(image: Any, file: BinaryIO, kind: Format) -> int | None:
+    """The orientation in a place that photo editors read and browsers do not: XMP, or a PNG's text or end."""
+    if kind == "PNG":
+        with contextlib.suppress(ValueError):
+            in_text = bytes.fromhex("".join(image.info.get("Raw profile type exif", "").split("\n")[3:]))
+            if found := _exif_orientation(_png_chunk(file, b"eXIf") or in_text):
+                return found
+    packets = [data for _, data in getattr(image, "applist", ())]
+    packets += [image.info.get("XML:com.adobe.xmp", "").encode(), getattr(image, "tag_v2", {}).get(_Tag.XMLPacket)]
+    matches = (_XMP_ORIENTATION.search(packet) for packet in packets if isinstance(packet, bytes))
+    return next((int(match[1]) for match in matches if match), None)
 
 
 def _count_pages(image: Any) -> int:
@@ -114,15 +151,23 @@ def _count_pages(image: Any) -> int:
 
 def _png_scale(file: BinaryIO) -> tuple[float, float]:
     """ITK takes a PNG's spacing from the sCAL chunk, which it writes itself and Pillow passes over."""
+    with contextlib.suppress(ValueError):
+        x, y = map(float, _png_chunk(file, b"sCAL")[1:].split(b"\0"))
+        if 0 < x < np.inf and 0 < y < np.inf:
+            return x, y
+    return 1.0, 1.0
+
+
+def _png_chunk(file: BinaryIO, name: bytes) -> bytes:
+    """The content of a PNG's chunk, found without decoding the picture. It is empty if there is none."""
     position = file.tell()
     file.seek(8)
     try:
-        while len(head := file.read(8)) == 8 and head[4:] != b"IDAT":
+        while len(head := file.read(8)) == 8 and head[4:].isalpha() and head[4:] != b"IEND":
             length = int.from_bytes(head[:4])
-            if head[4:] == b"sCAL":
-                x, y = map(float, file.read(min(length, 100))[1:].split(b"\0"))
-                return (x, y) if 0 < x < np.inf and 0 < y < np.inf else (1.0, 1.0)
+            if head[4:] == name:
+                return file.read(min(length, _MAX_CHUNK_BYTES))
             file.seek(length + 4, 1)
-        return 1.0, 1.0
+        return b""
     finally:
         file.seek(position)

@@ -30,21 +30,16 @@ def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
     )
 
 
-def is_calibrated(spacing: Spacing) -> bool:
-    """Whether the pixel size already holds at the knee, as its `source` tells."""
-    return "calibrated" in spacing.source.replace("uncalibrated", "")
-
-
 def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
     """The pixel size at a knee that the image shows `factor` times its true size.
 
     A size that is already calibrated comes back as it is, so that no magnification is taken out twice.
     """
     check_magnification(factor)
-    if is_calibrated(spacing):
+    if spacing.calibrated:
         return spacing
-    origin = spacing.source.partition(" (")[0]
-    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, f"{origin} (calibrated by magnification {factor:g})")
+    source = f"{spacing.source.partition(' (')[0]} (calibrated by magnification {factor:g})"
+    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, source, calibrated=True)
 
 
 def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1.0) -> Spacing:
@@ -58,4 +53,5 @@ def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1
     length_px = math.dist(*(np.asarray(ends_px, dtype=np.float64).reshape(2, 2) * (1, aspect)))
     if not length_px >= 1:
         raise InputError("The line across the marker needs two ends that are at least a pixel apart.")
-    return Spacing(size_mm / length_px, aspect * size_mm / length_px, f"marker of {size_mm:g} mm (calibrated)")
+    source = f"marker of {size_mm:g} mm (calibrated)"
+    return Spacing(size_mm / length_px, aspect * size_mm / length_px, source, calibrated=True)

@@ -116,7 +116,7 @@ def full_knee(side="right", centre=(32, 24), scale=0.6):
         knee_px(side, centre, scale) + 0.0123456,
         uncertainty_px=np.linspace(0.5, 2, 16),
         outline_px=outline * flip + centre,
-        spacing=Spacing(1 / scale, 1 / scale, "PixelSpacing, calibrated"),
+        spacing=Spacing(1 / scale, 1 / scale, "PixelSpacing, calibrated", calibrated=True),
         doubt=0.4,
         reasons=(Reason.DOUBTFUL_MARGIN,),
         margins=Margins(femur * flip + centre, tibia * flip + centre),

@@ -113,6 +113,7 @@ def test_exif_orientation_leaves_the_pixels_as_stored(tmp_path, name, orientatio
     metadata = read_metadata(tmp_path / name)
     assert (metadata.shape, metadata.mirrored) == ((48, 64), orientation in (2, 4, 5, 7))
     assert read_radiograph(tmp_path / name).mirrored == metadata.mirrored
+    assert metadata.exif_orientation == orientation
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nrrd"])

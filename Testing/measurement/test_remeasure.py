@@ -11,7 +11,7 @@ from KneeLandmarksLib.core.knee import Knee, Margins, Reason
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker, is_calibrated
+from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker
 from KneeLandmarksLib.measurement.columns import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
@@ -192,13 +192,13 @@ def test_magnification_is_taken_out_once():
     assert (once.x_mm, once.y_mm) == pytest.approx((0.1, 0.2))
     assert once.source == "ImagerPixelSpacing (calibrated by magnification 1.1)"
     assert calibrate_by_magnification(once, 1.1) == once
-    assert calibrate_by_magnification(Spacing(0.1, 0.1, "PixelSpacing (calibrated)"), 1.1).x_mm == 0.1
+    assert calibrate_by_magnification(Spacing(0.1, 0.1, calibrated=True), 1.1).x_mm == 0.1
 
 
 def test_a_marker_gives_the_pixel_size_of_non_square_pixels():
     spacing = calibrate_by_marker([(10, 10), (70, 50)], 25, aspect=2)
     assert (spacing.x_mm, spacing.y_mm) == pytest.approx((0.25, 0.5))
-    assert is_calibrated(spacing) and not is_calibrated(Spacing(0.1, 0.1))
+    assert spacing.calibrated and not Spacing(0.1, 0.1).calibrated
 
 
 @pytest.mark.parametrize("factor", [0, 0.9, 108, float("nan")])

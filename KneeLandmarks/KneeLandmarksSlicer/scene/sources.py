@@ -18,6 +18,7 @@ from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.radiograph import Radiograph, Side, Spacing
 from KneeLandmarksLib.files.coordinates import is_mirrored
 from KneeLandmarksLib.files.images import read_metadata
+from KneeLandmarksLib.files.knee_records import spacing_from_record
 from KneeLandmarksLib.files.metadata import Metadata
 
 from .planes import ROWS_REVERSED, Node, Plane, fill_volume
@@ -187,7 +188,7 @@ def _keeper(volume: Node) -> Node:
 
 def _load(volume: Node, attribute: str) -> dict[str, Any]:
     fields = json.loads(_keeper(volume).GetAttribute(attribute) or "{}")
-    return fields | ({"spacing": Spacing(**fields["spacing"])} if fields.get("spacing") else {})
+    return fields | ({"spacing": spacing_from_record(fields["spacing"])} if fields.get("spacing") else {})
 
 
 def _store(volume: Node, attribute: str, value: Facts | Options) -> None:

@@ -48,8 +48,8 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
         start = max(start, femur[-1, 0] + _CLEARANCE, tibia[-1, 0] + _CLEARANCE)
         stop = min(stop, femur[0, 0] - _CLEARANCE, tibia[0, 0] - _CLEARANCE)
         if start < stop:
-            # No fixed location of the compartment may be narrower than its minimum.
-            fixed = [gaps[key] for key, x in LOCATIONS.items() if key in gaps and (x < 0.5) == (start < 0.5)]
+            # The search steps past the fixed locations, and none of those in its range may be narrower than it finds.
+            fixed = [gaps[key] for key, x in LOCATIONS.items() if key in gaps and start <= x <= stop]
             gaps[name] = min([_least_gap(femur, tibia, start, stop), *fixed], key=lambda gap: gap.width)
     return gaps
 

@@ -15,6 +15,7 @@ from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification,
 from KneeLandmarksLib.measurement.columns import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
+from KneeLandmarksLib.measurement.widths import BEARING
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 
 CERTAIN = [column for column in COLUMNS if "uncertainty" not in column]
@@ -67,10 +68,19 @@ def test_crossed_margins_give_zero_and_never_less():
     assert found["jsw_x200_mm"] == found["jsw_min_medial_mm"] == found["jsw_min_lateral_mm"] == 0
 
 
-def test_no_fixed_location_is_narrower_than_the_minimum():
+@pytest.mark.parametrize(("name", "x"), [("lateral", 0.69), ("medial", 0.32)])
+def test_the_minimum_does_not_climb_a_tibial_spine(name, x):
     phantom = Phantom()
-    found = exact(phantom, lambda x: phantom.tibia_mm(x) - 3 * np.exp(-(((x - 0.69) / 0.03) ** 2))).measurements
-    assert found["jsw_min_lateral_mm"] == found["jsw_x700_mm"] < found["jsw_x725_mm"]
+    found = exact(phantom, lambda xs: phantom.tibia_mm(xs) - 3 * np.exp(-(((xs - x) / 0.02) ** 2))).measurements
+    low, high = BEARING[f"jsw_min_{name}"]
+    assert low <= found[f"jsw_min_{name}_x"] <= high
+    assert found[f"jsw_min_{name}_mm"] == pytest.approx(exact(phantom).measurements[f"jsw_min_{name}_mm"], abs=0.1)
+
+
+def test_no_fixed_location_in_its_range_is_narrower_than_the_minimum():
+    phantom = Phantom()
+    found = exact(phantom, lambda x: phantom.tibia_mm(x) - 3 * np.exp(-(((x - 0.8) / 0.03) ** 2))).measurements
+    assert found["jsw_min_lateral_mm"] <= found["jsw_x800_mm"] < found["jsw_x750_mm"]
 
 
 def test_an_osteophyte_at_the_edge_is_not_the_minimum():

@@ -2,13 +2,14 @@ cmake_minimum_required(VERSION 3.16.3...3.19.7 FATAL_ERROR)
 
 project(KneeLandmarks)
 
-# The project has no public address yet. This is a placeholder, and so is `scm_url` in Resources/KneeLandmarks.json.
-set(EXTENSION_HOMEPAGE "https://example.invalid/KneeLandmarks")
+# The project has no public address yet. These are placeholders, and so is `scm_url` in Resources/KneeLandmarks.json.
+# The catalogue's checker reads this file as text, so the addresses are written out in full.
+set(EXTENSION_HOMEPAGE "https://example.invalid/SlicerKneeLandmarks")
 set(EXTENSION_CATEGORY "Quantification")
 set(EXTENSION_CONTRIBUTORS "The KneeLandmarks contributors")
 set(EXTENSION_DESCRIPTION "Places anatomical landmarks on knee radiographs, measures joint-space width, and tracks landmarks through X-ray video. For research use.")
-set(EXTENSION_ICONURL "${EXTENSION_HOMEPAGE}/raw/main/Resources/KneeLandmarks.png")
-set(EXTENSION_SCREENSHOTURLS "${EXTENSION_HOMEPAGE}/raw/main/Resources/Screenshot.png")
+set(EXTENSION_ICONURL "https://example.invalid/SlicerKneeLandmarks/raw/main/Resources/KneeLandmarks.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SlicerKneeLandmarks/raw/main/Resources/Screenshot.png")
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 set(EXTENSION_DEPENDS "NA")
 

@@ -20,6 +20,8 @@ _SLICERS_OWN = {"numpy", "scipy", "pillow", "pydicom", "simpleitk", "vtk"}
 # Slicer imports pydicom at every start, and pydicom imports gdcm if it can. On Linux that copy of GDCM binds to the
 # symbols of Slicer's own, and the process crashes.
 _CHILD_ONLY = {"python-gdcm"}
+# Builds for a GPU. They install the same files as the plain package, which would overwrite them.
+_OTHER_BUILDS = {"onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")}
 # Without wheels pip would start a compiler, and five retries hide a missing network for minutes.
 _PIP_INSTALL = (
     "-m",
@@ -35,8 +37,9 @@ _PIP_INSTALL = (
 def missing(extra: str = "") -> list[Requirement]:
     """The requirements of pyproject.toml, with those of one extra, that are absent or too old."""
     project = tomllib.loads((LIBRARY_PARENT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    wanted = map(Requirement, project["dependencies"] + (project["optional-dependencies"][extra] if extra else []))
+    texts = project["dependencies"] + (project["optional-dependencies"][extra] if extra else [])
     importlib.invalidate_caches()
+    wanted = (_for_installed_build(Requirement(text)) for text in texts)
     return [each for each in wanted if canonicalize_name(each.name) not in _SLICERS_OWN and not _is_met(each)]
 
 
@@ -59,6 +62,14 @@ def pip_arguments(requirements: Sequence[Requirement], folder: Path) -> list[str
     constraints = folder / "KneeLandmarks-constraints.txt"
     constraints.write_text("".join(pins), encoding="utf-8")
     return [*_PIP_INSTALL, "--constraint", str(constraints), *map(str, requirements)]
+
+
+def _for_installed_build(requirement: Requirement) -> Requirement:
+    """The requirement under the name of the build that Slicer has, so that an old one is upgraded as it is."""
+    for name in _OTHER_BUILDS.get(canonicalize_name(requirement.name), ()):
+        if _version(name):
+            return Requirement(f"{name}{requirement.specifier}")
+    return requirement
 
 
 def _is_met(requirement: Requirement) -> bool:

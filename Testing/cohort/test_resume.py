@@ -31,7 +31,9 @@ def test_a_finished_job_is_not_done_again(study, results):
 
 @pytest.mark.parametrize("how", ["kill", pytest.param("ctrl-c", marks=posix_only)])
 def test_an_interrupted_job_is_finished_by_the_same_command(study, out, how):
-    run = start("detect", study / "films", "--out", out, "--jobs", 1, start_new_session=True)
+    # As a script's `command &` starts it.
+    ignoring = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)} if how == "ctrl-c" else {}
+    run = start("detect", study / "films", "--out", out, "--jobs", 1, start_new_session=True, **ignoring)
     wait_for_done(run, 1)
     workers = run.children()
     if how == "kill":

@@ -59,5 +59,7 @@ def test_the_catalogue_entry_agrees_with_cmake_and_its_pictures_exist():
     fields = dict(re.findall(r'set\(EXTENSION_(\w+) "(.*)"\)', (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")))
     assert "slicer-extension-catalog-entry-schema" in entry["$schema"]
     assert (entry["scm_url"], entry["category"]) == (f"{fields['HOMEPAGE']}.git", fields["CATEGORY"])
+    assert entry["scm_url"].rpartition("/")[2].startswith("Slicer")
     for url in (fields["ICONURL"], *fields["SCREENSHOTURLS"].split()):
+        assert url.startswith(fields["HOMEPAGE"]), "The catalogue's checker expands no variable."
         assert (ROOT / url.partition(f"/raw/{entry['scm_revision']}/")[2]).is_file()

@@ -1,6 +1,7 @@
 """What works on the test host's PySide6 and fails on Slicer's PythonQt, or freezes the application."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -37,21 +38,23 @@ def faults(text):
     tree = ast.parse(text)
     inherited = ast.parse((MODULE / "KneeLandmarksSlicer" / "panel" / "section.py").read_text(encoding="utf-8"))
     methods = {node.name: node for node in (*ast.walk(inherited), *ast.walk(tree)) if isinstance(node, ast.FunctionDef)}
+    passing_on = set(ast.walk(methods["on_path_changed"]))
     found = [f"imports {name}" for name in imports(tree) if name in NOT_IN_SLICER]
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare):
             sides = (node.left, *node.comparators)
             if any(map(is_enum, sides)) and any(isinstance(side, ast.Constant) for side in sides):
                 found.append(f"line {node.lineno}: an enum is compared with a number")
-        if not isinstance(node, ast.Call):
+        if not isinstance(node, ast.Call) or node in passing_on:
             continue
         called, arguments = ast.unparse(node.func), node.args
         method = called.rpartition(".")[2]
         checks = {
             "keyword arguments to Qt": called.startswith(("qt.", "ctk.", "ui.", "self.ui.")) and node.keywords,
             "bytes() of a QByteArray": called == "bytes",
-            "a slot that is not a method of `*_`": method in ("connect", "singleShot")
+            "a slot that is not a method of `*_`": method in ("connect", "singleShot", "on_path_changed")
             and not is_slot(arguments[-1], methods),
+            "a path field's slot that an emptied field does not reach": called.endswith("currentPathChanged.connect"),
             "text that is not a string": method == "setText"
             and isinstance(arguments[0], ast.Constant)
             and not isinstance(arguments[0].value, str),
@@ -84,6 +87,7 @@ def test_the_module_avoids_what_the_host_cannot_catch(path):
         "process.exitStatus() == 1",
         "qt.Qt.Checked == 2",
         "label.setText(None)",
+        "edit.currentPathChanged.connect(self.on_selector)",
         "box.addItem('a', [1])",
         "from threading import Thread",
         "slicer.app.processEvents()",
@@ -114,3 +118,16 @@ def test_sections_use_only_widgets_that_their_forms_have():
             assert used <= {widget.get("name") for widget in widgets}
             checked += 1
     assert checked == len(list(MODULE.rglob("*.ui")))
+
+
+def test_no_files_of_the_module_import_each_other_in_a_circle():
+    needs = {}
+    for path in SOURCES:
+        needs[path] = set()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                target = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+                files = (target.with_suffix(".py"), *(target / f"{alias.name}.py" for alias in node.names))
+                needs[path] |= set(files) & set(SOURCES)
+    order = [path.name for path in TopologicalSorter(needs).static_order()]
+    assert order.index("section.py") < order.index("detect.py") < order.index("review.py") < order.index("panel.py")

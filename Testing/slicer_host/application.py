@@ -20,6 +20,8 @@ from .pythonqt import qt
 from .slice_view import SliceView
 
 MODULE_FOLDER = Path(__file__).resolve().parents[2] / "KneeLandmarks"
+# What a screen of 1366 x 768 pixels leaves for the module panel.
+LAPTOP_PANEL_PX = (440, 620)
 _LOGICS = ("Volumes", "Markups", "Sequences", "Tables", "Plots", "Units")
 
 
@@ -29,10 +31,13 @@ def _print_unless_noise(kind, context, text):
 
 
 class _LaunchedProcess(qt.QProcess):
-    """Like PythonSlicer at its worst: the real Python is a grandchild, which gets no input and outlives a kill."""
+    """Like PythonSlicer at its worst: the real Python is a grandchild, which gets no input and outlives a kill.
+
+    It also ignores SIGINT, as it does when a script starts Slicer in the background.
+    """
 
     def start(self, program, arguments):
-        super().start("/bin/sh", ["-c", '"$@" </dev/null; exit $?', "launcher", program, *arguments])
+        super().start("/bin/sh", ["-c", 'trap "" INT; "$@" </dev/null; exit $?', "launcher", program, *arguments])
 
 
 class _Signals(QObject):
@@ -159,12 +164,16 @@ class Application:
         if self.window:
             self.window.hide()
         # As after Slicer's Reload, the old widgets live on.
-        self.window = qt.QWidget()
+        self.window, contents = qt.QScrollArea(), qt.QWidget()
         self._windows.append(self.window)
-        self.window.setLayout(qt.QVBoxLayout())
-        self.window.setFixedWidth(470)
-        self.widget = self.module.KneeLandmarksWidget(self.window)
+        # Like Slicer's module panel, it scrolls only up and down.
+        self.window.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarAlwaysOff)
+        self.window.setWidgetResizable(True)
+        self.window.setFixedSize(*LAPTOP_PANEL_PX)
+        contents.setLayout(qt.QVBoxLayout())
+        self.widget = self.module.KneeLandmarksWidget(contents)
         self.widget.setup()
+        self.window.setWidget(contents)
         self.window.show()
         self.window.activateWindow()
         self.settle()

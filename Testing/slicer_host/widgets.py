@@ -50,17 +50,27 @@ class ctkCollapsibleButton(QWidget):
 
 
 class ctkPathLineEdit(QWidget):
+    """Like the real one, it takes an empty field for invalid input, and does not report that as a new path."""
+
     Dirs, Files = 1, 2
     _filters, _showHistoryButton = Dirs | Files, True
     filters, showHistoryButton = _stored(int, "filters"), _stored(bool, "showHistoryButton")
-    currentPathChanged = Signal(str)
+    currentPathChanged, validInputChanged = Signal(str), Signal(bool)
+    _valid = False
 
     def __init__(self, parent=None):
         super().__init__(parent)
         self._edit, browse = QLineEdit(), QToolButton()
         browse.setText("...")
-        self._edit.textChanged.connect(self.currentPathChanged)
+        self._edit.textChanged.connect(self._report)
         _row(self, self._edit, browse)
+
+    def _report(self, text):
+        was_valid, self._valid = self._valid, bool(text)
+        if text:
+            self.currentPathChanged.emit(text)
+        if self._valid != was_valid:
+            self.validInputChanged.emit(self._valid)
 
     def setCurrentPath(self, path):
         self._edit.setText(path)

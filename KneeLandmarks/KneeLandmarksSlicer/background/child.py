@@ -28,6 +28,7 @@ _POLL_S, _POLLS_PER_HEARTBEAT = 0.02, 100
 def main(arguments: Sequence[str]) -> int:
     """Run, and return the exit status."""
     sys.path.append(str(child_packages_folder()))
+    cli.accept_interrupts()
     serving = list(arguments) == ["serve"]
     if lease := os.environ.pop(LEASE_VARIABLE, None):
         threading.Thread(target=_stop_without, args=(Path(lease), 0 if serving else _GRACE_S), daemon=True).start()

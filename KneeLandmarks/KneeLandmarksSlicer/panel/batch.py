@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import qt
 
 from .. import LAUNCHER
 from ..background.process import Event, Process, command_line
 from .options import SIDES
-from .section import DOUBTFUL, Section, choose_folders, guarded, path_of
-
-if TYPE_CHECKING:
-    from .panel import Panel
+from .review import ReviewSection
+from .section import DOUBTFUL, PanelState, Section, choose_folders, guarded, on_path_changed, path_of
 
 
 class BatchSection(Section):
@@ -20,14 +16,15 @@ class BatchSection(Section):
 
     form = "Batch"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState, review: ReviewSection) -> None:
         super().__init__(panel)
+        self._review = review
         ui = self.ui
         self._process: Process | None = None
         self._summary, self._cancelled = "", False
         choose_folders(ui.inputPath, ui.outputPath)
-        ui.inputPath.currentPathChanged.connect(self._on_option)
-        ui.outputPath.currentPathChanged.connect(self._on_option)
+        on_path_changed(ui.inputPath, self._on_option)
+        on_path_changed(ui.outputPath, self._on_option)
         ui.spacingBox.valueChanged.connect(self._on_option)
         ui.magnificationBox.valueChanged.connect(self._on_option)
         ui.sideBox.currentIndexChanged.connect(self._on_option)
@@ -89,7 +86,7 @@ class BatchSection(Section):
 
     @guarded
     def _on_run(self, *_: object) -> None:
-        if self._process is None and self._arguments() and self.panel.setup.is_ready(self._on_run):
+        if self._process is None and self._arguments() and self.panel.has_packages(self._on_run):
             self._summary, self._cancelled = "", False
             self.ui.progressBar.setRange(0, 0)
             self.say("")
@@ -127,4 +124,4 @@ class BatchSection(Section):
 
     def _on_review(self, *_: object) -> None:
         self.ui.group.collapsed = True
-        self.panel.review.open(path_of(self.ui.outputPath))
+        self._review.open(path_of(self.ui.outputPath))

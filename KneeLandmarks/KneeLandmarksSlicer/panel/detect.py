@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import qt
 import slicer
@@ -15,11 +13,8 @@ from ..background import tasks
 from ..background.worker import Request
 from ..scene import knees, markups, planes, results, sources, views
 from ..scene.planes import Node, Plane
-from .section import BAD, DOUBTFUL, GOOD, Section, count, guarded, show_text
+from .section import BAD, DOUBTFUL, GOOD, PanelState, Section, count, guarded, show_text
 from .table import Cell, Table
-
-if TYPE_CHECKING:
-    from .panel import Panel
 
 
 class DetectSection(Section):
@@ -27,7 +22,7 @@ class DetectSection(Section):
 
     form = "KneeLandmarks"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         ui = self.ui
         self._table = Table(ui.kneeTable, stretching=2)
@@ -65,6 +60,11 @@ class DetectSection(Section):
                 self.ui.volumeSelector.setCurrentNode(volume)
                 self.ui.volumeSelector.blockSignals(False)
         return self.ui.volumeSelector.currentNode()
+
+    def choose(self, volume: Node) -> None:
+        """Make a volume the one that the panel is about."""
+        self.ui.volumeSelector.setCurrentNode(volume)
+        self.panel.refresh()
 
     def select(self, entry_id: int) -> None:
         """Select a knee's row, and centre the view on it."""
@@ -106,7 +106,7 @@ class DetectSection(Section):
     @guarded
     def detect(self, *_: object) -> None:
         """Start detection on the chosen picture."""
-        if self.panel.setup.is_ready(self.detect):
+        if self.panel.has_packages(self.detect):
             self._ask(None)
 
     def _ask(self, near_px: tuple[float, float] | None) -> None:
@@ -164,8 +164,8 @@ class DetectSection(Section):
 
     @guarded
     def _on_sample(self, *_: object) -> None:
-        if self.panel.setup.is_ready(self._on_sample):
-            self.panel.choose(self.logic.load_sample())
+        if self.panel.has_packages(self._on_sample):
+            self.choose(self.logic.load_sample())
             self._ask(None)
 
     def _on_selection(self, *_: object) -> None:
@@ -185,7 +185,7 @@ class DetectSection(Section):
     def _on_add(self, *_: object) -> None:
         if self._pointer:
             markups.stop_placing()
-        elif self.panel.plane and self.panel.setup.is_ready(self._on_add):
+        elif self.panel.plane and self.panel.has_packages(self._on_add):
             views.show(self.panel.plane)
             self._pointer = markups.add_markups("Fiducial", "Middle of the knee", (1.0, 1.0, 1.0))
             self._pointer.SetSaveWithScene(False)

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import slicer
 
 from KneeLandmarksLib.core.errors import InputError
 
-from .section import Section, choose_folders, guarded, path_of
-
-if TYPE_CHECKING:
-    from .panel import Panel
+from .section import PanelState, Section, choose_folders, guarded, path_of
 
 
 class ExportSection(Section):
@@ -19,7 +14,7 @@ class ExportSection(Section):
 
     form = "Export"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         choose_folders(self.ui.folderPath)
         self.ui.exportButton.clicked.connect(self._on_export)
@@ -34,7 +29,7 @@ class ExportSection(Section):
         formats = tuple(name for name, box in boxes.items() if box.checked)
         if not (plane and folder and formats):
             raise InputError("Choose a folder and at least one format.")
-        if not self.panel.setup.is_ready(self._on_export):
+        if not self.panel.has_packages(self._on_export):
             return
         from ..scene.export import export, export_paths
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qt
 import slicer
@@ -23,11 +24,8 @@ from ..background import labelling_tasks
 from ..background.worker import Request, Worker
 from ..scene.labelled import LabelledImage
 from . import labelling_words as words
-from .section import DOUBTFUL, GOOD, Section, choose_folders, guarded, path_of, show_text
+from .section import DOUBTFUL, GOOD, PanelState, Section, choose_folders, guarded, on_path_changed, path_of, show_text
 from .trained_models import fill_box
-
-if TYPE_CHECKING:
-    from .panel import Panel
 
 # In the order of the form's list.
 _KNEE, _MODELS, _OWN = range(3)
@@ -41,11 +39,13 @@ class LabellingSection(Section):
 
     form = "Labelling"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         ui = self.ui
         self.folder: LabelFolder | None = None
         self.image: LabelledImage | None = None
+        # Told the table of labels and the images when a folder is opened.
+        self.on_opened: Callable[[Path, Path | None], None] = lambda table, images: None
         self._worker, self._queue = Worker(), Queue([])
         self._model: Path | None = None
         self._loading: Path | None = None
@@ -55,8 +55,8 @@ class LabellingSection(Section):
         self._saver.setSingleShot(True)
         self._saver.timeout.connect(self._on_save)
         choose_folders(ui.imagesPath, ui.folderPath)
-        ui.imagesPath.currentPathChanged.connect(self._on_option)
-        ui.folderPath.currentPathChanged.connect(self._on_option)
+        on_path_changed(ui.imagesPath, self._on_option)
+        on_path_changed(ui.folderPath, self._on_option)
         ui.schemeBox.currentIndexChanged.connect(self._on_option)
         ui.manifestButton.clicked.connect(self._on_manifest)
         ui.openButton.clicked.connect(self._on_open)
@@ -191,7 +191,7 @@ class LabellingSection(Section):
         images, path = path_of(self.ui.imagesPath), path_of(self.ui.folderPath)
         if self.folder or self._worker.busy:
             self._close()
-        elif images and path and self.panel.setup.is_ready(self._on_open):
+        elif images and path and self.panel.has_packages(self._on_open):
             self.say("")
             self._submit(labelling_tasks.open_folder, (images, path, self._scheme()), self._on_opened)
 
@@ -210,7 +210,7 @@ class LabellingSection(Section):
     def _on_opened(self, answer: tuple[LabelFolder, list[Input]]) -> None:
         self.folder, inputs = answer
         self._queue, self._wants_next, self._stalled = Queue(inputs), True, False
-        self.panel.training.offer_labels(self.folder.table, path_of(self.ui.imagesPath))
+        self.on_opened(self.folder.table, path_of(self.ui.imagesPath))
         if self.folder.scheme != self._scheme():
             self.say(f"This folder keeps its own points: {', '.join(self.folder.scheme.landmarks)}.", DOUBTFUL)
         if begun := [path for path in self.folder.drafts if path not in self.folder.skipped]:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from KneeLandmarksLib.cohort.film import Entry
 from KneeLandmarksLib.measurement.columns import MAIN_WIDTHS, MINIMA, WIDTHS, title
 
 from ..scene import knees
-from .section import Section, guarded, show_text
+from .section import PanelState, Section, guarded, show_text
 from .table import Cell, Table
-
-if TYPE_CHECKING:
-    from .panel import Panel
 
 _DECIMALS = {"mm": 2, "share": 4, "px": 1, "deg": 1, "x": 3}
 
@@ -22,7 +17,7 @@ class MeasurementsSection(Section):
 
     form = "Measurements"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         self._table = Table(self.ui.table, stretching=0)
         self.ui.everyWidthBox.clicked.connect(self._on_every_width)

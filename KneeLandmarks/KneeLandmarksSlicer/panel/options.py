@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import slicer
 
 from KneeLandmarksLib.core.radiograph import Side
 
 from ..scene import markups, sources
 from ..scene.planes import Node
-from .section import Section, choose_folders, guarded, path_of
-
-if TYPE_CHECKING:
-    from .panel import Panel
+from .detect import DetectSection
+from .section import PanelState, Section, choose_folders, guarded, on_path_changed, path_of
 
 # In the order of the form's lists.
 _MODES = ("file", "typed", "line", "volume")
@@ -25,8 +21,9 @@ class OptionsSection(Section):
 
     form = "Options"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState, detect: DetectSection) -> None:
         super().__init__(panel)
+        self._detect = detect
         ui = self.ui
         self._shown: tuple[Node, sources.Options] | None = None
         self._line: Node = None
@@ -41,7 +38,7 @@ class OptionsSection(Section):
         ui.drawButton.clicked.connect(self._on_draw)
         ui.magnificationBox.valueChanged.connect(self._on_magnification)
         ui.sideBox.currentIndexChanged.connect(self._on_side)
-        ui.modelPath.currentPathChanged.connect(self._on_model)
+        on_path_changed(ui.modelPath, self._on_model)
 
     def refresh(self) -> None:
         ui, volume = self.ui, self._volume()
@@ -125,7 +122,7 @@ class OptionsSection(Section):
             self._shown = volume, sources.options_of(volume)
             # The detector checks a stated side against the anatomy.
             if self.panel.film.entries:
-                self.panel.detect.detect()
+                self._detect.detect()
 
     @guarded
     def _on_model(self, *_: object) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from KneeLandmarksLib.cohort.film import FilmResult
@@ -10,7 +11,7 @@ from ..background.process import await_stopped
 from ..background.worker import Worker
 from ..logic import KneeLandmarksLogic
 from ..scene import knees, planes, views
-from ..scene.planes import Node, Plane
+from ..scene.planes import Plane
 from ..scene.watcher import scene_watcher
 from .batch import BatchSection
 from .detect import DetectSection
@@ -35,10 +36,15 @@ class Panel:
         self.film = FilmResult()
         self._sections: list[Section] = []
         self._refreshing = False
-        self.setup, self.detect = SetupSection(self), DetectSection(self)
-        self.measurements, self.options = MeasurementsSection(self), OptionsSection(self)
-        self.export, self.batch, self.review = ExportSection(self), BatchSection(self), ReviewSection(self)
-        self.labelling, self.training = LabellingSection(self), TrainingSection(self)
+        self.setup = SetupSection(self)
+        self.detect = DetectSection(self)
+        self.measurements = MeasurementsSection(self)
+        self.options = OptionsSection(self, self.detect)
+        self.export = ExportSection(self)
+        self.review = ReviewSection(self, self.detect)
+        self.batch = BatchSection(self, self.review)
+        self.labelling = LabellingSection(self)
+        self.training = TrainingSection(self, self.labelling, self.detect)
         self.tracking = TrackingSection(self)
         self._sections = [
             *(self.setup, self.detect, self.measurements, self.options),
@@ -55,10 +61,9 @@ class Panel:
         """Whether the chosen picture belongs to the results folder that is under review."""
         return self.plane is not None and self.plane == self.review.plane
 
-    def choose(self, volume: Node) -> None:
-        """Make a volume the panel's."""
-        self.detect.ui.volumeSelector.setCurrentNode(volume)
-        self.refresh()
+    def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
+        """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""
+        return self.setup.is_ready(then, extra)
 
     def refresh(self) -> None:
         """Bring every section up to date with the scene."""

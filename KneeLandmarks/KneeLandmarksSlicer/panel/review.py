@@ -18,12 +18,12 @@ from ..background.worker import Request, Worker
 from ..scene import knees, views
 from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
-from .section import DOUBTFUL, Section, choose_folders, count, guarded, path_of
+from .detect import DetectSection
+from .section import DOUBTFUL, PanelState, Section, choose_folders, count, guarded, path_of
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
 
-    from .panel import Panel
 
 _EVERY, _SAMPLED, _EMPTY = range(3)
 _SAVE_MS, _TABLES_MS = 200, 3000
@@ -48,8 +48,9 @@ class ReviewSection(Section):
 
     form = "Review"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState, detect: DetectSection) -> None:
         super().__init__(panel)
+        self._detect = detect
         ui = self.ui
         self._review: Review | None = None
         self._image: ReviewedImage | None = None
@@ -99,7 +100,7 @@ class ReviewSection(Section):
         if folder is None:
             raise InputError("Choose a results folder.")
         self.ui.folderPath.setCurrentPath(str(folder))
-        if self.panel.setup.is_ready(self._on_open):
+        if self.panel.has_packages(self._on_open):
             from KneeLandmarksLib.cohort.review import Review
 
             self._review = Review(folder, reviewer=knees.reviewer())
@@ -199,8 +200,8 @@ class ReviewSection(Section):
         stop, image = self._stops[self._position], self._image
         if image and image.film_id == stop.film_id and image.plane.exists:
             views.show(image.plane)
-            self.panel.choose(image.plane.volume)
-            self.panel.detect.select(stop.entry_id or 0)
+            self._detect.choose(image.plane.volume)
+            self._detect.select(stop.entry_id or 0)
         elif self._review and not self._reading:
             self._reading = stop.film_id
             arguments = (self._review.path, stop.film_id)
@@ -263,7 +264,7 @@ class ReviewSection(Section):
         """The selected knee, once the queue's image is on the screen. It is the queue's unless another was clicked."""
         stop = self._stops[self._position] if self._stops else None
         on_screen = stop and self._image and self._image.film_id == stop.film_id and self.panel.reviewing
-        entry = self.panel.detect.selected() if on_screen else None
+        entry = self._detect.selected() if on_screen else None
         return entry.id if entry else None
 
     def _judge(self, verdict: Verdict) -> None:

@@ -5,22 +5,42 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import ctk
 import slicer
 
+from KneeLandmarksLib.cohort.film import FilmResult
 from KneeLandmarksLib.core.errors import InputError
 
 from .. import MODULE_FOLDER
 from ..background.process import Event
+from ..background.worker import Worker
+from ..logic import KneeLandmarksLogic
+from ..scene.planes import Plane
 from ..scene.watcher import scene_watcher
-
-if TYPE_CHECKING:
-    from .panel import Panel
 
 # Legible on Slicer's light and dark themes.
 GOOD, DOUBTFUL, BAD = "#2e9150", "#c77700", "#d9453d"
+
+
+class PanelState(Protocol):
+    """What every section may use of the panel. A section that needs another section is given it when it is made."""
+
+    logic: KneeLandmarksLogic
+    worker: Worker
+    plane: Plane | None
+    film: FilmResult
+
+    @property
+    def reviewing(self) -> bool:
+        """Whether the chosen picture belongs to the results folder that is under review."""
+
+    def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
+        """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""
+
+    def refresh(self) -> None:
+        """Bring every section up to date with the scene."""
 
 
 def guarded(method: Callable[..., None]) -> Callable[..., None]:
@@ -46,7 +66,7 @@ class Section:
 
     form = ""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         self.panel, self.logic = panel, panel.logic
         self.widget = slicer.util.loadUI(str(MODULE_FOLDER / "Resources" / "UI" / f"{self.form}.ui"))
         self.ui = slicer.util.childWidgetVariables(self.widget)
@@ -95,6 +115,12 @@ def choose_folders(*edits: Any) -> None:
     """Make path fields browse for a folder."""
     for edit in edits:
         edit.filters = ctk.ctkPathLineEdit.Dirs
+
+
+def on_path_changed(edit: Any, slot: Callable[..., None]) -> None:
+    """Call `slot` when a path field changes. CTK reports an emptied field only as input that is no longer valid."""
+    edit.currentPathChanged.connect(slot)
+    edit.validInputChanged.connect(slot)
 
 
 def path_of(edit: Any) -> Path | None:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import slicer
 
 from .. import packages
 from ..background.process import Event, Process, command_line
-from .section import Section, guarded, show_text
-
-if TYPE_CHECKING:
-    from .panel import Panel
+from .section import PanelState, Section, guarded, show_text
 
 
 class SetupSection(Section):
@@ -21,7 +17,7 @@ class SetupSection(Section):
 
     form = "Setup"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         self._missing = packages.missing()
         self._pip: Process | None = None

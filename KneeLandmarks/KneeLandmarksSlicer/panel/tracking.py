@@ -19,13 +19,12 @@ from ..background.worker import Request, Worker
 from ..scene import markups, sequences, views
 from ..scene.planes import Node
 from ..scene.sequences import Video
-from .section import DOUBTFUL, Section, count, guarded, path_of
+from .section import DOUBTFUL, PanelState, Section, count, guarded, path_of
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.tracking import Labels, Tracks
 
     from ..background.tracking_tasks import SavedFrames, Setting
-    from .panel import Panel
 
 
 class TrackingSection(Section):
@@ -33,7 +32,7 @@ class TrackingSection(Section):
 
     form = "Tracking"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
         ui = self.ui
         self._worker, self._stepper = Worker(), Stepper(self.on_progress, self.on_failure)
@@ -112,7 +111,7 @@ class TrackingSection(Section):
 
     @guarded
     def _decode(self) -> None:
-        if self.panel.setup.is_ready(self._decode, "" if image_format(self._file) else "video"):
+        if self.panel.has_packages(self._decode, "" if image_format(self._file) else "video"):
             from ..background import tracking_tasks
 
             self._submit(tracking_tasks.decode, (self._file, self._new_folder()), self._on_decoded)
@@ -150,7 +149,7 @@ class TrackingSection(Section):
 
     @guarded
     def _on_track(self, *_: object) -> None:
-        if not ((video := self._chosen()) and self.panel.setup.is_ready(self._on_track)):
+        if not ((video := self._chosen()) and self.panel.has_packages(self._on_track)):
             return
         from KneeLandmarksLib.tracking import read_skeleton
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qt
 
 from KneeLandmarksLib.labelling.runs import state_of
 
-if TYPE_CHECKING:
-    from .panel import Panel
+from .section import PanelState
 
 _SETTING = "KneeLandmarks/TrainedModels"
 _MOST_MODELS = 20
@@ -21,7 +20,7 @@ _MOST_MODELS = 20
 class TrainedModels:
     """A new model is only offered: a first, rough one must not take the place of a good one unasked."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState) -> None:
         self._panel = panel
         self._folders = [folder for folder in _remembered() if state_of(folder) == "finished"]
         self._listed: list[Path | None] = []
@@ -32,7 +31,6 @@ class TrainedModels:
         self._layout.setContentsMargins(0, 0, 0, 0)
         self._layout.addWidget(self._label)
         self._layout.addWidget(self.box, 1)
-        panel.detect.ui.body.layout().insertWidget(1, self.row)
 
     def add(self, folder: Path) -> None:
         """List a model, also after Slicer restarts."""

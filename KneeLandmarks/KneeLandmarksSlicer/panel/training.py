@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import qt
 
@@ -14,12 +13,11 @@ from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 
 from .. import LAUNCHER, training_setup
 from ..background.process import Event, Process
-from .section import DOUBTFUL, GOOD, Section, choose_folders, guarded, path_of, show_text
+from .detect import DetectSection
+from .labelling import LabellingSection
+from .section import DOUBTFUL, GOOD, PanelState, Section, choose_folders, guarded, on_path_changed, path_of, show_text
 from .trained_models import TrainedModels
 from .training_curve import draw_curves
-
-if TYPE_CHECKING:
-    from .panel import Panel
 
 # In the order of the form's lists. After the last start comes a model folder.
 _STARTS = ("imagenet", "bundled", "scratch")
@@ -33,10 +31,13 @@ class TrainingSection(Section):
 
     form = "Training"
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: PanelState, labelling: LabellingSection, detect: DetectSection) -> None:
         super().__init__(panel)
+        self._labelling = labelling
         ui = self.ui
         self.models = TrainedModels(panel)
+        detect.ui.body.layout().insertWidget(1, self.models.row)
+        labelling.on_opened = self.offer_labels
         self._process: Process | None = None
         self._progress, self._out = runs.Progress(), Path()
         self._finished: Event | None = None
@@ -52,7 +53,7 @@ class TrainingSection(Section):
         choose_folders(ui.unlabelledPath, ui.outputPath, ui.startPath)
         ui.pythonPath.setCurrentPath(qt.QSettings().value(_PYTHON_SETTING) or "")
         for edit in (ui.labelsPath, ui.outputPath):
-            edit.currentPathChanged.connect(self._on_option)
+            on_path_changed(edit, self._on_option)
         for box in (ui.recipeBox, ui.startBox):
             box.currentIndexChanged.connect(self._on_option)
         ui.folderButton.clicked.connect(self._on_folder)
@@ -123,7 +124,7 @@ class TrainingSection(Section):
         if self._process or self._installing or not (labels and out):
             return
         self.say("")
-        self.panel.labelling.save()
+        self._labelling.save()
         # Said now, and not after a download of gigabytes.
         if not labels.exists():
             raise InputError(f"{labels} does not exist. Finish labelling some images first.")
@@ -132,7 +133,7 @@ class TrainingSection(Section):
         arguments = self._arguments(labels, out)
         if python:
             arguments = training_setup.in_other_python(python, arguments)
-        elif not (self._has_torch() and self.panel.setup.is_ready(self._on_train, "train")):
+        elif not (self._has_torch() and self.panel.has_packages(self._on_train, "train")):
             return
         qt.QSettings().setValue(_PYTHON_SETTING, str(python or ""))
         if out != self._out or runs.state_of(out) == "new":

@@ -174,10 +174,13 @@ def test_a_file_that_needs_the_childs_decoder_is_loaded_by_slicer(app, panel, mo
     assert volume.GetStorageNode() and panel.logic.pixel_size(volume) == read_radiograph(SAMPLE).spacing
 
 
-def test_the_chosen_model_outlasts_the_scene(app, panel, tmp_path):
+def test_the_chosen_model_outlasts_the_scene_until_its_field_is_emptied(app, panel, tmp_path):
     panel.options.ui.modelPath.setCurrentPath(str(tmp_path))
     app.close_scene()
     assert panel.logic.model_folder == tmp_path
+    panel.options.ui.modelPath.setCurrentPath("")
+    app.settle()
+    assert panel.logic.model_folder is None and not panel.options.ui.modelPath.currentPath
 
 
 def test_knees_stay_on_their_pixels_under_a_transform(app, panel, detect, films, same_as_command_line):

@@ -64,3 +64,13 @@ def test_an_install_that_would_replace_numpy_fails_with_pips_words_and_a_command
     assert "numpy" in ui.messageLabel.text and ui.commandEdit.visible
     command = shlex.split(ui.commandEdit.toPlainText())
     assert command[:4] == [sys.executable, "-m", "pip", "install"] and command[-1] == "made_up>=1"
+
+
+@pytest.mark.parametrize("build", ["gpu", "directml"])
+def test_a_gpu_build_of_onnxruntime_is_never_overwritten(wheels, build):
+    packages = sys.modules["KneeLandmarksSlicer.packages"]
+    (info := wheels / "site" / f"onnxruntime_{build}-998.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: onnxruntime-{build}\nVersion: 998\n")
+    for least, expected in ((998, []), (999, [f"onnxruntime-{build}>=999"])):
+        (wheels / "pyproject.toml").write_text(f'[project]\ndependencies = ["onnxruntime>={least}"]')
+        assert list(map(str, packages.missing())) == expected

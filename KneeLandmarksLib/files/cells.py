@@ -10,10 +10,13 @@ from pathlib import Path
 
 from ..core.radiograph import Side
 
-MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "."})
+MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", ".", "n.a.", "nd", "n.d.", "missing", "--"})
+# SAS and Stata write a point and a letter, and the OAI adds the reason: `.P: Prosthetic`.
+_MISSING_WITH_REASON = re.compile(r"\.[A-Za-z_]?(:.*)?")
 
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 _NO_SIDE = MISSING | {"both", "bilateral", "b", "unknown", "u"}
+_FLAGS = dict.fromkeys(("1", "yes", "y", "true", "t"), True) | dict.fromkeys(("0", "no", "n", "false", "f"), False)
 
 # Anything larger is a slip, and would overflow when squared.
 _LARGEST = 1e30
@@ -46,7 +49,7 @@ def parse_number(text: str, is_decimal: Callable[[str], bool] = ".".__eq__) -> f
                 "write every number with the same decimal mark and no thousands separator"
             )
     elif not _NUMBER.fullmatch(text):
-        if text.lower() in MISSING:
+        if text.lower() in MISSING or _MISSING_WITH_REASON.fullmatch(text):
             return math.nan
         if not (grouped := _GROUPED.fullmatch(text)):
             raise ValueError("is not a number")
@@ -64,6 +67,14 @@ def parse_side(text: str) -> Side | None:
         # Studies number the sides both ways round, so 1 and 2 are not guessed.
         raise ValueError("is not a side; write left or right")
     return _SIDES.get(word)
+
+
+def parse_flag(text: str) -> bool | None:
+    """Yes or no from their usual spellings; None for an empty cell. Raises ValueError."""
+    word = text.strip().lower().removesuffix(".0")
+    if word not in _FLAGS and word not in MISSING:
+        raise ValueError("is neither yes nor no; write 1 or 0")
+    return _FLAGS.get(word)
 
 
 def resolve_path(text: str, folder: Path) -> Path:

@@ -15,6 +15,10 @@ MAX_INFLATED_BYTES = 2 * MAX_PIXELS
 MAX_TABLE_ROWS = 5_000_000
 MAX_TABLE_BYTES = 1_000_000_000
 MAX_TABLE_COLUMNS = 16_384
+# Unpacked. That is about two million cells, which take half a minute to parse.
+MAX_WORKBOOK_BYTES = 100_000_000
+# COCO holds a whole study, and labelme a copy of the picture.
+MAX_LABEL_JSON_BYTES = 200_000_000
 # For .mrk.json, .fcsv and .pts, which hold the points of one image.
 MAX_POINT_FILE_BYTES = 10_000_000
 

@@ -1,4 +1,4 @@
-"""The one CSV reader and writer.
+"""The one reader of tables, CSV or .xlsx, and the one CSV writer.
 
 `read_table` is for a table with named columns, `read_grid` for any other layout. Both take commas, semicolons, tabs
 or bars, decimal commas, empty rows and padded cells, and their errors name the file and the line.
@@ -24,14 +24,16 @@ from ..core.radiograph import Side
 from . import atomic, cells
 from .formats import image_format
 from .limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
+from .spacing_columns import SPACING, find_spacing_column, is_about_spacing
 from .text import read_text
+from .workbooks import read_sheets
 
 # In order of preference: a comma also turns up inside numbers and names.
 _DELIMITERS = "\t;|,"
 _TOP_ROWS = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*[\r\n]', re.IGNORECASE)
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 class Row(NamedTuple):
@@ -48,6 +50,7 @@ class Grid:
     path: Path
     text: str = field(repr=False)
     delimiter: str
+    sheet: str | None = None
     _shown: dict[str, bool] = field(default_factory=dict, init=False, repr=False)
 
     def __iter__(self) -> Iterator[Row]:
@@ -80,7 +83,8 @@ class Grid:
 
     def error(self, line: int, problem: str) -> InputError:
         """An error that names this file and a line, to raise."""
-        return InputError(f"{self.path}, line {line}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
+        place = f"line {line}" if self.sheet is None else f"sheet {self.sheet!r}, row {line}"
+        return InputError(f"{self.path}, {place}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
 
     def number(self, text: str, line: int, column: str = "") -> float:
         """The number in a cell; NaN if it is empty, `NaN` or `NA`."""
@@ -108,6 +112,7 @@ class Table:
     grid: Grid
     header_line: int
     positions: Mapping[str, int]
+    spacing_unit_mm: float = 1.0
 
     @property
     def path(self) -> Path:
@@ -126,10 +131,12 @@ class Table:
             if line <= self.header_line:
                 header = texts
             elif texts != header:  # Files that were joined end to end repeat it.
-                if len(texts) > width and any(texts[width:]):
+                # In a workbook no cell can slip into the next column, so this is a note beside the table.
+                if len(texts) > width and any(texts[width:]) and self.grid.sheet is None:
                     problem = f"the row has more cells than the header's {width}; quote text or numbers that hold"
                     raise self.grid.error(line, f"{problem} {self.grid.delimiter!r}")
-                yield Record(self, line, texts + [""] * (width - len(texts)))
+                if any(texts[:width]):
+                    yield Record(self, line, texts + [""] * (width - len(texts)))
 
     @cached_property
     def _paths(self) -> dict[str, Path]:
@@ -164,6 +171,8 @@ class Record(Mapping[str, str]):
         if text[-2:].lower() == "mm" and column.endswith("_mm"):
             text = text[:-2].rstrip()
         value = self._table.grid.number(text, self.line, column)
+        if column == SPACING:
+            value = round(value * self._table.spacing_unit_mm, 12)
         return None if math.isnan(value) else value
 
     def integer(self, column: str) -> int | None:
@@ -177,6 +186,13 @@ class Record(Mapping[str, str]):
         """The cell's side, or None."""
         try:
             return cells.parse_side(self.text(column))
+        except ValueError as error:
+            raise self.error(f"{column} {self[column][:40]!r} {error}") from None
+
+    def flag(self, column: str) -> bool | None:
+        """The cell's yes or no, or None."""
+        try:
+            return cells.parse_flag(self.text(column))
         except ValueError as error:
             raise self.error(f"{column} {self[column][:40]!r} {error}") from None
 
@@ -202,30 +218,31 @@ def column_key(name: str) -> str:
 
 def read_grid(path: Path) -> Grid:
     """Read a table of any layout. The separator is the one that gives most rows the same length."""
-
-    def agreement(grid: Grid) -> int:
-        lengths = Counter(len(row.cells) for row in _top(grid) if len(row.cells) > 1)
-        return max(lengths.values(), default=0)
-
-    return max(_readings(path), key=agreement)
+    grids = _readings(path)
+    _refuse_several_sheets(grids)
+    return max(grids, key=_agreement)
 
 
 def first_words(path: Path) -> set[str]:
     """The `column_key` of each cell in a table's first rows, among which is its header; none for any other file."""
     if not path.is_file() or path.suffix.lower() in (".json", ".fcsv", ".pts"):
         return set()
-    return {column_key(text) for row in islice(read_grid(path), 50) for text in row.cells}
+    grids = _readings(path)
+    if grids[0].sheet is None:
+        grids = [max(grids, key=_agreement)]
+    return {key for grid in grids for row in islice(grid, _TOP_ROWS) for key in _keys(row)}
 
 
 def read_table(path: Path, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
     """Read a table whose header is the first row with all the `required` columns; a title above it is passed over.
 
-    Columns that match `required` or `optional` apart from case and punctuation get the spelling given here.
+    Columns that match `required` or `optional` apart from case and punctuation get the spelling given here. If
+    `spacing_mm` is among them, it is also found under its other names. A workbook's sheet is found by the header.
     """
     wanted = {column_key(name): name for name in (*required, *optional)}
     needed = {column_key(name) for name in required}
     readings = _readings(path)
-    rows = [(grid, row, {column_key(text) for text in row.cells} - {""}) for grid in readings for row in _top(grid)]
+    rows = [(grid, row, _keys(row)) for grid in readings for row in _top(grid)]
     if not rows:
         list(islice(readings[-1], 1))  # Raises what hid the rows, if anything did.
         raise InputError(f"{path} is empty.")
@@ -234,16 +251,26 @@ def read_table(path: Path, required: Sequence[str] = (), optional: Sequence[str]
     if not required:
         grid = read_grid(path)
         header = max(_top(grid) or [header], key=lambda row: sum(map(bool, row.cells)))
-    if missing := [name for name in required if column_key(name) not in keys]:
-        raise InputError(f"{path} has no column {', '.join(missing)}. Its header must name: {', '.join(required)}.")
+    # A sheet that explains the columns names each in a row of its own, and is no rival.
+    least = min(len(wanted.keys() & keys), 2)
+    _refuse_several_sheets(each for each, _, has in rows if needed <= has and len(wanted.keys() & has) >= least)
+    unit_mm = 1.0
+    if SPACING in wanted and needed <= keys:
+        try:
+            if found := find_spacing_column([column_key(text) for text in header.cells], wanted):
+                wanted[found[0]], unit_mm = SPACING, found[1]
+        except ValueError as error:
+            raise grid.error(header.line, str(error)) from None
     positions: dict[str, int] = {}
     for position, text in enumerate(header.cells):
         name = wanted.get(column_key(text), text)
-        if name in positions:
+        if name in positions and needed <= keys:
             raise grid.error(header.line, f"two columns are named {name!r}; rename one")
         if name:
             positions[name] = position
-    return Table(grid, header.line, positions)
+    if missing := [name for name in required if name not in positions]:
+        raise InputError(f"{path} has no column {', '.join(missing)}. Its header must name: {', '.join(required)}.")
+    return Table(grid, header.line, positions, unit_mm)
 
 
 def write_table(
@@ -272,28 +299,51 @@ def _format(value: object, decimals: int) -> str:
 
 
 def _readings(path: Path) -> list[Grid]:
-    """The file under each separator that it may have."""
-    if path.is_file():
-        _check_before_loading(path)
+    """A text file under each separator that it may have, or each sheet of a workbook that is not empty."""
+    if path.is_file() and _check_before_loading(path) == _XLSX:
+        sheets = [Grid(path, text, ",", name) for name, text in read_sheets(path).items() if text.strip('",\r\n ')]
+        return sheets or [Grid(path, "", ",")]
     text = read_text(path, MAX_TABLE_BYTES).rstrip("\x1a")
     hint = _EXCEL_HINT.match(text)
     return [Grid(path, text, mark) for mark in (hint[1] if hint and hint[1] in _DELIMITERS else _DELIMITERS)]
 
 
-def _check_before_loading(path: Path) -> None:
+def _check_before_loading(path: Path) -> bytes:
+    """Refuse what is no table or has too many rows. Returns the file's signature: its first four bytes."""
     try:
         if kind := image_format(path):
             raise InputError(f"{path} is an image ({kind}), where a table or a file of points is needed.")
         with path.open("rb") as file:
-            if file.peek(4).startswith(_WORKBOOKS):
-                raise InputError(f'{path} is a workbook or an archive. Save the sheet as "CSV UTF-8".')
+            signature = file.peek(4)[:4]
+            if signature == _XLS:
+                raise InputError(f'{path} is an .xls workbook or has a password. Save it as .xlsx or "CSV UTF-8".')
             feeds = returns = 0
             while path.stat().st_size <= MAX_TABLE_BYTES and (chunk := file.read(1 << 22)):
                 feeds, returns = feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
                 if max(feeds, returns) > MAX_TABLE_ROWS:
                     raise InputError(f"{path} has more than {MAX_TABLE_ROWS:,} rows, which is the limit.")
+            return signature
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _refuse_several_sheets(grids: Iterable[Grid]) -> None:
+    sheets = list({grid.sheet: grid for grid in grids}.values())
+    if len(sheets) > 1:
+        raise InputError(
+            f"{sheets[0].path}: the sheets {sheets[0].sheet!r} and {sheets[1].sheet!r} could each be the table. "
+            "Join them, or hide those that should not be read."
+        )
+
+
+def _keys(row: Row) -> set[str]:
+    keys = {column_key(text) for text in row.cells} - {""}
+    return keys | {SPACING} if any(map(is_about_spacing, keys)) else keys
+
+
+def _agreement(grid: Grid) -> int:
+    """How many of the first rows have the same length."""
+    return max(Counter(len(row.cells) for row in _top(grid) if len(row.cells) > 1).values(), default=0)
 
 
 def _top(grid: Grid) -> list[Row]:

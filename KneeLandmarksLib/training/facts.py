@@ -46,7 +46,7 @@ def is_test(item: Input) -> bool:
 
 
 def _rows_of(table: Path) -> dict[Path, Input]:
-    keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt") else set()
+    keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") else set()
     if "image" not in keys or not keys & _FACTS:
         return {}
     paths = read_key(table.parent)

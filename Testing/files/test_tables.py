@@ -168,3 +168,35 @@ def test_an_image_given_for_a_table_is_called_one(tmp_path):
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     with pytest.raises(InputError, match="is an image"):
         read_grid(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(
+            f"{name}\n0.143"
+            for name in ("pixel_spacing_mm", "PixelSpacing", "Pixel size [mm]", "mm/px", "mm per pixel")
+        ),
+        "Pixel size (\u00b5m)\n143",
+        "spacing_mm,pixel_size\n0.143,9",
+        "ImagerPixelSpacing,spacing (mm/pixel)\n9,0.143",
+    ],
+)
+def test_a_pixel_size_under_its_usual_names(saved, column):
+    (record,) = read_table(saved("image," + column.replace("\n", "\na,")), ["image"], ["spacing_mm"])
+    assert record.number("spacing_mm") == 0.143
+
+
+@pytest.mark.parametrize(
+    "names", ["pixel_size", "spacing", "ImagerPixelSpacing", "px/mm", "spacing_x_mm", "pixel_size_mm,mm_per_px"]
+)
+def test_an_unclear_pixel_size_is_refused_where_one_is_wanted(saved, names):
+    path = saved(f"image,{names}\na,1\n")
+    with pytest.raises(InputError, match=r"line 1: .* spacing_mm"):
+        read_table(path, ["image"], ["spacing_mm"])
+    assert read_table(path, ["image"]).columns == ("image", *names.split(","))
+
+
+def test_a_results_table_s_carried_columns_are_no_pixel_size(saved):
+    table = read_table(saved("image,pixel_size,spacing_x_mm,spacing_source\na,1,2,user\n"), ["image"], ["spacing_mm"])
+    assert "spacing_mm" not in table.columns

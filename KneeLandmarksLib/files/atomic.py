@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # A kill leaves such a file behind. It is hidden, so a search for inputs passes over it.
 PARTIAL_PATTERN = ".*.partial"
+# On Windows a virus scanner or an indexer holds a file for a moment, and a spreadsheet for as long as it is open.
+_RETRY_PAUSES_S = (0.05, 0.2, 0.5, 1.0)
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -39,3 +42,12 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:
 def write_text(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace `path` with `text` in UTF-8, with the same line ends on every system."""
     write_bytes(path, text.encode("utf-8", "backslashreplace"), durable=durable)
+
+
+def _rename(partial: Path, path: Path) -> None:
+    for pause_s in (0, *_RETRY_PAUSES_S):
+        time.sleep(pause_s)
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+    raise PermissionError(f"{path} cannot be replaced. Close it in the program that has it open, and try again.")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.radiograph import Side
-from .cells import parse_side
+from .cells import parse_side, resolve_path
 from .inputs import IMAGE_SUFFIXES, is_image
 
 POINT_SUFFIXES = (".mrk.json", ".fcsv", ".pts")
@@ -27,6 +28,21 @@ class ImageSearch:
     """Looks beside a file, in the folder above, and in an `images` folder at either place. Lists each folder once."""
 
     _listings: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
+    _listed_as: dict[tuple[Path, Path], Path] = field(default_factory=dict)
+
+    def listed(self, text: str, near: Path, subfolder: str = "") -> Path:
+        """The image that the label file `near` calls `text`. If it is not found, the path from that file's folder.
+
+        DeepLabCut's paths start at its project, two folders above the table, and VIA's have no folder at all.
+        """
+        inner = dict.fromkeys(("", subfolder, "images", f"images/{subfolder}"))
+        places = [resolve_path(text, resolve_path(name, folder)) for name in inner for folder in near.parents[:3]]
+        written = resolve_path(text.replace("\\", "/"), near.parent)
+        found = next(filter(os.path.lexists, places), None) or self.named(written.name, near) or places[0]
+        # Films of different visits often have one name, so the name alone must not stand for two paths.
+        if (other := self._listed_as.setdefault((near, found), written)) != written:
+            raise InputError(f"{near} lists {other} and {written}, and only {found} is there. Correct the paths.")
+        return found
 
     def named(self, name: str, near: Path) -> Path | None:
         """The image called `name`, with or without its extension, near the file `near`."""

@@ -26,6 +26,8 @@ _SAME_STRUCTURE = 0.1
 _STEP_BACK = 0.03
 _UNUSUAL_MISFIT = 0.05
 _SHAPES_COMPARED = 15
+# Fewer knees of one side than this could be a few slips among labels that all start on the same side of the screen.
+_LEAST_SIDE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,10 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
     earlier: dict[Path, list[int]] = {}
     for index, (label, shape) in enumerate(zip(labels, shapes, strict=True)):
         findings = list(_coincident(label, is_knee=is_knee))
-        mirrored = False
+        mirrored = bool(label.options.mirrored)
         try:
             metadata = read_metadata(label.image)
-            mirrored = metadata.mirrored
+            mirrored = label.is_mirrored(metadata)
             findings += _outside(label, *metadata.shape)
         except InputError as error:
             findings.append(("unreadable", (), str(error)[0].lower() + str(error)[1:].rstrip(".")))
@@ -77,10 +79,10 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
 
 def knee_reasons(label: Labelled) -> tuple[Reason, ...]:
     """Why a knee's points, which no model has vouched for, need review. Its image need not exist."""
-    found, mirrored = set(), False
+    found, mirrored = set(), bool(label.options.mirrored)
     with suppress(InputError):
         metadata = read_metadata(label.image)
-        mirrored = metadata.mirrored
+        mirrored = label.is_mirrored(metadata)
         found |= {Reason.CUT_BY_EDGE for _ in _outside(label, *metadata.shape)}
     shape = _shape(label, KNEE_LANDMARKS)
     if any(_coincident(label, is_knee=True)) or any(_knee_order(replace(label, side=None), shape, mirrored=mirrored)):
@@ -89,6 +91,22 @@ def knee_reasons(label: Labelled) -> tuple[Reason, ...]:
         # Either the side is wrong or the points run from medial to lateral, which turns the angle's sign.
         found.add(Reason.SIDE_CONFLICT)
     return tuple(reason for reason in Reason if reason in found)
+
+
+def with_sides(labels: Sequence[Labelled]) -> list[Labelled]:
+    """Give knees that were all labelled without a side the side that their points' order shows.
+
+    Only if both sides then occur: a labeller who always starts on the left of the screen makes every knee a right one.
+    """
+    if any(label.side for label in labels) or point_names(labels) != KNEE_LANDMARKS:
+        return list(labels)
+    sided = []
+    for label in labels:
+        left, right = replace(label, side="left"), replace(label, side="right")
+        fits_left, fits_right = (Reason.SIDE_CONFLICT not in knee_reasons(each) for each in (left, right))
+        sided.append(label if fits_left == fits_right else left if fits_left else right)
+    fewest = min(sum(label.side == side for label in sided) for side in ("left", "right"))
+    return sided if fewest >= _LEAST_SIDE_SHARE * len(labels) else list(labels)
 
 
 def _shape(label: Labelled, names: tuple[str, ...]) -> np.ndarray:

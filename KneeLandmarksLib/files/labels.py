@@ -1,62 +1,106 @@
-"""Labels as users have them: our table, Slicer markups, VIA, DeepLabCut and BoneFinder."""
+"""Labels as users have them: our table, Slicer markups, VIA, COCO, labelme, DeepLabCut and BoneFinder."""
 
 from __future__ import annotations
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, islice
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from ..core.errors import InputError
 from ..core.knee import Knee
-from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import BONEFINDER_KNEE, KNEE_LANDMARKS, KNEE_OUTLINES
+from ..core.options import ImageOptions
 from ..core.radiograph import Side
-from . import label_formats
 from .cells import absolute_path
+from .clicks import Points, Structure
+from .image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from .image_search import POINT_SUFFIXES, ImageSearch
+from .images import read_metadata
 from .inputs import walk_files
-from .label_formats import Points, Structure
+from .label_formats import read_bonefinder, read_deeplabcut
+from .label_frames import View, clicked_to_stored
+from .label_json import json_kind, read_json_labels
 from .markups import read_markups
+from .metadata import Metadata
 from .point_names import knee_spelling
 from .result_names import LANDMARKS_FILE
-from .tables import column_key, read_grid, read_table
+from .tables import first_words, read_grid, read_table
+from .via import read_via_table
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The placed points of one structure, in the pixels of its image as stored, and the file that they came from."""
+    """The placed points of one structure, in the pixels of its image as stored, and the file that they came from.
+
+    `options` are what the label table, or an images.csv beside the labels, says about the image. `view` is set only
+    while the image could not be read, and the points are still as they were clicked: see `on_image`.
+    """
 
     image: Path
     knee: int | None
     side: Side | None
     points_px: Mapping[str, tuple[float, float]]
     source: Path
+    options: ImageOptions = field(default_factory=ImageOptions)
+    view: View | None = None
+
+    def on_image(self, image: Path) -> Labelled:
+        """With the points in the stored pixels of `image`, which is this label's or a copy of it, if it can be read."""
+        if self.view is None:
+            return self
+        try:
+            metadata = read_metadata(image)
+        except InputError:
+            return self
+        clicked = np.array(list(self.points_px.values()))
+        stored = clicked_to_stored(clicked, self.view, metadata, f"{self.source}: {self.image.name}")
+        points_px = {name: (x, y) for name, (x, y) in zip(self.points_px, stored.tolist(), strict=True)}
+        return replace(self, points_px=points_px, view=None)
+
+    def is_mirrored(self, metadata: Metadata) -> bool:
+        """Whether the stored pixels show the patient's right on the right, by the tables or else the image's file."""
+        return metadata.mirrored if self.options.mirrored is None else self.options.mirrored
 
 
 def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> list[Labelled]:
-    """Read a file or a folder of labels. Points that are not placed, and knees that were rejected, are left out.
-
-    A folder is a results folder, or holds .mrk.json, .fcsv, .pts or DeepLabCut's CollectedData files at any depth.
-    """
+    """Read a file or a folder of labels. Points that are not placed, and knees that were rejected, are left out."""
     path = absolute_path(Path(path))
-    if (path / LANDMARKS_FILE).is_file():
-        files = [path / LANDMARKS_FILE]
-    elif path.is_dir():
-        files = [file for file in walk_files(path) if _holds_labels(file.name.lower())]
-    else:
-        files = [path]
-    search = ImageSearch()
-    markups = [file for file in files if file.suffix.lower() in (".json", ".fcsv")]
-    labels = list(_from_markups(markups))
-    for file in files:
-        if file.suffix.lower() not in (".json", ".fcsv"):
-            labels += (Labelled(*structure, file) for structure in _read_file(file, search))
-    labels = [label for label in labels if label.points_px]
+    files = label_files(path) if path.is_dir() else [path]
+    search, markups = ImageSearch(), dict.fromkeys(filter(is_markups, files))
+    labels = [label for label in _from_markups(list(markups)) if label.points_px]
+    # A project and its export hold the same points.
+    seen = set()
+    for file in (file for file in files if file not in markups):
+        new = [_in_stored_pixels(structure, file) for structure in _read_file(file, search) if structure.points]
+        keys = [(label.image, label.side, *label.points_px.items()) for label in new]
+        labels += (label for label, key in zip(new, keys, strict=True) if key not in seen)
+        seen.update(keys)
     if not labels and not allow_empty:
         raise InputError(f"{path} holds no labelled points.")
-    return labels
+    tables = [path / LANDMARKS_FILE, path / IMAGES_FILE] if path.is_dir() else [path, path.parent / IMAGES_FILE]
+    return _with_facts(labels, read_image_facts(tables, [] if all(label.side for label in labels) else ["side"]))
+
+
+def label_files(folder: Path) -> list[Path]:
+    """A results folder's table of points, or else the files of labels at any depth. Other JSON is passed over."""
+    if (folder / LANDMARKS_FILE).is_file():
+        return [folder / LANDMARKS_FILE]
+    return [file for file in walk_files(folder) if _holds_labels(file)]
+
+
+def is_markups(path: Path) -> bool:
+    """Whether a file is Slicer's markups, and not another format of labels. A plain .json tells by its content."""
+    name = path.name.lower()
+    with suppress(InputError):
+        return name.endswith((".mrk.json", ".fcsv")) or (name.endswith(".json") and json_kind(path) == "Slicer markups")
+    return False
 
 
 def point_names(labels: Iterable[Labelled]) -> tuple[str, ...]:
@@ -73,20 +117,57 @@ def placed_points(knee: Knee) -> dict[str, tuple[float, float]]:
     return {name: point for name, point in knee.landmarks_px.items() if math.isfinite(point[0])}
 
 
-def _holds_labels(name: str) -> bool:
-    return name.endswith(POINT_SUFFIXES) or (name.startswith("collecteddata") and name.endswith(".csv"))
+def _holds_labels(file: Path) -> bool:
+    name = file.name.lower()
+    if name.endswith(POINT_SUFFIXES) or (name.startswith("collecteddata") and name.endswith(".csv")):
+        return True
+    return name.endswith(".json") and json_kind(file) is not None
+
+
+def _in_stored_pixels(structure: Structure, source: Path) -> Labelled:
+    image, number, side, points, view = structure
+    if view and (origin := view.tool.first_pixel):
+        points = {name: (x - origin, y - origin) for name, (x, y) in points.items()}
+    return Labelled(image, number, side, points, source, view=view).on_image(image)
+
+
+def _with_facts(labels: list[Labelled], facts: ImageFacts) -> list[Labelled]:
+    """With their images' options, and with a side for the knees whose format has no place for one."""
+    counts = Counter(label.image for label in labels)
+    completed = []
+    for label in labels:
+        label = replace(label, options=facts.options(label.image))
+        if label.side is None and counts[label.image] > 1 and tuple(label.points_px) == BONEFINDER_KNEE:
+            label = replace(label, side=_outline_side(label))
+        elif label.side is None and counts[label.image] == 1 and label.points_px.keys() <= set(KNEE_LANDMARKS):
+            with suppress(InputError):  # Sides that are coded as numbers say nothing.
+                sides = {row.side() for row in facts.rows.get(label.image, ())} - {None}
+                label = replace(label, side=sides.pop() if len(sides) == 1 else None)
+        completed.append(label)
+    return completed
+
+
+def _outline_side(label: Labelled) -> Side | None:
+    """An outline starts on the lateral shaft, which a right knee shows on the viewer's left."""
+    femur, tibia = (np.array([label.points_px[name] for name in KNEE_OUTLINES[bone]]) for bone in ("femur", "tibia"))
+    across, down = femur[-1] - femur[0], tibia.mean(axis=0) - femur.mean(axis=0)
+    looks_right = across[0] * down[1] > across[1] * down[0]
+    with suppress(InputError):
+        return "right" if looks_right != label.is_mirrored(read_metadata(label.image)) else "left"
+    return None
 
 
 def _read_file(path: Path, search: ImageSearch) -> list[Structure]:
     if path.suffix.lower() == ".pts":
-        return label_formats.read_bonefinder(path, search)
-    grid = read_grid(path)
-    top = [[column_key(text) for text in row.cells] for row in islice(grid, 50)]
-    if any(keys[0] == "bodyparts" for keys in top):
-        return label_formats.read_deeplabcut(grid, search)
-    if any("region_shape_attributes" in keys for keys in top):
-        return label_formats.read_via(path, search)
-    if top and not any({"image", "landmark", "x_px"} & set(keys) for keys in top):
+        return read_bonefinder(path, search)
+    if path.suffix.lower() == ".json":
+        return read_json_labels(path, search)
+    words = first_words(path)
+    if "bodyparts" in words:
+        return read_deeplabcut(read_grid(path), search)
+    if "region_shape_attributes" in words:
+        return read_via_table(path, search)
+    if words and not words & {"image", "landmark", "x_px"}:
         raise InputError(
             f"{path} is no table of labels that we know. Ours has the columns image, landmark, x_px and y_px; VIA's "
             "has region_shape_attributes; DeepLabCut's has rows that start with bodyparts and coords."
@@ -115,7 +196,9 @@ def _read_our_table(path: Path) -> list[Structure]:
             )
     names = list(dict.fromkeys(name for points in structures.values() for name in points))
     spelling = dict(zip(names, knee_spelling(names), strict=True))
-    return [(*key, {spelling[name]: point for name, point in points.items()}) for key, points in structures.items()]
+    return [
+        Structure(*key, {spelling[name]: point for name, point in points.items()}) for key, points in structures.items()
+    ]
 
 
 def _from_markups(paths: list[Path]) -> Iterator[Labelled]:

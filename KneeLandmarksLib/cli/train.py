@@ -32,7 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Train, and say how the model does on held-out subjects."""
+    """Train, and say how the model does on held-out subjects. With JSON progress, a refusal is an `error` event too."""
+    try:
+        return _train(arguments)
+    except InputError as error:
+        if arguments.progress == "json":
+            print_event("error", message=str(error))
+        raise
+
+
+def _train(arguments: argparse.Namespace) -> int:
     check_positive(spacing_mm=arguments.spacing, minutes=arguments.minutes)
     started = time.monotonic()
     try:

@@ -1,4 +1,4 @@
-"""The images of a cohort on their way to being offered: which to look at, and which to label next."""
+"""The active-learning queue: which images to score, and which to label next."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..files.inputs import Input
-from .ranking import Impression, rank
+from .ranking import ImageScore, rank
 
 MOST_COMPARED = 500
 # A choice among fewer is hardly one.
@@ -20,7 +20,7 @@ class Queue:
     """`inputs` are in the order of `ranking.offered`. `seen` are the images that are labelled, begun or skipped."""
 
     inputs: Sequence[Input]
-    impressions: dict[Path, Impression] = field(default_factory=dict)
+    scores: dict[Path, ImageScore] = field(default_factory=dict)
     # Offered, and left without a verdict.
     passed: set[Path] = field(default_factory=set)
 
@@ -30,26 +30,26 @@ class Queue:
         return list(islice((item for item in self.inputs if item.path not in out), MOST_COMPARED))
 
     @property
-    def unusable(self) -> list[Impression]:
+    def unusable(self) -> list[ImageScore]:
         """Of the files that were looked at, those that are blank or unreadable."""
-        return [each for each in self.impressions.values() if each.looks is None]
+        return [each for each in self.scores.values() if each.features is None]
 
     def to_look_at(self, seen: Sequence[Path]) -> list[Input]:
-        """What still needs an impression, most urgent first."""
+        """The images that are not scored yet, most urgent first."""
         candidates = self.candidates(seen)
         order = [*candidates[:_FEWEST_COMPARED], *map(Input, seen[-MOST_COMPARED:]), *candidates[_FEWEST_COMPARED:]]
-        return [item for item in order if item.path not in self.impressions]
+        return [item for item in order if item.path not in self.scores]
 
     def is_ready(self, seen: Sequence[Path]) -> bool:
         """Whether enough has been looked at to choose."""
-        return all(item.path in self.impressions for item in self.candidates(seen)[:_FEWEST_COMPARED])
+        return all(item.path in self.scores for item in self.candidates(seen)[:_FEWEST_COMPARED])
 
-    def take_next(self, seen: Sequence[Path]) -> Impression | None:
+    def take_next(self, seen: Sequence[Path]) -> ImageScore | None:
         """The best image that has not been passed over; once all have been, they come round again."""
-        known = [self.impressions[item.path] for item in self.candidates(seen) if item.path in self.impressions]
+        known = [self.scores[item.path] for item in self.candidates(seen) if item.path in self.scores]
         if all(each.image in self.passed for each in known):
             self.passed.clear()
         fresh = [each for each in known if each.image not in self.passed]
-        best = rank(fresh, [self.impressions[image] for image in seen if image in self.impressions])
+        best = rank(fresh, [self.scores[image] for image in seen if image in self.scores])
         self.passed.update(each.image for each in best)
         return best[0] if best else None

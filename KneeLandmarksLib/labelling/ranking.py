@@ -18,21 +18,24 @@ from ..files.images import read_radiograph
 from ..files.inputs import Input
 
 _GRID = (16, 16)
-# A need is in units of `Knee.doubt`. Past this, more doubt says no more: the model has failed.
+# Uncertainty is in units of `Knee.doubt`. Past this, more doubt says no more: the model has failed.
 _FAILED = 2.0
 # Even an image that the model is sure of teaches something, so that variety decides among such.
-_LEAST_NEED = 0.1
+_LEAST_UNCERTAINTY = 0.1
 # Faults that labels can cure, unlike an image that is cut or coarse.
 _CURABLE = (Reason.DOUBTFUL_FIT, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_SIDE)
 
 
 @dataclass(frozen=True, eq=False)
-class Impression:
-    """`looks` is a unit vector of the image's coarse appearance; None if it cannot be labelled, as `reason` says."""
+class ImageScore:
+    """An image's score for active learning: its `features`, and the model's `uncertainty` on it, with the `reason`.
+
+    `features` is a unit vector of its coarse appearance, or None if it cannot be labelled.
+    """
 
     image: Path
-    looks: np.ndarray | None
-    need: float = 1.0
+    features: np.ndarray | None
+    uncertainty: float = 1.0
     reason: str = ""
 
 
@@ -42,26 +45,26 @@ def offered(inputs: Sequence[Input]) -> list[Input]:
     return [kept[index] for index in np.random.default_rng(0).permutation(len(kept))]
 
 
-def impression_of(item: Input, model: Model | None) -> Impression:
-    """Look at one image. Without a model, all images are needed alike."""
+def score_image(item: Input, model: Model | None) -> ImageScore:
+    """Score one image. Without a model, all images are equally uncertain."""
     try:
         radiograph = read_radiograph(item.path)
     except InputError as error:
-        return Impression(item.path, None, reason=f"{item.path.name}: {error}")
+        return ImageScore(item.path, None, reason=f"{item.path.name}: {error}")
     film = Film.of(radiograph.pixels, radiograph.aspect)
-    looks = shrink(stretch(film.thumbnail * film.sign, 0.0), _GRID).ravel().astype(np.float64)
-    if not np.ptp(looks) > 0:
-        return Impression(item.path, None, reason=f"{item.path.name}: The image is blank.")
-    looks = (looks - looks.mean()) / np.linalg.norm(looks - looks.mean())
+    features = shrink(stretch(film.thumbnail * film.sign, 0.0), _GRID).ravel().astype(np.float64)
+    if not np.ptp(features) > 0:
+        return ImageScore(item.path, None, reason=f"{item.path.name}: The image is blank.")
+    features = (features - features.mean()) / np.linalg.norm(features - features.mean())
     if model is None:
-        return Impression(item.path, looks)
+        return ImageScore(item.path, features)
     stated = item.columns.get("knees", "").strip()
     expected = int(stated) if stated.isdecimal() else 1
-    return Impression(item.path, looks, *need_of(detect_knees(radiograph, model, side=item.side), expected))
+    return ImageScore(item.path, features, *uncertainty_of(detect_knees(radiograph, model, side=item.side), expected))
 
 
-def need_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:
-    """How much a model needs the labels of an image on which it found these, and why."""
+def uncertainty_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:
+    """A model's uncertainty on an image where it found these knees, and the reason in words."""
     if len(knees) < expected:
         return (
             _FAILED,
@@ -69,24 +72,27 @@ def need_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:
         )
     doubt = max((knee.doubt for knee in knees), default=0.0)
     reasons = [reason.explanation for reason in _CURABLE if any(reason in knee.reasons for knee in knees)]
-    return float(np.clip(doubt, 1.0 if reasons else _LEAST_NEED, _FAILED)), " ".join(reasons)
+    return float(np.clip(doubt, 1.0 if reasons else _LEAST_UNCERTAINTY, _FAILED)), " ".join(reasons)
 
 
-def rank(candidates: Sequence[Impression], seen: Sequence[Impression], count: int = 1) -> list[Impression]:
+def rank(candidates: Sequence[ImageScore], seen: Sequence[ImageScore], count: int = 1) -> list[ImageScore]:
     """The `count` candidates to label next, given the images that a person has seen.
 
-    This is greedy facility location: each pick brings the needy images as near as it can to a labelled one. Unlike
+    This is greedy facility location: each pick brings the uncertain images as near as it can to a labelled one. Unlike
     the farthest image, which is often a stray file, such a pick has many that look like it.
     """
-    usable = [each for each in candidates if each.looks is not None]
+    usable = [each for each in candidates if each.features is not None]
     if not usable:
         return []
-    looks, need = np.array([each.looks for each in usable]), np.array([each.need for each in usable])
-    known = np.array([each.looks for each in seen if each.looks is not None]).reshape(-1, looks.shape[1])
-    between, gap = _distances(looks, looks), _distances(looks, known).min(axis=1, initial=2.0)
+    features, uncertainty = (
+        np.array([each.features for each in usable]),
+        np.array([each.uncertainty for each in usable]),
+    )
+    known = np.array([each.features for each in seen if each.features is not None]).reshape(-1, features.shape[1])
+    between, gap = _distances(features, features), _distances(features, known).min(axis=1, initial=2.0)
     picks: list[int] = []
     for _ in range(min(count, len(usable))):
-        gain = need * (np.maximum(gap - between, 0) @ need)
+        gain = uncertainty * (np.maximum(gap - between, 0) @ uncertainty)
         gain[picks] = -1
         picks.append(int(gain.argmax()))
         gap = np.minimum(gap, between[picks[-1]])

@@ -17,9 +17,10 @@ from ..files.images import read_metadata
 from ..files.inputs import Input, find_inputs
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
-from .facts import Facts, is_test
-from .reviewed import fit_to_learn
+from .companion_tables import CompanionTables, is_test
+from .reviewed import without_unreviewed
 
+# Two points are the fewest that give a position, a size and an angle.
 _FEWEST_POINTS = 2
 _FAULTS_SHOWN = 30
 
@@ -47,7 +48,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    """No subject of `validation` appears in any other part, and no image of a `test` split appears at all."""
+    """A run's examples. No subject of `validation` is in another part, and no image of a `test` split is in any."""
 
     scheme: Scheme
     training: tuple[Example, ...]
@@ -67,15 +68,17 @@ def read_dataset(
     """Gather a run's data. The labels define the scheme; `outline_names` are taken from the `outlines` tables."""
     if bool(outlines) != bool(outline_names):
         raise InputError("Outlines need both --outlines and a recipe whose `outline` names their points.")
-    facts = Facts([labels, *outlines])
-    labelled = [item for item in fit_to_learn(read_labels(labels)) if not is_test(facts.complete(Input(item.image)))]
+    tables = CompanionTables([labels, *outlines])
+    labelled = [
+        item for item in without_unreviewed(read_labels(labels)) if not is_test(tables.complete(Input(item.image)))
+    ]
     if not labelled:
         raise InputError(f"Every image of {labels} is in the test split, or has a knee that awaits review.")
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")
     machine_made = [
-        item for path in outlines for item in read_labels(path) if not is_test(facts.complete(Input(item.image)))
+        item for path in outlines for item in read_labels(path) if not is_test(tables.complete(Input(item.image)))
     ]
     scheme = _scheme(labelled, outline_names)
 
@@ -84,10 +87,10 @@ def read_dataset(
     for item in labelled:
         extra = outline_of.pop((item.image, item.side), None)
         both = replace(item, points_px={**(extra.points_px if extra else {}), **item.points_px})
-        examples.append(_example(both, scheme, facts, spacing_mm))
-    outlined = [_example(item, scheme, facts, None) for item in outline_of.values()]
+        examples.append(_example(both, scheme, tables, spacing_mm))
+    outlined = [_example(item, scheme, tables, None) for item in outline_of.values()]
 
-    inputs = [item for item in map(facts.complete, find_inputs(unlabelled)) if not is_test(item)]
+    inputs = [item for item in map(tables.complete, find_inputs(unlabelled)) if not is_test(item)]
     return Dataset(scheme, tuple(examples), (), tuple(outlined), tuple(inputs))
 
 
@@ -126,8 +129,8 @@ def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
     return Scheme(names, outline, sided=not without_side)
 
 
-def _example(item: Labelled, scheme: Scheme, facts: Facts, spacing_mm: float | None) -> Example:
-    known, metadata = facts.complete(Input(item.image)), read_metadata(item.image)
+def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm: float | None) -> Example:
+    known, metadata = tables.complete(Input(item.image)), read_metadata(item.image)
     inverted, spacing = known.columns.get("inverted", "").strip().lower(), metadata.spacing
     return Example(
         item.image,

@@ -19,7 +19,7 @@ from ..detection.proposals import FINDER_STRIDE
 from ..files.images import read_radiograph
 from .dataset import Example
 from .recipe import Recipe
-from .scenes import Instance, Scene, Shelf
+from .scenes import Instance, Scene, SceneCache
 
 
 def parents_of(scheme: Scheme) -> list[int]:
@@ -29,7 +29,7 @@ def parents_of(scheme: Scheme) -> list[int]:
     return [names.index(twins.get(name, name)) for name in names]
 
 
-def partners_of(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
+def mirror_partners(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
     """For each point, the one that it becomes in a mirror; None without pairs. A knee's two halves are nearly alike."""
     if scheme.is_knee and not scheme.outline and not pairs:
         pairs = [
@@ -64,14 +64,14 @@ def square_pixels(pixels: np.ndarray, aspect: float) -> np.ndarray:
     return pixels if aspect == 1 else shrink(pixels, (round(pixels.shape[0] * aspect), pixels.shape[1]))
 
 
-def close_up(shelf: Shelf, pixels: np.ndarray, instance: Instance, window: Window) -> Scene:
+def close_up(cache: SceneCache, pixels: np.ndarray, instance: Instance, window: Window) -> Scene:
     """Cache what stage 2 can see of one structure, a little finer than it sees it."""
     reach = 0.75 * window.span * max(1, window.rows / window.columns)
-    return shelf.around(pixels, instance, width_px=1.45 * window.columns / window.span, reach=reach)
+    return cache.around(pixels, instance, width_px=1.45 * window.columns / window.span, reach=reach)
 
 
-def shelve(
-    examples: Sequence[Example], card: Card, shelf: Shelf, partners: list[int] | None
+def cache_examples(
+    examples: Sequence[Example], card: Card, cache: SceneCache, partners: list[int] | None
 ) -> tuple[list[Scene], list[Scene]]:
     """Cache labelled images: a close-up of each structure for stage 2, and each whole image for stage 1.
 
@@ -85,8 +85,8 @@ def shelve(
         landmarks = [np.where(np.isnan(points), points[parents], points)[:count] for points in shapes]
         poses = [card.shapes.pose(points, mirrored=side) for points, side in zip(landmarks, sides, strict=True)]
         instances = tuple(map(Instance, poses, shapes))
-        close_ups.extend(close_up(shelf, pixels, instance, card.window) for instance in instances)
-        wholes.append(shelf.whole(pixels, instances))
+        close_ups.extend(close_up(cache, pixels, instance, card.window) for instance in instances)
+        wholes.append(cache.whole(pixels, instances))
 
     for image, grouped in itertools.groupby(sorted(examples, key=lambda e: e.image), key=lambda e: e.image):
         group, radiograph = list(grouped), read_radiograph(image)

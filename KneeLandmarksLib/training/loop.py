@@ -15,14 +15,16 @@ import torch
 from torch import Tensor, nn
 
 from ..core.errors import InputError
+from .distributed import Process
 from .optimiser import Optimiser
-from .team import Team
-from .weights import Position, load_checkpoint, save_checkpoint
+from .weights import PhaseState, load_checkpoint, save_checkpoint
 
 _log = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 30
 _CHECKPOINT_SECONDS = 20.0
+# Clipped there, one bad batch cannot throw the weights far off.
+_LARGEST_GRADIENT_NORM = 5.0
 
 
 class Task(Protocol):
@@ -65,43 +67,50 @@ class _MixedPrecision(nn.Module):
 
 
 def fit(
-    optimiser: Optimiser, task: Task, schedule: Schedule, team: Team, checkpoint: Path, report: Callable[..., None]
-) -> Position:
+    optimiser: Optimiser,
+    task: Task,
+    schedule: Schedule,
+    process: Process,
+    checkpoint: Path,
+    report: Callable[..., None],
+) -> PhaseState:
     """Train the optimiser's network through a phase, or through what `checkpoint` says is left of it.
 
-    `report` gets the share that is done and the latest loss.
+    `report` gets the share that is done, the latest `loss` and, once memory has run out, the `reduced_batch_size`.
     """
     network = optimiser.network
-    start = load_checkpoint(network, checkpoint) if checkpoint.exists() else Position()
+    start = load_checkpoint(network, checkpoint) if checkpoint.exists() else PhaseState()
     done, losses = start.done, list(start.losses)
-    runner, batch_size = _MixedPrecision(network), max(2, math.ceil(schedule.batch_size / team.size))
+    runner, batch_size = _MixedPrecision(network), max(2, math.ceil(schedule.batch_size / process.world_size))
+    reduced: dict[str, int] = {}
     started = saved = time.monotonic()
     while done < 1:
-        rng = np.random.default_rng([*schedule.seed, len(losses), team.rank])
+        rng = np.random.default_rng([*schedule.seed, len(losses), process.rank])
         network.zero_grad()
         try:
-            loss = task.loss(runner.train(), rng, batch_size, team.device)
+            loss = task.loss(runner.train(), rng, batch_size, process.device)
             loss.backward()
         except torch.OutOfMemoryError as error:
             if batch_size < 4:
-                raise InputError(f"{team.device} has too little memory even for a batch of {batch_size}.") from error
+                raise InputError(f"{process.device} has too little memory even for a batch of {batch_size}.") from error
             batch_size //= 2
+            reduced = {"reduced_batch_size": batch_size}
             _log.warning("Out of memory: the batch size is now %d.", batch_size)
             continue
-        team.average_gradients(network)
+        process.average_gradients(network)
         losses.append(loss.item())
-        if nn.utils.clip_grad_norm_(network.parameters(), 5.0).isfinite():
+        if nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT_NORM).isfinite():
             # A resumed run has lost its momenta, so it warms up again.
-            warmth = min(1.0, (len(losses) - len(start.losses)) / min(_WARM_UP_STEPS, schedule.steps))
-            optimiser.step(warmth * (schedule.rate[0] + done * (schedule.rate[1] - schedule.rate[0])))
+            warm_up = min(1.0, (len(losses) - len(start.losses)) / min(_WARM_UP_STEPS, schedule.steps))
+            optimiser.step(warm_up * (schedule.rate[0] + done * (schedule.rate[1] - schedule.rate[0])))
         now = time.monotonic()
         if schedule.seconds is None:
             done = len(losses) / schedule.steps
         else:
-            done = team.largest(start.done + (1 - start.done) * (now - started) / schedule.seconds)
-        report(min(done, 1.0), losses[-1])
-        if team.leads and (done >= 1 or now - saved > _CHECKPOINT_SECONDS):
-            save_checkpoint(network, checkpoint, Position(done, tuple(losses)))
+            done = process.max_over_ranks(start.done + (1 - start.done) * (now - started) / schedule.seconds)
+        report(min(done, 1.0), loss=round(losses[-1], 3), **reduced)
+        if process.is_main and (done >= 1 or now - saved > _CHECKPOINT_SECONDS):
+            save_checkpoint(network, checkpoint, PhaseState(done, tuple(losses)))
             saved = now
     network.eval()
-    return Position(done, tuple(losses))
+    return PhaseState(done, tuple(losses))

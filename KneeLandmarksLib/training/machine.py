@@ -14,7 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 @contextmanager
 def tuned_for_training() -> Iterator[None]:
-    """Leave the cores to torch, and keep freed memory for the next step. The second lasts as long as the process."""
+    """Limit NumPy to one thread, and make glibc keep freed memory (which lasts until the process ends)."""
     if platform.libc_ver()[0] == "glibc":
         # glibc hands each large tensor back to the kernel, which must then clear its pages again in every step.
         mallopt = ctypes.CDLL(None).mallopt

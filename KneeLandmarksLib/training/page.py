@@ -17,8 +17,8 @@ from ..files.atomic import write_text
 from ..files.images import read_radiograph
 from .dataset import Example
 from .recipe import Phase
-from .validation import Found
-from .weights import Position
+from .validation import ValidationFit
+from .weights import PhaseState
 
 _WORST_SHOWN = 6
 
@@ -27,11 +27,11 @@ def write_page(
     folder: Path,
     card: Card,
     phases: Sequence[Phase],
-    curves: Sequence[Sequence[Position]],
-    found: Sequence[Found],
+    curves: Sequence[Sequence[PhaseState]],
+    found: Sequence[ValidationFit],
     missed: Sequence[Example],
 ) -> None:
-    """Write the page. `curves` has each fold's position after each phase."""
+    """Write the page. `curves` has each fold's state after each phase."""
     worst = sorted(found, key=lambda each: -np.nanmean(each.errors))[:_WORST_SHOWN]
     template = jinja2.Template(Path(__file__).with_name("training.html").read_text("utf-8"), autoescape=True)
     page = template.render(
@@ -50,7 +50,7 @@ def _picture(figure: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _curves(phases: Sequence[Phase], curves: Sequence[Sequence[Position]]) -> Figure:
+def _curves(phases: Sequence[Phase], curves: Sequence[Sequence[PhaseState]]) -> Figure:
     networks = list(dict.fromkeys(phase.network for phase in phases))
     figure = Figure(figsize=(11, 3), layout="constrained")
     for network, axes in zip(networks, figure.subplots(1, len(networks), squeeze=False)[0], strict=True):
@@ -63,7 +63,7 @@ def _curves(phases: Sequence[Phase], curves: Sequence[Sequence[Position]]) -> Fi
     return figure
 
 
-def _errors(card: Card, found: Sequence[Found]) -> Figure:
+def _errors(card: Card, found: Sequence[ValidationFit]) -> Figure:
     in_mm = card.about["validation"]["mean_error_mm"] is not None
     errors = np.array([each.errors_mm if in_mm else each.errors_px for each in found])
     figure = Figure(figsize=(11, 3.2), layout="constrained")
@@ -74,8 +74,8 @@ def _errors(card: Card, found: Sequence[Found]) -> Figure:
     return figure
 
 
-def _case(found: Found) -> Figure:
-    """The structure alone, since a film's corners may hold a name."""
+def _case(found: ValidationFit) -> Figure:
+    """Draw labels and fit on a crop of the structure, since a film's corners may hold a name."""
     radiograph, labels = read_radiograph(found.example.image), found.example.points_px[: len(found.points_px)]
     centre, reach = np.nanmean(labels, axis=0), 0.65 * np.ptp(found.points_px, axis=0).max()
     (left, top), (right, bottom) = np.maximum(centre - reach, 0).astype(int), (centre + reach).astype(int) + 1

@@ -1,4 +1,4 @@
-"""Which labelled images are negatives of the others."""
+"""Finds the labelled images that are negatives of the others."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from ..detection.film import Film
 from ..files.images import read_radiograph
 from .dataset import Example
 
+# An image whose pattern correlates with the mean pattern less than this is a negative. Near zero it is only unlike.
 _OPPOSITE = -0.15
 
 
-def settle_polarity(examples: Sequence[Example], card: Card) -> tuple[Example, ...]:
-    """Where no table gives an image's polarity, compare its structure with the mean of all, laid over each other."""
+def infer_polarity(examples: Sequence[Example], card: Card) -> tuple[Example, ...]:
+    """Set `inverted` where no table gives it, by correlating each aligned structure with the mean of all."""
     if all(example.inverted is not None for example in examples):
         return tuple(examples)
     window = Window(card.window.columns // 4, card.window.rows // 4, card.window.span, card.window.centre)

@@ -125,7 +125,7 @@ class Recipe:
             raise ValueError("a centre phase needs a [kneel] table")
 
     def for_labels(self, count: int) -> Recipe:
-        """Past `few_labels`, self-made labels count for less: the real ones have more left to teach."""
+        """The recipe for this many labels. Past `few_labels`, self-made labels are given less weight."""
         share = min(1.0, self.few_labels / count) if self.few_labels > 0 else 1.0
         return replace(
             self, unlabelled_share=share * self.unlabelled_share, equivariance_weight=share * self.equivariance_weight

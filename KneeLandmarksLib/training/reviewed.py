@@ -1,4 +1,4 @@
-"""A results folder as labels: its codes turned back into paths, and without the guesses that are in doubt."""
+"""Uses a results folder as labels: turns anonymous codes back into paths, and drops flagged, unreviewed knees."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..files.tables import first_words, read_table
 _log = logging.getLogger(__name__)
 
 
-def fit_to_learn(labelled: Sequence[Labelled]) -> list[Labelled]:
+def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
     """Leave out each image with a flagged knee that nobody has judged or edited. Other labels pass as they are.
 
     The whole image goes, or stage 1 would learn that the flagged knee is none.

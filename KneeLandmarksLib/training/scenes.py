@@ -51,7 +51,7 @@ def pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[
     return [scenes[i] for i in rng.integers(len(scenes), size=count)] if scenes else []
 
 
-class Shelf:
+class SceneCache:
     """A folder of cached scenes. Several threads may fill it."""
 
     def __init__(self, folder: Path) -> None:

@@ -23,7 +23,7 @@ from ..detection.proposals import Proposal
 from ..files.images import read_radiograph
 from ..files.inputs import Input
 from .layout import close_up, square_pixels
-from .scenes import Instance, Scene, Shelf
+from .scenes import Instance, Scene, SceneCache
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class SelfLabelled:
 
 
 def label_images(
-    inputs: Sequence[Input], model: Model, shelf: Shelf, deadline: float, *, boxes_only: bool, threads: int
+    inputs: Sequence[Input], model: Model, cache: SceneCache, deadline: float, *, boxes_only: bool, threads: int
 ) -> SelfLabelled:
     """Label images until `deadline` on the monotonic clock. A manifest's `knees` column says how many each holds.
 
@@ -58,7 +58,7 @@ def label_images(
     with ThreadPoolExecutor(min(threads, _MOST_AT_ONCE)) as pool:
         while seen < len(inputs) and time.monotonic() < deadline:
             some = inputs[seen : seen + 4 * _MOST_AT_ONCE]
-            for film, near in filter(None, pool.map(lambda item: _label(item, model, shelf, boxes_only), some)):
+            for film, near in filter(None, pool.map(lambda item: _label(item, model, cache, boxes_only), some)):
                 films.append(film)
                 close_ups += near
             seen += len(some)
@@ -74,7 +74,7 @@ def label_images(
 
 
 def _label(
-    item: Input, model: Model, shelf: Shelf, boxes_only: bool
+    item: Input, model: Model, cache: SceneCache, boxes_only: bool
 ) -> tuple[tuple[Scene, float], list[tuple[Scene, float]]] | None:
     """An image and its close-ups, each with its worst expected error. None if the model's view cannot be trusted."""
     try:
@@ -84,7 +84,7 @@ def _label(
         return None
     pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
     film, count = Film.of(pixels), item.columns.get("knees", "").strip()
-    judged = judge(film, model, int(count) if count.isdigit() else None)
+    judged = select_detections(film, model, int(count) if count.isdigit() else None)
     if judged is None:
         return None
     chosen, decoys = judged
@@ -95,14 +95,14 @@ def _label(
     )
     errors = [worst_error(fit.errors[: len(model.scheme.landmarks)]) for fit in fits]
     close_ups = [
-        (close_up(shelf, pixels, instance, model.card.window), error)
+        (close_up(cache, pixels, instance, model.card.window), error)
         for instance, error in zip(instances, errors, strict=True)
         if instance.side_known
     ]
-    return (shelf.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
+    return (cache.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
 
 
-def judge(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
+def select_detections(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
     """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
     candidates = survey(film, model)
     if count == 0:

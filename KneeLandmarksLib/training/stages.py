@@ -15,15 +15,15 @@ from ..detection.model import Model
 from ..files.atomic import write_bytes
 from . import weights
 from .hourglass import HourglassPlacer
-from .layout import parents_of, partners_of
+from .layout import mirror_partners, parents_of
 from .networks import IMAGENET_WEIGHTS, Encoder, Finder, Placer, ResNetPlacer
 from .recipe import Recipe
-from .symmetry import BothWays, Symmetry
+from .symmetry import FlipAveraged, Symmetry
 
 
 @dataclass(frozen=True)
 class Stages:
-    """Stage 1 and stage 2. `kept` are earlier states of stage 2 that take turns with it in the model.
+    """Stage 1 and stage 2. `kept` are earlier snapshots of stage 2, which the saved model also holds.
 
     With a `symmetry`, stage 2 learns from mirrored crops too, and the model looks at each crop both ways.
     """
@@ -36,7 +36,7 @@ class Stages:
     @classmethod
     def untrained(cls, scheme: Scheme, recipe: Recipe, device: torch.device) -> Stages:
         """Random networks, in the memory layout that convolutions are fastest with."""
-        parents, partners, kneel = parents_of(scheme), partners_of(scheme, recipe.pairs), recipe.kneel
+        parents, partners, kneel = parents_of(scheme), mirror_partners(scheme, recipe.pairs), recipe.kneel
         stages = cls(
             Finder(),
             HourglassPlacer(parents, kneel.width, kneel.depth) if kneel else ResNetPlacer(parents),
@@ -63,9 +63,9 @@ class Stages:
         for stage, name in WEIGHT_FILES.items():
             weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoder)
 
-    def as_run(self, placer: Placer) -> torch.nn.Module:
-        """A state of stage 2, as the model runs it."""
-        return BothWays(placer, self.symmetry) if self.symmetry else placer
+    def for_inference(self, placer: Placer) -> torch.nn.Module:
+        """Wrap stage 2 in flip averaging, if the structure is symmetric."""
+        return FlipAveraged(placer, self.symmetry) if self.symmetry else placer
 
     def model(self, card: Card, *, threads: int | None = None) -> Model:
         """The networks as they are now, run the way that detection runs them."""
@@ -84,7 +84,7 @@ def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
 
 
 def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
-    placers = [member.as_run(member.placer) for member in members]
-    earlier = [member.as_run(placer) for member in members for placer in member.kept]
+    placers = [member.for_inference(member.placer) for member in members]
+    earlier = [member.for_inference(placer) for member in members for placer in member.kept]
     finders = [member.finder for member in members]
     return weights.finder_graph(finders), weights.placer_graph(placers, earlier, card.window)

@@ -1,4 +1,4 @@
-"""A structure whose halves are alike: its mirror image is one more label, and one more look at it."""
+"""Flip augmentation and test-time flip averaging, for a structure whose halves are alike."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Symmetry:
         return torch.stack([columns - 1 - x, y], dim=-1)
 
 
-class BothWays(nn.Module):
+class FlipAveraged(nn.Module):
     """A placer's mean over a crop and its mirror image, which adds their disagreement to the expected errors."""
 
     def __init__(self, placer: Placer, symmetry: Symmetry) -> None:

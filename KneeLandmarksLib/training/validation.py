@@ -19,14 +19,15 @@ from ..files.images import read_radiograph
 from .dataset import Example
 
 # A fit whose points lie further off than this many widths, on average, is of something else or of the wrong side.
-_FOUND = 0.25
+_LARGEST_MEAN_ERROR = 0.25
 # A fit whose 90 % radius is over this many widths is doubtful, even if that is usual for a poor model.
 _WIDEST_RADIUS = 0.04
-_MANY = 20
+# Fewer held-out fits than this say less about the limits than the starting model's calibration does.
+_FITS_TO_RECALIBRATE = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class ValidationFit:
     """A fit of a held-out example. `errors` and `expected` are in widths; `errors` is NaN where there is no label."""
 
     example: Example
@@ -39,7 +40,7 @@ class Found:
     score: float
 
 
-def try_on(example: Example, model: Model) -> Found | None:
+def validate_example(example: Example, model: Model) -> ValidationFit | None:
     """Run both stages on a held-out example. None if it is missed."""
     count = len(model.scheme.landmarks)
     radiograph = read_radiograph(example.image)
@@ -47,8 +48,8 @@ def try_on(example: Example, model: Model) -> Found | None:
     for fit, score in locate(film, model):
         points, points_px = fit.points[:count], transform(film.to_stored, fit.points[:count])
         errors = np.linalg.norm(points - example.square_px[:count], axis=1)
-        if np.nanmean(errors) < _FOUND * fit.pose.width:
-            return Found(
+        if np.nanmean(errors) < _LARGEST_MEAN_ERROR * fit.pose.width:
+            return ValidationFit(
                 example,
                 points_px,
                 np.linalg.norm(points_px - example.points_px[:count], axis=1),
@@ -61,7 +62,7 @@ def try_on(example: Example, model: Model) -> Found | None:
     return None
 
 
-def metrics_of(found: Sequence[Found], held_out: int) -> dict[str, Any]:
+def metrics_of(found: Sequence[ValidationFit], held_out: int) -> dict[str, Any]:
     """The card's figures. The means are over what was found."""
     in_mm = [each.errors_mm for each in found if each.errors_mm is not None]
     return {
@@ -72,15 +73,15 @@ def metrics_of(found: Sequence[Found], held_out: int) -> dict[str, Any]:
     }
 
 
-def calibrate(found: Sequence[Found], inherited: Calibration | None = None) -> Calibration:
-    """Limits and the radius factor from held-out fits. With none, nothing shows that the model works: all is doubt.
+def calibrate(found: Sequence[ValidationFit], inherited: Calibration | None = None) -> Calibration:
+    """Limits and the radius factor from held-out fits. With no fits, every result will be `review`.
 
     A fine-tuned model keeps the `inherited` limits, and at least that radius, unless it has many fits of its own.
     """
     if not found:
         return Calibration(error_limit=1e-6)
     radius_factor = round(float(np.nanquantile([each.errors / each.expected for each in found], 0.9)), 3)
-    if inherited and len(found) < _MANY:
+    if inherited and len(found) < _FITS_TO_RECALIBRATE:
         return replace(inherited, radius_factor=max(radius_factor, inherited.radius_factor))
     unusual = _upper_limit([worst_error(each.expected) for each in found], 2.2)
     return Calibration(

@@ -26,7 +26,7 @@ _OPSET = 17
 
 
 @dataclass(frozen=True)
-class Position:
+class PhaseState:
     """The share of a phase that is done, and the loss of each step so far."""
 
     done: float = 0.0
@@ -37,16 +37,16 @@ def _tensors(network: nn.Module) -> dict[str, Tensor]:
     return {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
 
 
-def save_checkpoint(network: nn.Module, path: Path, position: Position) -> None:
+def save_checkpoint(network: nn.Module, path: Path, state: PhaseState) -> None:
     """Store a network in full precision, with how far its phase has come."""
-    write_bytes(path, save(_tensors(network), {"position": json.dumps(asdict(position))}))
+    write_bytes(path, save(_tensors(network), {"position": json.dumps(asdict(state))}))
 
 
-def load_checkpoint(network: nn.Module, path: Path) -> Position:
+def load_checkpoint(network: nn.Module, path: Path) -> PhaseState:
     """Restore a network, and say how far its phase had come."""
     network.load_state_dict(load_file(path))
     with safe_open(path, "pt") as file:
-        return Position(**json.loads(file.metadata()["position"]))
+        return PhaseState(**json.loads(file.metadata()["position"]))
 
 
 def compact_weights(network: nn.Module) -> bytes:

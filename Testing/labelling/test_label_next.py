@@ -10,17 +10,17 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.labelling import runs
 from KneeLandmarksLib.labelling.queue import MOST_COMPARED, Queue
-from KneeLandmarksLib.labelling.ranking import Impression, impression_of, need_of, offered, rank
+from KneeLandmarksLib.labelling.ranking import ImageScore, offered, rank, score_image, uncertainty_of
 
 
-def group(kind, count, need=1.0):
+def group(kind, count, uncertainty=1.0):
     """Images that look alike, and unlike those of any other kind."""
-    looks = np.eye(16)[kind] + np.random.default_rng(kind).normal(0, 0.03, (count, 16))
-    return [Impression(Path(f"{kind}-{n}"), row / np.linalg.norm(row), need) for n, row in enumerate(looks)]
+    features = np.eye(16)[kind] + np.random.default_rng(kind).normal(0, 0.03, (count, 16))
+    return [ImageScore(Path(f"{kind}-{n}"), row / np.linalg.norm(row), uncertainty) for n, row in enumerate(features)]
 
 
-def kinds(impressions):
-    return [int(each.image.name.split("-")[0]) for each in impressions]
+def kinds(scores):
+    return [int(each.image.name.split("-")[0]) for each in scores]
 
 
 def test_variety_covers_each_large_group_before_a_stray_image():
@@ -33,25 +33,34 @@ def test_what_looks_like_a_labelled_image_waits():
 
 
 def test_a_few_doubtful_images_come_before_many_sure_ones():
-    assert kinds(rank(group(1, 20, need=0.4) + group(2, 3, need=2.0), [])) == [2]
+    assert kinds(rank(group(1, 20, uncertainty=0.4) + group(2, 3, uncertainty=2.0), [])) == [2]
 
 
 def test_a_miss_is_needed_more_than_doubt_and_a_cut_knee_no_more_than_another():
     def knee(doubt, *reasons):
         return Knee(Scheme(("a", "b")), None, np.zeros((2, 2)), doubt=doubt, reasons=reasons)
 
-    assert need_of([], 1)[0] == need_of([knee(0.3)], 2)[0] > need_of([knee(1.5)], 1)[0] > need_of([knee(0.3)], 1)[0]
-    assert need_of([knee(0.3, Reason.IMPLAUSIBLE_SHAPE)], 1)[0] > need_of([knee(0.3, Reason.CUT_BY_EDGE)], 1)[0] == 0.3
-    assert need_of([], 0)[0] < 0.3
+    assert (
+        uncertainty_of([], 1)[0]
+        == uncertainty_of([knee(0.3)], 2)[0]
+        > uncertainty_of([knee(1.5)], 1)[0]
+        > uncertainty_of([knee(0.3)], 1)[0]
+    )
+    assert (
+        uncertainty_of([knee(0.3, Reason.IMPLAUSIBLE_SHAPE)], 1)[0]
+        > uncertainty_of([knee(0.3, Reason.CUT_BY_EDGE)], 1)[0]
+        == 0.3
+    )
+    assert uncertainty_of([], 0)[0] < 0.3
 
 
-def test_impressions_of_files(tmp_path):
+def test_scores_of_files(tmp_path):
     Image.fromarray(np.tile(np.arange(90, dtype=np.uint8), (90, 1))).save(tmp_path / "ramp.png")
     Image.new("L", (90, 90), 7).save(tmp_path / "blank.png")
     (tmp_path / "broken.png").write_bytes(b"no picture")
     model = Model.load(threads=1)
     paths = [bundled.SAMPLE, *(tmp_path / f"{name}.png" for name in ("ramp", "blank", "broken"))]
-    sample, ramp, blank, broken = found = [impression_of(Input(path), model) for path in paths]
+    sample, ramp, blank, broken = found = [score_image(Input(path), model) for path in paths]
     assert "nothing" in ramp.reason and "blank" in blank.reason and "broken.png" in broken.reason
     assert rank(found, [], 4) == [ramp, sample]
 
@@ -66,7 +75,7 @@ def test_the_queue_goes_round_what_is_left_and_looks_at_a_bounded_number():
     queue = Queue([Input(each.image) for each in images])
     seen = [images[0].image]
     assert not queue.is_ready(seen) and len(queue.to_look_at(seen)) == 3
-    queue.impressions.update({each.image: each for each in images})
+    queue.scores.update({each.image: each for each in images})
     first, second, third = (queue.take_next(seen) for _ in range(3))
     assert {first, second} == set(images[1:]) and third is first
     assert queue.take_next([each.image for each in images]) is None

@@ -17,14 +17,14 @@ from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.hourglass import Hourglass
 from KneeLandmarksLib.training.implants import paint_replacement
 from KneeLandmarksLib.training.kneel_task import KneelTask, regularise
-from KneeLandmarksLib.training.layout import partners_of
+from KneeLandmarksLib.training.layout import mirror_partners
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
 from KneeLandmarksLib.training.optimiser import Optimiser
 from KneeLandmarksLib.training.placer_task import PlacerTask
 from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
-from KneeLandmarksLib.training.scenes import Instance, Shelf
+from KneeLandmarksLib.training.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.stages import Stages
-from KneeLandmarksLib.training.symmetry import BothWays, Symmetry
+from KneeLandmarksLib.training.symmetry import FlipAveraged, Symmetry
 
 CPU = torch.device("cpu")
 
@@ -92,8 +92,8 @@ def test_labels_follow_the_pixels_through_jitter_and_warp(seed):
 def test_labels_follow_the_pixels_into_the_cache(tmp_path):
     point = np.array([[410.3, 377.8]])
     image, instance = blob((900, 800), point[0], 30), Instance(Pose(400, 400, 500), point)
-    shelf = Shelf(tmp_path)
-    for scene in (shelf.around(image, instance, width_px=200, reach=0.7), shelf.whole(image, (instance,))):
+    cache = SceneCache(tmp_path)
+    for scene in (cache.around(image, instance, width_px=200, reach=0.7), cache.whole(image, (instance,))):
         assert centroid(scene.pixels()) == pytest.approx(scene.instances[0].points[0], abs=0.05)
 
 
@@ -102,7 +102,7 @@ def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypat
     for clutter in ("with_border", "with_marker"):
         monkeypatch.setattr(f"KneeLandmarksLib.training.finder_task.{clutter}", lambda pixels, *_: pixels)
     pose, mark = Pose(100, 100, 100), (-0.2, 0.1)
-    scene = Shelf(tmp_path).whole(
+    scene = SceneCache(tmp_path).whole(
         blob((200, 200), transform(pose.unit_to_image, mark), 5), (Instance(pose, np.eye(2)),)
     )
     task, rng, hits = FinderTask([scene], [scene], True, 0.0), np.random.default_rng(0), []
@@ -120,7 +120,7 @@ def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypat
 
 def test_unlabelled_crops_are_held_to_their_self_made_labels_and_not_to_the_network(tmp_path):
     point = np.array([[104.0, 96.0]])
-    scene = Shelf(tmp_path).around(
+    scene = SceneCache(tmp_path).around(
         blob((200, 200), point[0], 3), Instance(Pose(100, 100, 80), point), width_px=80, reach=2
     )
 
@@ -152,7 +152,7 @@ def test_mirrored_crops_get_their_partners_labels(tmp_path, monkeypatch):
     monkeypatch.setattr("KneeLandmarksLib.training.placer_task.vary_appearance", lambda image, *_, **__: image)
     points = np.array([(82.0, 88.0), (122.0, 110.0)])
     image = blob((200, 200), points[0], 4) + blob((200, 200), points[1], 4)
-    scene = Shelf(tmp_path).around(image, Instance(Pose(100, 100, 80), points), width_px=80, reach=2)
+    scene = SceneCache(tmp_path).around(image, Instance(Pose(100, 100, 80), points), width_px=80, reach=2)
     recipe = replace(read_recipe("default"), ghost=0.0, mirror_share=0.5)
 
     def loss(symmetry):
@@ -170,13 +170,13 @@ def test_looking_both_ways_gives_mirrored_points_and_more_doubt_on_one_side():
     torch.nn.init.normal_(placer.mirrored.weight)
     symmetry = Symmetry([2, 1, 0], sided=True)
     with torch.no_grad():
-        plain, other = (BothWays(placer, symmetry)(each) for each in (crop, crop.flip(3)))
+        plain, other = (FlipAveraged(placer, symmetry)(each) for each in (crop, crop.flip(3)))
     assert torch.allclose(symmetry.mirror(other.points, 64), plain.points, atol=1e-4)
     assert ((other.errors.flip(1) - plain.errors) * other.mirrored > 0).all()
 
 
 def test_a_knees_points_pair_up_across_the_joint():
-    partners = [KNEE_LANDMARKS[index] for index in partners_of(Scheme(KNEE_LANDMARKS), ())]
+    partners = [KNEE_LANDMARKS[index] for index in mirror_partners(Scheme(KNEE_LANDMARKS), ())]
     assert partners[:5] + partners[9:13] == ["T8", "T7", "T6", "T5", "T4", "F15", "F14", "F13", "F12"]
 
 
@@ -185,7 +185,7 @@ def test_every_task_keeps_its_tensors_on_the_chosen_device(tmp_path, monkeypatch
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     device, scheme, window = torch.device("meta"), Scheme(("a", "b"), sided=True), Window(64, 64, 1.0)
     instance = Instance(Pose(100, 100, 80), np.array([(80.0, 90.0), (120.0, 100.0)]))
-    scenes = [Shelf(tmp_path).whole(blob((200, 200), (100, 100), 30), (instance,))]
+    scenes = [SceneCache(tmp_path).whole(blob((200, 200), (100, 100), 30), (instance,))]
     recipe = replace(read_recipe("default"), pairs=(("a", "b"),))
     kneel = replace(read_recipe("kneel-plus").kneel, width=4, depth=1)
     ours, theirs = (Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe, kneel=kneel)))

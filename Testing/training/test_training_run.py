@@ -22,12 +22,12 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.dataset import read_dataset, split
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.layout import fit_frame
-from KneeLandmarksLib.training.origin import Origin
 from KneeLandmarksLib.training.placer_task import PlacerTask
-from KneeLandmarksLib.training.polarity import settle_polarity
+from KneeLandmarksLib.training.polarity import infer_polarity
 from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.stages import Stages
+from KneeLandmarksLib.training.starting_point import StartingPoint
 
 NAMES = ("tip", "starboard", "tail", "port")
 KITE = np.array([(0, -0.35), (0.4, -0.05), (0, 0.55), (-0.4, -0.05)])
@@ -140,7 +140,7 @@ def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path
 def test_held_out_labels_are_learnt_only_after_validation_and_by_no_fold(labels, tmp_path, monkeypatch, folds):
     events, loss = [], PlacerTask.loss
     monkeypatch.setattr(PlacerTask, "loss", lambda task, *rest: events.append(len(task.labelled)) or loss(task, *rest))
-    monkeypatch.setattr("KneeLandmarksLib.training.course.try_on", lambda *_: events.append("validated"))
+    monkeypatch.setattr("KneeLandmarksLib.training.trainer.validate_example", lambda *_: events.append("validated"))
     path = recipe(tmp_path, 1, 1, 1)
     path.write_text(path.read_text() + "all_labels = true")
     card = train(labels, tmp_path / "model", recipe=path, start="scratch", folds=folds)
@@ -154,7 +154,7 @@ def test_held_out_labels_are_learnt_only_after_validation_and_by_no_fold(labels,
 def test_only_a_pretrained_stem_is_frozen(start, frozen):
     scheme = Scheme(NAMES, sided=False)
     stages = Stages.untrained(scheme, read_recipe("default"), torch.device("cpu"))
-    Origin.of(start).load_into(stages, scheme, freeze_stem=True)
+    StartingPoint.of(start).load_into(stages, scheme, freeze_stem=True)
     assert stages.placer.encoder.conv1.weight.requires_grad != frozen
 
 
@@ -176,7 +176,7 @@ def test_negatives_among_the_labelled_images_are_found(labels, tmp_path):
         ImageOps.invert(Image.open(tmp_path / name)).save(tmp_path / name)
     data = read_dataset(labels)
     shapes, window = fit_frame(data.training, data.scheme, read_recipe("default"))
-    settled = settle_polarity(data.training, Card("kites", data.scheme, window, shapes))
+    settled = infer_polarity(data.training, Card("kites", data.scheme, window, shapes))
     assert [e.image.name for e in settled if e.inverted] == ["2.png", "7.png"]
 
 
@@ -256,16 +256,16 @@ def test_two_processes_train_one_model_with_equal_weights(labels, tmp_path):
     script = tmp_path / "both.py"
     script.write_text(f"""
 from pathlib import Path
-from KneeLandmarksLib.training import course, run
+from KneeLandmarksLib.training import trainer, run
 
-def follow(self, *arguments, follow=course.Course.follow):
-    positions = follow(self, *arguments)
-    Path(__file__).with_name(f"rank{{self.team.rank}}").write_text(
+def run_phases(self, *arguments, run_phases=trainer.Trainer.run_phases):
+    positions = run_phases(self, *arguments)
+    Path(__file__).with_name(f"rank{{self.process.rank}}").write_text(
         f"{{self.stages.placer.heatmaps.tolist()}}\\n{{positions[0].losses}}"
     )
     return positions
 
-course.Course.follow = follow
+trainer.Trainer.run_phases = run_phases
 run.train({str(labels)!r}, {str(tmp_path / "model")!r}, recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
 """)
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

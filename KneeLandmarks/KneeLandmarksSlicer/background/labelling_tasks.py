@@ -14,7 +14,7 @@ from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input, file_key, find_inputs
 from KneeLandmarksLib.labelling.folder import LabelFolder
-from KneeLandmarksLib.labelling.ranking import Impression, impression_of, offered
+from KneeLandmarksLib.labelling.ranking import ImageScore, offered, score_image
 from KneeLandmarksLib.labelling.structures import Structure, can_guess
 
 from .tasks import load_model
@@ -31,10 +31,10 @@ def open_folder(images: Path, path: Path, scheme: Scheme) -> tuple[LabelFolder, 
     return folder, chosen
 
 
-def look_at(inputs: Sequence[Input], scheme: Scheme, model_folder: Path | None) -> list[Impression]:
-    """An impression of each image."""
+def look_at(inputs: Sequence[Input], scheme: Scheme, model_folder: Path | None) -> list[ImageScore]:
+    """Score each image for active learning."""
     model = _model_for(scheme, model_folder)
-    return [impression_of(item, model) for item in inputs]
+    return [score_image(item, model) for item in inputs]
 
 
 def read(item: Input, scheme: Scheme, model_folder: Path | None, guess: bool) -> tuple[Radiograph, list[Structure]]:

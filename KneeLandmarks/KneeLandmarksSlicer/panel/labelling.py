@@ -17,7 +17,7 @@ from KneeLandmarksLib.detection.card import read_card
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.labelling.folder import LabelFolder
 from KneeLandmarksLib.labelling.queue import Queue
-from KneeLandmarksLib.labelling.ranking import Impression
+from KneeLandmarksLib.labelling.ranking import ImageScore
 from KneeLandmarksLib.labelling.structures import Structure, parse_scheme
 
 from ..background import labelling_tasks
@@ -218,8 +218,8 @@ class LabellingSection(Section):
             self._load(begun[-1], "You left this image unfinished.")
 
     @guarded
-    def _on_looked(self, impressions: list[Impression]) -> None:
-        self._queue.impressions.update({each.image: each for each in impressions})
+    def _on_looked(self, scores: list[ImageScore]) -> None:
+        self._queue.scores.update({each.image: each for each in scores})
 
     @guarded
     def _on_next(self, *_: object) -> None:

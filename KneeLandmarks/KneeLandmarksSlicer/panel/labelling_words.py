@@ -8,7 +8,7 @@ from pathlib import Path
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.labelling.folder import LabelFolder
 from KneeLandmarksLib.labelling.queue import Queue
-from KneeLandmarksLib.labelling.ranking import Impression
+from KneeLandmarksLib.labelling.ranking import ImageScore
 from KneeLandmarksLib.labelling.structures import FEWEST_POINTS, Structure
 
 from ..scene.labelled import LabelledImage
@@ -22,14 +22,14 @@ def status(folder: LabelFolder, queue: Queue) -> str:
     drafts = f", {len(folder.drafts):,} unfinished" if folder.drafts else ""
     text = f"{len(folder.finished):,} labelled{drafts}, of {count(len(queue.inputs), 'image')}."
     candidates = queue.candidates(folder.seen)
-    if (compared := sum(item.path in queue.impressions for item in candidates)) < len(candidates):
+    if (compared := sum(item.path in queue.scores for item in candidates)) < len(candidates):
         text += f" Comparing: {compared} of {len(candidates)}."
     if unusable := queue.unusable:
         text += f" Left out {count(len(unusable), 'file')}. {unusable[0].reason}"
     return text
 
 
-def why(best: Impression, folder: LabelFolder) -> str:
+def why(best: ImageScore, folder: LabelFolder) -> str:
     """Why an image is offered."""
     variety = "It adds most to the images that you have seen." if folder.seen else "It is a typical image."
     return best.reason or variety

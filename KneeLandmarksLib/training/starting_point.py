@@ -23,19 +23,19 @@ from .recipe import Recipe
 from .stages import Stages
 
 # At the full rate, a few labels would wipe out what the model learnt from thousands.
-_GENTLY = 0.1
+_FINE_TUNING_RATE_FACTOR = 0.1
 
 
 @dataclass(frozen=True)
-class Origin:
-    """`name` goes on the card. `folder` and `card` are those of a starting model."""
+class StartingPoint:
+    """The weights that a run starts from. `name` goes on the new card; `folder` and `card` are a starting model's."""
 
     name: str
     folder: Path | None = None
     card: Card | None = None
 
     @classmethod
-    def of(cls, start: str | Path) -> Origin:
+    def of(cls, start: str | Path) -> StartingPoint:
         """From `imagenet`, `scratch`, `bundled` or a model folder."""
         if start in ("imagenet", "scratch"):
             return cls(f"imagenet ({IMAGENET_WEIGHTS})" if start == "imagenet" else "scratch")
@@ -52,15 +52,18 @@ class Origin:
         elif self.name != "scratch":
             stages.load_imagenet()
 
-    def continued_by(self, scheme: Scheme) -> Card | None:
+    def card_to_fine_tune(self, scheme: Scheme) -> Card | None:
         """The starting model's card, if a run on this scheme is a fine-tuning of it."""
         same = self.card and (self.card.scheme.landmarks, self.card.scheme.sided) == (scheme.landmarks, scheme.sided)
         return self.card if same and not scheme.outline else None
 
 
-def gentler(recipe: Recipe) -> Recipe:
-    """The recipe for a fine-tuning."""
-    phases = (replace(phase, rate=(_GENTLY * phase.rate[0], _GENTLY * phase.rate[1])) for phase in recipe.phase)
+def for_fine_tuning(recipe: Recipe) -> Recipe:
+    """The recipe with its learning rates lowered for fine-tuning."""
+    phases = (
+        replace(phase, rate=(_FINE_TUNING_RATE_FACTOR * phase.rate[0], _FINE_TUNING_RATE_FACTOR * phase.rate[1]))
+        for phase in recipe.phase
+    )
     return replace(recipe, phase=tuple(phases))
 
 

@@ -1,4 +1,4 @@
-"""What tables say about an image: its subject, its split, its pixel size, its polarity, how many knees it has."""
+"""Looks up an image's subject, split, pixel size, polarity and number of knees in the tables near it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from ..files.result_names import KNEES_FILE
 from ..files.tables import first_words
 
 _COMPANIONS = ("images.csv", KNEES_FILE)
-_FACTS = {"subject", "split", "spacing_mm", "inverted", "knees"}
+_COLUMNS = {"subject", "split", "spacing_mm", "inverted", "knees"}
 
 
-class Facts:
+class CompanionTables:
     """Looks in the given tables, then in a companion table beside them, beside the image, or one folder above it.
 
     It looks that widely so that a test image stays one however the user names it.
@@ -28,7 +28,7 @@ class Facts:
         self._rows: dict[Path, dict[Path, Input]] = {}
 
     def complete(self, item: Input) -> Input:
-        """The input with what it leaves open filled in from the first table that says it."""
+        """Fill in an input's missing values, each from the first table that has it."""
         near = [folder / name for folder in item.path.parents[:2] for name in _COMPANIONS]
         for table in (*self._tables, *near):
             if table not in self._rows:
@@ -47,7 +47,7 @@ def is_test(item: Input) -> bool:
 
 def _rows_of(table: Path) -> dict[Path, Input]:
     keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") else set()
-    if "image" not in keys or not keys & _FACTS:
+    if "image" not in keys or not keys & _COLUMNS:
         return {}
     paths = read_key(table.parent)
     return {paths.get(row.path, row.path): row for row in read_manifest(table)}

@@ -1,4 +1,4 @@
-"""The phases of a recipe, one after another, within the time allowed."""
+"""Runs the phases of a recipe one after another, within the time allowed."""
 
 from __future__ import annotations
 
@@ -18,69 +18,74 @@ import torch
 from ..detection.card import Card
 from ..detection.proposals import CLOSE_LOOK
 from .dataset import Dataset, Example
+from .distributed import Process
 from .finder_task import FinderTask
 from .kneel_task import KneelTask
-from .layout import partners_of, shelve
+from .layout import cache_examples, mirror_partners
 from .loop import Schedule, Task, fastest_dtype, fit
 from .optimiser import Optimiser
 from .placer_task import PlacerTask
 from .recipe import Phase, Recipe
-from .scenes import Scene, Shelf
+from .scenes import Scene, SceneCache
 from .self_labelling import SelfLabelled, label_images
 from .stages import Stages
-from .team import Team
-from .validation import Found, try_on
-from .weights import Position, load_checkpoint
+from .validation import ValidationFit, validate_example
+from .weights import PhaseState, load_checkpoint
 
 _log = logging.getLogger(__name__)
 
+# In the loss, against 1 for an outline point, whose label is machine-made.
 _LANDMARK_WEIGHT = 2.0
+# The most of the remaining time that one round of self-labelling may take.
 _SELF_LABELLING_SHARE = 0.15
+# Kept back from the deadline for each held-out example.
 _SECONDS_PER_VALIDATION = 0.25
 
 
 @dataclass(eq=False)
-class Course:
-    """Trains `stages` in place. `found` gets the leading process's fits of the held-out examples."""
+class Trainer:
+    """Trains `stages` in place. In the main process, `validation_fits` collects the fits of held-out examples."""
 
     recipe: Recipe
     data: Dataset
     card: Card
     stages: Stages
-    shelf: Shelf
-    team: Team
+    cache: SceneCache
+    process: Process
     seed: int
-    found: list[Found] = field(default_factory=list)
+    validation_fits: list[ValidationFit] = field(default_factory=list)
     _self_labelled: SelfLabelled | None = None
 
-    def follow(
-        self, checkpoints: Path, fingerprint: str, deadline: float, report: Callable[[float, float], None]
-    ) -> list[Position]:
+    def run_phases(
+        self, checkpoints: Path, fingerprint: str, deadline: float, report: Callable[..., None]
+    ) -> list[PhaseState]:
         """Run every phase that `checkpoints` does not hold complete, and give each one's losses.
 
-        `deadline` is on the monotonic clock. `report` gets the share of all work that is done, and the latest loss.
+        `deadline` is on the monotonic clock. `report` gets the share of all work that is done and, by keyword, the
+        `phase` (from 1), its `network`, and what `loop.fit` reports.
         """
         phases = self.recipe.phase
         costs = np.array([self._cost(phase) for phase in phases])
 
-        def report_phase(index: int, share: float, loss: float) -> None:
-            report((costs[:index].sum() + share * costs[index]) / costs.sum(), loss)
+        def report_phase(index: int, share: float, **fields: float) -> None:
+            done = (costs[:index].sum() + share * costs[index]) / costs.sum()
+            report(done, phase=index + 1, network=phases[index].network, **fields)
 
-        positions = []
-        checking = _SECONDS_PER_VALIDATION * len(self.data.validation)
+        states = []
+        validation_s = _SECONDS_PER_VALIDATION * len(self.data.validation)
         for index, phase in enumerate(phases):
             if phase.all_labels:
                 self._validate()
-                checking = 0.0
+                validation_s = 0.0
             fingerprint = hashlib.sha256(f"{fingerprint}{phase}".encode()).hexdigest()
             checkpoint = checkpoints / f"{index + 1}-{phase.network}-{fingerprint[:10]}.safetensors"
             network = self.stages.finder if phase.network == "finder" else self.stages.placer
-            position = load_checkpoint(network, checkpoint) if checkpoint.exists() else Position()
-            if position.done < 1:
+            state = load_checkpoint(network, checkpoint) if checkpoint.exists() else PhaseState()
+            if state.done < 1:
                 _log.info("Phase %d of %d: the %s.", index + 1, len(phases), phase.network)
                 task = self._task(index, deadline)
-                left = (1 - position.done) * costs[index]
-                seconds = (deadline - checking - time.monotonic()) * left / (left + costs[index + 1 :].sum())
+                left = (1 - state.done) * costs[index]
+                seconds = (deadline - validation_s - time.monotonic()) * left / (left + costs[index + 1 :].sum())
                 steps, limit = phase.length(len(self.data.training)), max(seconds, 1e-3)
                 schedule = Schedule(
                     steps, phase.rate, phase.batch_size, (self.seed, index), limit if math.isfinite(limit) else None
@@ -88,31 +93,31 @@ class Course:
                 optimiser = Optimiser(
                     network,
                     weight_decay=self.recipe.weight_decay,
-                    dtype=fastest_dtype(self.team.device),
+                    dtype=fastest_dtype(self.process.device),
                     adam_only=self.recipe.kneel is not None and phase.network != "finder",
                 )
-                position = fit(optimiser, task, schedule, self.team, checkpoint, partial(report_phase, index))
-            positions.append(position)
+                state = fit(optimiser, task, schedule, self.process, checkpoint, partial(report_phase, index))
+            states.append(state)
             if phase.keep:
                 self.stages.kept.append(copy.deepcopy(self.stages.placer))
         if not phases[-1].all_labels:
             self._validate()
-        return positions
+        return states
 
     def _validate(self) -> None:
-        if self.team.leads:
+        if self.process.is_main:
             model = self.stages.model(self.card)
-            self.found += filter(None, (try_on(example, model) for example in self.data.validation))
+            self.validation_fits += filter(None, (validate_example(example, model) for example in self.data.validation))
 
-    def _shelve(self, examples: Sequence[Example]) -> tuple[list[Scene], list[Scene]]:
-        return shelve(examples, self.card, self.shelf, partners_of(self.card.scheme, self.recipe.pairs))
+    def _cache_examples(self, examples: Sequence[Example]) -> tuple[list[Scene], list[Scene]]:
+        return cache_examples(examples, self.card, self.cache, mirror_partners(self.card.scheme, self.recipe.pairs))
 
     @cached_property
     def _scenes(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
         """Close-ups with labels, close-ups with outlines only, and the whole images of both."""
         _log.info("Preparing %d labelled structures.", len(self.data.training) + len(self.data.outlined))
-        labelled, labelled_wholes = self._shelve(self.data.training)
-        outlined, outlined_wholes = self._shelve(self.data.outlined)
+        labelled, labelled_wholes = self._cache_examples(self.data.training)
+        outlined, outlined_wholes = self._cache_examples(self.data.outlined)
         return labelled, outlined, labelled_wholes + outlined_wholes
 
     def _cost(self, phase: Phase) -> float:
@@ -124,7 +129,7 @@ class Course:
         labelled, outlined, wholes = self._scenes
         if phase.all_labels:
             # Self-made labels would hold the model to what it knew without the held-out ones.
-            (close_ups, images), extra = self._shelve(self.data.validation), SelfLabelled([], [])
+            (close_ups, images), extra = self._cache_examples(self.data.validation), SelfLabelled([], [])
             labelled, wholes = labelled + close_ups, wholes + images
         else:
             extra = self._unlabelled(index, deadline)
@@ -148,12 +153,12 @@ class Course:
         )
 
     def _unlabelled(self, index: int, deadline: float) -> SelfLabelled:
-        """Fresh labels if the phase asks for them, else the latest. Before any, only the images known to be empty."""
+        """Self-label anew if the phase asks, else reuse the last labels. Before any, take only known empty images."""
         phases = self.recipe.phase[: index + 1]
         if self._self_labelled and not phases[-1].relabel:
             return self._self_labelled
         order = np.random.default_rng(self.seed).permutation(len(self.data.unlabelled))
-        inputs = [self.data.unlabelled[i] for i in order[self.team.rank :: self.team.size]]
+        inputs = [self.data.unlabelled[i] for i in order[self.process.rank :: self.process.world_size]]
         begun = any(phase.relabel for phase in phases)
         if not begun:
             inputs = [i for i in inputs if phases[-1].network == "finder" and i.columns.get("knees", "").strip() == "0"]
@@ -166,6 +171,6 @@ class Course:
         now, model = time.monotonic(), self.stages.model(self.card, threads=1)
         placer_trained = any(phase.network == "placer" for phase in phases[:-1])
         until, threads = now + _SELF_LABELLING_SHARE * (deadline - now), torch.get_num_threads()
-        labelled = label_images(inputs, model, self.shelf, until, boxes_only=not placer_trained, threads=threads)
+        labelled = label_images(inputs, model, self.cache, until, boxes_only=not placer_trained, threads=threads)
         self._self_labelled = labelled if begun else None
         return labelled

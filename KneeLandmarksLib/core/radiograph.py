@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,16 +34,23 @@ class Spacing:
 
 @dataclass(frozen=True)
 class Orientation:
-    """Which way up a file's tags say that its picture belongs.
+    """How a file's tags say that its picture lies.
 
-    `down` is the (x, y) unit vector of the stored pixels that points to the bottom of the upright picture.
-    `anatomical` says that the tags name the patient's feet and left, as DICOM's do, and not only a way to show the
-    picture. `doubtful` says that they leave open whether it is mirrored: they disagree, or only some viewers obey them.
+    `down` is the (x, y) unit vector of the stored pixels that points to the bottom of the upright picture; without it,
+    the picture is upright as Slicer shows it. `anatomical` says that the tags name the patient's feet and left, and not
+    only a way to show the picture. `doubtful` says that they leave open whether it is mirrored: they disagree, or only
+    some viewers obey them. `mirrored_as_shown` says that the patient is mirrored in what viewers show.
     """
 
-    down: tuple[float, float] = (0.0, 1.0)
+    down: tuple[float, float] | None = None
     anatomical: bool = False
     doubtful: bool = False
+    mirrored_as_shown: bool = False
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    """The same for the same picture, whatever happened to the file's header. A sample of rows tells."""
+    return f"{pixels.shape[1]}x{pixels.shape[0]}-{zlib.crc32(pixels[::8].tobytes()):08x}"
 
 
 def _default_geometry() -> Floats:
@@ -56,9 +64,10 @@ class Radiograph:
     `spacing` is the true pixel size, if known. `pixel_aspect` (height over width of a pixel) serves when only the
     shape of a pixel is known. `side` is the side that the file's tags state. `magnification` is the file's own
     estimate, which is reported and never applied. `pixel_to_lps` is the 4 x 4 geometry that Slicer gives the same
-    file: it places markups and is no calibration. `mirrored` says that the file is meant to be displayed as the mirror
-    image of its pixels (by its tags or its axes), which swaps left and right. Without an `orientation`, the picture is
-    upright as Slicer shows it. `lossy` says that compression has changed the pixels.
+    file: it places markups and is no calibration. `mirrored` says that the stored pixels are the mirror image of the
+    usual frontal view, whether viewers undo that (EXIF, a volume's axes) or not, which swaps left and right. `lossy`
+    says that compression has changed the pixels, and `bilateral` that the file claims to show both knees. A raw film's
+    pixels are the logarithm of its values, and `raw_picture` is then the digest of those values.
     """
 
     pixels: np.ndarray
@@ -68,8 +77,15 @@ class Radiograph:
     pixel_aspect: float = 1.0
     pixel_to_lps: Floats = field(default_factory=_default_geometry)
     mirrored: bool = False
-    orientation: Orientation | None = None
+    orientation: Orientation = field(default_factory=Orientation)
     lossy: bool = False
+    bilateral: bool = False
+    raw_picture: str = ""
+
+    @property
+    def picture(self) -> str:
+        """The `pixel_digest` that ties a result to this picture. For a raw film, it is that of the linear values."""
+        return self.raw_picture or pixel_digest(self.pixels)
 
     @property
     def aspect(self) -> float:

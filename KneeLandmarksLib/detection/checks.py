@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -66,13 +67,32 @@ def is_upright(angle: float) -> bool:
     return math.cos(angle) > 0.5
 
 
-def decide_side(fit: Fit, stated: Side | None, radiograph: Radiograph) -> tuple[Side, list[Reason]]:
-    """The side to report: the stated one, else the anatomy's under the display convention."""
+def decide_side(
+    fit: Fit, stated: Side | None, radiograph: Radiograph, others: Sequence[Fit] = ()
+) -> tuple[Side, list[Reason]]:
+    """The side to report, and any reason to doubt it: the stated side, else the anatomy's as the film should be shown.
+
+    `others` are the film's other knees.
+    """
+    orientation = radiograph.orientation
     anatomy: Side = "left" if fit.pose.mirrored != radiograph.mirrored else "right"
-    if stated:
-        return stated, [] if stated == anatomy else [Reason.SIDE_CONFLICT]
-    # A film that is not upright may have been flipped rather than turned, which swaps left and right.
-    x, y = screen_down(radiograph.pixel_to_lps)
-    upright = is_upright(fit.pose.angle - math.atan2(-x, y)) or (is_upright(fit.pose.angle) and not radiograph.mirrored)
-    sure = fit.side_evidence >= _CLEAR_SIDE and upright
+    x, y = orientation.down or screen_down(radiograph.pixel_to_lps)
+    upright = is_upright(fit.pose.angle - math.atan2(-x, y))
+    against_header = orientation.anatomical and not (upright and all(_lie_as_a_pair(fit, each) for each in others))
+    if against_header or stated not in (None, anatomy):
+        return stated or anatomy, [Reason.SIDE_CONFLICT]
+    # A film that is not upright may have been flipped rather than turned, which swaps left and right. One that is
+    # upright as stored, under tags that would only turn it, has the same sides either way.
+    viewers_flip = radiograph.mirrored != orientation.mirrored_as_shown
+    upright = upright or (is_upright(fit.pose.angle) and not viewers_flip)
+    sure = stated or (fit.side_evidence >= _CLEAR_SIDE and upright and not orientation.doubtful)
     return anatomy, [] if sure else [Reason.DOUBTFUL_SIDE]
+
+
+def _lie_as_a_pair(fit: Fit, other: Fit) -> bool:
+    """Whether two knees turn their medial sides to each other, as one patient's do on any film, mirrored or not."""
+    # In a knee's own frame, x grows from lateral to medial.
+    return all(
+        first.pose.to_unit(np.array([second.pose.x, second.pose.y]))[0] > 0
+        for first, second in ((fit, other), (other, fit))
+    )

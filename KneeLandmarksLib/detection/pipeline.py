@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import transform
-from ..core.knee import Knee
+from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph, Side
 from ..measurement.measure import measure_knee
 from .checks import decide_side, doubt_of, fit_reasons
 from .film import Film
+from .finding import overlap
 from .locating import locate, locate_at
 from .model import Model
 from .placing import Fit
@@ -41,12 +42,24 @@ def detect_knees(
         located = [locate_at(film, model, *point)]
     bilateral = len({fit.pose.mirrored for fit, _ in located + neighbours}) > 1
     stated = None if bilateral else side or radiograph.side
-    return [_knee(fit, score, stated, film, radiograph, model) for fit, score in located]
+    knees = []
+    for fit, score in located:
+        others = [other for other, _ in neighbours if model.scheme.is_knee and not overlap(fit.pose, other.pose)]
+        sided = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
+        knees.append(_knee(fit, score, *sided, film, radiograph, model))
+    return knees
 
 
-def _knee(fit: Fit, score: float, stated: Side | None, film: Film, radiograph: Radiograph, model: Model) -> Knee:
+def _knee(
+    fit: Fit,
+    score: float,
+    side: Side | None,
+    side_reasons: list[Reason],
+    film: Film,
+    radiograph: Radiograph,
+    model: Model,
+) -> Knee:
     card, count = model.card, len(model.scheme.landmarks)
-    side, side_reasons = decide_side(fit, stated, radiograph) if card.scheme.sided else (None, [])
     points_px = transform(film.to_stored, fit.points)
     knee = Knee(
         card.scheme,

@@ -6,6 +6,8 @@ that takes (x, y, 0, 1); its third column is any direction out of the image's pl
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -41,6 +43,12 @@ def slice_geometry(ijk_to_lps: Floats, *, axis: int = 2, index: int = 0) -> Floa
     matrix = ijk_to_lps[:, [*(other for other in range(3) if other != axis), axis, 3]]
     matrix[:, 3] += index * matrix[:, 2]
     return matrix
+
+
+def nearest_view(pixel_to_lps: Floats) -> Literal["sagittal", "coronal", "axial"]:
+    """The slice view that faces the image."""
+    normal = np.cross(pixel_to_lps[:3, 0], pixel_to_lps[:3, 1])
+    return ("sagittal", "coronal", "axial")[int(np.abs(normal).argmax())]
 
 
 def is_mirrored(pixel_to_lps: Floats) -> bool:

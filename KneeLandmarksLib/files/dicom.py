@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import struct
 import tempfile
 import zlib
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
@@ -15,50 +15,85 @@ from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from ..core.errors import InputError
+from ..core.radiograph import pixel_digest
 from . import dicom_tags
+from .dicom_values import flatten, text
 from .formats import Format
 from .limits import MAX_INFLATED_BYTES, check_single_image
 from .metadata import Metadata
 
-_PIXEL_DATA = b"\xe0\x7f\x10\x00"
-_PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
-_BUILT_IN_SYNTAXES = (*_PLAIN_SYNTAXES, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless)
-# JPEG, JPEG Lossless, JPEG-LS, JPEG 2000 and its high-throughput form.
-_JPEG_SYNTAXES = {f"1.2.840.10008.1.2.4.{end}" for end in (50, 51, 57, 70, 80, 81, 90, 91, 201, 202, 203)}
-_OPENJPEG = ("pylibjpeg", "openjpeg")
-_NO_PIXELS = "The DICOM file has no pixel data: it is cut short, or its pixels were removed."
+_UNCOMPRESSED = (
+    *(uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian),
+    *(uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian),
+)
+_GDCM, _OPENJPEG = {"gdcm": "python-gdcm"}, {"pylibjpeg": "pylibjpeg", "openjpeg": "pylibjpeg-openjpeg"}
+# The modules, with their packages, that decode JPEG, JPEG Lossless, JPEG-LS, JPEG 2000 and its high-throughput form.
+_DECODERS = {
+    **{f"{dicom_tags.COMPRESSED}{end}": _GDCM for end in (50, 51, 57, 70, 80, 81)},
+    **{f"{dicom_tags.COMPRESSED}{end}": _OPENJPEG for end in (90, 91, 201, 202, 203)},
+}
+_PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_CUT_SHORT = "The DICOM file is cut short."
 _WRONG_SIZE = "The DICOM file's pixel data does not have the size that its header states."
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
     """See `images.read_metadata`."""
-    with path.open("rb") as file:
-        return dicom_tags.describe(_read_header(file))
+    return dicom_tags.describe(read_header(path))
 
 
 def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
-    """The metadata, and the stored values, turned over if the tags say that bone is dark."""
-    with path.open("rb") as file:
-        header = _read_header(file)
-        metadata = dicom_tags.describe(header)
-        check_single_image(metadata.shape, metadata.frames)
-        pixels = _read_plain(file, header, metadata.shape)
-    if pixels is None:
-        pixels = _decode(path)
+    """The metadata, and the pixels as `bone_bright` gives them."""
+    header = read_header(path)
+    metadata = dicom_tags.describe(header)
+    check_single_image(metadata.shape, metadata.frames)
+    pixels = _decode(_read_dataset(path))
     if pixels.shape[:2] != metadata.shape:
         raise InputError(_WRONG_SIZE)
-    if pixels.ndim == 3:
-        return metadata, pixels
-    return metadata, _stored_values(pixels, header, inverted=dicom_tags.is_inverted(header))
+    if metadata.raw_in_slicer and pixels.ndim == 2:
+        linear = _stored_values(pixels.copy(), header, inverted=dicom_tags.is_inverted(header))
+        metadata = replace(metadata, raw_picture=pixel_digest(linear))
+    return metadata, bone_bright(pixels, header)
 
 
-def _read_header(file: BinaryIO) -> Dataset:
-    """Only the tags that we use, so that no name, id or date is ever held. The file is left at the pixel data."""
-    _check_inflated_size(file)
-    header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=list(dicom_tags.KEYWORDS))
-    if "Rows" not in header or "Columns" not in header:
-        raise InputError("The DICOM file holds no image, or is cut short.")
+def read_header(path: Path) -> Dataset:
+    """Only the tags that we use, so that it holds no name, id or date."""
+    with path.open("rb") as file:
+        _check_inflated_size(file)
+        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=list(dicom_tags.KEYWORDS))
+    if not (text(header, "Rows") and text(header, "Columns")):
+        _read_dataset(path)
+        raise InputError("The DICOM file's header does not state the image's rows and columns.")
     return header
+
+
+def bone_bright(frame: np.ndarray, header: Dataset) -> np.ndarray:
+    """One frame of stored values with bone bright, and a raw film as its logarithm. The frame may be changed in place.
+
+    A (rows, columns, channels) frame comes back as it is.
+    """
+    if frame.ndim == 3:
+        return frame
+    tags = flatten(header)
+    if response := dicom_tags.linear_response(tags):
+        return response.attenuation(_stored_values(frame, header, inverted=False))
+    return _stored_values(frame, header, inverted=dicom_tags.is_inverted(tags))
+
+
+def check_decoder(syntax: uid.UID) -> None:
+    """Raise an InputError that names the cause, if no installed decoder reads this transfer syntax."""
+    if syntax in (*_UNCOMPRESSED, uid.RLELossless):
+        return
+    name = syntax.name if syntax.name != syntax else "a private or recent transfer syntax"
+    if syntax not in _DECODERS or syntax.name == syntax:
+        is_video = syntax.removeprefix(dicom_tags.COMPRESSED).partition(".")[0] in dicom_tags.VIDEO_SYNTAXES
+        advice = "It is a video: use `knee-landmarks track`." if is_video else "Export it uncompressed."
+        raise InputError(f"There is no decoder for a radiograph with the DICOM file's compression ({name}). {advice}")
+    for module, package in _DECODERS[syntax].items():
+        if find_spec(module) is None:
+            raise InputError(f"The DICOM file's compression ({name}) needs a decoder, the package {package}.")
 
 
 def _check_inflated_size(file: BinaryIO) -> None:
@@ -74,71 +109,98 @@ def _check_inflated_size(file: BinaryIO) -> None:
     file.seek(0)
 
 
-def _read_plain(file: BinaryIO, header: Dataset, shape: tuple[int, int]) -> np.ndarray | None:
-    """Uncompressed grey pixels straight into one array, which saves pydicom's two copies. None for other files."""
-    if (
-        header.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian) not in _PLAIN_SYNTAXES
-        or header.get("SamplesPerPixel", 1) != 1
-        or header.get("BitsAllocated") not in (8, 16)
-        or header.get("PhotometricInterpretation") == "PALETTE COLOR"
-    ):
-        return None
-    element = file.read(8)
-    if not element:
-        raise InputError(_NO_PIXELS)
-    if element[:4] != _PIXEL_DATA:
-        return None
-    (length,) = struct.unpack("<I", file.read(4) if element[4:] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else element[4:])
-    pixels = np.empty(shape, f"<{'i' if header.get('PixelRepresentation') else 'u'}{header.BitsAllocated // 8}")
-    # More than a row to spare means that the header's size is wrong, and the picture would be sheared.
-    if not pixels.nbytes <= length <= pixels.nbytes + max(pixels.strides[0] - 1, 1):
-        raise InputError(_WRONG_SIZE)
-    if file.readinto(pixels.data) != pixels.nbytes:  # type: ignore[attr-defined]
-        raise InputError("The DICOM file is cut short.")
-    unused_low_bits = (header.get("HighBit") or 0) + 1 - (header.get("BitsStored") or header.BitsAllocated)
-    if unused_low_bits > 0 and header.HighBit < header.BitsAllocated and not (pixels & (2**unused_low_bits - 1)).any():
-        pixels >>= unused_low_bits
-    return pixels
+def _read_dataset(path: Path) -> Dataset:
+    """The whole file. Raises an InputError that says why, if it has no pixel data or only part of it."""
+    with path.open("rb") as file:
+        dataset = pydicom.dcmread(file, force=True)
+        # pydicom goes back to the start of compressed pixels whose end it cannot find, and leaves them out.
+        unread = bool(file.read(1))
+    has_pixels = any(name in dataset for name in _PIXEL_TAGS)
+    elements = [dataset.get_item(tag) for tag in dataset.keys() if not has_pixels or tag.group == 0x7FE0]  # noqa: SIM118
+    if any(len(each.value or b"") < each.length < _UNDEFINED_LENGTH for each in elements if each.is_raw):
+        raise InputError(_CUT_SHORT)
+    if has_pixels:
+        return dataset
+    if unread or not elements:
+        raise InputError(_CUT_SHORT)
+    kind = uid.UID(text(dataset, "SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID", ""))
+    # Only the standard's own name for the class, and never the header's text.
+    if kind.name != kind and "Image" not in kind.name:
+        raise InputError(f"The DICOM file holds no image: it is of the class {kind.name}.")
+    raise InputError("The DICOM file has a header and no pixel data.")
 
 
-def _decode(path: Path) -> np.ndarray:
-    """The pixels of a compressed, colour or otherwise unusual file."""
-    dataset = pydicom.dcmread(path, force=True)
-    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-        raise InputError(_NO_PIXELS)
-    if "TransferSyntaxUID" not in dataset.file_meta:
+def _decode(dataset: Dataset) -> np.ndarray:
+    """The stored values, or the colours, of a file with one frame."""
+    if not dataset.file_meta.get("TransferSyntaxUID"):
         little_endian = dataset.is_little_endian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
     syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax == uid.JPEGExtended12Bit and dataset.BitsAllocated > 8:
+    _complete_pixel_tags(dataset)
+    if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and dataset.BitsAllocated > 8:
         return _decode_12_bit_jpeg(dataset)
-    if "NumberOfFrames" in dataset:
-        del dataset.NumberOfFrames  # It is 1, or a 0 or blank that pydicom refuses.
-    if "JPEG 2000" in syntax.name and hasattr(dataset, "pixel_array_options") and all(map(find_spec, _OPENJPEG)):
+    if syntax in _UNCOMPRESSED and "PixelData" in dataset:
+        _drop_padding(dataset)
+        dataset.BitsStored = dataset.BitsAllocated  # pydicom 3 would clear values that lie in the high bits.
+    if (
+        _DECODERS.get(syntax) is _OPENJPEG
+        and hasattr(dataset, "pixel_array_options")
+        and all(map(find_spec, _OPENJPEG))
+    ):
         dataset.pixel_array_options(decoding_plugin="pylibjpeg")  # A third faster than GDCM, which pydicom prefers.
     try:
         pixels = dataset.pixel_array
     except Exception:
-        _check_decoder(syntax)
+        check_decoder(syntax)
         raise
-    colours = dataset.get("PhotometricInterpretation", "")
-    if colours == "PALETTE COLOR":
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return pydicom.pixel_data_handlers.apply_color_lut(pixels, dataset)
-    if colours.startswith("YBR_FULL") and pydicom.__version__.startswith("2."):
+    if dataset.PhotometricInterpretation.startswith("YBR_FULL") and pydicom.__version__.startswith("2."):
         return pixels[..., :1]  # Only pydicom 3 turns these into RGB.
     return pixels
 
 
-def _check_decoder(syntax: uid.UID) -> None:
-    """Say so if decoding failed for want of a decoder."""
-    if syntax in _BUILT_IN_SYNTAXES:
-        return
-    module, package = ("openjpeg", "pylibjpeg-openjpeg") if "JPEG 2000" in syntax.name else ("gdcm", "python-gdcm")
-    if syntax not in _JPEG_SYNTAXES:
-        name = syntax.name if syntax.name != syntax else "a private or recent transfer syntax"
-        raise InputError(f"There is no decoder for the DICOM file's compression ({name}). Export it uncompressed.")
-    if find_spec(module) is None:
-        raise InputError(f"The DICOM file's compression ({syntax.name}) needs a decoder, the package {package}.")
+def _complete_pixel_tags(dataset: Dataset) -> None:
+    """Fill in the tags that pydicom demands and simple writers leave out, and refuse a layout that it cannot read."""
+    bits = dataset.get("BitsAllocated")
+    if bits == 12 and dataset.file_meta.TransferSyntaxUID in _DECODERS:
+        bits = dataset.BitsAllocated = 16
+    if bits not in (1, 8, 16, 32, 64):
+        stated = f"has {bits} bits" if isinstance(bits, int) else "does not state the number of bits"
+        raise InputError(f"The DICOM file {stated} for a pixel; 8, 16 and 32 are supported.")
+    defaults = {"SamplesPerPixel": 1, "BitsStored": bits, "PixelRepresentation": 0, "PlanarConfiguration": 0}
+    for keyword, value in defaults.items():
+        setattr(dataset, keyword, dataset.get(keyword) or value)
+    colours = text(dataset, "PhotometricInterpretation")
+    if colours not in _COLOURS and dataset.SamplesPerPixel == 1:
+        colours = "MONOCHROME2"
+    if colours not in _COLOURS or dataset.SamplesPerPixel not in (1, 3):
+        raise InputError("The DICOM file's colour model is not supported. Export it as grey or RGB.")
+    dataset.PhotometricInterpretation = colours
+    if "NumberOfFrames" in dataset:
+        del dataset.NumberOfFrames  # It is 1, or a 0 or blank that pydicom refuses.
+
+
+def _drop_padding(dataset: Dataset) -> None:
+    """Cut off what follows uncompressed pixels, unless it shows that the header's size is wrong.
+
+    pydicom takes any excess for padding or for further frames, and so would shear a picture of another width.
+    """
+    # pydicom 3 warns of this name, which is the only one that pydicom 2 has.
+    from pydicom.pixel_data_handlers.util import get_expected_length
+
+    data, size = dataset.PixelData or b"", get_expected_length(dataset)
+    rows, excess = dataset.Rows, len(data) - size
+    if excess < 0 or (excess >= max(size // rows, 2) and data.count(0, size) < excess):
+        raise InputError(_WRONG_SIZE)
+    if excess > 1 and rows > 1 and len(data) % rows == size % rows == 0:
+        # A wider picture that ends in black has such zeros too. At the true width, a row is most like the next.
+        values = np.frombuffer(data, np.uint8)
+        stated, wider = (part.reshape(rows, -1) for part in (values[:size], values))
+        if np.count_nonzero(wider[1:] != wider[:-1]) < np.count_nonzero(stated[1:] != stated[:-1]):
+            raise InputError(_WRONG_SIZE)
+    if excess > 1:
+        dataset.PixelData = data[: size + size % 2]
 
 
 def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
@@ -159,14 +221,17 @@ def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
 
 
 def _stored_values(pixels: np.ndarray, header: Dataset, *, inverted: bool) -> np.ndarray:
-    """Clear the bits above BitsStored, which may hold an overlay, and turn the values over. Works in place."""
+    """Clear the bits outside BitsStored, which may hold an overlay, and turn the values over. Works in place."""
     if pixels.dtype.kind == "f":
         return -pixels if inverted else pixels
     pixels = np.require(pixels, pixels.dtype.newbyteorder("="), "W")
-    if inverted:
-        np.invert(pixels, out=pixels)
     width = 8 * pixels.itemsize
     unused = width - (header.get("BitsStored") or width)
+    unused_low = (header.get("HighBit") or 0) + 1 - (width - unused)
+    if 0 < unused_low <= unused and not (pixels & (2**unused_low - 1)).any():
+        pixels >>= unused_low
+    if inverted:
+        np.invert(pixels, out=pixels)
     if unused > 0 and pixels.dtype.kind == "u":
         pixels &= (1 << width - unused) - 1
     elif unused > 0:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 import numpy as np
@@ -10,17 +9,33 @@ from pydicom.dataset import Dataset
 
 from ..core.geometry import Floats
 from ..core.radiograph import Side, Spacing
+from .dicom_orientation import patient_orientation
+from .dicom_values import GROUP_SEQUENCES, flatten, functional_group, number, numbers, pair, text
 from .metadata import Metadata
+from .raw_films import LinearResponse
 
+# Those of this image or its series. A study called "both knees" often has a film for each.
+_DESCRIPTIONS = ("ViewPosition", "SeriesDescription", "AcquisitionDeviceProcessingDescription", "ImageComments")
+_BOTH_KNEES = re.compile(r"(?<![A-Z])(BILAT|B/L(?![A-Z])|BOTH[ _]*(KNEE|LEG|AP|PA|$)|(KNEE|LEG)S[ _,]*BOTH)")
 KEYWORDS = (
+    *_DESCRIPTIONS,
     *("SOPClassUID", "Laterality", "ImageLaterality", "NumberOfFrames", "Rows", "Columns"),
     *("SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
-    *("PhotometricInterpretation", "PresentationLUTShape", "RescaleSlope"),
+    *("PhotometricInterpretation", "PresentationLUTShape", "RescaleSlope", "RescaleIntercept", "LossyImageCompression"),
+    *("PresentationIntentType", "PixelIntensityRelationship", "PixelIntensityRelationshipSign"),
+    *("PixelPaddingValue", "PixelPaddingRangeLimit"),
+    *("PatientOrientation", "AnatomicalOrientationType", "ImageHorizontalFlip"),
     *("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelSpacingCalibrationType"),
     *("PixelAspectRatio", "EstimatedRadiographicMagnificationFactor"),
     *("ImagePositionPatient", "ImageOrientationPatient", "ImagePlanePixelSpacing"),
-    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    *GROUP_SEQUENCES,
 )
+# The start of the transfer syntaxes of the JPEG family and of video, and the ends of some.
+COMPRESSED = "1.2.840.10008.1.2.4."
+VIDEO_SYNTAXES = tuple(map(str, range(100, 109)))
+_LOSSY_SYNTAXES = ("50", "51", *VIDEO_SYNTAXES)
+# JPEG-LS, JPEG 2000 and JPEG XL, in the forms that allow loss and do not demand it.
+_PERHAPS_LOSSY_SYNTAXES = ("81", "91", "93", "112", "203")
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 # Where Slicer looks for the spacing, by the end of the SOP class. Other standard classes use PixelSpacing.
@@ -33,70 +48,130 @@ _SPACING_TAGS = {
 _TAGS_OF_UNKNOWN_CLASSES = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 # Multi-frame secondary capture, and enhanced CT and MR.
 _WITH_FUNCTIONAL_GROUPS = ("7.2", "7.3", "7.4", "2.1", "4.1")
+# Digital X-ray, mammography and intra-oral X-ray, for processing.
+_FOR_PROCESSING = ("1.1.1", "1.2.1", "1.3.1")
+# Two sizes this close are one size, rounded in two ways.
+_SAME_SPACING = 0.005
 _SIDES: dict[str, Side] = {"L": "left", "LEFT": "left", "R": "right", "RIGHT": "right"}
 
 
 def describe(header: Dataset) -> Metadata:
     """The metadata of a header that has at least Rows and Columns."""
-    ratio = _pair(header, "PixelAspectRatio")
-    magnification = _numbers(header, "EstimatedRadiographicMagnificationFactor")
+    tags = flatten(header)
+    ratio = pair(tags, "PixelAspectRatio")
+    magnification = number(tags, "EstimatedRadiographicMagnificationFactor", 0)
+    orientation = patient_orientation(tags)
     return Metadata(
         "DICOM",
         (int(header.Rows), int(header.Columns)),
-        frames=max(int((_numbers(header, "NumberOfFrames") or [1])[0]), 1),
-        spacing=true_spacing(header),
-        side=_side(header),
-        magnification=magnification[0] if magnification and magnification[0] > 0 else None,
+        frames=max(int(number(tags, "NumberOfFrames", 1)), 1),
+        spacing=_true_spacing(tags),
+        side=_SIDES.get(_laterality(tags)),
+        magnification=magnification if magnification > 0 else None,
         pixel_aspect=ratio[1] / ratio[0] if ratio else 1.0,
         pixel_to_lps=_slicer_geometry(header),
+        mirrored=orientation.mirrored_as_shown,
+        orientation=orientation,
+        lossy=_is_lossy(header),
+        bilateral=_is_bilateral(tags),
+        raw_in_slicer=_raw_in_slicer(tags),
     )
 
 
-def true_spacing(header: Dataset) -> Spacing | None:
-    """PixelSpacing, else ImagerPixelSpacing, else NominalScannedPixelSpacing. Calibration follows PS3.3 10.7.1.1."""
-    stated = _pair(header, "PixelSpacing") or _pair(_functional_group(header, "PixelMeasuresSequence"), "PixelSpacing")
+def is_inverted(tags: Dataset) -> bool:
+    """Whether low stored values are shown bright. MONOCHROME1 and the INVERSE shape state the same one inversion."""
+    shown_inverted = (
+        text(tags, "PhotometricInterpretation") == "MONOCHROME1" or text(tags, "PresentationLUTShape") == "INVERSE"
+    )
+    return shown_inverted != (number(tags, "RescaleSlope", 1) < 0)
+
+
+def linear_response(tags: Dataset) -> LinearResponse | None:
+    """How the stored values of a raw film follow the beam (PS3.3 C.8.11.3.1.2). None for any other image.
+
+    LIN alone does not tell, since many devices leave it in the header of a processed film.
+    """
+    intent = text(tags, "PresentationIntentType").replace("_", " ")
+    by_class = text(tags, "SOPClassUID").removeprefix(_STORAGE) in _FOR_PROCESSING
+    if text(tags, "PixelIntensityRelationship") != "LIN" or not (intent == "FOR PROCESSING" if intent else by_class):
+        return None
+    rises = (number(tags, "PixelIntensityRelationshipSign", 0) or (1 if is_inverted(tags) else -1)) > 0
+    lowest, highest = _stored_range(tags)
+    # Writers mix up the signed and the unsigned 16-bit form of these two tags.
+    first = -(2**15) if lowest else 0
+    ends = [
+        (value - first) % 2**16 + first
+        for value in numbers(tags, "PixelPaddingValue") + numbers(tags, "PixelPaddingRangeLimit")
+    ]
+    return LinearResponse(0 if rises else highest, 1 if rises else -1, (min(ends), max(ends)) if ends else None)
+
+
+def _stored_range(tags: Dataset) -> tuple[int, int]:
+    """The lowest and the highest value that a pixel can have."""
+    count = 2 ** int(number(tags, "BitsStored", 0) or number(tags, "BitsAllocated", 16))
+    return (-count // 2, count // 2 - 1) if number(tags, "PixelRepresentation", 0) else (0, count - 1)
+
+
+def _raw_in_slicer(tags: Dataset) -> LinearResponse | None:
+    """Slicer's reader turns MONOCHROME1 over, and then rescales."""
+    response = linear_response(tags)
+    if response and text(tags, "PhotometricInterpretation") == "MONOCHROME1":
+        response = response.rescaled(-1, sum(_stored_range(tags)))
+    return response and response.rescaled(number(tags, "RescaleSlope", 1) or 1, number(tags, "RescaleIntercept", 0))
+
+
+def _true_spacing(tags: Dataset) -> Spacing | None:
+    """The size at the patient if the header has one, else that at the detector. Calibration follows PS3.3 10.7.1.1."""
+    if at_object := pair(tags, "ObjectPixelSpacingInCenterOfBeam"):
+        # Seven digits undo the tag's float32.
+        x_mm, y_mm = (float(f"{value:.7g}") for value in at_object)
+        return Spacing(x_mm, y_mm, "ObjectPixelSpacingInCenterOfBeam, calibrated", calibrated=True)
+    stated = pair(tags, "PixelSpacing")
     names = ("ImagerPixelSpacing", "NominalScannedPixelSpacing")
-    raw = next((Spacing(*size, f"{name}, uncalibrated") for name in names if (size := _pair(header, name))), None)
+    raw = next((Spacing(*size, f"{name}, uncalibrated") for name in names if (size := pair(tags, name))), None)
     # Converters fill in 1\1 where they know nothing.
     if not stated or (raw and stated == (1, 1)):
         return raw
-    if _text(header, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL"):
+    differs = raw and not np.allclose(stated, (raw.x_mm, raw.y_mm), rtol=_SAME_SPACING, atol=0)
+    if differs or text(tags, "PixelSpacingCalibrationType") in ("GEOMETRY", "FIDUCIAL"):
         return Spacing(*stated, "PixelSpacing, calibrated", calibrated=True)
-    if not raw:
-        return Spacing(*stated, "PixelSpacing, calibration unknown")
-    same = np.allclose(stated, (raw.x_mm, raw.y_mm), rtol=5e-3, atol=0)
-    return Spacing(*stated, "PixelSpacing, uncalibrated" if same else "PixelSpacing, calibrated", not same)
+    return Spacing(*stated, "PixelSpacing, uncalibrated" if raw else "PixelSpacing, calibration unknown")
 
 
-def is_inverted(header: Dataset) -> bool:
-    """Whether low stored values are shown bright. MONOCHROME1 and the INVERSE shape state the same one inversion."""
-    shown_inverted = (
-        _text(header, "PhotometricInterpretation") == "MONOCHROME1"
-        or _text(header, "PresentationLUTShape") == "INVERSE"
-    )
-    return shown_inverted != ((_numbers(header, "RescaleSlope") or [1])[0] < 0)
-
-
-def _side(header: Dataset) -> Side | None:
+def _laterality(tags: Dataset) -> str:
     # The image's own tag outranks that of its series, even when it says "both".
-    return _SIDES.get(_text(header, "ImageLaterality") or _text(header, "Laterality"))
+    return text(tags, "FrameLaterality") or text(tags, "ImageLaterality") or text(tags, "Laterality")
+
+
+def _is_bilateral(tags: Dataset) -> bool:
+    """Whether the laterality says "both" or, where it names no side, a description does."""
+    laterality = _laterality(tags)
+    described = any(_BOTH_KNEES.search(text(tags, keyword)) for keyword in _DESCRIPTIONS)
+    return laterality in ("B", "BOTH") or (described and laterality not in _SIDES)
+
+
+def _is_lossy(header: Dataset) -> bool:
+    """Whether this file's compression, or an earlier one that the header remembers, has changed the pixels."""
+    syntax = str(header.file_meta.get("TransferSyntaxUID", "")).removeprefix(COMPRESSED).partition(".")[0]
+    stated = number(header, "LossyImageCompression", -1)
+    return stated > 0 or syntax in _LOSSY_SYNTAXES or (syntax in _PERHAPS_LOSSY_SYNTAXES and stated != 0)
 
 
 def _slicer_geometry(header: Dataset) -> Floats:
     """What ITK's GDCM reader makes of the header, quirks included. The tests hold each rule against Slicer."""
-    sop_class = _text(header, "SOPClassUID") or str(header.file_meta.get("MediaStorageSOPClassUID", ""))
+    sop_class = text(header, "SOPClassUID") or str(header.file_meta.get("MediaStorageSOPClassUID", ""))
     kind = sop_class.removeprefix(_STORAGE)
     sizes = positions = orientations = header
     if kind in _WITH_FUNCTIONAL_GROUPS:
-        sizes = _functional_group(header, "PixelMeasuresSequence")
-        positions = _functional_group(header, "PlanePositionSequence")
-        orientations = _functional_group(header, "PlaneOrientationSequence") or header
+        sizes = functional_group(header, "PixelMeasuresSequence")
+        positions = functional_group(header, "PlanePositionSequence")
+        orientations = functional_group(header, "PlaneOrientationSequence") or header
     elif not sop_class:
         positions = orientations = Dataset()
     geometry = np.eye(4)
-    if len(origin := _numbers(positions, "ImagePositionPatient")) == 3:
+    if len(origin := numbers(positions, "ImagePositionPatient")) == 3:
         geometry[:3, 3] = origin
-    cosines = np.array(_numbers(orientations, "ImageOrientationPatient"))
+    cosines = np.array(numbers(orientations, "ImageOrientationPatient"))
     if len(cosines) == 6 and (np.linalg.norm(cosines.reshape(2, 3), axis=1) > 1e-6).all():
         right, down = (axis / np.linalg.norm(axis) for axis in cosines.reshape(2, 3))
         if abs(right @ down) < 1e-3:
@@ -104,41 +179,9 @@ def _slicer_geometry(header: Dataset) -> Floats:
             geometry[:3, :3] = np.column_stack([np.cross(down, normal), down, normal])
     known = sop_class.startswith(_STORAGE)
     tags = _SPACING_TAGS.get(kind, ("PixelSpacing",) if known or not sop_class else _TAGS_OF_UNKNOWN_CLASSES)
-    tag = next((tag for tag in tags if _text(sizes, tag)), tags[0])
+    tag = next((tag for tag in tags if text(sizes, tag)), tags[0])
     # GDCM takes a decimal comma for a separator and a zero for 1, so that 0,143\0,143 is 1 by 143.
-    count = 2 if "\\" in _text(sizes, tag) else 1
-    values = [value or 1.0 for value in _numbers(sizes, tag, separators=r"[\\,]")[:count]] or [1.0]
+    count = 2 if "\\" in text(sizes, tag) else 1
+    values = [value or 1.0 for value in numbers(sizes, tag, separators=r"[\\,]")[:count]] or [1.0]
     geometry[:3, :2] *= (values[-1], values[0]) if known else (values[0], values[-1])
     return geometry
-
-
-def _functional_group(header: Dataset, keyword: str) -> Dataset:
-    """The first frame's item of a functional group, or an empty one."""
-    groups = (header.get(name) for name in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"))
-    return next((group[0].get(keyword)[0] for group in groups if group and group[0].get(keyword)), Dataset())
-
-
-def _text(header: Dataset, keyword: str) -> str:
-    """A tag's text as written, since pydicom refuses some values that files do have."""
-    value = getattr(header.get_item(keyword), "value", None)
-    if isinstance(value, bytes):
-        value = value.decode("latin-1")
-    elif value is not None and not isinstance(value, str | int | float):
-        value = "\\".join(map(str, value))
-    return "" if value is None else str(value).strip(" \0").upper()
-
-
-def _numbers(header: Dataset, keyword: str, separators: str = r"\\") -> list[float]:
-    """A tag's numbers, which may have decimal commas; none unless all are valid."""
-    parts = re.split(separators, _text(header, keyword))
-    try:
-        values = [float(part.replace(",", ".")) for part in parts if part.strip()]
-    except ValueError:
-        return []
-    return values if all(map(math.isfinite, values)) else []
-
-
-def _pair(header: Dataset, keyword: str) -> tuple[float, float] | None:
-    """(x, y) from a tag that gives the distance between rows first, or one value for both."""
-    values = _numbers(header, keyword)
-    return (values[-1], values[0]) if len(values) in (1, 2) and min(values) > 0 else None

@@ -22,6 +22,24 @@ _SIGNATURES: dict[bytes, Format] = {
 _META_IMAGE = re.compile(rb"^\s*NDims\s*=\s*\d", re.MULTILINE)
 # Its two letters could begin a text, so the size of one of its known headers must follow.
 _BITMAP = re.compile(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL)
+# Files that people take for radiographs, by how they begin, with what to tell them.
+_CONVERT = "which is not supported. Save it as PNG or TIFF, or use the original DICOM file."
+_OTHER_KINDS = {
+    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": f"a JPEG 2000 picture, {_CONVERT}",
+    rb"\0\0\0\x0cJXL |\xff\x0a": f"a JPEG XL picture, {_CONVERT}",
+    rb"RIFF....WEBP": f"a WebP picture, {_CONVERT}",
+    rb"....ftyp(hei|hev|mif1|msf1|avi[fs])": f"a HEIC or AVIF picture, {_CONVERT}",
+    rb"GIF8[79]a": f"a GIF picture, {_CONVERT}",
+    rb"8BPS": f"a Photoshop picture, {_CONVERT}",
+    rb"P[1-6]\s+[#\d]": f"a PGM or PPM picture, {_CONVERT}",
+    rb"%PDF": f"a PDF document, {_CONVERT}",
+    rb"....(ftyp|moov|mdat|wide)|RIFF....AVI |\x1a\x45\xdf\xa3|\0\0\x01[\xb3\xba]|\x30\x26\xb2\x75": (
+        "a video, not one radiograph. For a sequence, use `knee-landmarks track`."
+    ),
+    rb"....n\+2\0|.{344}ni1\0": "a NIfTI-2 file or the header of a pair, which is not supported. Save it as NRRD.",
+    rb"PK\x03\x04|\x1f\x8b|7z\xbc\xaf|Rar!": "a compressed archive. Unpack it first.",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the image with `git lfs pull`.",
+}
 GZIP = b"\x1f\x8b"
 
 
@@ -42,6 +60,13 @@ def image_format(path: Path) -> Format | None:
     if _META_IMAGE.search(head) and b"DimSize" in head:
         return "MHA"
     return "DICOM" if _is_bare_dicom(head) else None
+
+
+def other_kind(path: Path) -> str | None:
+    """What a file is that has none of our formats, and what to do about it, if we know. Raises OSError."""
+    with path.open("rb") as file:
+        head = file.read(348)
+    return next((words for start, words in _OTHER_KINDS.items() if re.match(start, head, re.DOTALL)), None)
 
 
 def _inflated(head: bytes) -> bytes:

@@ -5,6 +5,7 @@ Messages name the cause alone. They hold no path and no text from a header, sinc
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import threading
@@ -19,7 +20,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph
-from .formats import Format, image_format
+from .formats import Format, image_format, other_kind
 from .limits import MAX_IMAGE_BYTES, check_file_size
 from .metadata import Metadata
 
@@ -52,6 +53,8 @@ def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
             mirrored=metadata.mirrored,
             orientation=metadata.orientation,
             lossy=metadata.lossy,
+            bilateral=metadata.bilateral,
+            raw_picture=metadata.raw_picture,
         )
 
 
@@ -77,28 +80,37 @@ def quiet_decoders() -> Iterator[None]:
 @contextmanager
 def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
     check_file_size(path, MAX_IMAGE_BYTES, "The file")
+    kind = None
     try:
-        kind = image_format(path)
-    except OSError as error:
-        raise InputError(f"The file cannot be read: {error.strerror}.") from None
-    if kind is None:
-        if path.stat().st_size == 0:
-            raise InputError("The file is empty.")
-        raise InputError(f"The file is damaged, or is none of these formats: {', '.join(_READERS)}.")
-    try:
-        reader = import_module(f".{_READERS[kind]}", __package__)
-    except ImportError as error:
-        raise InputError(f"Reading {kind} needs the package {error.name}, which is not installed.") from None
-    try:
+        kind = _known_format(path)
         with quiet_decoders():
-            yield reader, kind
+            yield import_module(f".{_READERS[kind]}", __package__), kind
     except InputError:
         raise
+    except ImportError as error:
+        raise InputError(f"Reading this {kind} file needs the package {error.name}, which is not installed.") from None
     except MemoryError:
         raise InputError(f"There is not enough memory to decode this {kind} file.") from None
     except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            # The system's own: no permission, a lost network drive, no room for a temporary copy.
+            raise InputError(f"The file cannot be read: {error.strerror}.") from None
         # Decoders raise every type of error, with text that may quote the header, so only the type is passed on.
-        raise InputError(f"The {kind} file is damaged or cut short ({type(error).__name__}).") from None
+        raise InputError(
+            f"The {kind} file cannot be decoded ({type(error).__name__}). "
+            "It is damaged, cut short, or written in a way that the decoder does not know."
+        ) from None
+
+
+def _known_format(path: Path) -> Format:
+    """The file's format. Raises an InputError that says what it is instead, if it has none of ours."""
+    if kind := image_format(path):
+        return kind
+    if path.stat().st_size == 0:
+        raise InputError("The file is empty.")
+    if other := other_kind(path):
+        raise InputError(f"The file is {other}")
+    raise InputError(f"The file's content is none of these formats: {', '.join(_READERS)}.")
 
 
 def grey_values(pixels: np.ndarray) -> np.ndarray:

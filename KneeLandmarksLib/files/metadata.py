@@ -9,6 +9,7 @@ import numpy as np
 from ..core.geometry import Floats
 from ..core.radiograph import Orientation, Side, Spacing
 from .formats import Format
+from .raw_films import LinearResponse
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,8 @@ class Metadata:
     """The fields of a `Radiograph` without its pixels. `shape` is (rows, columns), as stored.
 
     `exif_orientation` (1 to 8) is the turn or flip that a viewer which obeys EXIF, or TIFF's Orientation tag, gives the
-    stored pixels.
+    stored pixels. `raw_in_slicer` is set for a raw film, and describes the values that Slicer reads from the file.
+    `raw_picture` stays empty until the pixels are read.
     """
 
     format: Format
@@ -28,9 +30,12 @@ class Metadata:
     pixel_aspect: float = 1.0
     pixel_to_lps: Floats = field(default_factory=lambda: np.eye(4))
     mirrored: bool = False
-    orientation: Orientation | None = None
+    orientation: Orientation = field(default_factory=Orientation)
     exif_orientation: int = 1
     lossy: bool = False
+    bilateral: bool = False
+    raw_picture: str = ""
+    raw_in_slicer: LinearResponse | None = None
 
     @property
     def aspect(self) -> float:

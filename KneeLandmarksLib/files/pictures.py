@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
+from ..core.errors import InputError
 from ..core.radiograph import Orientation
 from .formats import Format
 from .limits import check_single_image
@@ -41,6 +42,19 @@ _UNDO_ORIENTATION = {
 }
 # The orientations for which ITK reverses a TIFF's columns, and its rows. It never turns one.
 _FLIPPED_BY_ITK = (2, 3, 6, 7), (3, 4, 7, 8)
+# Words of Pillow's errors, and the feature that each refuses.
+_PILLOW_REFUSALS = {
+    "-bit layers": "bit depth",
+    "pixel depth": "bit depth",
+    "-layer images": "number of channels",
+    "unknown pixel mode": "kind of pixel",
+    "bitfields layout": "kind of pixel",
+    "unknown data organization": "layout",
+    "bmp compression": "compression",
+    "windows media photo": "compression",
+    "decompressed data too large": "amount of embedded text",
+    "too much memory used in text": "amount of embedded text",
+}
 _MAX_PAGES_COUNTED = 1000
 # An EXIF block is no larger, since it must fit in a JPEG segment.
 _MAX_CHUNK_BYTES = 65536
@@ -49,13 +63,13 @@ _MAX_CHUNK_BYTES = 65536
 def read_metadata(path: Path, kind: Format) -> Metadata:
     """See `images.read_metadata`."""
     with path.open("rb") as file:
-        return _metadata(_CLASSES[kind](file), file, kind)
+        return _metadata(_open(file, kind), file, kind)
 
 
 def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     """The metadata, and the pixels as (rows, columns) or (rows, columns, channels)."""
     with path.open("rb") as file:
-        image = _CLASSES[kind](file)
+        image = _open(file, kind)
         metadata = _metadata(image, file, kind)
         check_single_image(metadata.shape, metadata.frames)
         if kind != "BMP" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0][3]):
@@ -65,9 +79,12 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
             return metadata, decode_with_itk(path, kind)
         tags = dict(image.tag_v2) if kind == "TIFF" else {}
         turned_by_pillow = image.getexif().get(_Tag.Orientation) if kind == "TIFF" else None
+        _check_codec(image)
         image.load()
         if turned_by_pillow in _UNDO_ORIENTATION:
             image = image.transpose(_UNDO_ORIENTATION[turned_by_pillow])
+        if image.mode == "LAB":
+            image = image.getchannel("L")
         if not image.mode.startswith(("I", "F")):
             return metadata, np.asarray(image if image.mode == "L" else image.convert("L"))
         pixels = np.asarray(image)
@@ -75,6 +92,36 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
         if tags.get(_Tag.PhotometricInterpretation) == 0:
             pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
         return metadata, pixels
+
+
+def _open(file: BinaryIO, kind: Format) -> Any:
+    """The picture, not yet decoded. Pillow raises the same errors for what it does not support as for damage."""
+    try:
+        return _CLASSES[kind](file)
+    except (SyntaxError, OSError, ValueError) as error:
+        unknown_key = error.__cause__.args[0] if isinstance(error.__cause__, KeyError) else None
+        if kind == "TIFF" and isinstance(unknown_key, int):
+            raise _unsupported(kind, "compression") from None
+        if kind == "JPEG" and b"\xff\xf7" in _start_of(file):
+            raise _unsupported(kind, "compression (JPEG-LS)") from None
+        if feature := next((name for words, name in _PILLOW_REFUSALS.items() if words in str(error).lower()), None):
+            raise _unsupported(kind, feature) from None
+        raise
+
+
+def _start_of(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read(64)
+
+
+def _check_codec(image: Any) -> None:
+    """Pillow knows these compressions of a TIFF by name, but is seldom built with their decoders."""
+    if image.info.get("compression") == "webp" or (image.info.get("compression") == "jpeg" and image.mode == "I;16"):
+        raise _unsupported("TIFF", "compression")
+
+
+def _unsupported(kind: Format, feature: str) -> InputError:
+    return InputError(f"The {kind} file's {feature} is not supported. Save it as a plain 8-bit or 16-bit PNG or TIFF.")
 
 
 def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
@@ -106,7 +153,7 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
         frames,
         pixel_to_lps=geometry,
         mirrored=mirrored,
-        orientation=Orientation(_DOWN[meant], doubtful=mirrored and not orientation) if meant > 1 else None,
+        orientation=Orientation(_DOWN[meant], doubtful=mirrored and not orientation) if meant > 1 else Orientation(),
         exif_orientation=orientation or 1,
         lossy=kind == "JPEG" or image.info.get("compression") in _LOSSY_TIFF_COMPRESSIONS,
     )
@@ -146,7 +193,9 @@ def _count_pages(image: Any) -> int:
             break
         pages += not image.tag_v2.get(_Tag.NewSubfileType, 0) & 1
     image.seek(0)
-    return pages
+    # ImageJ gives a large stack one page, and the number of frames in its description.
+    stack = re.match(r"ImageJ=.*?\nimages=(\d+)", str(image.tag_v2.get(_Tag.ImageDescription)), re.DOTALL)
+    return max(pages, int(stack[1])) if stack else pages
 
 
 def _png_scale(file: BinaryIO) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import math
+import re
 import shutil
 import struct
 import tempfile
@@ -15,8 +16,8 @@ import numpy as np
 import SimpleITK
 
 from ..core.errors import InputError
-from ..core.radiograph import Spacing
-from .coordinates import is_mirrored, slice_geometry
+from ..core.radiograph import Orientation, Spacing
+from .coordinates import is_mirrored, nearest_view, slice_geometry
 from .formats import GZIP, Format
 from .limits import check_single_image
 from .metadata import Metadata
@@ -69,8 +70,32 @@ def _opened(path: Path, kind: Format) -> Iterator[SimpleITK.ImageFileReader]:
             reader.SetFileName(str(name))
             reader.ReadImageInformation()
             yield reader
+    except RuntimeError:
+        if kind in ("NRRD", "MHA"):
+            _check_header(path, kind)
+        raise
     finally:
         SimpleITK.ProcessObject.SetGlobalWarningDisplay(shown)
+
+
+def _check_header(path: Path, kind: Format) -> None:
+    """Say so if ITK failed for a cause that is no damage: a data file that is not at hand, or an unknown encoding."""
+    fields = _header_fields(path)
+    name = fields.get("data file") or fields.get("datafile") or fields.get("elementdatafile") or "LOCAL"
+    if name.upper().split()[0] not in ("LOCAL", "LIST") and "%" not in name:
+        try:
+            (path.parent / name).open("rb").close()
+        except OSError as error:
+            raise InputError(f"The {kind} header's separate data file cannot be read: {error.strerror}.") from None
+    if fields.get("encoding", "").lower() in ("bz2", "bzip2"):
+        raise InputError("The NRRD file's compression (bzip2) is not supported. Save it with gzip or none.")
+
+
+def _header_fields(path: Path) -> dict[str, str]:
+    """The text header of a NRRD or MHA file, by lower-case names."""
+    with path.open("rb") as file:
+        header = file.read(65536).replace(b"\r", b"").partition(b"\n\n")[0].decode(errors="replace")
+    return {name.strip().lower(): value.strip() for name, value in re.findall(r"(?m)^([\w ]+)[:=](.*)$", header)}
 
 
 @contextmanager
@@ -129,15 +154,12 @@ def _metadata(reader: SimpleITK.ImageFileReader, kind: Format) -> Metadata:
         pixel_aspect=y / x,
         pixel_to_lps=geometry,
         mirrored=is_mirrored(geometry),
+        orientation=Orientation(anatomical=nearest_view(geometry) == "coronal"),
     )
 
 
 def _nrrd_unit_mm(path: Path) -> float | None:
     """ITK passes over a NRRD's units. None stands for one that is no length, such as `pixel`."""
-    with path.open("rb") as file:
-        header = file.read(65536).replace(b"\r", b"").partition(b"\n\n")[0].decode("latin-1")
-    for line in header.lower().split("\n"):
-        name, _, value = line.partition(":")
-        if name in ("space units", "units") and (units := value.replace('"', " ").split()):
-            return _UNITS_MM.get(units[0])
-    return 1.0
+    fields = _header_fields(path)
+    units = (fields.get("space units") or fields.get("units", "")).lower().replace('"', " ").split()
+    return _UNITS_MM.get(units[0]) if units else 1.0

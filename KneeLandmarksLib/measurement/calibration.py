@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.options import ImageOptions, check_magnification
-from ..core.radiograph import Radiograph, Spacing
+from ..core.radiograph import Orientation, Radiograph, Spacing
 
 
 def pixel_size(options: ImageOptions, stated: Spacing | None, aspect: float) -> Spacing | None:
@@ -22,12 +22,14 @@ def pixel_size(options: ImageOptions, stated: Spacing | None, aspect: float) -> 
 
 def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
     """The radiograph with the user's pixel size, side and mirroring in place of the file's."""
-    return replace(
-        radiograph,
-        spacing=pixel_size(options, radiograph.spacing, radiograph.aspect),
-        side=options.side or radiograph.side,
-        mirrored=radiograph.mirrored if options.mirrored is None else options.mirrored,
-    )
+    spacing = pixel_size(options, radiograph.spacing, radiograph.aspect)
+    radiograph = replace(radiograph, spacing=spacing, side=options.side or radiograph.side)
+    if options.mirrored is None:
+        return radiograph
+    # The user speaks of the picture as shown, so a flip that viewers make (EXIF, a volume's axes) still counts.
+    viewers_flip = radiograph.mirrored != radiograph.orientation.mirrored_as_shown
+    orientation = Orientation(radiograph.orientation.down, mirrored_as_shown=options.mirrored)
+    return replace(radiograph, mirrored=viewers_flip != options.mirrored, orientation=orientation)
 
 
 def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:

@@ -1,4 +1,5 @@
 import logging
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -15,6 +16,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.files import dicom
 from KneeLandmarksLib.files.images import read_metadata, read_radiograph
 
@@ -31,6 +33,8 @@ def compress(path, syntax):
     change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.GetTSType(str(syntax))))
     change.SetInput(reader.GetImage())
     if syntax == uid.JPEGExtended12Bit:
+        # GDCM takes the stream's precision from the bits allocated.
+        reader.GetImage().GetPixelFormat().SetBitsAllocated(12)
         codec = gdcm.JPEGCodec()
         codec.SetLossless(False)
         codec.SetQuality(98)
@@ -76,6 +80,7 @@ def test_pixel_size_and_its_source(path, tags, expected, syntax):
     write_dicom(path, syntax=syntax, **tags)
     for spacing in (read_radiograph(path).spacing, read_metadata(path).spacing):
         assert (spacing and (spacing.x_mm, spacing.y_mm, spacing.source)) == expected
+        assert not spacing or spacing.calibrated == (spacing.source == "PixelSpacing, calibrated")
 
 
 def test_magnification_is_reported_and_not_applied(path):
@@ -175,11 +180,18 @@ def test_lossless_compression(path, syntax, photometric):
 
 
 @pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
-def test_12_bit_lossy_jpeg_is_inverted_once_and_not_rescaled(path, photometric):
+@pytest.mark.parametrize("bits_allocated", [12, 16])
+def test_12_bit_lossy_jpeg_is_inverted_once_and_not_rescaled(path, photometric, bits_allocated):
     stored = 4095 - ramp() if photometric == "MONOCHROME1" else ramp()
     tags = {"PhotometricInterpretation": photometric, "RescaleSlope": 2, "RescaleIntercept": 50, "SOPClassUID": CR}
     compress(write_dicom(path, stored, BitsStored=12, **tags), uid.JPEGExtended12Bit)
-    assert np.abs(read_radiograph(path).pixels.astype(int) - ramp()).max() < 20
+    dataset = pydicom.dcmread(path)
+    frame_header = dataset.PixelData.index(b"\xff\xc1")
+    assert dataset.PixelData[frame_header + 4] == 12, "The stream's precision."
+    dataset.BitsAllocated = bits_allocated
+    dataset.save_as(path)
+    film = read_radiograph(path)
+    assert film.lossy and np.abs(film.pixels.astype(int) - ramp()).max() < 20
 
 
 def test_a_missing_decoder_is_named(path):
@@ -265,6 +277,100 @@ def test_a_wrong_width_is_an_error_not_a_sheared_picture(path, columns):
         read_radiograph(write_dicom(path, Columns=columns))
 
 
+def test_a_wrong_width_is_an_error_even_if_the_picture_ends_in_black(path):
+    with pytest.raises(InputError, match="size that its header states"):
+        read_radiograph(write_dicom(path, np.pad(ramp(), ((0, 12), (0, 0))), Columns=60))
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian])
+@pytest.mark.parametrize("zeros", [2, 96, 128, 4096, 2 * 48 * 64, 20000])
+def test_zeros_after_the_pixels_are_padding(path, syntax, zeros):
+    data = ramp().astype("<u2" if syntax.is_little_endian else ">u2").tobytes() + bytes(zeros)
+    np.testing.assert_array_equal(read_radiograph(write_dicom(path, syntax=syntax, PixelData=data)).pixels, ramp())
+
+
+def test_tags_that_simple_writers_leave_out_are_not_needed(path):
+    tags = dict.fromkeys(("SamplesPerPixel", "PhotometricInterpretation", "PixelRepresentation", "HighBit"))
+    np.testing.assert_array_equal(read_radiograph(write_dicom(path, **tags)).pixels, ramp())
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"PixelData": None}, "no pixel data"),
+        ({"PixelData": None, "Rows": None, "SOPClassUID": uid.BasicTextSRStorage}, "no image.*Basic Text SR"),
+        ({"Rows": None}, "rows and columns"),
+        ({"BitsAllocated": 12}, "12 bits"),
+        ({"SamplesPerPixel": 4, "PhotometricInterpretation": "CMYK"}, "colour model"),
+        ({"syntax": uid.MPEG4HP41, "PixelData": encapsulate([b"abcd"])}, "video"),
+        ({"syntax": uid.JPEG2000MC, "PixelData": encapsulate([b"abcd"])}, "no decoder"),
+    ],
+)
+def test_a_sound_file_that_cannot_be_used_is_not_called_damaged(path, tags, cause):
+    with pytest.raises(InputError, match=cause) as caught:
+        read_radiograph(write_dicom(path, **tags))
+    assert not re.search("damaged|cut short|size", str(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("syntax", "stated", "lossy"),
+    [
+        (uid.ExplicitVRLittleEndian, None, False),
+        (uid.ExplicitVRLittleEndian, "01", True),
+        (uid.JPEGBaseline8Bit, "00", True),
+        (uid.JPEG2000Lossless, None, False),
+        (uid.JPEG2000, None, True),
+        (uid.JPEG2000, "00", False),
+    ],
+)
+def test_lossy_compression_is_noted(path, syntax, stated, lossy):
+    write_dicom(path, syntax=syntax, LossyImageCompression=stated, PixelData=encapsulate([b"abcd"]))
+    assert read_metadata(path).lossy == lossy
+
+
+@pytest.mark.parametrize(
+    ("tags", "bilateral"),
+    [
+        ({"ImageLaterality": "B"}, True),
+        ({"SeriesDescription": "Knee_Bilat PA"}, True),
+        ({"SeriesDescription": "Both knees standing"}, True),
+        ({"SeriesDescription": "Both knees standing", "ImageLaterality": "L"}, False),
+        ({"SeriesDescription": "Knee, both views"}, False),
+        ({"StudyDescription": "Knees bilateral"}, False),
+    ],
+)
+def test_a_header_may_say_that_both_knees_are_shown(path, tags, bilateral):
+    assert read_radiograph(write_dicom(path, **tags)).bilateral == bilateral
+
+
+def item(**tags):
+    dataset = pydicom.Dataset()
+    dataset.update(tags)
+    return [dataset]
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+@pytest.mark.parametrize("where", ["SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"])
+def test_functional_groups_are_read_like_the_header(path, where, syntax):
+    groups = {
+        "FramePixelDataPropertiesSequence": item(ImagerPixelSpacing=[0.2, 0.3]),
+        "FrameAnatomySequence": item(FrameLaterality="L"),
+        "PixelValueTransformationSequence": item(RescaleSlope=-1, RescaleIntercept=0),
+        "PatientOrientationInFrameSequence": item(PatientOrientation=["R", "F"]),
+    }
+    tags = {"SOPClassUID": uid.EnhancedXRFImageStorage, "NumberOfFrames": 1, "BitsStored": 12, "syntax": syntax}
+    film = read_radiograph(write_dicom(path, 4095 - ramp(), **tags, **{where: item(**groups)}))
+    assert (film.spacing, film.side, film.mirrored) == (
+        Spacing(0.3, 0.2, "ImagerPixelSpacing, uncalibrated"),
+        "left",
+        True,
+    )
+    np.testing.assert_array_equal(film.pixels, ramp())
+    groups["ProjectionPixelCalibrationSequence"] = item(ObjectPixelSpacingInCenterOfBeam=[0.16, 0.24])
+    spacing = read_metadata(write_dicom(path, **tags, **{where: item(**groups)})).spacing
+    assert (spacing.x_mm, spacing.y_mm, spacing.calibrated) == (0.24, 0.16, True)
+
+
 def test_several_frames_point_to_track(path):
     write_dicom(path, np.stack([ramp()] * 4), NumberOfFrames=4)
     with pytest.raises(InputError, match=r"4 frames.*track"):
@@ -284,14 +390,14 @@ def test_a_deflated_file_is_limited_by_what_it_unpacks_to(path, monkeypatch):
         read_metadata(path)
 
 
-def test_an_uncompressed_film_is_held_in_memory_once(path):
+def test_an_uncompressed_film_is_held_in_memory_only_as_bytes_and_as_pixels(path):
     write_dicom(path, np.zeros((1500, 1250), np.uint16), BitsStored=12, PhotometricInterpretation="MONOCHROME1")
-    read_metadata(path)
+    read_radiograph(path)
     tracemalloc.start()
     film = read_radiograph(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.1 * film.pixels.nbytes
+    assert peak < 2.1 * film.pixels.nbytes
 
 
 @pytest.mark.parametrize(

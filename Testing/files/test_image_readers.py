@@ -1,4 +1,5 @@
 import gzip
+import re
 import struct
 import zlib
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK
 from files.sample_files import ramp, write_dicom, write_volume
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.files.images import read_metadata, read_radiograph
@@ -63,6 +64,84 @@ def test_what_is_no_image_says_why(tmp_path, content, cause):
         (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read_radiograph(tmp_path / "a.png")
+
+
+def patched(path, old, new):
+    assert old in write(path, ramp(8)).read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+
+
+def tiff_tag(tag, value):
+    return struct.pack("<HHII", tag, 3, 1, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.webp", lambda path: Image.fromarray(ramp(8)).save(path), "WebP"),
+        ("a.jp2", lambda path: Image.fromarray(ramp(8)).save(path), "JPEG 2000"),
+        ("a.gif", lambda path: Image.fromarray(ramp(8)).save(path), "GIF"),
+        ("a.pdf", lambda path: Image.fromarray(ramp(8)).save(path), "PDF"),
+        ("a.heic", lambda path: path.write_bytes(b"\0\0\0\x18ftypheic" + bytes(99)), "HEIC"),
+        ("a.mp4", lambda path: path.write_bytes(b"\0\0\0\x18ftypisom" + bytes(99)), "video.*track"),
+        ("a.gz", lambda path: path.write_bytes(gzip.compress(write_dicom(path).read_bytes())), "Unpack"),
+        ("a.jpg", lambda path: patched(path, b"\xff\xc0\0\x0b\x08", b"\xff\xc1\0\x0b\x0c"), "bit depth"),
+        ("a.tif", lambda path: patched(path, tiff_tag(259, 1), tiff_tag(259, 34712)), "compression"),
+        ("a.tif", lambda path: patched(path, tiff_tag(259, 1), tiff_tag(259, 50001)), "compression"),
+        ("a.tif", lambda path: patched(path, tiff_tag(258, 8), tiff_tag(258, 10)), "kind of pixel"),
+        ("a.nrrd", lambda path: patched(path, b"encoding: raw", b"encoding: bzip2"), "bzip2"),
+        ("a.nhdr", lambda path: write(path, ramp(8)).with_suffix(".raw").unlink(), "separate data file"),
+        ("a.mhd", lambda path: write(path, ramp(8)).with_suffix(".raw").unlink(), "separate data file"),
+    ],
+)
+def test_a_sound_file_that_cannot_be_used_is_not_called_damaged(tmp_path, name, make, cause):
+    make(tmp_path / name)
+    with pytest.raises(InputError, match=cause) as caught:
+        read_radiograph(tmp_path / name)
+    assert not re.search("damaged|cut short", str(caught.value))
+
+
+def test_the_system_s_refusal_is_passed_on(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    path = write(tmp_path / "a.png", ramp(8))
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", refuse)
+    with pytest.raises(InputError, match="cannot be read: Permission denied"):
+        read_radiograph(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "lossy"),
+    [
+        ("a.jpg", {}, True),
+        ("a.png", {}, False),
+        ("a.tif", {"compression": "jpeg"}, True),
+        ("a.tif", {"compression": "tiff_lzw"}, False),
+    ],
+)
+def test_lossy_compression_is_noted(tmp_path, name, options, lossy):
+    Image.fromarray(ramp(8)).save(tmp_path / name, **options)
+    assert read_radiograph(tmp_path / name).lossy == lossy
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize("orientation", [2, 6, 7])
+def test_an_orientation_in_xmp_counts_but_leaves_a_mirror_in_doubt(tmp_path, name, orientation):
+    xmp, text = f'<rdf:Description tiff:Orientation="{orientation}"/>', PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", xmp)
+    options = {"a.jpg": {"xmp": xmp.encode(), "quality": 100}, "a.png": {"pnginfo": text}}
+    Image.fromarray(ramp(8)).save(tmp_path / name, **options.get(name, {"tiffinfo": {700: xmp.encode()}}))
+    film = read_radiograph(tmp_path / name)
+    np.testing.assert_allclose(film.pixels.astype(int), ramp(8), atol=2)
+    assert film.mirrored == film.orientation.doubtful == (orientation != 6)
+    assert read_metadata(tmp_path / name).exif_orientation == 1
+
+
+def test_a_large_imagej_stack_is_not_taken_for_its_first_frame(tmp_path):
+    Image.fromarray(ramp(8)).save(tmp_path / "a.tif", description="ImageJ=1.54f\nimages=30\nslices=30\n")
+    with pytest.raises(InputError, match="30 frames"):
+        read_radiograph(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P"])

@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.cohort.job import pixel_digest
 from KneeLandmarksLib.core.radiograph import Radiograph, Side
 from KneeLandmarksLib.detection.card import read_card
 from KneeLandmarksLib.detection.model import Model
@@ -35,7 +34,7 @@ def detect(question: Question) -> FilmResult:
         aspect=radiograph.aspect,
         magnification=radiograph.magnification,
         pixel_to_lps=radiograph.pixel_to_lps,
-        pixel_digest=pixel_digest(radiograph.pixels),
+        pixel_digest=radiograph.picture,
     )
 
 

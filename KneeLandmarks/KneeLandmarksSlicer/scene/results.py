@@ -20,7 +20,7 @@ from .planes import Node, Plane
 
 def question(plane: Plane, model_folder: Path | None, near_px: tuple[float, float] | None = None) -> Question:
     """What to ask the detector."""
-    radiograph = replace(sources.describe(plane), pixels=plane.pixels())
+    radiograph = sources.with_pixels(plane)
     return Question(radiograph, sources.options_of(plane.volume).side, model_folder, near_px)
 
 

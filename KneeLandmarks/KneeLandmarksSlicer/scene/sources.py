@@ -6,7 +6,7 @@ Slicer's spacing may be a default, a picture's DPI or the wrong DICOM tag, so it
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ import slicer
 
 from KneeLandmarksLib.cohort.job import with_options
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Radiograph, Side, Spacing
+from KneeLandmarksLib.core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
 from KneeLandmarksLib.files.coordinates import is_mirrored
 from KneeLandmarksLib.files.images import read_metadata
 from KneeLandmarksLib.files.knee_records import spacing_from_record
 from KneeLandmarksLib.files.metadata import Metadata
+from KneeLandmarksLib.files.raw_films import LinearResponse
 
 from .planes import ROWS_REVERSED, Node, Plane, fill_volume
 
@@ -45,6 +46,10 @@ class Facts:
     pixel_to_lps: list[list[float]] | None = None
     mirrored_by_tag: bool = False
     instances: str = ""
+    orientation: Orientation = field(default_factory=Orientation)
+    lossy: bool = False
+    bilateral: bool = False
+    raw_in_slicer: LinearResponse | None = None
 
 
 @dataclass(frozen=True)
@@ -88,9 +93,8 @@ def facts_of(plane: Plane) -> Facts:
     except InputError:
         headers = []
     if headers and all(header.shape == plane.shape for header in headers):
-        values = {
-            name: {getattr(each, name) for each in headers} for name in ("spacing", "side", "magnification", "aspect")
-        }
+        names = ("spacing", "side", "magnification", "aspect", "lossy", "bilateral", "raw_in_slicer")
+        values = {name: {getattr(each, name) for each in headers} for name in names}
         facts = replace(facts, **{name: found.pop() for name, found in values.items() if len(found) == 1})
         if plane.count == headers[0].frames == len(headers) == 1:
             facts = _with_geometry(facts, plane, headers[0])
@@ -120,8 +124,19 @@ def describe(plane: Plane) -> Radiograph:
         pixel_aspect=facts.aspect or y_mm / x_mm,
         pixel_to_lps=plane.pixel_to_lps,
         mirrored=is_mirrored(plane.pixel_to_lps) != facts.mirrored_by_tag,
+        orientation=facts.orientation,
+        lossy=facts.lossy,
+        bilateral=facts.bilateral,
     )
     return with_options(radiograph, None, options.magnification)
+
+
+def with_pixels(plane: Plane) -> Radiograph:
+    """What `describe` gives, with the pixels to measure on: for a raw film, the logarithm of the volume's."""
+    pixels, response = plane.pixels(), facts_of(plane).raw_in_slicer
+    if response:
+        return replace(describe(plane), pixels=response.attenuation(pixels), raw_picture=pixel_digest(pixels))
+    return replace(describe(plane), pixels=pixels)
 
 
 def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None) -> Node:
@@ -139,9 +154,9 @@ def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None)
 def remember(node: Node, radiograph: Radiograph) -> None:
     """Let a volume, or a sequence of them, know the tags of the radiograph that it was made from."""
     tags = (radiograph.spacing, radiograph.side, radiograph.magnification, radiograph.aspect)
-    _store(
-        node, _FACTS, Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist(), _by_tag(radiograph))
-    )
+    facts = Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist(), _by_tag(radiograph))
+    told = {name: getattr(radiograph, name) for name in ("orientation", "lossy", "bilateral")}
+    _store(node, _FACTS, replace(facts, **told))
 
 
 def image_path(plane: Plane) -> Path | None:
@@ -156,7 +171,7 @@ def _with_geometry(facts: Facts, plane: Plane, header: Metadata) -> Facts:
     plane.volume.RemoveAttribute(ROWS_REVERSED)
     ours, theirs = (each.pixel_to_lps[:3, :2] for each in (plane, header))
     cosines = (ours * theirs).sum(axis=0) / np.linalg.norm(ours, axis=0) / np.linalg.norm(theirs, axis=0)
-    facts = replace(facts, mirrored_by_tag=_by_tag(header))
+    facts = replace(facts, mirrored_by_tag=_by_tag(header), orientation=header.orientation)
     if np.allclose(cosines, (1, -1)) and not np.allclose(plane.pixel_to_lps[:, 3], header.pixel_to_lps[:, 3]):
         plane.volume.SetAttribute(ROWS_REVERSED, "true")
     elif not np.allclose(cosines, 1):
@@ -188,7 +203,12 @@ def _keeper(volume: Node) -> Node:
 
 def _load(volume: Node, attribute: str) -> dict[str, Any]:
     fields = json.loads(_keeper(volume).GetAttribute(attribute) or "{}")
-    return fields | ({"spacing": spacing_from_record(fields["spacing"])} if fields.get("spacing") else {})
+    if fields.get("spacing"):
+        fields["spacing"] = spacing_from_record(fields["spacing"])
+    for name, kind in (("orientation", Orientation), ("raw_in_slicer", LinearResponse)):
+        if fields.get(name):
+            fields[name] = kind(**fields[name])
+    return fields
 
 
 def _store(volume: Node, attribute: str, value: Facts | Options) -> None:

@@ -42,6 +42,14 @@ def films(tmp_path_factory):
     header.pop("PresentationLUTShape", None)
     header.ImagerPixelSpacing = [mm * 1.1, mm * 1.1]
     header.save_as(folder / "monochrome1_calibrated.dcm")
+    header.set_pixel_data(np.rot90(2**header.BitsStored - 1 - pixels)[::-1].copy(), "MONOCHROME1", header.BitsStored)
+    header.PatientOrientation = ["F", "L"]
+    header.save_as(folder / "transposed.dcm")
+    del header.PatientOrientation
+    header.set_pixel_data((60000 * np.exp(-3 * (pixels / pixels.max()))).astype(np.uint16), "MONOCHROME1", 16)
+    header.PresentationIntentType = "FOR PROCESSING"
+    header.PixelIntensityRelationship, header.PixelIntensityRelationshipSign = "LIN", 1
+    header.save_as(folder / "raw.dcm")
     write_nrrd(folder / "mirrored.nrrd", pixels[None, :, ::-1], (mm, mm, 1), np.diag([-1.0, 1, 1]))
     write_nrrd(folder / "flipped.nrrd", pixels[None, ::-1], (mm, mm, 1), np.diag([1.0, -1, 1]))
     write_nrrd(folder / "oblique.nrrd", pixels[None], (mm, mm, 1), TURN)
@@ -100,7 +108,7 @@ def test_the_sample_gives_labelled_knees_in_one_click(app, panel):
 @pytest.mark.parametrize(
     "name",
     [
-        *("true_spacing_unread.dcm", "monochrome1_calibrated.dcm"),
+        *("true_spacing_unread.dcm", "monochrome1_calibrated.dcm", "transposed.dcm", "raw.dcm"),
         *("mirrored.nrrd", "flipped.nrrd", "oblique.nrrd", "coronal.nrrd", "tall_pixels.nrrd"),
     ],
 )

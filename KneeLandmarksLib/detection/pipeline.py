@@ -45,8 +45,8 @@ def detect_knees(
     knees = []
     for fit, score in located:
         others = [other for other, _ in neighbours if model.scheme.is_knee and not overlap(fit.pose, other.pose)]
-        sided = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
-        knees.append(_knee(fit, score, *sided, film, radiograph, model))
+        found_side, reasons = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
+        knees.append(_knee(fit, score, found_side, reasons, film, radiograph, model))
     return knees
 
 

@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from ..core.errors import InputError
@@ -61,7 +62,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
 def read_header(path: Path) -> Dataset:
     """Only the tags that we use, so that it holds no name, id or date."""
     with path.open("rb") as file:
-        _check_inflated_size(file)
+        check_inflated_size(file)
         header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=list(dicom_tags.KEYWORDS))
     if not (text(header, "Rows") and text(header, "Columns")):
         _read_dataset(path)
@@ -96,7 +97,7 @@ def check_decoder(syntax: uid.UID) -> None:
             raise InputError(f"The DICOM file's compression ({name}) needs a decoder, the package {package}.")
 
 
-def _check_inflated_size(file: BinaryIO) -> None:
+def check_inflated_size(file: BinaryIO) -> None:
     """pydicom inflates a deflated file whole, even to read its header."""
     head = file.read(2048)
     if uid.DeflatedExplicitVRLittleEndian.encode() in head and head[128:136] == b"DICM\2\0\0\0":
@@ -117,7 +118,8 @@ def _read_dataset(path: Path) -> Dataset:
         unread = bool(file.read(1))
     has_pixels = any(name in dataset for name in _PIXEL_TAGS)
     elements = [dataset.get_item(tag) for tag in dataset.keys() if not has_pixels or tag.group == 0x7FE0]  # noqa: SIM118
-    if any(len(each.value or b"") < each.length < _UNDEFINED_LENGTH for each in elements if each.is_raw):
+    unparsed = (each for each in elements if isinstance(each, RawDataElement))
+    if any(len(each.value or b"") < each.length < _UNDEFINED_LENGTH for each in unparsed):
         raise InputError(_CUT_SHORT)
     if has_pixels:
         return dataset

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from KneeLandmarksLib.cohort import edits
 from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.cohort.job import pixel_digest
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee import Knee
-from KneeLandmarksLib.core.radiograph import Radiograph
+from KneeLandmarksLib.core.radiograph import Radiograph, pixel_digest
 
 from ..background.tasks import Question
 from . import knees, sources
@@ -87,7 +86,8 @@ def is_outdated(plane: Plane, film: FilmResult) -> bool:
 @lru_cache(maxsize=1)
 def _digest(plane: Plane, modified_time: int) -> str:
     """Kept, because it is asked for at every step of a drag."""
-    return pixel_digest(plane.pixels())
+    digest = pixel_digest(plane.pixels())
+    return sources.facts_of(plane).raw_pictures.get(digest, digest)
 
 
 def _find(plane: Plane, entry_id: int) -> tuple[FilmResult, Entry]:

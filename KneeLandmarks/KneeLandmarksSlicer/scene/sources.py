@@ -35,7 +35,8 @@ class Facts:
     """What the files said. It is kept on the volume, because a saved scene holds the pixels but not their header.
 
     `pixel_to_lps` is the geometry of a file that holds just this picture. `shape` and `instances` tell when a volume is
-    no longer it: the frames of a sequence may each have their own file.
+    no longer it: the frames of a sequence may each have their own file. `raw_pictures` leads from the digest of a raw
+    film's logarithm, if the volume holds that, to the digest of its file's values.
     """
 
     shape: list[int]
@@ -50,6 +51,7 @@ class Facts:
     lossy: bool = False
     bilateral: bool = False
     raw_in_slicer: LinearResponse | None = None
+    raw_pictures: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,11 @@ def describe(plane: Plane) -> Radiograph:
 
 def with_pixels(plane: Plane) -> Radiograph:
     """What `describe` gives, with the pixels to measure on: for a raw film, the logarithm of the volume's."""
-    pixels, response = plane.pixels(), facts_of(plane).raw_in_slicer
-    if response:
-        return replace(describe(plane), pixels=response.attenuation(pixels), raw_picture=pixel_digest(pixels))
-    return replace(describe(plane), pixels=pixels)
+    pixels, facts = plane.pixels(), facts_of(plane)
+    digest = pixel_digest(pixels)
+    if facts.raw_in_slicer:
+        return replace(describe(plane), pixels=facts.raw_in_slicer.attenuation(pixels), raw_picture=digest)
+    return replace(describe(plane), pixels=pixels, raw_picture=facts.raw_pictures.get(digest, ""))
 
 
 def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None) -> Node:
@@ -156,6 +159,8 @@ def remember(node: Node, radiograph: Radiograph) -> None:
     tags = (radiograph.spacing, radiograph.side, radiograph.magnification, radiograph.aspect)
     facts = Facts(list(radiograph.pixels.shape), *tags, radiograph.pixel_to_lps.tolist(), _by_tag(radiograph))
     told = {name: getattr(radiograph, name) for name in ("orientation", "lossy", "bilateral")}
+    if radiograph.raw_picture:
+        told["raw_pictures"] = {pixel_digest(radiograph.pixels): radiograph.raw_picture}
     _store(node, _FACTS, replace(facts, **told))
 
 

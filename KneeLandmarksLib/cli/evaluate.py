@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("predicted", type=Path, metavar="PREDICTED", help="a results folder, or a table of landmarks or measurements")
-    add("reference", type=Path, metavar="REFERENCE", help="labels in any format, or a table of your own readings")
-    add("--spacing", type=float, metavar="MM", help="the pixel size, in place of what the tables or images give")
+    add("reference", type=Path, metavar="REFERENCE", help="labels in any format, your own readings, or the OAI's table")
+    add("--spacing", type=float, metavar="MM", help="a pixel's width, for images that have none in a table")
     add("--split", metavar="NAME", help="only the reference images with this value in their `split` column")
     add("--by", metavar="COLUMN", help="also give the landmark figures for each value of this column, such as a grade")
     add("--out", type=Path, metavar="DIR", help="also write evaluation.json, tables and plots here")
@@ -27,5 +27,6 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(summary_text(evaluation.summary))
     if arguments.out:
-        print(f"Wrote {', '.join(write_evaluation(evaluation, arguments.out))} in {arguments.out}.")
+        names, notices = write_evaluation(evaluation, arguments.out)
+        print(f"Wrote {', '.join(names)} in {arguments.out}.", *notices, sep="\n")
     return 0

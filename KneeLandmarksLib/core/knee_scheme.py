@@ -25,3 +25,22 @@ OAI_COLUMNS = {
     "CFWDTH": "femoral_width_mm",
     "TPCFDS": "rim_distance_mm",
 }
+# The months since enrolment of the OAI's visits, as far as they have such readings.
+OAI_VISIT_MONTHS = {0: 0, 1: 12, 2: 18, 3: 24, 4: 30, 5: 36, 6: 48, 7: 60, 8: 72, 9: 84, 10: 96}
+
+# Generous bounds on what a reader can have measured, by the first pattern that fits a column. A number outside them is
+# a code for a missing value, such as -99, or is in another unit.
+POSSIBLE_READINGS = {
+    "jsw_*_mm": (0, 30),
+    "jsw_*_share": (0, 0.4),
+    "jsw_*_x": (0, 1),
+    "rim_distance_mm": (0, 30),
+    "*_width_mm": (20, 200),
+    "*_length_mm": (100, 800),
+    "mad_mm": (-300, 300),
+    "mldfa_deg": (30, 150),
+    "mpta_deg": (30, 150),
+    "*_deg": (-60, 60),
+    "*_px": (1, 9000),
+    "kl_grade": (0, 4),
+}

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..files.images import read_metadata
 from ..files.labels import point_names
 from ..files.tables import column_key
+from ..measurement.calibration import pixel_size
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
+from .oai import is_oai_table, read_oai
 from .sources import Source, read_source
 from .widths import ReadKnee, compare_widths, summarise_widths
 
@@ -42,26 +46,35 @@ def evaluate(
 ) -> Evaluation:
     """Compare whichever of points and measurements both sides have.
 
-    `split` keeps the reference images with that value in their `split` column. `by` names a column, such as a grade,
-    for whose values the landmark figures are also given apart; the default is `split`, if it varies.
+    `spacing_mm` serves the images for which no table gives a pixel size. `split` keeps the reference images with that
+    value in their `split` column. `by` names a column, such as a grade, for whose values the landmark figures are also
+    given apart; the default is `split`, if it varies.
     """
-    spacing = None if spacing_mm is None else Spacing(spacing_mm, spacing_mm)
+    options = ImageOptions(spacing_mm=spacing_mm)
     by = by and column_key(by)
-    ours, theirs = read_source(predicted), read_source(reference, columns=[by] if by else [])
+    ours = read_source(predicted)
+    theirs = (
+        read_oai(reference, ours) if is_oai_table(reference) else read_source(reference, columns=[by] if by else [])
+    )
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
+    notes += [*ours.notes, *theirs.notes]
     codes = {image: code for image, our in images.items() if (code := our and ours.codes.get(our))} | {**theirs.codes}
     landmarks = None
     if ours.labels is not None and theirs.labels:
-        spacings_mm = _spacings_mm(ours, theirs, images, spacing, codes, notes)
+        ours, theirs = (
+            _on_copies(ours, {our: image for image, our in images.items() if our}),
+            _on_copies(theirs, images),
+        )
+        spacings_mm = _spacings_mm(ours, theirs, images, options, codes, notes)
         landmarks = compare_landmarks(ours, theirs, images, spacings_mm)
-        if left_out := [name for name in point_names(theirs.labels) if name not in landmarks.names]:
+        if left_out := [name for name in point_names(theirs.labels or ()) if name not in landmarks.names]:
             notes.append(f"Never predicted, and left out of every figure: {', '.join(left_out)}.")
     widths = compare_widths(ours, theirs, images) if ours.readings is not None else []
     if not (landmarks and landmarks.knees) and not widths:
         raise InputError(
             f"There is nothing to compare: {ours.path} and {theirs.path} must both have points, or both "
-            "measurements, for the same images. A results folder has both."
+            f"measurements, for the same images. A results folder has both. {' '.join(notes)}".rstrip()
         )
     summary = {
         "predicted": str(ours.path),
@@ -79,7 +92,7 @@ def evaluate(
 def _choose_split(reference: Source, split: str | None) -> list[Path]:
     if split is None:
         return reference.images
-    splits = {image: reference.fact(image, "split").lower() for image in reference.images}
+    splits = {image: reference.facts.text(image, "split").lower() for image in reference.images}
     if split.lower() not in splits.values():
         known = ", ".join(sorted(set(splits.values()) - {""})) or "none"
         raise InputError(f"No reference image has the split {split!r}. The reference's splits: {known}.")
@@ -88,7 +101,7 @@ def _choose_split(reference: Source, split: str | None) -> list[Path]:
 
 def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[dict[Path, Path | None], list[str]]:
     """The reference images that count, each with its predicted counterpart if it has one, and what to tell the user."""
-    matches = match_images(theirs.images, ours.images)
+    matches = match_images(theirs.images, ours.images, theirs.folder, ours.folder)
     images: dict[Path, Path | None] = {image: matches[image] for image in chosen if image in matches}
     if not images:
         examples = [
@@ -101,8 +114,10 @@ def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[di
     notes = []
     if ours.readings is None:
         # Nothing records what was tried, so an absent image is a miss, unless its whole split is absent.
-        tried = {theirs.fact(image, "split").lower() for image in images}
-        absent = [image for image in chosen if image not in images and theirs.fact(image, "split").lower() in tried]
+        tried = {theirs.facts.text(image, "split").lower() for image in images}
+        absent = [
+            image for image in chosen if image not in images and theirs.facts.text(image, "split").lower() in tried
+        ]
         images |= dict.fromkeys(absent)
         if absent:
             notes.append(
@@ -114,44 +129,63 @@ def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[di
     return images, notes
 
 
+def _on_copies(source: Source, copies: Mapping[Path, Path | None]) -> Source:
+    """Labels whose own image was not found learn from its copy on the other side whether it was shown turned."""
+    labels = [label.on_image(copies.get(label.image) or label.image) for label in source.labels or ()]
+    return replace(source, labels=labels)
+
+
 def _spacings_mm(
     ours: Source,
     theirs: Source,
     images: Mapping[Path, Path | None],
-    given: Spacing | None,
+    options: ImageOptions,
     codes: Mapping[Path, str],
     notes: list[str],
 ) -> dict[Path, tuple[float, float]] | None:
-    """The user's size, else the reference's, else the prediction's, else the image's own. None unless all have one."""
+    """Each labelled image's pixel size as (x, y). None unless all have one."""
     spacings = {}
     labelled = {label.image for label in theirs.labels or ()}
     for image, counterpart in images.items():
         if image in labelled:
-            own, aspect = _from_header(image)
-            size = (given.x_mm, given.x_mm * aspect) if given else theirs.spacing_mm(image, aspect)
-            size = size or (ours.spacing_mm(counterpart, aspect) if counterpart else None) or own
+            size = _spacing([(theirs, image), (ours, counterpart or image)], options)
             if size is None:
                 name = codes.get(image, image.name)
                 notes.append(f"Errors are in pixels, because {name} has no pixel size. Give one with --spacing.")
                 return None
-            spacings[image] = size
+            spacings[image] = size.x_mm, size.y_mm
+    if options.spacing_mm and (others := sum(x_mm != options.spacing_mm for x_mm, _ in spacings.values())):
+        notes.append(f"{others:,} images have another pixel size in a table, which comes before --spacing.")
     return spacings
 
 
-def _from_header(image: Path) -> tuple[tuple[float, float] | None, float]:
-    """The image's own pixel size, and a pixel's height over its width, which holds under a user's size too."""
-    try:
-        metadata = read_metadata(image)
-    except InputError:
-        return None, 1.0
-    return (metadata.spacing.x_mm, metadata.spacing.y_mm) if metadata.spacing else None, metadata.aspect
+def _spacing(sides: Sequence[tuple[Source, Path]], options: ImageOptions) -> Spacing | None:
+    """A table's size for this image, the reference's first; else the option's; else the size that the file states."""
+    stated, aspect = None, 1.0
+    for _, image in sides:
+        with suppress(InputError):
+            metadata = read_metadata(image)
+            stated, aspect = metadata.spacing, metadata.aspect
+            break
+    from_files = []
+    for source, image in sides:
+        own, recorded = source.facts.options(image), source.recorded_spacing(image)
+        if own.spacing_mm:
+            return pixel_size(own.before(options), stated, aspect)
+        # A results folder records the size that its manifest gave, and also the one that a header gave.
+        if recorded and recorded.source.startswith("user"):
+            return recorded
+        from_files += [recorded] if recorded else []
+    if from_files:
+        stated, aspect = from_files[0], from_files[0].y_mm / from_files[0].x_mm
+    return pixel_size(options, stated, aspect)
 
 
 def _groups(result: LandmarkErrors, reference: Source, by: str | None, notes: list[str]) -> dict[str, Any]:
     def grouped(column: str) -> dict[str, list[KneeErrors]]:
         groups: dict[str, list[KneeErrors]] = {}
         for knee in result.knees:
-            groups.setdefault(reference.fact(knee.label.image, column, knee.label.side).lower(), []).append(knee)
+            groups.setdefault(reference.facts.text(knee.label.image, column, knee.label.side).lower(), []).append(knee)
         return groups
 
     splits = grouped("split")

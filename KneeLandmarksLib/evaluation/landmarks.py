@@ -84,7 +84,9 @@ def compare_landmarks(
             answer = answers[pairs[index]] if index in pairs else None
             outcome, errors = _judge(label, answer, names, spacings_mm[image] if spacings_mm else None)
             status = statuses.get((answer.image, answer.knee), "") if answer else ""
-            subject = reference.fact(image, "subject") or (counterpart and predicted.fact(counterpart, "subject"))
+            subject = reference.facts.text(image, "subject") or (
+                counterpart and predicted.facts.text(counterpart, "subject")
+            )
             knees.append(KneeErrors(label, subject or str(image), outcome, status, errors))
     return LandmarkErrors(names, "mm" if spacings_mm else "px", knees, extra)
 

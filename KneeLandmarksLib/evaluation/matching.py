@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,12 +17,15 @@ from ..files.labels import Labelled
 
 # The centres of two real knees are more than a width apart.
 _NEAR = 0.5
+_DIGITS = re.compile(r"\d+")
 
 
-def match_images(reference: Iterable[Path], predicted: Iterable[Path]) -> dict[Path, Path]:
-    """Each reference image's counterpart: the same file, or else the only one whose path ends the same way.
+def match_images(
+    reference: Iterable[Path], predicted: Iterable[Path], reference_folder: Path, predicted_folder: Path
+) -> dict[Path, Path]:
+    """Each reference image's counterpart: the same file, or else the only one that is a copy of it or was moved.
 
-    The second serves folders that were moved or copied. Namesakes that both exist must have the same content.
+    The two folders are where each side's relative paths start.
     """
     by_key = {file_key(path): path for path in predicted}
     keys = {path: file_key(path) for path in reference}
@@ -36,7 +40,11 @@ def match_images(reference: Iterable[Path], predicted: Iterable[Path]) -> dict[P
         ending = next((each for each in _endings(path) if each in by_ending), ())
         if ending and claims[ending] == 1 and len(by_ending[ending]) == 1:
             (other,) = by_ending[ending]
-            if not (path.is_file() and other.is_file()) or filecmp.cmp(path, other, shallow=False):
+            if path.is_file() and other.is_file():
+                same = filecmp.cmp(path, other, shallow=False)
+            else:
+                same = _was_moved([(path, reference_folder), (other, predicted_folder)], len(ending))
+            if same:
                 matches[path] = other
     return matches
 
@@ -63,7 +71,30 @@ def _distance(reference: Labelled, predicted: Labelled) -> float:
     return distance if len(names) < 4 or distance <= _NEAR * size else math.inf
 
 
+def _was_moved(sides: Sequence[tuple[Path, Path]], shared: int) -> bool:
+    """Whether two (image, its table's folder) are one film, when one is absent and only `shared` last parts agree.
+
+    An export gives every film the same few names, so the folders that differ must not be what tells films apart.
+    """
+    one, other = heads = [_endings(image)[0][:-shared] for image, _ in sides]
+    if one and other and _DIGITS.sub("0", one[-1]) == _DIGITS.sub("0", other[-1]):
+        return False  # Such as v00 and v48.
+    # The table was moved away from its images, and all that it says of the path agrees.
+    beside_table = [_parts(folder)[: len(head)] == head for head, (_, folder) in zip(heads, sides, strict=True)]
+    exists = [image.is_file() for image, _ in sides]
+    if any(beside and not there for beside, there in zip(beside_table, exists, strict=True)):
+        return True
+    # The study was moved with its folders. Two folders side by side, such as baseline and final, are two visits.
+    return shared > 1 and one[-2:-1] != other[-2:-1]
+
+
+def _parts(path: Path) -> tuple[str, ...]:
+    """Without case. A Windows path that was read on another system starts at its drive."""
+    parts = tuple(part.casefold() for part in path.parts)
+    return parts[max((index for index, part in enumerate(parts) if part[1:] == ":"), default=0) :]
+
+
 def _endings(path: Path) -> list[tuple[str, ...]]:
     """From the whole path down to the name alone, without case or extension."""
-    parts = tuple(part.casefold() for part in (*path.parts[:-1], without_suffix(path.name, IMAGE_SUFFIXES)))
+    parts = (*_parts(path.parent), without_suffix(path.name, IMAGE_SUFFIXES).casefold())
     return [parts[start:] for start in range(len(parts))]

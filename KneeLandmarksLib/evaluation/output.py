@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..files import atomic
+from ..core.errors import InputError
+from ..files.labels import Labelled
+from ..files.outputs import Outputs
+from ..files.result_names import SET_ASIDE
 from ..files.tables import write_table
 from ..measurement.columns import decimals
 from .compare import Evaluation
+from .readings import Reading
 from .statistics import OUTLIER_MM, THRESHOLDS_MM, mean_error
-from .widths import read_measures
 
-_LANDMARK_FILES = "landmark_errors.csv", "cumulative_error.png"
-_WIDTH_FILES = "width_differences.csv", "bland_altman.png"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SUMMARY_FILE = "evaluation.json"
+# The table and the plot for each part of the summary.
+_PART_FILES = {
+    "landmarks": ("landmark_errors.csv", "cumulative_error.png"),
+    "widths": ("width_differences.csv", "bland_altman.png"),
+}
+_COVERAGE = "within_uncertainty_percent"
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
@@ -28,47 +40,68 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     )
 
 
-def write_evaluation(evaluation: Evaluation, folder: Path) -> list[str]:
-    """Write evaluation.json, and a table and a plot for points and for measurements. Returns the files' names."""
+def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], list[str]]:
+    """Write evaluation.json, and a table and a plot for points and for measurements. Returns their names, and notices.
+
+    A foreign file with one of these names stops it before anything is written. An edited one is set aside.
+    """
     from . import plots
 
-    def shown(image: Path) -> str:
-        return evaluation.codes.get(image, str(image))
+    outputs, names = Outputs(folder), _file_names(evaluation.summary)
+    _set_aside_unrecorded(outputs)
+    outputs.refuse_foreign(names)
 
-    names, figures = ["evaluation.json"], {}
+    def write(part: str, columns: list[str], rows: Iterable[Sequence[object]], figure: Figure) -> None:
+        table, plot = _PART_FILES[part]
+        with outputs.replacing(table) as path:
+            write_table(path, ["image", "side", *columns], rows, decimals=5)
+        with outputs.replacing(plot) as path:
+            figure.savefig(path, format="png", dpi=130)
+
+    def knee(item: Labelled | Reading) -> list[object]:
+        return [evaluation.codes.get(item.image, str(item.image)), item.side]
+
     if result := evaluation.landmarks:
-        columns = ["image", "side", "outcome", "status", *(f"{name}_{result.unit}" for name in ("mean", *result.names))]
-        rows = (
-            [shown(k.label.image), k.label.side, k.outcome, k.status, mean_error(k.errors), *k.errors]
-            for k in result.knees
-        )
-        write_table(folder / _LANDMARK_FILES[0], columns, rows)
-        figures[_LANDMARK_FILES[1]] = plots.cumulative_error_plot(result)
-        names += _LANDMARK_FILES
+        columns = ["outcome", "status", *(f"{name}_{result.unit}" for name in ("mean", *result.names))]
+        rows = ([*knee(k.label), k.outcome, k.status, mean_error(k.errors), *k.errors] for k in result.knees)
+        write("landmarks", columns, rows, plots.cumulative_error_plot(result))
     if knees := evaluation.widths:
-        measures = read_measures(knees)
-        differences = (
-            [shown(knee.reference.image), knee.reference.side, knee.ours and knee.ours.status, measure, a, b, a - b]
-            for knee in knees
-            for measure in measures
-            if measure in knee.reference.values
-            for a, b in [knee.pair(measure)]
+        columns = ["status", "measure", "predicted", "reference", "difference", "uncertainty"]
+        rows = (
+            [*knee(k.reference), k.ours and k.ours.status, name, a, b, a - b, k.uncertainty(name)]
+            for k in knees
+            for name in k.reference.values
+            for a, b in [k.pair(name)]
         )
-        columns = ["image", "side", "status", "measure", "predicted", "reference", "difference"]
-        write_table(folder / _WIDTH_FILES[0], columns, differences, decimals=5)
-        figures[_WIDTH_FILES[1]] = plots.bland_altman_plot(knees)
-        names += _WIDTH_FILES
-    for name, figure in figures.items():
-        with atomic.replacing(folder / name) as partial:
-            figure.savefig(partial, format="png", dpi=130)
+        write("widths", columns, rows, plots.bland_altman_plot(knees))
     # An earlier evaluation's files would pass for this one's.
-    if (folder / names[0]).exists():
-        for name in {*_LANDMARK_FILES, *_WIDTH_FILES} - set(names):
-            (folder / name).unlink(missing_ok=True)
+    for name in sorted({name for pair in _PART_FILES.values() for name in pair} - set(names)):
+        outputs.remove(name)
     # The two sides' own paths may name a patient too.
     summary = {**evaluation.summary, **dict.fromkeys(("predicted", "reference") if evaluation.codes else ())}
-    atomic.write_text(folder / names[0], json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    return names
+    with outputs.replacing(_SUMMARY_FILE) as path:
+        path.write_bytes(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
+    return names, outputs.notices
+
+
+def _file_names(summary: Mapping[str, Any]) -> list[str]:
+    return [_SUMMARY_FILE, *(name for part, pair in _PART_FILES.items() if summary[part] for name in pair)]
+
+
+def _set_aside_unrecorded(outputs: Outputs) -> None:
+    """Move an evaluation that the ledger does not know, since nothing tells whether its files were edited."""
+    try:
+        summary = json.loads((outputs.folder / _SUMMARY_FILE).read_bytes())
+        names = _file_names(summary) if "images_not_given" in summary else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    try:
+        outputs.refuse_foreign(names[:1])
+    except InputError:
+        for name in names:
+            with suppress(FileNotFoundError):
+                (outputs.folder / name).rename(outputs.aside(name))
+        outputs.notices.append(f"The earlier evaluation's files are now in {outputs.folder / SET_ASIDE}.")
 
 
 def _landmark_text(figures: Mapping[str, Any]) -> str:
@@ -121,13 +154,18 @@ def _group_text(groups: Mapping[str, Any]) -> str:
 
 
 def _width_text(widths: Mapping[str, Any]) -> str:
-    rows: list[list[object]] = [["Measure", "Knees", "Not measured", "Bias", "SD", "Limits of agreement", "ICC(2,1)"]]
+    header = ["Measure", "Knees", "Not measured", "Bias", "SD", "Limits of agreement", "ICC(2,1)"]
+    rows: list[list[object]] = [header]
+    within: list[list[object]] = [["Measure", "All knees, %", "ok knees, %"]]
     for measure, each in widths.items():
         digits = decimals(measure) - 1
         limits = " to ".join(_number(each[key]["value"], digits) for key in ("lower_limit", "upper_limit"))
         bias, sd = _estimate(each["bias"], digits), _number(each["sd"]["value"], digits)
         rows.append([measure, each["knees"], each["not_measured"], bias, sd, limits, _estimate(each["icc"], 3)])
-    return f"Measurements: predicted minus reference, knees for review included\n{_columns(rows)}"
+        if each[_COVERAGE]["value"] is not None:
+            within.append([measure, _estimate(each[_COVERAGE], 1), _number(each["ok_only"][_COVERAGE], 1)])
+    text = f"Measurements: predicted minus reference, knees for review included\n{_columns(rows)}"
+    return f"{text}\n\nThe reference lies within the stated uncertainty\n{_columns(within)}" if within[1:] else text
 
 
 def _estimate(estimate: Mapping[str, Any], digits: int) -> str:

@@ -7,42 +7,35 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.radiograph import Side
+from ..core.radiograph import Spacing
 from ..files.cells import absolute_path
+from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from ..files.inputs import read_key
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
-from ..files.tables import Record, Table, column_key, first_words, read_table
-from ..measurement.columns import COLUMNS
-
-MEASURES = tuple(column for column in COLUMNS if "uncertainty" not in column)
-_FACTS = ("subject", "split", "spacing_mm", "spacing_x_mm", "spacing_y_mm")
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """One row of a table of measurements: a knees.csv, or a reader's own."""
-
-    image: Path
-    knee: int | None
-    side: Side | None
-    status: str
-    values: Mapping[str, float]
-    record: Record
+from ..files.tables import first_words
+from ..measurement.columns import MAIN_WIDTHS
+from .readings import MEASURES, Reading, read_readings, without_impossible
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Points and measurements, either of which may be absent. `rows` holds what tables say about each image.
+    """Points and measurements, either of which may be absent, and what tables say about their images.
 
-    `codes` are what an anonymous results folder calls its images.
+    `codes` are what an anonymous results folder calls its images. `notes` tell the user what was left out.
     """
 
     path: Path
     labels: Sequence[Labelled] | None
     readings: Sequence[Reading] | None
-    rows: Mapping[Path, Sequence[Record]]
+    facts: ImageFacts
     codes: Mapping[Path, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start."""
+        return self.path if self.path.is_dir() else self.path.parent
 
     @property
     def images(self) -> list[Path]:
@@ -50,20 +43,14 @@ class Source:
         images = [each.image for each in self.labels or ()] + [each.image for each in self.readings or ()]
         return list(dict.fromkeys(images))
 
-    def fact(self, image: Path, column: str, side: Side | None = None) -> str:
-        """The first text that a table gives for an image, or for one side of it."""
-        rows = (row for row in self.rows.get(image, ()) if row.text(column))
-        return next((row[column] for row in rows if not side or row.side() in (side, None)), "")
-
-    def spacing_mm(self, image: Path, aspect: float) -> tuple[float, float] | None:
-        """(x, y) from the first table that gives the image's pixel size. A single size is a pixel's width."""
-        for row in self.rows.get(image, ()):
-            width = row.number("spacing_mm")
-            x, y = row.number("spacing_x_mm") or width, row.number("spacing_y_mm") or (width and width * aspect)
-            if x is not None and y is not None:
-                if min(x, y) <= 0:
+    def recorded_spacing(self, image: Path) -> Spacing | None:
+        """The pixel size that a table gives along both axes, as knees.csv does."""
+        for row in self.facts.rows.get(image, ()):
+            x_mm, y_mm = row.number("spacing_x_mm"), row.number("spacing_y_mm")
+            if x_mm is not None and y_mm is not None:
+                if min(x_mm, y_mm) <= 0:
                     raise row.error("a pixel size must be above zero")
-                return x, y
+                return Spacing(x_mm, y_mm, row.text("spacing_source") or "user")
         return None
 
 
@@ -85,18 +72,18 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
         if not keys & set(MEASURES):
             raise InputError(
                 f"{path} has neither points (columns image, landmark, x_px, y_px) nor measurements. "
-                "Name a column of measurements as in knees.csv, such as jsw_x250_mm or jsw_min_medial_mm."
+                f"Name a column of measurements as in {KNEES_FILE}, such as {MAIN_WIDTHS[0]}_mm."
             )
     has_points = points.name == LANDMARKS_FILE if is_results else measures is None
     labels = read_labels(points, allow_empty=is_results) if has_points else None
-    optional = [*_FACTS, *MEASURES, "knee", "side", "status", "review", *columns]
-    rows: dict[Path, list[Record]] = {}
-    for each in dict.fromkeys(filter(None, (points, measures, folder / "images.csv"))):
-        if "image" in (keys := first_words(each)) and keys & {*_FACTS, *map(column_key, columns)}:
-            _add_rows(rows, read_table(each, ["image"], optional))
-    readings = _readings(read_table(measures, ["image"], optional)) if measures else None
-    source = Source(path, labels, readings, rows)
-    return _with_paths(source, read_key(folder)) if is_results else source
+    tables = filter(None, (points, measures, folder / IMAGES_FILE))
+    facts = read_image_facts(tables, ["subject", "split", "spacing_x_mm", "spacing_y_mm", "spacing_source", *columns])
+    if measures is None:
+        return Source(path, labels, None, facts)
+    if is_results:
+        return _with_paths(Source(path, labels, read_readings(measures), facts), read_key(folder))
+    readings, notes = without_impossible(read_readings(measures))
+    return Source(path, labels, readings, facts, notes=notes)
 
 
 def _with_paths(source: Source, paths: Mapping[Path, Path]) -> Source:
@@ -105,26 +92,6 @@ def _with_paths(source: Source, paths: Mapping[Path, Path]) -> Source:
         source.path,
         source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
         source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
-        {paths.get(image, image): rows for image, rows in source.rows.items()},
+        ImageFacts({paths.get(image, image): rows for image, rows in source.facts.rows.items()}),
         {path: code.name for code, path in paths.items()},
     )
-
-
-def _add_rows(rows: dict[Path, list[Record]], table: Table) -> None:
-    """One row for each image and side, since a table of points repeats its facts on every line."""
-    seen = set()
-    for record in table:
-        if (key := (record["image"], record.text("side"))) not in seen:
-            seen.add(key)
-            rows.setdefault(record.path(), []).append(record)
-
-
-def _readings(table: Table) -> list[Reading]:
-    measures = [column for column in MEASURES if column in table.columns]
-    readings = []
-    for record in table:
-        rejected = record.text("review").lower() == "rejected"
-        values = {name: value for name in measures if not rejected and (value := record.number(name)) is not None}
-        status = record.text("status").lower()
-        readings.append(Reading(record.path(), record.integer("knee"), record.side(), status, values, record))
-    return readings

@@ -82,6 +82,12 @@ def agreement(pairs: ArrayLike) -> dict[str, float]:
     }
 
 
+def coverage(pairs: Floats, uncertainties: Floats) -> float:
+    """The percentage of (N, 2) pairs that differ by at most their uncertainty, among those that have one."""
+    # Rounded, so that a difference that equals the uncertainty in a table's decimals is within it.
+    return percent_within((np.abs(pairs[:, 0] - pairs[:, 1]) - uncertainties).round(9), 0)
+
+
 def bootstrap_intervals(
     values: Floats,
     subjects: Sequence[Hashable],

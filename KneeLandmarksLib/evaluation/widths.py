@@ -12,7 +12,8 @@ import numpy as np
 
 from ..core.geometry import Floats
 from . import statistics
-from .sources import MEASURES, Reading, Source
+from .readings import MEASURES, Reading
+from .sources import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,16 @@ class ReadKnee:
         ours = self.ours.values if self.ours else {}
         return ours.get(measure, math.nan), self.reference.values.get(measure, math.nan)
 
+    def uncertainty(self, measure: str) -> float:
+        """The uncertainty that we state for our value; NaN if there is none."""
+        return self.ours.uncertainties.get(measure, math.nan) if self.ours else math.nan
+
 
 def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, Path | None]) -> list[ReadKnee]:
     """Pair rows by image and side, or by knee number. A reading has no position, so a wrong side is a missed knee."""
     found: dict[Path | None, list[Reading]] = {}
     for reading in predicted.readings or ():
-        if reading.status not in ("no_knee", "error"):
+        if reading.is_knee:
             found.setdefault(reading.image, []).append(reading)
     knees, seen = [], set()
     for reading in reference.readings or ():
@@ -48,7 +53,9 @@ def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, P
             ours = [each for each in ours if each.knee == reading.knee]
         elif len(ours) > 1 and not reading.side:
             raise reading.record.error("the image shows more than one knee; say in a `side` column which was read")
-        subject = reference.fact(reading.image, "subject") or (counterpart and predicted.fact(counterpart, "subject"))
+        subject = reference.facts.text(reading.image, "subject") or (
+            counterpart and predicted.facts.text(counterpart, "subject")
+        )
         knees.append(ReadKnee(reading, ours[0] if len(ours) == 1 else None, subject or str(reading.image)))
     return knees
 
@@ -71,13 +78,19 @@ def summarise_widths(knees: Sequence[ReadKnee]) -> dict[str, Any]:
         pairs = pairs_of(knees, measure)
         both = np.isfinite(pairs).all(axis=1)
         subjects = [knees[index].subject for index in np.flatnonzero(both).tolist()]
-        intervals = statistics.bootstrap_intervals(pairs[both], subjects, statistics.agreement)
-        figures = statistics.agreement(pairs[both])
+        rows = np.column_stack([pairs, [knee.uncertainty(measure) for knee in knees]])
+        intervals = statistics.bootstrap_intervals(rows[both], subjects, _figures)
         summary[measure] = {
             "knees": int(both.sum()),
             "subjects": len(set(subjects)),
             "not_measured": int((np.isfinite(pairs[:, 1]) & ~both).sum()),
-            **{name: {"value": value, "interval": intervals[name]} for name, value in figures.items()},
-            "ok_only": {"knees": int((both & is_ok).sum()), **statistics.agreement(pairs[both & is_ok])},
+            **{name: {"value": value, "interval": intervals[name]} for name, value in _figures(rows[both]).items()},
+            "ok_only": {"knees": int((both & is_ok).sum()), **_figures(rows[both & is_ok])},
         }
     return summary
+
+
+def _figures(rows: Floats) -> dict[str, float]:
+    """For (N, 3): our value, the reader's, and our uncertainty."""
+    pairs, uncertainties = rows[:, :2], rows[:, 2]
+    return {**statistics.agreement(pairs), "within_uncertainty_percent": statistics.coverage(pairs, uncertainties)}

@@ -1,8 +1,10 @@
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from files.sample_files import knee_px, write_dicom
+from files.sample_labels import POINTS, as_shown, picture, saved, via
 from PIL import Image
 
 from KneeLandmarksLib.cli import main
@@ -11,6 +13,7 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_
 from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.evaluation.output import write_evaluation
 from KneeLandmarksLib.files.labels import read_labels
+from KneeLandmarksLib.files.outputs import LEDGER_FILE
 from KneeLandmarksLib.files.tables import read_table, write_table
 
 RIGHT, LEFT = knee_px("right", (200, 300), 3), knee_px("left", (700, 300), 3)
@@ -82,7 +85,76 @@ def test_spacing_comes_from_the_user_else_the_image_else_errors_are_pixels(tmp_p
     # As in detect, a user's size is a pixel's width, and the file says that a pixel is twice as high.
     assert evaluate(predicted, reference, spacing_mm=2).summary["landmarks"]["mean_mm"]["value"] == 10
     write_table(tmp_path / "images.csv", ["image", "spacing_mm"], [("a", 1)])
-    assert evaluate(predicted, reference).summary["landmarks"]["mean_mm"]["value"] == 5
+    for spacing_mm in (None, 2):
+        assert evaluate(predicted, reference, spacing_mm=spacing_mm).summary["landmarks"]["mean_mm"]["value"] == 5
+
+
+@pytest.mark.parametrize(("source", "expected"), [("user", 0.5), ("PixelSpacing (uncalibrated)", 2)])
+def test_a_run_s_manifest_comes_before_the_option_and_its_headers_do_not(tmp_path, source, expected):
+    write_points(tmp_path / "out/landmarks.csv", [("../a", 1, "right", RIGHT + np.array([1, 0]))])
+    (tmp_path / "out/knees.csv").write_text(
+        f"image,knee,status,spacing_x_mm,spacing_y_mm,spacing_source\n../a,1,ok,0.5,0.5,{source}\n"
+    )
+    reference = write_points(tmp_path / "r.csv", [("a", 1, "right", RIGHT)])
+    assert evaluate(tmp_path / "out", reference, spacing_mm=2).summary["landmarks"]["mean_mm"]["value"] == expected
+
+
+@pytest.mark.parametrize(
+    ("read", "measured", "pairs"),
+    [
+        ("v48/IM_0001", "v00/IM_0001", False),
+        ("final/IM_0001", "baseline/IM_0001", False),
+        ("final/s1/IM_0001", "baseline/s1/IM_0001", False),
+        ("v48/s1/IM_0001", "disk/v00/s1/IM_0001", False),
+        ("s2/final/IM_0001", "s1/final/IM_0001", False),
+        ("final/IM_0001", "IM_0001", False),
+        ("D:\\study\\v48\\IM_0001", "v00/IM_0001", False),
+        ("D:\\study\\v00\\IM_0001", "v00/IM_0001", True),
+        ("v00/IM_0001", "disk/v00/IM_0001", True),
+        ("IM_0001", "films/IM_0001", True),
+    ],
+)
+def test_an_absent_film_never_pairs_with_another_visit_s(tmp_path, read, measured, pairs):
+    write_dicom(tmp_path / measured)
+    for name, image in (("r.csv", read), ("p.csv", measured)):
+        write_table(tmp_path / name, ["image", "jsw_x250_mm"], [(image, 4)])
+    with nullcontext() if pairs else pytest.raises(InputError, match="no image in common"):
+        assert evaluate(tmp_path / "p.csv", tmp_path / "r.csv").summary["images"] == 1
+
+
+def test_labels_that_were_saved_away_from_a_turned_picture(tmp_path):
+    picture(tmp_path / "films/2024/a.jpg", 6)
+    predicted = write_points(tmp_path / "p.csv", [("films/2024/a.jpg", 1, "", POINTS.values())], POINTS)
+    reference = saved(tmp_path / "downloads/via.json", via("a.jpg", as_shown(POINTS, 6)[0]))
+    assert evaluate(predicted, reference).summary["landmarks"]["mean_px"]["value"] == 0
+
+
+@pytest.mark.parametrize("code", ["-99", "-1", "99", "999.9", ".P", "n.d."])
+def test_a_code_for_a_missing_value_is_no_width(study, code):
+    (study / "readings.csv").write_text(f"image,side,jsw_x250_mm\na,L,0\na,R,{code}\n")
+    summary = evaluate(study / "out", study / "readings.csv").summary
+    figures = summary["widths"]["jsw_x250_mm"]
+    assert (figures["knees"], figures["not_measured"], figures["bias"]["value"]) == (1, 0, 4)
+    assert (f"{code} in line 3" in " ".join(summary["notes"])) == code[-1].isdigit()
+
+
+def test_no_file_of_a_person_s_is_lost(study):
+    out = study / "evaluation"
+    both, points = evaluate(study / "out", study / "out"), evaluate(study / "out", study / "labels")
+    out.mkdir()
+    (out / "bland_altman.png").write_text("mine")
+    with pytest.raises(InputError, match=r"bland_altman\.png of its own"):
+        write_evaluation(both, out)
+    assert [path.name for path in out.iterdir()] == ["bland_altman.png"]
+    write_evaluation(points, out)
+    (out / "landmark_errors.csv").write_text("edited")
+    write_evaluation(points, out)
+    # Without the ledger, as the first release left its folders.
+    (out / "landmark_errors.csv").write_text("perhaps edited")
+    (out / LEDGER_FILE).unlink()
+    write_evaluation(points, out)
+    assert [path.read_text() for path in sorted(out.glob("set_aside/*.csv"))] == ["edited", "perhaps edited"]
+    assert (out / "bland_altman.png").read_text() == "mine"
 
 
 def test_moved_images_match_by_their_path_s_end_and_namesakes_do_not(tmp_path):

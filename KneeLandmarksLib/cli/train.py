@@ -23,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from", dest="start", default="imagenet", metavar="START", help="imagenet (default), scratch, bundled or DIR"
     )
-    parser.add_argument("--spacing", type=float, metavar="MM", help="pixel size of the labelled images")
+    parser.add_argument(
+        "--spacing", type=float, metavar="MM", help="pixel size of labelled images with none in a table"
+    )
     parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this time")
     parser.add_argument("--folds", type=int, default=1, metavar="K", help="cross-validate, and average the K models")
     parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, mps ... (default: the fastest)")

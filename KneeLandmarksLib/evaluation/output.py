@@ -154,8 +154,8 @@ def _group_text(groups: Mapping[str, Any]) -> str:
 
 
 def _width_text(widths: Mapping[str, Any]) -> str:
-    header = ["Measure", "Knees", "Not measured", "Bias", "SD", "Limits of agreement", "ICC(2,1)"]
-    rows: list[list[object]] = [header]
+    header: list[object] = ["Measure", "Knees", "Not measured", "Bias", "SD", "Limits of agreement", "ICC(2,1)"]
+    rows = [header]
     within: list[list[object]] = [["Measure", "All knees, %", "ok knees, %"]]
     for measure, each in widths.items():
         digits = decimals(measure) - 1

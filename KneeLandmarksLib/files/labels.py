@@ -30,7 +30,7 @@ from .label_json import json_kind, read_json_labels
 from .markups import read_markups
 from .metadata import Metadata
 from .point_names import knee_spelling
-from .result_names import LANDMARKS_FILE
+from .result_names import KNEES_FILE, LANDMARKS_FILE
 from .tables import first_words, read_grid, read_table
 from .via import read_via_table
 
@@ -84,7 +84,9 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
         seen.update(keys)
     if not labels and not allow_empty:
         raise InputError(f"{path} holds no labelled points.")
-    tables = [path / LANDMARKS_FILE, path / IMAGES_FILE] if path.is_dir() else [path, path.parent / IMAGES_FILE]
+    table = path / LANDMARKS_FILE if path.is_dir() else path
+    beside = (KNEES_FILE, IMAGES_FILE) if table.name == LANDMARKS_FILE else (IMAGES_FILE,)
+    tables = [table, *map(table.with_name, beside)]
     return _with_facts(labels, read_image_facts(tables, [] if all(label.side for label in labels) else ["side"]))
 
 

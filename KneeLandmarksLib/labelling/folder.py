@@ -19,16 +19,17 @@ from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Scheme
 from ..files import atomic
 from ..files.cells import resolve_path
+from ..files.image_facts import IMAGES_FILE, read_image_facts
 from ..files.inputs import Input, file_key
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
 from ..files.tables import read_table, write_table
 from .structures import Structure, name_key
 
-TABLE, NOTES, MANIFEST = "labels.csv", "labelling.json", "images.csv"
+TABLE, NOTES, MANIFEST = "labels.csv", "labelling.json", IMAGES_FILE
 _COLUMNS = ("image", "knee", "side", "landmark", "x_px", "y_px")
 # What `train` takes from the manifest beside the labels.
-_FACTS = ("subject", "split", "inverted")
+_FACTS = ("subject", "split", "inverted", "mirrored")
 
 Images = dict[Path, list[Structure]]
 
@@ -105,8 +106,9 @@ class LabelFolder:
     def faults_of(self, image: Path) -> list[str]:
         """What `train` would refuse in a finished image, as far as that image alone shows it."""
         image = self.known_as(image)
+        options = read_image_facts([self.path / IMAGES_FILE]).options(image)
         labels = [
-            Labelled(image, number, each.side, self._named(each), self.table)
+            Labelled(image, number, each.side, self._named(each), self.table, options)
             for number, each in enumerate(self.finished.get(image, []), 1)
         ]
         return [f"{fault.problem}." for fault in check_labels(labels)]

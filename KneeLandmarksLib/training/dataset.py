@@ -12,11 +12,13 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.options import ImageOptions
 from ..core.scheme import Scheme
 from ..files.images import read_metadata
 from ..files.inputs import Input, find_inputs
-from ..files.label_checks import check_labels
+from ..files.label_checks import check_labels, with_sides
 from ..files.labels import Labelled, point_names, read_labels
+from ..measurement.calibration import pixel_size
 from .companion_tables import CompanionTables, is_test
 from .reviewed import without_unreviewed
 
@@ -74,6 +76,7 @@ def read_dataset(
     ]
     if not labelled:
         raise InputError(f"Every image of {labels} is in the test split, or has a knee that awaits review.")
+    labelled = with_sides(labelled)
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")
@@ -125,19 +128,23 @@ def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
         if len(item.points_px) < _FEWEST_POINTS:
             raise InputError(f"{item.source}: {item.image.name} has fewer than {_FEWEST_POINTS} points.")
     if names == KNEE_LANDMARKS and without_side:
-        raise InputError(f"{without_side[0].source}: knees need a side, left or right.")
+        raise InputError(
+            f"{without_side[0].source}: knees need a side. Give it in the labels, or in an images.csv beside them."
+        )
     return Scheme(names, outline, sided=not without_side)
 
 
 def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm: float | None) -> Example:
     known, metadata = tables.complete(Input(item.image)), read_metadata(item.image)
-    inverted, spacing = known.columns.get("inverted", "").strip().lower(), metadata.spacing
+    inverted = known.columns.get("inverted", "").strip().lower()
+    options = item.options.before(ImageOptions(known.spacing_mm)).before(ImageOptions(spacing_mm))
+    spacing = pixel_size(options, metadata.spacing, metadata.aspect)
     return Example(
         item.image,
         known.subject or str(item.image),
-        item.side is not None and (item.side == "left") != metadata.mirrored,
+        item.side is not None and (item.side == "left") != item.is_mirrored(metadata),
         np.array([item.points_px.get(name, (np.nan, np.nan)) for name in scheme.names]),
-        spacing_mm or known.spacing_mm or (spacing.x_mm if spacing else None),
-        spacing.y_mm / spacing.x_mm if spacing else metadata.pixel_aspect,
+        spacing.x_mm if spacing else None,
+        metadata.aspect,
         inverted in ("1", "true", "yes") if inverted else None,
     )

@@ -7,12 +7,11 @@ import zlib
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from ..core.errors import InputError
@@ -118,7 +117,7 @@ def _read_dataset(path: Path) -> Dataset:
         unread = bool(file.read(1))
     has_pixels = any(name in dataset for name in _PIXEL_TAGS)
     elements = [dataset.get_item(tag) for tag in dataset.keys() if not has_pixels or tag.group == 0x7FE0]  # noqa: SIM118
-    unparsed = (each for each in elements if isinstance(each, RawDataElement))
+    unparsed: list[Any] = [each for each in elements if each.is_raw]
     if any(len(each.value or b"") < each.length < _UNDEFINED_LENGTH for each in unparsed):
         raise InputError(_CUT_SHORT)
     if has_pixels:

@@ -289,6 +289,14 @@ def test_zeros_after_the_pixels_are_padding(path, syntax, zeros):
     np.testing.assert_array_equal(read_radiograph(write_dicom(path, syntax=syntax, PixelData=data)).pixels, ramp())
 
 
+@pytest.mark.parametrize("syntax", [None, uid.JPEGLosslessSV1])
+@pytest.mark.parametrize("zeros", [3, 512, 4099])
+def test_zeros_at_the_end_of_the_file_are_ignored(path, syntax, zeros):
+    write_dicom(path, BitsStored=12)
+    path.write_bytes((compress(path, syntax) if syntax else path).read_bytes() + bytes(zeros))
+    np.testing.assert_array_equal(read_radiograph(path).pixels, ramp())
+
+
 def test_tags_that_simple_writers_leave_out_are_not_needed(path):
     tags = dict.fromkeys(("SamplesPerPixel", "PhotometricInterpretation", "PixelRepresentation", "HighBit"))
     np.testing.assert_array_equal(read_radiograph(write_dicom(path, **tags)).pixels, ramp())

@@ -53,9 +53,10 @@ def read_oai(path: Path, results: Source) -> Source:
     left_out: Counter[str] = Counter()
     for record in table:
         for visit in visits:
-            side, candidates = _side(record), films.get((_subject(record["ID"]), visit))
+            candidates = films.get((_subject(record["ID"]), visit))
             if not candidates or not (values := numbers_of(record, _COLUMNS[visit])):
                 continue
+            side = _side(record)
             images = _images_of(side, candidates)
             if len(images) > 1:
                 left_out["are of a knee with several films at that visit"] += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -108,11 +109,11 @@ def _read_coco(document: Mapping[str, Any], path: Path, search: ImageSearch) -> 
 
 def _read_labelme(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Structure]:
     image = search.listed(document["imagePath"], path)
-    if not image.exists():  # The two were renamed together.
+    if not os.path.lexists(image):  # The two were renamed together.
         image = search.belonging_to(path)[0] or image
     shapes = document["shapes"]
     # Beside points, other shapes outline something else.
-    shapes = [shape for shape in shapes if shape.get("shape_type") == "point"] or [
+    shapes = [shape for shape in shapes if len(shape["points"]) == 1] or [
         shape for shape in shapes if shape.get("shape_type") in ("linestrip", "points")
     ]
     groups: dict[tuple[object, Side | None], list[tuple[str, tuple[float, float]]]] = {}

@@ -66,7 +66,11 @@ class Labelled:
 
     def is_mirrored(self, metadata: Metadata) -> bool:
         """Whether the stored pixels show the patient's right on the right, by the tables or else the image's file."""
-        return metadata.mirrored if self.options.mirrored is None else self.options.mirrored
+        if self.options.mirrored is None:
+            return metadata.mirrored
+        # The table speaks of the picture as shown, so a flip that viewers make still counts.
+        viewers_flip = metadata.mirrored != metadata.orientation.mirrored_as_shown
+        return viewers_flip != self.options.mirrored
 
 
 def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> list[Labelled]:

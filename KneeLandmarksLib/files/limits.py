@@ -15,7 +15,7 @@ MAX_INFLATED_BYTES = 2 * MAX_PIXELS
 MAX_TABLE_ROWS = 5_000_000
 MAX_TABLE_BYTES = 1_000_000_000
 MAX_TABLE_COLUMNS = 16_384
-# Unpacked. That is about two million cells, which take half a minute to parse.
+# Unpacked. That is about three million cells, which take half a minute to parse.
 MAX_WORKBOOK_BYTES = 100_000_000
 # COCO holds a whole study, and labelme a copy of the picture.
 MAX_LABEL_JSON_BYTES = 200_000_000

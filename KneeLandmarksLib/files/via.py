@@ -66,7 +66,10 @@ def _add_region(
         side = parse_side(attributes.pop("side", "") or dict(_attributes(of_file)).get("side", ""))
     except ValueError as error:
         raise ValueError(f"the Side attribute {error}") from None
-    kind = str(shape.get("name")).lower()
+    kind = str(shape.get("name")).strip().lower()
+    # To pass over a point would give the later ones the wrong names.
+    if shape and kind not in ("point", "polyline", "polygon", "rect", "circle", "ellipse"):
+        raise ValueError(f"{kind[:20]!r} is none of VIA's shapes")
     try:
         if kind in ("polyline", "polygon"):
             pairs = list(zip(shape["all_points_x"], shape["all_points_y"], strict=True))

@@ -130,6 +130,19 @@ def test_images_csv_gives_the_side_the_pixel_size_and_the_mirroring(tmp_path):
         assert (label.side, label.options.spacing_mm, len(check_labels([label]))) == ("right", 0.2, faults)
 
 
+@pytest.mark.parametrize(("mirrored", "side"), [("", "right"), ("no", "right"), ("yes", "left")])
+def test_a_table_s_mirroring_is_that_of_the_picture_as_shown(tmp_path, mirrored, side):
+    picture(tmp_path / "a.jpg", 2)
+    (tmp_path / "images.csv").write_text(f"image,mirrored\na.jpg,{mirrored}\n")
+    assert check_labels(read_labels(saved(tmp_path / "a.json", via("a.jpg", RIGHT, side=side)))) == []
+
+
+def test_a_via_shape_of_unknown_kind_is_not_passed_over(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(via("a.png", POINTS)).replace('"point"', '"pt"', 1))
+    with pytest.raises(InputError, match="'pt' is none of VIA's shapes"):
+        read_labels(tmp_path / "a.json")
+
+
 def test_the_points_order_gives_the_sides_only_if_both_occur(tmp_path):
     for name, points in (("a", RIGHT), ("b", LEFT)):
         saved(picture(tmp_path / f"{name}.png").with_suffix(".json"), labelme(f"{name}.png", points))

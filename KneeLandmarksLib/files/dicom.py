@@ -49,7 +49,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     header = read_header(path)
     metadata = dicom_tags.describe(header)
     check_single_image(metadata.shape, metadata.frames)
-    pixels = _decode(_read_dataset(path))
+    pixels = decode_frame(_read_dataset(path))
     if pixels.shape[:2] != metadata.shape:
         raise InputError(_WRONG_SIZE)
     if metadata.raw_in_slicer and pixels.ndim == 2:
@@ -131,8 +131,8 @@ def _read_dataset(path: Path) -> Dataset:
     raise InputError("The DICOM file has a header and no pixel data.")
 
 
-def _decode(dataset: Dataset) -> np.ndarray:
-    """The stored values, or the colours, of a file with one frame."""
+def decode_frame(dataset: Dataset) -> np.ndarray:
+    """The stored values, or the colours, of a dataset with one frame. The dataset's pixel tags are changed."""
     if not dataset.file_meta.get("TransferSyntaxUID"):
         little_endian = dataset.is_little_endian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian

@@ -40,22 +40,10 @@ _FILTERS = threading.RLock()
 
 
 def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
-    """The pixels as stored, in their own dtype and with bone bright as far as the file tells, and their metadata."""
+    """The pixels as stored, bone bright as far as the file tells, and their metadata. A raw film gives its logarithm."""
     with _reading(Path(path)) as (reader, kind):
         metadata, pixels = reader.read_image(Path(path), kind)
-        return Radiograph(
-            grey_values(pixels),
-            spacing=metadata.spacing,
-            side=metadata.side,
-            magnification=metadata.magnification,
-            pixel_aspect=metadata.pixel_aspect,
-            pixel_to_lps=metadata.pixel_to_lps,
-            mirrored=metadata.mirrored,
-            orientation=metadata.orientation,
-            lossy=metadata.lossy,
-            bilateral=metadata.bilateral,
-            raw_picture=metadata.raw_picture,
-        )
+        return metadata.radiograph(grey_values(pixels))
 
 
 def read_metadata(path: str | os.PathLike[str]) -> Metadata:
@@ -80,11 +68,20 @@ def quiet_decoders() -> Iterator[None]:
 @contextmanager
 def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
     check_file_size(path, MAX_IMAGE_BYTES, "The file")
-    kind = None
     try:
         kind = _known_format(path)
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.") from None
+    with decoding_errors(kind):
+        yield import_module(f".{_READERS[kind]}", __package__), kind
+
+
+@contextmanager
+def decoding_errors(kind: Format) -> Iterator[None]:
+    """Keep the decoders quiet, and turn their errors into an InputError that quotes nothing from the file."""
+    try:
         with quiet_decoders():
-            yield import_module(f".{_READERS[kind]}", __package__), kind
+            yield
     except InputError:
         raise
     except ImportError as error:

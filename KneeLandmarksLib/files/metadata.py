@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.radiograph import Orientation, Side, Spacing
+from ..core.radiograph import Orientation, Radiograph, Side, Spacing
 from .formats import Format
 from .raw_films import LinearResponse
 
@@ -41,3 +41,19 @@ class Metadata:
     def aspect(self) -> float:
         """Height over width of a pixel."""
         return self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.pixel_aspect
+
+    def radiograph(self, pixels: np.ndarray) -> Radiograph:
+        """The radiograph of these grey, bone-bright pixels."""
+        return Radiograph(
+            pixels,
+            spacing=self.spacing,
+            side=self.side,
+            magnification=self.magnification,
+            pixel_aspect=self.pixel_aspect,
+            pixel_to_lps=self.pixel_to_lps,
+            mirrored=self.mirrored,
+            orientation=self.orientation,
+            lossy=self.lossy,
+            bilateral=self.bilateral,
+            raw_picture=self.raw_picture,
+        )

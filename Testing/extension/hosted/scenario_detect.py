@@ -175,7 +175,7 @@ def test_a_volume_loaded_for_other_work_leaves_the_layout_alone(app, panel):
 def test_a_file_that_needs_the_childs_decoder_is_loaded_by_slicer(app, panel, monkeypatch):
     def decode_without_gdcm(path):
         monkeypatch.setattr(dicom, "find_spec", lambda name: None)
-        dicom._check_decoder(pydicom.uid.JPEGLosslessSV1)
+        dicom.check_decoder(pydicom.uid.JPEGLosslessSV1)
 
     monkeypatch.setattr(sys.modules["KneeLandmarksSlicer.logic"], "read_radiograph", decode_without_gdcm)
     volume = panel.logic.load(SAMPLE)

@@ -40,7 +40,7 @@ _FILTERS = threading.RLock()
 
 
 def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
-    """The pixels as stored, bone bright as far as the file tells, and their metadata. A raw film gives its logarithm."""
+    """The pixels as stored, bone bright as far as the file tells, and their metadata. Raw ones become logarithms."""
     with _reading(Path(path)) as (reader, kind):
         metadata, pixels = reader.read_image(Path(path), kind)
         return metadata.radiograph(grey_values(pixels))

@@ -4,26 +4,46 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ..core.geometry import Floats, Pose, transform
+from ..core.geometry import Floats, Pose, scaling, transform
 from ..core.sampling import sample
+from ..core.scheme import Scheme
 from ..detection.proposals import CLOSE_LOOK, FINDER_CHANNELS, FINDER_STRIDE, TYPICAL_WIDTH_PX
 from .appearance import vary_appearance
-from .clutter import with_border, with_marker
+from .clutter import as_stitched, harshly_toned, in_band, with_border, with_drawing, with_marker
+from .deformity import JointLine, sample_deformed
 from .implants import maybe_paint
-from .losses import finder_loss
+from .losses import finder_loss, weighted_mean
 from .scenes import Scene
 
 _SHAPE = CLOSE_LOOK.shape
 _SIZE = CLOSE_LOOK.columns
 _WIDTHS_PX = (16.0, 95.0)
 _GRID = np.stack(np.meshgrid(np.arange(_SIZE), np.arange(_SIZE)), axis=-1).astype(float)
+_REPLACED = FINDER_CHANNELS.index("replaced")
+
+# Seven windows in ten show a structure. Most of the rest show what could be taken for one.
+_KIND_SHARES = {"decoy": 0.12, "marker": 0.02, "empty film": 0.08, "anywhere": 0.06, "on a film": 0.36, "crop": 0.36}
+_CLUTTER = ((with_marker, 0.18), (with_border, 0.18))
+# Detection guesses the polarity first, so bone is usually bright. White collimation makes that guess wrong.
+_INVERTED_SHARE = 0.35
+# Shares of the hard windows. They are drawn independently, so a window has about two hardships.
+_HARD_CLUTTER = ((as_stitched, 0.17), (harshly_toned, 0.27), (with_drawing, 0.15), (in_band, 0.4))
+_DEFORMED_SHARE, _STRETCHED_SHARE, _SEVERE_SHARE = 0.55, 0.45, 0.5
+# Height over width, against the true shape. Pictures are often resized to a fixed format.
+_STRETCHES = (0.6, 1.55)
+# The narrowest joints of the OAI's knees down to this share are nearly all of grades 3 and 4.
+_SEVERE_QUANTILE = 0.05
+# Enough to hold the implant logit within about half a unit of the teacher's.
+_TEACHER_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -33,73 +53,119 @@ class _Truth:
     replaced: bool = False
 
 
+class Drawn(NamedTuple):
+    """A window (1, 1, H, W), the output that it should give, the cells whose score counts, and whether it is hard."""
+
+    image: Tensor
+    targets: Floats
+    counted: Floats
+    hard: bool
+
+
 @dataclass(frozen=True, eq=False)
 class FinderTask:
-    """`labelled` scenes are shown alone and in composites; `films` hold structures, decoys or nothing."""
+    """`labelled` scenes are shown alone and in composites; `films` hold structures, decoys or nothing.
+
+    `hard_share` of the windows show severe disease, or a film that is stretched, cut down, drawn on or harshly toned.
+    A `teacher` is a finder whose implant logit is to be kept.
+    """
 
     labelled: Sequence[Scene]
     films: Sequence[Scene]
-    sided: bool
+    scheme: Scheme
     implant_share: float
+    hard_share: float = 0.0
+    teacher: nn.Module | None = None
 
     @cached_property
     def _kinds(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
         films = self.films
         return [f for f in films if f.instances], [f for f in films if not f.instances], [f for f in films if f.decoys]
 
+    @cached_property
+    def _severe(self) -> list[Scene]:
+        """The labelled knees with the narrowest joints."""
+        joints = [(scene, JointLine.of(scene.instances[0], self.scheme)) for scene in self.labelled]
+        gaps = sorted(((joint.narrowest, scene) for scene, joint in joints if joint), key=lambda item: item[0])
+        return [scene for _, scene in gaps[: math.ceil(_SEVERE_QUANTILE * len(gaps))]]
+
     def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
         """The loss on one random batch."""
-        images, targets, counted = zip(*(self.draw(rng, device) for _ in range(batch_size)), strict=True)
-        cells = network(torch.cat(images))
-        return finder_loss(cells, cells.new_tensor(np.array(targets)), cells.new_tensor(np.array(counted)))
+        images, targets, counted, hard = zip(*(self.draw(rng, device) for _ in range(batch_size)), strict=True)
+        batch = torch.cat(images)
+        cells = network(batch)
+        wanted = cells.new_tensor(np.array(targets))
+        total = finder_loss(cells, wanted, cells.new_tensor(np.array(counted)))
+        # The teacher has seen no hard window, so it is asked only about the others.
+        asked = [i for i in range(batch_size) if not hard[i] and targets[i][0].any()]
+        if self.teacher and asked:
+            with torch.no_grad():
+                taught = self.teacher(batch[asked])[:, _REPLACED]
+            gaps = functional.smooth_l1_loss(cells[asked, _REPLACED], taught, reduction="none")
+            total = total + _TEACHER_WEIGHT * weighted_mean(gaps, wanted[asked, 0])
+        return total
 
-    def draw(self, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Floats, Floats]:
-        """One window (1, 1, H, W), the output that it should give, and the cells whose score counts."""
-        positives, negatives, decoyed = self._kinds
-        kind = rng.random()
-        if kind < 0.12 and decoyed:
-            film = _choose(decoyed, rng)
-            pixels, truths, _ = self._show(film, film.decoys[rng.integers(len(film.decoys))], rng)
-        elif 0.12 <= kind < 0.14:
-            pixels, truths = with_marker(rng.normal(0.2, 0.02, _SHAPE).astype(np.float32), [], rng), []
-        elif kind < 0.22 and negatives:
-            pixels, truths = self._anywhere(_choose(negatives, rng), rng)
-        elif kind < 0.28:
-            pixels, truths = self._anywhere(_choose(positives or self.labelled, rng), rng)
-        elif kind < 0.64 and positives:
-            pixels, truths, _ = self._show(_choose(positives, rng), None, rng)
-        else:
-            pixels, truths = self._composite(negatives, rng)
-        for clutter in (with_marker, with_border):
-            if rng.random() < 0.18:
-                pixels = clutter(pixels, [truth.pose for truth in truths], rng)
+    def draw(self, rng: np.random.Generator, device: torch.device) -> Drawn:
+        """One random window."""
+        hard = rng.random() < self.hard_share
+        pixels, truths = self._subject(rng, hard)
+        poses = [truth.pose for truth in truths]
+        for clutter, share in _CLUTTER + (_HARD_CLUTTER if hard else ()):
+            if rng.random() < share:
+                pixels = clutter(pixels, poses, rng)
         image = vary_appearance(torch.from_numpy(pixels).to(device)[None, None], rng, coarsest=2.0)
-        inverted = rng.random() < 0.3
-        return -image if inverted else image, *_encode(truths, inverted)
+        inverted = rng.random() < _INVERTED_SHARE
+        return Drawn(-image if inverted else image, *_encode(truths, inverted), hard)
+
+    def _subject(self, rng: np.random.Generator, hard: bool) -> tuple[np.ndarray, list[_Truth]]:
+        """A window of a random kind and what is in it. Where a kind has no scenes, its share goes to the next."""
+        positives, negatives, decoyed = self._kinds
+        kind = rng.choice(list(_KIND_SHARES), p=list(_KIND_SHARES.values()))
+        if kind == "decoy" and decoyed:
+            film = _choose(decoyed, rng)
+            return self._show(film, film.decoys[rng.integers(len(film.decoys))], rng, hard)[:2]
+        if kind == "marker":
+            return with_marker(rng.normal(0.2, 0.02, _SHAPE).astype(np.float32), [], rng), []
+        if kind in ("decoy", "empty film") and negatives:
+            return self._anywhere(_choose(negatives, rng), rng)
+        if kind in ("decoy", "empty film", "anywhere"):
+            return self._anywhere(_choose(positives or self.labelled, rng), rng)
+        if kind == "on a film" and positives:
+            return self._show(_choose(positives, rng), None, rng, hard)[:2]
+        return self._composite(negatives, rng, hard)
 
     def _show(
-        self, scene: Scene, focus: Pose | None, rng: np.random.Generator
+        self, scene: Scene, focus: Pose | None, rng: np.random.Generator, hard: bool
     ) -> tuple[np.ndarray, list[_Truth], Floats]:
         """A window on `focus`, or on one of the scene's structures; what is in it; and its matrix to the scene."""
-        pixels, replaced = scene.pixels(), False
+        pixels, replaced, joint = scene.pixels(), False, None
         if focus is None:
-            focus = scene.instances[rng.integers(len(scene.instances))].pose
+            instance = scene.instances[rng.integers(len(scene.instances))]
+            focus = instance.pose
             pixels, replaced = maybe_paint(pixels, focus, rng, self.implant_share)
-        placement = self._placement(rng)
-        to_scene = focus.unit_to_image @ np.linalg.inv(placement.unit_to_image)
-        return sample(pixels, to_scene, _SHAPE), _truths(scene, to_scene, focus if replaced else None), to_scene
+            if hard and not replaced and rng.random() < _DEFORMED_SHARE:
+                joint = JointLine.of(instance, self.scheme)
+        unit_to_window = self._placement(rng).unit_to_image
+        if hard and rng.random() < _STRETCHED_SHARE:
+            unit_to_window = unit_to_window @ scaling(1, _log_uniform(*_STRETCHES, rng))
+        to_scene = focus.unit_to_image @ np.linalg.inv(unit_to_window)
+        if joint:
+            window = sample_deformed(pixels, to_scene, unit_to_window, _SIZE, joint, rng)
+        else:
+            window = sample(pixels, to_scene, _SHAPE)
+        return window, _truths(scene, to_scene, focus, replaced), to_scene
 
     def _anywhere(self, scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, list[_Truth]]:
         pixels = scene.pixels()
         x, y = rng.uniform(0.1, 0.9, 2) * pixels.shape[::-1]
         step = math.sqrt(pixels.size) / _log_uniform(80, 500, rng)
-        window = Pose(x, y, step, _turn(rng), self.sided and rng.random() < 0.5)
+        window = Pose(x, y, step, _turn(rng), self.scheme.sided and rng.random() < 0.5)
         to_scene = window.unit_to_image @ Pose(-_SIZE / 2, -_SIZE / 2, 1.0).unit_to_image
-        return sample(pixels, to_scene, _SHAPE), _truths(scene, to_scene, None)
+        return sample(pixels, to_scene, _SHAPE), _truths(scene, to_scene, None, False)
 
     def _placement(self, rng: np.random.Generator) -> Pose:
         """Where in the window the focus goes: as a close look would show it, or anywhere at any size."""
-        mirrored = self.sided and rng.random() < 0.5
+        mirrored = self.scheme.sided and rng.random() < 0.5
         if rng.random() < 0.4:
             x, y = transform(np.linalg.inv(CLOSE_LOOK.pixel_to_unit), rng.normal(0, 0.08, 2))
             width = _SIZE / CLOSE_LOOK.span * math.exp(rng.normal(0, 0.13))
@@ -107,10 +173,13 @@ class FinderTask:
         x, y = rng.uniform(0.08, 0.92, 2) * _SIZE
         return Pose(x, y, _log_uniform(*_WIDTHS_PX, rng), _turn(rng), mirrored)
 
-    def _composite(self, backgrounds: Sequence[Scene], rng: np.random.Generator) -> tuple[np.ndarray, list[_Truth]]:
+    def _composite(
+        self, backgrounds: Sequence[Scene], rng: np.random.Generator, hard: bool
+    ) -> tuple[np.ndarray, list[_Truth]]:
         """A labelled image as it is, or with soft or hard seams on another film or on an empty plate."""
-        scene = _choose(self.labelled, rng)
-        pixels, truths, to_scene = self._show(scene, None, rng)
+        severe = hard and self._severe and rng.random() < _SEVERE_SHARE
+        scene = _choose(self._severe if severe else self.labelled, rng)
+        pixels, truths, to_scene = self._show(scene, None, rng, hard)
         if rng.random() < 0.35:
             return pixels, truths
         if backgrounds and rng.random() < 0.5:
@@ -143,9 +212,15 @@ def _turn(rng: np.random.Generator) -> float:
     return float(quarters * math.pi / 2 + rng.normal(0, 0.12 if rng.random() < 0.8 else 0.4))
 
 
-def _truths(scene: Scene, to_scene: Floats, replaced: Pose | None) -> list[_Truth]:
-    to_window = np.linalg.inv(to_scene)
-    return [_Truth(i.pose.moved(to_window), i.side_known, i.pose is replaced) for i in scene.instances]
+def _truths(scene: Scene, to_scene: Floats, focus: Pose | None, replaced: bool) -> list[_Truth]:
+    """The scene's structures as a window has them, the one at `focus` first."""
+    to_window, truths = np.linalg.inv(to_scene), []
+    for instance in sorted(scene.instances, key=lambda i: i.pose is not focus):
+        # In a stretched picture, the width is still that across the structure.
+        width = float(np.linalg.norm((to_window @ instance.pose.unit_to_image)[:2, 0]))
+        pose = replace(instance.pose.moved(to_window), width=width)
+        truths.append(_Truth(pose, instance.side_known, replaced and instance.pose is focus))
+    return truths
 
 
 def _encode(truths: list[_Truth], inverted: bool) -> tuple[Floats, Floats]:

@@ -15,12 +15,17 @@ from ..core.scheme import Scheme
 from .card import GRAPH_FILES, Card, digest_of, read_card
 
 
-def _session(graph: bytes, threads: int | None) -> Any:
-    # ONNX Runtime sends telemetry unless it is told not to before it is imported, and on Windows after as well.
+def import_runtime() -> Any:
+    """ONNX Runtime, which sends telemetry unless it is told not to before it is imported, and on Windows after too."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def _session(graph: bytes, threads: int | None) -> Any:
+    onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     options.log_severity_level = 3

@@ -1,0 +1,111 @@
+"""Static 8-bit quantisation of an ONNX graph: about twice as fast on a CPU, and a quarter of the size."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ..detection.model import import_runtime
+
+# What may lie between two convolutions without a return to floating point.
+_BETWEEN_CONVOLUTIONS = ("Relu", "Add", "MaxPool", "Resize")
+# Steps each way from zero. A CPU without VNNI adds pairs of products in 16 bits, which any more would overflow.
+_KERNEL_STEPS = 64
+
+
+def quantise(graph: bytes, images: Sequence[np.ndarray]) -> bytes:
+    """The graph with its convolutions in integers, scaled for `images`: typical values of its first input.
+
+    Values beyond those that `images` reach are clipped, so they must include the rare cases that matter. The first
+    convolution stays in floating point, to keep faint edges, and so do the heads. A graph that chooses between
+    networks has each of them quantised.
+    """
+    model = onnx.load_from_string(graph)
+    if [node.op_type for node in model.graph.node] != ["If"]:
+        return _quantised(model, images).SerializeToString()
+    for branch in model.graph.node[0].attribute:
+        alone = helper.make_model(branch.g, opset_imports=model.opset_import, ir_version=model.ir_version)
+        alone.graph.input.append(model.graph.input[0])
+        alone = _quantised(alone, images)
+        alone.graph.ClearField("input")
+        branch.g.CopyFrom(alone.graph)
+    model.ClearField("opset_import")
+    model.opset_import.extend(alone.opset_import)
+    return model.SerializeToString()
+
+
+class _Feed:
+    """Inputs, as ONNX Runtime's calibration asks for them."""
+
+    def __init__(self, name: str, images: Sequence[np.ndarray]) -> None:
+        self._inputs: Iterator[dict[str, np.ndarray]] = ({name: image} for image in images)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._inputs, None)
+
+
+def _quantised(model: onnx.ModelProto, images: Sequence[np.ndarray]) -> onnx.ModelProto:
+    import_runtime()
+    from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
+
+    _restore_float_kernels(model.graph)
+    body = _body(model.graph)
+    kernels = {node.input[1] for node in body if node.op_type == "Conv"}
+    for tensor in model.graph.initializer:
+        if tensor.name in kernels:
+            tensor.CopyFrom(numpy_helper.from_array(_rounded(numpy_helper.to_array(tensor)), tensor.name))
+    with tempfile.TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "float.onnx"), Path(scratch, "integer.onnx")
+        onnx.save(model, source)
+        quantize_static(
+            source,
+            target,
+            _Feed(model.graph.input[0].name, images),
+            quant_format=QuantFormat.QOperator,
+            nodes_to_quantize=[node.name for node in body],
+            per_channel=True,
+            reduce_range=True,
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+        )
+        return onnx.load(target)
+
+
+def _restore_float_kernels(graph: onnx.GraphProto) -> None:
+    """Undo the storing of kernels as float16 behind casts, which hides them from the quantiser."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "Cast" and node.input[0] in stored]:
+        tensor = stored[node.input[0]]
+        if tensor.data_type == onnx.TensorProto.FLOAT16:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), node.output[0]))
+            graph.node.remove(node)
+
+
+def _rounded(kernel: np.ndarray) -> np.ndarray:
+    """A kernel on the quantiser's steps, each rounding error carried over to the next weight.
+
+    Neighbouring pixels are alike, so errors that cancel move the points half as far as those of plain rounding.
+    """
+    filters = kernel.reshape(len(kernel), -1).astype(np.float64)
+    largest = np.abs(filters).max(axis=1, keepdims=True)
+    step = np.maximum(largest, 1e-20) / _KERNEL_STEPS
+    steps = np.diff(np.rint(np.cumsum(filters / step, axis=1)), prepend=0).clip(-_KERNEL_STEPS, _KERNEL_STEPS)
+    return np.where(np.abs(filters) == largest, filters, steps * step).reshape(kernel.shape).astype(np.float32)
+
+
+def _body(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The convolutions, but for the first, whose results feed a ReLU or a sum, and the nodes that join them."""
+    inner = {name for node in graph.node if node.op_type in _BETWEEN_CONVOLUTIONS for name in node.input}
+    first = next(node for node in graph.node if node.op_type == "Conv")
+    nodes, integers = [], set[str]()
+    for node in graph.node:
+        joins = node.op_type in _BETWEEN_CONVOLUTIONS and node.input[0] in integers
+        if joins or (node.op_type == "Conv" and node is not first and node.output[0] in inner):
+            nodes.append(node)
+            integers.update(node.output)
+    return nodes

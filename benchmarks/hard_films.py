@@ -15,7 +15,7 @@ from common import data_parser, images_of
 from PIL import Image, ImageDraw, ImageOps
 from whole_films import contact_sheet
 
-from KneeLandmarksLib.core.geometry import Floats, Pose, scaling, transform
+from KneeLandmarksLib.core.geometry import Floats, scaling
 from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.detection.checks import is_replaced
 from KneeLandmarksLib.detection.film import Film

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ..core.geometry import Floats, transform
-from ..core.knee_scheme import KNEE_LANDMARKS_ON_OUTLINE, KNEE_ROWS
+from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE, KNEE_ROWS
 from ..core.sampling import Pixels, sample
 from ..core.scheme import Scheme
 from .scenes import Instance
@@ -36,6 +36,8 @@ class JointLine:
     @classmethod
     def of(cls, instance: Instance, scheme: Scheme) -> JointLine | None:
         """From a knee's landmarks, or else from its outline. None if it has neither, or is not a knee."""
+        if scheme.landmarks != KNEE_LANDMARKS:
+            return None
         points = dict(zip(scheme.names, instance.pose.to_unit(instance.points), strict=True))
         for names in (
             KNEE_ROWS,

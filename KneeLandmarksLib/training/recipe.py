@@ -22,7 +22,8 @@ class Phase:
     Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
     unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
     With `keep`, the placer as this phase leaves it takes turns with the final one. With `all_labels`, the model is
-    validated first, and the phase then learns from the labels alone, the held-out ones included.
+    validated first, and the phase then learns from the labels alone, the held-out ones included. With
+    `hard_share`, a finder that already works learns that share of hard windows, as `FinderTask` describes them.
     """
 
     network: str
@@ -34,6 +35,7 @@ class Phase:
     keep: bool = False
     all_labels: bool = False
     outlined_share: float = 0.8
+    hard_share: float = 0.0
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:
@@ -42,6 +44,8 @@ class Phase:
             raise ValueError("a phase needs either steps or epochs")
         if self.batch_size < 2 or min(self.rate) < 0 or not 0 <= self.outlined_share < 1:
             raise ValueError("a phase needs a batch of 2 or more, rates from 0, and an outlined_share under 1")
+        if not 0 <= self.hard_share <= (1 if self.network == "finder" else 0):
+            raise ValueError("hard_share is for the finder's phases, and lies between 0 and 1")
 
     def length(self, examples: int) -> int:
         """The number of steps, given the number of labelled structures."""

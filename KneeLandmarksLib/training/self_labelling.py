@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 _SURE = 1.0
 _LEAD = 0.5
 _SURE_OF_SIDE = 2.0
-# Fits with more expected error than this many times the median are left out of stage 1's, then stage 2's, training.
+# Fits with more expected error than this many times the median are rough, or else too poor for stage 2.
 _ROUGH, _PRECISE = 2.2, 1.3
 # Each holds a full-size image in memory.
 _MOST_AT_ONCE = 4
@@ -39,10 +39,11 @@ _MOST_AT_ONCE = 4
 
 @dataclass(frozen=True, eq=False)
 class SelfLabelled:
-    """Whole films for stage 1 and close-ups for stage 2."""
+    """Whole films for stage 1 and close-ups for stage 2. `rough_films` fit poorly, as severe disease does."""
 
     films: list[Scene]
     close_ups: list[Scene]
+    rough_films: list[Scene] = field(default_factory=list)
 
 
 def label_images(
@@ -66,6 +67,7 @@ def label_images(
     kept = SelfLabelled(
         [scene for scene, error in films if error <= _ROUGH * typical],
         [scene for scene, error in close_ups if error <= _PRECISE * typical],
+        [scene for scene, error in films if error > _ROUGH * typical],
     )
     _log.info(
         "Looked at %d unlabelled images; trusted %d, and %d close-ups.", seen, len(kept.films), len(kept.close_ups)

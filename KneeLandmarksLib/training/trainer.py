@@ -55,6 +55,7 @@ class Trainer:
     seed: int
     validation_fits: list[ValidationFit] = field(default_factory=list)
     _self_labelled: SelfLabelled | None = None
+    _teacher: torch.nn.Module | None = None
 
     def run_phases(
         self, checkpoints: Path, fingerprint: str, deadline: float, report: Callable[..., None]
@@ -80,6 +81,10 @@ class Trainer:
             fingerprint = hashlib.sha256(f"{fingerprint}{phase}".encode()).hexdigest()
             checkpoint = checkpoints / f"{index + 1}-{phase.network}-{fingerprint[:10]}.safetensors"
             network = self.stages.finder if phase.network == "finder" else self.stages.placer
+            if phase.hard_share and self._teacher is None:
+                # Clipped bone looks like metal, so hard windows could undo what the finder knows of implants.
+                self._teacher = copy.deepcopy(network).eval()
+                self.stages.finder.encoder.freeze_stem()
             state = load_checkpoint(network, checkpoint) if checkpoint.exists() else PhaseState()
             if state.done < 1:
                 _log.info("Phase %d of %d: the %s.", index + 1, len(phases), phase.network)
@@ -135,7 +140,8 @@ class Trainer:
             extra = self._unlabelled(index, deadline)
         implant_share = recipe.implant_share if self.card.knows_implants else 0.0
         if phase.network == "finder":
-            return FinderTask(wholes, extra.films, scheme.sided, 2 * implant_share)
+            films = extra.films + (extra.rough_films if phase.hard_share else [])
+            return FinderTask(wholes, films, scheme, 2 * implant_share, phase.hard_share, self._teacher)
         if recipe.kneel:
             centre = phase.network == "centre"
             scenes = wholes if centre else labelled

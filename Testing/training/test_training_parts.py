@@ -1,3 +1,4 @@
+import copy
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -99,15 +100,14 @@ def test_labels_follow_the_pixels_into_the_cache(tmp_path):
 
 def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypatch):
     monkeypatch.setattr("KneeLandmarksLib.training.finder_task.vary_appearance", lambda image, *_, **__: image)
-    for clutter in ("with_border", "with_marker"):
-        monkeypatch.setattr(f"KneeLandmarksLib.training.finder_task.{clutter}", lambda pixels, *_: pixels)
+    monkeypatch.setattr("KneeLandmarksLib.training.finder_task._CLUTTER", ())
     pose, mark = Pose(100, 100, 100), (-0.2, 0.1)
     scene = SceneCache(tmp_path).whole(
         blob((200, 200), transform(pose.unit_to_image, mark), 5), (Instance(pose, np.eye(2)),)
     )
-    task, rng, hits = FinderTask([scene], [scene], True, 0.0), np.random.default_rng(0), []
+    task, rng, hits = FinderTask([scene], [scene], Scheme(("a", "b"), sided=True), 0.0), np.random.default_rng(0), []
     for _ in range(60):
-        image, targets, _ = task.draw(rng, CPU)
+        image, targets, *_ = task.draw(rng, CPU)
         targets = np.nan_to_num(targets)
         targets[[0, 6, 7]] = 20 * targets[[0, 6, 7]] - 10
         for proposal in decode(targets, np.eye(3)):
@@ -190,7 +190,7 @@ def test_every_task_keeps_its_tensors_on_the_chosen_device(tmp_path, monkeypatch
     kneel = replace(read_recipe("kneel-plus").kneel, width=4, depth=1)
     ours, theirs = (Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe, kneel=kneel)))
     for network, task in (
-        (ours.finder, FinderTask(scenes, scenes, True, 0.1)),
+        (ours.finder, FinderTask(scenes, scenes, scheme, 0.1, 0.5, copy.deepcopy(ours.finder))),
         (ours.placer, PlacerTask(window, recipe, np.ones(2), scenes, scenes, scenes, 0.5, 0.1, ours.symmetry)),
         (theirs.placer, KneelTask(window, kneel, scenes, scenes, 0.5, False)),
     ):

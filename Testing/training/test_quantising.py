@@ -1,0 +1,39 @@
+"""8-bit graphs give what their float originals give."""
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs the `train` extra")
+
+import onnx
+
+from KneeLandmarksLib.core.geometry import Window
+from KneeLandmarksLib.detection.model import import_runtime
+from KneeLandmarksLib.training.networks import ResNetPlacer
+from KneeLandmarksLib.training.quantising import quantise
+from KneeLandmarksLib.training.weights import placer_graph
+
+
+def test_both_states_of_a_placer_keep_their_points_with_kernels_that_cannot_overflow():
+    torch.manual_seed(0)
+    final, early = ResNetPlacer([0, 1]), ResNetPlacer([0, 1])
+    for placer in (final, early):
+        torch.nn.init.normal_(placer.heatmaps, std=2)
+        for layer in placer.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                torch.nn.init.normal_(layer.bias, std=0.1)
+    crops = list(np.random.default_rng(0).random((4, 1, 1, 64, 64), np.float32))
+    graph = placer_graph([final], [early], Window(64, 64, 1.0))
+    small = quantise(graph, crops)
+
+    def points(graph, early):
+        session = import_runtime().InferenceSession(graph)
+        return session.run(["points"], {"image": crops[0], "early": np.array(early)})[0]
+
+    assert np.abs(points(graph, True) - points(graph, False)).max() > 1
+    for state in (True, False):
+        assert points(small, state) == pytest.approx(points(graph, state), abs=0.3)
+    assert len(small) < 0.55 * len(graph)
+    stored = [t for branch in onnx.load_from_string(small).graph.node[0].attribute for t in branch.g.initializer]
+    kernels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]
+    assert max(np.abs(kernel.astype(int)).max() for kernel in kernels) == 64

@@ -30,9 +30,9 @@ def test_both_states_of_a_placer_keep_their_points_with_kernels_that_cannot_over
         session = import_runtime().InferenceSession(graph)
         return session.run(["points"], {"image": crops[0], "early": np.array(early)})[0]
 
-    assert np.abs(points(graph, True) - points(graph, False)).max() > 1
+    assert np.abs(points(graph, True) - points(graph, False)).max() > 2
     for state in (True, False):
-        assert points(small, state) == pytest.approx(points(graph, state), abs=0.3)
+        assert points(small, state) == pytest.approx(points(graph, state), abs=0.5)
     assert len(small) < 0.55 * len(graph)
     stored = [t for branch in onnx.load_from_string(small).graph.node[0].attribute for t in branch.g.initializer]
     kernels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]

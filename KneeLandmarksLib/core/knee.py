@@ -1,15 +1,19 @@
-"""A detected knee, its measurements, and the reasons not to trust it."""
+"""A knee with the other parts of its limb, its measurements, and the reasons not to trust it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
-from .geometry import Floats
+from .errors import InputError
+from .geometry import Floats, Pose
 from .radiograph import Side, Spacing
 from .scheme import Scheme
+
+MAIN_PART = "knee"
+FEMORAL_MARGIN, TIBIAL_MARGIN = "femoral_margin", "tibial_margin"
 
 
 class Reason(StrEnum):
@@ -53,13 +57,42 @@ class Margins:
 
 
 @dataclass(frozen=True, eq=False)
-class Knee:
-    """One knee (or one structure of another scheme). Points are (x, y) in the pixels of the image as stored.
+class Part:
+    """One part of a limb, such as its knee or its hip. Points are (x, y) in the pixels of the image as stored.
 
     `points_px` and `uncertainty_px` follow `scheme.landmarks`; a point that is not placed is NaN. The uncertainty
     is the radius of the circle that holds the true point nine times in ten. `outline_px` follows `scheme.outline`.
-    `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`.
-    `measurements` maps column names to values and leaves out what could not be measured.
+    `curves` are the (N, 2) control points of smooth curves. `pose` is where `model` saw the part, in square pixels.
+    No two landmarks or curves of one limb share a name.
+    """
+
+    scheme: Scheme
+    points_px: Floats
+    uncertainty_px: Floats | None = None
+    outline_px: Floats | None = None
+    curves: Mapping[str, Floats] = field(default_factory=dict)
+    pose: Pose | None = None
+    model: str = ""
+
+    def __post_init__(self) -> None:
+        count, outline_px, uncertainty_px = len(self.scheme.landmarks), self.outline_px, self.uncertainty_px
+        if (
+            self.points_px.shape != (count, 2)
+            or (uncertainty_px is not None and uncertainty_px.shape != (count,))
+            or (outline_px is not None and outline_px.shape != (len(self.scheme.outline), 2))
+            or any(curve.shape[1:] != (2,) for curve in self.curves.values())
+        ):
+            raise InputError(f"The points do not fit their scheme, which has {count} landmarks.")
+
+
+@dataclass(frozen=True, eq=False)
+class Knee:
+    """One knee, or one structure of another scheme, and what was found from it.
+
+    The points and curves are those of a `Part`, of which `margins` are two more curves. `other_parts` are the rest of
+    the limb. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`.
+    `measurements` maps column names to values and leaves out what could not be measured. `findings` gives, for each
+    finding that is judged for itself, the reasons to doubt it. `examination` is empty for the scheme's usual one.
     """
 
     scheme: Scheme
@@ -72,6 +105,12 @@ class Knee:
     reasons: tuple[Reason, ...] = ()
     margins: Margins | None = None
     measurements: Mapping[str, float] = field(default_factory=dict)
+    curves: Mapping[str, Floats] = field(default_factory=dict)
+    pose: Pose | None = None
+    model: str = ""
+    other_parts: Mapping[str, Part] = field(default_factory=dict)
+    findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    examination: str = ""
 
     @property
     def status(self) -> Literal["ok", "review"]:
@@ -92,3 +131,23 @@ class Knee:
     def points_mm(self) -> Floats | None:
         """The points in millimetres from the first pixel's centre, or None without a pixel size."""
         return self.points_px * (self.spacing.x_mm, self.spacing.y_mm) if self.spacing else None
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """Every part of the limb by name, this one first, as `MAIN_PART`."""
+        margins = {FEMORAL_MARGIN: self.margins.femur_px, TIBIAL_MARGIN: self.margins.tibia_px} if self.margins else {}
+        curves = {**margins, **self.curves}
+        own = Part(self.scheme, self.points_px, self.uncertainty_px, self.outline_px, curves, self.pose, self.model)
+        return {MAIN_PART: own, **self.other_parts}
+
+    def with_part(self, name: str, part: Part) -> Knee:
+        """The knee with one of its `parts` replaced or added. It is not measured again."""
+        if name != MAIN_PART:
+            return replace(self, other_parts={**self.other_parts, name: part})
+        curves = dict(part.curves)
+        margins = Margins(curves.pop(FEMORAL_MARGIN), curves.pop(TIBIAL_MARGIN)) if FEMORAL_MARGIN in curves else None
+        return replace(self, **vars(part) | {"curves": curves, "margins": margins})
+
+    def flagged(self, reasons: Mapping[Reason, bool]) -> Knee:
+        """The knee with each of these reasons raised or cleared."""
+        return replace(self, reasons=tuple(each for each in Reason if reasons.get(each, each in self.reasons)))

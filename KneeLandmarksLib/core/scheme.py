@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-
-from .knee_scheme import KNEE_LANDMARKS
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,10 @@ class Scheme:
         """Every point, in the order of the network's outputs."""
         return self.landmarks + self.outline
 
-    @property
-    def is_knee(self) -> bool:
-        """Whether these are KNEEL's 16 points, which the knee's checks and measures need."""
-        return self.landmarks == KNEE_LANDMARKS
+    def has(self, landmarks: Iterable[str]) -> bool:
+        """Whether these are among its landmarks, in any order."""
+        return set(landmarks) <= set(self.landmarks)
+
+    def rows(self, landmarks: Iterable[str]) -> list[int]:
+        """Where some landmarks are in an array of points."""
+        return [self.landmarks.index(name) for name in landmarks]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .columns import LOCATIONS, MAIN_WIDTHS
+from .quantities import LOCATIONS, MAIN_WIDTHS
 from .margins import Evidence
 from .profiles import BLUR, MM, XS
 

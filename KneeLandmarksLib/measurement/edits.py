@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee import Knee, Margins
-from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_ROWS
 from .measure import remeasure
 
 
@@ -25,16 +25,16 @@ def move_landmarks(knee: Knee, points_px: Floats, *, aspect: float = 1.0) -> Kne
     if uncertainty_px is not None:
         unmoved = np.isclose(points_px, knee.points_px, rtol=0, atol=1e-3).all(axis=1)
         uncertainty_px = np.where(unmoved, uncertainty_px, np.nan)
-    if knee.scheme.is_knee:
-        femoral = np.array([name.startswith("F") for name in KNEE_LANDMARKS])
+    if knee.scheme.has(KNEE_LANDMARKS):
+        femoral, tibial = (knee.scheme.rows(KNEE_ROWS[bone]) for bone in ("femur", "tibia"))
         if margins:
             margins = Margins(
                 _carry(margins.femur_px, knee.points_px[femoral], shifts[femoral]),
-                _carry(margins.tibia_px, knee.points_px[~femoral], shifts[~femoral]),
+                _carry(margins.tibia_px, knee.points_px[tibial], shifts[tibial]),
             )
         if outline_px is not None:
             on_femur = np.array([name.startswith("femur") for name in knee.scheme.outline], dtype=bool)[:, None]
-            femur_shift, tibia_shift = np.median(shifts[femoral], axis=0), np.median(shifts[~femoral], axis=0)
+            femur_shift, tibia_shift = np.median(shifts[femoral], axis=0), np.median(shifts[tibial], axis=0)
             outline_px = outline_px + np.where(on_femur, femur_shift, tibia_shift)
     moved = replace(knee, points_px=points_px, uncertainty_px=uncertainty_px, outline_px=outline_px, margins=margins)
     return remeasure(moved, aspect=aspect)

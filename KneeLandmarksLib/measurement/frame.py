@@ -41,6 +41,17 @@ class Frame:
         return self.origin + points @ self.axes * self.width
 
 
+def landmark_points(knee: Knee, names: tuple[str, ...]) -> Floats:
+    """The named landmarks in pixels."""
+    return knee.points_px[knee.scheme.rows(names)]
+
+
+def medial_direction(knee: Knee) -> Floats:
+    """A vector in pixels that points medially. It sums pairs of landmarks, so an unplaced one costs only its pair."""
+    medial, lateral = ("T6", "T7", "T8", "F13", "F14", "F15"), ("T2", "T1", "T0", "F11", "F10", "F9")
+    return np.nansum(landmark_points(knee, medial) - landmark_points(knee, lateral), axis=0)
+
+
 def outline_points(knee: Knee, names: tuple[str, ...]) -> Floats | None:
     """The named points of the knee's outline in pixels, or None if any is missing."""
     if knee.outline_px is None or not set(names) <= set(knee.scheme.outline):

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee import Knee, Margins, Reason
+from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ..core.radiograph import Radiograph
-from .columns import COLUMNS, MAIN_WIDTHS, MINIMA
 from .confidence import is_doubtful, uncertainty_shares
 from .curves import distinct, spline
 from .frame import (
@@ -21,13 +21,17 @@ from .frame import (
     Frame,
     distal_direction,
     fit_frame,
+    landmark_points,
+    medial_direction,
     outline_points,
     tangent_axes,
 )
 from .margins import find_margins
+from .quantities import COLUMNS, MAIN_WIDTHS, MINIMA
 from .widths import Gap, find_gaps
 
-_TIBIAL_LANDMARKS, _FEMORAL_LANDMARKS = slice(0, 9), slice(9, 16)
+# The notch and the spines bear on no tangent; without any other point a curve through the landmarks would be a guess.
+_NEEDED_LANDMARKS = tuple(name for name in KNEE_LANDMARKS if name not in ("T3", "T4", "T5", "F12"))
 # A width that moved less than this share (about 0.005 mm) was only rounded by a file, and keeps its uncertainty.
 _UNCHANGED = 6e-5
 
@@ -38,10 +42,10 @@ def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
     Margins that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
     """
     reasons: tuple[Reason, ...] = tuple(reason for reason in knee.reasons if reason is not Reason.DOUBTFUL_MARGIN)
-    knee = replace(knee, margins=None, measurements={}, reasons=reasons)
+    knee = replace(knee, margins=None, measurements=_with_values(knee, {}), reasons=reasons)
     aspect = _aspect(knee, radiograph.aspect)
     femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
-    if not knee.scheme.is_knee or Reason.REPLACED_JOINT in reasons or femur is None or tibia is None:
+    if not knee.scheme.has(KNEE_LANDMARKS) or Reason.REPLACED_JOINT in reasons or femur is None or tibia is None:
         return remeasure(knee, aspect=aspect)
     femur, tibia = femur * (1, aspect), tibia * (1, aspect)
     frame = _frame(knee, spline(femur[1:-1]), tibia, aspect)
@@ -59,7 +63,7 @@ def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
     for name, share in uncertainty_shares(knee.measurements, evidence).items():
         values[f"{name}_uncertainty_share"] = share
         values[f"{name}_uncertainty_mm"] = share * values.get("femoral_width_mm", math.nan)
-    return replace(knee, reasons=reasons, measurements=_in_order(values))
+    return replace(knee, reasons=reasons, measurements=_with_values(knee, values))
 
 
 def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
@@ -67,14 +71,14 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
 
     `aspect` is a pixel's height over its width, and serves only if the knee has no pixel size. Landmarks alone give
     the plateau's width and the convergence angle; joint-space widths need the margins and the outline's epicondyles.
-    An uncertainty was read off the image, so it stays only while its width does. Other schemes have no measurements.
+    An uncertainty was read off the image, so it stays only while its width does. Other values, such as a grade, stay.
     """
-    if not knee.scheme.is_knee:
-        return replace(knee, measurements={})
+    if not knee.scheme.has(KNEE_LANDMARKS):
+        return replace(knee, measurements=_with_values(knee, {}))
     aspect = _aspect(knee, aspect)
     femur, tibia = _joint_lines(knee, aspect)
     frame = _frame(knee, femur, tibia, aspect)
-    lengths_px = {"plateau_width": math.dist(*(knee.points_px[[0, 8]] * (1, aspect)))}
+    lengths_px = {"plateau_width": math.dist(*(landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, aspect)))}
     values = {}
     if Reason.REPLACED_JOINT not in knee.reasons:
         values["jlca_deg"] = _convergence_deg(femur, tibia)
@@ -91,12 +95,12 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
     for stem, length_px in lengths_px.items():
         values[f"{stem}_px"] = length_px
         values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
-    return replace(knee, measurements=_in_order(values))
+    return replace(knee, measurements=_with_values(knee, values))
 
 
 def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
     """The line that each width is measured along: (2, 2) pixels, femoral end first, by the names of `WIDTHS`."""
-    if not knee.scheme.is_knee:
+    if not knee.scheme.has(KNEE_LANDMARKS):
         return {}
     aspect = _aspect(knee, aspect)
     femur, tibia = _joint_lines(knee, aspect)
@@ -112,8 +116,10 @@ def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, 
     return femur, tibia
 
 
-def _in_order(values: dict[str, float]) -> dict[str, float]:
-    return {column: values[column] for column in COLUMNS if math.isfinite(values.get(column, math.nan))}
+def _with_values(knee: Knee, values: dict[str, float]) -> dict[str, float]:
+    """The knee's measurements with `values` in place of all those that are made here."""
+    ours = {column: values[column] for column in COLUMNS if math.isfinite(values.get(column, math.nan))}
+    return ours | {column: value for column, value in knee.measurements.items() if column not in COLUMNS}
 
 
 def _aspect(knee: Knee, aspect: float) -> float:
@@ -122,15 +128,14 @@ def _aspect(knee: Knee, aspect: float) -> float:
 
 def _joint_lines(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
     """The margins as polylines in square pixels or, where there are none, curves through the landmarks."""
-    points = knee.points_px * (1, aspect)
     if knee.margins:
         femur, tibia = (spline(controls * (1, aspect)) for controls in (knee.margins.femur_px, knee.margins.tibia_px))
-        medially = np.nansum(points[[6, 7, 8, 13, 14, 15]] - points[[2, 1, 0, 11, 10, 9]], axis=0)
+        medially = medial_direction(knee) * (1, aspect)
         return _running(femur, medially), _running(tibia, medially)
-    # The notch and the spines bear on no tangent; without any other point the curve would be a guess.
-    if not np.isfinite(np.delete(points, [3, 4, 5, 12], axis=0)).all():
-        points[:] = np.nan
-    return spline(points[_FEMORAL_LANDMARKS]), spline(points[_TIBIAL_LANDMARKS])
+    if not np.isfinite(landmark_points(knee, _NEEDED_LANDMARKS)).all():
+        return np.empty((0, 2)), np.empty((0, 2))
+    femur, tibia = (spline(landmark_points(knee, KNEE_ROWS[bone]) * (1, aspect)) for bone in ("femur", "tibia"))
+    return femur, tibia
 
 
 def _running(curve: Floats, direction: Floats) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats
-from .columns import LOCATIONS
+from .quantities import LOCATIONS
 from .curves import heights, nearest
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.

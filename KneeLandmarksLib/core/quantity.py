@@ -1,0 +1,96 @@
+"""Quantities: what is measured. Tables, change, the report, evaluation and the panel all go by these declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+# Each unit's name in words, and the decimals that a table keeps: about a micrometre of a length.
+UNITS = {
+    "mm": ("mm", 3),
+    "x": ("x", 3),
+    "deg": ("°", 2),
+    "share": ("share of femoral width", 5),
+    "px": ("px", 2),
+    "grade": ("grade", 0),
+    "probability": ("probability", 3),
+}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Something that is measured. It has a column `<name>_<unit>` for each of its `units`, of which the first is best.
+
+    A quantity whose `source` is the geometry follows every edit. One read from the image, such as a grade, outlives
+    an edit, and a reader may set it. A `short_title` makes it one of the few that pictures and summaries show.
+    `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
+    films are magnified alike, or nothing. A reader can reject all the quantities of one `compartment`. A `finding`
+    is judged apart from the landmarks, in the column `<finding>_status`.
+    """
+
+    name: str
+    title: str
+    units: tuple[str, ...]
+    kind: Literal["length", "angle", "grade"] = "length"
+    source: Literal["geometry", "image"] = "geometry"
+    short_title: str = ""
+    uncertain: bool = False
+    over_time: Literal["change", "scale", ""] = "change"
+    compartment: str = ""
+    finding: str = ""
+
+    def column(self, *, sized: bool = True) -> Column:
+        """The column to show for an image with a pixel size, or for one without."""
+        return Column(self, next((unit for unit in self.units if sized or unit != "mm"), self.units[0]))
+
+    @property
+    def value_columns(self) -> list[Column]:
+        """The columns that hold the quantity itself, and not where it lies or how sure it is."""
+        return [Column(self, unit) for unit in self.units if unit not in ("x", "probability")]
+
+    @property
+    def columns(self) -> list[Column]:
+        """All its columns."""
+        uncertainties = [column.uncertainty for column in self.value_columns if self.uncertain]
+        return [*(Column(self, unit) for unit in self.units), *uncertainties]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A quantity in one unit, or its uncertainty: a key of `Knee.measurements` and a column of `knees.csv`."""
+
+    quantity: Quantity
+    unit: str
+    is_uncertainty: bool = False
+
+    @property
+    def name(self) -> str:
+        """Such as `plateau_width_mm`."""
+        return self.named("")
+
+    @property
+    def title(self) -> str:
+        """Such as "Plateau width (mm)"."""
+        return f"{self.quantity.title}{', uncertainty' if self.is_uncertainty else ''} ({UNITS[self.unit][0]})"
+
+    @property
+    def decimals(self) -> int:
+        """How many decimals a table keeps."""
+        return UNITS[self.unit][1]
+
+    @property
+    def uncertainty(self) -> Column:
+        """The column of this one's uncertainty."""
+        return Column(self.quantity, self.unit, is_uncertainty=True)
+
+    def named(self, word: str) -> str:
+        """The name of a column that is derived from this one: with "change", `<name>_change_<unit>`."""
+        return "_".join(filter(None, (self.quantity.name, word, "uncertainty" if self.is_uncertainty else "", self.unit)))
+
+
+def columns_of(quantities: Iterable[Quantity]) -> dict[str, Column]:
+    """The columns of some quantities by name, in the order of a table: those that need no pixel size come last."""
+    columns = [column for quantity in quantities for column in quantity.columns]
+    columns.sort(key=lambda column: (column.unit == "px", column.unit == "share", column.is_uncertainty))
+    return {column.name: column for column in columns}

@@ -1,0 +1,89 @@
+"""What differs between two states of a knee, and how two people's changes are merged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.knee import MAIN_PART, Knee, Part
+from . import examination_of
+
+# Smaller moves are the rounding of a file, or of Slicer's scene.
+_UNMOVED_PX = 0.01
+
+
+def changes(before: Knee, after: Knee) -> list[str]:
+    """The names of what differs: landmarks, curves, `outline`, `side`, `spacing`, flags and values such as a grade."""
+    old, new = _editable(before), _editable(after)
+    return [name for name in {**old, **new} if np.any(_differs(old.get(name), new.get(name)))]
+
+
+def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
+    """`theirs` with the changes that lead from `base` to `mine`, and the names of what both changed differently.
+
+    Curves merge by control point. The result has not been measured again.
+    """
+    old, new, merged = _editable(base), _editable(mine), _editable(theirs)
+    collisions = []
+    for name in changes(base, mine):
+        was, wanted, current = old.get(name), new.get(name), merged.get(name)
+        moved = _differs(was, wanted)
+        if np.any(moved & _differs(was, current) & _differs(wanted, current)):
+            collisions.append(name)
+        by_point = np.ndim(moved) and np.shape(current) == np.shape(wanted)
+        merged[name] = np.where(moved[:, None], wanted, current) if by_point else wanted  # type: ignore[arg-type]
+    examination, knee = examination_of(theirs), theirs
+    for name, part in {**mine.parts, **theirs.parts}.items():
+        knee = knee.with_part(name, _rebuilt(name, part, [*part.curves, *mine.parts.get(name, part).curves], merged))
+    values = {**theirs.measurements, **{name: merged[name] for name in _image_values(theirs)}}
+    values = {name: value for name, value in values.items() if value is not None}
+    knee = replace(knee, side=merged["side"], spacing=merged["spacing"], measurements=values)
+    return knee.flagged({flag: merged[flag.value] for flag in examination.flags}), collisions
+
+
+def _editable(knee: Knee) -> dict[str, Any]:
+    """All that a person can change, by the name that the `edited` column gives it. Points are (N, 2) arrays."""
+    items: dict[str, Any] = {}
+    for name, part in knee.parts.items():
+        items |= {**dict(zip(part.scheme.landmarks, part.points_px[:, None], strict=True)), **part.curves}
+        items[_outline_name(name)] = part.outline_px
+    flags = {flag.value: flag in knee.reasons for flag in examination_of(knee).flags}
+    return items | {"side": knee.side, "spacing": knee.spacing} | flags | _image_values(knee)
+
+
+def _image_values(knee: Knee) -> dict[str, float | None]:
+    read = [quantity for quantity in examination_of(knee).quantities if quantity.source == "image"]
+    return {column.name: knee.measurements.get(column.name) for each in read for column in each.value_columns}
+
+
+def _outline_name(part_name: str) -> str:
+    return "outline" if part_name == MAIN_PART else f"{part_name}_outline"
+
+
+def _rebuilt(name: str, part: Part, curve_names: list[str], items: Mapping[str, Any]) -> Part:
+    points_px = np.vstack([items[landmark] for landmark in part.scheme.landmarks])
+    # A moved point loses its uncertainty, which was the model's.
+    known = part.uncertainty_px
+    return replace(
+        part,
+        points_px=points_px,
+        uncertainty_px=None if known is None else np.where(moved_points(part.points_px, points_px), np.nan, known),
+        outline_px=items[_outline_name(name)],
+        curves={curve: items[curve] for curve in curve_names if items.get(curve) is not None},
+    )
+
+
+def moved_points(before: Floats, after: Floats) -> np.ndarray:
+    """For each of (N, 2) points, whether it has moved, or has been placed or taken away."""
+    return np.asarray(~np.isclose(before, after, rtol=0, atol=_UNMOVED_PX, equal_nan=True).all(axis=1))
+
+
+def _differs(before: Any, after: Any) -> np.ndarray:
+    """Point by point if both are as many points, and otherwise one answer for the whole."""
+    if not (isinstance(before, np.ndarray) or isinstance(after, np.ndarray)):
+        return np.asarray(before != after)
+    return moved_points(before, after) if np.shape(before) == np.shape(after) else np.asarray(True)

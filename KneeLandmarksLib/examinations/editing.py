@@ -1,0 +1,172 @@
+"""What people do to an image's limbs, and how that outlives a new detection. Nothing here touches a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.geometry import Floats
+from ..core.knee import MAIN_PART, Knee
+from ..core.radiograph import Spacing
+from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
+from . import examination_of
+from .differences import changes, merge
+
+# Two knees closer than this share of their width are the same knee.
+_SAME_KNEE = 0.4
+# A scheme of one point has no extent, and gets this one.
+_LEAST_WIDTH_PX = 20.0
+
+
+class CollisionError(InputError):
+    """Somebody else has changed the same thing meanwhile. Nothing was saved."""
+
+
+def measured(knee: Knee, aspect: float) -> Knee:
+    """The knee measured and checked again by its examination."""
+    return examination_of(knee).measure(knee, aspect)
+
+
+def followed(before: Knee, marked: Knee, aspect: float) -> Knee:
+    """`marked`, in which points were dragged one by one, with all that its moved landmarks take along.
+
+    Where a curve was dragged too, it stays where it was put.
+    """
+    dragged = replace(before.parts[MAIN_PART], points_px=marked.points_px)
+    along = examination_of(before).move_landmarks(before, marked.points_px, aspect)
+    return merge(before.with_part(MAIN_PART, dragged), marked, along)[0]
+
+
+def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee | None = None) -> Limb:
+    """The limb with a reading that makes the changes from `base` to `edited`, measured again.
+
+    `base` is the state that the edit began from, if that may no longer be the limb's. What others changed since then
+    stays, and a change to the same point raises `CollisionError`.
+    """
+    current = limb.knee
+    if edited.scheme != current.scheme:
+        raise InputError("An edited knee must have the landmarks of the knee that it replaces.")
+    knee, collisions = merge(base or current, edited, current)
+    if collisions:
+        people = ", ".join(dict.fromkeys(limb.decisions.edits.get(name, "a new run") for name in collisions))
+        raise CollisionError(
+            f"{', '.join(collisions)} of this knee changed meanwhile, by {people}. The edit was not saved: load the "
+            "knee again, and repeat it."
+        )
+    if not (changed := changes(current, knee)):
+        return limb
+    restored = set(changed) - set(changes(limb.automatic, knee)) if limb.automatic else set()
+    seen = _readings_up_to(limb, base or current)
+    return limb.with_reading(Reading(who, _now(), seen, measured(knee, aspect), (*changed,), (*sorted(restored),)))
+
+
+def judge(
+    limb: Limb, verdict: Verdict, who: str, *, reason: str | None = None, compartment: str = "", comment: str = ""
+) -> Limb:
+    """The limb, or one compartment of it, accepted, rejected for a `Rejection`, or with "" neither."""
+    if verdict not in ("", "accepted", "rejected"):
+        raise InputError(f"A verdict is 'accepted', 'rejected' or ''; got {verdict!r}.")
+    code = reason and "_".join(reason.lower().split())
+    if code and (verdict != "rejected" or code not in tuple(Rejection)):
+        raise InputError(f"A rejection's reason is one of {', '.join(Rejection)}; got {reason!r}.")
+    compartments = {quantity.compartment for quantity in examination_of(limb.knee).quantities} - {""}
+    if compartment and compartment not in compartments:
+        raise InputError(f"The compartments are {', '.join(sorted(compartments)) or 'none'}; got {compartment!r}.")
+    reading = Reading(who, _now(), len(limb.readings), limb.knee, verdict=verdict, comment=comment)
+    return limb.with_reading(replace(reading, rejection=Rejection(code) if code else None, compartment=compartment))
+
+
+def add(record: Record, knee: Knee, who: str) -> Record:
+    """The record with a knee that the model missed, measured at the image's pixel size. Its id is the highest."""
+    if not np.isfinite(knee.points_px).any():
+        raise InputError("A knee needs at least one placed point.")
+    if nearest(knee, [limb for limb in record.limbs if limb.decisions.verdict != "rejected"]):
+        raise InputError("This image already has a knee there. Edit that one, or reject it first.")
+    knee = measured(replace(knee, spacing=knee.spacing or record.spacing), record.aspect)
+    limb = Limb(max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),))
+    return replace(record, limbs=_across([*record.limbs, limb]))
+
+
+def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
+    """The limb, with the model's answer and every reading, measured at another pixel size. That is no edit."""
+
+    def sized(knee: Knee | None) -> Knee | None:
+        return knee and measured(replace(knee, spacing=spacing), aspect)
+
+    return Limb(limb.id, sized(limb.automatic), tuple(replace(each, knee=sized(each.knee)) for each in limb.readings))
+
+
+def can_carry_over(old: Record, new: Record) -> bool:
+    """Whether readings of `old` still mean something for `new`: the same picture, and the same landmarks."""
+    landmarks = {limb.knee.scheme.landmarks for limb in (*old.limbs, *new.limbs)}
+    return bool(new.error) or (old.picture == new.picture and len(landmarks) <= 1)
+
+
+def carry_over(old: Record, new: Record) -> Record:
+    """A new result for a picture, in which every knee that a person touched stays as they left it."""
+    if new.error:
+        return replace(old, error=new.error, model=new.model)
+    unclaimed, limbs = list(new.limbs), []
+    # A knee that replaced a rejected one has the first claim.
+    for limb in sorted((limb for limb in old.limbs if limb.readings), key=lambda limb: limb.decisions.verdict == "rejected"):
+        if match := nearest(limb.automatic or limb.knee, unclaimed):
+            unclaimed.remove(match)
+        if match or limb.touched:
+            limbs.append(_updated(limb, match.knee if match else None, new))
+    free_ids = [n for n in range(1, len(limbs) + len(unclaimed) + 1) if all(n != limb.id for limb in limbs)]
+    fresh = [replace(limb, id=id_) for limb, id_ in zip(unclaimed, free_ids, strict=False)]
+    return replace(new, limbs=_across([*limbs, *fresh])) if limbs else new
+
+
+def nearest(knee: Knee, limbs: Iterable[Limb]) -> Limb | None:
+    """The limb that lies where `knee` does, if any."""
+    distances = {limb: float(np.linalg.norm(_centre(limb.knee) - _centre(knee))) for limb in limbs}
+    close = [limb for limb, distance in distances.items() if distance <= _SAME_KNEE * _width(limb.knee)]
+    return min(close, key=distances.__getitem__, default=None)
+
+
+def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
+    """People's points under the new run's pixel size, side and flags, where no person has set those."""
+    edits = limb.decisions.edits
+
+    def update(knee: Knee) -> Knee:
+        knee = knee if "spacing" in edits else replace(knee, spacing=record.spacing)
+        # A fit that swaps medial and lateral says nothing about the person's knee.
+        if automatic and np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4:
+            own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in edits}
+            side = knee.side if "side" in edits else automatic.side
+            knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
+        return measured(knee, record.aspect)
+
+    return Limb(limb.id, automatic, tuple(replace(each, knee=each.knee and update(each.knee)) for each in limb.readings))
+
+
+def _readings_up_to(limb: Limb, knee: Knee) -> int:
+    """How many readings it takes to reach this state."""
+    counts = range(len(limb.readings), 0, -1)
+    return next((n for n in counts if (state := limb.readings[n - 1].knee) and not changes(state, knee)), 0)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _placed(knee: Knee) -> Floats:
+    points = knee.points_px[np.isfinite(knee.points_px).all(axis=1)]
+    return points if len(points) else np.zeros((1, 2))
+
+
+def _centre(knee: Knee) -> Floats:
+    return _placed(knee).mean(axis=0)
+
+
+def _width(knee: Knee) -> float:
+    return max(float(np.linalg.norm(np.ptp(_placed(knee), axis=0))), _LEAST_WIDTH_PX)
+
+
+def _across(limbs: Iterable[Limb]) -> tuple[Limb, ...]:
+    return tuple(sorted(limbs, key=lambda limb: _centre(limb.knee)[0]))

@@ -1,0 +1,75 @@
+"""What an examination declares. As it stands, it is the one for a user's own points: it places and checks them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from ..core.geometry import Floats
+from ..core.knee import Knee, Reason
+from ..core.quantity import Quantity
+from ..core.radiograph import Radiograph
+
+
+@dataclass(frozen=True)
+class Style:
+    """What a curve or a line is called, and its colour as `#rrggbb`: the same in overlays, markups and Slicer."""
+
+    title: str
+    colour: str
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A polyline in pixels that shows how something was measured. `quantity` is what it measures, if anything.
+
+    A line that is not `main` is thin in an overlay, and in Slicer is drawn only on request.
+    """
+
+    name: str
+    points_px: Floats
+    style: Style
+    quantity: Quantity | None = None
+    main: bool = True
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Subclass this to add parts, quantities, checks and lines. `aspect` is always a pixel's height over its width."""
+
+    name: ClassVar[str] = "points"
+    # Raise it with any change, here or in the packages that it uses, that gives an image other results. The next run
+    # into a results folder then processes its images again.
+    version: ClassVar[int] = 1
+    noun: ClassVar[str] = "structure"
+    # The landmarks that a model must place. It may place others too.
+    landmarks: ClassVar[tuple[str, ...]] = ()
+    # Whether two structures side by side are usually a right and a left one.
+    paired: ClassVar[bool] = False
+    quantities: ClassVar[tuple[Quantity, ...]] = ()
+    curves: ClassVar[Mapping[str, Style]] = {}
+    # The reasons that a reader may set or clear, since they state a fact about the patient and not a doubt.
+    flags: ClassVar[tuple[Reason, ...]] = ()
+    # For the report's methods paragraph.
+    methods: ClassVar[str] = "One convolutional network located each structure, and a second placed its landmarks."
+
+    def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
+        """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""
+        return knee
+
+    def measure(self, knee: Knee, aspect: float) -> Knee:
+        """Work out the quantities and checks that follow from the geometry. It runs again after every edit."""
+        return knee
+
+    def move_landmarks(self, knee: Knee, points_px: Floats, aspect: float) -> Knee:
+        """The knee with its own landmarks at `points_px`, and with whatever they take along."""
+        return replace(knee, points_px=points_px)
+
+    def lines(self, knee: Knee, aspect: float) -> list[Line]:
+        """What to draw beside the points and curves."""
+        return []
+
+    def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
+        """An overlay's right and down, as the rows of a rotation in square pixels. None shows it as it lies."""
+        return None

@@ -1,0 +1,90 @@
+"""The knee's examination: its margins, joint-space widths and convergence angle.
+
+`measurement` is imported where it is used, because a run that only stores results never needs the scipy behind it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from ...core.geometry import Floats
+from ...core.knee import FEMORAL_MARGIN, TIBIAL_MARGIN, Knee, Reason
+from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
+from ...core.radiograph import Radiograph
+from ...measurement.frame import landmark_points, medial_direction
+from ...measurement.quantities import MINIMA, QUANTITIES
+from ..examination import Examination, Line, Style
+
+# Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
+FEWEST_PIXELS_ACROSS = 120
+# A plateau outside this range means a wrong pixel size, or a child.
+ADULT_PLATEAU_MM = (60.0, 100.0)
+_MINIMUM, _MAIN_WIDTH = Style("minimum", "#ff5fa2"), Style("main width", "#56b4e9")
+_OTHER_WIDTH = Style("other widths", "#e8ecef")
+
+
+class KneeExamination(Examination):
+    """For any model that places KNEEL's 16 landmarks."""
+
+    name = noun = "knee"
+    version = 2
+    landmarks = KNEE_LANDMARKS
+    paired = True
+    quantities = QUANTITIES
+    curves: ClassVar[Mapping[str, Style]] = {
+        FEMORAL_MARGIN: Style("femoral margin", "#f0e442"),
+        TIBIAL_MARGIN: Style("tibial margin", "#00c896"),
+    }
+    flags = (Reason.REPLACED_JOINT,)
+    methods = (
+        "One convolutional network located each knee, and a second placed 16 landmarks (Tiulpin et al., "
+        "arXiv:1907.12237). The network's outline of the joint was refined on the image to the distal edge of the "
+        "femoral condyles and the bright subchondral band of the tibial plateau's floor. Joint-space width was "
+        "measured between these margins at fixed locations in Duryea's coordinate system (Neumann et al., "
+        "Osteoarthritis and Cartilage 2009;17:761-765), perpendicular to the tangent of both condyles, with x = 0 at "
+        "the medial and x = 1 at the lateral epicondyle: at x = 0.150 to 0.300 medially and 0.700 to 0.900 laterally. "
+        "The minimum width was the least distance between the margins in the weight-bearing part of each compartment. "
+        "Knees that looked replaced were given no width. The joint line convergence angle lay between the tangents of "
+        "the condyles and of the plateau, positive when they converged medially."
+    )
+
+    def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
+        from ...measurement.measure import measure_knee
+
+        corners = landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, radiograph.aspect)
+        across_px = float(np.linalg.norm(corners[1] - corners[0])) / max(radiograph.aspect, 1)
+        knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
+        return measure_knee(knee, radiograph)
+
+    def measure(self, knee: Knee, aspect: float) -> Knee:
+        from ...measurement.measure import remeasure
+
+        knee, (least_mm, most_mm) = remeasure(knee, aspect=aspect), ADULT_PLATEAU_MM
+        plausible = least_mm <= knee.measurements.get("plateau_width_mm", least_mm) <= most_mm
+        return knee.flagged({Reason.IMPLAUSIBLE_SIZE: not plausible})
+
+    def move_landmarks(self, knee: Knee, points_px: Floats, aspect: float) -> Knee:
+        from ...measurement.edits import move_landmarks
+
+        return move_landmarks(knee, points_px, aspect=aspect)
+
+    def lines(self, knee: Knee, aspect: float) -> list[Line]:
+        from ...measurement.measure import measuring_lines_px
+
+        ends_px, lines = measuring_lines_px(knee, aspect=aspect), []
+        for width in (quantity for quantity in QUANTITIES if quantity.name in ends_px):
+            style = _MINIMUM if width.name in MINIMA else _MAIN_WIDTH if width.short_title else _OTHER_WIDTH
+            lines.append(Line(width.name, ends_px[width.name], style, width, main=bool(width.short_title)))
+        return lines
+
+    def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
+        across = medial_direction(knee) * (1, aspect)
+        tibia, femur = ("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15")
+        distal = np.nansum(landmark_points(knee, tibia) - landmark_points(knee, femur), axis=0) * (1, aspect)
+        if not across.any():
+            return None
+        axes = np.array([across, [-across[1], across[0]]]) / np.linalg.norm(across)
+        return axes if axes[1] @ distal >= 0 else -axes

@@ -1,0 +1,34 @@
+"""What is measured on a knee."""
+
+from __future__ import annotations
+
+from ..core.quantity import Quantity, columns_of
+
+# Each fixed location's name and its x: 0 at the medial epicondyle, 1 at the lateral.
+LOCATIONS = {f"jsw_x{x}": x / 1000 for x in (*range(150, 301, 25), *range(700, 901, 25))}
+MINIMA = ("jsw_min_medial", "jsw_min_lateral")
+WIDTHS = (*LOCATIONS, *MINIMA)
+# The widths that studies report, with their short titles.
+MAIN_WIDTHS = {"jsw_x250": "x = 0.25", "jsw_min_medial": "medial min", "jsw_min_lateral": "lateral min"}
+
+
+def _width(name: str) -> Quantity:
+    x = LOCATIONS.get(name)
+    compartment = name.rpartition("_")[2] if x is None else "medial" if x < 0.5 else "lateral"
+    return Quantity(
+        name,
+        f"{compartment.capitalize()} {'minimum' if x is None else f'width at x = {x:.3f}'}",
+        ("mm", "share", "x") if x is None else ("mm", "share"),
+        short_title=MAIN_WIDTHS.get(name, ""),
+        uncertain=name in MAIN_WIDTHS,
+        compartment=compartment,
+    )
+
+
+QUANTITIES = (
+    *map(_width, WIDTHS),
+    Quantity("femoral_width", "Femoral width", ("mm", "px"), over_time="scale"),
+    Quantity("plateau_width", "Plateau width", ("mm", "px"), over_time=""),
+    Quantity("jlca", "Joint line convergence", ("deg",), "angle", short_title="JLCA"),
+)
+COLUMNS = columns_of(QUANTITIES)

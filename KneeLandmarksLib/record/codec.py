@@ -1,0 +1,64 @@
+"""The one stored form of a record: in a results folder, in markups and in a Slicer scene."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from ..core.errors import InputError
+from . import migration
+from .record import Record
+
+FORMAT_VERSION = 2
+Value = TypeVar("Value")
+
+
+class NewerFormatError(InputError):
+    """A later release wrote this."""
+
+
+def encode(record: Record, **notes: Any) -> str:
+    """A record as ASCII JSON, with its format version and any `notes` of the writer's own."""
+    return to_json({"format_version": FORMAT_VERSION, **notes, "record": record})
+
+
+def decode(text: str) -> tuple[Record, dict[str, Any]]:
+    """The record and the notes of what any release has encoded."""
+    try:
+        fields = json.loads(text)
+        fields = fields if "format_version" in fields else migration.from_version_1(fields)
+        if (version := fields.pop("format_version")) > FORMAT_VERSION:
+            raise NewerFormatError(f"It has format {version}, and needs a newer KneeLandmarks.")
+        record = from_plain(fields.pop("record"), Record)
+        axes = record.pixel_to_lps.reshape(4, 4)[:3, :2]
+        if not (0 < record.aspect < np.inf and np.linalg.matrix_rank(axes) == 2):
+            raise ValueError("The geometry is impossible.")
+        for limb in record.limbs:
+            _ = limb.knee.parts  # Parts check their points.
+    except NewerFormatError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, InputError) as error:
+        raise InputError("The stored record is damaged.") from error
+    return record, fields
+
+
+def to_json(value: Any) -> str:
+    """Any dataclass as JSON. NaN in an array becomes null."""
+    return json.dumps(msgspec.to_builtins(value, enc_hook=_from_numpy), separators=(",", ":"))
+
+
+def from_plain(plain: Any, kind: type[Value]) -> Value:
+    """The inverse of `to_json`, after `json.loads`."""
+    return msgspec.convert(plain, kind, dec_hook=_to_numpy)
+
+
+def _from_numpy(values: Any) -> Any:
+    return (np.where(np.isnan(values), np.array(None), values) if np.isnan(values).any() else values).tolist()
+
+
+def _to_numpy(_: type, values: list[Any]) -> np.ndarray:
+    # Only a curve can be empty.
+    return np.array(values, np.float64) if values else np.empty((0, 2))

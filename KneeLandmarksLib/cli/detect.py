@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--spacing", type=float, metavar="MM", help="the pixel size, in place of the files' own")
     add("--side", type=str.lower, choices=("left", "right"), help="the side of films that show one knee")
     add("--magnification", type=float, metavar="FACTOR", help="divide pixel sizes that are not calibrated by this")
+    add("--mirrored", action="store_const", const=True, help="the films show the patient's right on the right")
     add("--model", type=Path, metavar="DIR", help="a trained model (default: the bundled one)")
     add("--anonymous", action="store_true", help="replace paths by codes; only key.csv tells them")
     add("--jobs", type=int, metavar="N", help=f"worker processes (default here: {default_jobs()})")
@@ -36,6 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
             spacing_mm=arguments.spacing,
             side=arguments.side,
             magnification=arguments.magnification,
+            mirrored=arguments.mirrored,
             model=arguments.model,
             jobs=arguments.jobs,
             scheduler=arguments.scheduler,

@@ -1,4 +1,4 @@
-"""The last words of `detect` and `measure`."""
+"""The summary that a command prints when it has written a results folder."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def print_summary(summary: Summary, style: str) -> None:
 def _lines(summary: Summary) -> list[str]:
     ok, review, empty, failed = (summary.counts.get(status, 0) for status in ("ok", "review", "no_knee", "error"))
     parts = [f"{_count(ok + review, 'knee')} ({ok:,} ok, {review:,} to review)"]
+    parts += [f"{missing:,} missing"] if (missing := summary.counts.get("missing")) else []
     parts += [f"{_count(empty, 'image')} with no knee"] if empty else []
     parts += [f"{failed:,} failed"] if failed else []
     reused = f" ({summary.reused:,} already done)" if summary.reused else ""

@@ -27,12 +27,12 @@ class ClusterPool:
             self._client = Client(address, set_as_default=False, timeout="15s")
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
-        self._setup = setup
+        self.setup = setup
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Yield each job with its outcome, in the order in which they finish."""
         return as_finished(
-            jobs, lambda job: self._client.submit(_run_on_node, self._setup, job, pure=False), self._window, _result
+            jobs, lambda job: self._client.submit(_run_on_node, self.setup, job, pure=False), self._window, _result
         )
 
     def close(self) -> None:

@@ -1,26 +1,27 @@
-"""A results folder: its database, and the files of each film, kept in step through any crash.
+"""A results folder: its database, and the files of each image, kept in step through any crash.
 
 The database is committed first and files follow, so a file may be missing or behind but is never ahead. `repair`
-brings a film's files up to date, and takes in what a person changed in them.
+brings an image's files up to date, and takes in what a person changed in them.
 """
 
 from __future__ import annotations
 
 import os
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
+from ..examinations import editing
+from ..examinations.differences import changes
 from ..files import atomic
-from ..files.inputs import Input, file_key
+from ..files.markups import SUFFIX, image_mark
+from ..files.outputs import Outputs
 from ..files.result_names import (
     CHANGE_FILE,
     DATABASE_FILE,
@@ -28,18 +29,17 @@ from ..files.result_names import (
     KNEES_FILE,
     LANDMARKS_FILE,
     MARKUPS,
-    OVERLAYS,
     REPORT_FILE,
     SET_ASIDE,
 )
-from ..files.tables import read_table, write_table
-from . import edits, exported, places
-from .film import Entry, FilmResult
+from ..record.record import Record
+from . import exported, overlays
+from .images import Images
 from .job import Outcome
-from .store import Listing, Store
+from .migration import migrate
+from .store import FORMAT_VERSION, Listing, Store
 
 _OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE, REPORT_FILE, KEY_FILE)
-_KEY_COLUMNS = ("image", "path", "absolute_path")
 
 
 def is_results_folder(path: Path) -> bool:
@@ -48,9 +48,12 @@ def is_results_folder(path: Path) -> bool:
 
 
 class ResultsFolder:
-    """An open results folder. `notices` collects what the user should be told about their own files."""
+    """An open results folder. `notices` collects what the user should be told about their own files.
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
+    `key` is where an anonymous folder's key is, if not inside it.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = False, key: Path | None = None) -> None:
         self.path = Path(os.path.realpath(path))
         if not is_results_folder(self.path):
             if not create:
@@ -63,8 +66,11 @@ class ResultsFolder:
                 self.path.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
-        self.store = Store(self.path / DATABASE_FILE)
-        self.notices: list[str] = []
+        self.store, self.outputs = Store(self.path / DATABASE_FILE), Outputs(self.path)
+        if self.store.version < FORMAT_VERSION:
+            migrate(self.store, self.outputs)
+        self.notices = self.outputs.notices
+        self.images = Images(self.path, self.store, key, self.notices)
         self.films_lock = FileLock(self.path / ".films.lock")
         self.tables_lock = FileLock(self.path / ".tables.lock")
 
@@ -84,210 +90,171 @@ class ResultsFolder:
         with held:
             yield
 
-    @property
-    def anonymous(self) -> bool:
-        """Whether paths are confined to the key file."""
-        return bool(self.store.setting("anonymous"))
-
-    def register(self, inputs: Sequence[Input], *, anonymous: bool = False) -> list[Listing]:
-        """The listing of each input. New images get their names here, in order, whatever order they finish in."""
-        listings = self.store.listings()
-        if anonymous and listings and not self.anonymous:
-            raise InputError(f"{self.path} already holds paths. Give --anonymous a new folder.")
-        anonymous = anonymous or self.anonymous
-        known, where = {}, {}
-        for listing in listings:
-            if (path := self.locate(listing)) is None:
-                raise InputError(f"{self.path} is anonymous. Put its {KEY_FILE} back to run it again.")
-            known[file_key(path)], where[listing.id] = listing, places.place_of(path, self.path)
-        taken, ids = {_folded(listing.name) for listing in listings}, count(len(listings) + 1)
-        repeats: dict[str, Iterator[int]] = {}
-        result = []
-        for each in inputs:
-            if (found := known.get(file_key(each.path))) is None:
-                film_id = next(ids)
-                name = stem = f"image_{film_id:05}" if anonymous else places.output_name(each.path)
-                while _folded(name) in taken:
-                    name = f"{stem}_{next(repeats.setdefault(stem, count(2)))}"
-                taken.add(_folded(name))
-                found, where[film_id] = Listing(film_id, name, ("", ""), {}), places.place_of(each.path, self.path)
-            result.append(replace(found, manifest=dict(each.columns or found.manifest)))
-        everything = {listing.id: listing for listing in (*listings, *result)}
-        if anonymous:
-            self._key = {listing.name: where[id_] for id_, listing in everything.items()}
-            with self.tables_lock:
-                write_table(self.path / KEY_FILE, _KEY_COLUMNS, ((code, *place) for code, place in self._key.items()))
-        else:
-            everything = {id_: replace(listing, place=where[id_]) for id_, listing in everything.items()}
-        before = {listing.id: listing for listing in listings}
-        with self.store.transaction():
-            self.store.set("anonymous", anonymous)
-            self.store.put_listings(listing for id_, listing in everything.items() if listing != before.get(id_))
-        return [everything[listing.id] for listing in result]
-
-    def locate(self, listing: Listing) -> Path | None:
-        """Where an image should be, or None in an anonymous folder without its key."""
-        place = listing.place if listing.place[0] else self._key.get(listing.name)
-        return places.find(place, self.path) if place else None
-
-    def image_text(self, listing: Listing, subfolder: str = "") -> str:
-        """What the folder's files, or those of a subfolder, call an image."""
-        if not listing.place[0]:
-            return listing.name
-        return places.table_path(places.find(listing.place, self.path), self.path / subfolder)
-
     def markups_file(self, listing: Listing) -> Path:
-        """Where a film's markups go."""
-        return self.path / MARKUPS / f"{listing.name}{exported.SUFFIX}"
+        """Where an image's markups go."""
+        return self.path / MARKUPS / f"{listing.name}{SUFFIX}"
 
-    def overlay_file(self, name: str, entry_id: int) -> Path:
-        """Where a knee's picture goes."""
-        return self.path / OVERLAYS / f"{name}.{entry_id}.jpg"
+    def put_outcome(self, listing: Listing, outcome: Outcome) -> Record:
+        """Store a new result. What people did to its picture stays, under whichever file they did it."""
+        with self.films_lock:
+            (old, theirs), record = self._load(listing), outcome.record
+            if old and editing.can_carry_over(old, record):
+                record = editing.carry_over(old, record)
+            else:
+                if old:
+                    self._put_away(listing, old, theirs=theirs)
+                    theirs = False
+                if (earlier := self.store.readings_of(record.picture)) and editing.can_carry_over(earlier, record):
+                    record = editing.carry_over(earlier, record)
+            drawn = dict(zip((limb.knee for limb in outcome.record.limbs), outcome.overlays, strict=True))
+            pictures = {limb.id: drawn[limb.knee] for limb in record.shown if limb.knee in drawn}
+            self._write(listing, old, record, pictures, theirs=theirs, put_listing=True)
+            return record
 
-    def put_outcome(self, listing: Listing, outcome: Outcome) -> FilmResult:
-        """Store a new result. What people did to the earlier one stays, or is set aside if the picture is another."""
+    def forget(self, listing: Listing) -> None:
+        """Take out an image whose picture has been listed anew, with its files."""
         with self.films_lock:
             old, theirs = self._load(listing)
-            film = outcome.film
-            if old and edits.can_carry_over(old, film):
-                film = edits.carry_over(old, film)
-            elif theirs:
-                self._set_aside_markups(listing, "its image or landmarks changed")
-                theirs = False
-            elif old and any(entry.kept for entry in old.entries):
-                kept = self.aside(self.markups_file(listing).name)
-                atomic.write_bytes(kept, exported.markups_bytes(old, self.image_text(listing, SET_ASIDE)))
-                self.notices.append(f"The image or landmarks of {listing.name} changed. Its review is kept in {kept}.")
-            pictures = dict(zip((entry.knee for entry in outcome.film.entries), outcome.overlays, strict=True))
-            overlays = {entry.id: pictures[entry.knee] for entry in film.shown if entry.knee in pictures}
-            self._write(listing, old, film, overlays, theirs=theirs)
-            return film
+            if theirs:
+                self._set_aside_markups(listing, "its image has moved")
+            self._remove_outdated_overlays(listing, old, Record(), {})
+            self.markups_file(listing).unlink(missing_ok=True)
+            self.store.remove(listing.id)
 
-    def change(self, film_id: int, action: Callable[[FilmResult], FilmResult]) -> FilmResult:
-        """Apply an edit to a film as it is now, whatever another process has done to it."""
+    def change(self, film_id: int, action: Callable[[Record], Record]) -> Record:
+        """Apply an edit to an image's record as it is now, whatever another process has done to it."""
         with self.films_lock:
             listing, old, theirs = self._load_result(film_id)
-            film = action(old)
-            if film.entries != old.entries:
+            record = action(old)
+            if record.limbs != old.limbs:
                 if theirs:
                     self._set_aside_markups(listing, "the film was then edited here")
-                self._write(listing, old, film, {}, theirs=False, put_listing=False)
-            return film
+                self._write(listing, old, record, {}, theirs=False)
+                self._notify_of_lapsed_verdicts(listing, old, record)
+            return record
 
-    def load(self, film_id: int) -> FilmResult:
-        """A film's result, with any edits made in its markups."""
+    def load(self, film_id: int) -> Record:
+        """An image's record, with any edits made in its markups."""
         with self.films_lock:
             return self._load_result(film_id)[1]
 
     def repair(self, listing: Listing) -> None:
-        """Take in edits made to a film's markups, or write them again if they are missing or behind."""
+        """Take in edits made to an image's markups, or write them again if they are missing or behind."""
         with self.films_lock:
             state = self.store.markups_state(listing.id)
-            if self._on_disk(listing)[1] != state.get("theirs", state.get("ours", "")):
-                film, theirs = self._load(listing)
-                if film and not theirs:
-                    self._write(listing, film, film, {}, theirs=False, put_listing=False)
-
-    def aside(self, name: str) -> Path:
-        """A free path for a person's file that cannot stay where it is."""
-        (self.path / SET_ASIDE).mkdir(exist_ok=True)
-        return next(path for n in count(1) if not (path := self.path / SET_ASIDE / f"{n}_{name}").exists())
+            if self._on_disk(listing)[1] != (state.theirs or next(iter(state.ours), "")):
+                record, theirs = self._load(listing)
+                if record and not theirs:
+                    self._write(listing, record, record, {}, theirs=False)
 
     def look_again(self) -> None:
         """Forget what was read once for speed: the key, and which files Slicer saved beside ours."""
-        for name in ("_key", "_saved_nodes"):
-            self.__dict__.pop(name, None)
-
-    @cached_property
-    def _key(self) -> dict[str, places.Place]:
-        if not (self.path / KEY_FILE).is_file():
-            return {}
-        rows = read_table(self.path / KEY_FILE, _KEY_COLUMNS)
-        return {row["image"]: (row["path"], row["absolute_path"]) for row in rows}
+        self.images.look_again()
+        self.__dict__.pop("_saved_nodes", None)
 
     @cached_property
     def _saved_nodes(self) -> dict[bytes, list[Path]]:
-        own = {listing.name + exported.SUFFIX for listing in self.store.listings()}
-        return exported.saved_nodes(self.path / MARKUPS, own)
+        markups = self.path / MARKUPS
+        return exported.saved_nodes(markups, {each.name + SUFFIX for each in self.store.listings()}) if markups.is_dir() else {}
 
     def _on_disk(self, listing: Listing) -> tuple[list[Path], str]:
-        """The files that hold a film's markups, and their digest."""
+        """The files that hold an image's markups, and their digest."""
         file = self.markups_file(listing)
         if not file.is_file():
             return [], ""
         content = file.read_bytes()
-        others = [path for path in self._saved_nodes.get(exported.export_mark(content), []) if path.is_file()]
+        others = [path for path in self._saved_nodes.get(image_mark(content), []) if path.is_file()]
         return [file, *others], exported.digest([content, *(path.read_bytes() for path in others)])
 
-    def _load(self, listing: Listing) -> tuple[FilmResult | None, bool]:
-        """The stored film with outside edits taken in, and whether its markups are a person's and not ours."""
-        film, state = self.store.film(listing.id), self.store.markups_state(listing.id)
+    def _load(self, listing: Listing) -> tuple[Record | None, bool]:
+        """The stored record with outside edits taken in, and whether its markups are a person's and not ours."""
+        record, state = self.store.record(listing.id), self.store.markups_state(listing.id)
         files, digest = self._on_disk(listing)
-        if digest in ("", state.get("ours"), state.get("before")):
-            return film, False
-        if film and digest != state.get("theirs"):
-            try:
-                adopted = exported.adopt(film, files)
-            except InputError as error:
-                notice = f"{files[0]} was changed but is left out of the tables. {error}"
-                self.notices += [] if notice in self.notices else [notice]
-                return film, True
-            self._remove_outdated_overlays(listing, film, adopted, {})
-            with self.store.transaction():
-                self.store.put_film(listing.id, adopted)
-                self.store.put_markups_state(listing.id, {"theirs": digest})
-            film = adopted
-        return film, True
+        if digest in ("", *state.ours):
+            return record, False
+        if record is None or digest == state.theirs:
+            return record, True
+        try:
+            adoption = exported.adopt(record, files, state.taken)
+        except InputError as error:
+            notice = f"{files[0]} was changed but is left out of the tables. {error}"
+            self.notices += [] if notice in self.notices else [notice]
+            return record, True
+        self._remove_outdated_overlays(listing, record, adoption.record, {})
+        self._notify_of_lapsed_verdicts(listing, record, adoption.record)
+        with self.store.transaction():
+            self.store.put_record(listing, adoption.record)
+            self.store.put_markups_state(listing.id, replace(state, ours=(), theirs=digest, taken=adoption.taken))
+        self.notices += [f"{listing.name}: {refusal}" for refusal in adoption.refusals]
+        if adoption.behind:
+            self._set_aside_markups(listing, "its knees were also changed elsewhere")
+            self._write(listing, adoption.record, adoption.record, {}, theirs=False)
+        return adoption.record, not adoption.behind
 
-    def _load_result(self, film_id: int) -> tuple[Listing, FilmResult, bool]:
+    def _load_result(self, film_id: int) -> tuple[Listing, Record, bool]:
         for listing in self.store.listings(film_id):
-            film, theirs = self._load(listing)
-            if film and listing.current and not film.error:
-                return listing, film, theirs
+            record, theirs = self._load(listing)
+            if record and listing.current and not record.error:
+                return listing, record, theirs
         raise InputError("This image has no current result. Run detect again, and reopen the folder.")
 
     def _write(
         self,
         listing: Listing,
-        old: FilmResult | None,
-        film: FilmResult,
-        overlays: Mapping[int, bytes],
+        old: Record | None,
+        record: Record,
+        pictures: Mapping[int, bytes],
         *,
         theirs: bool,
-        put_listing: bool = True,
+        put_listing: bool = False,
     ) -> None:
-        self._remove_outdated_overlays(listing, old, film, overlays)
-        content = exported.markups_bytes(film, self.image_text(listing, MARKUPS)) if film.shown else b""
+        self._remove_outdated_overlays(listing, old, record, pictures)
+        image = self.images.text(listing, MARKUPS)
+        content = exported.markups_bytes(record, image, name=listing.name) if record.shown else b""
         with self.store.transaction():
-            self.store.put_film(listing.id, film)
-            if put_listing:
-                self.store.put_listings([listing])
+            self.store.put_record(listing, record)
+            self.store.put_listings([listing] if put_listing else [])
             if not theirs:
                 # Until the new file is in place, the old one must not pass for a person's edit.
-                state = {"ours": exported.digest([content]), "before": self._on_disk(listing)[1]}
-                self.store.put_markups_state(listing.id, state)
+                ours = exported.digest([content]), self._on_disk(listing)[1]
+                self.store.put_markups_state(listing.id, replace(self.store.markups_state(listing.id), ours=ours, theirs=""))
         if not theirs and content:
             atomic.write_bytes(self.markups_file(listing), content)
         elif not theirs:
             self.markups_file(listing).unlink(missing_ok=True)
-        for entry_id, jpeg in overlays.items():
-            atomic.write_bytes(self.overlay_file(listing.name, entry_id), jpeg)
+        for limb_id, jpeg in pictures.items():
+            atomic.write_bytes(overlays.path(self.path, listing.name, limb_id), jpeg)
 
     def _remove_outdated_overlays(
-        self, listing: Listing, old: FilmResult | None, film: FilmResult, overlays: Mapping[int, bytes]
+        self, listing: Listing, old: Record | None, record: Record, pictures: Mapping[int, bytes]
     ) -> None:
         """Before the commit, so that a crash leaves a picture missing, which a run notices, and never a wrong one."""
-        now: dict[int, Entry] = {entry.id: entry for entry in film.shown}
-        for entry in old.entries if old else ():
-            if entry.id not in now or entry.id in overlays or edits.changes(entry.knee, now[entry.id].knee):
-                self.overlay_file(listing.name, entry.id).unlink(missing_ok=True)
+        was, now = ({limb.id: limb.knee for limb in limbs} for limbs in (old.limbs if old else (), record.shown))
+        for id_ in was.keys() | now.keys():
+            file = overlays.path(self.path, listing.name, id_)
+            outdated = id_ in pictures or id_ not in was or id_ not in now or changes(was[id_], now[id_])
+            if outdated and file.is_file() and overlays.is_sealed(file.read_bytes()):
+                file.unlink()
+            elif outdated and file.is_file():
+                self.notices.append(f"{file.name} is not as it was drawn, and is now {file.rename(self.outputs.aside(file.name))}.")
+
+    def _notify_of_lapsed_verdicts(self, listing: Listing, old: Record, record: Record) -> None:
+        for limb in (limb for limb in old.limbs if limb.decisions.verdict == "accepted"):
+            last, reviewer = record.limb(limb.id).readings[-1], limb.decisions.reviewer
+            if last.changed and last.who != reviewer:
+                self.notices.append(f"{reviewer} had accepted a knee of {listing.name} before this edit. It needs a new verdict.")
+
+    def _put_away(self, listing: Listing, old: Record, *, theirs: bool) -> None:
+        """Keep people's work on a picture that the file no longer holds."""
+        if theirs:
+            self._set_aside_markups(listing, "its image or landmarks changed")
+        if old.touched:
+            self.store.shelve(old)
+            kept = self.outputs.aside(self.markups_file(listing).name)
+            atomic.write_bytes(kept, exported.markups_bytes(old, self.images.text(listing, SET_ASIDE)))
+            self.notices.append(f"The image or landmarks of {listing.name} changed. Its review is kept in {kept}.")
 
     def _set_aside_markups(self, listing: Listing, why: str) -> None:
         for file in self._on_disk(listing)[0]:
-            kept = file.rename(self.aside(file.name))
+            kept = file.rename(self.outputs.aside(file.name))
             self.notices.append(f"{file.name} was edited, and {why}. The file is now {kept}.")
-
-
-def _folded(name: str) -> str:
-    """Names that Windows or macOS would take for one file."""
-    return unicodedata.normalize("NFC", name).casefold()

@@ -1,9 +1,10 @@
-"""Where a folder's images are, and what its files call them."""
+"""Where a folder's images are, how their files are recognised, and what the folder's own files call them."""
 
 from __future__ import annotations
 
 import os
 import re
+import zlib
 from pathlib import Path
 
 from ..files.cells import absolute_path
@@ -14,6 +15,7 @@ from ..files.inputs import IMAGE_SUFFIXES
 Place = tuple[str, str]
 
 _LONGEST_NAME_BYTES = 120
+_SAMPLES, _SAMPLE_BYTES = 16, 4096
 
 
 def place_of(image: Path, folder: Path) -> Place:
@@ -25,15 +27,43 @@ def place_of(image: Path, folder: Path) -> Place:
         return image.as_posix(), image.as_posix()
 
 
-def find(place: Place, folder: Path) -> Path:
-    """The image at a place. It may not exist."""
-    moved, stayed = absolute_path(folder / place[0]), Path(place[1])
-    # A missing image is still named for where it would be, if its folder came along.
-    for is_there in (os.path.exists, lambda path: os.path.exists(path.parent)):  # noqa: PTH110
-        for path in (moved, stayed):
-            if is_there(path):
-                return path
-    return stayed
+def candidates(place: Place, folder: Path) -> list[Path]:
+    """Where the image of a place may be: one path or, if the folder has been moved, two."""
+    relative, absolute = place
+    if os.path.normpath(folder / relative) == os.path.normpath(absolute):
+        return [Path(absolute)]
+    return list(dict.fromkeys([absolute_path(folder / relative), Path(absolute)]))
+
+
+def stamp(image: Path) -> str:
+    """Changes when the file does. The change time is there because a copy can keep the size and the date."""
+    try:
+        return str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(image))])
+    except (OSError, ValueError):
+        return ""
+
+
+def fingerprint(image: Path) -> str:
+    """The same for a file and its copy, from its size and samples of its bytes. Empty if it cannot be read."""
+    try:
+        checksum = 0
+        for path in _files(image):
+            size = path.stat().st_size
+            with path.open("rb", buffering=0) as file:
+                for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                    file.seek(offset)
+                    checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+        return f"{size}-{checksum:08x}"
+    except (OSError, ValueError):
+        return ""
+
+
+def _files(image: Path) -> list[Path]:
+    if image.suffix.lower() not in (".mhd", ".nhdr"):
+        return [image]
+    with image.open("rb") as header:  # The pixels are in a file beside it.
+        named = re.findall(rb"(?im)^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", header.read(1 << 20))
+    return [image, *(file for name in named if (file := image.parent / os.fsdecode(name)).exists())]
 
 
 def table_path(image: Path, folder: Path) -> str:

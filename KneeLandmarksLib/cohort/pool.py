@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import InputError
 
 if TYPE_CHECKING:
+    from ..examinations.examination import Examination
     from .job import Job, Outcome
 
 # The child takes this process's import path, which a launcher script may have set up. -P keeps the working
@@ -54,6 +55,7 @@ class Setup:
 
     model: Path | None
     timeout_s: float
+    examination: Examination | None = None
 
 
 class Worker:
@@ -153,13 +155,13 @@ class LocalPool:
     """Workers on this machine. The first starts at once, and loads its model while the caller looks for inputs."""
 
     def __init__(self, setup: Setup, size: int) -> None:
-        self._size = size
+        self.setup, self._size = setup, size
         self._workers = [Worker(setup)]
         self._threads = ThreadPoolExecutor(size)
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Yield each job with its outcome, in the order in which they finish."""
-        self._workers += [Worker(self._workers[0].setup) for _ in range(min(self._size, len(jobs)) - 1)]
+        self._workers += [Worker(self.setup) for _ in range(min(self._size, len(jobs)) - len(self._workers))]
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             idle.put(worker)

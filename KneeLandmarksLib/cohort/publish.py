@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
-import shutil
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph
 from ..files import atomic
-from ..files.result_names import CHANGE_FILE, KEY_FILE, KNEES_FILE, LANDMARKS_FILE, MARKUPS, OVERLAYS
-from .film import FilmResult
+from ..files.result_names import CHANGE_FILE, MARKUPS, OVERLAYS, REPORT_FILE
+from ..record.record import Record
+from ..study.rows import Row, Sheet
+from . import overlays
 from .folder import ResultsFolder
-from .job import overlay_jpeg, pixel_digest
 from .store import Listing
-from .tables import Sheet, write_sheets
-
-_TABLES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE)
 
 
-def publish(folder: ResultsFolder) -> None:
+def publish(folder: ResultsFolder) -> list[Row]:
     """Bring every file of the folder up to date with its database, and with edits made in its markups."""
-    from ..report.change import write_change
     from ..report.page import write_report
+    from ..report.tables import write_tables
+    from ..study.change import find_changes, write_change
 
-    store = folder.store
+    store, outputs = folder.store, folder.outputs
     with folder.tables_lock:
         folder.look_again()
         _remove_partial_files(folder)
@@ -37,27 +32,22 @@ def publish(folder: ResultsFolder) -> None:
         _draw_reviewed(folder)
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
-        _keep_edited_tables(folder)
-        images = sorted((folder.image_text(each), each.id, each) for each in store.listings() if each.current)
-
-        def sheets() -> Iterator[Sheet]:
-            for image, _, listing in images:
-                if film := store.film(listing.id):
-                    yield _sheet(folder, listing, image, film)
-
-        write_sheets(
-            folder.path,
-            sheets,
-            manifest_columns=list(dict.fromkeys(name for *_, listing in images for name in listing.manifest)),
-            reviewed=any(item.verdict or item.edited for item in store.items()),
-        )
+        rows = write_tables(outputs, _sheets(folder))
+        changes, problem = None, ""
         try:
-            write_change(folder.path)
+            changes = find_changes(rows)
         except InputError as error:
-            folder.notices.append(f"change.csv was not written. {error}")
-        store.set("tables", {name: _digest(folder.path / name) for name in _TABLES})
-        write_report(folder.path)
+            problem = str(error)
+            folder.notices.append(f"{CHANGE_FILE} was not written. {problem}")
+        if changes is None:
+            outputs.remove(CHANGE_FILE)
+        else:
+            with outputs.replacing(CHANGE_FILE) as path:
+                write_change(path, changes, rows)
+        with outputs.replacing(REPORT_FILE) as path:
+            write_report(path, rows, changes, problem)
         store.set("published", revision)
+        return rows
 
 
 def is_published(folder: ResultsFolder) -> bool:
@@ -65,49 +55,53 @@ def is_published(folder: ResultsFolder) -> bool:
     return bool(folder.store.setting("published") == folder.store.setting("revision", 0))
 
 
-def read_picture(folder: ResultsFolder, listing: Listing, film: FilmResult) -> Radiograph:
-    """A film's image. One that is no longer the picture that was measured is refused."""
+def read_picture(folder: ResultsFolder, listing: Listing, record: Record) -> Radiograph:
+    """An image's pixels. A file that no longer holds the picture that was measured is refused."""
     from ..files.images import read_radiograph
 
-    path = folder.locate(listing)
-    if path is None:
-        raise InputError(f"This folder is anonymous, and its images cannot be found without its {KEY_FILE}.")
+    path = folder.images.locate(listing, trusting=True)
+    if path is None and folder.images.anonymous and not folder.images.key.is_file():
+        raise InputError(f"This folder is anonymous, and its images cannot be found without its {folder.images.key.name}.")
     try:
-        radiograph = read_radiograph(path)
+        radiograph = path and read_radiograph(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if pixel_digest(radiograph.pixels) != film.pixel_digest:
-        raise InputError(f"{path} has changed since its knees were found. Run detect again.")
+    if not radiograph or radiograph.picture != record.picture:
+        raise InputError(f"{path or listing.name} has changed since its knees were found. Run detect again.")
     return radiograph
 
 
 def draw_missing_overlays(folder: ResultsFolder, listing: Listing, radiograph: Radiograph) -> None:
-    """Draw a film's knees that have no picture, as after an edit."""
+    """Draw an image's knees that have no picture, as after an edit."""
     with folder.films_lock:
-        film = folder.store.film(listing.id)
-        for entry in film.shown if film and film.pixel_digest == pixel_digest(radiograph.pixels) else ():
-            if not (file := folder.overlay_file(listing.name, entry.id)).exists():
-                atomic.write_bytes(file, overlay_jpeg(radiograph, entry.knee))
+        record = folder.store.record(listing.id)
+        for limb in record.shown if record and record.picture == radiograph.picture else ():
+            if not (file := overlays.path(folder.path, listing.name, limb.id)).exists():
+                atomic.write_bytes(file, overlays.jpeg(radiograph, limb.knee, anonymous=folder.images.anonymous))
+
+
+def undrawn(folder: ResultsFolder) -> set[int]:
+    """The ids of the images with a knee that has no picture."""
+    items = folder.store.items(outdated_too=True)
+    return {item.key[0] for item in items if not overlays.path(folder.path, item.name, item.key[1]).exists()}
 
 
 def _draw_reviewed(folder: ResultsFolder) -> None:
     """Workers draw only what the model found. An image that is out of reach just goes without a picture."""
-    missing = defaultdict(list)
-    for item in folder.store.items():
-        if not folder.overlay_file(item.name, item.key[1]).exists():
-            missing[item.key[0]].append(item.key[1])
-    for film_id, entry_ids in missing.items():
-        (listing,), film = folder.store.listings(film_id), folder.store.film(film_id)
-        if film and any(entry.kept for entry in film.shown if entry.id in entry_ids):
+    for film_id in undrawn(folder):
+        (listing,), record = folder.store.listings(film_id), folder.store.record(film_id)
+        if record and any(limb.readings for limb in record.shown):
             with suppress(InputError):
-                draw_missing_overlays(folder, listing, read_picture(folder, listing, film))
+                draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 
 
-def _sheet(folder: ResultsFolder, listing: Listing, image: str, film: FilmResult) -> Sheet:
-    files = {entry.id: folder.overlay_file(listing.name, entry.id) for entry in film.shown}
-    overlays = {entry_id: f"{OVERLAYS}/{file.name}" for entry_id, file in files.items() if file.exists()}
-    markups = f"{MARKUPS}/{folder.markups_file(listing).name}" if film.shown else ""
-    return Sheet(image, film, listing.manifest, markups, overlays)
+def _sheets(folder: ResultsFolder) -> Iterator[Sheet]:
+    for image, _, listing in sorted((folder.images.text(each), each.id, each) for each in folder.store.listings() if each.current):
+        if record := folder.store.record(listing.id):
+            files = {limb.id: overlays.path(folder.path, listing.name, limb.id) for limb in record.shown}
+            pictures = {limb_id: f"{OVERLAYS}/{file.name}" for limb_id, file in files.items() if file.exists()}
+            markups = f"{MARKUPS}/{folder.markups_file(listing).name}" if record.shown else ""
+            yield Sheet(image, record, listing.manifest, markups, pictures, film_id=listing.id)
 
 
 def _remove_partial_files(folder: ResultsFolder) -> None:
@@ -115,22 +109,3 @@ def _remove_partial_files(folder: ResultsFolder) -> None:
         for subfolder in ("", MARKUPS, OVERLAYS):
             for file in (folder.path / subfolder).glob(atomic.PARTIAL_PATTERN):
                 file.unlink()
-
-
-def _keep_edited_tables(folder: ResultsFolder) -> None:
-    """People type into tables too. Their version cannot be read back, but it is not lost."""
-    for name, written in folder.store.setting("tables", {}).items():
-        if _digest(folder.path / name) not in ("", written):
-            kept = folder.aside(name)
-            with atomic.replacing(kept) as partial:
-                shutil.copyfile(folder.path / name, partial)
-            folder.notices.append(f"{name} was edited, and has been written anew. The edited one is now {kept}.")
-    # Until the new digests are known, a crash must not make our own tables look edited.
-    folder.store.set("tables", {})
-
-
-def _digest(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -23,10 +23,13 @@ from pathlib import Path
 from typing import Self
 
 from ..core.errors import InputError
-from ..core.knee import Knee
+from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
-from . import edits, publish
-from .film import Entry, FilmResult, Verdict
+from ..examinations import editing, examination_of
+from ..examinations.differences import changes
+from ..measurement.calibration import with_options
+from ..record.record import Limb, Record, Verdict
+from . import publish
 from .folder import ResultsFolder
 from .store import Item
 
@@ -35,19 +38,19 @@ Key = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One knee, ready to show. `film` has the image's other knees; `image` is None without an anonymous key."""
+    """One knee, ready to show. `film` is its image's record; `image` is None if the file cannot be named."""
 
     key: Key
     name: str
     number: int
     image: Path | None
-    entry: Entry
-    film: FilmResult
+    limb: Limb
+    film: Record
 
     @property
     def knee(self) -> Knee:
-        """The knee with its edits. `entry.automatic` is the model's."""
-        return self.entry.knee
+        """The knee with its edits. `limb.automatic` is the model's."""
+        return self.limb.knee
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,17 @@ class Quality:
 
 
 class Review:
-    """An open results folder. A run may be filling it meanwhile. `reviewer` defaults to the login name."""
+    """An open results folder. A run may be filling it meanwhile, and other people reviewing it.
 
-    def __init__(self, folder: str | os.PathLike[str], *, reviewer: str | None = None) -> None:
+    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not inside it.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], *, reviewer: str | None = None, key: Path | None = None) -> None:
         self.reviewer = reviewer or getpass.getuser()
-        self._folder = ResultsFolder(folder)
-        self._picture: tuple[int, str, Radiograph] | None = None
+        self._folder = ResultsFolder(folder, key=key)
+        self._picture: tuple[int, Radiograph] | None = None
+        # The states of each knee that this reviewer has had in hand since last changing it: an edit began from one.
+        self._seen: dict[Key, list[Knee]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -110,7 +118,8 @@ class Review:
 
     def take_notices(self) -> list[str]:
         """What the user should be told since the last call, such as that an edited file was set aside."""
-        notices, self._folder.notices = self._folder.notices, []
+        notices = list(self._folder.notices)
+        self._folder.notices.clear()
         return notices
 
     def items(self) -> list[Item]:
@@ -139,53 +148,80 @@ class Review:
         with_knees = {item.key[0] for item in self._folder.store.items()}
         listings = self._folder.store.listings()
         return [
-            (each.id, each.name) for each in listings if each.current and each.signature and each.id not in with_knees
+            (each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees
         ]
 
     def load(self, key: Key) -> Case:
         """A knee as it is now, with any edit made in its markups file. The image is not read."""
-        return self._case(key, self._folder.load(key[0]))
+        return self._case(key, self.film(key[0]))
 
-    def film(self, film_id: int) -> FilmResult:
-        """All that is known of an image. A key is (film id, entry id)."""
-        return self._folder.load(film_id)
+    def film(self, film_id: int) -> Record:
+        """All that is known of an image. A key is (film id, limb id)."""
+        record = self._folder.load(film_id)
+        for limb in record.limbs:
+            seen = self._seen.setdefault((film_id, limb.id), [])
+            seen += [] if seen and not changes(seen[-1], limb.knee) else [limb.knee]
+        return record
 
     def radiograph(self, key: Key | int) -> Radiograph:
-        """The image of a knee or a film id, at the run's pixel size. One that is gone or changed is refused."""
+        """The image of a knee or a film id, as the run saw it. One that is gone or changed is refused."""
         film_id = key if isinstance(key, int) else key[0]
-        film = self._folder.load(film_id)
-        if self._picture is None or self._picture[:2] != (film_id, film.pixel_digest):
-            (listing,) = self._folder.store.listings(film_id)
-            self._picture = film_id, film.pixel_digest, publish.read_picture(self._folder, listing, film)
-        return replace(self._picture[2], spacing=film.spacing)
+        record, (listing,) = self._folder.load(film_id), self._folder.store.listings(film_id)
+        if self._picture is None or (self._picture[0], self._picture[1].picture) != (film_id, record.picture):
+            self._picture = film_id, publish.read_picture(self._folder, listing, record)
+        radiograph = with_options(self._picture[1], listing.origin.options) if listing.origin else self._picture[1]
+        return replace(radiograph, spacing=record.spacing)
 
     def save(self, key: Key, knee: Knee) -> Case:
-        """Keep the points, margins, outline, side and pixel size of `knee`, and measure it again.
+        """Keep what was changed in `knee` since it was loaded: points, curves, side, pixel size, flags and grades.
 
         It is taken as it stands: use `measurement.edits.move_landmarks` for margins that follow a landmark. Saving
-        an unchanged knee does nothing. A real edit withdraws an acceptance.
+        an unchanged knee does nothing. A real edit withdraws an acceptance. What somebody else has changed meanwhile
+        stays; if that is the same point, `CollisionError` is raised and nothing is saved.
         """
-        return self._change(key, lambda entry, film: edits.edit(entry, knee, self.reviewer, aspect=film.aspect))
+        base = min(reversed(self._seen.get(key, [])), key=lambda seen: len(changes(seen, knee)), default=None)
+        case = self._change(key, lambda limb, aspect: editing.edit(limb, knee, self.reviewer, aspect=aspect, base=base))
+        self._seen[key] = [knee, case.knee]
+        return case
 
-    def accept(self, key: Key) -> Case:
-        """Vouch for the knee as it stands."""
-        return self.set_verdict(key, "accepted")
+    def set_flag(self, key: Key, flag: Reason, raised: bool) -> Case:
+        """Say that a joint has been replaced, or has not. A knee that was taken for replaced then gets its widths."""
+        knee = self.load(key).knee
+        if flag not in examination_of(knee).flags:
+            raise InputError(f"A reader can set only these flags: {', '.join(examination_of(knee).flags)}; got {flag}.")
+        if raised or flag not in knee.reasons:
+            return self.save(key, knee.flagged({flag: raised}))
+        from ..analysis import read_again
 
-    def reject(self, key: Key) -> Case:
-        """Take the knee's measurements out of the tables, and its points out of the training set."""
-        return self.set_verdict(key, "rejected")
+        return self.save(key, read_again(knee.flagged({flag: False}), self.radiograph(key)))
 
-    def set_verdict(self, key: Key, verdict: Verdict) -> Case:
-        """Accept, reject or, with "", withdraw either."""
-        if verdict not in ("", "accepted", "rejected"):
-            raise InputError(f"A verdict is 'accepted', 'rejected' or ''; got {verdict!r}.")
-        return self._change(key, lambda entry, _: edits.judge(entry, verdict, self.reviewer))
+    def accept(self, key: Key, *, compartment: str = "", comment: str = "") -> Case:
+        """Vouch for the knee as it was loaded, or withdraw the rejection of one of its compartments."""
+        return self.set_verdict(key, "accepted", compartment=compartment, comment=comment)
+
+    def reject(self, key: Key, reason: str | None = None, *, compartment: str = "", comment: str = "") -> Case:
+        """Take the measurements of the knee, or of one compartment, out of the tables. `reason` is a `Rejection`."""
+        return self.set_verdict(key, "rejected", reason, compartment=compartment, comment=comment)
+
+    def set_verdict(
+        self, key: Key, verdict: Verdict, reason: str | None = None, *, compartment: str = "", comment: str = ""
+    ) -> Case:
+        """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused."""
+
+        def judge(limb: Limb, _: float) -> Limb:
+            if key in self._seen and (changed := changes(self._seen[key][-1], limb.knee)):
+                raise editing.CollisionError(f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again.")
+            return editing.judge(limb, verdict, self.reviewer, reason=reason, compartment=compartment, comment=comment)
+
+        return self._change(key, judge)
 
     def add(self, key: Key | int, knee: Knee) -> Case:
-        """Add a missed knee, as from `detect_knees(..., near_px=...)`, to the image of a knee or a film id."""
+        """Add a missed knee, as from `analyse(..., near_px=...)`, to the image of a knee or a film id."""
         film_id = key if isinstance(key, int) else key[0]
-        film = self._folder.change(film_id, lambda film: edits.add(film, knee, self.reviewer))
-        return self._drawn(self._case((film_id, max(entry.id for entry in film.entries)), film))
+        record = self._folder.change(film_id, lambda record: editing.add(record, knee, self.reviewer))
+        case = self._drawn(self._case((film_id, max(limb.id for limb in record.limbs)), record))
+        self._seen[case.key] = [case.knee]
+        return case
 
     def write_tables(self) -> None:
         """Rewrite the tables and the report: a millisecond or two a knee.
@@ -200,24 +236,17 @@ class Review:
             if write_tables and not self.tables_are_current:
                 self.write_tables()
 
-    def _change(self, key: Key, action: Callable[[Entry, FilmResult], Entry]) -> Case:
-        film = self._folder.change(key[0], lambda film: edits.with_entry(film, action(_entry(film, key), film)))
-        return self._drawn(self._case(key, film))
+    def _change(self, key: Key, action: Callable[[Limb, float], Limb]) -> Case:
+        record = self._folder.change(key[0], lambda old: old.with_limb(action(old.limb(key[1]), old.aspect)))
+        return self._drawn(self._case(key, record))
 
-    def _case(self, key: Key, film: FilmResult) -> Case:
-        entry, (listing,) = _entry(film, key), self._folder.store.listings(key[0])
-        return Case(key, listing.name, film.entries.index(entry) + 1, self._folder.locate(listing), entry, film)
+    def _case(self, key: Key, record: Record) -> Case:
+        limb, (listing,) = record.limb(key[1]), self._folder.store.listings(key[0])
+        return Case(key, listing.name, record.limbs.index(limb) + 1, self._folder.images.locate(listing), limb, record)
 
     def _drawn(self, case: Case) -> Case:
         """Redraw now if the image is at hand; otherwise `write_tables` has to read it."""
         if self._picture and self._picture[0] == case.key[0]:
             (listing,) = self._folder.store.listings(case.key[0])
-            publish.draw_missing_overlays(self._folder, listing, self._picture[2])
+            publish.draw_missing_overlays(self._folder, listing, self._picture[1])
         return case
-
-
-def _entry(film: FilmResult, key: Key) -> Entry:
-    for entry in film.entries:
-        if entry.id == key[1]:
-            return entry
-    raise InputError("This knee is no longer among the results. Reopen the folder.")

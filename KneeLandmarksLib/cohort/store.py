@@ -1,4 +1,4 @@
-"""The database of a results folder. It is the record; tables, markups and pictures are made from it."""
+"""The database of a results folder. It holds the records, from which tables, markups and pictures are made."""
 
 from __future__ import annotations
 
@@ -6,50 +6,59 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.knee import Knee
+from ..core.options import ImageOptions
 from ..core.radiograph import Side
-from .film import FilmResult, Verdict
-from .records import entry_from_record, entry_to_record, film_from_record, film_to_record
+from ..record import codec
+from ..record.record import Record, Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# A film's `record` is NULL until it has a result. The columns of `knees` repeat its record, so that a list is quick.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS films (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, place TEXT NOT NULL, manifest TEXT NOT NULL,
-    signature TEXT NOT NULL DEFAULT '', current INTEGER NOT NULL DEFAULT 0,
-    markups TEXT NOT NULL DEFAULT '{{}}', record TEXT
-);
-CREATE TABLE IF NOT EXISTS knees (
-    film INTEGER NOT NULL, id INTEGER NOT NULL, number INTEGER NOT NULL, shown INTEGER NOT NULL, side TEXT,
-    status TEXT NOT NULL, reasons TEXT NOT NULL, doubt REAL, automatic_status TEXT NOT NULL,
-    verdict TEXT NOT NULL, edited INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (film, id)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+# An image's `record` is NULL until it has a result; `picture`, `touched` and `items` repeat it, to be found quickly.
+# `shelved` keeps people's work on a picture that no listed file holds any more, in case it comes back.
+SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE images (id INTEGER PRIMARY KEY, listing TEXT NOT NULL, current INTEGER NOT NULL, picture TEXT, "
+    "touched INTEGER, items TEXT, markups TEXT NOT NULL DEFAULT '{}', record TEXT)",
+    "CREATE INDEX touched_pictures ON images (picture) WHERE touched",
+    "CREATE TABLE shelved (picture TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a result was made from: the file as `places.stamp` saw it, the options, and the model and examination."""
+
+    stamp: str
+    options: ImageOptions
+    software: str
 
 
 @dataclass(frozen=True)
 class Listing:
-    """An image that a run was given.
+    """An image that a run was given. `name` is the stem of its output files.
 
-    `name` is the stem of its output files. `place` is its (relative, absolute) path, which an anonymous folder
-    leaves empty. `signature` identifies the file and options behind its result, and is empty after an error.
-    A film is `current` once it has a result, and until a run finds that result out of date.
+    `place` is its (relative, absolute) path, which an anonymous folder leaves empty. `manifest` and `options` are what
+    a manifest said of it, and `source` tells which manifest. `origin` is None without a result and after an error.
+    `picture` and `fingerprint` recognise its pixels and its file. An image is `current` once it has a result or an
+    error, and until a run finds that out of date.
     """
 
     id: int
     name: str
-    place: tuple[str, str]
-    manifest: Mapping[str, str]
-    signature: str = ""
+    place: tuple[str, str] = ("", "")
+    manifest: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    options: ImageOptions = field(default_factory=ImageOptions)
+    source: int = 0
+    origin: Origin | None = None
+    picture: str = ""
+    fingerprint: str = ""
     current: bool = False
 
 
@@ -69,6 +78,18 @@ class Item:
     edited: bool
 
 
+@dataclass(frozen=True)
+class MarkupsState:
+    """How an image's markups are recognised: the digests of `ours`, and of `theirs` that have been taken in.
+
+    `taken` has each knee as it was last taken from a file, by export and number.
+    """
+
+    ours: tuple[str, ...] = ()
+    theirs: str = ""
+    taken: Mapping[str, Knee] = field(default_factory=dict)
+
+
 class Store:
     """One SQLite file, in its default journal mode, which also works on network drives."""
 
@@ -76,12 +97,19 @@ class Store:
         self._path = path
         with self._errors():
             self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version == 0:
-                self._db.executescript(_SCHEMA)
-        if version > FORMAT_VERSION:
-            self.close()
-            raise InputError(f"{path.parent} has results format {version}; it needs a newer KneeLandmarks.")
+        # Text that is taken out of an anonymous folder must not linger in the file.
+        self.run("PRAGMA secure_delete = ON")
+        if self.version > FORMAT_VERSION:
+            raise InputError(f"{path.parent} has results format {self.version}; it needs a newer KneeLandmarks.")
+        if self.version == 0:
+            with self.transaction():
+                for statement in SCHEMA if self.version == 0 else ():
+                    self.run(statement)
+
+    @property
+    def version(self) -> int:
+        """The format of the folder; 0 before it has one."""
+        return int(self.run("PRAGMA user_version")[0][0])
 
     def close(self) -> None:
         """Release the file."""
@@ -96,82 +124,85 @@ class Store:
 
     def setting(self, name: str, default: Any = None) -> Any:
         """A JSON value that belongs to the whole folder."""
-        rows = self._run("SELECT value FROM settings WHERE name = ?", name)
+        rows = self.run("SELECT value FROM settings WHERE name = ?", name)
         return json.loads(rows[0][0]) if rows else default
 
     def set(self, name: str, value: Any) -> None:
         """Change a setting."""
-        self._run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
     def listings(self, film_id: int | None = None) -> list[Listing]:
         """Every image, or only one."""
-        query = "SELECT id, name, place, manifest, signature, current FROM films"
-        rows = self._run(query) if film_id is None else self._run(f"{query} WHERE id = ?", film_id)
-        return [
-            Listing(id_, name, tuple(json.loads(place)), json.loads(manifest), signature, bool(current))
-            for id_, name, place, manifest, signature, current in rows
-        ]
+        query = "SELECT listing FROM images"
+        rows = self.run(query) if film_id is None else self.run(f"{query} WHERE id = ?", film_id)
+        return [codec.from_json(text, Listing) for (text,) in rows]
+
+    def count(self) -> int:
+        """How many images there are."""
+        return int(self.run("SELECT count(*) FROM images")[0][0])
 
     def put_listings(self, listings: Iterable[Listing]) -> None:
-        """Add images, or change what is known about them. Their results stay."""
-        for item in listings:
-            self._run(
-                "INSERT INTO films (id, name, place, manifest, signature, current) VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
-                "ON CONFLICT (id) DO UPDATE SET place = ?3, manifest = ?4, signature = ?5, current = ?6",
-                *(item.id, item.name, json.dumps(item.place), json.dumps(item.manifest), item.signature, item.current),
-            )
+        """Add images, or change what is known about them. Their records stay."""
+        query = "INSERT INTO images (id, listing, current) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET listing = ?2, current = ?3"
+        if self._db.executemany(query, ((each.id, codec.to_json(each), each.current) for each in listings)).rowcount > 0:
             self._count_change()
 
-    def film(self, film_id: int) -> FilmResult | None:
-        """An image's result, if it has one."""
-        rows = self._run("SELECT record FROM films WHERE id = ? AND record IS NOT NULL", film_id)
-        if not rows:
-            return None
-        knees = self._run("SELECT record FROM knees WHERE film = ? ORDER BY number", film_id)
-        return film_from_record(json.loads(rows[0][0]), tuple(entry_from_record(json.loads(text)) for (text,) in knees))
-
-    def put_film(self, film_id: int, film: FilmResult) -> None:
-        """Replace an image's result."""
-        self._run("UPDATE films SET record = ? WHERE id = ?", json.dumps(film_to_record(film)), film_id)
-        self._run("DELETE FROM knees WHERE film = ?", film_id)
-        for number, entry in enumerate(film.entries, 1):
-            knee = entry.knee
-            self._run(
-                "INSERT INTO knees VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                *(film_id, entry.id, number, not film.error, knee.side, entry.status, " ".join(knee.reasons)),
-                *(float(knee.doubt), entry.automatic.status if entry.automatic else "", entry.verdict),
-                *(bool(entry.edits), json.dumps(entry_to_record(entry), separators=(",", ":"))),
-            )
+    def remove(self, film_id: int) -> None:
+        """Forget an image."""
+        self.run("DELETE FROM images WHERE id = ?", film_id)
         self._count_change()
 
-    def markups_state(self, film_id: int) -> dict[str, str]:
-        """The digests by which an image's markups file is recognised."""
-        return json.loads(self._run("SELECT markups FROM films WHERE id = ?", film_id)[0][0])
+    def record(self, film_id: int) -> Record | None:
+        """An image's record, if it has one."""
+        return self._one_record("SELECT record FROM images WHERE id = ? AND record IS NOT NULL", film_id)
 
-    def put_markups_state(self, film_id: int, state: Mapping[str, str]) -> None:
-        """Replace those digests."""
-        self._run("UPDATE films SET markups = ? WHERE id = ?", json.dumps(state), film_id)
+    def put_record(self, listing: Listing, record: Record) -> None:
+        """Replace an image's record."""
+        items = [
+            Item(
+                *((listing.id, limb.id), listing.name, number, limb.knee.side, limb.status, limb.knee.reasons),
+                *(limb.knee.doubt, limb.automatic.status if limb.automatic else ""),
+                *(limb.decisions.verdict, bool(limb.decisions.edits)),
+            )
+            for number, limb in enumerate(record.shown, 1)
+        ]
+        values = record.picture, record.touched, codec.to_json(items), codec.encode(record), listing.id
+        self.run("UPDATE images SET picture = ?, touched = ?, items = ?, record = ? WHERE id = ?", *values)
+        self._count_change()
+
+    def shelve(self, record: Record) -> None:
+        """Keep people's work on a picture whose file is gone."""
+        self.run("INSERT OR REPLACE INTO shelved VALUES (?, ?)", record.picture, codec.encode(record))
+
+    def readings_of(self, picture: str) -> Record | None:
+        """A record with people's work on a picture, under whichever file they did it."""
+        listed = self._one_record("SELECT record FROM images WHERE picture = ? AND touched", picture)
+        return listed or self._one_record("SELECT record FROM shelved WHERE picture = ?", picture)
+
+    def markups_state(self, film_id: int) -> MarkupsState:
+        """How an image's markups are recognised."""
+        return codec.from_json(self.run("SELECT markups FROM images WHERE id = ?", film_id)[0][0], MarkupsState)
+
+    def put_markups_state(self, film_id: int, state: MarkupsState) -> None:
+        """Replace that."""
+        self.run("UPDATE images SET markups = ? WHERE id = ?", codec.to_json(state), film_id)
 
     def items(self, *, outdated_too: bool = False) -> list[Item]:
         """The knees of the current results, without reading their points."""
-        rows = self._run(
-            "SELECT film, knees.id, name, number, side, status, reasons, doubt, automatic_status, verdict, edited "
-            "FROM knees JOIN films ON film = films.id WHERE shown AND (current OR ?)",
-            outdated_too,
-        )
-        return [
-            Item(
-                (film, id_), name, number, side, status, tuple(reasons.split()), doubt or 0.0, was, verdict, edited > 0
-            )
-            for film, id_, name, number, side, status, reasons, doubt, was, verdict, edited in rows
-        ]
+        rows = self.run("SELECT items FROM images WHERE items IS NOT NULL AND (current OR ?)", outdated_too)
+        return [item for (text,) in rows for item in codec.from_json(text, list[Item])]
+
+    def run(self, query: str, *values: object) -> list[Any]:
+        """The rows of one SQL statement."""
+        with self._errors():
+            return self._db.execute(query, values).fetchall()
+
+    def _one_record(self, query: str, value: object) -> Record | None:
+        rows = self.run(f"{query} LIMIT 1", value)
+        return codec.decode(rows[0][0])[0] if rows else None
 
     def _count_change(self) -> None:
         self.set("revision", self.setting("revision", 0) + 1)
-
-    def _run(self, query: str, *values: object) -> list[Any]:
-        with self._errors():
-            return self._db.execute(query, values).fetchall()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

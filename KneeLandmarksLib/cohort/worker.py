@@ -34,7 +34,7 @@ def serve() -> None:
     try:
         from .job import Processor
 
-        processor = Processor(setup.model)
+        processor = Processor(setup.model, setup.examination)
     except Exception as error:
         reply(error if isinstance(error, InputError) else InputError(f"A worker could not start: {error!r}"))
         return

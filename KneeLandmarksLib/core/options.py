@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Literal
 
 from .errors import InputError, check_positive
-
-if TYPE_CHECKING:
-    from .radiograph import Side
 
 # A knee on the detector is magnified about 1.05 times, and 1.3 times on a table with a short focus distance.
 _LARGEST_MAGNIFICATION = 2.0
@@ -23,7 +20,7 @@ class ImageOptions:
     """
 
     spacing_mm: float | None = None
-    side: Side | None = None
+    side: Literal["left", "right"] | None = None
     magnification: float | None = None
     mirrored: bool | None = None
 

@@ -13,6 +13,7 @@ from .errors import InputError
 from .geometry import Floats
 
 Side = Literal["left", "right"]
+SIDES: tuple[Side, Side] = ("right", "left")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", ".", "
 _MISSING_WITH_REASON = re.compile(r"\.[A-Za-z_]?(:.*)?")
 
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
-_NO_SIDE = MISSING | {"both", "bilateral", "b", "unknown", "u"}
+BOTH_SIDES = frozenset({"both", "bilateral", "b"})
+_NO_SIDE = MISSING | BOTH_SIDES | {"unknown", "u"}
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true", "t"), True) | dict.fromkeys(("0", "no", "n", "false", "f"), False)
 
 # Anything larger is a slip, and would overflow when squared.

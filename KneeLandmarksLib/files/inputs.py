@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.radiograph import Side
-from .cells import absolute_path
+from ..core.options import ImageOptions
+from ..core.radiograph import SIDES, Side
+from .cells import BOTH_SIDES, absolute_path
 from .formats import image_format
 from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import first_words, read_table
@@ -27,15 +28,16 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")
 _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
 _OWN_COLUMNS = ("image", "spacing_mm", "side")
-# Training looks these up by name, so they get one spelling: a `Split` that it missed would let test images in.
-_TRAINING_COLUMNS = ("split", "inverted", "knees")
+# These describe a whole image, and get one spelling: a `Split` that training missed would let test images in.
+_IMAGE_COLUMNS = ("subject", "split", "inverted", "knees")
 
 
 @dataclass(frozen=True)
 class Input:
-    """One image, by its absolute path, with what a manifest says about it.
+    """One image, by its absolute path, with what a `manifest` says about it.
 
-    `columns` holds the manifest's columns other than `image`, `spacing_mm` and `side`; `subject` is among them.
+    `rows` holds the manifest's columns other than `image`, `spacing_mm` and `side`, for each side that it lists; ""
+    is for a row without one. `columns` are those on which the rows agree; `subject` is among them.
     """
 
     path: Path
@@ -43,6 +45,14 @@ class Input:
     side: Side | None = None
     subject: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    mirrored: bool | None = None
+    rows: Mapping[str, Mapping[str, str]] = field(default_factory=dict, compare=False)
+    manifest: Path | None = field(default=None, compare=False)
+
+    @property
+    def options(self) -> ImageOptions:
+        """What the manifest says about the image itself."""
+        return ImageOptions(self.spacing_mm, self.side, mirrored=self.mirrored)
 
 
 def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Path] = ()) -> list[Input]:
@@ -66,14 +76,16 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
 
 
 def read_manifest(path: Path) -> list[Input]:
-    """The rows of a table with an `image` column and optional `spacing_mm`, `side` and `subject`."""
+    """The rows of a table with an `image` column and optional `spacing_mm`, `side`, `mirrored` and `subject`."""
     inputs = []
-    for record in read_table(path, ["image"], ["spacing_mm", "side", "subject", *_TRAINING_COLUMNS]):
-        spacing_mm = record.number("spacing_mm")
+    for record in read_table(path, ["image"], ["spacing_mm", "side", "mirrored", *_IMAGE_COLUMNS]):
+        spacing_mm, side = record.number("spacing_mm"), record.side()
         if spacing_mm is not None and spacing_mm <= 0:
             raise record.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
         columns = {name: text for name, text in record.items() if name not in _OWN_COLUMNS}
-        inputs.append(Input(record.path(), spacing_mm, record.side(), record.text("subject") or None, columns))
+        rows = dict.fromkeys(SIDES if record.text("side").lower() in BOTH_SIDES else [side or ""], columns)
+        subject, mirrored = record.text("subject") or None, record.flag("mirrored")
+        inputs.append(Input(record.path(), spacing_mm, side, subject, columns, mirrored, rows, path))
     return inputs
 
 
@@ -81,7 +93,7 @@ def read_key(folder: Path) -> dict[Path, Path]:
     """The paths behind an anonymous results folder's codes, as its tables' readers resolve those. Empty with no key."""
     if "path" not in first_words(folder / KEY_FILE):
         return {}
-    return {record.path(): record.path("path") for record in read_table(folder / KEY_FILE, ["image", "path"])}
+    return {row.path(): row.path("path") for row in read_table(folder / KEY_FILE, ["image", "path"]) if row["path"]}
 
 
 def file_key(path: Path) -> str:
@@ -148,12 +160,24 @@ def is_image(path: Path) -> bool:
         return named_as_image or named_as_export or not path.suffix
 
 
+def agreed_columns(rows: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Each column's text, or an empty one where the rows give different ones."""
+    texts: dict[str, set[str]] = {}
+    for name, text in (cell for row in rows for cell in row.items()):
+        texts.setdefault(name, set()).update(filter(None, [text]))
+    return {name: given.pop() if len(given) == 1 else "" for name, given in texts.items()}
+
+
 def _merge(old: Input, new: Input, source: Path) -> Input:
     """One entry for an image that is named twice. A table with a row a knee names a bilateral film twice."""
-    if new == Input(new.path):
-        return old
-    if old == Input(old.path):
-        return replace(new, path=old.path)
-    if replace(new, path=old.path, side=old.side) == old:
-        return old if old.side == new.side else replace(old, side=None)
-    raise InputError(f"{source} lists {new.path.name} again with other values. Keep one row an image.")
+    if not (old.rows and new.rows):
+        return replace(new if new.rows else old, path=old.path)
+    pairs = [(old.spacing_mm, new.spacing_mm), (old.mirrored, new.mirrored)]
+    pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in _IMAGE_COLUMNS]
+    pairs += [(old.rows.get(side), row) for side, row in new.rows.items()]
+    if any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        raise InputError(f"{source} lists {new.path.name} again with other values. Keep one row an image, or a knee.")
+    rows, options = {**old.rows, **new.rows}, old.options.before(new.options)
+    side = None if rows.keys() >= set(SIDES) else options.side
+    columns = agreed_columns(rows.values())
+    return Input(old.path, options.spacing_mm, side, old.subject or new.subject, columns, options.mirrored, rows, source)

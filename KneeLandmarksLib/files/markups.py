@@ -1,19 +1,18 @@
 """The knees of one image as Slicer markups, and back.
 
-Each knee is a point list and two margin curves. Slicer saves every node to a file of its own and keeps only each
-point's label, description and position. So every description says which part of which knee its point is, and those
-of a list's first and last point also hold the whole knee as it was exported. Reading starts from that record and
-lays over it whatever nodes it is given.
+Each part of a limb is a point list, and each curve a node. Slicer saves every node to a file of its own and keeps only
+each point's label, description and position. So every description says which node of which knee its point is, and
+those of a node's first and last point also hold the limb's record as it was exported. Reading starts from that record
+and lays over it whatever nodes it is given.
 """
 
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,44 +20,46 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.knee import Knee, Margins
+from ..core.knee import MAIN_PART, Knee, Part
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
-from . import atomic
+from ..record import codec
+from ..record.migration import CURVES_OF_VERSION_1
+from ..record.record import Limb, Record
 from .cells import absolute_path, resolve_path
 from .coordinates import lps_to_pixels, pixels_to_lps, plane_through
 from .image_search import ImageSearch, without_suffix
 from .images import read_metadata
 from .inputs import IMAGE_SUFFIXES
-from .knee_records import knee_from_record, knee_to_record
 from .point_lists import PointList, fcsv_text, json_text, read_point_lists
 from .point_names import name_slicer_points
 
-# RGB from 0 to 1, from the Okabe-Ito palette, which colour-blind readers can tell apart.
-COLOURS = {
-    "right": (0.90, 0.62, 0.0),
-    "left": (0.34, 0.71, 0.91),
-    None: (0.80, 0.47, 0.65),
-    "femur": (0.94, 0.89, 0.26),
-    "tibia": (0.0, 0.62, 0.45),
-}
-_TAG = re.compile(r"knee (\d{1,6}) (landmarks|femur|tibia) #([0-9a-f]{12})(?: (\{.*\}))?", re.DOTALL)
+SUFFIX = ".mrk.json"
+# From the Okabe-Ito palette, which colour-blind readers can tell apart.
+SIDE_COLOURS = {"right": "#e69f00", "left": "#56b4e9", None: "#cc79a7"}
+# The knee's number, the node, and a mark of the export: 12 digits for its image, and 6 for the state of its knees.
+_TAG = re.compile(r"knee (\d{1,6}) (\w+) #([0-9a-f]{12}(?:\.[0-9a-f]{6})?)(?: (\{.*\}))?", re.DOTALL)
+_IMAGE_MARK = re.compile(rb"knee \d+ \w+ (#[0-9a-f]{12})")
+_MAIN_NODE = "landmarks"
 # A point that moved less was only rounded by a file.
 _UNMOVED_PX = 2e-3
+# Enough for a pixel size in the geometry, too.
+_DECIMALS = 7
 
 
 @dataclass(frozen=True, eq=False)
 class MarkedKnee:
-    """A knee as the markups have it now. It needs `remeasure` before its measurements mean anything.
+    """A knee as the markups have it now. It must be measured again before its measurements mean anything.
 
-    `exported` is the same knee before any edit, or None if another tool made the file. `notes` are the writer's.
+    `exported` holds this limb alone as it was before any edit, and is None if another tool made the file. `export`
+    is the same for the knees that were written together.
     """
 
     number: int
     knee: Knee
-    exported: Knee | None = None
-    notes: Mapping[str, str] = field(default_factory=dict)
+    exported: Record | None = None
+    export: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,57 +77,57 @@ class MarkedImage:
     aspect: float = 1.0
 
 
-class _Part(NamedTuple):
+class _Node(NamedTuple):
     path: Path
     points: PointList
     record: str | None
 
 
-def write_markups(path: Path, knees: Sequence[Knee], **details: Any) -> None:
-    """Write a .mrk.json, or a .fcsv if `path` says so, atomically. `details` are those of `markups_text`."""
-    atomic.write_text(path, markups_text(knees, fcsv=path.suffix.lower() == ".fcsv", **details))
-
-
 def markups_text(
-    knees: Sequence[Knee],
-    *,
-    image: str,
-    pixel_to_lps: Floats,
-    aspect: float = 1.0,
-    numbers: Sequence[int] | None = None,
-    notes: Sequence[Mapping[str, str]] | None = None,
-    fcsv: bool = False,
+    record: Record, *, image: str, noun: str, colours: Mapping[str, str], name: str = "", fcsv: bool = False
 ) -> str:
-    """The text of a markups file; the same knees always give the same text.
+    """The text of a markups file; the same record always gives the same text. A .fcsv holds no curves.
 
-    `image` is a path, absolute or relative to the file, or a code. `numbers` default to 1, 2 and so on. `notes`, one
-    mapping a knee (such as its `review` and `model`), come back on reading. A .fcsv holds no margins.
+    `image` is a path, absolute or relative to the file, or a code. `noun` is what the nodes call a structure, and
+    `colours` has each curve's. Exports of one picture under one `name` are states of the same markups.
     """
-    shared = {"image": image, "pixel_to_lps": np.asarray(pixel_to_lps)[:3].tolist(), "aspect": float(aspect)}
-    records = [
-        json.dumps(shared | {"notes": dict(note), "knee": knee_to_record(_compact(knee))}, separators=(",", ":"))
-        for knee, note in zip(knees, notes or [{}] * len(knees), strict=True)
-    ]
-    export = hashlib.sha256("".join(records).encode()).hexdigest()[:12]
+    alone = (replace(record, limbs=(_without_history(limb),)) for limb in record.limbs)
+    texts = [codec.encode(each, decimals=_DECIMALS, image=image) for each in alone]
+    export = f"{_hash(record.picture + (name or image))[:12]}.{_hash(''.join(texts))[:6]}"
     lists = []
-    for number, knee, record in zip(numbers or range(1, len(knees) + 1), knees, records, strict=True):
+
+    def add(kind: str, node: str, labels: Sequence[str], points_px: Floats, title: str, colour: str) -> None:
+        descriptions = [f"knee {number} {node} #{export}"] * len(labels)
+        if labels:
+            descriptions[0] = descriptions[-1] = f"{descriptions[0]} {text}"
         # Slicer saves a node under its name, so no two images may share one.
-        words = "Knee" if knee.scheme.is_knee else "Structure", str(number), knee.side, export[:6]
-        title = " ".join(filter(None, words))
-        names = knee.scheme.landmarks
-        descriptions = [f"knee {number} landmarks #{export}"] * len(names)
-        descriptions[0] = descriptions[-1] = f"{descriptions[0]} {record}"
-        properties = {"name": title, "fixedNumberOfControlPoints": True, "display": _display(knee.side, labels=True)}
-        lists.append(
-            PointList("Fiducial", names, descriptions, pixels_to_lps(knee.points_px, pixel_to_lps), properties)
-        )
-        if knee.margins and not fcsv:
-            for bone, points_px in (("femur", knee.margins.femur_px), ("tibia", knee.margins.tibia_px)):
-                labels = [f"{bone} {index + 1}" for index in range(len(points_px))]
-                tags = [f"knee {number} {bone} #{export}"] * len(labels)
-                properties = {"name": f"{title} {bone} margin", "display": _display(bone, labels=False)}
-                lists.append(PointList("Curve", labels, tags, pixels_to_lps(points_px, pixel_to_lps), properties))
+        words = noun.capitalize(), str(number), limb.knee.side, export[:6], title.replace("_", " ")
+        properties = {"name": " ".join(filter(None, words)), "display": _display(colour, labels=kind == "Fiducial")}
+        properties |= {"fixedNumberOfControlPoints": kind == "Fiducial"}
+        lists.append(PointList(kind, labels, descriptions, pixels_to_lps(points_px, record.pixel_to_lps), properties))
+
+    for number, (limb, text) in enumerate(zip(record.limbs, texts, strict=True), 1):  # noqa: B007
+        for part_name, part in limb.knee.parts.items():
+            node, title = (_MAIN_NODE, "") if part_name == MAIN_PART else (part_name, part_name)
+            add("Fiducial", node, part.scheme.landmarks, part.points_px, title, SIDE_COLOURS[limb.knee.side])
+            for curve, points_px in () if fcsv else part.curves.items():
+                add("Curve", curve, [f"{curve} {n + 1}" for n in range(len(points_px))], points_px, curve, colours[curve])
     return fcsv_text(lists) if fcsv else json_text(lists)
+
+
+def image_mark(content: bytes) -> bytes:
+    """What all nodes of one image's markups have in common, whichever files they were saved to; else nothing."""
+    found = _IMAGE_MARK.search(content)
+    return found[1] if found else b""
+
+
+def file_mark(path: Path) -> bytes:
+    """The `image_mark` of a file. Why a file cannot be read is for its reader to say."""
+    try:
+        with path.open("rb") as file:
+            return image_mark(file.read(1 << 20))
+    except OSError:
+        return b""
 
 
 def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:
@@ -136,7 +137,7 @@ def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:
     Pass a folder's files together for that reason.
     """
     search = ImageSearch()
-    found: dict[str | Path, dict[tuple[int, str], _Part] | MarkedImage] = {}
+    found: dict[str | Path, dict[tuple[int, str], _Node] | MarkedImage] = {}
     for path in dict.fromkeys(map(absolute_path, [paths] if isinstance(paths, Path) else paths)):
         lists = read_point_lists(path)
         tagged = [item for points in lists for item in _split_by_tag(points, path).items()]
@@ -148,28 +149,24 @@ def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:
                 parts[number, kind] = _newer(parts.get((number, kind), part), part)
         if not tagged:
             found[path] = _plain(lists, path, search)
-    return [_rebuild(item, search) if isinstance(item, dict) else item for item in found.values()]
+    return [_rebuild(str(key), item, search) if isinstance(item, dict) else item for key, item in found.items()]
 
 
-def _compact(knee: Knee) -> Knee:
-    """Rounded, and with only the measurements that points cannot give back: the uncertainties and their widths."""
-    known = knee.measurements
-    kept = {name for name in known if "_uncertainty_share" in name}
-    kept |= {name.replace("_uncertainty", "") for name in kept}
-    return replace(
-        knee,
-        points_px=knee.points_px.round(4),
-        uncertainty_px=None if knee.uncertainty_px is None else knee.uncertainty_px.round(4),
-        outline_px=None if knee.outline_px is None else knee.outline_px.round(4),
-        margins=knee.margins and Margins(knee.margins.femur_px.round(4), knee.margins.tibia_px.round(4)),
-        measurements={name: value for name, value in known.items() if name in kept},
-    )
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
-def _display(colour: str | None, *, labels: bool) -> dict[str, Any]:
+def _without_history(limb: Limb) -> Limb:
+    """Who did what stays, but of the knee's states only the last."""
+    earlier = [replace(reading, knee=None) for reading in limb.readings[:-1]]
+    return replace(limb, readings=(*earlier, *(replace(last, knee=limb.knee) for last in limb.readings[-1:])))
+
+
+def _display(colour: str, *, labels: bool) -> dict[str, Any]:
+    rgb = [round(value / 255, 3) for value in bytes.fromhex(colour[1:])]
     return {
-        "color": COLOURS[colour],
-        "selectedColor": COLOURS[colour],
+        "color": rgb,
+        "selectedColor": rgb,
         "propertiesLabelVisibility": False,
         "pointLabelsVisibility": labels,
         "textScale": 2.0,
@@ -178,16 +175,16 @@ def _display(colour: str | None, *, labels: bool) -> dict[str, Any]:
     }
 
 
-def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _Part]:
-    """The list's points by (export, knee, part). One that a user added belongs with the point before it."""
+def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _Node]:
+    """The list's points by (export, knee, node). One that a user added belongs with the point before it."""
     tags = [_TAG.fullmatch(text.strip()) for text in points.descriptions]
     current = next((tag for tag in tags if tag), None)
     groups: dict[tuple[str, int, str], list[int]] = {}
     for index, tag in enumerate(tags):
         if current := tag or current:
-            groups.setdefault((current[3], int(current[1]), current[2]), []).append(index)
+            groups.setdefault((current[3], int(current[1]), CURVES_OF_VERSION_1.get(current[2], current[2])), []).append(index)
     return {
-        key: _Part(
+        key: _Node(
             path,
             replace(points, labels=[points.labels[i] for i in rows], positions_lps=points.positions_lps[rows]),
             next((tag[4] for i in rows if (tag := tags[i]) and tag[4]), None),
@@ -196,16 +193,16 @@ def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _
     }
 
 
-def _is_reused(parts: Sequence[_Part], search: ImageSearch) -> bool:
+def _is_reused(parts: Sequence[_Node], search: ImageSearch) -> bool:
     """Whether an exported list served as a template: dragged onto another image, and saved under that one's name."""
     for path, points, record in parts:
         if record and not points.exported and (image := search.belonging_to(path)[0]):
-            recorded = resolve_path(_parse_record(record, path)[3], path.parent)
+            recorded = resolve_path(_decode(record, path)[1], path.parent)
             return without_suffix(image.name, IMAGE_SUFFIXES) != without_suffix(recorded.name, IMAGE_SUFFIXES)
     return False
 
 
-def _newer(old: _Part, new: _Part) -> _Part:
+def _newer(old: _Node, new: _Node) -> _Node:
     if old.points.exported != new.points.exported:
         winner, loser = (new, old) if old.points.exported else (old, new)
         return winner._replace(record=winner.record or loser.record)
@@ -215,25 +212,27 @@ def _newer(old: _Part, new: _Part) -> _Part:
     return old
 
 
-def _rebuild(parts: Mapping[tuple[int, str], _Part], search: ImageSearch) -> MarkedImage:
-    knees, sources = [], []
-    for number in sorted({number for number, _ in parts}):
-        landmarks = parts.get((number, "landmarks"))
-        if landmarks is None or landmarks.record is None:
-            path = next(part.path for (each, _), part in parts.items() if each == number)
+def _rebuild(export: str, nodes: Mapping[tuple[int, str], _Node], search: ImageSearch) -> MarkedImage:
+    knees = []
+    for number in sorted({number for number, _ in nodes}):
+        own = {name: node for (each, name), node in nodes.items() if each == number}
+        source, _, text = next((node for node in own.values() if node.record), next(iter(own.values())))
+        if text is None:
             raise InputError(
-                f"{path} holds only part of knee {number}. Give it together with the exported file, or with a file "
+                f"{source} holds only part of knee {number}. Give it together with the exported file, or with a file "
                 "of that knee's landmarks whose descriptions are unchanged."
             )
-        exported, geometry, aspect, image_text, notes = _parse_record(landmarks.record, landmarks.path)
-        margins = {bone: parts[number, bone] for bone in ("femur", "tibia") if (number, bone) in parts}
-        knees.append(MarkedKnee(number, _edited(exported, landmarks, margins, geometry), exported, notes))
-        sources.append(landmarks.path)
+        record, image_text = _decode(text, source)
+        knee = record.limbs[0].knee
+        for name, part in knee.parts.items():
+            points = own.get(_MAIN_NODE if name == MAIN_PART else name)
+            knee = knee.with_part(name, _edited(part, points, own, record.pixel_to_lps))
+        knees.append(MarkedKnee(number, knee, record, export))
     # A relative path starts at the exported file; Slicer may have saved a node elsewhere.
-    places = [resolve_path(image_text, part.path.parent) for part in parts.values()]
-    image = next((path for path in dict.fromkeys(places) if _exists(path)), None)
-    image = image or search.named(places[0].name, sources[0])
-    return MarkedImage(sources[0], image, image_text, tuple(knees), geometry, aspect)
+    sources = [node.path for node in nodes.values()]
+    places = [resolve_path(image_text, path.parent) for path in dict.fromkeys(sources)]
+    image = next(filter(_exists, places), None) or search.named(places[0].name, sources[0])
+    return MarkedImage(sources[0], image, image_text, tuple(knees), record.pixel_to_lps, record.aspect)
 
 
 def _exists(path: Path) -> bool:
@@ -243,46 +242,34 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def _parse_record(text: str, path: Path) -> tuple[Knee, Floats, float, str, dict[str, str]]:
+def _decode(text: str, path: Path) -> tuple[Record, str]:
     try:
-        record = json.loads(text)
-        knee = knee_from_record(record["knee"])
-        geometry = np.vstack([np.array(record["pixel_to_lps"], np.float64).reshape(3, 4), (0, 0, 0, 1)])
-        count, aspect = len(knee.scheme.landmarks), float(record["aspect"])
-        if (
-            len(knee.points_px) == count
-            and (knee.uncertainty_px is None or knee.uncertainty_px.shape == (count,))
-            and (knee.outline_px is None or len(knee.outline_px) == len(knee.scheme.outline))
-            and knee.side in ("left", "right", None)
-            and 0 < aspect < np.inf
-            and np.isfinite(geometry).all()
-            and np.linalg.matrix_rank(geometry[:3, :2]) == 2
-        ):
-            return knee, geometry, aspect, str(record["image"]), dict(record["notes"])
-    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, InputError):
-        pass
-    raise InputError(f"{path}: the knee's record in a point's description is damaged. Export the knee again.")
+        record, notes = codec.decode(text)
+    except codec.NewerFormatError as error:
+        raise InputError(f"{path}: {error}") from None
+    except InputError:
+        record, notes = Record(), {}
+    if len(record.limbs) != 1 or "image" not in notes:
+        raise InputError(f"{path}: the knee's record in a point's description is damaged. Export the knee again.")
+    return record, str(notes["image"])
 
 
-def _edited(exported: Knee, landmarks: _Part, margins: Mapping[str, _Part], geometry: Floats) -> Knee:
-    names = exported.scheme.landmarks
-    _refuse_repeats(landmarks.points.labels, landmarks.path)
-    if stranger := next((label for label in landmarks.points.labels if label not in names), None):
+def _edited(part: Part, landmarks: _Node | None, nodes: Mapping[str, _Node], geometry: Floats) -> Part:
+    curves = dict(part.curves)
+    for name in curves.keys() & nodes.keys():
+        curve = lps_to_pixels(nodes[name].points.positions_lps, geometry)
+        if curve.shape != curves[name].shape or not _unmoved(curve, curves[name]).all():
+            curves[name] = curve[np.isfinite(curve).all(axis=1)]
+    if landmarks is None:
+        return replace(part, curves=curves)
+    names, labels = part.scheme.landmarks, landmarks.points.labels
+    _refuse_repeats(labels, landmarks.path)
+    if stranger := next((label for label in labels if label not in names), None):
         raise InputError(f"{landmarks.path}: the point {stranger[:40]!r} is no landmark. Rename it or delete it.")
-    placed = dict(zip(landmarks.points.labels, lps_to_pixels(landmarks.points.positions_lps, geometry), strict=True))
+    placed = dict(zip(labels, lps_to_pixels(landmarks.points.positions_lps, geometry), strict=True))
     points_px = np.array([placed.get(name, (np.nan, np.nan)) for name in names]).reshape(-1, 2)
-    unmoved = _unmoved(points_px, exported.points_px)
-    knee = replace(exported, points_px=np.where(unmoved[:, None], exported.points_px, points_px))
-    if exported.uncertainty_px is not None:
-        knee = replace(knee, uncertainty_px=np.where(unmoved, exported.uncertainty_px, np.nan))
-    if exported.margins:
-        curves = {"femur": exported.margins.femur_px, "tibia": exported.margins.tibia_px}
-        for bone, part in margins.items():
-            curve = lps_to_pixels(part.points.positions_lps, geometry)
-            if curve.shape != curves[bone].shape or not _unmoved(curve, curves[bone]).all():
-                curves[bone] = curve[np.isfinite(curve).all(axis=1)]
-        knee = replace(knee, margins=Margins(curves["femur"], curves["tibia"]))
-    return knee
+    unmoved = _unmoved(points_px, part.points_px)
+    return replace(part, points_px=np.where(unmoved[:, None], part.points_px, points_px), curves=curves)
 
 
 def _unmoved(points_px: Floats, before_px: Floats) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,9 +21,9 @@ class NewerFormatError(InputError):
     """A later release wrote this."""
 
 
-def encode(record: Record, **notes: Any) -> str:
-    """A record as ASCII JSON, with its format version and any `notes` of the writer's own."""
-    return to_json({"format_version": FORMAT_VERSION, **notes, "record": record})
+def encode(record: Record, *, decimals: int | None = None, **notes: Any) -> str:
+    """A record as ASCII JSON, with its format version and any `notes` of the writer's own. `decimals` rounds arrays."""
+    return to_json({"format_version": FORMAT_VERSION, **notes, "record": record}, decimals)
 
 
 def decode(text: str) -> tuple[Record, dict[str, Any]]:
@@ -32,7 +33,7 @@ def decode(text: str) -> tuple[Record, dict[str, Any]]:
         fields = fields if "format_version" in fields else migration.from_version_1(fields)
         if (version := fields.pop("format_version")) > FORMAT_VERSION:
             raise NewerFormatError(f"It has format {version}, and needs a newer KneeLandmarks.")
-        record = from_plain(fields.pop("record"), Record)
+        record = msgspec.convert(fields.pop("record"), Record, dec_hook=_to_numpy)
         axes = record.pixel_to_lps.reshape(4, 4)[:3, :2]
         if not (0 < record.aspect < np.inf and np.linalg.matrix_rank(axes) == 2):
             raise ValueError("The geometry is impossible.")
@@ -45,17 +46,18 @@ def decode(text: str) -> tuple[Record, dict[str, Any]]:
     return record, fields
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, decimals: int | None = None) -> str:
     """Any dataclass as JSON. NaN in an array becomes null."""
-    return json.dumps(msgspec.to_builtins(value, enc_hook=_from_numpy), separators=(",", ":"))
+    return json.dumps(msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals)), separators=(",", ":"))
 
 
-def from_plain(plain: Any, kind: type[Value]) -> Value:
-    """The inverse of `to_json`, after `json.loads`."""
-    return msgspec.convert(plain, kind, dec_hook=_to_numpy)
+def from_json(text: str, kind: type[Value]) -> Value:
+    """The inverse of `to_json`."""
+    return msgspec.convert(json.loads(text), kind, dec_hook=_to_numpy)
 
 
-def _from_numpy(values: Any) -> Any:
+def _from_numpy(decimals: int | None, values: Any) -> Any:
+    values = values if decimals is None else values.round(decimals)
     return (np.where(np.isnan(values), np.array(None), values) if np.isnan(values).any() else values).tolist()
 
 

@@ -1,0 +1,122 @@
+"""One run's way through a results folder: which images need work, and what becomes of each result."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..core.options import ImageOptions
+from ..examinations import examination_for
+from ..files.inputs import Input
+from ..inference.card import read_card
+from . import places
+from .cluster import ClusterPool
+from .folder import ResultsFolder
+from .job import Job, Outcome, software_identity
+from .pool import LocalPool
+from .publish import publish, undrawn
+from .run import Summary
+from .store import Listing, Origin
+
+
+class Run:
+    """`options` hold for every image, where no manifest says otherwise. `progress` is that of `detect_cohort`."""
+
+    def __init__(self, pool: LocalPool | ClusterPool, options: ImageOptions, progress: Callable[..., None] | None) -> None:
+        self._pool, self._options, self._progress = pool, options, progress
+        self._card = read_card(pool.setup.model)
+        self._examination = pool.setup.examination or examination_for(self._card.scheme)
+        self._software = software_identity(self._card, self._examination)
+
+    def fill(self, folder: ResultsFolder, inputs: Sequence[Input], listings: Sequence[Listing]) -> Summary:
+        """Process the registered inputs that have no valid result, close the pool, and write the tables."""
+        given = {listing.id: each for listing, each in zip(listings, inputs, strict=True)}
+        pending, gone = self._plan(folder, listings, given), _gone(folder, given)
+        done = reused = len(given) - len(pending)
+        errors, anonymous = 0, folder.images.anonymous
+
+        def report(**extra: str) -> None:
+            if self._progress:
+                self._progress(done, len(given), errors=errors, **extra)
+
+        try:
+            report()
+            while pending:
+                jobs = [Job(id_, given[id_].path, self._for(each), self._software, anonymous) for id_, each in pending.items()]
+                for job, outcome in self._pool.run(jobs):
+                    listing = self._store(folder, pending.pop(job.film_id), job, outcome, given[job.film_id], gone)
+                    if not listing.current:
+                        pending[listing.id] = listing
+                        continue
+                    done, errors = done + 1, errors + bool(outcome.record.error)
+                    report()
+        except KeyboardInterrupt:
+            self._pool.close()
+            publish(folder)
+            raise
+        # The workers go first, so that their memory and the report's never add up.
+        self._pool.close()
+        report(stage="writing the tables")
+        rows = [row for row in publish(folder) if row.key[0] in given]
+        if waiting := sum(not listing.current for listing in folder.store.listings()):
+            folder.notices.append(f"Not in the tables: {waiting:,} from an interrupted run. Run its command again.")
+        if anonymous and (key := folder.images.key).is_relative_to(folder.path):
+            folder.notices.append(f"{key.name} links the codes to paths and ids. Take it out before you share the folder.")
+        return Summary.of(folder.path, rows, folder.notices, images=len(given), reused=reused)
+
+    def _for(self, listing: Listing) -> ImageOptions:
+        return listing.options.before(self._options)
+
+    def _plan(self, folder: ResultsFolder, listings: Sequence[Listing], given: dict[int, Input]) -> dict[int, Listing]:
+        """The images to process. Until then their old results leave the tables."""
+        without_picture, pending, changed, uncalibrated = undrawn(folder), {}, [], 0
+        for listing in listings:
+            was, now = listing.origin, self._for(listing)
+            is_valid = bool(was and was == Origin(places.stamp(given[listing.id].path), now, self._software))
+            if not is_valid or listing.id in without_picture:
+                pending[listing.id] = listing
+            if is_valid != listing.current:
+                changed.append(replace(listing, current=is_valid))
+            uncalibrated += bool(was and now.before(was.options) != now)
+        with folder.store.transaction():
+            folder.store.put_listings(changed)
+        if uncalibrated:
+            folder.notices.append(
+                f"{uncalibrated:,} image(s) had a pixel size, magnification, side or mirroring in an earlier run that "
+                "this one does not give, and were measured without it."
+            )
+        return pending
+
+    def _store(
+        self, folder: ResultsFolder, listing: Listing, job: Job, outcome: Outcome, given: Input, gone: dict[str, list[Listing]]
+    ) -> Listing:
+        """Store a result. It is not `current` if its picture turns out to need other options than the job had."""
+        record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
+        moved = None
+        if record.error:
+            listing = replace(listing, origin=None, current=True)
+        else:
+            if record.picture != listing.picture and gone.get(record.picture):
+                moved = gone[record.picture].pop(0)
+                folder.repair(moved)
+            if not given.rows and (moved or listing.picture not in ("", record.picture)):
+                # What a manifest said belongs to the picture too, and not to the path.
+                said = moved or Listing(0, "")
+                listing = replace(listing, manifest=said.manifest, options=said.options, source=said.source)
+            origin, current = Origin(outcome.stamp, job.options, job.software), self._for(listing) == job.options
+            listing = replace(listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current)
+        folder.put_outcome(listing, replace(outcome, record=record))
+        if moved:
+            folder.forget(moved)
+        return listing
+
+
+def _gone(folder: ResultsFolder, given: dict[int, Input]) -> dict[str, list[Listing]]:
+    """The folder's other images whose files are not to be found, by picture. This run may meet them again."""
+    gone = defaultdict(list)
+    for listing in folder.store.listings() if len(given) < folder.store.count() else ():
+        if listing.picture and listing.id not in given and not os.path.lexists(folder.images.locate(listing) or ""):
+            gone[listing.picture].append(listing)
+    return gone

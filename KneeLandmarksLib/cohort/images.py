@@ -1,0 +1,184 @@
+"""The images of a results folder: their names, where their files are now, and what a manifest said about them."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..files.inputs import Input, file_key
+from ..files.result_names import KEY_FILE, MARKUPS, OVERLAYS
+from ..files.tables import read_table, write_table
+from ..study.pseudonyms import anonymise_columns
+from . import places
+from .store import Listing, Store
+
+# An image's row has its paths. Any other row has the `kind` and the true `value` of the code in `image`.
+_KEY_COLUMNS = ("image", "path", "absolute_path", "kind", "value")
+
+
+class Images:
+    """`key` is the file that alone holds an anonymous folder's paths and identifiers. `notices` is the folder's."""
+
+    def __init__(self, folder: Path, store: Store, key: Path | None, notices: list[str]) -> None:
+        self.folder, self.key, self._store, self._notices = folder, key or folder / KEY_FILE, store, notices
+        self._pictures: dict[tuple[Path, str], str] = {}
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether paths are confined to the key."""
+        return bool(self._store.setting("anonymous"))
+
+    @cached_property
+    def codes(self) -> dict[tuple[str, str], str]:
+        """The code of each (kind, true value) in the key. `register` writes additions back."""
+        return {(row["kind"], row["value"]): row["image"] for row in self._key_rows() if row.get("kind")}
+
+    def register(self, inputs: Sequence[Input], *, anonymous: bool = False, coded: bool = False) -> list[Listing]:
+        """The listing of each input. New images get their names here, in order, whatever order they finish in.
+
+        A file that has moved keeps its listing. `coded` says that the inputs' columns are fit to share as they are.
+        """
+        before = {listing.id: listing for listing in self._store.listings()}
+        if anonymous and before and not self.anonymous:
+            raise InputError(f"{self.folder} already holds paths. Give --anonymous a new folder.")
+        anonymous = anonymous or self.anonymous
+        if not all(map(self._place, before.values())):
+            raise InputError(f"{self.folder} is anonymous. Put its {self.key.name} back to run it again.")
+        paths = {id_: self.locate(listing, trusting=True) for id_, listing in before.items()}
+        matched = _match(inputs, before, paths)
+        names = self._free_names([each for each, id_ in zip(inputs, matched, strict=True) if not id_], before, anonymous)
+        listings, ids, new_ids = dict(before), [], count(max(before, default=0) + 1)
+        for each, id_ in zip(inputs, matched, strict=True):
+            listing = before[id_] if id_ else Listing(next(new_ids), next(names))
+            if each.rows:
+                source = zlib.crc32(os.fsencode(each.manifest or ""))
+                listing = replace(listing, manifest=each.rows, options=each.options, source=source)
+            listings[listing.id], paths[listing.id] = listing, each.path
+            ids.append(listing.id)
+        where = {id_: places.place_of(path, self.folder) if path else before[id_].place for id_, path in paths.items()}
+        if anonymous:
+            if not coded:
+                listings |= self._coded(listings, {id_ for id_, each in zip(ids, inputs, strict=True) if each.rows})
+            self._write_key({listings[id_].name: place for id_, place in where.items()})
+        else:
+            listings = {id_: replace(listing, place=where[id_]) for id_, listing in listings.items()}
+        with self._store.transaction():
+            self._store.set("anonymous", anonymous)
+            self._store.set("coded", anonymous)
+            self._store.put_listings(listing for id_, listing in listings.items() if listing != before.get(id_))
+        return [listings[id_] for id_ in ids]
+
+    def locate(self, listing: Listing, *, trusting: bool = False) -> Path | None:
+        """Where an image is or, if it is gone, would be. None without the key, or if another picture has its place.
+
+        `trusting` takes the file on trust unless the folder has been moved, for a run that looks at it anyway.
+        """
+        paths = places.candidates(place, self.folder) if (place := self._place(listing)) else []
+        if len(paths) == 1 and (trusting or not listing.fingerprint):
+            return paths[0]
+        absent = [path for path in paths if not os.path.exists(path)]  # noqa: PTH110
+        there = (path for path in paths if path not in absent and self._holds(listing, path))
+        # A missing image is still named for where it would be, if its folder came along.
+        beside = (path for path in absent if os.path.exists(path.parent))  # noqa: PTH110
+        return next(there, None) or next(beside, absent[-1] if absent else None)
+
+    def text(self, listing: Listing, subfolder: str = "") -> str:
+        """What the folder's files, or those of a subfolder, call an image."""
+        path = self.locate(listing) if listing.place[0] else None
+        return places.table_path(path, self.folder / subfolder) if path else listing.name
+
+    def look_again(self) -> None:
+        """Forget the key, which was read once for speed."""
+        for name in ("_places", "codes"):
+            self.__dict__.pop(name, None)
+
+    def _holds(self, listing: Listing, path: Path) -> bool:
+        """Whether a file is not known to hold another picture than the one that was measured."""
+        stamp = places.stamp(path)
+        if not listing.origin or stamp == listing.origin.stamp or places.fingerprint(path) == listing.fingerprint:
+            return True
+        if (path, stamp) not in self._pictures:
+            from ..files.images import read_radiograph
+
+            self._pictures[path, stamp] = ""
+            with suppress(InputError):
+                self._pictures[path, stamp] = read_radiograph(path).picture
+        return self._pictures[path, stamp] in ("", listing.picture)
+
+    def _free_names(self, inputs: list[Input], listings: Mapping[int, Listing], anonymous: bool) -> Iterator[str]:
+        """A stem for each new image's files that no image has, nor any file that is already there."""
+        files = [file.name for name in (MARKUPS, OVERLAYS) for file in (self.folder / name).glob("*.*.*")]
+        taken = {_folded(name) for name in (*(each.name for each in listings.values()), *(f.rsplit(".", 2)[0] for f in files))}
+        repeats: dict[str, Iterator[int]] = defaultdict(lambda: count(2))
+        for film_id, each in enumerate(inputs, max(listings, default=0) + 1):
+            name = stem = f"image_{film_id:05}" if anonymous else places.output_name(each.path)
+            while _folded(name) in taken:
+                name = f"{stem}_{next(repeats[stem])}"
+            taken.add(_folded(name))
+            yield name
+
+    def _coded(self, listings: Mapping[int, Listing], given: set[int]) -> dict[int, Listing]:
+        """The listings that this run's manifests have changed, with nothing in their columns that names a person."""
+        sources = {listings[id_].source for id_ in given}
+        # Format 1 stored a manifest's columns as they were.
+        raw = [each for each in listings.values() if each.id in given or not self._store.setting("coded")]
+        result = anonymise_columns([row for each in raw for row in each.manifest.values()], self.codes)
+        self.codes |= result.codes
+        self._notices += result.notices
+        rows = iter(result.rows)
+        changed = {each.id: replace(each, manifest={side: next(rows) for side in each.manifest}) for each in raw}
+        # A column that was taken out of a manifest goes from the images that it no longer lists, too.
+        kept = {name for row in result.rows for name in row}
+        for each in (each for each in listings.values() if each.source in sources and each.id not in changed):
+            manifest = {side: {name: row[name] for name in row if name in kept} for side, row in each.manifest.items()}
+            changed[each.id] = replace(each, manifest=manifest)
+        return changed
+
+    def _place(self, listing: Listing) -> places.Place | None:
+        return listing.place if listing.place[0] else self._places.get(listing.name)
+
+    @cached_property
+    def _places(self) -> dict[str, places.Place]:
+        return {row["image"]: (row["path"], row["absolute_path"]) for row in self._key_rows() if not row.get("kind")}
+
+    def _key_rows(self) -> list[Mapping[str, str]]:
+        return list(read_table(self.key, _KEY_COLUMNS[:3], _KEY_COLUMNS)) if self.key.is_file() else []
+
+    def _write_key(self, where: dict[str, places.Place]) -> None:
+        rows = [(name, *place, "", "") for name, place in where.items()]
+        write_table(self.key, _KEY_COLUMNS, rows + [(code, "", "", *what) for what, code in self.codes.items()])
+        self._places = where
+
+
+def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapping[int, Path | None]) -> list[int]:
+    """The id of each input's listing, or 0: the one whose file it is, else the one that has its path."""
+    by_path = {file_key(path): id_ for id_, path in paths.items() if path}
+    ids = [by_path.get(file_key(each.path), 0) for each in inputs] if by_path else [0] * len(inputs)
+    if all(ids):
+        return ids
+    left: dict[str, list[int]] = defaultdict(list)
+    for id_, path in paths.items():
+        listing = listings[id_]
+        unchanged = path and listing.origin and places.stamp(path) == listing.origin.stamp
+        if listing.fingerprint and not unchanged and (not path or places.fingerprint(path) != listing.fingerprint):
+            left[listing.fingerprint].append(id_)
+    moved = {}
+    for index in (index for index, id_ in enumerate(ids) if left and not id_):
+        if waiting := left.get(places.fingerprint(inputs[index].path)):
+            moved[index] = waiting.pop(0)
+    taken = set(moved.values())
+    return [moved.get(index, 0 if id_ in taken else id_) for index, id_ in enumerate(ids)]
+
+
+def _folded(name: str) -> str:
+    """Names that Windows or macOS would take for one file."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,122 @@
+"""`knees.csv` and `landmarks.csv`, from records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.quantity import Column, columns_of
+from ..files.outputs import Outputs
+from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
+from ..files.tables import column_key, first_words, write_table
+from ..record.record import ADDED
+from ..study.rows import Row, Sheet, examinations_of, rows_of
+
+# A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
+_LEADING = ("image", "knee", "side", "status", "usable", "reasons", "message")
+_DESCRIBING = ("spacing_x_mm", "spacing_y_mm", "spacing_source", "magnification", "lossy_compression", "model", "doubt")
+_TRAILING = (
+    *("review", "reviewed_by", "rejection", "rejected_compartments", "comment"),
+    *("edited", "edited_by", "markups", "overlay"),
+)
+LANDMARK_COLUMNS = (
+    *("image", "knee", "side", "landmark", "x_px", "y_px", "x_mm", "y_mm", "uncertainty_px"),
+    *("review", "reviewed_by", "rejection", "edited_by", "auto_x_px", "auto_y_px"),
+)
+
+
+def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
+    """Write both tables, holding the points of only one image at a time. Returns the rows of `knees.csv`."""
+    rows: list[Row] = []
+
+    def points() -> Iterator[tuple[object, ...]]:
+        for sheet in sheets:
+            rows.extend(rows_of(sheet))
+            yield from _point_rows(sheet)
+
+    with outputs.replacing(LANDMARKS_FILE) as path:
+        write_table(path, LANDMARK_COLUMNS, points())
+    quantities = [quantity for examination in examinations_of(rows) for quantity in examination.quantities]
+    measured = columns_of(quantities)
+    values = [*measured, *dict.fromkeys(f"{each.finding}_status" for each in quantities if each.finding)]
+    automatic = [f"auto_{name}" for name in ("side", "status", *values)]
+    ours = [*_LEADING, *_DESCRIBING, *values, *_TRAILING, *automatic]
+    carried = _carried_names(dict.fromkeys(name for row in rows for name in row.columns), ours)
+    # The model's own answer is of interest once anybody has given another.
+    columns = [*_LEADING, *carried.values(), *_DESCRIBING, *values, *_TRAILING]
+    columns += automatic if any(row.touched for row in rows) else []
+    with outputs.replacing(KNEES_FILE) as path:
+        write_table(path, columns, (_cells(row, carried, measured) for row in rows), decimals=7)
+    return rows
+
+
+def check_replaceable(outputs: Outputs) -> None:
+    """Refuse a folder whose tables are a run's, or somebody's own, such as labels that have the same name."""
+    if (outputs.folder / DATABASE_FILE).exists():
+        raise InputError(f"{outputs.folder} holds the results of detect. Choose another folder.")
+    # A table with our columns that the folder does not know is set aside when it is replaced.
+    ours = {"review", "reviewed_by", "edited_by"}
+    outputs.refuse_foreign(name for name in (KNEES_FILE, LANDMARKS_FILE) if not ours <= first_words(outputs.folder / name))
+
+
+def _carried_names(names: Iterable[str], ours: Iterable[str]) -> dict[str, str]:
+    """A manifest's column gets a prefix if a reader could take it for one of ours, or for an earlier one."""
+    taken, carried = set(ours), {}
+    for name in names:
+        new = name
+        while column_key(new) in taken:
+            new = f"manifest_{new}"
+        taken.add(column_key(new))
+        carried[name] = new
+    return carried
+
+
+def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> dict[str, object]:
+    decisions, spacing = row.decisions, row.spacing
+    cells: dict[str, object] = {carried[name]: text for name, text in row.columns.items()}
+    cells |= {name: getattr(row, name) for name in ("image", "side", "status", "message", "model", "magnification")}
+    cells |= {
+        "knee": row.number,
+        "usable": int(row.usable),
+        "reasons": ";".join((*row.reasons, "rejected") if decisions.verdict == "rejected" else row.reasons),
+        "lossy_compression": None if row.status == "error" else int(row.lossy),
+        "doubt": round(row.doubt, 3) if row.found else None,
+        "review": decisions.verdict,
+        "reviewed_by": decisions.reviewer,
+        "rejection": decisions.rejection,
+        "rejected_compartments": ";".join(decisions.rejected_compartments),
+        "comment": decisions.comment,
+        "edited": ";".join(decisions.edits),
+        "edited_by": ";".join(dict.fromkeys(decisions.edits.values())),
+        "markups": row.markups,
+        "overlay": row.overlay,
+        "auto_side": row.automatic.side if row.automatic else None,
+        "auto_status": row.automatic.status if row.automatic else None,
+    }
+    if spacing:
+        cells |= {"spacing_x_mm": spacing.x_mm, "spacing_y_mm": spacing.y_mm, "spacing_source": spacing.source}
+    for prefix, answer in (("", row), ("auto_", row.automatic)):
+        for name, value in answer.measurements.items() if answer else ():
+            if name in measured:
+                cells[prefix + name] = round(value, measured[name].decimals or None)
+        for name, doubts in answer.findings.items() if answer else ():
+            cells[f"{prefix}{name}_status"] = "review" if doubts else "ok"
+    return cells
+
+
+def _point_rows(sheet: Sheet) -> Iterator[tuple[object, ...]]:
+    for number, limb in sheet.numbered():
+        knee, decisions = limb.knee, limb.decisions
+        size_mm = (knee.spacing.x_mm, knee.spacing.y_mm) if knee.spacing else np.nan
+        review = decisions.verdict, decisions.reviewer, decisions.rejection
+        for part_name, part in knee.parts.items():
+            unknown = np.full_like(part.points_px, np.nan)
+            uncertainty_px = unknown[:, 0] if part.uncertainty_px is None else part.uncertainty_px
+            values = np.column_stack([part.points_px, part.points_px * size_mm, uncertainty_px]).tolist()
+            automatic = limb.automatic.parts.get(part_name) if limb.automatic else None
+            automatic_px = (automatic.points_px if automatic else unknown).tolist()
+            for name, numbers, was_px in zip(part.scheme.landmarks, values, automatic_px, strict=True):
+                mover = decisions.edits.get(name, decisions.edits.get(ADDED))
+                yield sheet.image, number, knee.side, name, *numbers, *review, mover, *was_px

@@ -1,0 +1,163 @@
+"""Records as rows: one for each knee, found or missing, and one for each image without any.
+
+The tables, the change over time and the report are all made from these. A row holds no points, so all of a study's fit
+in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from ..core.errors import InputError
+from ..core.knee import Reason
+from ..core.radiograph import SIDES, Side, Spacing
+from ..examinations import examination_named, examination_of
+from ..examinations.examination import Examination
+from ..examinations.knee import KneeExamination
+from ..files.inputs import agreed_columns
+from ..record.record import Decisions, Limb, Record
+from .visits import time_columns
+
+Status = Literal["ok", "review", "missing", "no_knee", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One image as the tables show it. Paths are relative to the tables; `overlays` and `numbers` go by limb id.
+
+    `manifest` has the manifest's columns for each side that it lists, and under "" those of a row without a side.
+    """
+
+    image: str
+    record: Record
+    manifest: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    markups: str = ""
+    overlays: Mapping[int, str] = field(default_factory=dict)
+    numbers: Mapping[int, int] = field(default_factory=dict)
+    note: str = ""
+    film_id: int = 0
+
+    def numbered(self) -> Iterator[tuple[int, Limb]]:
+        """The limbs, counted across the image unless `numbers` says otherwise."""
+        return ((self.numbers.get(limb.id, number), limb) for number, limb in enumerate(self.record.shown, 1))
+
+
+class Answer(NamedTuple):
+    """What the model said of a knee."""
+
+    side: Side | None
+    status: str
+    measurements: Mapping[str, float]
+    findings: Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A row of `knees.csv`. `key` is (film id, limb id), and `columns` are the manifest's for this knee.
+
+    `measurements` and `findings` leave out what a person rejected, so that no mean takes it in.
+    """
+
+    image: str
+    status: Status
+    message: str
+    examination: Examination
+    columns: Mapping[str, str] = field(default_factory=dict)
+    key: tuple[int, int] = (0, 0)
+    number: int | None = None
+    side: Side | None = None
+    usable: bool = False
+    replaced: bool = False
+    touched: bool = False
+    reasons: tuple[Reason, ...] = ()
+    doubt: float = 0.0
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    decisions: Decisions = field(default_factory=Decisions)
+    automatic: Answer | None = None
+    model: str = ""
+    spacing: Spacing | None = None
+    magnification: float | None = None
+    lossy: bool = False
+    markups: str = ""
+    overlay: str = ""
+
+    @property
+    def found(self) -> bool:
+        """Whether the row is a knee that has points."""
+        return self.status in ("ok", "review")
+
+    @property
+    def state(self) -> str:
+        """The status, unless a person has accepted or rejected the knee."""
+        return self.decisions.verdict or self.status
+
+    @property
+    def subject(self) -> str:
+        """The manifest's, or ""."""
+        return self.columns.get("subject", "")
+
+
+def rows_of(sheet: Sheet) -> list[Row]:
+    """An image's rows."""
+    record, manifest = sheet.record, sheet.manifest
+    examination = examination_named(record.examination or KneeExamination.name)
+    row = Row(sheet.image, "error", record.error, examination, agreed_columns(manifest.values()), (sheet.film_id, 0))
+    row = replace(row, model=record.model, markups=sheet.markups)
+    if record.error:
+        return [row]
+    row = replace(row, spacing=record.spacing, magnification=record.magnification, lossy=record.lossy)
+    real = [limb for limb in record.limbs if limb.is_real]
+    two_listed = manifest.keys() >= set(SIDES)
+    expects_two = two_listed or (record.bilateral and examination.paired)
+    rows = []
+    for number, limb in sheet.numbered():
+        # The one knee of a film is the one that its only row means, even if a reader has corrected the side.
+        columns = row.columns if len(real) == 1 and not expects_two else _knee_columns(manifest, limb.knee.side)
+        rows.append(_knee_row(replace(row, number=number, columns=columns), limb, sheet))
+    if (len(real) == 1 and expects_two) or (not real and two_listed):
+        for side in (side for side in SIDES if all(limb.knee.side not in (side, None) for limb in real)):
+            message = f"The {side} knee was expected on this image, and was not found."
+            rows.append(replace(row, status="missing", side=side, message=message, columns=_knee_columns(manifest, side)))
+    return rows or [replace(row, status="no_knee", message="No frontal knee was found.")]
+
+
+def examinations_of(rows: Iterable[Row]) -> list[Examination]:
+    """Each examination that has a row, once."""
+    return list(dict.fromkeys(row.examination for row in rows))
+
+
+def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
+    knee, decisions, automatic, examination = limb.knee, limb.decisions, limb.automatic, examination_of(limb.knee)
+    rejected = decisions.verdict == "rejected"
+    withheld = [each for each in examination.quantities if each.compartment in decisions.rejected_compartments]
+    hidden = {column.name for quantity in withheld for column in quantity.columns}
+    values = {name: value for name, value in knee.measurements.items() if name not in hidden} if hidden else knee.measurements
+    return replace(
+        row,
+        **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "touched", "decisions")},
+        **{name: getattr(knee, name) for name in ("side", "reasons", "doubt", "spacing")},
+        examination=examination,
+        key=(sheet.film_id, limb.id),
+        message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
+        measurements={} if rejected else values,
+        findings={} if rejected else knee.findings,
+        automatic=automatic and Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings),
+        overlay=sheet.overlays.get(limb.id, ""),
+    )
+
+
+def _knee_columns(manifest: Mapping[str, Mapping[str, str]], side: Side | None) -> dict[str, str]:
+    """A row that names a side describes that knee. The other knee shares only its subject and its time."""
+    agreed = agreed_columns(manifest.values())
+    of_the_film = {"subject"}
+    for name in agreed:
+        with suppress(InputError):
+            of_the_film.update(filter(None, time_columns([name])))
+    columns = {name: text if name in of_the_film else "" for name, text in agreed.items()}
+    for own in (manifest.get("", {}), manifest.get(side or "", {})):
+        columns |= {name: text for name, text in own.items() if text}
+    return columns

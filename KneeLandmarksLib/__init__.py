@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .api import detect
     from .core.errors import InputError
     from .core.knee import Knee, Reason
-    from .detection.model import Model
+    from .inference.model import Model
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Knee", "Model", "Reason", "detect"]
@@ -20,7 +20,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Knee": "core.knee",
     "Reason": "core.knee",
-    "Model": "detection.model",
+    "Model": "inference.model",
 }
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from .analysis import analyse
 from .core.errors import InputError
 from .core.knee import Knee
+from .core.options import ImageOptions
 from .core.radiograph import Radiograph, Side, Spacing
-from .detection.model import Model
-from .detection.pipeline import detect_knees
+from .inference.model import Model
 from .files.images import grey_values, read_radiograph
 
 
@@ -27,12 +28,13 @@ def detect(
     *,
     spacing_mm: float | tuple[float, float] | None = None,
     side: Side | None = None,
+    mirrored: bool | None = None,
     model: Model | str | Path | None = None,
 ) -> list[Knee]:
     """Landmark and measure every frontal knee of one radiograph, in order from the left of the image.
 
-    An array is (rows, columns), or (rows, columns, 3 or 4) in colour. `spacing_mm` is a pixel's width, or (x, y); it
-    and `side` override what a file says. `model` is a model folder or, to load it only once, a `Model`.
+    An array is (rows, columns), or (rows, columns, 3 or 4) in colour. `spacing_mm` is a pixel's width, or (x, y); it,
+    `side` and `mirrored` override what a file says. `model` is a model folder or, to load it only once, a `Model`.
     """
     if isinstance(image, np.ndarray):
         if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "uif":
@@ -42,11 +44,11 @@ def detect(
         radiograph = Radiograph(grey_values(image))
     else:
         radiograph = image if isinstance(image, Radiograph) else read_radiograph(image)
-    if spacing_mm is not None:
-        if np.shape(spacing_mm) not in ((), (2,)):
-            raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
-        x_mm, y_mm = np.multiply(spacing_mm, (1.0, 1.0 if np.shape(spacing_mm) else radiograph.aspect)).tolist()
-        radiograph = replace(radiograph, spacing=Spacing(x_mm, y_mm))
+    if np.shape(spacing_mm) not in ((), (2,)):
+        raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
+    width_mm, *height_mm = np.atleast_1d(spacing_mm).tolist()  # type: ignore[arg-type]
+    if height_mm:
+        radiograph = replace(radiograph, spacing=Spacing(width_mm, *height_mm))
     if not isinstance(model, Model):
         model = Model.load(model) if model else _bundled_model()
-    return detect_knees(radiograph, model, side=side)
+    return analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored)).knees

@@ -11,7 +11,7 @@ from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.measurement.columns import LOCATIONS
+from KneeLandmarksLib.measurement.quantities import LOCATIONS
 
 SCHEME = Scheme(KNEE_LANDMARKS, (*(f"femur_{i}" for i in range(6, 30)), *(f"tibia_{i}" for i in range(9, 28))))
 # Where outline points lie on an average knee, in femoral widths: x alone along the joint, (x, y) up its sides.

@@ -20,11 +20,11 @@ from scipy import ndimage
 
 from KneeLandmarksLib.core.knee import Knee, Reason
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
-from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
-from KneeLandmarksLib.measurement.columns import MAIN_WIDTHS
+from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS
 from KneeLandmarksLib.measurement.measure import measure_knee
 from KneeLandmarksLib.report.overlay import draw_overlay
 

@@ -19,11 +19,11 @@ from scaling import DETECT, link_films, measure
 
 from KneeLandmarksLib.cohort.job import overlay_jpeg
 from KneeLandmarksLib.cohort.pool import default_jobs
-from KneeLandmarksLib.detection.film import Film
-from KneeLandmarksLib.detection.finding import find
-from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.inference.finding import find
+from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.detection.pipeline import detect_knees
-from KneeLandmarksLib.detection.placing import place
+from KneeLandmarksLib.inference.placing import place
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.measurement.measure import measure_knee
 
@@ -55,12 +55,12 @@ def kneel_s() -> float:
 def print_stages(path: Path) -> None:
     """Where one worker's time goes."""
     model, radiograph = Model.load(threads=1), read_radiograph(path)
-    film = Film.of(radiograph.pixels)
+    film = PreparedImage.of(radiograph.pixels)
     proposals, knees = find(film, model), detect_knees(radiograph, model)
     stages: dict[str, Callable[[], object]] = {
         "the file's bytes (the limit)": path.read_bytes,
         "read": lambda: read_radiograph(path),
-        "thumbnail": lambda: Film.of(radiograph.pixels),
+        "thumbnail": lambda: PreparedImage.of(radiograph.pixels),
         "stage 1": lambda: find(film, model),
         "stage 2": lambda: [place(film, model, proposal) for proposal in proposals],
         "measure": lambda: [measure_knee(knee, radiograph) for knee in knees],

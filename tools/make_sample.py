@@ -17,10 +17,10 @@ from scipy.interpolate import RBFInterpolator
 from KneeLandmarksLib import bundled
 from KneeLandmarksLib.core.geometry import Floats, Window, transform
 from KneeLandmarksLib.detection.checks import doubt_of
-from KneeLandmarksLib.detection.film import Film
-from KneeLandmarksLib.detection.locating import locate
-from KneeLandmarksLib.detection.model import Model
-from KneeLandmarksLib.detection.placing import Fit
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.inference.locating import locate
+from KneeLandmarksLib.inference.model import Model
+from KneeLandmarksLib.inference.placing import Fit
 from KneeLandmarksLib.files.images import read_metadata, read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 
@@ -30,18 +30,18 @@ HALF_PLATE = Window(560, 720, span=560 * SPACING_MM / PLATEAU_MM, centre=(0.0, 0
 COARSE = 8
 
 
-def sharp_knees(manifest: Path, model: Model) -> list[tuple[Film, Fit]]:
+def sharp_knees(manifest: Path, model: Model) -> list[tuple[PreparedImage, Fit]]:
     """The training split's knees that are large and surely landmarked."""
     knees = []
     for item in find_inputs([manifest]):
         if item.columns["split"] == "train" and min(read_metadata(item.path).shape) > 460:
-            film = Film.of(read_radiograph(item.path).pixels)
+            film = PreparedImage.of(read_radiograph(item.path).pixels)
             fits = [fit for fit, _ in locate(film, model)]
             knees += [(film, f) for f in fits if f.pose.width > 150 and doubt_of(f, model.card) < 1]
     return knees
 
 
-def average(knees: list[tuple[Film, Fit]], outline: slice) -> Floats:
+def average(knees: list[tuple[PreparedImage, Fit]], outline: slice) -> Floats:
     """The mean of the knees as right ones, after a thin-plate spline has laid each outline on the mean outline."""
     shapes = np.array([fit.pose.to_unit(fit.points[outline]) for _, fit in knees])
     anchors = np.array([(x, y) for x in (-1.2, 0, 1.2) for y in (-1.5, 1.5)])

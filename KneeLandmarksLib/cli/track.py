@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     skeleton = tracking.read_skeleton(arguments.bones) if arguments.bones else None
     model = None
     if arguments.model:
-        from ..detection.model import Model
+        from ..inference.model import Model
 
         model = Model.load(arguments.model)
     tracker = tracking.Tracker(

@@ -11,6 +11,7 @@ from ..core.options import ImageOptions
 from ..examinations import examination_for
 from ..files.inputs import Input
 from ..inference.card import read_card
+from ..study.rows import Row
 from . import places
 from .cluster import ClusterPool
 from .folder import ResultsFolder
@@ -41,6 +42,12 @@ class Run:
             if self._progress:
                 self._progress(done, len(given), errors=errors, **extra)
 
+        def finish() -> list[Row]:
+            # The workers go first, so that their memory and the report's never add up.
+            self._pool.close()
+            report(stage="writing the tables")
+            return [row for row in publish(folder) if row.key[0] in given]
+
         try:
             report()
             while pending:
@@ -53,13 +60,9 @@ class Run:
                     done, errors = done + 1, errors + bool(outcome.record.error)
                     report()
         except KeyboardInterrupt:
-            self._pool.close()
-            publish(folder)
+            finish()
             raise
-        # The workers go first, so that their memory and the report's never add up.
-        self._pool.close()
-        report(stage="writing the tables")
-        rows = [row for row in publish(folder) if row.key[0] in given]
+        rows = finish()
         if waiting := sum(not listing.current for listing in folder.store.listings()):
             folder.notices.append(f"Not in the tables: {waiting:,} from an interrupted run. Run its command again.")
         if anonymous and (key := folder.images.key).is_relative_to(folder.path):

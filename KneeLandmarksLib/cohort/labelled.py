@@ -1,10 +1,10 @@
-"""Films from a table of landmarks, with the best pixel size that the table or its images can vouch for."""
+"""Records from labels, with the best pixel size that their table or their images can vouch for."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,90 +12,84 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
+from ..examinations.editing import measured
+from ..files import tables
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
-from ..files.tables import Record, read_table
-from .film import Entry, FilmResult
+from ..measurement.calibration import pixel_size
+from ..record.migration import is_calibrated
+from ..record.record import Limb, Reading, Record
 
-_SPACING_COLUMNS = ("spacing_x_mm", "spacing_y_mm", "spacing_source")
 
+def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]:
+    """The measured knees of any file that `read_labels` reads, by image.
 
-def films_from_labels(path: Path) -> dict[Path, FilmResult]:
-    """The unmeasured knees of any file that `read_labels` reads, by image.
-
-    The pixel size is that of a `knees.csv` beside a `landmarks.csv`, whose flags are kept too; else the `spacing_mm` of
-    the table or of an `images.csv` beside it; else the ratio of its `_mm` columns to its `_px` ones; else the header's.
+    A pixel size that a person gave for one image comes before `options`. That is one in a `knees.csv` beside a
+    `landmarks.csv`, whose flags and edits are kept too, else the `spacing_mm` of the table or of an `images.csv`. After
+    `options` come any other size in `knees.csv`, the ratio of the `_mm` columns to the `_px` ones, and the header's.
     """
     by_image: dict[Path, list[Labelled]] = defaultdict(list)
     for label in read_labels(path):
         by_image[label.image].append(label)
-    rows, widths_mm, implied = _knee_rows(path), _pixel_widths_mm(path), _implied_spacings(path)
-    films = {}
+    rows, implied, records = _knee_rows(path), _implied_spacings(path), {}
     for image, labels in by_image.items():
-        spacing, aspect = None, 1.0
+        stated, aspect = None, 1.0
         with suppress(InputError):
             metadata = read_metadata(image)
-            spacing, aspect = metadata.spacing, metadata.aspect
-        width_mm = widths_mm.get(image)
-        spacing = Spacing(width_mm, width_mm * aspect) if width_mm else implied.get(image, spacing)
+            stated, aspect = metadata.spacing, metadata.aspect
         numbers = [label.knee or 0 for label in labels]
         if 0 in numbers or len(set(numbers)) < len(numbers):
             labels.sort(key=lambda label: min(x for x, _ in label.points_px.values()))
             numbers = list(range(1, len(labels) + 1))
-        knees = [_knee(label, rows.get((image, label.knee)), spacing) for label in labels]
-        if known := knees[0].spacing:
-            aspect = known.y_mm / known.x_mm
-        films[image] = FilmResult(
-            tuple(Entry(n, None, knee) for n, knee in zip(numbers, knees, strict=True)), aspect=aspect
-        )
-    return films
+        limbs = []
+        for number, label in zip(numbers, labels, strict=True):
+            spacing, own = implied.get(image, stated), label.options.before(options)
+            if (row := rows.get((image, label.knee))) and (x_mm := row.number("spacing_x_mm")):
+                source = row["spacing_source"]
+                spacing, aspect = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source)), 0.0
+                own = replace(own, spacing_mm=None) if source.startswith(("user", "marker")) else own
+            aspect = aspect or (spacing.y_mm / spacing.x_mm if spacing else 1.0)
+            limbs.append(_limb(number, label, row, pixel_size(own, spacing, aspect), aspect))
+        records[image] = Record(tuple(limbs), aspect=aspect)
+    return records
 
 
-def _knee(label: Labelled, row: Record | None, spacing: Spacing | None) -> Knee:
+def checked(knee: Knee, label: Labelled) -> Knee:
+    """Points that no model has vouched for, with the reasons to doubt them."""
+    return replace(knee, reasons=knee_reasons(label)) if knee.scheme.has(KNEE_LANDMARKS) else knee
+
+
+def _limb(number: int, label: Labelled, row: tables.Record | None, spacing: Spacing | None, aspect: float) -> Limb:
     names = KNEE_LANDMARKS if label.points_px.keys() <= set(KNEE_LANDMARKS) else tuple(label.points_px)
     points_px = np.array([label.points_px.get(name, (np.nan, np.nan)) for name in names])
-    codes: Sequence[str] = row["reasons"].split(";") if row else ()
-    if row and (x_mm := row.number("spacing_x_mm")) and (y_mm := row.number("spacing_y_mm")):
-        spacing = Spacing(x_mm, y_mm, row["spacing_source"])
-    reasons = tuple(reason for reason in Reason if reason in codes)
-    if not row and names == KNEE_LANDMARKS:
-        reasons = knee_reasons(label)
-    return Knee(Scheme(names), label.side, points_px, spacing=spacing, reasons=reasons)
+    knee = Knee(Scheme(names), label.side, points_px, spacing=spacing)
+    if row is None:
+        return Limb(number, None, (Reading("", "", 0, measured(checked(knee, label), aspect)),))
+    knee = measured(knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason}), aspect)
+    limb = Limb(number, None, (Reading(row.text("edited_by"), "", 0, knee, (*filter(None, row.text("edited").split(";")),)),))
+    accepted = Reading(row.text("reviewed_by"), "", 1, knee, verdict="accepted")
+    return limb.with_reading(accepted) if row.text("review") == "accepted" else limb
 
 
-def _knee_rows(path: Path) -> dict[tuple[Path, int | None], Record]:
+def _knee_rows(path: Path) -> dict[tuple[Path, int | None], tables.Record]:
     if path.name == LANDMARKS_FILE:
         with suppress(InputError):
-            table = read_table(path.with_name(KNEES_FILE), ["image", "knee", "reasons", *_SPACING_COLUMNS])
+            needed = ["image", "knee", "reasons", "spacing_x_mm", "spacing_y_mm", "spacing_source"]
+            table = tables.read_table(path.with_name(KNEES_FILE), needed)
             return {(row.path(), row.integer("knee")): row for row in table if row["knee"]}
     return {}
-
-
-def _pixel_widths_mm(path: Path) -> dict[Path, float]:
-    """The `spacing_mm` of each image. The table's own comes before that of an `images.csv`."""
-    widths_mm = {}
-    for source in ((path if path.is_dir() else path.parent) / "images.csv", path):
-        try:
-            table = read_table(source, ["image", "spacing_mm"])
-        except InputError:
-            continue
-        for row in table:
-            if (width_mm := row.number("spacing_mm")) is not None:
-                if width_mm <= 0:
-                    raise row.error("spacing_mm must be above zero")
-                widths_mm[row.path()] = width_mm
-    return widths_mm
 
 
 def _implied_spacings(path: Path) -> dict[Path, Spacing]:
     """Only where millimetres are a plain multiple of pixels, and not merely a copy of them."""
     columns = ("x_px", "y_px", "x_mm", "y_mm")
     try:
-        table = read_table(path, ["image", *columns])
+        table = tables.read_table(path, ["image", *columns])
     except InputError:
         return {}
     values = defaultdict(list)

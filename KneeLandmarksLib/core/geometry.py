@@ -92,3 +92,8 @@ class Window:
         step = self.span / self.columns
         offset = (self.centre[0] - step * (self.columns - 1) / 2, self.centre[1] - step * (self.rows - 1) / 2)
         return scaling(step, step, offset)
+
+
+def is_upright(angle: float) -> bool:
+    """Whether a structure at this angle stands as it would be hung for reading: within 60 degrees."""
+    return math.cos(angle) > 0.5

@@ -42,8 +42,8 @@ _EXPLANATIONS = {
     Reason.IMPLAUSIBLE_SIZE: "At this pixel size the plateau is outside the adult range of 60-100 mm.",
     Reason.IMPLAUSIBLE_SHAPE: "The points form an unusual shape.",
     Reason.DOUBTFUL_FIT: "The model is unsure of the points.",
-    Reason.DOUBTFUL_SIDE: "The anatomy does not show clearly which side is lateral.",
-    Reason.SIDE_CONFLICT: "The stated side disagrees with the anatomy; the image may be mirrored.",
+    Reason.DOUBTFUL_SIDE: "The anatomy or the file's tags leave the side unclear.",
+    Reason.SIDE_CONFLICT: "The stated side or orientation disagrees with the anatomy; the image may be mirrored.",
     Reason.DOUBTFUL_MARGIN: "A joint margin is unclear.",
 }
 

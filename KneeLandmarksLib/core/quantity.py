@@ -80,6 +80,11 @@ class Column:
         return UNITS[self.unit][1]
 
     @property
+    def shown_as(self) -> tuple[int, str]:
+        """The factor and the symbol with which people are shown a value: a share is a percentage."""
+        return (100, "%") if self.unit == "share" else (1, "" if self.unit == "grade" else UNITS[self.unit][0])
+
+    @property
     def uncertainty(self) -> Column:
         """The column of this one's uncertainty."""
         return Column(self.quantity, self.unit, is_uncertainty=True)

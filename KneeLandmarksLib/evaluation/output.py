@@ -13,7 +13,7 @@ from ..files.labels import Labelled
 from ..files.outputs import Outputs
 from ..files.result_names import SET_ASIDE
 from ..files.tables import write_table
-from ..measurement.columns import decimals
+from ..measurement.quantities import decimals
 from .compare import Evaluation
 from .readings import Reading
 from .statistics import OUTLIER_MM, THRESHOLDS_MM, mean_error

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..core.geometry import Floats
-from ..measurement.columns import decimals, title
+from ..measurement.quantities import decimals, title
 from . import statistics
 from .landmarks import LandmarkErrors
 from .widths import ReadKnee, pairs_of, read_measures

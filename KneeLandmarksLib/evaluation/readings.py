@@ -12,7 +12,7 @@ from pathlib import Path
 from ..core.knee_scheme import POSSIBLE_READINGS
 from ..core.radiograph import Side
 from ..files.tables import Record, read_table
-from ..measurement.columns import COLUMNS
+from ..measurement.quantities import COLUMNS
 
 MEASURES = tuple(column for column in COLUMNS if "uncertainty" not in column)
 _OTHER_COLUMNS = ("knee", "side", "status", "review", "subject")

@@ -14,7 +14,7 @@ from ..files.inputs import read_key
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
-from ..measurement.columns import MAIN_WIDTHS
+from ..measurement.quantities import MAIN_WIDTHS
 from .readings import MEASURES, Reading, read_readings, without_impossible
 
 

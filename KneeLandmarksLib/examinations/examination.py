@@ -49,6 +49,8 @@ class Examination:
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
     curves: ClassVar[Mapping[str, Style]] = {}
+    # The styles of its `lines`, for a legend.
+    line_styles: ClassVar[tuple[Style, ...]] = ()
     # The reasons that a reader may set or clear, since they state a fact about the patient and not a doubt.
     flags: ClassVar[tuple[Reason, ...]] = ()
     # For the report's methods paragraph.

@@ -11,9 +11,9 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.sampling import shrink, stretch
-from ..detection.film import Film
-from ..detection.model import Model
-from ..detection.pipeline import detect_knees
+from ..inference.prepared_image import PreparedImage
+from ..inference.model import Model
+from ..analysis import analyse
 from ..files.images import read_radiograph
 from ..files.inputs import Input
 
@@ -51,7 +51,7 @@ def score_image(item: Input, model: Model | None) -> ImageScore:
         radiograph = read_radiograph(item.path)
     except InputError as error:
         return ImageScore(item.path, None, reason=f"{item.path.name}: {error}")
-    film = Film.of(radiograph.pixels, radiograph.aspect)
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
     features = shrink(stretch(film.thumbnail * film.sign, 0.0), _GRID).ravel().astype(np.float64)
     if not np.ptp(features) > 0:
         return ImageScore(item.path, None, reason=f"{item.path.name}: The image is blank.")
@@ -60,7 +60,7 @@ def score_image(item: Input, model: Model | None) -> ImageScore:
         return ImageScore(item.path, features)
     stated = item.columns.get("knees", "").strip()
     expected = int(stated) if stated.isdecimal() else 1
-    return ImageScore(item.path, features, *uncertainty_of(detect_knees(radiograph, model, side=item.side), expected))
+    return ImageScore(item.path, features, *uncertainty_of(analyse(radiograph, model, item.options).knees, expected))
 
 
 def uncertainty_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..detection.card import CARD_FILE
+from ..inference.card import CARD_FILE
 
 # `train` reports in thousandths.
 WHOLE = 1000

@@ -30,6 +30,11 @@ def from_version_1(fields: Plain) -> Plain:
     return fields | {"format_version": 2, "record": record | {"limbs": limbs}}
 
 
+def is_calibrated(source: str) -> bool:
+    """`Spacing.calibrated` for a size that was stored without it, and only with the words of its `spacing_source`."""
+    return "calibrated" in source.replace("uncalibrated", "")
+
+
 def _limb(entry: Plain, model: str) -> Plain:
     automatic, kept = (
         knee and knee | {"spacing": _spacing(knee["spacing"]), "model": model}
@@ -46,4 +51,4 @@ def _limb(entry: Plain, model: str) -> Plain:
 
 
 def _spacing(spacing: Plain | None) -> Plain | None:
-    return spacing and spacing | {"calibrated": "calibrated" in spacing["source"].replace("uncalibrated", "")}
+    return spacing and spacing | {"calibrated": is_calibrated(spacing["source"])}

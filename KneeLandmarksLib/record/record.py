@@ -167,6 +167,11 @@ class Record:
         return () if self.error else self.limbs
 
     @property
+    def knees(self) -> list[Knee]:
+        """The knee that counts of each limb."""
+        return [limb.knee for limb in self.shown]
+
+    @property
     def touched(self) -> bool:
         """Whether it holds a person's work."""
         return any(limb.touched for limb in self.limbs)

@@ -9,29 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.knee import Reason
-from ..measurement.columns import MAIN_WIDTHS, WIDTHS, title
-from .results import Result
+from ..core.quantity import Column, Quantity
+from ..study.rows import Row, examinations_of
 
 _MOST_BINS = 28
 _MOST_GROUPS = 12
-
-
-@dataclass(frozen=True)
-class Measure:
-    """A column as the page shows it. Shares become percentages."""
-
-    column: str
-
-    @property
-    def title(self) -> str:
-        """Its name with its unit."""
-        return title(self.column).replace("share of", "% of")
-
-    def of(self, knees: Sequence[Result]) -> np.ndarray:
-        """The values of the knees that have one."""
-        values = np.array([knee.measurements[self.column] for knee in knees if self.column in knee.measurements])
-        return values * 100 if self.column.endswith("_share") else values
 
 
 @dataclass(frozen=True)
@@ -67,41 +49,59 @@ class Group:
     means: list[float | None]
 
 
-def width_units(knees: Sequence[Result]) -> list[str]:
-    """`mm`, `share` or both: shares are shown when some knee has no pixel size."""
-    sized = {"plateau_width_mm" in knee.measurements for knee in knees if knee.measurements}
-    return [unit for unit, needed in (("mm", True in sized), ("share", False in sized)) if needed]
+def title(column: Column) -> str:
+    """A column's name and unit as the page shows them. Shares become percentages."""
+    return column.title.replace("share of", "% of")
 
 
-def reason_counts(knees: Sequence[Result]) -> list[tuple[str, str, int]]:
+def values(column: Column, knees: Sequence[Row]) -> np.ndarray:
+    """The values of the knees that have one, as the page shows them."""
+    return np.array([knee.measurements[column.name] for knee in knees if column.name in knee.measurements]) * column.shown_as[0]
+
+
+def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
+    """The quantities of these knees' examinations: all, or those that have a short title."""
+    declared = dict.fromkeys(quantity for each in examinations_of(knees) for quantity in each.quantities)
+    return [quantity for quantity in declared if quantity.short_title or not main]
+
+
+def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
+    """Each quantity's best column and, if some knee has no pixel size, the one that needs none."""
+    sized = sorted({knee.spacing is not None for knee in knees if knee.measurements}, reverse=True)
+    return list(dict.fromkeys(each.column(sized=has_size) for has_size in sized for each in quantities(knees, main=main)))
+
+
+def common_columns(knees: Sequence[Row]) -> list[Column]:
+    """The main quantities in a unit that every measured knee has."""
+    sized = all(knee.spacing for knee in knees if knee.measurements)
+    return [quantity.column(sized=sized) for quantity in quantities(knees, main=True)]
+
+
+def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
     """Each reason's code, explanation and number of knees, commonest first."""
-    explanations = {reason.value: reason.explanation for reason in Reason}
     counts = Counter(reason for knee in knees for reason in knee.reasons)
-    return [(code, explanations.get(code, ""), count) for code, count in counts.most_common()]
+    return [(reason.value, reason.explanation, count) for reason, count in counts.most_common()]
 
 
-def histograms(knees: Sequence[Result]) -> list[Histogram]:
-    """The distributions of the main measures."""
-    names = ("jsw_x250", "jsw_min_medial", "jsw_x800", "jsw_min_lateral")
-    columns = [f"{name}_{unit}" for unit in width_units(knees) for name in names] + ["jlca_deg", "femoral_width_mm"]
-    trusted, waiting = [k for k in knees if k.trusted], [k for k in knees if k.state == "review"]
-    measures = [Measure(column) for column in columns]
-    samples = [(measure, measure.of(trusted), measure.of(waiting)) for measure in measures]
+def histograms(knees: Sequence[Row]) -> list[Histogram]:
+    """The distributions of the main quantities."""
+    trusted, waiting = [k for k in knees if k.usable], [k for k in knees if k.state == "review"]
+    samples = [(column, values(column, trusted), values(column, waiting)) for column in columns(knees, main=True)]
     return [_histogram(*sample) for sample in samples if len(sample[1]) + len(sample[2])]
 
 
-def _histogram(measure: Measure, trusted: np.ndarray, waiting: np.ndarray) -> Histogram:
+def _histogram(column: Column, trusted: np.ndarray, waiting: np.ndarray) -> Histogram:
     # One knee with a wrong pixel size must not squeeze the others into a single bar.
-    values = np.concatenate([trusted, waiting])
-    first, third = np.percentile(values, [25, 75])
+    both = np.concatenate([trusted, waiting])
+    first, third = np.percentile(both, [25, 75])
     reach = 5 * max(third - first, 2.0)
-    low, high = max(values.min(), first - reach), min(values.max(), third + reach)
-    low, high = (0.0, max(high, 8.0)) if measure.column.startswith("jsw") else (low - 2, high + 2)
+    low, high = max(both.min(), first - reach), min(both.max(), third + reach)
+    low, high = (low - 2, high + 2) if column.quantity.kind == "angle" else (min(low, 0.0), high + 1)
     step, tick = _round_step((high - low) / _MOST_BINS), _round_step((high - low) / 7)
     edges = np.arange(math.floor(low / step), math.floor(high / step) + 2) * step
     ticks = np.arange(math.ceil(edges[0] / tick), math.floor(edges[-1] / tick) + 1) * tick
     counts = [np.histogram(np.clip(part, edges[0], edges[-1]), edges)[0].tolist() for part in (trusted, waiting)]
-    return Histogram(measure.title, edges.tolist(), counts[0], counts[1], ticks.tolist())
+    return Histogram(title(column), edges.tolist(), counts[0], counts[1], ticks.tolist())
 
 
 def _round_step(least: float) -> float:
@@ -116,29 +116,22 @@ def describe(name: str, values: np.ndarray) -> Statistics:
     return Statistics(name, len(values), float(values.mean()), sd, median, (low, high))
 
 
-def statistics(knees: Sequence[Result]) -> list[Statistics]:
-    """Every measure over the trusted knees."""
-    columns = [f"{name}_{unit}" for unit in width_units(knees) for name in WIDTHS]
-    measures = map(Measure, [*columns, "femoral_width_mm", "plateau_width_mm", "jlca_deg"])
-    trusted = [knee for knee in knees if knee.trusted]
-    return [describe(measure.title, values) for measure in measures if len(values := measure.of(trusted))]
+def statistics(knees: Sequence[Row]) -> list[Statistics]:
+    """Every quantity over the usable knees."""
+    usable = [knee for knee in knees if knee.usable]
+    return [describe(title(column), found) for column in columns(knees) if len(found := values(column, usable))]
 
 
-def main_measures(knees: Sequence[Result]) -> list[Measure]:
-    """The main widths in a unit that every measured knee has."""
-    return [Measure(f"{name}_{unit}") for unit in width_units(knees)[-1:] for name in MAIN_WIDTHS]
-
-
-def groups(knees: Sequence[Result], columns: Sequence[str]) -> dict[str, list[Group]]:
+def groups(knees: Sequence[Row]) -> dict[str, list[Group]]:
     """The knees by each column that sorts them into a few groups, such as a grade or a site.
 
     This shows whether the flags fall mostly on one group, so that leaving them out would bias a study.
     """
-    result, measures = {}, main_measures(knees)
-    for column in columns:
-        members: dict[str, list[Result]] = defaultdict(list)
+    result, measures = {}, common_columns(knees)
+    for column in dict.fromkeys(name for knee in knees for name in knee.columns if name != "subject"):
+        members: dict[str, list[Row]] = defaultdict(list)
         for knee in knees:
-            members[knee.record.text(column)].append(knee)
+            members[knee.columns.get(column, "")].append(knee)
         if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
             # Grades go by number; names, such as visits, stay in the order of the manifest.
             ordered = sorted(members, key=lambda value: int(value) if value.isdecimal() else math.inf)
@@ -146,7 +139,7 @@ def groups(knees: Sequence[Result], columns: Sequence[str]) -> dict[str, list[Gr
     return result
 
 
-def _group(value: str, knees: list[Result], measures: list[Measure]) -> Group:
-    trusted = [knee for knee in knees if knee.trusted]
-    means = [float(values.mean()) if len(values := measure.of(trusted)) else None for measure in measures]
+def _group(value: str, knees: list[Row], measures: list[Column]) -> Group:
+    usable = [knee for knee in knees if knee.usable]
+    means = [float(found.mean()) if len(found := values(column, usable)) else None for column in measures]
     return Group(value, len(knees), sum(bool(knee.reasons) for knee in knees), means)

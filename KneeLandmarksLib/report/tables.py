@@ -11,7 +11,7 @@ from ..core.quantity import Column, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import column_key, first_words, write_table
-from ..record.record import ADDED
+from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, examinations_of, rows_of
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
@@ -46,7 +46,7 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     carried = _carried_names(dict.fromkeys(name for row in rows for name in row.columns), ours)
     # The model's own answer is of interest once anybody has given another.
     columns = [*_LEADING, *carried.values(), *_DESCRIBING, *values, *_TRAILING]
-    columns += automatic if any(row.touched for row in rows) else []
+    columns += automatic if any(row.decisions != Decisions() for row in rows) else []
     with outputs.replacing(KNEES_FILE) as path:
         write_table(path, columns, (_cells(row, carried, measured) for row in rows), decimals=7)
     return rows

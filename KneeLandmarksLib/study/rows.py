@@ -71,7 +71,6 @@ class Row:
     side: Side | None = None
     usable: bool = False
     replaced: bool = False
-    touched: bool = False
     reasons: tuple[Reason, ...] = ()
     doubt: float = 0.0
     measurements: Mapping[str, float] = field(default_factory=dict)
@@ -138,7 +137,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     values = {name: value for name, value in knee.measurements.items() if name not in hidden} if hidden else knee.measurements
     return replace(
         row,
-        **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "touched", "decisions")},
+        **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
         **{name: getattr(knee, name) for name in ("side", "reasons", "doubt", "spacing")},
         examination=examination,
         key=(sheet.film_id, limb.id),

@@ -26,7 +26,7 @@ from .points import Labels, Skeleton, State, Tracks
 from .smoothing import Estimate, smooth
 
 if TYPE_CHECKING:
-    from ..detection.model import Model
+    from ..inference.model import Model
 
 # Below this, which of two things a track follows is little better than a guess.
 _LEAST_CERTAINTY = 0.6

@@ -16,7 +16,7 @@ from torch.nn import functional
 from ..core.geometry import Floats, Pose, scaling, transform
 from ..core.sampling import sample
 from ..core.scheme import Scheme
-from ..detection.proposals import CLOSE_LOOK, FINDER_CHANNELS, FINDER_STRIDE, TYPICAL_WIDTH_PX
+from ..inference.proposals import CLOSE_LOOK, FINDER_CHANNELS, FINDER_STRIDE, TYPICAL_WIDTH_PX
 from .appearance import vary_appearance
 from .clutter import as_stitched, harshly_toned, in_band, with_border, with_drawing, with_marker
 from .deformity import JointLine, sample_deformed

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats, Window
-from ..core.knee_scheme import KNEE_LANDMARKS_ON_OUTLINE
+from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from ..core.sampling import shrink
 from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel, fit_shape_model
-from ..detection.card import Card
-from ..detection.proposals import FINDER_STRIDE
+from ..inference.card import Card
+from ..inference.proposals import FINDER_STRIDE
 from ..files.images import read_radiograph
 from .dataset import Example
 from .recipe import Recipe
@@ -25,13 +25,13 @@ from .scenes import Instance, Scene, SceneCache
 def parents_of(scheme: Scheme) -> list[int]:
     """For each point, the outline point that it began as, or itself."""
     names = scheme.names
-    twins = {name: twin for name, twin in KNEE_LANDMARKS_ON_OUTLINE.items() if scheme.is_knee and twin in names}
+    twins = {name: twin for name, twin in KNEE_LANDMARKS_ON_OUTLINE.items() if name in names and twin in names}
     return [names.index(twins.get(name, name)) for name in names]
 
 
 def mirror_partners(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
     """For each point, the one that it becomes in a mirror; None without pairs. A knee's two halves are nearly alike."""
-    if scheme.is_knee and not scheme.outline and not pairs:
+    if scheme.has(KNEE_LANDMARKS) and not scheme.outline and not pairs:
         pairs = [
             pair for bone in (scheme.landmarks[:9], scheme.landmarks[9:]) for pair in zip(bone, bone[::-1], strict=True)
         ]

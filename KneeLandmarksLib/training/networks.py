@@ -11,7 +11,7 @@ from monai.networks.nets.resnet import ResNet, ResNetBlock
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..detection.proposals import FINDER_CHANNELS
+from ..inference.proposals import FINDER_CHANNELS
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 HEATMAP_STRIDE = 4

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import uniform_filter1d
 
-from ..detection.card import Card
+from ..inference.card import Card
 from ..files.atomic import write_text
 from ..files.images import read_radiograph
 from .dataset import Example

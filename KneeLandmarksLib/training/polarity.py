@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.geometry import Window
-from ..detection.card import Card
-from ..detection.film import Film
+from ..inference.card import Card
+from ..inference.prepared_image import PreparedImage
 from ..files.images import read_radiograph
 from .dataset import Example
 
@@ -35,7 +35,7 @@ def infer_polarity(examples: Sequence[Example], card: Card) -> tuple[Example, ..
 def _pattern(example: Example, card: Card, window: Window) -> np.ndarray:
     """The signs of a structure's local contrast, as a unit vector."""
     radiograph = read_radiograph(example.image)
-    film = Film.of(radiograph.pixels, radiograph.aspect)
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
     pose = card.shapes.pose(example.square_px[: len(card.scheme.landmarks)], mirrored=example.mirrored)
     view = film.view(window, pose, inverted=(film.sign < 0) != bool(example.inverted))[0]
     detail = view - ndimage.gaussian_filter(view, 3)

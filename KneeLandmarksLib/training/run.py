@@ -16,9 +16,10 @@ import torch
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.errors import InputError
-from ..detection.card import CARD_FILE, Calibration, Card
-from ..detection.model import Model
+from ..inference.card import CARD_FILE, Calibration, Card
+from ..inference.model import Model
 from .dataset import Dataset, read_dataset, split
 from .distributed import Process, process_group
 from .layout import fit_frame, mirror_partners
@@ -85,7 +86,8 @@ def train(
         "seed": seed,
     }
     about["terms"] = "For research use only. The terms of the training data and of the starting weights apply."
-    implants = data.scheme.is_knee and plan.implant_share > 0
+    # Implants are painted in the frame of these points, which any further point would shift.
+    implants = data.scheme.landmarks == KNEE_LANDMARKS and plan.implant_share > 0
     card = Card(out.resolve().name, data.scheme, window, shapes, knows_implants=implants, about=about)
     with_polarity = dict(zip(data.training, infer_polarity(data.training, card), strict=True)).__getitem__
     parts = [

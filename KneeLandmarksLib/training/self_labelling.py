@@ -13,14 +13,15 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Pose
-from ..detection.checks import worst_error
-from ..detection.film import Film
-from ..detection.finding import distinct, inspect, overlap, survey
-from ..detection.locating import as_pair
-from ..detection.model import Model
-from ..detection.placing import Fit, place
-from ..detection.proposals import Proposal
+from ..inference.placing import worst_error
+from ..inference.prepared_image import PreparedImage
+from ..inference.finding import distinct, inspect, overlap, survey
+from ..inference.locating import as_pair
+from ..inference.model import Model
+from ..inference.placing import Fit, place
+from ..inference.proposals import Proposal
 from ..files.images import read_radiograph
+from ..examinations import examination_for
 from ..files.inputs import Input
 from .layout import close_up, square_pixels
 from .scenes import Instance, Scene, SceneCache
@@ -85,7 +86,7 @@ def _label(
         _log.warning("Left out of the unlabelled images: %s", error)
         return None
     pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
-    film, count = Film.of(pixels), item.columns.get("knees", "").strip()
+    film, count = PreparedImage.of(pixels), item.columns.get("knees", "").strip()
     judged = select_detections(film, model, int(count) if count.isdigit() else None)
     if judged is None:
         return None
@@ -104,7 +105,7 @@ def _label(
     return (cache.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
 
 
-def select_detections(film: Film, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
+def select_detections(film: PreparedImage, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
     """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
     candidates = survey(film, model)
     if count == 0:
@@ -120,7 +121,7 @@ def select_detections(film: Film, model: Model, count: int | None) -> tuple[list
             return None
     # Without a count, a rejected candidate may be a structure after all.
     decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, p.pose) for p in chosen)]
-    return as_pair(chosen, -math.inf) if model.scheme.is_knee else chosen, tuple(decoys)
+    return as_pair(chosen, -math.inf) if examination_for(model.scheme).paired else chosen, tuple(decoys)
 
 
 def _box(proposal: Proposal, model: Model) -> Fit:

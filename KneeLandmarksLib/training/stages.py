@@ -10,8 +10,8 @@ import torch
 
 from ..core.errors import InputError
 from ..core.scheme import Scheme
-from ..detection.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
-from ..detection.model import Model
+from ..inference.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
+from ..inference.model import Model
 from ..files.atomic import write_bytes
 from . import weights
 from .hourglass import HourglassPlacer

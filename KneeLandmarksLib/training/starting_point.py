@@ -11,11 +11,11 @@ import numpy as np
 from .. import bundled
 from ..core.geometry import transform
 from ..core.scheme import Scheme
-from ..detection.card import Card, read_card
-from ..detection.film import Film
-from ..detection.model import Model
-from ..detection.placing import place
-from ..detection.proposals import Proposal
+from ..inference.card import Card, read_card
+from ..inference.prepared_image import PreparedImage
+from ..inference.model import Model
+from ..inference.placing import place
+from ..inference.proposals import Proposal
 from ..files.images import read_radiograph
 from .dataset import Example
 from .networks import IMAGENET_WEIGHTS, ResNetPlacer
@@ -72,7 +72,7 @@ def with_outline(example: Example, model: Model) -> Example:
     if not model.scheme.outline:
         return example
     radiograph = read_radiograph(example.image)
-    film = Film.of(radiograph.pixels, radiograph.aspect)
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
     pose = model.card.shapes.pose(example.square_px, mirrored=example.mirrored)
     fit = place(film, model, Proposal(pose, math.inf, mirrored=math.inf, inverted=0.0, replaced=-math.inf))
     outline_px = transform(film.to_stored, fit.points[len(example.points_px) :])

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..detection.card import Card
-from ..detection.proposals import CLOSE_LOOK
+from ..inference.card import Card
+from ..inference.proposals import CLOSE_LOOK
 from .dataset import Dataset, Example
 from .distributed import Process
 from .finder_task import FinderTask

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..core.geometry import Floats, transform
-from ..detection.card import Calibration
-from ..detection.checks import worst_error
-from ..detection.film import Film
-from ..detection.locating import locate
-from ..detection.model import Model
+from ..examinations import examination_for
+from ..inference.card import Calibration
+from ..inference.placing import worst_error
+from ..inference.prepared_image import PreparedImage
+from ..inference.locating import locate
+from ..inference.model import Model
 from ..files.images import read_radiograph
 from .dataset import Example
 
@@ -44,8 +45,8 @@ def validate_example(example: Example, model: Model) -> ValidationFit | None:
     """Run both stages on a held-out example. None if it is missed."""
     count = len(model.scheme.landmarks)
     radiograph = read_radiograph(example.image)
-    film = Film.of(radiograph.pixels, radiograph.aspect)
-    for fit, score in locate(film, model):
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+    for fit, score in locate(film, model, paired=examination_for(model.scheme).paired):
         points, points_px = fit.points[:count], transform(film.to_stored, fit.points[:count])
         errors = np.linalg.norm(points - example.square_px[:count], axis=1)
         if np.nanmean(errors) < _LARGEST_MEAN_ERROR * fit.pose.width:

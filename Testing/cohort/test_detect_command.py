@@ -15,7 +15,7 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.measurement.columns import COLUMNS
+from KneeLandmarksLib.measurement.quantities import COLUMNS
 
 
 def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study):

@@ -7,7 +7,7 @@ from cohort.support import LEFT, drag, outputs, rows
 
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
-from KneeLandmarksLib.measurement.columns import COLUMNS
+from KneeLandmarksLib.measurement.quantities import COLUMNS
 
 
 def measure(*arguments):

@@ -21,7 +21,7 @@ from KneeLandmarksLib.cohort.tables import write_knee_tables
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.knee_records import knee_from_record, knee_to_record
 from KneeLandmarksLib.files.labels import read_labels
-from KneeLandmarksLib.measurement.columns import COLUMNS
+from KneeLandmarksLib.measurement.quantities import COLUMNS
 from KneeLandmarksLib.measurement.measure import remeasure
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from KneeLandmarksLib import bundled
-from KneeLandmarksLib.detection.card import CARD_FILE, GRAPH_FILES
+from KneeLandmarksLib.inference.card import CARD_FILE, GRAPH_FILES
 
 ROOT = Path(__file__).parents[2]
 

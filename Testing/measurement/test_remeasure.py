@@ -12,7 +12,7 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker
-from KneeLandmarksLib.measurement.columns import COLUMNS, WIDTHS, decimals, title
+from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
 from KneeLandmarksLib.measurement.widths import BEARING

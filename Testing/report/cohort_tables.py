@@ -1,7 +1,7 @@
 """Small results folders for the report's tests."""
 
 from KneeLandmarksLib.files.tables import write_table
-from KneeLandmarksLib.measurement.columns import COLUMNS, MAIN_WIDTHS, WIDTHS
+from KneeLandmarksLib.measurement.quantities import COLUMNS, MAIN_WIDTHS, WIDTHS
 
 _LEADING = ("image", "knee", "side", "status", "reasons", "message", "spacing_source", "model", "doubt", "overlay")
 

@@ -11,7 +11,7 @@ from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.detection.proposals import decode
+from KneeLandmarksLib.inference.proposals import decode
 from KneeLandmarksLib.training import losses
 from KneeLandmarksLib.training.crops import View, Warp, misplace
 from KneeLandmarksLib.training.finder_task import FinderTask

@@ -16,7 +16,7 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.detection.card import Card
+from KneeLandmarksLib.inference.card import Card
 from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.dataset import read_dataset, split

@@ -9,7 +9,7 @@ from pathlib import Path
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input, file_key, find_inputs

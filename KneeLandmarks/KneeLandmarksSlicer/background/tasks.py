@@ -8,8 +8,8 @@ from pathlib import Path
 
 from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.core.radiograph import Radiograph, Side
-from KneeLandmarksLib.detection.card import read_card
-from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.inference.card import read_card
+from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.detection.pipeline import detect_knees
 
 

@@ -13,7 +13,7 @@ from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Side
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.detection.card import read_card
+from KneeLandmarksLib.inference.card import read_card
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.labelling.folder import LabelFolder
 from KneeLandmarksLib.labelling.queue import Queue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from KneeLandmarksLib.cohort.film import Entry
-from KneeLandmarksLib.measurement.columns import MAIN_WIDTHS, MINIMA, WIDTHS, title
+from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, MINIMA, WIDTHS, title
 
 from ..scene import knees
 from .section import PanelState, Section, guarded, show_text

@@ -18,7 +18,7 @@ from KneeLandmarksLib.cohort.film import Entry, FilmResult
 from KneeLandmarksLib.core.geometry import Floats
 from KneeLandmarksLib.core.knee import Knee, Margins
 from KneeLandmarksLib.files.markups import COLOURS
-from KneeLandmarksLib.measurement.columns import MAIN_WIDTHS, WIDTHS, title
+from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measuring_lines_px
 

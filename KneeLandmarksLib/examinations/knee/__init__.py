@@ -38,6 +38,7 @@ class KneeExamination(Examination):
         FEMORAL_MARGIN: Style("femoral margin", "#f0e442"),
         TIBIAL_MARGIN: Style("tibial margin", "#00c896"),
     }
+    line_styles = (_MAIN_WIDTH, _MINIMUM, _OTHER_WIDTH)
     flags = (Reason.REPLACED_JOINT,)
     methods = (
         "One convolutional network located each knee, and a second placed 16 landmarks (Tiulpin et al., "

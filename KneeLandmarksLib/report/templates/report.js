@@ -2,11 +2,9 @@
 // Only one page of cards is in the document, so ten thousand knees open as fast as ten.
 // Every cell reaches the page as a text node, never as markup.
 const PAGE = 48;
-const WIDTHS = { jsw_x250: "x = 0.25", jsw_min_medial: "medial min", jsw_min_lateral: "lateral min" };
 const byId = (id) => document.getElementById(id);
-const rows = JSON.parse(byId("data").textContent);
+const { rows, titles } = JSON.parse(byId("data").textContent);
 const names = new Intl.Collator(undefined, { numeric: true });
-const allInMillimetres = rows.every((row) => !row.jsw_x250 || row.unit === "mm");
 let shown = [];
 let first = 0;
 let zoomed = 0;
@@ -20,11 +18,8 @@ function element(tag, className, ...children) {
 
 function measures(row) {
   const entry = (label, ...value) => element("div", "", element("dt", "", label), element("dd", "", ...value));
-  const entries = Object.entries(WIDTHS).filter(([key]) => row[key]).map(([key, label]) => {
-    const [width, error] = row[key];
-    return entry(label, width.toFixed(2), error && element("span", "quiet", ` ± ${error.toFixed(2)}`), ` ${row.unit}`);
-  });
-  if (row.jlca !== undefined) entries.push(entry("JLCA", `${row.jlca.toFixed(1)}°`));
+  const entries = Object.entries(row.values ?? {}).map(([name, [value, error, unit]]) =>
+    entry(titles[name], unit ? value.toFixed(2) : `${value}`, error && element("span", "quiet", ` ± ${error.toFixed(2)}`), ` ${unit}`));
   return entries.length > 0 && element("dl", "", ...entries);
 }
 
@@ -70,11 +65,12 @@ function update() {
   const wanted = (row) => {
     if (show.startsWith("reason:")) return row.reasons?.includes(show.slice("reason:".length));
     // A search among all knees also finds the image that gave none.
-    return show === "found" ? sought || !["error", "no_knee"].includes(row.state) : row.state === show;
+    return show === "found" ? sought || !["error", "missing", "no_knee"].includes(row.state) : row.state === show;
   };
   shown = rows.filter((row) => wanted(row) && `${row.image} ${row.subject ?? ""}`.toLowerCase().includes(sought));
   // Millimetres and percentages do not compare, so a mixed cohort is sorted by the share of femoral width.
-  const value = (row) => (sort in WIDTHS ? row[sort]?.[allInMillimetres ? 0 : 2] : row[sort]);
+  const oneUnit = new Set(rows.map((row) => row.values?.[sort]?.[2]).filter(Boolean)).size <= 1;
+  const value = (row) => (sort in titles ? row.values?.[sort]?.[oneUnit ? 0 : 3] : row[sort]);
   const unsorted = sort === "trust" ? [] : shown.filter((row) => value(row) == null);
   if (sort !== "trust") {
     const compare = sort === "image" ? names.compare : (a, b) => a - b;

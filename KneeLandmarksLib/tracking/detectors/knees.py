@@ -17,7 +17,7 @@ from ..graph.board import Board
 from .candidates import Detections, Kind
 
 if TYPE_CHECKING:
-    from ...detection.model import Model
+    from ...inference.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +55,15 @@ class KneeCandidates:
 
 def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progress) -> KneeCandidates:
     """Run the network on every frame. Knees are numbered across the image, in the frame that shows them best."""
-    from ...detection.model import Model
-    from ...detection.pipeline import detect_knees
+    from ...inference.model import Model
+    from ...analysis import analyse
 
     model, count = model or Model.load(), views[0].count
     found: list[list[list[Knee]]] = [[] for _ in views]
     unreadable: list[list[int]] = [[] for _ in views]
     for number, view in enumerate(views):
         for index, frame in enumerate(read_checked(view, range(count))):
-            found[number].append([] if frame is None else detect_knees(Radiograph(frame, view.spacing), model))
+            found[number].append([] if frame is None else analyse(Radiograph(frame, view.spacing), model).knees)
             unreadable[number] += [index] * (frame is None)
             progress("Detecting", number * count + index + 1, len(views) * count)
         if len(unreadable[number]) == count:

@@ -73,7 +73,7 @@ def write_results(
         write_xmalab(file("tracks_3d.csv"), [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
         write_xmalab(file("reprojection_errors.csv"), names, tracks.reprojection_px)
     if tracks.measurements:
-        from ...measurement.columns import COLUMNS, MAIN_WIDTHS
+        from ...measurement.quantities import COLUMNS, MAIN_WIDTHS
 
         columns = ("frame", "view", "knee", "side", "status", "reasons", *COLUMNS)
         write_table(file("joint_space.csv"), columns, tracks.measurements, decimals=5)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.geometry import Floats, Pose, transform
-from .film import Film
+from .prepared_image import PreparedImage
+from .card import Card
 from .model import Model
 from .proposals import Proposal
 
@@ -38,7 +39,17 @@ class Fit:
         return float(np.log(self.errors).mean())
 
 
-def _one_pass(film: Film, model: Model, pose: Pose, inverted: bool, number: int) -> Fit:
+def doubt_of(fit: Fit, card: Card) -> float:
+    """The expected error of the worst landmarks, as a share of the model's limit."""
+    return worst_error(fit.errors[: len(card.scheme.landmarks)]) / card.calibration.error_limit
+
+
+def worst_error(errors: np.ndarray) -> float:
+    """A soft maximum of the landmarks' expected errors: one very unsure point counts, and so do many unsure ones."""
+    return float(np.mean(errors**4) ** 0.25)
+
+
+def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, number: int) -> Fit:
     window = model.card.window
     crop, matrix = film.view(window, pose, inverted=inverted)
     points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
@@ -54,7 +65,7 @@ def _misalignment(crop: Pose, fitted: Pose) -> float:
     return float(np.linalg.norm(crop.to_unit(transform(fitted.unit_to_image, ends)) - ends, axis=1).max())
 
 
-def _converge(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
+def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool) -> Fit:
     """The mean of the last two passes. Their disagreement is the thesis's equivariance error, and adds to the doubt."""
     passes = [_one_pass(film, model, pose, inverted, 0)]
     while len(passes) < _MOST_PASSES:
@@ -73,7 +84,7 @@ def _converge(film: Film, model: Model, pose: Pose, inverted: bool) -> Fit:
     )
 
 
-def place(film: Film, model: Model, proposal: Proposal) -> Fit:
+def place(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
     """Landmark one structure. Where stage 1 is unsure of polarity or side, stage 2 tries both and has a vote."""
     fit = _converge(film, model, proposal.pose, proposal.inverted > 0)
     if abs(proposal.inverted) < _SURE_OF_POLARITY:

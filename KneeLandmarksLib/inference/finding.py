@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.geometry import Pose, scaling
-from .film import Film
+from .prepared_image import PreparedImage
 from .model import Model
 from .proposals import CLOSE_LOOK, FINDER_STRIDE, Proposal, decode
 
@@ -20,7 +20,7 @@ _MOST_CANDIDATES = 8
 _WORTH_A_LOOK = -2.0
 
 
-def survey(film: Film, model: Model) -> list[Proposal]:
+def survey(film: PreparedImage, model: Model) -> list[Proposal]:
     """Candidates anywhere on the film, best first."""
     fine = max(math.sqrt(film.size.prod()) / _SURVEY_SIDE_PX, film.size.max() / _LONGEST_SURVEY_PX)
     proposals = []
@@ -46,13 +46,13 @@ def overlap(first: Pose, second: Pose) -> bool:
     return math.hypot(first.x - second.x, first.y - second.y) < 0.6 * max(first.width, second.width)
 
 
-def _look(film: Film, model: Model, pose: Pose, inverted: bool) -> Proposal | None:
+def _look(film: PreparedImage, model: Model, pose: Pose, inverted: bool) -> Proposal | None:
     image, matrix = film.view(CLOSE_LOOK, pose, inverted=inverted)
     found = next((p for p in decode(model.run_finder(image), matrix) if overlap(p.pose, pose)), None)
     return replace(found, inverted=-found.inverted) if found and inverted else found
 
 
-def inspect(film: Film, model: Model, candidate: Proposal) -> Proposal | None:
+def inspect(film: PreparedImage, model: Model, candidate: Proposal) -> Proposal | None:
     """Look at a candidate upright and at the best size, as it is and mirrored. None if it is nothing after all."""
     first = _look(film, model, candidate.pose, candidate.inverted > 0)
     if first and abs(math.remainder(first.pose.angle - candidate.pose.angle, math.tau)) > 0.3:
@@ -74,13 +74,13 @@ def inspect(film: Film, model: Model, candidate: Proposal) -> Proposal | None:
     )
 
 
-def find(film: Film, model: Model) -> list[Proposal]:
+def find(film: PreparedImage, model: Model) -> list[Proposal]:
     """Every candidate that outlasts a close look, best first."""
     inspected = (inspect(film, model, candidate) for candidate in survey(film, model))
     return distinct([p for p in inspected if p and film.depth(np.array([p.pose.x, p.pose.y])) > 0])
 
 
-def guesses_at(film: Film, model: Model, x: float, y: float) -> list[Proposal]:
+def guesses_at(film: PreparedImage, model: Model, x: float, y: float) -> list[Proposal]:
     """Poses to try where a user says that there is a structure: what the finder sees there, and a range of sizes."""
     widths = np.geomspace(0.06, 0.85, 9) * math.sqrt(film.size.prod())
     blind = [Proposal(Pose(x, y, float(width)), -math.inf, 0.0, -film.sign, -math.inf) for width in widths]

@@ -1,4 +1,4 @@
-"""When not to trust a fit."""
+"""The checks of every examination: when not to trust a fit, and which side it is."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.geometry import transform
+from ..core.geometry import is_upright
 from ..core.knee import Reason
 from ..core.radiograph import Radiograph, Side
 from ..files.coordinates import screen_down
-from .card import Card
-from .film import Film
-from .placing import Fit
-
-FEWEST_PIXELS_ACROSS = 120
-ADULT_PLATEAU_MM = (60.0, 100.0)
+from ..inference.card import Card
+from ..inference.placing import Fit, doubt_of
+from ..inference.prepared_image import PreparedImage
 
 # In widths of the knee. The network continues an outline reliably only a little way past the image.
 _LANDMARK_CLEARANCE = 0.003
@@ -26,45 +23,17 @@ _REPLACED = -1.0
 _CLEAR_SIDE = 1.5
 
 
-def doubt_of(fit: Fit, card: Card) -> float:
-    """The expected error of the worst landmarks, as a share of the model's limit."""
-    return worst_error(fit.errors[: len(card.scheme.landmarks)]) / card.calibration.error_limit
-
-
-def worst_error(errors: np.ndarray) -> float:
-    """A soft maximum of the landmarks' expected errors: one very unsure point counts, and so do many unsure ones."""
-    return float(np.mean(errors**4) ** 0.25)
-
-
-def is_replaced(fit: Fit, card: Card) -> bool:
-    """Whether either stage sees a joint replacement."""
-    return card.knows_implants and fit.replaced > _REPLACED
-
-
-def fit_reasons(fit: Fit, score: float, film: Film, radiograph: Radiograph, card: Card) -> list[Reason]:
-    """What is wrong with a fit whose stage-1 logit was `score`."""
+def fit_reasons(fit: Fit, score: float, film: PreparedImage, card: Card) -> dict[Reason, bool]:
+    """What may be wrong with a fit whose stage-1 logit was `score`, and whether it is."""
     count = len(card.scheme.landmarks)
-    landmarks, depth = fit.points[:count], film.depth(fit.points) / fit.pose.width
-    found = {
-        Reason.REPLACED_JOINT: is_replaced(fit, card),
+    depth = film.depth(fit.points) / fit.pose.width
+    residual = card.shapes.residual(fit.points[:count], mirrored=fit.pose.mirrored)
+    return {
+        Reason.REPLACED_JOINT: card.knows_implants and fit.replaced > _REPLACED,
         Reason.CUT_BY_EDGE: depth[:count].min() < _LANDMARK_CLEARANCE or depth.min() < -_OUTLINE_OVERHANG,
-        Reason.IMPLAUSIBLE_SHAPE: card.shapes.residual(landmarks, mirrored=fit.pose.mirrored)
-        > card.calibration.shape_limit,
+        Reason.IMPLAUSIBLE_SHAPE: residual > card.calibration.shape_limit,
         Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < card.calibration.sure_score,
     }
-    if card.scheme.is_knee:
-        found[Reason.TOO_FEW_PIXELS] = fit.pose.width / max(film.aspect, 1) < FEWEST_PIXELS_ACROSS
-        if spacing := radiograph.spacing:
-            lateral, medial = transform(film.to_stored, landmarks[[0, 8]]) * (spacing.x_mm, spacing.y_mm)
-            found[Reason.IMPLAUSIBLE_SIZE] = (
-                not ADULT_PLATEAU_MM[0] <= math.dist(lateral, medial) <= ADULT_PLATEAU_MM[1]
-            )
-    return [reason for reason in Reason if found.get(reason)]
-
-
-def is_upright(angle: float) -> bool:
-    """Whether a structure at this angle stands as it would be hung for reading."""
-    return math.cos(angle) > 0.5
 
 
 def decide_side(

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ..core.geometry import Pose
-from .checks import doubt_of, is_upright
-from .film import Film
+from ..core.geometry import Pose, is_upright
+from .prepared_image import PreparedImage
 from .finding import find, guesses_at, overlap
 from .model import Model
-from .placing import Fit, place
+from .placing import Fit, doubt_of, place
 from .proposals import Proposal
 
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
@@ -20,7 +19,7 @@ _PAIR_EVIDENCE = 3.0
 
 
 def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
-    """Two sure, upright knees side by side are usually a right and a left. Clear anatomy still overrules that."""
+    """Two sure, upright structures side by side are usually a right and a left. Clear anatomy still overrules that."""
     sure = [p for p in proposals if p.score > sure_score]
     if len(sure) != 2:
         return proposals
@@ -35,11 +34,11 @@ def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
     ]
 
 
-def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
-    """Each structure's fit and stage-1 logit, from the left of the image to the right."""
+def locate(film: PreparedImage, model: Model, *, paired: bool) -> list[tuple[Fit, float]]:
+    """Each structure's fit and stage-1 logit, from the left of the image. `paired` applies `as_pair`."""
     proposals = find(film, model)
     located: list[tuple[Fit, float]] = []
-    for proposal in as_pair(proposals, model.card.calibration.sure_score) if model.scheme.is_knee else proposals:
+    for proposal in as_pair(proposals, model.card.calibration.sure_score) if paired else proposals:
         fit = place(film, model, proposal)
         likely = proposal.score > model.card.calibration.sure_score / 2
         credible = likely or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
@@ -48,7 +47,7 @@ def locate(film: Film, model: Model) -> list[tuple[Fit, float]]:
     return sorted(located, key=lambda item: item[0].pose.x)
 
 
-def locate_at(film: Film, model: Model, x: float, y: float) -> tuple[Fit, float]:
+def locate_at(film: PreparedImage, model: Model, x: float, y: float) -> tuple[Fit, float]:
     """The best fit round a point that a user chose, however poor. The user's word stands in for stage 1's logit."""
     fits = []
     for guess in guesses_at(film, model, x, y):

@@ -16,7 +16,7 @@ _CLOSE_PX = 1.4
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
+class PreparedImage:
     """Coordinates on a film are square: (x, y * aspect) of the stored pixels.
 
     `sign` is -1 if the networks see the negative of the stored values. An image and its negative get opposite signs,
@@ -30,7 +30,7 @@ class Film:
     sign: float
 
     @classmethod
-    def of(cls, pixels: np.ndarray, aspect: float = 1.0) -> Film:
+    def of(cls, pixels: np.ndarray, aspect: float = 1.0) -> PreparedImage:
         """Prepare a (rows, columns) image whose pixels are `aspect` times as high as wide."""
         factor = int(np.clip(math.sqrt(pixels.size) / _THUMBNAIL_SIDE_PX, 1, min(pixels.shape)))
         thumbnail = block_means(pixels, factor)

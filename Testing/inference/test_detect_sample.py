@@ -13,9 +13,9 @@ import pytest
 from KneeLandmarksLib import InputError, Model, Reason, bundled, detect
 from KneeLandmarksLib.core.geometry import Pose, resized_to_original, scaling, transform
 from KneeLandmarksLib.core.sampling import sample, shrink
-from KneeLandmarksLib.detection.locating import as_pair
+from KneeLandmarksLib.inference.locating import as_pair
 from KneeLandmarksLib.detection.pipeline import detect_knees
-from KneeLandmarksLib.detection.proposals import Proposal
+from KneeLandmarksLib.inference.proposals import Proposal
 from KneeLandmarksLib.files.images import read_radiograph
 
 PIXEL_MM = 0.3

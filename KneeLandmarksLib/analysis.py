@@ -1,0 +1,106 @@
+"""From a radiograph to its record. The API, a cohort's workers, the panel and tracking all come through here."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .core.errors import InputError
+from .core.geometry import transform
+from .core.knee import Knee
+from .core.options import ImageOptions
+from .core.radiograph import Radiograph
+from .examinations import examination_for, examination_of
+from .examinations.checks import decide_side, fit_reasons
+from .examinations.examination import Examination
+from .inference.finding import overlap
+from .inference.locating import locate, locate_at
+from .inference.model import Model
+from .inference.placing import Fit, doubt_of
+from .inference.prepared_image import PreparedImage
+from .measurement.calibration import with_options
+from .record.record import Limb, Record
+
+# Stage 1 has one cell for this many pixels.
+_SMALLEST_SIDE_PX = 16
+
+
+def analyse(
+    radiograph: Radiograph,
+    model: Model,
+    options: ImageOptions | None = None,
+    *,
+    examination: Examination | None = None,
+    near_px: tuple[float, float] | None = None,
+) -> Record:
+    """Find, landmark, check and measure every structure, in order from the left of the image.
+
+    A stated side does not apply to a film that shows a right and a left. `examination` replaces the model's usual one.
+    With `near_px` (x, y), the one structure at that point is landmarked, even if stage 1 does not see it.
+    """
+    radiograph, examination = with_options(radiograph, options or ImageOptions()), examination or examination_for(model.scheme)
+    if not model.scheme.has(examination.landmarks):
+        raise InputError(f"The model {model.identity} does not place the landmarks of the {examination.name} examination.")
+    knees = _examine(radiograph, model, examination, near_px) if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX else []
+    return Record(
+        tuple(Limb(number, knee) for number, knee in enumerate(knees, 1)),
+        model=model.identity,
+        examination=examination.name,
+        picture=radiograph.picture,
+        spacing=radiograph.spacing,
+        aspect=radiograph.aspect,
+        magnification=radiograph.magnification,
+        pixel_to_lps=radiograph.pixel_to_lps,
+        lossy=radiograph.lossy,
+        bilateral=radiograph.bilateral and not radiograph.side,
+    )
+
+
+def read_again(knee: Knee, radiograph: Radiograph) -> Knee:
+    """Read a stored knee's curves and values off its image anew, as after a flag has been cleared."""
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+    # Only a network can tell whether bone is dark.
+    fit, _ = locate_at(film, Model.load(), *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
+    return _read(knee, radiograph, dark_bone=film.has_dark_bone(fit.inverted))
+
+
+def _examine(radiograph: Radiograph, model: Model, examination: Examination, near_px: tuple[float, float] | None) -> list[Knee]:
+    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+    located = neighbours = locate(film, model, paired=examination.paired) if np.ptp(film.thumbnail) > 0 else []
+    if near_px is not None:
+        point = np.array([near_px[0], near_px[1] * film.aspect])
+        if not film.depth(point) >= 0:
+            raise InputError("That point lies outside the image.")
+        located = [locate_at(film, model, *point)]
+    stated = None if len({fit.pose.mirrored for fit, _ in located + neighbours}) > 1 else radiograph.side
+    knees = []
+    for fit, score in located:
+        others = [other for other, _ in neighbours if examination.paired and not overlap(fit.pose, other.pose)]
+        side, doubts = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
+        knee = replace(_placed(fit, film, model), side=side, spacing=radiograph.spacing, examination=examination.name)
+        knee = knee.flagged(fit_reasons(fit, score, film, model.card) | dict.fromkeys(doubts, True))
+        knees.append(_read(knee, radiograph, dark_bone=film.has_dark_bone(fit.inverted)))
+    return knees
+
+
+def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
+    card, count = model.card, len(model.scheme.landmarks)
+    points_px = transform(film.to_stored, fit.points)
+    return Knee(
+        card.scheme,
+        None,
+        points_px[:count],
+        uncertainty_px=fit.errors[:count] * fit.pose.width * card.calibration.radius_factor / min(film.aspect, 1),
+        outline_px=points_px[count:] if card.scheme.outline else None,
+        doubt=doubt_of(fit, card),
+        pose=fit.pose,
+        model=model.identity,
+    )
+
+
+def _read(knee: Knee, radiograph: Radiograph, *, dark_bone: bool) -> Knee:
+    examination, pixels = examination_of(knee), radiograph.pixels
+    if dark_bone:
+        radiograph = replace(radiograph, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
+    return examination.measure(examination.read_image(knee, radiograph), radiograph.aspect)

@@ -1,1 +1,0 @@
-"""From a radiograph to landmarked knees, with ONNX Runtime."""

@@ -39,10 +39,17 @@ def analyse(
     A stated side does not apply to a film that shows a right and a left. `examination` replaces the model's usual one.
     With `near_px` (x, y), the one structure at that point is landmarked, even if stage 1 does not see it.
     """
-    radiograph, examination = with_options(radiograph, options or ImageOptions()), examination or examination_for(model.scheme)
+    radiograph, examination = (
+        with_options(radiograph, options or ImageOptions()),
+        examination or examination_for(model.scheme),
+    )
     if not model.scheme.has(examination.landmarks):
-        raise InputError(f"The model {model.identity} does not place the landmarks of the {examination.name} examination.")
-    knees = _examine(radiograph, model, examination, near_px) if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX else []
+        raise InputError(
+            f"The model {model.identity} does not place the landmarks of the {examination.name} examination."
+        )
+    knees = (
+        _examine(radiograph, model, examination, near_px) if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX else []
+    )
     return Record(
         tuple(Limb(number, knee) for number, knee in enumerate(knees, 1)),
         model=model.identity,
@@ -65,7 +72,9 @@ def read_again(knee: Knee, radiograph: Radiograph) -> Knee:
     return _read(knee, radiograph, dark_bone=film.has_dark_bone(fit.inverted))
 
 
-def _examine(radiograph: Radiograph, model: Model, examination: Examination, near_px: tuple[float, float] | None) -> list[Knee]:
+def _examine(
+    radiograph: Radiograph, model: Model, examination: Examination, near_px: tuple[float, float] | None
+) -> list[Knee]:
     film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
     located = neighbours = locate(film, model, paired=examination.paired) if np.ptp(film.thumbnail) > 0 else []
     if near_px is not None:

@@ -14,8 +14,8 @@ from .core.errors import InputError
 from .core.knee import Knee
 from .core.options import ImageOptions
 from .core.radiograph import Radiograph, Side, Spacing
-from .inference.model import Model
 from .files.images import grey_values, read_radiograph
+from .inference.model import Model
 
 
 @cache
@@ -44,7 +44,7 @@ def detect(
         radiograph = Radiograph(grey_values(image))
     else:
         radiograph = image if isinstance(image, Radiograph) else read_radiograph(image)
-    if np.shape(spacing_mm) not in ((), (2,)):
+    if spacing_mm is not None and np.shape(spacing_mm) not in ((), (2,)):
         raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
     width_mm, *height_mm = np.atleast_1d(spacing_mm).tolist()  # type: ignore[arg-type]
     if height_mm:

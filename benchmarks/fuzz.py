@@ -27,11 +27,11 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.files.label_checks import check_labels
 from KneeLandmarksLib.files.labels import read_labels
-from KneeLandmarksLib.files.markups import read_markups, write_markups
+from KneeLandmarksLib.files.markups import read_markups
 from KneeLandmarksLib.files.tables import write_table
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Testing"))
-from files.sample_files import PRIVATE, full_knee, knee_px, ramp, write_dicom
+from files.sample_files import PRIVATE, full_knee, knee_px, ramp, write_dicom, write_markups
 
 SLOW_S = 1.0
 WORDS = [b"", b"0", b"-1", b"1e999", b"1e200", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b"[[1]]", b"9" * 400]

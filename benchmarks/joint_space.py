@@ -18,14 +18,14 @@ import numpy as np
 from joint_phantoms import Phantom
 from scipy import ndimage
 
+from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.core.knee import Knee, Reason
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
-from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
-from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS
+from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.measurement.measure import measure_knee
+from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS
 from KneeLandmarksLib.report.overlay import draw_overlay
 
 PIXELS_MM = ((0.1, 0.1), (0.15, 0.15), (0.2, 0.2), (0.3, 0.3), (0.4, 0.4), (0.5, 0.5), (0.2, 0.4), (0.35, 0.15))
@@ -127,7 +127,7 @@ def real_knees(folder: Path, split: str, count: int | None, retakes: int, model:
     """Run the whole pipeline on each crop and on its retakes."""
 
     def detect(radiograph: Radiograph) -> Knee | None:
-        return min(detect_knees(radiograph, model), key=lambda knee: knee.doubt, default=None)
+        return min(analyse(radiograph, model).knees, key=lambda knee: knee.doubt, default=None)
 
     table = read_table(folder / "images.csv", ["image", "kl", "spacing_mm", "split"])
     rows = [row for row in table if row["split"] == split][:count]

@@ -17,14 +17,14 @@ from pathlib import Path
 
 from scaling import DETECT, link_films, measure
 
+from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.cohort.job import overlay_jpeg
 from KneeLandmarksLib.cohort.pool import default_jobs
-from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.inference.placing import place
-from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
 from KneeLandmarksLib.measurement.measure import measure_knee
 
 FOLDS, KNEES, PASSES = 5, 2, 3
@@ -56,7 +56,7 @@ def print_stages(path: Path) -> None:
     """Where one worker's time goes."""
     model, radiograph = Model.load(threads=1), read_radiograph(path)
     film = PreparedImage.of(radiograph.pixels)
-    proposals, knees = find(film, model), detect_knees(radiograph, model)
+    proposals, knees = find(film, model), analyse(radiograph, model).knees
     stages: dict[str, Callable[[], object]] = {
         "the file's bytes (the limit)": path.read_bytes,
         "read": lambda: read_radiograph(path),

@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from KneeLandmarksLib.detection.checks import doubt_of
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 from scipy import ndimage
@@ -16,13 +17,12 @@ from scipy.interpolate import RBFInterpolator
 
 from KneeLandmarksLib import bundled
 from KneeLandmarksLib.core.geometry import Floats, Window, transform
-from KneeLandmarksLib.detection.checks import doubt_of
-from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.files.images import read_metadata, read_radiograph
+from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.locating import locate
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.placing import Fit
-from KneeLandmarksLib.files.images import read_metadata, read_radiograph
-from KneeLandmarksLib.files.inputs import find_inputs
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
 
 SPACING_MM = 0.3
 PLATEAU_MM = 78.0
@@ -36,7 +36,7 @@ def sharp_knees(manifest: Path, model: Model) -> list[tuple[PreparedImage, Fit]]
     for item in find_inputs([manifest]):
         if item.columns["split"] == "train" and min(read_metadata(item.path).shape) > 460:
             film = PreparedImage.of(read_radiograph(item.path).pixels)
-            fits = [fit for fit, _ in locate(film, model)]
+            fits = [fit for fit, _ in locate(film, model, paired=True)]
             knees += [(film, f) for f in fits if f.pose.width > 150 and doubt_of(f, model.card) < 1]
     return knees
 

@@ -64,7 +64,9 @@ def adopt(record: Record, files: Sequence[Path], taken: Mapping[str, Knee]) -> A
             raise InputError("Its points were not exported for this picture.")
         key, knee = f"{each.export} {each.number}", editing.followed(exported, each.knee, record.aspect)
         try:
-            record = record.with_limb(editing.edit(limb, knee, OUTSIDE, aspect=record.aspect, base=now.get(key, exported)))
+            record = record.with_limb(
+                editing.edit(limb, knee, OUTSIDE, aspect=record.aspect, base=now.get(key, exported))
+            )
             now |= {key: knee} if key in now or changes(exported, knee) else {}
         except editing.CollisionError as error:
             refusals.append(f"Knee {each.number}: {error}")

@@ -25,7 +25,9 @@ from .store import Listing, Origin
 class Run:
     """`options` hold for every image, where no manifest says otherwise. `progress` is that of `detect_cohort`."""
 
-    def __init__(self, pool: LocalPool | ClusterPool, options: ImageOptions, progress: Callable[..., None] | None) -> None:
+    def __init__(
+        self, pool: LocalPool | ClusterPool, options: ImageOptions, progress: Callable[..., None] | None
+    ) -> None:
         self._pool, self._options, self._progress = pool, options, progress
         self._card = read_card(pool.setup.model)
         self._examination = pool.setup.examination or examination_for(self._card.scheme)
@@ -51,7 +53,10 @@ class Run:
         try:
             report()
             while pending:
-                jobs = [Job(id_, given[id_].path, self._for(each), self._software, anonymous) for id_, each in pending.items()]
+                jobs = [
+                    Job(id_, given[id_].path, self._for(each), self._software, anonymous)
+                    for id_, each in pending.items()
+                ]
                 for job, outcome in self._pool.run(jobs):
                     listing = self._store(folder, pending.pop(job.film_id), job, outcome, given[job.film_id], gone)
                     if not listing.current:
@@ -66,7 +71,9 @@ class Run:
         if waiting := sum(not listing.current for listing in folder.store.listings()):
             folder.notices.append(f"Not in the tables: {waiting:,} from an interrupted run. Run its command again.")
         if anonymous and (key := folder.images.key).is_relative_to(folder.path):
-            folder.notices.append(f"{key.name} links the codes to paths and ids. Take it out before you share the folder.")
+            folder.notices.append(
+                f"{key.name} links the codes to paths and ids. Take it out before you share the folder."
+            )
         return Summary.of(folder.path, rows, folder.notices, images=len(given), reused=reused)
 
     def _for(self, listing: Listing) -> ImageOptions:
@@ -93,7 +100,13 @@ class Run:
         return pending
 
     def _store(
-        self, folder: ResultsFolder, listing: Listing, job: Job, outcome: Outcome, given: Input, gone: dict[str, list[Listing]]
+        self,
+        folder: ResultsFolder,
+        listing: Listing,
+        job: Job,
+        outcome: Outcome,
+        given: Input,
+        gone: dict[str, list[Listing]],
     ) -> Listing:
         """Store a result. It is not `current` if its picture turns out to need other options than the job had."""
         record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
@@ -109,7 +122,9 @@ class Run:
                 said = moved or Listing(0, "")
                 listing = replace(listing, manifest=said.manifest, options=said.options, source=said.source)
             origin, current = Origin(outcome.stamp, job.options, job.software), self._for(listing) == job.options
-            listing = replace(listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current)
+            listing = replace(
+                listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current
+            )
         folder.put_outcome(listing, replace(outcome, record=record))
         if moved:
             folder.forget(moved)

@@ -155,7 +155,11 @@ class ResultsFolder:
     @cached_property
     def _saved_nodes(self) -> dict[bytes, list[Path]]:
         markups = self.path / MARKUPS
-        return exported.saved_nodes(markups, {each.name + SUFFIX for each in self.store.listings()}) if markups.is_dir() else {}
+        return (
+            exported.saved_nodes(markups, {each.name + SUFFIX for each in self.store.listings()})
+            if markups.is_dir()
+            else {}
+        )
 
     def _on_disk(self, listing: Listing) -> tuple[list[Path], str]:
         """The files that hold an image's markups, and their digest."""
@@ -217,7 +221,9 @@ class ResultsFolder:
             if not theirs:
                 # Until the new file is in place, the old one must not pass for a person's edit.
                 ours = exported.digest([content]), self._on_disk(listing)[1]
-                self.store.put_markups_state(listing.id, replace(self.store.markups_state(listing.id), ours=ours, theirs=""))
+                self.store.put_markups_state(
+                    listing.id, replace(self.store.markups_state(listing.id), ours=ours, theirs="")
+                )
         if not theirs and content:
             atomic.write_bytes(self.markups_file(listing), content)
         elif not theirs:
@@ -236,13 +242,17 @@ class ResultsFolder:
             if outdated and file.is_file() and overlays.is_sealed(file.read_bytes()):
                 file.unlink()
             elif outdated and file.is_file():
-                self.notices.append(f"{file.name} is not as it was drawn, and is now {file.rename(self.outputs.aside(file.name))}.")
+                self.notices.append(
+                    f"{file.name} is not as it was drawn, and is now {file.rename(self.outputs.aside(file.name))}."
+                )
 
     def _notify_of_lapsed_verdicts(self, listing: Listing, old: Record, record: Record) -> None:
         for limb in (limb for limb in old.limbs if limb.decisions.verdict == "accepted"):
             last, reviewer = record.limb(limb.id).readings[-1], limb.decisions.reviewer
             if last.changed and last.who != reviewer:
-                self.notices.append(f"{reviewer} had accepted a knee of {listing.name} before this edit. It needs a new verdict.")
+                self.notices.append(
+                    f"{reviewer} had accepted a knee of {listing.name} before this edit. It needs a new verdict."
+                )
 
     def _put_away(self, listing: Listing, old: Record, *, theirs: bool) -> None:
         """Keep people's work on a picture that the file no longer holds."""

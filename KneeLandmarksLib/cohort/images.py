@@ -55,7 +55,9 @@ class Images:
             raise InputError(f"{self.folder} is anonymous. Put its {self.key.name} back to run it again.")
         paths = {id_: self.locate(listing, trusting=True) for id_, listing in before.items()}
         matched = _match(inputs, before, paths)
-        names = self._free_names([each for each, id_ in zip(inputs, matched, strict=True) if not id_], before, anonymous)
+        names = self._free_names(
+            [each for each, id_ in zip(inputs, matched, strict=True) if not id_], before, anonymous
+        )
         listings, ids, new_ids = dict(before), [], count(max(before, default=0) + 1)
         for each, id_ in zip(inputs, matched, strict=True):
             listing = before[id_] if id_ else Listing(next(new_ids), next(names))
@@ -117,7 +119,10 @@ class Images:
     def _free_names(self, inputs: list[Input], listings: Mapping[int, Listing], anonymous: bool) -> Iterator[str]:
         """A stem for each new image's files that no image has, nor any file that is already there."""
         files = [file.name for name in (MARKUPS, OVERLAYS) for file in (self.folder / name).glob("*.*.*")]
-        taken = {_folded(name) for name in (*(each.name for each in listings.values()), *(f.rsplit(".", 2)[0] for f in files))}
+        taken = {
+            _folded(name)
+            for name in (*(each.name for each in listings.values()), *(f.rsplit(".", 2)[0] for f in files))
+        }
         repeats: dict[str, Iterator[int]] = defaultdict(lambda: count(2))
         for film_id, each in enumerate(inputs, max(listings, default=0) + 1):
             name = stem = f"image_{film_id:05}" if anonymous else places.output_name(each.path)

@@ -71,7 +71,9 @@ def _limb(number: int, label: Labelled, row: tables.Record | None, spacing: Spac
     if row is None:
         return Limb(number, None, (Reading("", "", 0, measured(checked(knee, label), aspect)),))
     knee = measured(knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason}), aspect)
-    limb = Limb(number, None, (Reading(row.text("edited_by"), "", 0, knee, (*filter(None, row.text("edited").split(";")),)),))
+    limb = Limb(
+        number, None, (Reading(row.text("edited_by"), "", 0, knee, (*filter(None, row.text("edited").split(";")),)),)
+    )
     accepted = Reading(row.text("reviewed_by"), "", 1, knee, verdict="accepted")
     return limb.with_reading(accepted) if row.text("review") == "accepted" else limb
 

@@ -25,7 +25,9 @@ def migrate(store: Store, outputs: Outputs) -> None:
         for film_id, name, place, manifest, signature, current, markups, film in films:
             entries = store.run("SELECT record FROM knees WHERE film = ? ORDER BY number", film_id)
             record = film and codec.decode(f'{{"film":{film},"entries":[{",".join(text for (text,) in entries)}]}}')[0]
-            options = _options(record.spacing.x_mm, record.spacing.source) if record and record.spacing else ImageOptions()
+            options = (
+                _options(record.spacing.x_mm, record.spacing.source) if record and record.spacing else ImageOptions()
+            )
             columns, state = json.loads(manifest), json.loads(markups)
             # Format 1 did not keep where a pixel size came from. A manifest's is the one that must not drop out.
             own = ImageOptions(options.spacing_mm if columns else None)
@@ -40,7 +42,9 @@ def migrate(store: Store, outputs: Outputs) -> None:
                 for file in (overlays.path(outputs.folder, name, limb.id) for limb in record.limbs):
                     if file.is_file() and not overlays.is_sealed(content := file.read_bytes()):
                         atomic.write_bytes(file, overlays.sealed(content), durable=False)
-        for name, digest in (store.setting("tables", {}) | {REPORT_FILE: file_digest(outputs.folder / REPORT_FILE)}).items():
+        for name, digest in (
+            store.setting("tables", {}) | {REPORT_FILE: file_digest(outputs.folder / REPORT_FILE)}
+        ).items():
             outputs.record(name, [digest] if digest else [])
         store.run("DROP TABLE films")
         store.run("DROP TABLE knees")

@@ -61,7 +61,9 @@ def read_picture(folder: ResultsFolder, listing: Listing, record: Record) -> Rad
 
     path = folder.images.locate(listing, trusting=True)
     if path is None and folder.images.anonymous and not folder.images.key.is_file():
-        raise InputError(f"This folder is anonymous, and its images cannot be found without its {folder.images.key.name}.")
+        raise InputError(
+            f"This folder is anonymous, and its images cannot be found without its {folder.images.key.name}."
+        )
     try:
         radiograph = path and read_radiograph(path)
     except InputError as error:
@@ -96,7 +98,9 @@ def _draw_reviewed(folder: ResultsFolder) -> None:
 
 
 def _sheets(folder: ResultsFolder) -> Iterator[Sheet]:
-    for image, _, listing in sorted((folder.images.text(each), each.id, each) for each in folder.store.listings() if each.current):
+    for image, _, listing in sorted(
+        (folder.images.text(each), each.id, each) for each in folder.store.listings() if each.current
+    ):
         if record := folder.store.record(listing.id):
             files = {limb.id: overlays.path(folder.path, listing.name, limb.id) for limb in record.shown}
             pictures = {limb_id: f"{OVERLAYS}/{file.name}" for limb_id, file in files.items() if file.exists()}

@@ -78,7 +78,9 @@ def measure_saved(
     usual = next((examination_of(knee).name for sheet in sheets for knee in sheet.record.knees), "")
     sheets = [replace(sheet, record=replace(sheet.record, examination=usual)) for sheet in _numbered_apart(sheets)]
     rows = write_tables(outputs, sheets)
-    return Summary.of(folder, rows, [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note)], images=len(sheets))
+    return Summary.of(
+        folder, rows, [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note)], images=len(sheets)
+    )
 
 
 def _is_own(path: Path, folder: Path) -> bool:
@@ -133,7 +135,9 @@ def _markups_sheet(
 def _present_pixel_sizes(paths: Sequence[Path]) -> dict[bytes, Record]:
     """The records behind a results folder's markups, by mark. A file that was edited does not follow a calibration."""
     records = {}
-    for path in {path.parent.parent for path in paths if path.parent.name == MARKUPS and is_results_folder(path.parent.parent)}:
+    for path in {
+        path.parent.parent for path in paths if path.parent.name == MARKUPS and is_results_folder(path.parent.parent)
+    }:
         with ResultsFolder(path) as results:
             for listing in results.store.listings():
                 if (record := results.store.record(listing.id)) and not record.error:
@@ -165,7 +169,9 @@ def _read_groups(groups: Sequence[Sequence[Path]]) -> Iterator[tuple[Path, Marke
 
 def _limb(marked: MarkedKnee, image: MarkedImage) -> Limb:
     if marked.exported is None:
-        label = Labelled(image.image or image.source, marked.number, marked.knee.side, placed_points(marked.knee), image.source)
+        label = Labelled(
+            image.image or image.source, marked.number, marked.knee.side, placed_points(marked.knee), image.source
+        )
         return Limb(marked.number, None, (Reading("", "", 0, checked(marked.knee, label)),))
     limb = replace(marked.exported.limbs[0], id=marked.number)
     return editing.edit(limb, editing.followed(limb.knee, marked.knee, image.aspect), OUTSIDE, aspect=image.aspect)

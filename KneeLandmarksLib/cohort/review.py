@@ -147,9 +147,7 @@ class Review:
         """The (film id, name) of each image that was read and has no knee, in case one was missed."""
         with_knees = {item.key[0] for item in self._folder.store.items()}
         listings = self._folder.store.listings()
-        return [
-            (each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees
-        ]
+        return [(each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees]
 
     def load(self, key: Key) -> Case:
         """A knee as it is now, with any edit made in its markups file. The image is not read."""
@@ -210,7 +208,9 @@ class Review:
 
         def judge(limb: Limb, _: float) -> Limb:
             if key in self._seen and (changed := changes(self._seen[key][-1], limb.knee)):
-                raise editing.CollisionError(f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again.")
+                raise editing.CollisionError(
+                    f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again."
+                )
             return editing.judge(limb, verdict, self.reviewer, reason=reason, compartment=compartment, comment=comment)
 
         return self._change(key, judge)

@@ -48,7 +48,9 @@ class Summary:
     def of(cls, folder: Path, rows: Sequence[Row], notices: Iterable[str], *, images: int, reused: int = 0) -> Summary:
         """The summary of these rows."""
         errors = tuple((row.image, row.message) for row in rows if row.status == "error")
-        return cls(folder, images, reused, dict(Counter(row.status for row in rows)), errors, (*dict.fromkeys(notices),))
+        return cls(
+            folder, images, reused, dict(Counter(row.status for row in rows)), errors, (*dict.fromkeys(notices),)
+        )
 
 
 def detect_cohort(
@@ -71,9 +73,10 @@ def detect_cohort(
 
     Only images without a result for their present file, options, model and library are processed, so the same call
     finishes an interrupted one. A manifest's `spacing_mm`, `side` and `mirrored` come before those given here.
-    `examination` replaces the model's usual one. `scheduler` is the address of a Dask scheduler, whose workers then replace the `jobs` local ones. An image that takes longer
-    than `timeout_s` gets an error row. `progress(done, total, errors=...)` is called after each image is stored,
-    and once more with `stage` before the tables are written.
+    `examination` replaces the model's usual one. `scheduler` is the address of a Dask scheduler, whose workers then
+    replace the `jobs` local ones. An image that takes longer than `timeout_s` gets an error row.
+    `progress(done, total, errors=...)` is called after each image is stored, and once more with `stage` before the
+    tables are written.
     """
     options = ImageOptions(spacing_mm, side, magnification, mirrored)
     with closing(open_pool(model, examination, jobs, scheduler, timeout_s)) as pool:

@@ -143,8 +143,12 @@ class Store:
 
     def put_listings(self, listings: Iterable[Listing]) -> None:
         """Add images, or change what is known about them. Their records stay."""
-        query = "INSERT INTO images (id, listing, current) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET listing = ?2, current = ?3"
-        if self._db.executemany(query, ((each.id, codec.to_json(each), each.current) for each in listings)).rowcount > 0:
+        query = "INSERT INTO images (id, listing, current) VALUES (?1, ?2, ?3) "
+        query += "ON CONFLICT (id) DO UPDATE SET listing = ?2, current = ?3"
+        if (
+            self._db.executemany(query, ((each.id, codec.to_json(each), each.current) for each in listings)).rowcount
+            > 0
+        ):
             self._count_change()
 
     def remove(self, film_id: int) -> None:

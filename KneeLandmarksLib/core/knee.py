@@ -146,7 +146,7 @@ class Knee:
             return replace(self, other_parts={**self.other_parts, name: part})
         curves = dict(part.curves)
         margins = Margins(curves.pop(FEMORAL_MARGIN), curves.pop(TIBIAL_MARGIN)) if FEMORAL_MARGIN in curves else None
-        return replace(self, **vars(part) | {"curves": curves, "margins": margins})
+        return replace(replace(self, **vars(part)), curves=curves, margins=margins)
 
     def flagged(self, reasons: Mapping[Reason, bool]) -> Knee:
         """The knee with each of these reasons raised or cleared."""

@@ -91,7 +91,9 @@ class Column:
 
     def named(self, word: str) -> str:
         """The name of a column that is derived from this one: with "change", `<name>_change_<unit>`."""
-        return "_".join(filter(None, (self.quantity.name, word, "uncertainty" if self.is_uncertainty else "", self.unit)))
+        return "_".join(
+            filter(None, (self.quantity.name, word, "uncertainty" if self.is_uncertainty else "", self.unit))
+        )
 
 
 def columns_of(quantities: Iterable[Quantity]) -> dict[str, Column]:

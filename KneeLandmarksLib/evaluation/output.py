@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
+from ..examinations import known_columns
 from ..files.labels import Labelled
 from ..files.outputs import Outputs
 from ..files.result_names import SET_ASIDE
 from ..files.tables import write_table
-from ..measurement.quantities import decimals
 from .compare import Evaluation
 from .readings import Reading
 from .statistics import OUTLIER_MM, THRESHOLDS_MM, mean_error
@@ -158,7 +158,7 @@ def _width_text(widths: Mapping[str, Any]) -> str:
     rows = [header]
     within: list[list[object]] = [["Measure", "All knees, %", "ok knees, %"]]
     for measure, each in widths.items():
-        digits = decimals(measure) - 1
+        digits = max(known_columns()[measure].decimals - 1, 2)
         limits = " to ".join(_number(each[key]["value"], digits) for key in ("lower_limit", "upper_limit"))
         bias, sd = _estimate(each["bias"], digits), _number(each["sd"]["value"], digits)
         rows.append([measure, each["knees"], each["not_measured"], bias, sd, limits, _estimate(each["icc"], 3)])

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..core.geometry import Floats
-from ..measurement.quantities import decimals, title
+from ..examinations import known_columns
 from . import statistics
 from .landmarks import LandmarkErrors
 from .widths import ReadKnee, pairs_of, read_measures
@@ -67,10 +67,10 @@ def bland_altman_plot(knees: Sequence[ReadKnee]) -> Figure:
             if math.isfinite(level := figures[key]):
                 axes.axhline(level, color=_GREY, linestyle=style, linewidth=1)
                 place = axes.get_yaxis_transform()
-                text = f"{words}\n{level:+.{decimals(measure) - 1}f}"
+                text = f"{words}\n{level:+.{max(known_columns()[measure].decimals - 1, 2)}f}"
                 axes.text(1.01, level, text, transform=place, va="center", fontsize=8, color=_GREY)
         axes.set(xlabel="Mean of the two", ylabel="Predicted minus reference")
-        axes.set_title(f"{title(measure)}, {both.sum():,} knees", fontsize=11)
+        axes.set_title(f"{known_columns()[measure].title}, {both.sum():,} knees", fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
         if (both & review).any():
             axes.legend(fontsize=8)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from ..core.knee_scheme import POSSIBLE_READINGS
 from ..core.radiograph import Side
+from ..examinations import known_columns
 from ..files.tables import Record, read_table
-from ..measurement.quantities import COLUMNS
 
-MEASURES = tuple(column for column in COLUMNS if "uncertainty" not in column)
+MEASURES = tuple(name for name, column in known_columns().items() if not column.is_uncertainty)
 _OTHER_COLUMNS = ("knee", "side", "status", "review", "subject")
 # These are codes even for a measure whose bounds hold them.
 _MISSING_CODES = (-99, -999, -9999, 999, 9999)
@@ -40,9 +40,9 @@ class Reading:
 
 def read_readings(path: Path) -> list[Reading]:
     """Every row of a table with an `image` column. A knee that was rejected has no values."""
-    table = read_table(path, ["image"], [*COLUMNS, *_OTHER_COLUMNS])
+    table = read_table(path, ["image"], [*known_columns(), *_OTHER_COLUMNS])
     measures = {name: name for name in MEASURES if name in table.columns}
-    uncertainties = {name: "_uncertainty_".join(name.rsplit("_", 1)) for name in measures}
+    uncertainties = {name: known_columns()[name].uncertainty.name for name in measures}
     return [
         Reading(
             record.path(),

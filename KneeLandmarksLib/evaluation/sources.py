@@ -14,7 +14,6 @@ from ..files.inputs import read_key
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
-from ..measurement.quantities import MAIN_WIDTHS
 from .readings import MEASURES, Reading, read_readings, without_impossible
 
 
@@ -72,7 +71,7 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
         if not keys & set(MEASURES):
             raise InputError(
                 f"{path} has neither points (columns image, landmark, x_px, y_px) nor measurements. "
-                f"Name a column of measurements as in {KNEES_FILE}, such as {MAIN_WIDTHS[0]}_mm."
+                f"Name a column of measurements as in {KNEES_FILE}, such as {MEASURES[0]}."
             )
     has_points = points.name == LANDMARKS_FILE if is_results else measures is None
     labels = read_labels(points, allow_empty=is_results) if has_points else None

@@ -30,11 +30,11 @@ def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
     old, new, merged = _editable(base), _editable(mine), _editable(theirs)
     collisions = []
     for name in changes(base, mine):
-        was, wanted, current = old.get(name), new.get(name), merged.get(name)
+        was, wanted, current = (items.get(name) for items in (old, new, merged))
         moved = _differs(was, wanted)
         if np.any(moved & _differs(was, current) & _differs(wanted, current)):
             collisions.append(name)
-        by_point = np.ndim(moved) and np.shape(current) == np.shape(wanted)
+        by_point = np.ndim(moved) and np.ndim(_differs(wanted, current))
         merged[name] = np.where(moved[:, None], wanted, current) if by_point else wanted  # type: ignore[arg-type]
     examination, knee = examination_of(theirs), theirs
     for name, part in {**mine.parts, **theirs.parts}.items():

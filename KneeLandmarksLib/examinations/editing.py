@@ -87,7 +87,9 @@ def add(record: Record, knee: Knee, who: str) -> Record:
     if nearest(knee, [limb for limb in record.limbs if limb.decisions.verdict != "rejected"]):
         raise InputError("This image already has a knee there. Edit that one, or reject it first.")
     knee = measured(replace(knee, spacing=knee.spacing or record.spacing), record.aspect)
-    limb = Limb(max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),))
+    limb = Limb(
+        max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),)
+    )
     return replace(record, limbs=_across([*record.limbs, limb]))
 
 
@@ -112,7 +114,9 @@ def carry_over(old: Record, new: Record) -> Record:
         return replace(old, error=new.error, model=new.model)
     unclaimed, limbs = list(new.limbs), []
     # A knee that replaced a rejected one has the first claim.
-    for limb in sorted((limb for limb in old.limbs if limb.readings), key=lambda limb: limb.decisions.verdict == "rejected"):
+    for limb in sorted(
+        (limb for limb in old.limbs if limb.readings), key=lambda limb: limb.decisions.verdict == "rejected"
+    ):
         if match := nearest(limb.automatic or limb.knee, unclaimed):
             unclaimed.remove(match)
         if match or limb.touched:
@@ -142,7 +146,9 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
         return measured(knee, record.aspect)
 
-    return Limb(limb.id, automatic, tuple(replace(each, knee=each.knee and update(each.knee)) for each in limb.readings))
+    return Limb(
+        limb.id, automatic, tuple(replace(each, knee=each.knee and update(each.knee)) for each in limb.readings)
+    )
 
 
 def _readings_up_to(limb: Limb, knee: Knee) -> int:

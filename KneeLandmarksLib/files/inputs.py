@@ -83,6 +83,7 @@ def read_manifest(path: Path) -> list[Input]:
         if spacing_mm is not None and spacing_mm <= 0:
             raise record.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
         columns = {name: text for name, text in record.items() if name not in _OWN_COLUMNS}
+        rows: dict[str, Mapping[str, str]]
         rows = dict.fromkeys(SIDES if record.text("side").lower() in BOTH_SIDES else [side or ""], columns)
         subject, mirrored = record.text("subject") or None, record.flag("mirrored")
         inputs.append(Input(record.path(), spacing_mm, side, subject, columns, mirrored, rows, path))
@@ -172,7 +173,7 @@ def _merge(old: Input, new: Input, source: Path) -> Input:
     """One entry for an image that is named twice. A table with a row a knee names a bilateral film twice."""
     if not (old.rows and new.rows):
         return replace(new if new.rows else old, path=old.path)
-    pairs = [(old.spacing_mm, new.spacing_mm), (old.mirrored, new.mirrored)]
+    pairs: list[tuple[object, object]] = [(old.spacing_mm, new.spacing_mm), (old.mirrored, new.mirrored)]
     pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in _IMAGE_COLUMNS]
     pairs += [(old.rows.get(side), row) for side, row in new.rows.items()]
     if any(None not in pair and pair[0] != pair[1] for pair in pairs):
@@ -180,4 +181,6 @@ def _merge(old: Input, new: Input, source: Path) -> Input:
     rows, options = {**old.rows, **new.rows}, old.options.before(new.options)
     side = None if rows.keys() >= set(SIDES) else options.side
     columns = agreed_columns(rows.values())
-    return Input(old.path, options.spacing_mm, side, old.subject or new.subject, columns, options.mirrored, rows, source)
+    return Input(
+        old.path, options.spacing_mm, side, old.subject or new.subject, columns, options.mirrored, rows, source
+    )

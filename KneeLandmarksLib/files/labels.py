@@ -18,6 +18,7 @@ from ..core.knee import Knee
 from ..core.knee_scheme import BONEFINDER_KNEE, KNEE_LANDMARKS, KNEE_OUTLINES
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
+from ..record.record import Decisions, Rejection
 from .cells import absolute_path
 from .clicks import Points, Structure
 from .image_facts import IMAGES_FILE, ImageFacts, read_image_facts
@@ -40,7 +41,8 @@ class Labelled:
     """The placed points of one structure, in the pixels of its image as stored, and the file that they came from.
 
     `options` are what the label table, or an images.csv beside the labels, says about the image. `view` is set only
-    while the image could not be read, and the points are still as they were clicked: see `on_image`.
+    while the image could not be read, and the points are still as they were clicked: see `on_image`. An image is
+    not `complete` if it shows a further structure that has no label, which must then not be learned as background.
     """
 
     image: Path
@@ -50,6 +52,7 @@ class Labelled:
     source: Path
     options: ImageOptions = field(default_factory=ImageOptions)
     view: View | None = None
+    complete: bool = True
 
     def on_image(self, image: Path) -> Labelled:
         """With the points in the stored pixels of `image`, which is this label's or a copy of it, if it can be read."""
@@ -78,14 +81,20 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
     path = absolute_path(Path(path))
     files = label_files(path) if path.is_dir() else [path]
     search, markups = ImageSearch(), dict.fromkeys(filter(is_markups, files))
-    labels = [label for label in _from_markups(list(markups)) if label.points_px]
+    labels = list(_from_markups(list(markups)))
     # A project and its export hold the same points.
     seen = set()
     for file in (file for file in files if file not in markups):
-        new = [_in_stored_pixels(structure, file) for structure in _read_file(file, search) if structure.points]
+        new = [
+            _in_stored_pixels(structure, file)
+            for structure in _read_file(file, search)
+            if structure.points or not structure.view
+        ]
         keys = [(label.image, label.side, *label.points_px.items()) for label in new]
         labels += (label for label, key in zip(new, keys, strict=True) if key not in seen)
         seen.update(keys)
+    incomplete = {label.image for label in labels if not label.points_px}
+    labels = [replace(label, complete=label.image not in incomplete) for label in labels if label.points_px]
     if not labels and not allow_empty:
         raise InputError(f"{path} holds no labelled points.")
     table = path / LANDMARKS_FILE if path.is_dir() else path
@@ -184,14 +193,14 @@ def _read_file(path: Path, search: ImageSearch) -> list[Structure]:
 def _read_our_table(path: Path) -> list[Structure]:
     structures: dict[tuple[Path, int | None, Side | None], Points] = {}
     by_text: dict[tuple[str, str, str], Points] = {}
-    for record in read_table(path, ["image", "landmark", "x_px", "y_px"], ["knee", "side", "review"]):
-        if record.text("review").lower() == "rejected":
+    for record in read_table(path, ["image", "landmark", "x_px", "y_px"], ["knee", "side", "review", "rejection"]):
+        if record.text("rejection").lower() == Rejection.NOT_A_KNEE:
             continue
         texts = record["image"], record.text("knee"), record.text("side")
         if texts not in by_text:
             by_text[texts] = structures.setdefault((record.path(), record.integer("knee"), record.side()), {})
         name, x, y = record["landmark"], record.number("x_px"), record.number("y_px")
-        if x is None and y is None:
+        if (x is None and y is None) or record.text("review").lower() == "rejected":
             continue
         if x is None or y is None or not name:
             raise record.error("a point needs a landmark name, x_px and y_px")
@@ -213,5 +222,7 @@ def _from_markups(paths: list[Path]) -> Iterator[Labelled]:
             if marked.image is None:
                 wanted = marked.image_text or "an image with the same name"
                 raise InputError(f"{marked.source}: its image was not found. Put {wanted} beside it.")
-            if each.notes.get("review") != "rejected":
-                yield Labelled(marked.image, each.number, each.knee.side, placed_points(each.knee), marked.source)
+            decisions = each.exported.limbs[0].decisions if each.exported else Decisions()
+            points_px = {} if decisions.verdict == "rejected" else placed_points(each.knee)
+            if decisions.rejection is not Rejection.NOT_A_KNEE:
+                yield Labelled(marked.image, each.number, each.knee.side, points_px, marked.source)

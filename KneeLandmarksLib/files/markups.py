@@ -94,7 +94,7 @@ def markups_text(
     alone = (replace(record, limbs=(_without_history(limb),)) for limb in record.limbs)
     texts = [codec.encode(each, decimals=_DECIMALS, image=image) for each in alone]
     export = f"{_hash(record.picture + (name or image))[:12]}.{_hash(''.join(texts))[:6]}"
-    lists = []
+    lists: list[PointList] = []
 
     def add(kind: str, node: str, labels: Sequence[str], points_px: Floats, title: str, colour: str) -> None:
         descriptions = [f"knee {number} {node} #{export}"] * len(labels)
@@ -102,8 +102,7 @@ def markups_text(
             descriptions[0] = descriptions[-1] = f"{descriptions[0]} {text}"
         # Slicer saves a node under its name, so no two images may share one.
         words = noun.capitalize(), str(number), limb.knee.side, export[:6], title.replace("_", " ")
-        properties = {"name": " ".join(filter(None, words)), "display": _display(colour, labels=kind == "Fiducial")}
-        properties |= {"fixedNumberOfControlPoints": kind == "Fiducial"}
+        properties = {"name": " ".join(filter(None, words)), **_appearance(colour, labels=kind == "Fiducial")}
         lists.append(PointList(kind, labels, descriptions, pixels_to_lps(points_px, record.pixel_to_lps), properties))
 
     for number, (limb, text) in enumerate(zip(record.limbs, texts, strict=True), 1):  # noqa: B007
@@ -111,7 +110,14 @@ def markups_text(
             node, title = (_MAIN_NODE, "") if part_name == MAIN_PART else (part_name, part_name)
             add("Fiducial", node, part.scheme.landmarks, part.points_px, title, SIDE_COLOURS[limb.knee.side])
             for curve, points_px in () if fcsv else part.curves.items():
-                add("Curve", curve, [f"{curve} {n + 1}" for n in range(len(points_px))], points_px, curve, colours[curve])
+                add(
+                    "Curve",
+                    curve,
+                    [f"{curve} {n + 1}" for n in range(len(points_px))],
+                    points_px,
+                    curve,
+                    colours[curve],
+                )
     return fcsv_text(lists) if fcsv else json_text(lists)
 
 
@@ -162,9 +168,9 @@ def _without_history(limb: Limb) -> Limb:
     return replace(limb, readings=(*earlier, *(replace(last, knee=limb.knee) for last in limb.readings[-1:])))
 
 
-def _display(colour: str, *, labels: bool) -> dict[str, Any]:
+def _appearance(colour: str, *, labels: bool) -> dict[str, Any]:
     rgb = [round(value / 255, 3) for value in bytes.fromhex(colour[1:])]
-    return {
+    display = {
         "color": rgb,
         "selectedColor": rgb,
         "propertiesLabelVisibility": False,
@@ -173,6 +179,7 @@ def _display(colour: str, *, labels: bool) -> dict[str, Any]:
         "glyphScale": 1.4 if labels else 0.8,
         "lineThickness": 0.4,
     }
+    return {"fixedNumberOfControlPoints": labels, "display": display}
 
 
 def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _Node]:
@@ -182,7 +189,9 @@ def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _
     groups: dict[tuple[str, int, str], list[int]] = {}
     for index, tag in enumerate(tags):
         if current := tag or current:
-            groups.setdefault((current[3], int(current[1]), CURVES_OF_VERSION_1.get(current[2], current[2])), []).append(index)
+            groups.setdefault(
+                (current[3], int(current[1]), CURVES_OF_VERSION_1.get(current[2], current[2])), []
+            ).append(index)
     return {
         key: _Node(
             path,

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.geometry import Pose, scaling
-from .prepared_image import PreparedImage
 from .model import Model
+from .prepared_image import PreparedImage
 from .proposals import CLOSE_LOOK, FINDER_STRIDE, Proposal, decode
 
 # The survey sees the film at two sizes: a knee on a long-leg film is in range at one, a tight crop at the other.

@@ -6,10 +6,10 @@ import math
 from dataclasses import replace
 
 from ..core.geometry import Pose, is_upright
-from .prepared_image import PreparedImage
 from .finding import find, guesses_at, overlap
 from .model import Model
 from .placing import Fit, doubt_of, place
+from .prepared_image import PreparedImage
 from .proposals import Proposal
 
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.geometry import Floats, Pose, transform
-from .prepared_image import PreparedImage
 from .card import Card
 from .model import Model
+from .prepared_image import PreparedImage
 from .proposals import Proposal
 
 # A crop that is off by less than this many widths is as good as the network's training crops.

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..analysis import analyse
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.sampling import shrink, stretch
-from ..inference.prepared_image import PreparedImage
-from ..inference.model import Model
-from ..analysis import analyse
 from ..files.images import read_radiograph
 from ..files.inputs import Input
+from ..inference.model import Model
+from ..inference.prepared_image import PreparedImage
 
 _GRID = (16, 16)
 # Uncertainty is in units of `Knee.doubt`. Past this, more doubt says no more: the model has failed.

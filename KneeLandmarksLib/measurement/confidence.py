@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .quantities import LOCATIONS, MAIN_WIDTHS
 from .margins import Evidence
 from .profiles import BLUR, MM, XS
+from .quantities import LOCATIONS, MAIN_WIDTHS
 
 # Fitted to the 90th percentile of the scatter between retakes of 200 training knees (benchmarks/joint_space.py).
 # The landmarks' own uncertainty was tried as a third term, and got no weight: the margins settle on the image.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats
-from .quantities import LOCATIONS
 from .curves import heights, nearest
+from .quantities import LOCATIONS
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
 BEARING = {"jsw_min_medial": (0.06, 0.28), "jsw_min_lateral": (0.73, 0.90)}

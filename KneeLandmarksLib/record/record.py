@@ -64,7 +64,7 @@ class Decisions:
     comment: str = ""
 
     def after(self, reading: Reading) -> Decisions:
-        """The decisions once a further reading is counted. An acceptance is of the knee as it stood: an edit ends it."""
+        """The decisions once a further reading is counted. An edit ends an acceptance of the knee as it stood."""
         now = replace(self, comment=reading.comment or self.comment)
         if reading.changed:
             edits = {**self.edits, **dict.fromkeys(reading.changed, reading.who)}

@@ -95,7 +95,7 @@ def _label(pen: ImageDraw.ImageDraw, text: str, x: float, lift: int, size: tuple
     half = 4.2 * len(text) + 4
     x, y = float(np.clip(x, half, size[0] - half)), size[1] - lift
     pen.rectangle((x - half, y - 11, x + half, y + 11), "black")
-    pen.text((x, y), text, COLOURS[colour], _font(), anchor="mm")
+    pen.text((x, y), text, colour, _font(), anchor="mm")
 
 
 @functools.cache

@@ -85,7 +85,12 @@ def _card(row: Row) -> dict[str, Any]:
         if (value := row.measurements.get(column.name)) is not None:
             (factor, symbol), error = column.shown_as, row.measurements.get(column.uncertainty.name)
             unsized = row.measurements.get(quantity.column(sized=False).name)
-            card["values"][quantity.name] = [round(value * factor, 2), error and round(error * factor, 2), symbol, unsized]
+            card["values"][quantity.name] = [
+                round(value * factor, 2),
+                error and round(error * factor, 2),
+                symbol,
+                unsized,
+            ]
     return {key: value for key, value in card.items() if value}
 
 

@@ -56,7 +56,10 @@ def title(column: Column) -> str:
 
 def values(column: Column, knees: Sequence[Row]) -> np.ndarray:
     """The values of the knees that have one, as the page shows them."""
-    return np.array([knee.measurements[column.name] for knee in knees if column.name in knee.measurements]) * column.shown_as[0]
+    return (
+        np.array([knee.measurements[column.name] for knee in knees if column.name in knee.measurements])
+        * column.shown_as[0]
+    )
 
 
 def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
@@ -68,7 +71,9 @@ def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
 def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
     """Each quantity's best column and, if some knee has no pixel size, the one that needs none."""
     sized = sorted({knee.spacing is not None for knee in knees if knee.measurements}, reverse=True)
-    return list(dict.fromkeys(each.column(sized=has_size) for has_size in sized for each in quantities(knees, main=main)))
+    return list(
+        dict.fromkeys(each.column(sized=has_size) for has_size in sized for each in quantities(knees, main=main))
+    )
 
 
 def common_columns(knees: Sequence[Row]) -> list[Column]:

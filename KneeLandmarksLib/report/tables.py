@@ -58,7 +58,9 @@ def check_replaceable(outputs: Outputs) -> None:
         raise InputError(f"{outputs.folder} holds the results of detect. Choose another folder.")
     # A table with our columns that the folder does not know is set aside when it is replaced.
     ours = {"review", "reviewed_by", "edited_by"}
-    outputs.refuse_foreign(name for name in (KNEES_FILE, LANDMARKS_FILE) if not ours <= first_words(outputs.folder / name))
+    outputs.refuse_foreign(
+        name for name in (KNEES_FILE, LANDMARKS_FILE) if not ours <= first_words(outputs.folder / name)
+    )
 
 
 def _carried_names(names: Iterable[str], ours: Iterable[str]) -> dict[str, str]:

@@ -85,7 +85,13 @@ def write_change(path: Path, changes: Sequence[Change], rows: Sequence[Row]) -> 
     def cells(change: Change) -> dict[str, object]:
         message = " ".join(EXPLANATIONS[reason] for reason in change.reasons)
         rounded = {name: round(value, decimals[name]) for name, value in change.numbers.items()}
-        return {**change.labels, "status": change.status, "reasons": ";".join(change.reasons), "message": message, **rounded}
+        return {
+            **change.labels,
+            "status": change.status,
+            "reasons": ";".join(change.reasons),
+            "message": message,
+            **rounded,
+        }
 
     write_table(path, list(dict.fromkeys([*_LEADING, *decimals])), map(cells, changes), decimals=5)
 
@@ -97,7 +103,10 @@ def find_changes(rows: Sequence[Row]) -> list[Change] | None:
     """
     names = list(dict.fromkeys(name for row in rows for name in row.columns if name != "subject"))
     rows = [row for row in rows if row.subject]
-    if not any(row.measurements for row in rows) or (visits := read_visits([row.columns for row in rows], names)) is None:
+    if (
+        not any(row.measurements for row in rows)
+        or (visits := read_visits([row.columns for row in rows], names)) is None
+    ):
         return None
     shown = [column for column in reversed(time_columns(names)) if column]
     subjects: dict[str, list[_Visited]] = defaultdict(list)
@@ -109,7 +118,11 @@ def find_changes(rows: Sequence[Row]) -> list[Change] | None:
         _check_order(films)
         films.sort(key=lambda film: film.order)
         # A rejection does not undo a replacement.
-        counted = [f for f in films if f.row.replaced or (f.row.status in ("ok", "review", "missing") and f.row.state != "rejected")]
+        counted = [
+            f
+            for f in films
+            if f.row.replaced or (f.row.status in ("ok", "review", "missing") and f.row.state != "rejected")
+        ]
         for side in SIDES:
             # A film that failed, or shows the other knee, still tells when the subject's first visit was.
             changes.extend(_follow([film for film in counted if film.row.side == side], films[0].order))
@@ -162,7 +175,9 @@ def _differences(baseline: Row, later: Row) -> dict[str, float]:
     numbers = {}
     for column in _followed(quantities):
         if (name := column.name) in old and name in new:
-            numbers[column.named("change")] = hypot(new[name], old[name]) if column.is_uncertainty else new[name] - old[name]
+            numbers[column.named("change")] = (
+                hypot(new[name], old[name]) if column.is_uncertainty else new[name] - old[name]
+            )
     for scale in (quantity.column() for quantity in quantities if quantity.over_time == "scale"):
         if old.get(scale.name) and scale.name in new:
             numbers[f"{scale.quantity.name}_change_percent"] = 100 * (new[scale.name] / old[scale.name] - 1)

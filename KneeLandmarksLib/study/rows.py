@@ -120,7 +120,9 @@ def rows_of(sheet: Sheet) -> list[Row]:
     if (len(real) == 1 and expects_two) or (not real and two_listed):
         for side in (side for side in SIDES if all(limb.knee.side not in (side, None) for limb in real)):
             message = f"The {side} knee was expected on this image, and was not found."
-            rows.append(replace(row, status="missing", side=side, message=message, columns=_knee_columns(manifest, side)))
+            rows.append(
+                replace(row, status="missing", side=side, message=message, columns=_knee_columns(manifest, side))
+            )
     return rows or [replace(row, status="no_knee", message="No frontal knee was found.")]
 
 
@@ -134,7 +136,11 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     rejected = decisions.verdict == "rejected"
     withheld = [each for each in examination.quantities if each.compartment in decisions.rejected_compartments]
     hidden = {column.name for quantity in withheld for column in quantity.columns}
-    values = {name: value for name, value in knee.measurements.items() if name not in hidden} if hidden else knee.measurements
+    values = (
+        {name: value for name, value in knee.measurements.items() if name not in hidden}
+        if hidden
+        else knee.measurements
+    )
     return replace(
         row,
         **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
@@ -144,7 +150,9 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
         measurements={} if rejected else values,
         findings={} if rejected else knee.findings,
-        automatic=automatic and Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings),
+        automatic=Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings)
+        if automatic
+        else None,
         overlay=sheet.overlays.get(limb.id, ""),
     )
 

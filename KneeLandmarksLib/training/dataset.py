@@ -31,7 +31,7 @@ _FAULTS_SHOWN = 30
 class Example:
     """One labelled structure. `points_px` follow the scheme's names, NaN where there is no label.
 
-    `inverted` says that bone is dark, and is None where no table tells.
+    `inverted` says that bone is dark, and is None where no table tells. `complete` is as in `Labelled`.
     """
 
     image: Path
@@ -41,6 +41,7 @@ class Example:
     spacing_mm: float | None
     aspect: float
     inverted: bool | None
+    complete: bool = True
 
     @property
     def square_px(self) -> Floats:
@@ -147,4 +148,5 @@ def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm
         spacing.x_mm if spacing else None,
         metadata.aspect,
         inverted in ("1", "true", "yes") if inverted else None,
+        item.complete,
     )

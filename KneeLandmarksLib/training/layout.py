@@ -14,9 +14,9 @@ from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_LANDMARKS_ON_OUTLINE
 from ..core.sampling import shrink
 from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel, fit_shape_model
+from ..files.images import read_radiograph
 from ..inference.card import Card
 from ..inference.proposals import FINDER_STRIDE
-from ..files.images import read_radiograph
 from .dataset import Example
 from .recipe import Recipe
 from .scenes import Instance, Scene, SceneCache
@@ -85,8 +85,10 @@ def cache_examples(
         landmarks = [np.where(np.isnan(points), points[parents], points)[:count] for points in shapes]
         poses = [card.shapes.pose(points, mirrored=side) for points, side in zip(landmarks, sides, strict=True)]
         instances = tuple(map(Instance, poses, shapes))
-        close_ups.extend(close_up(cache, pixels, instance, card.window) for instance in instances)
-        wholes.append(cache.whole(pixels, instances))
+        own = [close_up(cache, pixels, instance, card.window) for instance in instances]
+        close_ups.extend(own)
+        # Stage 1 takes all that has no label for background, so it must not see a real structure that has none.
+        wholes.extend([cache.whole(pixels, instances)] if group[0].complete else own)
 
     for image, grouped in itertools.groupby(sorted(examples, key=lambda e: e.image), key=lambda e: e.image):
         group, radiograph = list(grouped), read_radiograph(image)

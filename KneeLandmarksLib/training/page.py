@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import uniform_filter1d
 
-from ..inference.card import Card
 from ..files.atomic import write_text
 from ..files.images import read_radiograph
+from ..inference.card import Card
 from .dataset import Example
 from .recipe import Phase
 from .validation import ValidationFit

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.geometry import Window
+from ..files.images import read_radiograph
 from ..inference.card import Card
 from ..inference.prepared_image import PreparedImage
-from ..files.images import read_radiograph
 from .dataset import Example
 
 # An image whose pattern correlates with the mean pattern less than this is a negative. Near zero it is only unlike.

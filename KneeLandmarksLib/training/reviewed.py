@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
-    """Leave out each image with a flagged knee that nobody has judged or edited. Other labels pass as they are.
+    """Leave out each image with a missing knee, or a flagged one that nobody has judged or edited.
 
     The whole image goes, or stage 1 would learn that the flagged knee is none.
     """
@@ -28,7 +28,7 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
             doubtful |= {
                 row.path()
                 for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited"])
-                if row["status"].lower() == "review" and not row.text("review") and not row.text("edited")
+                if row["status"].lower() in ("review", "missing") and not row.text("review") and not row.text("edited")
             }
     if doubtful:
         _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))

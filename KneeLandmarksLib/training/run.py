@@ -16,8 +16,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from .. import __version__
-from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.errors import InputError
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..inference.card import CARD_FILE, Calibration, Card
 from ..inference.model import Model
 from .dataset import Dataset, read_dataset, split

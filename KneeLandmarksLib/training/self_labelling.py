@@ -13,16 +13,15 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Pose
-from ..inference.placing import worst_error
-from ..inference.prepared_image import PreparedImage
+from ..examinations import examination_for
+from ..files.images import read_radiograph
+from ..files.inputs import Input
 from ..inference.finding import distinct, inspect, overlap, survey
 from ..inference.locating import as_pair
 from ..inference.model import Model
-from ..inference.placing import Fit, place
+from ..inference.placing import Fit, place, worst_error
+from ..inference.prepared_image import PreparedImage
 from ..inference.proposals import Proposal
-from ..files.images import read_radiograph
-from ..examinations import examination_for
-from ..files.inputs import Input
 from .layout import close_up, square_pixels
 from .scenes import Instance, Scene, SceneCache
 
@@ -105,7 +104,9 @@ def _label(
     return (cache.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
 
 
-def select_detections(film: PreparedImage, model: Model, count: int | None) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
+def select_detections(
+    film: PreparedImage, model: Model, count: int | None
+) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
     """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
     candidates = survey(film, model)
     if count == 0:

@@ -10,9 +10,9 @@ import torch
 
 from ..core.errors import InputError
 from ..core.scheme import Scheme
+from ..files.atomic import write_bytes
 from ..inference.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
 from ..inference.model import Model
-from ..files.atomic import write_bytes
 from . import weights
 from .hourglass import HourglassPlacer
 from .layout import mirror_partners, parents_of

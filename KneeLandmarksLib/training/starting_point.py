@@ -11,12 +11,12 @@ import numpy as np
 from .. import bundled
 from ..core.geometry import transform
 from ..core.scheme import Scheme
+from ..files.images import read_radiograph
 from ..inference.card import Card, read_card
-from ..inference.prepared_image import PreparedImage
 from ..inference.model import Model
 from ..inference.placing import place
+from ..inference.prepared_image import PreparedImage
 from ..inference.proposals import Proposal
-from ..files.images import read_radiograph
 from .dataset import Example
 from .networks import IMAGENET_WEIGHTS, ResNetPlacer
 from .recipe import Recipe

@@ -11,12 +11,12 @@ import numpy as np
 
 from ..core.geometry import Floats, transform
 from ..examinations import examination_for
+from ..files.images import read_radiograph
 from ..inference.card import Calibration
-from ..inference.placing import worst_error
-from ..inference.prepared_image import PreparedImage
 from ..inference.locating import locate
 from ..inference.model import Model
-from ..files.images import read_radiograph
+from ..inference.placing import worst_error
+from ..inference.prepared_image import PreparedImage
 from .dataset import Example
 
 # A fit whose points lie further off than this many widths, on average, is of something else or of the wrong side.

@@ -31,7 +31,7 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
     assert float(table[2]["jsw_x250_share"]) > 0
     named = {row[column] for row in table[:3] for column in ("markups", "overlay")}
     assert len({name.lower() for name in named}) == 5
-    assert outputs(study / "results").keys() == named | {"knees.csv", "landmarks.csv", "report.html"}
+    assert outputs(study / "results").keys() == named | {"knees.csv", "landmarks.csv", "report.html", ".written.json"}
 
 
 def test_the_tables_hold_what_the_python_api_gives(study):
@@ -146,7 +146,7 @@ def test_a_second_run_on_a_folder_is_refused(study, results):
 
 def test_a_later_format_and_a_damaged_database_are_refused(results):
     with closing(sqlite3.connect(results / "results.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="newer"):
         Review(results)
     (results / "results.sqlite").write_bytes(b"no database" * 500)
@@ -157,7 +157,8 @@ def test_a_later_format_and_a_damaged_database_are_refused(results):
 def test_a_launcher_with_its_own_copy_of_the_library_needs_no_main_guard_and_stays_light(study, out, tmp_path):
     library = shutil.copytree(ROOT / "KneeLandmarksLib", tmp_path / "extension" / "KneeLandmarksLib")
     # A worker that imported an installed copy would now differ from its parent, and be refused.
-    (library / "core" / "another_version.py").write_text("# differs")
+    with (library / "__init__.py").open("a") as file:
+        file.write('__version__ += "+copy"\n')
     script = tmp_path / "script.py"
     script.write_text(
         f"import sys; sys.path.insert(0, {str(library.parent)!r})\n"
@@ -168,7 +169,7 @@ def test_a_launcher_with_its_own_copy_of_the_library_needs_no_main_guard_and_sta
     )
     printed = subprocess.check_output([sys.executable, script, study / "films", out], text=True)
     assert printed.split() == ["False", "False"]
-    assert outputs(out) == outputs(study / "results")
+    assert rows(out) == rows(study / "results")
 
 
 def test_the_manual_names_every_column_and_code(study):

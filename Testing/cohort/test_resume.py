@@ -13,13 +13,14 @@ import pytest
 from cohort.support import RIGHT, blank, has_ended, outputs, rows, start, wait_for_done, wait_until
 
 from KneeLandmarksLib import bundled
-from KneeLandmarksLib.cohort import job
-from KneeLandmarksLib.cohort.film import Entry
+from KneeLandmarksLib.cohort import job, places
 from KneeLandmarksLib.cohort.folder import ResultsFolder
+from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.cohort.store import Store
 from KneeLandmarksLib.files import atomic
+from KneeLandmarksLib.record.record import Limb
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -84,21 +85,22 @@ def test_a_failure_at_any_write_of_a_new_result_leaves_the_old_or_the_new_and_in
     shifts = set()
     for step in count(1):
         with ResultsFolder(shutil.copytree(study / "results", tmp_path / str(step))) as folder:
-            listing, old = folder.store.listings()[0], folder.store.film(1)
-            entries = tuple(Entry(e.id, replace(e.knee, points_px=e.knee.points_px + 1)) for e in old.entries)
+            listing, old = folder.store.listings()[0], folder.store.record(1)
+            entries = tuple(Limb(e.id, replace(e.knee, points_px=e.knee.points_px + 1)) for e in old.limbs)
             steps_left = step
             try:
-                folder.put_outcome(listing, job.Outcome(replace(old, entries=entries), (b"new", b"new")))
+                folder.put_outcome(listing, job.Outcome(replace(old, limbs=entries), (sealed(b"new"),) * 2))
                 break
             except OSError:
                 folder.repair(listing)
-            film = folder.store.film(1)
-            assert [(entry.kept, entry.edits) for entry in film.entries] == [(None, {})] * 2
+            film = folder.store.record(1)
+            assert [limb.readings for limb in film.limbs] == [(), ()]
             (shift,) = {
-                round((a.knee.points_px - b.knee.points_px).mean())
-                for a, b in zip(film.entries, old.entries, strict=True)
+                round((a.knee.points_px - b.knee.points_px).mean()) for a, b in zip(film.limbs, old.limbs, strict=True)
             }
-            assert {file.read_bytes() == b"new" for file in folder.path.glob("overlays/knee.*")} <= {bool(shift)}
+            assert {file.read_bytes() == sealed(b"new") for file in folder.path.glob("overlays/knee.*")} <= {
+                bool(shift)
+            }
             is_old = folder.markups_file(listing).read_bytes() == (study / "results/markups/knee.mrk.json").read_bytes()
             assert is_old == (shift == 0)
             shifts.add(shift)
@@ -126,20 +128,18 @@ def test_a_file_changed_under_its_old_size_and_date_is_done_again(sample, tmp_pa
     assert rows(tmp_path / "out")[0]["spacing_x_mm"] == "0.9"
 
 
-def test_every_option_the_software_and_a_detached_pixel_file_count_in_a_signature(tmp_path, monkeypatch):
+def test_a_detached_pixel_file_counts_in_a_stamp_and_a_fingerprint(tmp_path):
     (tmp_path / "film.mhd").write_text("NDims = 2\nElementDataFile = pixels.raw\n")
-    (tmp_path / "pixels.raw").write_bytes(b"1")
-    base = job.Job(1, tmp_path / "film.mhd", None, None, None, job.software_identity("model"))
-    monkeypatch.setattr(job, "__version__", "99")
-    changes = {
-        "spacing_mm": 0.2,
-        "side": "left",
-        "magnification": 1.1,
-        "software": job.software_identity.__wrapped__("model"),
-    }
-    signatures = [base.signature(), *(replace(base, **{name: value}).signature() for name, value in changes.items())]
-    (tmp_path / "pixels.raw").write_bytes(b"22")
-    assert len({*signatures, base.signature()}) == 6
+    marks = set()
+    for content in (b"1", b"22"):
+        (tmp_path / "pixels.raw").write_bytes(content)
+        marks |= {places.stamp(tmp_path / "film.mhd"), places.fingerprint(tmp_path / "film.mhd")}
+    assert len(marks) == 4
+
+
+@pytest.mark.parametrize("option", [{"spacing_mm": 0.2}, {"side": "left"}, {"magnification": 1.1}, {"mirrored": True}])
+def test_another_option_redoes_an_image(study, results, option):
+    assert detect_cohort(study / "films" / "b" / "nothing.png", results, **option).reused == 0
 
 
 def test_another_model_redoes_the_inputs_and_leaves_other_rows_and_reviews(study, results, tmp_path):

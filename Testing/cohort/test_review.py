@@ -12,17 +12,18 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import binomtest
 
 from KneeLandmarksLib import InputError, Knee, Reason
-from KneeLandmarksLib.cohort.film import Entry
 from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.job import Outcome
+from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.review import Quality, Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.cohort.tables import write_knee_tables
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.files.knee_records import knee_from_record, knee_to_record
+from KneeLandmarksLib.examinations.editing import judge
 from KneeLandmarksLib.files.labels import read_labels
-from KneeLandmarksLib.measurement.quantities import COLUMNS
 from KneeLandmarksLib.measurement.measure import remeasure
+from KneeLandmarksLib.measurement.quantities import COLUMNS
+from KneeLandmarksLib.record import codec
+from KneeLandmarksLib.record.record import Limb, Record
 
 
 def with_t0_moved(knee, by_px=-10.0):
@@ -34,18 +35,21 @@ def with_t0_moved(knee, by_px=-10.0):
 def put_knees(results, knees):
     """As if the model had found these knees on the bilateral film."""
     with ResultsFolder(results) as folder:
-        film = replace(folder.store.film(BILATERAL), entries=tuple(Entry(n, knee) for n, knee in enumerate(knees, 1)))
-        folder.put_outcome(folder.store.listings(BILATERAL)[0], Outcome(film, (b"picture",) * len(knees)))
+        film = replace(folder.store.record(BILATERAL), limbs=tuple(Limb(n, knee) for n, knee in enumerate(knees, 1)))
+        folder.put_outcome(folder.store.listings(BILATERAL)[0], Outcome(film, (sealed(b"picture"),) * len(knees)))
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
-@given(arrays(float, (3, 2), elements=st.floats(allow_infinity=False)))
-def test_a_record_is_strict_json_and_loses_nothing(points_px):
+@given(arrays(float, (3, 2), elements=st.floats(allow_infinity=False)), st.text())
+def test_a_record_is_strict_json_and_loses_nothing(points_px, comment):
     knee = Knee(Scheme(("a", "b", "c")), None, points_px, points_px[:, 0], reasons=(Reason.CUT_BY_EDGE,))
-    back = knee_from_record(json.loads(json.dumps(knee_to_record(knee), allow_nan=False)))
-    assert np.array_equal(back.points_px, points_px, equal_nan=True)
-    assert np.array_equal(back.uncertainty_px, points_px[:, 0], equal_nan=True)
-    assert (back.scheme, back.reasons, back.margins) == (knee.scheme, knee.reasons, None)
+    text = codec.encode(Record((judge(Limb(1, knee), "rejected", "AB", reason="bad film", comment=comment),)))
+    json.loads(text, parse_constant=pytest.fail)
+    (limb,) = codec.decode(text)[0].limbs
+    assert np.array_equal(limb.knee.points_px, points_px, equal_nan=True)
+    assert np.array_equal(limb.knee.uncertainty_px, points_px[:, 0], equal_nan=True)
+    assert (limb.knee.scheme, limb.knee.reasons, limb.knee.margins) == (knee.scheme, knee.reasons, None)
+    assert (limb.decisions.rejection, limb.decisions.comment) == ("bad_film", comment)
 
 
 def test_the_tables_say_who_did_what_and_keep_the_automatic_value(study, results):
@@ -77,16 +81,16 @@ def test_an_edit_is_stored_before_the_tables_are(results):
     review.close(write_tables=False)
     with Review(results) as review:
         assert not review.tables_are_current
-        assert list(review.load(RIGHT).entry.edits) == ["tibial_margin"]
+        assert list(review.load(RIGHT).limb.decisions.edits) == ["tibial_margin"]
     assert float(rows(results)[0]["jsw_x250_mm"]) == pytest.approx(knee.measurements["jsw_x250_mm"] + 1, abs=0.05)
 
 
 def test_an_edit_withdraws_an_acceptance_and_can_be_undone(study, results):
     with Review(results) as review:
         knee = review.accept(RIGHT).knee
-        assert review.save(RIGHT, knee).entry.verdict == "accepted"
-        assert review.save(RIGHT, with_t0_moved(knee)).entry.verdict == ""
-        assert review.save(RIGHT, knee).entry.edits == {}
+        assert review.save(RIGHT, knee).limb.decisions.verdict == "accepted"
+        assert review.save(RIGHT, with_t0_moved(knee)).limb.decisions.verdict == ""
+        assert review.save(RIGHT, knee).limb.decisions.edits == {}
     first, old = rows(results)[0], rows(study / "results")[0]
     assert first["plateau_width_mm"] == old["plateau_width_mm"]
 
@@ -104,10 +108,10 @@ def test_two_reviewers_of_one_film_keep_each_others_work(results):
 
 def test_a_missed_knee_is_added_in_its_place_and_meets_the_model_that_later_finds_it(results):
     with Review(results, reviewer="AB") as review:
-        right, left = (entry.knee for entry in review.film(BILATERAL).entries)
+        right, left = review.film(BILATERAL).knees
         put_knees(results, [left])
         added = review.add(BILATERAL, right)
-        assert (added.key, added.number, added.entry.automatic) == ((BILATERAL, 2), 1, None)
+        assert (added.key, added.number, added.limb.automatic) == ((BILATERAL, 2), 1, None)
         with pytest.raises(InputError, match="already"):
             review.add(BILATERAL, right)
         put_knees(results, [remeasure(with_t0_moved(right)), left])
@@ -178,7 +182,7 @@ def test_markups_edited_elsewhere_count_and_are_left_as_they_are(study, results)
     assert float(right["plateau_width_mm"]) == pytest.approx(float(right["auto_plateau_width_mm"]) + 3.1, abs=0.1)
     assert file.read_bytes() == edited
     with Review(results) as review:
-        assert list(review.accept(RIGHT).entry.edits) == ["T0"]
+        assert list(review.accept(RIGHT).limb.decisions.edits) == ["T0"]
         assert "set_aside" in review.take_notices()[0]
     assert [path.read_bytes() for path in (results / "set_aside").iterdir()] == [edited]
 
@@ -188,10 +192,10 @@ def test_a_node_that_slicer_saved_beside_the_file_counts(results):
         results / "markups" / "knee.mrk.json", node=5, point=4, by_mm=(0, 1), save_as=results / "markups" / "C.mrk.json"
     )
     with Review(results) as review:
-        assert list(review.load(LEFT).entry.edits) == ["tibial_margin"]
+        assert list(review.load(LEFT).limb.decisions.edits) == ["tibial_margin"]
     (results / "markups" / "C.mrk.json").unlink()
     with Review(results) as review:
-        assert review.load(LEFT).entry.edits == {}
+        assert review.load(LEFT).limb.decisions.edits == {}
 
 
 @pytest.mark.parametrize("content", ["damaged", "of another film"])
@@ -213,15 +217,3 @@ def test_a_table_that_somebody_typed_into_is_kept(results):
     with Review(results) as review:
         review.accept(RIGHT)
     assert [path.read_bytes() for path in (results / "set_aside").iterdir()] == [typed]
-
-
-def test_knees_in_memory_give_the_same_tables(study, results, tmp_path):
-    with Review(results) as review:
-        film = review.film(BILATERAL)
-    images = {"../films/a/knee.dcm": [entry.knee for entry in film.entries]}
-    for _ in range(2):
-        write_knee_tables(tmp_path, images, model=film.model, magnification=film.magnification)
-    assert rows(tmp_path) == [row | {"markups": "", "overlay": ""} for row in rows(results)[:2]]
-    assert rows(tmp_path, "landmarks.csv") == rows(results, "landmarks.csv")[:32]
-    with pytest.raises(InputError, match="another folder"):
-        write_knee_tables(results, images)

@@ -9,10 +9,14 @@ from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
 
+from KneeLandmarksLib.cohort.exported import markups_bytes
 from KneeLandmarksLib.core.knee import Knee, Margins, Reason
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.examinations.editing import judge
+from KneeLandmarksLib.files.atomic import write_bytes
+from KneeLandmarksLib.record.record import Limb, Record
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CR, DX, CT, SECONDARY, XA, RF = (STORAGE + end for end in ("1", "1.1", "2", "7", "12.1", "12.2"))
@@ -121,3 +125,10 @@ def full_knee(side="right", centre=(32, 24), scale=0.6):
         reasons=(Reason.DOUBTFUL_MARGIN,),
         margins=Margins(femur * flip + centre, tibia * flip + centre),
     )
+
+
+def write_markups(path, knees, *, image, verdicts=(), **facts):
+    """Export knees as `detect` does. `verdicts` are those of the first knees, and `facts` a record's fields."""
+    limbs = [Limb(number, knee) for number, knee in enumerate(knees, 1)]
+    limbs[: len(verdicts)] = [judge(limb, verdict, "AB") for limb, verdict in zip(limbs, verdicts, strict=False)]
+    write_bytes(path, markups_bytes(Record(tuple(limbs), **facts), image, fcsv=path.suffix == ".fcsv"))

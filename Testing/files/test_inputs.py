@@ -88,7 +88,8 @@ def test_a_film_listed_for_each_side_is_one_input(tmp_path):
         ("image,spacing_mm\na.png,0\n", "line 2: spacing_mm must be above zero"),
         ("image,subject\n,7\n", "line 2: image is empty"),
         ("image,spacing_mm\na.png,0.1\n./a.png,0.2\n", "a.png again with other values"),
-        ("image,side,kl\na.png,left,1\na.png,right,3\n", "a.png again with other values"),
+        ("image,side,kl\na.png,left,1\na.png,left,3\n", "a.png again with other values"),
+        ("image,side,subject\na.png,left,1\na.png,right,3\n", "a.png again with other values"),
     ],
 )
 def test_faults_in_a_manifest(tmp_path, text, message):

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from files.sample_files import full_knee, knee_px, ramp, write_dicom
+from files.sample_files import full_knee, knee_px, ramp, write_dicom, write_markups
 from PIL import Image
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.files.label_checks import check_labels
 from KneeLandmarksLib.files.labels import Labelled, point_names, read_labels
-from KneeLandmarksLib.files.markups import write_markups
 from KneeLandmarksLib.files.tables import write_table
 
 
@@ -62,8 +61,8 @@ def test_faults_in_our_table(tmp_path, rows, message):
 def test_a_folder_of_markups(tmp_path):
     picture(tmp_path / "images" / "a.png")
     write_dicom(tmp_path / "case" / "IM_1", ImagerPixelSpacing=[0.5, 0.5])
-    knees, notes = [full_knee(), full_knee("left")], [{"review": "rejected"}, {}]
-    write_markups(tmp_path / "labels/x.mrk.json", knees, image="D:\\old\\a.png", pixel_to_lps=np.eye(4), notes=notes)
+    knees = [full_knee(), full_knee("left")]
+    write_markups(tmp_path / "labels/x.mrk.json", knees, image="D:\\old\\a.png", verdicts=["rejected"])
     (tmp_path / "case" / "F.fcsv").write_text("# CoordinateSystem = LPS\n1,3,4,0,0,0,0,1,1,1,0,F-1,,\n")
     plain, ours = read_labels(tmp_path)
     assert (plain.image, plain.points_px) == (tmp_path / "case" / "IM_1", {"P1": (6, 8)})

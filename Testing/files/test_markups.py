@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from files.sample_files import full_knee, knee_px, write_dicom
+from files.sample_files import full_knee, knee_px, write_dicom, write_markups
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -12,7 +12,7 @@ from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files import coordinates
-from KneeLandmarksLib.files.markups import markups_text, read_markups, write_markups
+from KneeLandmarksLib.files.markups import read_markups
 from KneeLandmarksLib.measurement.measure import remeasure
 
 
@@ -47,9 +47,9 @@ def test_knees_come_back_whatever_the_geometry(tmp_path_factory, turn, spacing, 
     geometry[:3, 0] *= -1 if mirrored else 1
     knees = [remeasure(full_knee("right", (300, 900), 5)), remeasure(full_knee("left", (1300, 900), 5))]
     path = tmp_path_factory.getbasetemp() / f"knees{suffix}"
-    write_markups(path, knees, image='膝, "a".dcm', pixel_to_lps=geometry, numbers=[2, 5], aspect=1.5)
+    write_markups(path, knees, image='膝, "a".dcm', pixel_to_lps=geometry, aspect=1.5)
     (marked,) = read_markups(path)
-    assert (marked.image_text, marked.aspect, [each.number for each in marked.knees]) == ('膝, "a".dcm', 1.5, [2, 5])
+    assert (marked.image_text, marked.aspect, [each.number for each in marked.knees]) == ('膝, "a".dcm', 1.5, [1, 2])
     for each, knee in zip(marked.knees, knees, strict=True):
         assert (each.knee.scheme, each.knee.side, each.knee.reasons) == (knee.scheme, knee.side, knee.reasons)
         np.testing.assert_allclose(each.knee.points_px, knee.points_px, atol=1e-4)
@@ -67,9 +67,10 @@ def test_a_node_s_geometry_and_a_file_s_agree():
         np.testing.assert_allclose(coordinates.lps_to_pixels(off_plane, geometry), (10, 20))
 
 
-def test_the_schema_comes_first_and_unplaced_points_are_marked():
+def test_the_schema_comes_first_and_unplaced_points_are_marked(tmp_path):
     knee = Knee(Scheme(("a", "b"), sided=False), None, np.array([[1, 2], [np.nan, np.nan]]))
-    document = json.loads(markups_text([knee], image="a.png", pixel_to_lps=np.eye(4)))
+    write_markups(tmp_path / "a.mrk.json", [knee], image="a.png")
+    document = json.loads((tmp_path / "a.mrk.json").read_bytes())
     assert next(iter(document)) == "@schema" and document["@schema"].endswith("markups-schema-v1.0.3.json#")
     first, second = document["markups"][0]["controlPoints"]
     assert (first["position"], second["position"], second["positionStatus"]) == ([1, 2, 0], "", "undefined")
@@ -82,13 +83,12 @@ def exported(tmp_path):
     return tmp_path / "out" / "a.mrk.json"
 
 
-def test_a_curve_saved_alone_needs_its_knee(exported, tmp_path):
-    curve = save_as_slicer_does(exported, tmp_path / "curve.mrk.json", 2, shift=1.5)
-    with pytest.raises(InputError, match="only part of knee 1"):
-        read_markups(curve)
-    (marked,) = read_markups([curve, exported])
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_curve_saved_by_itself_still_belongs_to_its_knee(exported, tmp_path, alone):
+    curve = save_as_slicer_does(exported, exported.with_name("curve.mrk.json"), 2, shift=1.5)
+    (marked,) = read_markups([curve] if alone else [curve, exported])
     assert marked.image == tmp_path / "films" / "a.dcm"
-    moved = marked.knees[0].knee.margins.tibia_px - marked.knees[0].exported.margins.tibia_px
+    moved = marked.knees[0].knee.margins.tibia_px - marked.knees[0].exported.knees[0].margins.tibia_px
     assert moved[1, 1] == pytest.approx(1.5, abs=1e-3)
 
 
@@ -108,7 +108,8 @@ def test_a_list_reused_on_another_image_belongs_to_that_one(exported, tmp_path):
 def test_a_damaged_record_or_a_renamed_point_is_named(exported):
     text = exported.read_text()
     for old, new, message in (
-        ("pixel_to_lps", "x", "record .* is damaged"),
+        ("points_px", "x", "record .* is damaged"),
+        (r"format_version\":2", r"format_version\":3", "needs a newer"),
         ('"label": "T4"', '"label": "x"', "'x' is no"),
     ):
         exported.write_text(text.replace(old, new))
@@ -131,7 +132,7 @@ def test_another_tool_s_file_lands_on_its_image_with_the_true_spacing(tmp_path, 
     points[4] = np.nan
     (marked,) = read_markups(write_plain(tmp_path / "a_left.mrk.json", points * scale, **node))
     knee = marked.knees[0].knee
-    assert (knee.scheme.is_knee, knee.side, knee.spacing.x_mm) == (True, "left", 0.2)
+    assert (knee.scheme.has(KNEE_LANDMARKS), knee.side, knee.spacing.x_mm) == (True, "left", 0.2)
     np.testing.assert_allclose(knee.points_px, points)
 
 

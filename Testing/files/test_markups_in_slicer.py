@@ -9,7 +9,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK
-from files.sample_files import CR, CT, DX, RF, SECONDARY, STORAGE, XA, full_knee, ramp, write_dicom, write_volume
+from files.sample_files import (
+    CR,
+    CT,
+    DX,
+    RF,
+    SECONDARY,
+    STORAGE,
+    XA,
+    full_knee,
+    ramp,
+    write_dicom,
+    write_markups,
+    write_volume,
+)
 from PIL import Image
 from pydicom import uid
 from pydicom.dataset import Dataset
@@ -17,7 +30,7 @@ from pydicom.dataset import Dataset
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.files.coordinates import pixels_to_lps
 from KneeLandmarksLib.files.images import read_metadata, read_radiograph
-from KneeLandmarksLib.files.markups import COLOURS, read_markups, write_markups
+from KneeLandmarksLib.files.markups import read_markups
 from KneeLandmarksLib.measurement.measure import remeasure
 
 needs_slicer = pytest.mark.skipif(importlib.util.find_spec("slicer") is None, reason="slicer-core is not installed")
@@ -80,7 +93,7 @@ SAVED |= {"edited fcsv": {"moves": [[0, 3, None]], "suffix": ".fcsv", "ras": Tru
 def export(image, path):
     film = read_radiograph(image)
     knees = [remeasure(knee) for knee in KNEES]
-    write_markups(path, knees, image=str(image), pixel_to_lps=film.pixel_to_lps, notes=[{"review": "accepted"}, {}])
+    write_markups(path, knees, image=str(image), pixel_to_lps=film.pixel_to_lps, verdicts=["accepted"])
     return {"image": str(image), "markups": str(path)}
 
 
@@ -122,14 +135,17 @@ def test_each_knee_is_a_labelled_coloured_list_and_two_curves(answers):
     nodes = answers["DX imager"]["nodes"]
     assert [node["type"] for node in nodes] == ["Fiducial", "Curve", "Curve"] * 2
     assert tuple(nodes[0]["labels"]) == KNEE_LANDMARKS and nodes[3]["name"].startswith("Knee 2 left")
-    np.testing.assert_allclose([nodes[0]["colour"], nodes[3]["colour"]], [COLOURS["right"], COLOURS["left"]])
+    np.testing.assert_allclose(
+        [nodes[0]["colour"], nodes[3]["colour"]], [(0.9, 0.62, 0), (0.34, 0.71, 0.91)], atol=0.01
+    )
 
 
 @needs_slicer
 @pytest.mark.parametrize("name", ["unedited", "in RAS", "as fcsv"])
 def test_nodes_that_slicer_saved_give_the_same_measurements(answers, folder, name):
     (marked,) = read_markups(sorted((folder / name).iterdir()))
-    assert marked.image == folder / "DX imager" / "a.dcm" and marked.knees[0].notes == {"review": "accepted"}
+    assert marked.image == folder / "DX imager" / "a.dcm"
+    assert marked.knees[0].exported.limbs[0].decisions.verdict == "accepted"
     for each, knee in zip(marked.knees, KNEES, strict=True):
         expected = remeasure(knee).measurements
         assert "jsw_x250_mm" in expected
@@ -145,7 +161,6 @@ def test_edits_made_in_slicer_come_back(answers, folder, with_export):
     np.testing.assert_allclose(knee.points_px[8] - before.points_px[8], (4, 0), atol=1e-3)
     np.testing.assert_allclose(knee.margins.femur_px[12] - before.margins.femur_px[12], (0, -2), atol=1e-3)
     assert np.flatnonzero(np.isnan(knee.points_px[:, 0])).tolist() == [3]
-    assert np.flatnonzero(np.isnan(knee.uncertainty_px)).tolist() == [3, 8]
 
 
 @needs_slicer

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from KneeLandmarksLib import InputError, Model, Reason, bundled, detect
+from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.core.geometry import Pose, resized_to_original, scaling, transform
 from KneeLandmarksLib.core.sampling import sample, shrink
-from KneeLandmarksLib.inference.locating import as_pair
-from KneeLandmarksLib.detection.pipeline import detect_knees
-from KneeLandmarksLib.inference.proposals import Proposal
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.locating import as_pair
+from KneeLandmarksLib.inference.proposals import Proposal
 
 PIXEL_MM = 0.3
 
@@ -192,10 +192,10 @@ def test_without_a_pixel_size_there_are_no_millimetres(film):
 
 def test_a_click_landmarks_that_knee_alone(film, knees):
     model = Model.load()
-    (knee,) = detect_knees(film, model, near_px=tuple(knees[1].points_px.mean(axis=0) + 20))
+    (knee,) = analyse(film, model, near_px=tuple(knees[1].points_px.mean(axis=0) + 20)).knees
     assert (knee.side, knee.status) == ("left", "ok")
     assert moved_mm(knee, knees[1]) < 0.2
-    assert [knee.status for knee in detect_knees(film, model, near_px=(280, 660))] == ["review"]
+    assert [knee.status for knee in analyse(film, model, near_px=(280, 660)).knees] == ["review"]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from benchmarks.joint_phantoms import Phantom
 from KneeLandmarksLib.core.knee import Reason
-from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 from KneeLandmarksLib.measurement.measure import margin_curves_px, measure_knee
+from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 
 REAL = Phantom(band=0.7, rim=0.5, noise=0.02, angle_deg=4)
 

@@ -12,9 +12,9 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker
-from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS, decimals, title
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
+from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 from KneeLandmarksLib.measurement.widths import BEARING
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 
@@ -224,6 +224,6 @@ def test_an_impossible_marker_is_refused(end, size_mm):
 
 
 def test_every_column_has_its_own_title_and_decimals():
-    assert len({title(column) for column in COLUMNS}) == len(COLUMNS)
-    assert title("jsw_x250_uncertainty_mm") == "Medial width at x = 0.250, uncertainty (mm)"
-    assert min(map(decimals, COLUMNS)) >= 2
+    assert len({column.title for column in COLUMNS.values()}) == len(COLUMNS)
+    assert COLUMNS["jsw_x250_uncertainty_mm"].title == "Medial width at x = 0.250, uncertainty (mm)"
+    assert min(column.decimals for column in COLUMNS.values()) >= 2

@@ -1,24 +1,47 @@
-"""Small results folders for the report's tests."""
+"""Rows for the tests of the report and of change over time."""
 
-from KneeLandmarksLib.files.tables import write_table
-from KneeLandmarksLib.measurement.quantities import COLUMNS, MAIN_WIDTHS, WIDTHS
+from dataclasses import fields
 
-_LEADING = ("image", "knee", "side", "status", "reasons", "message", "spacing_source", "model", "doubt", "overlay")
+from KneeLandmarksLib import Reason
+from KneeLandmarksLib.core.radiograph import Spacing
+from KneeLandmarksLib.examinations.knee import KneeExamination
+from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS
+from KneeLandmarksLib.record.record import Decisions
+from KneeLandmarksLib.study.rows import Row
+
+_FIELDS = {field.name for field in fields(Row)}
 
 
 def knee_row(width_mm=5.0, *, femoral_mm=80.0, sized=True, **cells):
-    """A right knee with every width at `width_mm`."""
-    row = {"image": "a.dcm", "knee": 1, "side": "right", "status": "ok", "model": "knee-0123", "doubt": 0.3}
+    """The cells of a right knee with every width at `width_mm`."""
+    values = {"plateau_width_px": 250.0}
     if width_mm is not None:
-        row |= {f"{name}_share": width_mm / femoral_mm for name in WIDTHS} | {"jlca_deg": 6 - width_mm}
+        values |= {f"{name}_share": width_mm / femoral_mm for name in WIDTHS} | {"jlca_deg": 6.0 - width_mm}
     if width_mm is not None and sized:
-        row |= {f"{name}_mm": width_mm for name in WIDTHS} | {f"{name}_uncertainty_mm": 0.1 for name in MAIN_WIDTHS}
+        values |= {f"{name}_mm": float(width_mm) for name in WIDTHS}
+        values |= {f"{name}_uncertainty_mm": 0.1 for name in MAIN_WIDTHS}
     if sized:
-        row |= {"spacing_source": "user", "femoral_width_mm": femoral_mm, "plateau_width_mm": 0.9 * femoral_mm}
-    return row | {"plateau_width_px": 250.0} | cells
+        values |= {"femoral_width_mm": femoral_mm, "plateau_width_mm": 0.9 * femoral_mm}
+    row = {"image": "a.dcm", "number": 1, "side": "right", "status": "ok", "model": "knee-0123", "doubt": 0.3}
+    return row | {"measurements": values, "spacing_source": "user" if sized else ""} | cells
 
 
-def write_knees(folder, rows):
-    columns = dict.fromkeys([*_LEADING, *(name for row in rows for name in row), *COLUMNS])
-    write_table(folder / "knees.csv", list(columns), rows, decimals=6)
-    return folder
+def as_rows(rows):
+    """Each mapping of cells as a `Row`. What is no field of that becomes a manifest's column."""
+    return [_row(**cells) for cells in rows]
+
+
+def _row(*, review="", reasons="", spacing_source="", **cells):
+    codes = tuple(Reason(code) for code in reasons.split(";") if code not in ("", "rejected"))
+    replaced = Reason.REPLACED_JOINT in codes
+    known = {
+        "message": "",
+        "examination": KneeExamination(),
+        "columns": {name: str(text) for name, text in cells.items() if name not in _FIELDS},
+        "reasons": codes,
+        "replaced": replaced,
+        "usable": not replaced and (review or cells["status"]) in ("ok", "accepted"),
+        "decisions": Decisions(verdict=review),
+        "spacing": Spacing(0.2, 0.2, spacing_source) if spacing_source else None,
+    }
+    return Row(**known | {name: value for name, value in cells.items() if name in _FIELDS})

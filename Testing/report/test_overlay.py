@@ -8,8 +8,16 @@ from benchmarks.joint_phantoms import Phantom
 from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.measure import measure_knee
-from KneeLandmarksLib.report.overlay import COLOURS, draw_overlay
+from KneeLandmarksLib.report.overlay import draw_overlay
+
+COLOURS = {
+    "femur": KneeExamination.curves["femoral_margin"].colour,
+    "tibia": KneeExamination.curves["tibial_margin"].colour,
+    "main": KneeExamination.line_styles[0].colour,
+    "point": "#ffffff",
+}
 
 
 def overlay(phantom):

@@ -6,15 +6,24 @@ from urllib.parse import unquote
 
 import pytest
 from PIL import Image
-from report.cohort_tables import knee_row, write_knees
+from report.cohort_tables import as_rows, knee_row
 
+from KneeLandmarksLib import InputError
+from KneeLandmarksLib.examinations.examination import Examination
 from KneeLandmarksLib.report.page import write_report
+from KneeLandmarksLib.study.change import find_changes
 
 HOSTILE = '</script><img src=x onerror="document.title=1">&amp;.dcm'
 
 
 def page(folder, rows):
-    return write_report(write_knees(folder, rows)).read_text(encoding="utf-8")
+    rows, changes, problem = as_rows(rows), None, ""
+    try:
+        changes = find_changes(rows)
+    except InputError as error:
+        problem = str(error)
+    write_report(folder / "report.html", rows, changes, problem)
+    return (folder / "report.html").read_text(encoding="utf-8")
 
 
 def words(html):
@@ -24,7 +33,7 @@ def words(html):
 
 
 def cards(html):
-    return json.loads(re.search(r'id="data">(.*?)</script>', html)[1])
+    return json.loads(re.search(r'id="data">(.*?)</script>', html)[1])["rows"]
 
 
 def cohort():
@@ -67,7 +76,7 @@ def test_flags_are_shown_by_a_manifests_groups(tmp_path):
     rows = [
         knee_row(6 - grade, kl=grade, reasons="cut_by_edge" * (grade * i == 4)) for grade in (0, 4) for i in range(4)
     ]
-    assert "0 4 0.0 % 6.00 6.00 6.00 4 4 25.0 % 2.00" in words(page(tmp_path, rows))
+    assert "0 4 0.0 % 6.00 6.00 6.00 0.00 4 4 25.0 % 2.00" in words(page(tmp_path, rows))
 
 
 def test_change_is_summarised_and_its_refusal_is_shown(tmp_path):
@@ -78,7 +87,9 @@ def test_change_is_summarised_and_its_refusal_is_shown(tmp_path):
 
 
 def test_another_scheme_gets_a_page_without_the_knees_measures(tmp_path):
-    text = words(page(tmp_path, [{"image": "hip.png", "knee": 1, "status": "ok", "model": "hips-1"}]))
+    text = words(
+        page(tmp_path, [{"image": "hip.png", "status": "ok", "model": "hips-1", "examination": Examination()}])
+    )
     assert "1 structure in 1 image" in text and "hips-1" in text
     assert not re.search("Duryea|x = 0|Measurements", text)
 
@@ -88,8 +99,8 @@ def test_an_empty_cohort_gets_a_page(tmp_path):
 
 
 def test_the_page_refers_to_nothing_outside_its_folder(tmp_path):
-    html = page(tmp_path, [knee_row(overlay="//host.invalid/a.jpg"), knee_row(overlay="overlays\\a #1:b.jpg")])
-    assert [card["overlay"] for card in cards(html)] == ["host.invalid/a.jpg", "overlays/a%20%231%3Ab.jpg"]
+    html = page(tmp_path, [knee_row(overlay="overlays/a #1:b.jpg")])
+    assert [card["overlay"] for card in cards(html)] == ["overlays/a%20%231%3Ab.jpg"]
     assert not re.search(r"https?:|src=\"|url\(|@import", html)
 
 

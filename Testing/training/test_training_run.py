@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw, ImageOps
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from KneeLandmarksLib import InputError, Model, bundled, detect
+from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.inference.card import Card
-from KneeLandmarksLib.detection.pipeline import detect_knees
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.card import Card
 from KneeLandmarksLib.training.dataset import read_dataset, split
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.layout import fit_frame
@@ -183,7 +183,7 @@ def test_negatives_among_the_labelled_images_are_found(labels, tmp_path):
 def test_an_untrained_model_calls_nothing_ok(labels, tmp_path):
     train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch")
     model = Model.load(tmp_path / "model")
-    (found,) = detect_knees(read_radiograph(tmp_path / "0.png"), model, near_px=(90, 90))
+    (found,) = analyse(read_radiograph(tmp_path / "0.png"), model, near_px=(90, 90)).knees
     assert found.status == "review"
 
 

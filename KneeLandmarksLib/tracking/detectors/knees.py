@@ -55,8 +55,8 @@ class KneeCandidates:
 
 def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progress) -> KneeCandidates:
     """Run the network on every frame. Knees are numbered across the image, in the frame that shows them best."""
-    from ...inference.model import Model
     from ...analysis import analyse
+    from ...inference.model import Model
 
     model, count = model or Model.load(), views[0].count
     found: list[list[list[Knee]]] = [[] for _ in views]

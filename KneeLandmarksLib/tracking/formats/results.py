@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.quantity import columns_of
+from ...examinations.knee import KneeExamination
 from ...files.tables import first_words, write_table
 from ..frames import Frames, Progress, quiet
 from ..points import Skeleton, State, Tracks
@@ -73,12 +75,11 @@ def write_results(
         write_xmalab(file("tracks_3d.csv"), [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
         write_xmalab(file("reprojection_errors.csv"), names, tracks.reprojection_px)
     if tracks.measurements:
-        from ...measurement.quantities import COLUMNS, MAIN_WIDTHS
-
-        columns = ("frame", "view", "knee", "side", "status", "reasons", *COLUMNS)
+        quantities, sized = KneeExamination.quantities, all(view.spacing for view in views)
+        columns = ("frame", "view", "knee", "side", "status", "reasons", *columns_of(quantities))
         write_table(file("joint_space.csv"), columns, tracks.measurements, decimals=5)
-        unit = "mm" if all(view.spacing for view in views) else "share"
-        write_widths(file("joint_space.png"), tracks, [f"{name}_{unit}" for name in MAIN_WIDTHS])
+        main = [each.column(sized=sized).name for each in quantities if each.short_title and each.kind == "length"]
+        write_widths(file("joint_space.png"), tracks, main)
     write_trajectories(file("trajectories.png"), tracks)
     for name in FILES:
         if folder / name not in written:

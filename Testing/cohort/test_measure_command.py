@@ -45,13 +45,18 @@ def test_edits_and_verdicts_count_and_a_bad_file_costs_one_row(results, tmp_path
     assert measure(results / "markups" / "knee.mrk.json", tmp_path / "bad.mrk.json", "--out", tmp_path / "out") == 1
     right, left, bad = rows(tmp_path / "out")
     assert float(right["plateau_width_mm"]) == pytest.approx(float(right["auto_plateau_width_mm"]) + 3, abs=0.1)
-    assert (right["edited"], left["review"], numbers(left), bad["status"]) == ("T0", "rejected", {}, "error")
+    assert (right["edited"], left["review"], numbers(left), bad["status"]) == (
+        "T0;tibial_margin",
+        "rejected",
+        {},
+        "error",
+    )
 
 
 def test_a_results_folder_takes_in_its_own_markups_and_nothing_else(results, plain):
     drag(results / "markups" / "knee.mrk.json")
     assert measure(results, "--out", results) == 0
-    assert [row["edited"] for row in rows(results)] == ["T0", "", "", ""]
+    assert [row["edited"] for row in rows(results)] == ["T0;tibial_margin", "", "", ""]
     before = outputs(results)
     assert measure(plain, "--out", results) == measure(results, "--out", results, "--spacing", 0.2) == 2
     assert outputs(results) == before

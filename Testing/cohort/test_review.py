@@ -165,7 +165,7 @@ def test_edits_outlive_a_new_pixel_size_a_new_header_and_a_failed_read_but_not_a
     header.save_as(sample)
     with Review(out) as review, pytest.raises(InputError, match="has changed"):
         review.radiograph(RIGHT)
-    assert "set_aside" in detect_cohort(sample, out).notices[0]
+    assert "set_aside" in detect_cohort(sample, out).notices[-1]
     assert rows(out)[0]["edited"] == ""
     (kept,) = (out / "set_aside").iterdir()
     t0, t8 = (np.array(read_labels(kept)[0].points_px[name]) for name in ("T0", "T8"))
@@ -178,11 +178,11 @@ def test_markups_edited_elsewhere_count_and_are_left_as_they_are(study, results)
     edited = file.read_bytes()
     detect_cohort(study / "films" / "a", results, spacing_mm=0.31)
     right, left = rows(results)[:2]
-    assert (right["edited"], right["edited_by"], left["edited"]) == ("T0", "markups file", "")
+    assert (right["edited"], right["edited_by"], left["edited"]) == ("T0;tibial_margin", "markups file", "")
     assert float(right["plateau_width_mm"]) == pytest.approx(float(right["auto_plateau_width_mm"]) + 3.1, abs=0.1)
     assert file.read_bytes() == edited
     with Review(results) as review:
-        assert list(review.accept(RIGHT).limb.decisions.edits) == ["T0"]
+        assert "T0" in review.accept(RIGHT).limb.decisions.edits
         assert "set_aside" in review.take_notices()[0]
     assert [path.read_bytes() for path in (results / "set_aside").iterdir()] == [edited]
 

@@ -17,11 +17,11 @@ from whole_films import contact_sheet
 
 from KneeLandmarksLib.core.geometry import Floats, scaling
 from KneeLandmarksLib.core.sampling import sample, stretch
-from KneeLandmarksLib.detection.checks import is_replaced
-from KneeLandmarksLib.detection.film import Film
-from KneeLandmarksLib.detection.locating import locate
-from KneeLandmarksLib.detection.model import Model
+from KneeLandmarksLib.examinations.checks import is_replaced
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.locating import locate
+from KneeLandmarksLib.inference.model import Model
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
 from KneeLandmarksLib.training.deformity import JointLine, sample_deformed
 from KneeLandmarksLib.training.scenes import Instance
 
@@ -119,16 +119,16 @@ FOR_CROPS = (band, bilateral_band, white_margin, white_collimation)
 FOR_FILMS = (*FOR_CROPS, deformed, deformed_band, drawn_on, clipped, leg_strip, long_legs)
 
 
-def as_jpeg(picture: Image.Image) -> Film:
+def as_jpeg(picture: Image.Image) -> PreparedImage:
     picture.save(stored := io.BytesIO(), "JPEG", quality=85)
-    return Film.of(np.asarray(Image.open(stored)))
+    return PreparedImage.of(np.asarray(Image.open(stored)))
 
 
 def knees_on(paths: list[Path], model: Model) -> Iterator[Knee]:
     """The first knee of each film whose side is clear."""
     for path in paths:
-        film = Film.of(read_radiograph(path).pixels)
-        for fit, _ in [(fit, score) for fit, score in locate(film, model) if fit.side_evidence > 2][:1]:
+        film = PreparedImage.of(read_radiograph(path).pixels)
+        for fit, _ in [(fit, score) for fit, score in locate(film, model, paired=True) if fit.side_evidence > 2][:1]:
             instance, sign = Instance(fit.pose, fit.points), -1 if film.has_dark_bone(fit.inverted) else 1
             yield Knee(sign * film.pixels.astype(np.float32), instance, JointLine.of(instance, model.scheme))
 

@@ -9,7 +9,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from KneeLandmarksLib.detection.checks import doubt_of
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 from scipy import ndimage
@@ -21,7 +20,7 @@ from KneeLandmarksLib.files.images import read_metadata, read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.locating import locate
 from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.inference.placing import Fit
+from KneeLandmarksLib.inference.placing import Fit, doubt_of
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
 
 SPACING_MM = 0.3

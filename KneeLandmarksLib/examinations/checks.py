@@ -23,13 +23,18 @@ _REPLACED = -1.0
 _CLEAR_SIDE = 1.5
 
 
+def is_replaced(fit: Fit, card: Card) -> bool:
+    """Whether either stage sees a joint replacement."""
+    return card.knows_implants and fit.replaced > _REPLACED
+
+
 def fit_reasons(fit: Fit, score: float, film: PreparedImage, card: Card) -> dict[Reason, bool]:
     """What may be wrong with a fit whose stage-1 logit was `score`, and whether it is."""
     count = len(card.scheme.landmarks)
     depth = film.depth(fit.points) / fit.pose.width
     residual = card.shapes.residual(fit.points[:count], mirrored=fit.pose.mirrored)
     return {
-        Reason.REPLACED_JOINT: card.knows_implants and fit.replaced > _REPLACED,
+        Reason.REPLACED_JOINT: is_replaced(fit, card),
         Reason.CUT_BY_EDGE: depth[:count].min() < _LANDMARK_CLEARANCE or depth.min() < -_OUTLINE_OVERHANG,
         Reason.IMPLAUSIBLE_SHAPE: residual > card.calibration.shape_limit,
         Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < card.calibration.sure_score,

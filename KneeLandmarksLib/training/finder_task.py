@@ -224,7 +224,7 @@ def _truths(scene: Scene, to_scene: Floats, focus: Pose | None, replaced: bool) 
 
 
 def _encode(truths: list[_Truth], inverted: bool) -> tuple[Floats, Floats]:
-    """The inverse of `detection.proposals.decode`."""
+    """The inverse of `inference.proposals.decode`."""
     cells = _GRID[::FINDER_STRIDE, ::FINDER_STRIDE]
     targets = np.full((len(FINDER_CHANNELS), *cells.shape[:2]), np.nan)
     targets[0] = 0.0

@@ -80,7 +80,7 @@ class Encoder(nn.Module):
 
 
 class Finder(nn.Module):
-    """Stage 1. (B, 1, H, W) to (B, len(FINDER_CHANNELS), H/16, W/16); `detection.proposals` gives their meaning."""
+    """Stage 1. (B, 1, H, W) to (B, len(FINDER_CHANNELS), H/16, W/16); `inference.proposals` gives their meaning."""
 
     def __init__(self) -> None:
         super().__init__()

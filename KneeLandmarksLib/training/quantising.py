@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..detection.model import import_runtime
+from ..inference.model import import_runtime
 
 # What may lie between two convolutions without a return to floating point.
 _BETWEEN_CONVOLUTIONS = ("Relu", "Add", "MaxPool", "Resize")

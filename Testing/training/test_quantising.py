@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch", reason="needs the `train` extra")
 import onnx
 
 from KneeLandmarksLib.core.geometry import Window
-from KneeLandmarksLib.detection.model import import_runtime
+from KneeLandmarksLib.inference.model import import_runtime
 from KneeLandmarksLib.training.networks import ResNetPlacer
 from KneeLandmarksLib.training.quantising import quantise
 from KneeLandmarksLib.training.weights import placer_graph

@@ -78,3 +78,15 @@ def test_a_knee_with_unplaced_points_is_still_drawn():
     knee.points_px[3] = np.nan
     picture = np.asarray(draw_overlay(phantom.radiograph(), knee))
     assert len(where(picture, "point")[0]) > 15 * 15
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_the_frame_that_is_drawn_is_the_one_that_was_measured_in(mirrored):
+    phantom = Phantom(angle_deg=20, mirrored=mirrored)
+    knee = measure_knee(phantom.knee(), phantom.radiograph())
+    lines = {line.name: line.points_px for line in KneeExamination().lines(knee, 1.0)}
+    medial, lateral = lines["condylar_tangent"]
+    along = (lateral - medial) / ((lateral - medial) ** 2).sum()
+    assert np.linalg.norm(lateral - medial) == pytest.approx(knee.measurements["femoral_width_px"])
+    for name, x in (("medial_epicondyle", 0), ("jsw_x250", 0.25), ("lateral_epicondyle", 1)):
+        assert (lines[name] - medial) @ along == pytest.approx(x, abs=1e-6)

@@ -15,15 +15,14 @@ from ...core.knee import FEMORAL_MARGIN, TIBIAL_MARGIN, Knee, Reason
 from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ...core.radiograph import Radiograph
 from ...measurement.frame import landmark_points, medial_direction
-from ...measurement.quantities import MINIMA, QUANTITIES
+from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
+from .lines import LINE_STYLES, knee_lines
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
 FEWEST_PIXELS_ACROSS = 120
 # A plateau outside this range means a wrong pixel size, or a child.
 ADULT_PLATEAU_MM = (60.0, 100.0)
-_MINIMUM, _MAIN_WIDTH = Style("minimum", "#ff5fa2"), Style("main width", "#56b4e9")
-_OTHER_WIDTH = Style("other widths", "#e8ecef")
 
 
 class KneeExamination(Examination):
@@ -38,7 +37,7 @@ class KneeExamination(Examination):
         FEMORAL_MARGIN: Style("femoral margin", "#f0e442"),
         TIBIAL_MARGIN: Style("tibial margin", "#00c896"),
     }
-    line_styles = (_MAIN_WIDTH, _MINIMUM, _OTHER_WIDTH)
+    line_styles = LINE_STYLES
     flags = (Reason.REPLACED_JOINT,)
     methods = (
         "One convolutional network located each knee, and a second placed 16 landmarks (Tiulpin et al., "
@@ -73,13 +72,7 @@ class KneeExamination(Examination):
         return move_landmarks(knee, points_px, aspect=aspect)
 
     def lines(self, knee: Knee, aspect: float) -> list[Line]:
-        from ...measurement.measure import measuring_lines_px
-
-        ends_px, lines = measuring_lines_px(knee, aspect=aspect), []
-        for width in (quantity for quantity in QUANTITIES if quantity.name in ends_px):
-            style = _MINIMUM if width.name in MINIMA else _MAIN_WIDTH if width.short_title else _OTHER_WIDTH
-            lines.append(Line(width.name, ends_px[width.name], style, width, main=bool(width.short_title)))
-        return lines
+        return knee_lines(knee, aspect)
 
     def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
         across = medial_direction(knee) * (1, aspect)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import tracking
 from ..core.errors import InputError
+from ..tracking.detectors.knees import are_corrections
 from ..tracking.formats.results import check_folder
 from .progress import Report, add_progress_option, print_event, progress
 
@@ -38,6 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="switch off a prior of the appearance model, which is used from five labelled frames on; repeatable",
     )
     add("--spacing", type=float, metavar="MM", help="pixel size, for joint-space widths in millimetres")
+    add("--side", type=str.lower, choices=("left", "right"), help="the side of a view that shows one knee")
+    add("--magnification", type=float, metavar="FACTOR", help="divide a pixel size that is not calibrated by this")
+    add("--mirrored", action="store_const", const=True, help="the views show the patient's right on the right")
     add("--model", type=Path, metavar="DIR", help="knee model to use without labels (default: the bundled one)")
     add("--no-overlay", action="store_true", help="do not write overlay.mp4")
     add_progress_option(parser)
@@ -47,9 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Track, write the results and say how it went."""
     if arguments.bones and not arguments.labels:
         raise InputError("--bones names labelled points, so it needs --labels.")
-    if arguments.labels and arguments.model:
-        raise InputError("--model is for tracking without labels; leave out one of the two.")
-    views = [tracking.open_frames(path, spacing_mm=arguments.spacing) for path in arguments.views]
+    options = {name: getattr(arguments, name) for name in ("side", "magnification", "mirrored")}
+    views = [tracking.open_frames(path, spacing_mm=arguments.spacing, **options) for path in arguments.views]
     skeleton = tracking.read_skeleton(arguments.bones) if arguments.bones else None
     model = None
     if arguments.model:
@@ -64,6 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
         model=model,
     )
     labels = tracking.read_labels(arguments.labels, views) if arguments.labels else None
+    if labels and model and not are_corrections(labels.names, model):
+        raise InputError("--model is for tracking knees, and these labels are of other points. Leave out one of them.")
     inputs = [*arguments.views, *(arguments.labels or ()), *(arguments.calibration or ()), arguments.bones]
     check_folder(arguments.out, filter(None, inputs))
     with staged_progress(arguments.progress) as report:

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.radiograph import Spacing
+from ..core.radiograph import Radiograph, Spacing
 
 MOST_FRAMES = 50_000
 MOST_PIXELS = 40_000_000
+# The detectors' smallest patches need about this much.
+_SMALLEST_SIDE_PX = 32
+NO_PIXELS = np.empty((0, 0))
 
 Progress = Callable[[str, int, int], None]
 """Told (stage, done, total), always on the caller's thread. Raise from it to stop."""
 
 
 def quiet(stage: str, done: int, total: int) -> None:
-    """The progress of a caller who does not ask for any."""
+    """A `Progress` that does nothing."""
 
 
 class Frames(Protocol):
-    """One view: `count` grey frames of `shape` (rows, columns). Frames are read on the caller's thread only."""
+    """One view: `count` grey frames of `shape` (rows, columns). Frames are read on the caller's thread only.
+
+    A view may also have `describe(index)` and `failure`, as those of `open_frames` do.
+    """
 
     @property
     def name(self) -> str:
@@ -77,7 +83,7 @@ def check_size(name: str, count: int, shape: tuple[int, int]) -> None:
         raise InputError(f"{name} has {count:,} frames; the limit is {MOST_FRAMES:,}. Cut it into parts.")
     if shape[0] * shape[1] > MOST_PIXELS:
         raise InputError(f"{name} has frames of {shape[1]} x {shape[0]} pixels; the limit is {MOST_PIXELS:,} pixels.")
-    if min(shape) < 32:
+    if min(shape) < _SMALLEST_SIDE_PX:
         raise InputError(f"{name} has frames of {shape[1]} x {shape[0]} pixels, too small to track.")
 
 
@@ -105,6 +111,18 @@ def read_checked(view: Frames, indices: Sequence[int]) -> Iterator[np.ndarray | 
         if frame is not None and frame.dtype.kind == "f":
             frame = np.nan_to_num(frame, posinf=0, neginf=0)
         yield frame
+
+
+def radiograph_of(view: Frames, index: int, pixels: np.ndarray) -> Radiograph:
+    """One frame with all that its view says about it: at least the pixel size."""
+    if hasattr(view, "describe"):
+        return replace(view.describe(index), pixels=pixels)
+    return Radiograph(pixels, view.spacing)
+
+
+def with_cause(sentence: str, view: Frames) -> str:
+    """A sentence on frames that cannot be decoded, followed by the cause if the view knows it."""
+    return f"{sentence} {getattr(view, 'failure', '')}".strip()
 
 
 def inside(points_px: np.ndarray, shape: tuple[int, int], margin_px: float = 0.0) -> np.ndarray:

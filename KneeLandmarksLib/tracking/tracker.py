@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -15,10 +16,10 @@ from .appearance.priors import PRIORS
 from .bodies import Body, fit_bodies
 from .cameras import Camera, triangulate
 from .checks import check_cameras, check_labels
-from .detectors.knees import KneeCandidates, propose_knees
+from .detectors.knees import KneeCandidates, are_corrections, propose_knees
 from .detectors.learning import detect_all, learn_detectors
 from .epipolar import Epipolar, fit_epipolar
-from .frames import Frames, Progress, check_views, inside, quiet
+from .frames import Frames, Progress, check_views, inside, quiet, with_cause
 from .graph.board import Board, Track
 from .graph.linking import link_tracklets
 from .graph.tracklets import Tracklets, extract_tracklets
@@ -68,19 +69,20 @@ class Tracker:
         self._learned: _Learned | None = None
 
     def track(self, labels: Labels | None = None, *, progress: Progress = quiet, relearn: bool = False) -> Tracks:
-        """Track the labelled points or, without labels, the knees.
+        """Track the labelled points or, without labels, the knees. Labels named as the knees' points correct those.
 
         A later call whose labels only add to the first call's, such as `labels.with_frame(...)`, uses the cached
         detections and takes seconds. `relearn` learns from all the labels and reads every frame again.
         """
         count, views = self.views[0].count, len(self.views)
         learned = None if relearn else self._learned
-        if labels is None:
+        if labels is not None:
+            check_labels(labels, self.views)
+        if labels is None or are_corrections(labels.names, self._model):
             check_cameras(self.cameras, self.views, None)
             learned = learned if learned and learned.knees else self._learn_knees(progress)
-            labels = Labels(learned.names)
-        else:
-            check_labels(labels, self.views)
+            assert learned.knees
+            labels = learned.knees.with_all_points(labels or Labels(()))
         labels_px = labels.as_array(count, views)
         if not (learned and _still_serves(learned, labels.names, labels_px)):
             self.skeleton.check(labels.names)
@@ -99,7 +101,7 @@ class Tracker:
             estimate = learned.appearance.improve(estimate, labelled, epipolar, self.priors, progress)
         tracks = self._judge(learned, board, bodies, estimate, labelled)
         if learned.knees:
-            rows = learned.knees.measurements(board, labels_px, tracks.states != State.LOST)
+            rows = learned.knees.measurements(board, self.views, tracks.states != State.LOST)
             tracks = replace(tracks, measurements=tuple(rows))
         if self.cameras:
             points_3d, reprojection_px = triangulate(self.cameras, tracks.points_px)
@@ -165,8 +167,7 @@ class Tracker:
         quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + 3 * vagueness**2)
         confidence = np.where(labelled, 1.0, held * estimate.certainty * quality)
         notes = [
-            f"{view.name}: frame(s) {', '.join(str(frame + 1) for frame in frames[:10])}"
-            f"{' and more' * (len(frames) > 10)} could not be decoded."
+            with_cause(f"{view.name}: frame(s) {_ranges(frames)} could not be decoded.", view)
             for view, frames in zip(self.views, learned.unreadable, strict=True)
             if frames
         ]
@@ -187,6 +188,12 @@ def track(
 ) -> Tracks:
     """Track once. See `Tracker`, which can also track again after a correction."""
     return Tracker(views, skeleton=skeleton, cameras=cameras).track(labels, progress=progress)
+
+
+def _ranges(frames: list[int]) -> str:
+    """Rising indices as frame numbers from 1, such as "3, 19-27"."""
+    runs = np.split(np.add(frames, 1), np.flatnonzero(np.diff(frames) > 1) + 1)
+    return textwrap.shorten(", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs), 80)
 
 
 def _modelled(learned: _Learned, board: Board) -> tuple[list[int], list[int]]:

@@ -202,7 +202,8 @@ def test_the_command_writes_its_results_and_spares_its_inputs(tmp_path, capsys):
     assert main([*call, str(tmp_path / "first.csv")]) == 0
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["event"] == "done"
     written = "confidence.csv deeplabcut_view1.csv deeplabcut_view2.csv overlay.mp4 tracks.csv trajectories.png"
-    assert " ".join(sorted(path.name for path in out.iterdir())) == written
+    assert (out / "set_aside" / "1_tracks_3d.csv").read_text() == "from a calibrated run"
+    assert " ".join(sorted(path.name for path in out.glob("[!.]*.*"))) == written
     tracked = read_labels(out / "tracks.csv", list(map(open_frames, videos))).as_array(6, 2)
     assert np.abs(tracked - clip.truth_px).mean() < 0.2
     row = list(read_table(out / "confidence.csv"))[3 * 20 + 10 + 2]

@@ -1,7 +1,9 @@
 import numpy as np
+import pydicom
 import pytest
 
-from KneeLandmarksLib import bundled
+from KneeLandmarksLib import bundled, detect
+from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.geometry import scaling
 from KneeLandmarksLib.core.radiograph import Spacing
@@ -55,3 +57,34 @@ def test_results_replace_an_earlier_runs_files_but_not_a_users_own(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("tracks_3d.csv", "mine")]
     first = write_results(tmp_path / "out", tracks, views, overlay=False)
     assert write_results(tmp_path / "out", tracks, views, overlay=False) == first
+
+
+def test_the_command_measures_as_detect_does_and_a_correction_changes_the_widths(tmp_path):
+    dataset = pydicom.dcmread(bundled.SAMPLE)
+    pixels = dataset.pixel_array[:, : dataset.Columns // 2]
+    # Pixels twice as high as wide, with dark bone and mirrored.
+    pixels = np.ascontiguousarray(pixels.max() - pixels[::2, ::-1])
+    spacing = str(dataset.ImagerPixelSpacing[0])
+    dataset.update({"ImagerPixelSpacing": None, "PixelAspectRatio": [2, 1], "PatientOrientation": ["R", "F"]})
+    for name, frames in (("film.dcm", pixels), ("cine.dcm", np.stack([pixels] * 2))):
+        dataset.set_pixel_data(frames, "MONOCHROME1", dataset.BitsStored)
+        dataset.save_as(tmp_path / name)
+    (knee,) = detect(tmp_path / "film.dcm", spacing_mm=float(spacing) / 1.1)
+    call = ["track", str(tmp_path / "cine.dcm"), "--spacing", spacing, "--magnification", "1.1", "--no-overlay"]
+
+    def rows_after(*more):
+        assert main([*call, "--out", str(tmp_path / "out"), *more]) == 0
+        return list(read_table(tmp_path / "out" / "joint_space.csv"))
+
+    for row in rows_after():
+        assert (row["side"], row["status"], row["edited"]) == (knee.side, knee.status, "")
+        assert row.number("jsw_x250_mm") == pytest.approx(knee.measurements["jsw_x250_mm"], abs=1e-4)
+
+    names, moved = ("T6", "T7", "T8"), knee.points_px[6:9] + (0, 2)
+    header = ",".join(f"knee1_{name}_{axis}" for name in names for axis in "XY")
+    (tmp_path / "labels.csv").write_text(f"frame,{header}\n2,{','.join(map(str, moved.flat))}")
+    first, second = rows_after("--labels", str(tmp_path / "labels.csv"), "--side", "left")
+    assert (first["edited"], second["edited"]) == ("", "T6 T7 T8")
+    assert (second["side"], second["status"]) == ("left", "review")
+    widening_mm = second.number("jsw_x250_mm") - first.number("jsw_x250_mm")
+    assert widening_mm == pytest.approx(2 * knee.spacing.y_mm, rel=0.2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from KneeLandmarksLib import tracking
 from KneeLandmarksLib.cli.progress import print_event
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Spacing
+from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.tracking import Labels, Skeleton, Tracker, Tracks
 
 from .tasks import load_model
@@ -22,13 +22,25 @@ MOST_PIXELS_IN_SCENE = 4_000_000_000
 
 @dataclass(frozen=True)
 class SavedFrames:
-    """The library's `Frames`, in a folder. A frame that could not be decoded has no file."""
+    """The library's `Frames`, in a folder. A frame that could not be decoded has no file.
+
+    `tags` is a radiograph without pixels: the pixel size, side and mirroring of every frame.
+    """
 
     folder: Path
     name: str
     count: int
     shape: tuple[int, int]
-    spacing: Spacing | None = None
+    tags: Radiograph
+
+    @property
+    def spacing(self) -> Spacing | None:
+        """The true pixel size, if known."""
+        return self.tags.spacing
+
+    def describe(self, index: int) -> Radiograph:
+        """What is known of a frame."""
+        return self.tags
 
     def file(self, index: int) -> Path:
         """Where a frame is kept."""
@@ -59,7 +71,11 @@ def decode(path: Path, folder: Path) -> SavedFrames:
         raise InputError(
             f"{view.name} is too long to hold in Slicer. Use `knee-landmarks track`, or cut it into parts."
         )
-    frames = SavedFrames(folder, path.stem, view.count, view.shape, view.spacing)
+    tags = view.describe(0)
+    if any(view.describe(index).spacing != tags.spacing for index in range(view.count)):
+        # A sequence in Slicer has one pixel size, and a wrong one is worse than none.
+        tags = replace(tags, spacing=None, pixel_aspect=tags.aspect)
+    frames = SavedFrames(folder, path.stem, view.count, view.shape, tags)
     for index, frame in enumerate(view.read(range(view.count))):
         if frame is not None:
             np.save(frames.file(index), frame)
@@ -70,13 +86,10 @@ def decode(path: Path, folder: Path) -> SavedFrames:
 def track(setting: Setting, labels: Labels | None) -> Tracks:
     """Track, from the last call's detections if they still serve."""
     global _last
-    if _last is None or _last[0] != setting:
+    # A radiograph equals only itself, so settings are compared as text.
+    if _last is None or repr(_last[0]) != repr(setting):
         model = load_model(setting.model_folder) if setting.knees else None
-        tracker = Tracker([setting.frames], skeleton=setting.skeleton, model=model)
-        if setting.knees and labels:
-            # Labels alone would be taken for beads, and not for corrections to the knees.
-            tracker.track(progress=_report)
-        _last = setting, tracker
+        _last = setting, Tracker([setting.frames], skeleton=setting.skeleton, model=model)
     return _last[1].track(labels, progress=_report)
 
 

@@ -111,9 +111,13 @@ class TrackingSection(Section):
 
     @guarded
     def _decode(self) -> None:
-        if self.panel.has_packages(self._decode, "" if image_format(self._file) else "video"):
-            from ..background import tracking_tasks
+        if not self.panel.has_packages(self._decode, "" if (kind := image_format(self._file)) else "video"):
+            return
+        from KneeLandmarksLib.tracking.formats.dicom_frames import holds_video
 
+        from ..background import tracking_tasks
+
+        if kind != "DICOM" or not holds_video(self._file) or self.panel.has_packages(self._decode, "video"):
             self._submit(tracking_tasks.decode, (self._file, self._new_folder()), self._on_decoded)
 
     @guarded

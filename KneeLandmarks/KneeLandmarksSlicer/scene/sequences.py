@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,6 @@ import numpy as np
 import slicer
 
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Radiograph
 
 from . import markups, sources
 from .planes import Node, Plane, fill_volume, flat_axis
@@ -104,7 +103,7 @@ def add_video(saved: SavedFrames, browser: Node) -> Steps:
     frames.SetIndexUnit("")
     dtype = next((frame.dtype for frame in saved.read(range(saved.count)) if frame is not None), np.uint8)
     for index, frame in enumerate(saved.read(range(saved.count))):
-        radiograph = Radiograph(np.zeros(saved.shape, dtype) if frame is None else frame, saved.spacing)
+        radiograph = replace(saved.tags, pixels=np.zeros(saved.shape, dtype) if frame is None else frame)
         fill_volume(volume, radiograph)
         frames.SetDataNodeAtValue(volume, str(index + 1))
         yield "Loading", index + 1, saved.count
@@ -118,9 +117,11 @@ def add_video(saved: SavedFrames, browser: Node) -> Steps:
 
 def save_frames(video: Video, saved: SavedFrames) -> Steps:
     """Write the frames where a worker can read them."""
+    raw = sources.facts_of(video.shown).raw_in_slicer
     for index in range(saved.count):
         video.check()
-        np.save(saved.file(index), _plane(video, index).pixels())
+        pixels = _plane(video, index).pixels()
+        np.save(saved.file(index), raw.attenuation(pixels) if raw else pixels)
         yield "Preparing", index + 1, saved.count
 
 
@@ -128,9 +129,9 @@ def describe_frames(video: Video, folder: Path) -> SavedFrames:
     """What a worker must know about the frames."""
     from ..background.tracking_tasks import SavedFrames
 
-    return SavedFrames(
-        folder, video.frames.GetName(), video.count, video.shown.shape, sources.describe(video.shown).spacing
-    )
+    tags = sources.describe(video.shown)
+    tags = replace(tags, side=sources.options_of(video.shown.volume).side or tags.side)
+    return SavedFrames(folder, video.frames.GetName(), video.count, video.shown.shape, tags)
 
 
 def prepare_labelling(video: Video) -> Node:

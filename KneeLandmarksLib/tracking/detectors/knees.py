@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,13 +12,21 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...core.knee import Knee
-from ...core.radiograph import Radiograph
-from ..frames import Frames, Progress, read_checked
+from ..frames import NO_PIXELS, Frames, Progress, radiograph_of, read_checked, with_cause
 from ..graph.board import Board
+from ..points import Labels
 from .candidates import Detections, Kind
 
 if TYPE_CHECKING:
     from ...inference.model import Model
+
+_POINT_NAME = re.compile(r"knee\d+_(.+)")
+# In widths of the knee: a detection's precision, how near two are the same knee, and the longest step between frames.
+_PRECISION, _SAME_KNEE, _LONGEST_STEP = 0.01, 0.12, 0.6
+# A knee at the threshold of `doubtful_fit` scores 1 / (1 + this) = 0.71, and a usual one about `_CLEAR_SCORE`.
+_DOUBT_WEIGHT, _CLEAR_SCORE = 0.4, 0.85
+# A number of knees that fewer than this share of the frames reach is taken for a false detection.
+_STRAY_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +39,21 @@ class KneeCandidates:
     seeds_px: Floats
     unreadable: list[list[int]]
 
-    def measurements(self, board: Board, labels_px: Floats, trusted: np.ndarray) -> list[dict[str, float | str]]:
+    def with_all_points(self, labels: Labels) -> Labels:
+        """Corrections to some of the knees' points, as labels of all of them."""
+        if unknown := [name for name in labels.names if name not in self.names]:
+            raise InputError(f"The labels correct {unknown[0]}, but that knee was not found.")
+        columns = [labels.names.index(name) if name in labels.names else -1 for name in self.names]
+        unlabelled = (np.array(columns) < 0)[:, None]
+        return Labels(self.names, {t: np.where(unlabelled, np.nan, px[:, columns]) for t, px in labels.frames.items()})
+
+    def measurements(self, board: Board, views: Sequence[Frames], trusted: np.ndarray) -> list[dict[str, float | str]]:
         """A row for each tracked knee in each frame. Widths are measured or absent, and never interpolated.
 
-        `trusted` is (frames, views, points): where a point is not lost.
+        `trusted` is (frames, views, points): where a point is not lost. A label moves its landmark as it does in a
+        review, and the margin with it.
         """
-        from ...measurement.measure import remeasure
+        from ...examinations import examination_of
 
         rows = []
         for frame in range(board.count):
@@ -46,11 +64,24 @@ class KneeCandidates:
                     rows.append(row | {"status": "no_knee"})
                     continue
                 knee = self.knees[track.view][track.rows[frame]]
-                if np.isfinite(labels_px[frame, track.view, track.points]).any():
-                    knee = remeasure(replace(knee, points_px=track.points_px[frame]))
+                labelled = np.isfinite(board.labels_px[frame, track.view, track.points, 0])
+                if labelled.any():
+                    aspect = radiograph_of(views[track.view], frame, NO_PIXELS).aspect
+                    knee = examination_of(knee).move_landmarks(knee, track.points_px[frame], aspect)
+                    row["edited"] = " ".join(np.array(knee.scheme.landmarks)[labelled])
                 row |= {"status": knee.status, "side": knee.side or "", "reasons": " ".join(knee.reasons)}
                 rows.append(row | dict(knee.measurements))
         return rows
+
+
+def are_corrections(names: Sequence[str], model: Model | None) -> bool:
+    """Whether labels of these names correct the model's knees: all are named as `propose_knees` names its points."""
+    landmarks = [match[1] for name in names if (match := _POINT_NAME.fullmatch(name))]
+    if not names or len(landmarks) < len(names):
+        return False
+    from ...inference.model import Model
+
+    return set(landmarks) <= set((model or Model.load()).scheme.landmarks)
 
 
 def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progress) -> KneeCandidates:
@@ -63,11 +94,12 @@ def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progre
     unreadable: list[list[int]] = [[] for _ in views]
     for number, view in enumerate(views):
         for index, frame in enumerate(read_checked(view, range(count))):
-            found[number].append([] if frame is None else analyse(Radiograph(frame, view.spacing), model).knees)
-            unreadable[number] += [index] * (frame is None)
+            found[number].append([] if frame is None else analyse(radiograph_of(view, index, frame), model).knees)
+            if frame is None:
+                unreadable[number].append(index)
             progress("Detecting", number * count + index + 1, len(views) * count)
         if len(unreadable[number]) == count:
-            raise InputError(f"No frame of {view.name} can be decoded. The file is damaged, or its decoder is missing.")
+            raise InputError(with_cause(f"No frame of {view.name} can be decoded.", view))
     seeds = [_seed_frame(frames) for frames in found]
     most = max(len(frames[seed]) for frames, seed in zip(found, seeds, strict=True))
     if not most:
@@ -87,7 +119,7 @@ def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progre
             (np.reshape([knee.points_px for knee in knees], (-1, size, 2)), np.array(list(map(_score, knees))))
             for knees in frames
         ]
-        kind = Kind(members, 0.01 * width, 0.12 * width, 0.6 * width, clear_score=0.85)
+        kind = Kind(members, _PRECISION * width, _SAME_KNEE * width, _LONGEST_STEP * width, clear_score=_CLEAR_SCORE)
         detections.append([Detections.gather(kind, candidates, size)])
     names = tuple(f"knee{knee + 1}_{name}" for knee in range(most) for name in landmarks)
     knees = [[knee for knees in frames for knee in knees] for frames in found]
@@ -95,11 +127,11 @@ def propose_knees(views: Sequence[Frames], model: Model | None, progress: Progre
 
 
 def _score(knee: Knee) -> float:
-    return 1 / (1 + 0.4 * knee.doubt**2)
+    return 1 / (1 + _DOUBT_WEIGHT * knee.doubt**2)
 
 
 def _seed_frame(frames: list[list[Knee]]) -> int:
     """The best frame among those with the most knees, not counting a number that only stray frames reach."""
     counts = np.array(list(map(len, frames)))
-    usual = np.sort(counts)[::-1][(counts > 0).sum() // 5]
+    usual = np.sort(counts)[::-1][int(_STRAY_SHARE * (counts > 0).sum())]
     return max(np.flatnonzero(counts == usual).tolist(), key=lambda frame: sum(map(_score, frames[frame])))

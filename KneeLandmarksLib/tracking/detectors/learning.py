@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.geometry import Floats
-from ..frames import Frames, Progress, read_checked
+from ..frames import Frames, Progress, read_checked, with_cause
 from ..points import Skeleton
 from .beads import Spot, bead_detectors, find_beads, find_spots
 from .bones import BoneDetector
@@ -43,7 +43,7 @@ def learn_detectors(view: Frames, names: Sequence[str], labels_px: Floats, skele
     frames = {}
     for index, frame in zip(indices, read_checked(view, indices), strict=True):
         if frame is None:
-            raise InputError(f"Frame {index + 1} of {view.name} is labelled, but cannot be decoded. Label another.")
+            raise InputError(with_cause(f"Frame {index + 1} of {view.name} is labelled, but cannot be decoded.", view))
         frames[index] = frame
     spots = find_spots({p: [(frames[t], labels_px[t, p]) for t in indices if known[t, p]][:2] for p in free})
     first = max(indices, key=lambda index: known[index].sum())

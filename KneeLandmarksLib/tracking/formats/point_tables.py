@@ -15,6 +15,8 @@ from ...core.geometry import Floats
 from ...files.tables import Grid, Row, read_grid, write_table
 from ..frames import MOST_FRAMES, Frames
 from ..points import Labels
+from .turns import Turn
+from .video import VideoFrames
 
 _COLUMN = re.compile(r"(.+?)(?:[ _-]cam[ _]?(\d+))?[ _-]([xy])", re.IGNORECASE)
 _CAMERA = re.compile(r"cam(?:era)?[ _-]?(\d+)", re.IGNORECASE)
@@ -31,6 +33,11 @@ def camera_numbers(views: Sequence[Frames]) -> list[int]:
     return numbers if len(set(numbers)) == len(views) else list(range(1, len(views) + 1))
 
 
+def deeplabcut_turn(view: Frames) -> Turn:
+    """The turn from the picture that DeepLabCut shows to the view's frames. XMALab shows them as the view does."""
+    return getattr(view, "turn_ignored_by_deeplabcut", Turn())
+
+
 def read_labels(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], views: Sequence[Frames]) -> Labels:
     """Read the labels of these views from one XMALab or DeepLabCut table, or from one table for each view."""
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
@@ -41,6 +48,12 @@ def read_labels(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
     for number, path in enumerate(files):
         grid, own = read_grid(path), views if len(files) == 1 else [views[number]]
         is_deeplabcut = any(row.cells[0].lower() == "coords" for row in islice(grid, 20))
+        for view in own:
+            if isinstance(view, VideoFrames) and view.turn.mirrors:
+                raise InputError(
+                    f"{view.name} asks to be shown mirrored. Players obey that, and XMALab and DeepLabCut do not, so "
+                    "nothing tells which picture was labelled. Save the video anew, the way that it was labelled."
+                )
         columns, found = (_deeplabcut if is_deeplabcut else _xmalab)(grid, own)
         if not found:
             raise InputError(f"{path} labels no point in any frame.")
@@ -177,7 +190,8 @@ def _deeplabcut(grid: Grid, views: Sequence[Frames]) -> tuple[list[str], _Points
                 after = max(columns[offset, name]) + 1
                 rated = [cell.lower() for cell in coords.cells[after : after + 1]] == ["likelihood"]
                 if not rated or grid.number("".join(row.cells[after : after + 1]), row.line) >= _LEAST_LIKELIHOOD:
-                    points[frame, view + offset, name] = point
+                    x, y = deeplabcut_turn(own[offset]).to_shown(np.array(point), own[offset].shape)
+                    points[frame, view + offset, name] = x, y
     return names, points
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,11 +13,14 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.quantity import columns_of
 from ...examinations.knee import KneeExamination
+from ...files.outputs import Outputs
 from ...files.tables import first_words, write_table
 from ..frames import Frames, Progress, quiet
 from ..points import Skeleton, State, Tracks
 from .pictures import write_overlay, write_trajectories, write_widths
-from .point_tables import camera_numbers, write_deeplabcut, write_xmalab, write_xmalab_2d
+from .point_tables import camera_numbers, deeplabcut_turn, write_deeplabcut, write_xmalab, write_xmalab_2d
+
+_log = logging.getLogger(__name__)
 
 FILES = (
     *("tracks.csv", "confidence.csv", "deeplabcut_view1.csv", "deeplabcut_view2.csv", "tracks_3d.csv"),
@@ -50,14 +54,15 @@ def write_results(
 ) -> list[Path]:
     """Write the tables, the plots and, if PyAV is installed, the overlay video. Returns the files written.
 
-    What an earlier run wrote and this one does not is removed, so that the folder tells one story.
+    What an earlier run wrote and this one does not is removed. A file that a person edited is kept in `set_aside/`.
     """
     folder, names, points_px = Path(folder), tracks.names, tracks.points_px
-    written: list[Path] = []
+    outputs, written = Outputs(folder), []
 
-    def file(name: str) -> Path:
+    def write(name: str, writer: Callable[..., object], *arguments: object, **options: object) -> None:
+        with outputs.replacing(name) as path:
+            writer(path, *arguments, **options)
         written.append(folder / name)
-        return written[-1]
 
     check_folder(folder)
     rows = (
@@ -67,23 +72,28 @@ def write_results(
         )
     )
     # This comes first, since it marks the folder as ours.
-    write_table(file("confidence.csv"), _CONFIDENCE_COLUMNS, rows)
-    write_xmalab_2d(file("tracks.csv"), names, points_px, camera_numbers(views))
-    for view in range(len(views)):
-        write_deeplabcut(file(f"deeplabcut_view{view + 1}.csv"), names, points_px[:, view], tracks.confidence[:, view])
+    write("confidence.csv", write_table, _CONFIDENCE_COLUMNS, rows)
+    write("tracks.csv", write_xmalab_2d, names, points_px, camera_numbers(views))
+    for number, view in enumerate(views):
+        as_shown_there = deeplabcut_turn(view).to_stored(points_px[:, number], view.shape)
+        write(f"deeplabcut_view{number + 1}.csv", write_deeplabcut, names, as_shown_there, tracks.confidence[:, number])
     if tracks.points_3d is not None and tracks.reprojection_px is not None:
-        write_xmalab(file("tracks_3d.csv"), [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
-        write_xmalab(file("reprojection_errors.csv"), names, tracks.reprojection_px)
+        write("tracks_3d.csv", write_xmalab, [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
+        write("reprojection_errors.csv", write_xmalab, names, tracks.reprojection_px)
     if tracks.measurements:
         quantities, sized = KneeExamination.quantities, all(view.spacing for view in views)
-        columns = ("frame", "view", "knee", "side", "status", "reasons", *columns_of(quantities))
-        write_table(file("joint_space.csv"), columns, tracks.measurements, decimals=5)
+        columns = ("frame", "view", "knee", "side", "status", "reasons", *columns_of(quantities), "edited")
+        write("joint_space.csv", write_table, columns, tracks.measurements, decimals=5)
         main = [each.column(sized=sized).name for each in quantities if each.short_title and each.kind == "length"]
-        write_widths(file("joint_space.png"), tracks, main)
-    write_trajectories(file("trajectories.png"), tracks)
+        write("joint_space.png", write_widths, tracks, main)
+    write("trajectories.png", write_trajectories, tracks)
     for name in FILES:
         if folder / name not in written:
-            (folder / name).unlink(missing_ok=True)
+            outputs.remove(name)
+            if (folder / name).exists():  # It is not in the ledger, and would pass for a result of this run.
+                (folder / name).rename(outputs.aside(name))
     if overlay and find_spec("av"):
-        write_overlay(file("overlay.mp4"), tracks, views, skeleton or Skeleton(), progress)
+        write("overlay.mp4", write_overlay, tracks, views, skeleton or Skeleton(), progress)
+    for notice in outputs.notices:
+        _log.warning("%s", notice)
     return written

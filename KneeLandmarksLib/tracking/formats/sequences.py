@@ -5,43 +5,66 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ...core.errors import InputError
-from ...core.radiograph import Spacing
-from ...files.formats import image_format
-from ...files.images import quiet_decoders, read_metadata, read_radiograph
-from ..frames import Frames, check_size
+from ...core.options import ImageOptions
+from ...core.radiograph import Radiograph, Side
+from ...files.formats import image_format, other_kind
+from ...files.images import read_metadata, read_radiograph
+from ..frames import NO_PIXELS, check_size
+from .file_frames import FileFrames, without_pixels
+from .turns import Turn
 from .video import VideoFrames
 
 
-def open_frames(path: str | os.PathLike[str], *, spacing_mm: float | None = None) -> Frames:
-    """Open a view by its content. No frame is decoded yet. `spacing_mm` overrides a DICOM file's pixel size."""
-    path = Path(path)
+def open_frames(
+    path: str | os.PathLike[str],
+    *,
+    spacing_mm: float | None = None,
+    side: Side | None = None,
+    magnification: float | None = None,
+    mirrored: bool | None = None,
+) -> FileFrames:
+    """Open a view by its content. The options are those of `ImageOptions`, and replace what the file says."""
+    path, options = Path(path), ImageOptions(spacing_mm, side, magnification, mirrored)
     try:
-        if path.is_dir():
-            view: FolderFrames | DicomFrames | TiffFrames | VideoFrames = FolderFrames(path)
-        elif not path.is_file():
-            raise InputError(f"{path} does not exist.")
-        elif (kind := image_format(path)) is None:
-            view = VideoFrames(path)
-        elif kind in ("DICOM", "TIFF"):
-            view = DicomFrames(path) if kind == "DICOM" else TiffFrames(path)
-        else:
-            raise InputError(f"{path} is a {kind} image, not a sequence. For a folder of frames, name the folder.")
+        view = _open(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
     check_size(view.name, view.count, view.shape)
-    if spacing_mm is not None:
-        view.spacing = Spacing(spacing_mm, spacing_mm)
+    view.options = options
     return view
 
 
-class FolderFrames:
+def _open(path: Path) -> FileFrames:
+    if path.is_dir():
+        return FolderFrames(path)
+    if not path.is_file():
+        raise InputError(f"{path} is neither a file nor a folder." if path.exists() else f"{path} does not exist.")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty.")
+    kind = image_format(path)
+    if kind == "DICOM":
+        from .dicom_frames import open_dicom
+
+        return open_dicom(path)
+    if kind == "TIFF":
+        from .tiff_frames import TiffFrames
+
+        return TiffFrames(path)
+    if kind in ("NRRD", "NIfTI", "MHA"):
+        raise InputError(f"{path} is a {kind} file, which only Slicer's panel tracks. Save it as a TIFF stack.")
+    if kind:
+        raise InputError(f"{path} is a {kind} image, not a sequence. For a folder of frames, name the folder.")
+    if (other := other_kind(path)) and not other.startswith("a video"):
+        raise InputError(f"{path} is {other}")
+    return VideoFrames(path)
+
+
+class FolderFrames(FileFrames):
     """The images of a folder in natural order: frame2 comes before frame10."""
 
     def __init__(self, folder: Path) -> None:
@@ -59,18 +82,27 @@ class FolderFrames:
         self.count = len(self.paths)
         first = next(path for path in self.paths if path in images)
         try:
-            metadata = read_metadata(first)
+            self._first = read_metadata(first)
         except InputError as error:
             raise InputError(f"{first}: {error}") from None
-        self.shape, self.spacing = metadata.shape, metadata.spacing
+        if self._first.frames > 1:
+            raise InputError(f"{first} is a sequence by itself. Name the file, and not its folder.")
+        self.turn = Turn.of_exif(self._first.exif_orientation)
+        self.shape = self.turn.shape(self._first.shape)
+        # DeepLabCut reads pictures with OpenCV's IMREAD_UNCHANGED, under which only a TIFF is turned.
+        self.turn_ignored_by_deeplabcut = Turn() if self._first.format == "TIFF" else self.turn
 
-    def read(self, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
-        """Yield the frames at these indices; None for one that cannot be decoded."""
-        for index in indices:
-            try:
-                yield read_radiograph(self.paths[index]).pixels
-            except InputError:
-                yield None
+    def stated(self, index: int) -> Radiograph:
+        try:
+            metadata = read_metadata(self.paths[index])
+        except InputError:
+            metadata = self._first
+        # A picture's only such tag is its orientation, which `decode` has applied.
+        return without_pixels(metadata) if metadata.exif_orientation == 1 else Radiograph(NO_PIXELS)
+
+    def decode(self, index: int) -> np.ndarray:
+        path = self.paths[index]
+        return Turn.of_exif(read_metadata(path).exif_orientation).pixels(read_radiograph(path).pixels)
 
 
 def _series(path: Path) -> str:
@@ -80,59 +112,3 @@ def _series(path: Path) -> str:
 
 def _natural(path: Path) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name.casefold())]
-
-
-class TiffFrames:
-    """The pages of a TIFF stack."""
-
-    spacing: Spacing | None = None
-
-    def __init__(self, path: Path) -> None:
-        self._path, self.name = path, path.name
-        try:
-            with quiet_decoders(), Image.open(path) as image:
-                self.shape, self.count = (image.height, image.width), getattr(image, "n_frames", 1)
-        except (Image.DecompressionBombError, SyntaxError, TypeError, ValueError) as error:
-            raise InputError(f"{path} cannot be read as a TIFF stack: {error}") from None
-
-    def read(self, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
-        """Yield the pages at these indices; None for one that cannot be decoded."""
-        with Image.open(self._path) as image:
-            for index in indices:
-                try:
-                    image.seek(index)
-                    yield np.array(image if image.mode.startswith(("I", "F")) else image.convert("L"))
-                except (OSError, ValueError):
-                    yield None
-
-
-class DicomFrames:
-    """The frames of a multi-frame DICOM file, as stored."""
-
-    def __init__(self, path: Path) -> None:
-        from ...files import dicom
-
-        self._path, self.name = path, path.name
-        try:
-            with quiet_decoders():
-                metadata = dicom.read_metadata(path, "DICOM")
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except Exception:  # pydicom raises many kinds, whose text may quote the header.
-            raise InputError(f"{path} is a damaged DICOM file.") from None
-        self.shape, self.count, self.spacing = metadata.shape, metadata.frames, metadata.spacing
-
-    def read(self, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
-        """Yield the frames at these indices; None for one that cannot be decoded."""
-        import pydicom
-
-        # pydicom 3 decodes one frame at a time. Slicer's pydicom 2 can only decode them all.
-        whole = None if hasattr(pydicom, "pixels") else pydicom.dcmread(self._path, force=True)
-        for index in indices:
-            try:
-                with quiet_decoders():
-                    frame = whole.pixel_array[index] if whole else pydicom.pixels.pixel_array(self._path, index=index)
-            except Exception:  # Each decoder has its own.
-                yield None
-            else:
-                yield frame.mean(axis=-1) if frame.ndim == 3 else frame

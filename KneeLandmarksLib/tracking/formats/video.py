@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.radiograph import Spacing
+from ...core.radiograph import Radiograph
 from ...files import atomic
-from ..frames import MOST_FRAMES, check_size
+from ..frames import NO_PIXELS, check_size
+from .file_frames import FileFrames
+from .packets import BARE_STREAMS, Packets
+from .turns import Turn
 
 # Containers that hold their own frames. FFmpeg also opens playlists, which name other files and addresses.
-_OPTIONS = {"format_whitelist": "avi,mov,mp4,matroska,webm,mpeg,mpegts,asf,cine"}
+_CONTAINERS = ("avi", "mov", "mp4", "matroska", "webm", "mpeg", "mpegts", "asf", "cine", *BARE_STREAMS)
+# `sortdts` makes it read an AVI by its index, so that a damaged chunk does not shift the frames after it.
+_OPTIONS = {"format_whitelist": ",".join(_CONTAINERS), "fflags": "+sortdts"}
+# A decoder must report damage, and not paint over it with the frame before.
+_STRICT = {"err_detect": "crccheck+explode"}
+_DAMAGED = "The video is damaged there, or in a frame that they are predicted from."
 
 
 def _av() -> Any:
@@ -26,87 +36,110 @@ def _av() -> Any:
     return av
 
 
-class VideoFrames:
-    """A video's frames, numbered by their time stamps, so that a damaged one does not shift those after it."""
+class VideoFrames(FileFrames):
+    """A video's frames, from the file at `path` or, if it is given, from `content`.
 
-    spacing: Spacing | None = None
+    A damaged frame keeps its place. It cannot be decoded, and neither can those that are predicted from it.
+    """
 
-    def __init__(self, path: Path) -> None:
-        self._path, self.name = path, path.name
-        av = _av()
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self._path, self._content, self.name = path, content, path.name
         try:
-            with av.open(str(path.absolute()), options=_OPTIONS) as container:
+            with self._open() as container:
                 if not container.streams.video:
                     raise InputError(f"{path} holds no video.")
-                self._index(container, container.streams.video[0])
-        except av.FFmpegError as error:
+                stream = container.streams.video[0]
+                if stream.codec_context is None:
+                    raise InputError(f"{path} has a codec that PyAV cannot decode.")
+                self._stored_shape = (stream.codec_context.height, stream.codec_context.width)
+                if not all(self._stored_shape):
+                    raise InputError(f"{path} holds no frame that can be decoded.")
+                check_size(self.name, stream.frames, self._stored_shape)
+                self._packets, width_over_height = Packets(container, stream, self.name), stream.sample_aspect_ratio
+        except _av().FFmpegError as error:
             raise InputError(
-                f"{path} is no video, multi-frame DICOM file or TIFF stack that can be read: {error.strerror}."
+                f"{path} is no video, multi-frame DICOM file or TIFF stack that can be read: {error.strerror}. "
+                "It is of another format, or its recording or copying was not finished."
             ) from None
+        self.count, self._decoder_options = self._packets.frame_count, _STRICT
+        if (first := self._first_frame()) is None:
+            # Some encoders break a harmless rule in every key frame.
+            self._decoder_options = {}
+            first = self._first_frame()
+        if first is not None and (matrix := first.side_data.get("DISPLAYMATRIX")):
+            self.turn = Turn.of_matrix(*np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].tolist())
+        self.shape = self.turn.shape(self._stored_shape)
+        self.pixel_aspect = float(width_over_height or 1) ** (1 if self.turn.transposed else -1)
 
-    def _index(self, container: Any, stream: Any) -> None:
-        if stream.codec_context is None:
-            raise InputError(f"{self._path} has a codec that PyAV cannot decode.")
-        self.shape: tuple[int, int] = (stream.codec_context.height, stream.codec_context.width)
-        self.frames_per_second = float(stream.average_rate or 30)
-        check_size(self.name, stream.frames, self.shape)
-        stamps, keys, hidden = [], [], 0
-        for packet in container.demux(stream):
-            stamp = packet.dts if packet.pts is None else packet.pts
-            hidden += packet.is_discard
-            if packet.size and stamp is not None and not packet.is_discard:
-                stamps.append(stamp)
-                keys += [stamp] * packet.is_keyframe
-            if len(stamps) > MOST_FRAMES:
-                raise InputError(f"{self.name} has more than the limit of {MOST_FRAMES:,} frames. Cut it into parts.")
-        # AVI has no time stamps of its own, so frames that are stored out of order can only be counted.
-        self._counted = container.format.name == "avi" and stream.codec_context.has_b_frames
-        ordered = np.unique(stamps)
-        numbers = np.arange(len(ordered))
-        self.count = len(ordered)
-        if 1 < len(ordered) < (stated := stream.frames - hidden) and not self._counted:
-            step = np.median(np.diff(ordered))
-            first = min(ordered[0], stream.start_time or 0)
-            on_grid = np.rint((ordered - first) / step).astype(int)
-            if on_grid[-1] < stated and (np.diff(on_grid) > 0).all() and (step > 1 or container.format.name == "avi"):
-                numbers, self.count = on_grid, max(on_grid[-1] + 1, int(stated) if step == 1 else 0)
-        self._numbers = dict(zip(ordered.tolist(), numbers.tolist(), strict=True))
-        self._keys = [] if self._counted else sorted((self._numbers[stamp], stamp) for stamp in keys)
+    def stated(self, index: int) -> Radiograph:
+        return Radiograph(NO_PIXELS, pixel_aspect=self.pixel_aspect)
+
+    def decode(self, index: int) -> np.ndarray:
+        if (frame := next(self.read([index]))) is None:
+            raise InputError(self.failure)
+        return frame
 
     def read(self, indices: Iterable[int]) -> Iterator[np.ndarray | None]:
-        """Yield the frames at these rising indices; None for one that cannot be decoded."""
-        with _av().open(str(self._path.absolute()), options=_OPTIONS) as container:
+        """Yield the frames at these rising indices, in one pass; None for one that cannot be decoded."""
+        indices, numbers = list(indices), self._numbers
+        decoded = self._decode(self._packets.needed_for(indices, numbers), set())
+        intact = set(numbers.tolist())
+        number, frame = -1, None
+        for index in indices:
+            while number < index and index in intact:
+                frame = next(decoded, None)
+                number = self.count if frame is None else numbers[frame.pts]
+            if number != index or frame is None or frame.is_corrupt:
+                self.failure = _DAMAGED
+                yield None
+            elif (frame.height, frame.width) != self._stored_shape:
+                self.failure = "The size of the video's frames changes."
+                yield None
+            else:
+                deep = frame.format.components[0].bits > 8
+                yield self.turn.pixels(frame.to_ndarray(format="gray16le" if deep else "gray"))
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """Each packet's frame number. Where frames depend on others, this takes a pass that finds the damage."""
+        damaged: set[int] = set()
+        order = []
+        if not self._packets.keys.all():
+            for frame in self._decode(np.ones(len(self._packets.keys), bool), damaged):
+                order.append(frame.pts)
+        return self._packets.frame_numbers(order, damaged)
+
+    def _open(self) -> Any:
+        source = str(self._path.absolute()) if self._content is None else io.BytesIO(self._content)
+        return _av().open(source, options=_OPTIONS, metadata_errors="ignore")
+
+    def _first_frame(self) -> Any:
+        return next(self._decode(self._packets.keys, set()), None)
+
+    def _decode(self, wanted: np.ndarray, damaged: set[int]) -> Iterator[Any]:
+        """Yield the frames of the wanted packets, with the packet's position as `pts`. Failures go into `damaged`."""
+        with self._open() as container:
             stream = container.streams.video[0]
-            decoded = self._decode(container, stream)
-            number, frame = -1, None
-            for index in indices:
-                key = bisect_right(self._keys, (index, np.inf)) - 1
-                if key >= 0 and self._keys[key][0] > number + 12:
-                    # To the key frame before, since a container may seek by another clock than the frames'.
-                    container.seek(self._keys[max(key - 1, 0)][1], stream=stream)
-                    decoded = self._decode(container, stream)
-                while number < index:
-                    number, frame = next(decoded, (self.count, None))
-                yield self._grey(frame) if number == index else None
+            decoder, position = stream.codec_context, 0
+            decoder.options, decoder.thread_count = dict(self._decoder_options), 1
 
-    def _decode(self, container: Any, stream: Any) -> Iterator[tuple[int, Any]]:
-        counted = 0
-        for packet in container.demux(stream):
-            try:
-                frames = packet.decode()
-            except _av().FFmpegError:
-                frames = [None] * self._counted
-            for frame in frames:
-                if self._counted:
-                    yield counted, frame
-                    counted += 1
-                elif frame.pts in self._numbers:
-                    yield self._numbers[frame.pts], frame
+            def frames_of(packet: Any) -> list[Any]:
+                with suppress(_av().FFmpegError):
+                    frames = [frame for frame in decoder.decode(packet) if frame.pts is not None]
+                    damaged.update(frame.pts for frame in frames if frame.is_corrupt)
+                    return frames
+                damaged.add(position)
+                return []
 
-    def _grey(self, frame: Any) -> np.ndarray | None:
-        if frame is None or frame.is_corrupt or (frame.height, frame.width) != self.shape:
-            return None
-        return frame.to_ndarray(format="gray16le" if frame.format.components[0].bits > 8 else "gray")
+            last = np.flatnonzero(wanted).max(initial=-1)
+            for position, packet in zip(range(last + 1), Packets.of(container, stream), strict=False):
+                if not wanted[position]:
+                    continue
+                packet.pts, packet.dts = position, None
+                yield from frames_of(packet)
+                if position == last or not wanted[position + 1]:
+                    yield from frames_of(None)
+                    decoder.flush_buffers()
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], *, frames_per_second: int = 30) -> None:

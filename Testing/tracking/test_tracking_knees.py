@@ -80,7 +80,7 @@ def test_the_command_measures_as_detect_does_and_a_correction_changes_the_widths
         assert (row["side"], row["status"], row["edited"]) == (knee.side, knee.status, "")
         assert row.number("jsw_x250_mm") == pytest.approx(knee.measurements["jsw_x250_mm"], abs=1e-4)
 
-    names, moved = ("T6", "T7", "T8"), knee.points_px[6:9] + (0, 2)
+    names, moved = ("T6", "T7", "T8"), knee.points_px[6:9] + np.array([0, 2])
     header = ",".join(f"knee1_{name}_{axis}" for name in names for axis in "XY")
     (tmp_path / "labels.csv").write_text(f"frame,{header}\n2,{','.join(map(str, moved.flat))}")
     first, second = rows_after("--labels", str(tmp_path / "labels.csv"), "--side", "left")

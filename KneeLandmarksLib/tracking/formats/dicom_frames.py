@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +15,9 @@ from pydicom.dataset import Dataset
 from ...core.errors import InputError
 from ...core.radiograph import Radiograph
 from ...files import dicom, dicom_tags
-from ...files.images import grey_values, quiet_decoders
-from .file_frames import FileFrames, without_pixels
+from ...files.images import decoding_errors, grey_values
+from ..frames import NO_PIXELS
+from .file_frames import FileFrames
 from .video import VideoFrames
 
 _PER_FRAME = "PerFrameFunctionalGroupsSequence"
@@ -29,7 +28,7 @@ _PIXEL_GROUP = 0x0028
 def open_dicom(path: Path) -> FileFrames:
     """The frames of a DICOM file, or of the H.264, HEVC or MPEG-2 video inside it."""
     try:
-        with _decoding():
+        with decoding_errors("DICOM"):
             frames = DicomFrames(path)
             if not holds_video(path):
                 return frames
@@ -41,24 +40,9 @@ def open_dicom(path: Path) -> FileFrames:
 
 def holds_video(path: Path) -> bool:
     """Whether a DICOM file's pixels are a video, which takes PyAV to decode."""
-    with _decoding():
+    with decoding_errors("DICOM"):
         syntax = dicom.read_header(path).file_meta.get("TransferSyntaxUID", "")
     return syntax.removeprefix(dicom_tags.COMPRESSED).partition(".")[0] in dicom_tags.VIDEO_SYNTAXES
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    """Turn a decoder's errors, whose text may quote the header, into ours."""
-    try:
-        with quiet_decoders():
-            yield
-    except (InputError, MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"The DICOM data cannot be decoded ({type(error).__name__}). "
-            "It is damaged, cut short, or written in a way that the decoder does not know."
-        ) from None
 
 
 class DicomFrames(FileFrames):
@@ -80,15 +64,15 @@ class DicomFrames(FileFrames):
             raise InputError("The DICOM file has a header and no pixel data.")
 
     def stated(self, index: int) -> Radiograph:
-        with _decoding():
-            return without_pixels(dicom_tags.describe(self._header_of(index)))
+        with decoding_errors("DICOM"):
+            return dicom_tags.describe(self._header_of(index)).radiograph(NO_PIXELS)
 
     def decode(self, index: int) -> np.ndarray:
-        with _decoding():
+        with decoding_errors("DICOM"):
             single = self._dataset.group_dataset(_PIXEL_GROUP)[:]
             single.file_meta, single.is_little_endian = self._dataset.file_meta, self._dataset.is_little_endian
             single.add_new("PixelData", "OB", self._pixel_data(index))
-            return grey_values(dicom.bone_bright(dicom._decode(single), self._header_of(index)))
+            return grey_values(dicom.bone_bright(dicom.decode_frame(single), self._header_of(index)))
 
     def fragments(self) -> list[bytes]:
         """The items of compressed pixel data. The first is the table of offsets."""

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.options import ImageOptions
 from ...core.radiograph import Radiograph, Spacing
-from ...files.metadata import Metadata
 from ...measurement.calibration import with_options
 from ..frames import NO_PIXELS
 from .turns import Turn
@@ -55,8 +53,3 @@ class FileFrames(ABC):
     @abstractmethod
     def decode(self, index: int) -> np.ndarray:
         """One frame. Raises an InputError that names the cause, if it cannot be decoded."""
-
-
-def without_pixels(metadata: Metadata) -> Radiograph:
-    """The radiograph that a header describes."""
-    return Radiograph(NO_PIXELS, **{tag.name: getattr(metadata, tag.name) for tag in fields(Radiograph)[1:]})

@@ -119,7 +119,7 @@ class Packets:
         """Which packets must be decoded for these frames: their own groups, and what is intact of the groups before."""
         keys, needed = np.flatnonzero(self.keys), np.isin(numbers, indices)
         for position in [] if self.keys.all() else np.flatnonzero(needed):
-            group = np.searchsorted(keys, position, side="right") - 1
+            group = int(np.searchsorted(keys, position, side="right")) - 1
             before, start = keys[max(group - 1, 0)], keys[group]
             needed[before:start] |= numbers[before:start] != _DAMAGED
             needed[start:position] = True

@@ -48,10 +48,10 @@ def read_labels(paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
     for number, path in enumerate(files):
         grid, own = read_grid(path), views if len(files) == 1 else [views[number]]
         is_deeplabcut = any(row.cells[0].lower() == "coords" for row in islice(grid, 20))
-        for view in own:
-            if isinstance(view, VideoFrames) and view.turn.mirrors:
+        for video in own:
+            if isinstance(video, VideoFrames) and video.turn.mirrors:
                 raise InputError(
-                    f"{view.name} asks to be shown mirrored. Players obey that, and XMALab and DeepLabCut do not, so "
+                    f"{video.name} asks to be shown mirrored. Players obey that, and XMALab and DeepLabCut do not, so "
                     "nothing tells which picture was labelled. Save the video anew, the way that it was labelled."
                 )
         columns, found = (_deeplabcut if is_deeplabcut else _xmalab)(grid, own)

@@ -15,7 +15,7 @@ from ...core.radiograph import Radiograph, Side
 from ...files.formats import image_format, other_kind
 from ...files.images import read_metadata, read_radiograph
 from ..frames import NO_PIXELS, check_size
-from .file_frames import FileFrames, without_pixels
+from .file_frames import FileFrames
 from .turns import Turn
 from .video import VideoFrames
 
@@ -98,7 +98,7 @@ class FolderFrames(FileFrames):
         except InputError:
             metadata = self._first
         # A picture's only such tag is its orientation, which `decode` has applied.
-        return without_pixels(metadata) if metadata.exif_orientation == 1 else Radiograph(NO_PIXELS)
+        return metadata.radiograph(NO_PIXELS) if metadata.exif_orientation == 1 else Radiograph(NO_PIXELS)
 
     def decode(self, index: int) -> np.ndarray:
         path = self.paths[index]

@@ -43,7 +43,7 @@ class Turn:
 
     def pixels(self, stored: np.ndarray) -> np.ndarray:
         """The shown picture."""
-        axes = [axis for axis, flipped in zip((1, 0), self.flips, strict=True) if flipped]
+        axes = tuple(axis for axis, flipped in zip((1, 0), self.flips, strict=True) if flipped)
         return np.ascontiguousarray(np.flip(stored.T if self.transposed else stored, axes))
 
     def to_shown(self, stored_px: Floats, shown_shape: tuple[int, int]) -> Floats:

@@ -15,6 +15,7 @@ from ..core.errors import InputError
 _COMMANDS = {
     "demo": "run the whole pipeline on a synthetic sample",
     "detect": "find, landmark and measure the knees of radiographs",
+    "study": "from a hospital's export to each knee's change and a paper's statistics",
     "measure": "recompute the measurements from markups or a table of landmarks",
     "evaluate": "compare landmarks or widths with a reference",
     "train": "train a model on your own labels",

@@ -11,7 +11,8 @@ from .. import bundled
 from ..cohort.run import detect_cohort
 from ..core.errors import InputError
 from ..files.atomic import write_bytes
-from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
+from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS, default_study_key
+from .progress import progress
 from .summary import print_summary
 
 
@@ -19,13 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
     add("--out", type=Path, default=Path("knee-landmarks-demo"), metavar="DIR", help="default: %(default)s")
-    add("--tracking", action="store_true", help="track a simulated X-ray video instead")
+    other = parser.add_mutually_exclusive_group().add_argument
+    other("--study", action="store_true", help="make a study of a made-up hospital export instead")
+    other("--tracking", action="store_true", help="track a simulated X-ray video instead")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the real pipeline on a copy of the sample, which stays beside its markups for a look in Slicer."""
     if arguments.tracking:
         return _track(arguments.out / "tracking")
+    if arguments.study:
+        return _study(arguments.out)
     sample, content = arguments.out / bundled.SAMPLE.name, bundled.SAMPLE.read_bytes()
     if not (sample.is_file() and sample.read_bytes() == content):
         _refuse_if_any(arguments.out, [sample.name, DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS])
@@ -41,6 +46,22 @@ def _refuse_if_any(folder: Path, names: Iterable[str]) -> None:
     for name in names:
         if os.path.lexists(folder / name):
             raise InputError(f"{folder} already holds {name}, which is not the demo's. Give --out a new folder.")
+
+
+def _study(folder: Path) -> int:
+    from ..cohort.study_run import run_study
+    from ..study.example.export import NOTICE, NOTICE_FILE, VISITS_MONTHS, write_export
+
+    export, results = folder / "export", folder / "study"
+    if not ((export / NOTICE_FILE).is_file() and (export / NOTICE_FILE).read_bytes() == NOTICE):
+        _refuse_if_any(folder, [export.name, results.name, default_study_key(results).name])
+    print(NOTICE.decode().strip())
+    with progress("bar", "Making the export") as report:
+        write_export(export, progress=report)
+    with progress("bar", "Study") as report:
+        summary = run_study(export, results, visits_months=VISITS_MONTHS, progress=report)
+    print_summary(summary, "bar")
+    return summary.exit_status
 
 
 def _track(folder: Path) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from ..cohort.pool import default_jobs
 from ..cohort.run import TIMEOUT_S, detect_cohort
@@ -16,34 +17,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, a folder, or a CSV with an `image` column")
     add("--out", required=True, type=Path, metavar="DIR", help="the results folder; a run continues what is there")
+    add("--anonymous", action="store_true", help="replace paths by codes; only key.csv tells them")
+    add_detection_options(parser)
+
+
+def add_detection_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `detect` and `study` share."""
+    add = parser.add_argument
     add("--spacing", type=float, metavar="MM", help="the pixel size, in place of the files' own")
     add("--side", type=str.lower, choices=("left", "right"), help="the side of films that show one knee")
     add("--magnification", type=float, metavar="FACTOR", help="divide pixel sizes that are not calibrated by this")
     add("--mirrored", action="store_const", const=True, help="the films show the patient's right on the right")
     add("--model", type=Path, metavar="DIR", help="a trained model (default: the bundled one)")
-    add("--anonymous", action="store_true", help="replace paths by codes; only key.csv tells them")
     add("--jobs", type=int, metavar="N", help=f"worker processes (default here: {default_jobs()})")
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     add("--timeout", type=float, default=TIMEOUT_S, metavar="S", help="give up on an image (default: %(default)g s)")
     add_progress_option(parser)
 
 
+def detection_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those options, as keywords of `detect_cohort` and `run_study`."""
+    same = {
+        name: getattr(arguments, name) for name in ("side", "magnification", "mirrored", "model", "jobs", "scheduler")
+    }
+    return same | {"spacing_mm": arguments.spacing, "timeout_s": arguments.timeout}
+
+
 def run(arguments: argparse.Namespace) -> int:
     """Run the command, and return its exit status."""
     with progress(arguments.progress, "Detecting") as report:
+        options = detection_options(arguments)
         summary = detect_cohort(
-            arguments.inputs,
-            arguments.out,
-            spacing_mm=arguments.spacing,
-            side=arguments.side,
-            magnification=arguments.magnification,
-            mirrored=arguments.mirrored,
-            model=arguments.model,
-            jobs=arguments.jobs,
-            scheduler=arguments.scheduler,
-            anonymous=arguments.anonymous,
-            timeout_s=arguments.timeout,
-            progress=report,
+            arguments.inputs, arguments.out, anonymous=arguments.anonymous, progress=report, **options
         )
     print_summary(summary, arguments.progress)
     return summary.exit_status

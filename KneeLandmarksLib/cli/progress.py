@@ -63,6 +63,8 @@ def _bar(description: str) -> Iterator[Report]:
             # A log file gets a line now and then, and not ten a second.
             interval_s = 0.1 if sys.stderr.isatty() else 30
             bar = tqdm(desc=description, initial=done, total=total, mininterval=interval_s, unit="")
+        if done < bar.n:  # Another stage has begun, with a count of its own.
+            bar.initial = bar.n = bar.last_print_n = done
         bar.total = total
         bar.set_postfix({name: value for name, value in extra.items() if isinstance(value, int | float)}, refresh=False)
         bar.update(done - bar.n)

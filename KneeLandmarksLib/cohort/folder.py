@@ -31,6 +31,7 @@ from ..files.result_names import (
     MARKUPS,
     REPORT_FILE,
     SET_ASIDE,
+    default_study_key,
 )
 from ..record.record import Record
 from . import exported, overlays
@@ -50,7 +51,7 @@ def is_results_folder(path: Path) -> bool:
 class ResultsFolder:
     """An open results folder. `notices` collects what the user should be told about their own files.
 
-    `key` is where an anonymous folder's key is, if not inside it.
+    `key` is where an anonymous folder's key is, if not inside it or, for a study, beside it.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False, key: Path | None = None) -> None:
@@ -70,6 +71,7 @@ class ResultsFolder:
         if self.store.version < FORMAT_VERSION:
             migrate(self.store, self.outputs)
         self.notices = self.outputs.notices
+        key = key or (default_study_key(self.path) if self.store.setting("study") else None)
         self.images = Images(self.path, self.store, key, self.notices)
         self.films_lock = FileLock(self.path / ".films.lock")
         self.tables_lock = FileLock(self.path / ".tables.lock")

@@ -47,6 +47,8 @@ class Images:
 
         A file that has moved keeps its listing. `coded` says that the inputs' columns are fit to share as they are.
         """
+        if self._store.setting("study"):
+            raise InputError(f"{self.folder} holds a study. Add to it with the command `study`.")
         before = {listing.id: listing for listing in self._store.listings()}
         if anonymous and before and not self.anonymous:
             raise InputError(f"{self.folder} already holds paths. Give --anonymous a new folder.")

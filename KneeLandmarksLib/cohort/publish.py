@@ -14,6 +14,7 @@ from ..study.rows import Row, Sheet
 from . import overlays
 from .folder import ResultsFolder
 from .store import Listing
+from .study_folder import place_study, publish_study, read_study
 
 
 def publish(folder: ResultsFolder) -> list[Row]:
@@ -30,12 +31,17 @@ def publish(folder: ResultsFolder) -> list[Row]:
             if listing.current:
                 folder.repair(listing)
         _draw_reviewed(folder)
+        study = read_study(store)
+        placed = study and place_study(store, study)
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
         rows = write_tables(outputs, _sheets(folder))
-        changes, problem = None, ""
+        changes, problem, section = None, "", None
         try:
-            changes = find_changes(rows)
+            if study and placed:
+                changes, section = publish_study(folder, study, *placed, rows)
+            else:
+                changes = find_changes(rows)
         except InputError as error:
             problem = str(error)
             folder.notices.append(f"{CHANGE_FILE} was not written. {problem}")
@@ -45,7 +51,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
             with outputs.replacing(CHANGE_FILE) as path:
                 write_change(path, changes, rows)
         with outputs.replacing(REPORT_FILE) as path:
-            write_report(path, rows, changes, problem)
+            write_report(path, rows, changes, problem, study=section)
         store.set("published", revision)
         return rows
 

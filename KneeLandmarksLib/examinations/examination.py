@@ -35,6 +35,21 @@ class Line:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """How a length behaves between two visits, in mm.
+
+    `change_sd_mm` is the SD of its change in knees that do not change, repositioning included. `plausible_mm` is the
+    range of a year's change. A quantity that tells the positioning may differ by `same_position_mm`; beyond that, the
+    error of every change grows by `repositioned_factor`.
+    """
+
+    change_sd_mm: float | None = None
+    plausible_mm: tuple[float, float] | None = None
+    same_position_mm: float | None = None
+    repositioned_factor: float = 1.0
+
+
+@dataclass(frozen=True)
 class Examination:
     """Subclass this to add parts, quantities, checks and lines. `aspect` is always a pixel's height over its width."""
 
@@ -48,6 +63,9 @@ class Examination:
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
+    # By a quantity's name, and where the figures come from, for a study's methods text.
+    follow_up: ClassVar[Mapping[str, FollowUp]] = {}
+    follow_up_source: ClassVar[str] = ""
     curves: ClassVar[Mapping[str, Style]] = {}
     # The styles of its `lines`, for a legend.
     line_styles: ClassVar[tuple[Style, ...]] = ()
@@ -71,6 +89,14 @@ class Examination:
     def lines(self, knee: Knee, aspect: float) -> list[Line]:
         """What to draw beside the points and curves."""
         return []
+
+    def bones(self, knee: Knee, aspect: float) -> tuple[Floats, ...]:
+        """Each bone's outline in square pixels, to tell whether two films show the same one. Empty if there is none."""
+        return ()
+
+    def change_sd_mm(self, quantity: str) -> float | None:
+        """The SD of a quantity's change between two visits of a knee that does not change, if that is known."""
+        return self.follow_up.get(quantity, FollowUp()).change_sd_mm
 
     def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
         """An overlay's right and down, as the rows of a rotation in square pixels. None shows it as it lies."""

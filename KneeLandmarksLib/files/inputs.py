@@ -68,7 +68,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
         if path.is_dir():
             inputs = [Input(file) for file in walk_files(path, excluded) if is_image(file)]
         else:
-            inputs = read_manifest(path) if _is_manifest(path) else [Input(path)]
+            inputs = read_manifest(path) if is_manifest(path) else [Input(path)]
         for new in inputs:
             key = file_key(new.path)
             found[key] = _merge(found[key], new, path) if key in found else new
@@ -132,7 +132,7 @@ def _natural(name: str) -> tuple[list[tuple[str, int]], str]:
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name.casefold())], name
 
 
-def _is_manifest(path: Path) -> bool:
+def is_manifest(path: Path) -> bool:
     """Whether a file that the user named is a table. Any other is taken as an image, if only for its error row."""
     try:
         if not path.is_file() or image_format(path):

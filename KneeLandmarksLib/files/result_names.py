@@ -1,5 +1,15 @@
 """What the files of a results folder are called, for all who write or read them."""
 
+from pathlib import Path
+
 KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE = "knees.csv", "landmarks.csv", "change.csv"
 REPORT_FILE, KEY_FILE, DATABASE_FILE = "report.html", "key.csv", "results.sqlite"
 MARKUPS, OVERLAYS, SET_ASIDE = "markups", "overlays", "set_aside"
+STUDY_FILE, INVENTORY_FILE, REPEATS_FILE = "study.csv", "inventory.csv", "repeats.csv"
+FLOW_FILE, STATISTICS_FILE = "flow.csv", "statistics.csv"
+STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, STATISTICS_FILE)
+
+
+def default_study_key(folder: Path) -> Path:
+    """Where a study's key lies unless the user names another file: beside its results folder."""
+    return folder.with_name(f"{folder.name}.{KEY_FILE}")

@@ -23,8 +23,15 @@ _STATE_ORDER = {"review": 0, "ok": 1, "accepted": 2, "rejected": 3, "missing": 4
 _DOUBTFUL_UNCERTAINTY_SHARE = 0.006
 
 
-def write_report(path: Path, rows: Sequence[Row], changes: Sequence[Change] | None = None, problem: str = "") -> None:
-    """Write the page. `problem` is why there are no `changes`, if that is an error."""
+def write_report(
+    path: Path,
+    rows: Sequence[Row],
+    changes: Sequence[Change] | None = None,
+    problem: str = "",
+    *,
+    study: dict[str, Any] | None = None,
+) -> None:
+    """Write the page. `problem` is why there are no `changes`, if that is an error; `study` is a `study_context`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -34,7 +41,7 @@ def write_report(path: Path, rows: Sequence[Row], changes: Sequence[Change] | No
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     context = _context(rows) | {"change": {"error": problem} if problem else _change(changes or [], rows)}
-    atomic.write_text(path, environment.get_template("report.html").render(context), durable=False)
+    atomic.write_text(path, environment.get_template("report.html").render(context, study=study), durable=False)
 
 
 def _context(results: Sequence[Row]) -> dict[str, Any]:

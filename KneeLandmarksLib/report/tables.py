@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     values = [*measured, *dict.fromkeys(f"{each.finding}_status" for each in quantities if each.finding)]
     automatic = [f"auto_{name}" for name in ("side", "status", *values)]
     ours = [*_LEADING, *_DESCRIBING, *values, *_TRAILING, *automatic]
-    carried = _carried_names(dict.fromkeys(name for row in rows for name in row.columns), ours)
+    carried = carried_names(dict.fromkeys(name for row in rows for name in row.columns), ours)
     # The model's own answer is of interest once anybody has given another.
     columns = [*_LEADING, *carried.values(), *_DESCRIBING, *values, *_TRAILING]
     columns += automatic if any(row.decisions != Decisions() for row in rows) else []
@@ -63,7 +63,7 @@ def check_replaceable(outputs: Outputs) -> None:
     )
 
 
-def _carried_names(names: Iterable[str], ours: Iterable[str]) -> dict[str, str]:
+def carried_names(names: Iterable[str], ours: Iterable[str]) -> dict[str, str]:
     """A manifest's column gets a prefix if a reader could take it for one of ours, or for an earlier one."""
     taken, carried = set(ours), {}
     for name in names:
@@ -100,12 +100,18 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
     if spacing:
         cells |= {"spacing_x_mm": spacing.x_mm, "spacing_y_mm": spacing.y_mm, "spacing_source": spacing.source}
     for prefix, answer in (("", row), ("auto_", row.automatic)):
-        for name, value in answer.measurements.items() if answer else ():
-            if name in measured:
-                cells[prefix + name] = round(value, measured[name].decimals or None)
-        for name, doubts in answer.findings.items() if answer else ():
-            cells[f"{prefix}{name}_status"] = "review" if doubts else "ok"
+        values = measurement_cells(answer.measurements, answer.findings, measured) if answer else {}
+        cells |= {prefix + name: value for name, value in values.items()}
     return cells
+
+
+def measurement_cells(
+    measurements: Mapping[str, float], findings: Mapping[str, tuple[str, ...]], measured: Mapping[str, Column]
+) -> dict[str, object]:
+    """The values of the `measured` columns, rounded, and the status of each finding."""
+    cells: dict[str, object] = {f"{name}_status": "review" if doubts else "ok" for name, doubts in findings.items()}
+    known = {name: value for name, value in measurements.items() if name in measured}
+    return cells | {name: round(value, measured[name].decimals or None) for name, value in known.items()}
 
 
 def _point_rows(sheet: Sheet) -> Iterator[tuple[object, ...]]:

@@ -4,25 +4,38 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
-from math import hypot
+from math import hypot, inf
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.quantity import Column, Quantity
 from ..core.radiograph import SIDES
-from ..files.tables import write_table
+from ..examinations.examination import FollowUp
+from ..files.cells import parse_flag
+from ..files.tables import column_key, write_table
+from .identity import Sighting, find_mismatches
 from .pseudonyms import fold
 from .rows import Row, examinations_of
-from .visits import Visit, read_visits, time_columns, unclear_pair, years_between
+from .views import View
+from .visits import BASELINE, Visit, read_visits, time_columns, unclear_pair, years_between
 
 # A difference of 2 % in magnification imitates a year's loss in a 5 mm joint.
 LARGEST_WIDTH_CHANGE_PERCENT = 2.0
+# An uncertainty holds the truth nine times in ten, which for a normal error is this many SDs.
+_NINE_IN_TEN = 1.645
 
 EXPLANATIONS = {
     "replaced_joint": "The joint has been replaced, which ends the follow-up.",
+    "other_person": "By the shape of its bones, the knee on one film is another person's.",
+    "other_side": "By the shape of its bones, the knee on one film is the other side's: that film may be mirrored.",
+    "shared_picture": "The picture is also filed under another subject, and no other film shows whose it is.",
+    "implausible_change": "The change is larger than almost any knee's; check both films, and accept both knees.",
+    "position_differs": "The beam met the plateau at different angles on the two films.",
+    "view_differs": "The two films are of different views, such as one standing straight and one flexed.",
     "spacing_source_differs": "The two pixel sizes have different sources; go by the share of femoral width.",
     "femoral_width_differs": (
         f"The femoral width differs by more than {LARGEST_WIDTH_CHANGE_PERCENT:g} %, so magnification or rotation "
@@ -55,18 +68,25 @@ class Change:
         """`ended` from a replacement on, else `review` if there is any reason for doubt, else `ok`."""
         return "ended" if "replaced_joint" in self.reasons else "review" if self.reasons else "ok"
 
+    @property
+    def message(self) -> str:
+        """The reasons in words."""
+        return " ".join(EXPLANATIONS[reason] for reason in self.reasons)
+
 
 @dataclass(frozen=True, eq=False)
-class _Visited:
-    """A row at its place in time. `label` is that time as the manifest has it."""
+class Visited:
+    """A row at its place in time. `label` is what tables call the visit, and films of one visit have one `order`.
+
+    `mismatch` is why the knee may not be the subject's, as `find_other_knees` says.
+    """
 
     row: Row
     visit: Visit | None
     label: str
-
-    @property
-    def order(self) -> float:
-        return self.visit.order if self.visit else float("inf")
+    order: float
+    mismatch: str = ""
+    view: View = View.UNKNOWN
 
     @property
     def measured(self) -> bool:
@@ -77,23 +97,21 @@ class _Visited:
 
 def write_change(path: Path, changes: Sequence[Change], rows: Sequence[Row]) -> None:
     """Write `change.csv` for the changes of these rows."""
-    quantities = dict.fromkeys(quantity for each in examinations_of(rows) for quantity in each.quantities)
-    scales = {f"{quantity.name}_change_percent": 3 for quantity in quantities if quantity.over_time == "scale"}
-    followed = sorted(_followed(tuple(quantities)), key=lambda column: (column.unit != "mm", column.is_uncertainty))
-    decimals = {"years": 3} | scales | {column.named("change"): column.decimals or None for column in followed}
+    decimals = change_decimals(tuple(dict.fromkeys(q for each in examinations_of(rows) for q in each.quantities)))
 
     def cells(change: Change) -> dict[str, object]:
-        message = " ".join(EXPLANATIONS[reason] for reason in change.reasons)
         rounded = {name: round(value, decimals[name]) for name, value in change.numbers.items()}
-        return {
-            **change.labels,
-            "status": change.status,
-            "reasons": ";".join(change.reasons),
-            "message": message,
-            **rounded,
-        }
+        words = {"status": change.status, "reasons": ";".join(change.reasons), "message": change.message}
+        return {**change.labels, **words, **rounded}
 
     write_table(path, list(dict.fromkeys([*_LEADING, *decimals])), map(cells, changes), decimals=5)
+
+
+def change_decimals(quantities: tuple[Quantity, ...]) -> dict[str, int | None]:
+    """The names of a change's numbers in the order of a table, each with the decimals to keep."""
+    scales = {f"{quantity.name}_change_percent": 3 for quantity in quantities if quantity.over_time == "scale"}
+    followed = sorted(_followed(quantities), key=lambda column: (column.unit != "mm", column.is_uncertainty))
+    return {"years": 3} | scales | {column.named("change"): column.decimals or None for column in followed}
 
 
 def find_changes(rows: Sequence[Row]) -> list[Change] | None:
@@ -109,24 +127,74 @@ def find_changes(rows: Sequence[Row]) -> list[Change] | None:
     ):
         return None
     shown = [column for column in reversed(time_columns(names)) if column]
-    subjects: dict[str, list[_Visited]] = defaultdict(list)
+    subjects: dict[str, list[Visited]] = defaultdict(list)
     for row, visit in zip(rows, visits, strict=True):
         label = ", ".join(filter(None, map(row.columns.get, shown)))
-        subjects[fold(row.subject)].append(_Visited(row, visit, label))
-    changes: list[Change] = []
-    for films in subjects.values():
-        _check_order(films)
-        films.sort(key=lambda film: film.order)
-        # A rejection does not undo a replacement.
-        counted = [
-            f
-            for f in films
-            if f.row.replaced or (f.row.status in ("ok", "review", "missing") and f.row.state != "rejected")
-        ]
-        for side in SIDES:
-            # A film that failed, or shows the other knee, still tells when the subject's first visit was.
-            changes.extend(_follow([film for film in counted if film.row.side == side], films[0].order))
-    return changes
+        subjects[fold(row.subject)].append(Visited(row, visit, label, visit.order if visit else inf))
+    return [change for films in subjects.values() for change in _subject_changes(films)]
+
+
+def find_other_knees(visits: Mapping[Row, float], shared: Collection[str] = ()) -> dict[Row, str]:
+    """The reason to doubt that it is the subject's, for those of one subject's usable knees that have one.
+
+    `visits` orders the rows in time. `shared` are the pictures that another subject has too.
+    """
+    rows = {
+        Sighting(row.image, visit, row.side, row.bones): row
+        for row, visit in visits.items()
+        if row.usable and row.side and row.bones
+    }
+    found: dict[Row, str] = {rows[sighting]: reason for sighting, reason in find_mismatches(list(rows)).items()}
+    vouched = {row.side for row in rows.values() if row not in found and row.picture not in shared}
+    return {row: "shared_picture" for row in visits if row.picture in shared and row.side not in vouched} | found
+
+
+def follow(films: Sequence[Visited], first_visit: float) -> Iterator[tuple[Visited, Change]]:
+    """Each later film's change, from one knee's films in order of time. `first_visit` is the subject's first order."""
+    baseline = next((film for film in films if film.measured or film.row.replaced), None)
+    if baseline is None:
+        return
+    end = min((film.order for film in films if film.row.replaced), default=None)
+    for film in films:
+        if film is baseline or film.order < baseline.order:
+            continue
+        if film.row.replaced or (film.visit and end is not None and film.order >= end):
+            yield film, _change(baseline, film, ["replaced_joint"], {})
+        elif film.visit is None:
+            yield film, _change(baseline, film, ["no_visit"], {})
+        elif not film.measured:
+            yield film, _change(baseline, film, ["not_measured"], {})
+        elif sum(other.order == baseline.order and other.measured for other in films) > 1:
+            yield film, _change(baseline, film, ["repeated_baseline"], {})
+        else:
+            numbers = _differences(baseline.row, film.row)
+            doubts = _doubts(baseline, film, numbers)
+            doubts["late_baseline"] = baseline.order > first_visit
+            doubts["repeated_visit"] = sum(other.order == film.order and other.row.found for other in films) > 1
+            yield film, _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
+
+
+def _subject_changes(films: list[Visited]) -> Iterator[Change]:
+    _check_order(films)
+    # A film from before the visit that is called the baseline, such as one for screening, is no part of the follow-up.
+    start = BASELINE.order if any(film.visit == BASELINE for film in films) else -inf
+    films = sorted((film for film in films if film.order >= start), key=lambda film: film.order)
+    mismatches = find_other_knees({film.row: film.order for film in films if film.visit})
+    # A rejection does not undo a replacement.
+    counted = [
+        film if _is_confirmed(film.row) else replace(film, mismatch=mismatches.get(film.row, ""))
+        for film in films
+        if film.row.replaced or (film.row.status in ("ok", "review", "missing") and film.row.state != "rejected")
+    ]
+    for side in SIDES:
+        # A film that failed, or shows the other knee, still tells when the subject's first visit was.
+        yield from (change for _, change in follow([film for film in counted if film.row.side == side], films[0].order))
+
+
+def _is_confirmed(row: Row) -> bool:
+    with suppress(ValueError):
+        return any(column_key(name) == "confirmed" and parse_flag(text) for name, text in row.columns.items())
+    return False
 
 
 @cache
@@ -135,7 +203,7 @@ def _followed(quantities: tuple[Quantity, ...]) -> list[Column]:
     return columns + [column.uncertainty for column in columns if column.quantity.uncertain and column.unit == "mm"]
 
 
-def _check_order(films: list[_Visited]) -> None:
+def _check_order(films: list[Visited]) -> None:
     by_visit = {film.visit: film for film in films if film.visit}
     if pair := unclear_pair(by_visit):
         one, other = (by_visit[visit] for visit in pair)
@@ -145,50 +213,62 @@ def _check_order(films: list[_Visited]) -> None:
         )
 
 
-def _follow(films: list[_Visited], first_visit: float) -> Iterator[Change]:
-    """The rows of one knee, from its films in order of time."""
-    baseline = next((film for film in films if film.measured or film.row.replaced), None)
-    if baseline is None:
-        return
-    end = min((film.order for film in films if film.row.replaced), default=None)
-    for film in films:
-        if film is baseline or film.order < baseline.order:
-            continue
-        if film.row.replaced or (film.visit and end is not None and film.order >= end):
-            yield _change(baseline, film, ["replaced_joint"], {})
-        elif film.visit is None:
-            yield _change(baseline, film, ["no_visit"], {})
-        elif not film.measured:
-            yield _change(baseline, film, ["not_measured"], {})
-        elif sum(other.order == baseline.order and other.measured for other in films) > 1:
-            yield _change(baseline, film, ["repeated_baseline"], {})
-        else:
-            numbers = _differences(baseline.row, film.row)
-            doubts = _doubts(baseline.row, film.row, numbers)
-            doubts["late_baseline"] = baseline.order > first_visit
-            doubts["repeated_visit"] = sum(other.order == film.order and other.row.found for other in films) > 1
-            yield _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
-
-
 def _differences(baseline: Row, later: Row) -> dict[str, float]:
-    old, new, quantities = baseline.measurements, later.measurements, later.examination.quantities
-    numbers = {}
-    for column in _followed(quantities):
-        if (name := column.name) in old and name in new:
-            numbers[column.named("change")] = (
-                hypot(new[name], old[name]) if column.is_uncertainty else new[name] - old[name]
-            )
-    for scale in (quantity.column() for quantity in quantities if quantity.over_time == "scale"):
+    old, new, examination = baseline.measurements, later.measurements, later.examination
+    numbers, repositioning = {}, _repositioning(baseline, later)
+    for column in _followed(examination.quantities):
+        if (name := column.name) not in old or name not in new:
+            continue
+        if column.is_uncertainty:
+            # What unchanged knees show between visits includes repositioning, which no single film can tell.
+            between_visits = _NINE_IN_TEN * (examination.change_sd_mm(column.quantity.name) or 0) * repositioning
+            numbers[column.named("change")] = max(hypot(new[name], old[name]), between_visits)
+        else:
+            numbers[column.named("change")] = new[name] - old[name]
+    for scale in (quantity.column() for quantity in examination.quantities if quantity.over_time == "scale"):
         if old.get(scale.name) and scale.name in new:
             numbers[f"{scale.quantity.name}_change_percent"] = 100 * (new[scale.name] / old[scale.name] - 1)
     return numbers
 
 
-def _doubts(baseline: Row, later: Row, numbers: dict[str, float]) -> dict[str, bool]:
+def _changes_mm(baseline: Row, later: Row) -> Iterator[tuple[FollowUp, float]]:
+    """The change of each quantity that has declared limits."""
+    for name, limits in later.examination.follow_up.items():
+        if (column := f"{name}_mm") in baseline.measurements and column in later.measurements:
+            yield limits, later.measurements[column] - baseline.measurements[column]
+
+
+def _repositioning(baseline: Row, later: Row) -> float:
+    """By what factor a difference in positioning widens the error of a change; 1 if the two films are alike."""
+    changes = _changes_mm(baseline, later)
+    return max(
+        (each.repositioned_factor for each, mm in changes if abs(mm) > (each.same_position_mm or inf)), default=1
+    )
+
+
+def _is_plausible(baseline: Visited, later: Visited) -> bool:
+    """Narrowing adds up over the years, and widening does not. A reader's word on both films settles it."""
+    if baseline.row.state == later.row.state == "accepted":
+        return True
+    years = max(_years(baseline, later) or 1, 1)
+    ranges = [(each.plausible_mm, mm) for each, mm in _changes_mm(baseline.row, later.row) if each.plausible_mm]
+    return all(narrowest * years <= mm <= widest for (narrowest, widest), mm in ranges)
+
+
+def _years(baseline: Visited, later: Visited) -> float | None:
+    return years_between(baseline.visit, later.visit) if baseline.visit and later.visit else None
+
+
+def _doubts(first: Visited, second: Visited, numbers: dict[str, float]) -> dict[str, bool]:
+    baseline, later = first.row, second.row
     # Each film may have its own magnification factor or marker size: that is still one way to calibrate.
     sources = {row.spacing and re.sub(r"[\d.]+", "", row.spacing.source) for row in (baseline, later)}
     scales = [abs(value) for name, value in numbers.items() if name.endswith("_percent")]
     return {
+        **{film.mismatch: True for film in (first, second) if film.mismatch},
+        "implausible_change": not _is_plausible(first, second),
+        "view_differs": first.view.differs_from(second.view),
+        "position_differs": _repositioning(baseline, later) > 1,
         "spacing_source_differs": len(sources) > 1,
         "femoral_width_differs": max(scales, default=0) > LARGEST_WIDTH_CHANGE_PERCENT,
         "model_differs": baseline.model != later.model,
@@ -196,11 +276,11 @@ def _doubts(baseline: Row, later: Row, numbers: dict[str, float]) -> dict[str, b
     }
 
 
-def _change(baseline: _Visited, film: _Visited, reasons: list[str], numbers: dict[str, float]) -> Change:
+def _change(baseline: Visited, film: Visited, reasons: list[str], numbers: dict[str, float]) -> Change:
     labels = {"subject": baseline.row.subject, "side": film.row.side or ""}
     for prefix, one in (("baseline_", baseline), ("", film)):
         labels[f"{prefix}visit"] = one.label
         labels |= {f"{prefix}image": one.row.image, f"{prefix}knee": str(one.row.number or "")}
-    if baseline.visit and film.visit and (years := years_between(baseline.visit, film.visit)) is not None:
+    if (years := _years(baseline, film)) is not None:
         numbers = numbers | {"years": years}
     return Change(labels, tuple(reasons), numbers)

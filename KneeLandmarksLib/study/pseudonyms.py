@@ -48,19 +48,22 @@ _PERSONAL_TEXT = re.compile(
 )
 # Shorter identifiers turn up by chance among grades, ages and visit numbers.
 _SHORTEST_TELLING = 4
+_CATEGORY_PEOPLE = 3
 
 
 @dataclass(frozen=True)
 class AnonymousColumns:
     """A manifest's columns, fit to share. `codes` is not: keep it with the key, and pass it to the next run.
 
-    `carried` names the columns that are unchanged, and `dropped` those that were left out.
+    `carried` names the columns that are unchanged, `dropped` those that were left out, and `day_columns` those that
+    were dates.
     """
 
     rows: list[dict[str, str]]
     codes: dict[tuple[str, str], str]
     carried: tuple[str, ...]
     dropped: tuple[str, ...]
+    day_columns: tuple[str, ...]
 
     @property
     def notices(self) -> list[str]:
@@ -96,22 +99,33 @@ def fold(identifier: str) -> str:
     return unicodedata.normalize("NFKC", identifier).strip().casefold()
 
 
+def is_person_id(column: str) -> bool:
+    """Whether a column's name says that it numbers people."""
+    return bool(_PERSON_ID.fullmatch(column_key(column).replace("_", "")))
+
+
 def anonymise_columns(
-    rows: Sequence[Mapping[str, str]], earlier: Codes | None = None, *, identifiers: Iterable[str] = ()
+    rows: Sequence[Mapping[str, str]],
+    earlier: Codes | None = None,
+    *,
+    identifiers: Iterable[str] = (),
+    code_others: bool = True,
 ) -> AnonymousColumns:
     """Take what identifies a person out of the manifest's columns of each image.
 
-    `subject` and other identifiers are coded. A date column becomes `NAME_days`, counted from the subject's first film.
+    `subject` is coded, and so are other identifiers unless `code_others` is off, which drops them. A date column
+    becomes `NAME_days`, counted from the subject's first film.
     Names, birth dates, paths, dates that cannot be read, and columns that quote any of these or one of `identifiers`
     are dropped. With the codes of an `earlier` call, codes and day 0 stay, so a film from before it has negative days.
     """
     texts = {name: column_texts(rows, name) for name in dict.fromkeys(name for row in rows for name in row)}
     bare = {name: column_key(name).replace("_", "") for name in texts}
-    people = sorted((name for name in texts if _PERSON_ID.fullmatch(bare[name])), key=lambda name: name != SUBJECT)
+    people = sorted(filter(is_person_id, texts), key=lambda name: name != SUBJECT)
     coded = [*people, *(name for name in texts if _OTHER_ID.fullmatch(bare[name]))]
     personal = [name for name in texts if name not in coded and _PERSONAL.fullmatch(bare[name])]
     quoted = [text for name in (*coded, *personal) if not _is_place(bare[name]) for text in texts[name]]
     telling = _telling_words([*identifiers, *quoted])
+    owners = texts[people[0]] if people else [""] * len(rows)
     dates: dict[str, list[date | None]] = {}
     carried = []
     for name in (name for name in texts if name not in coded and name not in personal):
@@ -120,10 +134,10 @@ def anonymise_columns(
         if named_as_date or any(map(_DATE_IN_TEXT.search, cells)):
             with suppress(InputError):
                 dates[name] = read_dates(texts[name], name)
-        elif not any(_PERSONAL_TEXT.search(text) or not telling.isdisjoint(_words(text)) for text in cells):
+        elif not any(map(_PERSONAL_TEXT.search, cells)) and not _quotes(texts[name], owners, telling):
             carried.append(name)
 
-    coder = Coder(earlier)
+    coder, coded = Coder(earlier), coded if code_others else people[:1]
     new = {name: [text and coder.code(column_key(name), fold(text)) for text in texts[name]] for name in coded}
     subjects = new[people[0]] if people else [""] * len(rows)
     zero = _day_zero(subjects, dates, coder)
@@ -132,7 +146,14 @@ def anonymise_columns(
     new |= {name: [row.get(name, "") for row in rows] for name in carried}
     headings = {name: name + DAYS_SUFFIX if name in dates else name for name in new}
     anonymous = [{headings[name]: new[name][at] for name in row if name in new} for at, row in enumerate(rows)]
-    return AnonymousColumns(anonymous, coder.codes, tuple(carried), tuple(name for name in texts if name not in new))
+    dropped = tuple(name for name in texts if name not in new)
+    return AnonymousColumns(anonymous, coder.codes, tuple(carried), dropped, tuple(headings[name] for name in dates))
+
+
+def _quotes(cells: list[str], owners: list[str], telling: set[str]) -> bool:
+    """Whether a cell holds an identifier. A value that several people share is a category, even if it is a surname."""
+    people = Counter(text for text, _ in set(zip(cells, owners, strict=True)))
+    return any(count < _CATEGORY_PEOPLE and not telling.isdisjoint(_words(text)) for text, count in people.items())
 
 
 def _is_place(bare_name: str) -> bool:

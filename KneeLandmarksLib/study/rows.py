@@ -1,6 +1,6 @@
 """Records as rows: one for each knee, found or missing, and one for each image without any.
 
-The tables, the change over time and the report are all made from these. A row holds no points, so all of a study's fit
+The tables, the change over time and the report are all made from these. A row holds few points, so all of a study's fit
 in memory.
 """
 
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ..core.errors import InputError
+from ..core.geometry import Floats
 from ..core.knee import Reason
 from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
@@ -58,7 +59,8 @@ class Answer(NamedTuple):
 class Row:
     """A row of `knees.csv`. `key` is (film id, limb id), and `columns` are the manifest's for this knee.
 
-    `measurements` and `findings` leave out what a person rejected, so that no mean takes it in.
+    `measurements` and `findings` leave out what a person rejected, so that no mean takes it in. `bones` are the
+    outlines by which a subject's knee is known again.
     """
 
     image: str
@@ -83,6 +85,8 @@ class Row:
     lossy: bool = False
     markups: str = ""
     overlay: str = ""
+    picture: str = ""
+    bones: tuple[Floats, ...] = ()
 
     @property
     def found(self) -> bool:
@@ -105,7 +109,7 @@ def rows_of(sheet: Sheet) -> list[Row]:
     record, manifest = sheet.record, sheet.manifest
     examination = examination_named(record.examination or KneeExamination.name)
     row = Row(sheet.image, "error", record.error, examination, agreed_columns(manifest.values()), (sheet.film_id, 0))
-    row = replace(row, model=record.model, markups=sheet.markups)
+    row = replace(row, model=record.model, markups=sheet.markups, picture=record.picture)
     if record.error:
         return [row]
     row = replace(row, spacing=record.spacing, magnification=record.magnification, lossy=record.lossy)
@@ -154,6 +158,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         if automatic
         else None,
         overlay=sheet.overlays.get(limb.id, ""),
+        bones=examination.bones(knee, sheet.record.aspect) if row.subject else (),
     )
 
 

@@ -62,7 +62,7 @@ class Visit:
     event: str = ""
 
 
-_SCREENING = Visit(-2 * _MOMENT, None)
+BASELINE, _SCREENING = Visit(-_MOMENT, None), Visit(-2 * _MOMENT, None)
 
 
 def time_columns(columns: Iterable[str]) -> tuple[str | None, str | None]:

@@ -35,7 +35,7 @@ def test_each_knee_is_compared_with_its_own_first_visit(tmp_path):
         ["left", "4.dcm", "3.dcm", "0.1", "0.00125", "ok"],
     ]
     assert float(rows[1]["years"]) == pytest.approx(2, abs=0.01)
-    assert (rows[1]["jsw_x250_change_uncertainty_mm"], rows[1]["jlca_change_deg"]) == ("0.141", "0.8")
+    assert (rows[1]["jsw_x250_change_uncertainty_mm"], rows[1]["jlca_change_deg"]) == ("0.74", "0.8")
 
 
 @pytest.mark.parametrize(

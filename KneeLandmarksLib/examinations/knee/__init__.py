@@ -17,6 +17,7 @@ from ...core.radiograph import Radiograph
 from ...measurement.frame import landmark_points, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
+from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
 from .lines import LINE_STYLES, knee_lines
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
@@ -33,6 +34,8 @@ class KneeExamination(Examination):
     landmarks = KNEE_LANDMARKS
     paired = True
     quantities = QUANTITIES
+    follow_up = FOLLOW_UP
+    follow_up_source = FOLLOW_UP_SOURCE
     curves: ClassVar[Mapping[str, Style]] = {
         FEMORAL_MARGIN: Style("femoral margin", "#f0e442"),
         TIBIAL_MARGIN: Style("tibial margin", "#00c896"),
@@ -73,6 +76,9 @@ class KneeExamination(Examination):
 
     def lines(self, knee: Knee, aspect: float) -> list[Line]:
         return knee_lines(knee, aspect)
+
+    def bones(self, knee: Knee, aspect: float) -> tuple[Floats, ...]:
+        return bone_outlines(knee, aspect)
 
     def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
         across = medial_direction(knee) * (1, aspect)

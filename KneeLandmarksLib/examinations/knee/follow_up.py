@@ -1,0 +1,35 @@
+"""How a knee's measures behave between visits, from the Osteoarthritis Initiative's readings at 0 and 12 months."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...core.geometry import Floats
+from ...core.knee import Knee
+from ...core.knee_scheme import KNEE_OUTLINES
+from ..examination import FollowUp
+
+# The SDs are those of 1,300 knees of grade 0, which hardly change. The OAI reads no lateral minimum, so that takes the
+# figure of x = 0.80. Of all knees, 1 in 200 passes each end of the plausible range.
+FOLLOW_UP = {
+    "jsw_x250": FollowUp(change_sd_mm=0.45, plausible_mm=(-2.2, 1.5)),
+    "jsw_min_medial": FollowUp(change_sd_mm=0.50),
+    "jsw_x800": FollowUp(change_sd_mm=0.53),
+    "jsw_min_lateral": FollowUp(change_sd_mm=0.53),
+    # Beyond the OAI's own limit, the SD of the change at x = 0.25 is 0.80 mm.
+    "rim_distance": FollowUp(same_position_mm=2.0, repositioned_factor=0.80 / 0.45),
+}
+FOLLOW_UP_SOURCE = "the Osteoarthritis Initiative's readings of 1,300 knees of grade 0, a year apart"
+
+# From shaft to shaft round the joint, as far as the OAI's crops show the bones. The limits on shape were set on these.
+_COMPARED = (KNEE_OUTLINES["femur"][6:30], KNEE_OUTLINES["tibia"][9:28])
+
+
+def bone_outlines(knee: Knee, aspect: float) -> tuple[Floats, ...]:
+    """The femur's and the tibia's outline in square pixels. Empty for a model that does not draw both."""
+    if knee.outline_px is None or not np.isfinite(knee.outline_px).all():
+        return ()
+    points = dict(zip(knee.scheme.outline, knee.outline_px * (1, aspect), strict=True))
+    if not all(name in points for bone in _COMPARED for name in bone):
+        return ()
+    return tuple(np.array([points[name] for name in bone]) for bone in _COMPARED)

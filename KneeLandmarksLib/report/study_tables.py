@@ -1,0 +1,175 @@
+"""The tables of a study: its files, its knees at each visit, their repeats, the exclusions and the statistics."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ..core.quantity import Column, columns_of
+from ..examinations.examination import Examination
+from ..files.outputs import Outputs
+from ..files.result_names import FLOW_FILE, INVENTORY_FILE, REPEATS_FILE, STATISTICS_FILE, STUDY_FILE
+from ..files.tables import write_table
+from ..study.change import change_decimals
+from ..study.entries import Use
+from ..study.outcomes import Result, Stage
+from ..study.rows import Row
+from ..study.selection import Exclusion, Observation, Selection
+from .tables import carried_names, measurement_cells
+
+Cells = dict[str, object]
+
+_INVENTORY = (
+    "image",
+    "subject",
+    "kind",
+    "modality",
+    "view",
+    "side",
+    "days",
+    "visit",
+    "used",
+    "reason",
+    "message",
+    "duplicate_of",
+)
+_LEADING = (
+    "subject",
+    "side",
+    "visit",
+    "days",
+    "image",
+    "knee",
+    "usable",
+    "exclusion",
+    "change_status",
+    "reasons",
+    "message",
+)
+_DESCRIBING = ("view", "repeats", "spacing_source", "review", "reviewed_by", "edited")
+_REPEATS = ("subject", "side", "visit", "days", "image", "knee", "chosen")
+_FLOW = ("stage", "excluded", "patients", "knees")
+
+
+def _with_interval(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
+
+
+_STATISTICS = (
+    *("group", "pairs", "measure", "unit", "visit", "patients", "knees", *_with_interval("mean_change"), "sd"),
+    *(*_with_interval("annual_rate"), "rate_knees", *_with_interval("srm"), "sdc", "sdc_source", "sdc_knees"),
+    *("threshold", "progressors", *_with_interval("progressor_share"), "replaced"),
+)
+
+
+def write_study_tables(
+    outputs: Outputs, selection: Selection, examination: Examination, stages: Sequence[Stage], results: Sequence[Result]
+) -> None:
+    """Write all five."""
+    measured, changes = columns_of(examination.quantities), change_decimals(examination.quantities)
+    findings = dict.fromkeys(f"{each.finding}_status" for each in examination.quantities if each.finding)
+    values = [*_DESCRIBING, *measured, *findings, *changes]
+    names = dict.fromkeys(name for knee in selection.knees for each in knee for name in each.columns)
+    carried, lasting = carried_names(names, [*_LEADING, *values]), _lasting_columns(selection.knees)
+    observations = (
+        _observation(each, _columns(each, knee, lasting), carried, measured, changes)
+        for knee in selection.knees
+        for each in knee
+    )
+    tables: dict[str, tuple[Sequence[str], Iterable[Cells | Sequence[object]]]] = {
+        INVENTORY_FILE: (_INVENTORY, _inventory(selection)),
+        STUDY_FILE: ([*_LEADING, *carried.values(), *values], observations),
+        REPEATS_FILE: ([*_REPEATS, *measured], _repeats(selection, measured)),
+        FLOW_FILE: (_FLOW, _flow(stages)),
+        STATISTICS_FILE: (_STATISTICS, map(_statistics, results)),
+    }
+    for name, (columns, rows) in tables.items():
+        with outputs.replacing(name) as path:
+            write_table(path, columns, rows, decimals=5)
+
+
+def _inventory(selection: Selection) -> Iterator[Sequence[object]]:
+    for entry in selection.study.entries:
+        (use, message), place = selection.uses[entry.code], selection.places.get(entry.code)
+        side = "both" if len(entry.sides) > 1 else "".join(entry.sides)
+        when = (place.days, place.name) if place else (None, None)
+        message = message if use is Use.ERROR else f"{use.explanation} {message}".strip()
+        original = selection.copies.get(entry.code, entry.duplicate_of)
+        what = (entry.code, entry.subject, entry.kind, entry.modality, entry.view, side)
+        yield *what, *when, int(use is Use.USED), use, message, original
+
+
+def _lasting_columns(knees: Sequence[Sequence[Observation]]) -> set[str]:
+    """The user's columns, such as an arm of a trial, that no knee changes from one visit to the next."""
+    texts: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for number, knee in enumerate(knees):
+        for name, text in (cell for each in knee for cell in each.columns.items()):
+            texts[number, name].append(text)
+    repeated = {name for (_, name), values in texts.items() if len(values) > 1}
+    return repeated - {name for (_, name), values in texts.items() if len(set(values)) > 1}
+
+
+def _columns(observation: Observation, knee: Sequence[Observation], lasting: set[str]) -> Mapping[str, str]:
+    """A visit without a film still has what is known of the knee for good."""
+    return observation.columns or {
+        name: text for each in knee for name, text in each.columns.items() if name in lasting
+    }
+
+
+def _observation(
+    observation: Observation,
+    columns: Mapping[str, str],
+    carried: Mapping[str, str],
+    measured: dict[str, Column],
+    changes: Mapping[str, int | None],
+) -> Cells:
+    chosen, change = observation.chosen, observation.change
+    cells: Cells = {carried[name]: text for name, text in columns.items()}
+    cells |= {name: getattr(observation, name) for name in ("subject", "side", "days", "image", "exclusion", "message")}
+    cells |= {"visit": observation.name, "usable": int(not observation.exclusion)}
+    ended = observation.exclusion is Exclusion.REPLACED_JOINT
+    if chosen:
+        row = chosen.row
+        cells |= {
+            "knee": row.number,
+            "reasons": ";".join(dict.fromkeys([*row.reasons, *(change.reasons if change else ())])),
+            "view": chosen.entry.view,
+            "repeats": len(observation.retests),
+            "spacing_source": row.spacing and row.spacing.source,
+            "review": row.decisions.verdict,
+            "reviewed_by": row.decisions.reviewer,
+            "edited": ";".join(row.decisions.edits),
+        }
+        cells |= _values(row, measured) if row.replaced or not ended else {}
+    if change:
+        cells["change_status"] = change.status
+        cells |= {name: round(value, changes[name]) for name, value in change.numbers.items()}
+    return cells | ({"change_status": "ended"} if ended else {})
+
+
+def _values(row: Row, measured: dict[str, Column]) -> Cells:
+    return measurement_cells(row.measurements, row.findings, measured)
+
+
+def _repeats(selection: Selection, measured: dict[str, Column]) -> Iterator[Cells]:
+    for each in (each for knee in selection.knees for each in knee):
+        for take in (each.chosen, *each.retests) if each.chosen and each.retests else ():
+            labels = (each.subject, each.side, each.name, take.place.days, take.entry.code, take.row.number)
+            yield dict(zip(_REPEATS, (*labels, int(take is each.chosen)), strict=True)) | _values(take.row, measured)
+
+
+def _flow(stages: Sequence[Stage]) -> Iterator[Sequence[object]]:
+    for stage in stages:
+        yield from ((stage.remaining.name, lost.name, lost.patients, lost.knees) for lost in stage.lost)
+        yield stage.remaining.name, "", stage.remaining.patients, stage.remaining.knees
+
+
+def _statistics(result: Result) -> Sequence[object]:
+    detectable = result.detectable
+    source = detectable and ("repeats" if detectable.retests else "reference")
+    return (
+        *(result.group, result.pairs, result.column.quantity.name, result.column.unit, result.visit),
+        *(result.patients, result.knees, *result.change, result.sd, *result.rate, result.rate_knees),
+        *(*result.response_mean, detectable and detectable.change, source, (detectable and detectable.retests) or None),
+        *(result.threshold, result.progressors, *result.progressor_share, result.replaced),
+    )

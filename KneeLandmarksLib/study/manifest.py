@@ -1,0 +1,148 @@
+"""What a study's manifests say about files and subjects. Errors name a line, and never a person or a date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from datetime import date
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.options import ImageOptions
+from ..core.radiograph import Side
+from ..files.tables import Record, column_key, read_table
+from .dates import looks_like_date, read_dates
+from .pseudonyms import fold, is_person_id
+from .views import View, view_named
+from .visits import DAYS_SUFFIX, Visit, column_texts, read_visits, time_columns
+
+_OWN_COLUMNS = (
+    "image",
+    "subject",
+    "issuer",
+    "side",
+    "spacing_mm",
+    "magnification",
+    "mirrored",
+    "view",
+    "use",
+    "confirmed",
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What the manifests say about one file; None where they are silent.
+
+    `label` is the text of `visit`. `confirmed` says that a person has made sure whose knees these are. `columns` are
+    the user's own, for the knee of each side, or under "" for the whole film.
+    """
+
+    subject: str | None = None
+    issuer: str | None = None
+    taken: date | None = None
+    visit: Visit | None = None
+    label: str | None = None
+    view: View | None = None
+    use: bool | None = None
+    confirmed: bool | None = None
+    spacing_mm: float | None = None
+    magnification: float | None = None
+    mirrored: bool | None = None
+    sides: tuple[Side, ...] = ()
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def options(self) -> ImageOptions:
+        """A row for each knee says that the film has two, and so states no side."""
+        side = self.sides[0] if len(self.sides) == 1 else None
+        return ImageOptions(self.spacing_mm, side, self.magnification, self.mirrored)
+
+
+@dataclass
+class Manifests:
+    """Statements by file, and the columns of the tables that have no `image`, by (subject, issuer) and then by side."""
+
+    files: dict[Path, Statement] = field(default_factory=dict)
+    subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
+
+    def read(self, path: Path) -> None:
+        """Add a table's rows. Two rows on one file or subject must not contradict each other."""
+        for record, new in _statements(path):
+            try:
+                if "image" in record:
+                    self.files[record.path()] = _joined(self.files.get(record.path(), Statement()), new)
+                elif new.subject:
+                    who = (fold(new.subject), fold(new.issuer or ""))
+                    self.subjects[who] = _joined_columns(self.subjects.get(who, {}), new.columns)
+            except _ContradictionError as error:
+                what = "image" if "image" in record else "subject"
+                raise record.error(f"an earlier row gives this {what} another {error}") from None
+
+
+class _ContradictionError(Exception):
+    """Holds the name of the column."""
+
+
+def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
+    table = read_table(path, optional=_OWN_COLUMNS)
+    records = list(table)
+    subject = "subject" if "subject" in table.columns else next(filter(is_person_id, table.columns), None)
+    if not subject and "image" not in table.columns:
+        raise InputError(f"{path} needs a column `image`, or `subject` if it has a row a patient.")
+    date_column, visit_column = time_columns(table.columns) if "image" in table.columns else (None, None)
+    if date_column and column_key(date_column).endswith(DAYS_SUFFIX):
+        date_column, visit_column = None, visit_column or date_column
+    labels = column_texts(records, visit_column)
+    if any(map(looks_like_date, labels)):
+        date_column, labels = date_column or visit_column, [""] * len(records)
+    try:
+        days = read_dates(column_texts(records, date_column), "")
+    except InputError:
+        raise InputError(
+            f"The column {date_column} of {path} has a cell that is no date, or could be two. Write year-month-day."
+        ) from None
+    visits = (visit_column and any(labels) and read_visits(records, [visit_column])) or [None] * len(records)
+    taken = {*_OWN_COLUMNS, subject, date_column, visit_column}
+    rows = zip(records, column_texts(records, subject), days, visits, labels, strict=True)
+    for record, who, day, visit, label in rows:
+        side, view = record.side(), _view(record)
+        statement = Statement(
+            *(who or None, record.text("issuer") or None, day, visit, label or None, view),
+            *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
+            *(record.number("magnification"), record.flag("mirrored"), (side,) if side else ()),
+            {side or "": {name: text for name, text in record.items() if name not in taken}},
+        )
+        try:
+            _ = statement.options
+        except InputError as error:
+            raise record.error(str(error)) from None
+        yield record, statement
+
+
+def _view(record: Record) -> View | None:
+    text = column_texts([record], "view")[0]
+    if text and not view_named(text):
+        raise record.error(f"the view is none of {', '.join(filter(None, View))}")
+    return view_named(text) or None
+
+
+def _joined(old: Statement, new: Statement) -> Statement:
+    values = {}
+    for name in (each.name for each in fields(Statement) if each.name not in ("sides", "columns", "label")):
+        if len(stated := {getattr(old, name), getattr(new, name)} - {None}) > 1:
+            raise _ContradictionError("date" if name == "taken" else name)
+        values[name] = next(iter(stated), None)
+    sides, columns = tuple(dict.fromkeys(old.sides + new.sides)), _joined_columns(old.columns, new.columns)
+    return replace(old, **values, label=old.label or new.label, sides=sides, columns=columns)
+
+
+def _joined_columns(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    joined = {side: dict(cells) for side, cells in old.items()}
+    for side, cells in new.items():
+        for name, text in cells.items():
+            earlier = joined.setdefault(side, {}).get(name)
+            if earlier and text and earlier != text:
+                raise _ContradictionError(name)
+            joined[side][name] = earlier or text
+    return joined

@@ -1,0 +1,210 @@
+"""A study's results: who was excluded and why, and how the knees that remain have changed."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.quantity import Column
+from ..examinations.examination import Examination
+from . import statistics
+from .selection import Exclusion, Observation, Selection
+from .statistics import Estimate
+
+# With fewer repeated knees, the SD of their differences is uncertain by more than a quarter.
+FEWEST_RETESTS = 30
+# Over a shorter time, a rate is mostly the measurement's error, magnified.
+SHORTEST_RATE_YEARS = 0.4
+LAST_VISIT, UNFLAGGED, WITH_FLAGGED = "last", "unflagged", "with_flagged"
+
+Knee = Sequence[Observation]
+
+
+@dataclass(frozen=True)
+class Count:
+    """Patients and knees. `knees` is None before any film has been looked at."""
+
+    name: str
+    patients: int
+    knees: int | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A box of the flow diagram, with those who were lost on the way to it. A patient is lost with their last knee."""
+
+    remaining: Count
+    lost: tuple[Count, ...] = ()
+
+
+@dataclass(frozen=True)
+class Detectable:
+    """A measure's smallest detectable change. `retests` is how many of the study's knees gave it, or 0 for none."""
+
+    change: float
+    retests: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last."""
+
+    group: str
+    pairs: str
+    column: Column
+    visit: str
+    patients: int
+    knees: int
+    change: Estimate
+    sd: float
+    rate: Estimate
+    rate_knees: int
+    response_mean: Estimate
+    detectable: Detectable | None
+    threshold: float | None
+    progressors: int | None
+    progressor_share: Estimate
+    replaced: int
+
+
+def flow(selection: Selection) -> list[Stage]:
+    """From the export to the knees that the statistics are about."""
+    knees, everyone = selection.knees, len({entry.subject for entry in selection.study.entries} - {""})
+    filmed = _count("with_knee_film", knees)
+    unfilmed = Count("no_knee_film", everyone - filmed.patients, None)
+    stages = [Stage(Count("in_export", everyone, None)), Stage(filmed, (unfilmed,) if unfilmed.patients else ())]
+    steps: dict[str, Callable[[Knee], str | None]] = {
+        "usable_at_baseline": lambda knee: knee[0].exclusion,
+        "usable_at_follow_up": _why_no_follow_up,
+        "analysed": _why_flagged,
+    }
+    for name, why_lost in steps.items():
+        reasons = [why_lost(knee) for knee in knees]
+        kept = [knee for knee, reason in zip(knees, reasons, strict=True) if not reason]
+        lost = [(knee[0].subject, str(reason)) for knee, reason in zip(knees, reasons, strict=True) if reason]
+        staying = {knee[0].subject for knee in kept}
+        patients = Counter(reason for subject, reason in dict(reversed(lost)).items() if subject not in staying)
+        counts = Counter(reason for _, reason in lost).most_common()
+        stages.append(Stage(_count(name, kept), tuple(Count(reason, patients[reason], n) for reason, n in counts)))
+        knees = kept
+    return stages
+
+
+def results(selection: Selection, examination: Examination) -> list[Result]:
+    """The statistics of each main measure: for all knees and each group, without and with the flagged pairs."""
+    study = selection.study
+    groups: dict[str, list[Knee]] = defaultdict(list, {"": list(selection.knees)})
+    for knee in selection.knees if study.group_by else ():
+        groups[f"{study.group_by} = {knee[0].columns.get(study.group_by or '') or '(empty)'}"].append(knee)
+    visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
+    found = []
+    for column in main_columns(examination):
+        detectable = _detectable(selection, examination, column)
+        threshold = detectable and detectable.change if column.quantity.name in examination.follow_up else None
+        if threshold and column.unit == "mm":
+            threshold = study.progression_mm or threshold
+        for group in sorted(groups):
+            for pairs in (UNFLAGGED, WITH_FLAGGED):
+                for visit in visits:
+                    found += _result(groups[group], group, pairs, column, visit, detectable, threshold)
+    return found
+
+
+def main_columns(examination: Examination) -> list[Column]:
+    """The columns whose change a study reports."""
+    main = (each for each in examination.quantities if each.short_title or examination.change_sd_mm(each.name))
+    return [
+        column for each in main if each.over_time == "change" and each.kind != "grade" for column in each.value_columns
+    ]
+
+
+def _count(name: str, knees: Sequence[Knee]) -> Count:
+    return Count(name, len({knee[0].subject for knee in knees}), len(knees))
+
+
+def _pairs(knee: Knee, pairs: str) -> list[Observation]:
+    """The follow-up visits that have a change to analyse."""
+    allowed = (None,) if pairs == UNFLAGGED else (None, Exclusion.IMPLAUSIBLE_CHANGE)
+    measured = [each for each in knee[1:] if each.exclusion in allowed and each.change and each.change.numbers]
+    return [each for each in measured if pairs == WITH_FLAGGED or (each.change and each.change.status == "ok")]
+
+
+def _why_no_follow_up(knee: Knee) -> str | None:
+    if any(not each.exclusion for each in knee[1:]):
+        return None
+    return next(
+        (reason for reason in Exclusion if any(each.exclusion is reason for each in knee[1:])), Exclusion.NO_FILM
+    )
+
+
+def _why_flagged(knee: Knee) -> str | None:
+    if _pairs(knee, UNFLAGGED):
+        return None
+    reasons = (reason for each in knee[1:] if each.change and not each.exclusion for reason in each.change.reasons)
+    return next(reasons, "not_measured")
+
+
+def _detectable(selection: Selection, examination: Examination, column: Column) -> Detectable | None:
+    takes = ([each.chosen, *each.retests] for knee in selection.knees for each in knee if each.chosen and each.retests)
+    values = (
+        [take.row.measurements[column.name] for take in group if column.name in take.row.measurements]
+        for group in takes
+    )
+    repeats = [group for group in values if len(group) > 1]
+    if len(repeats) >= FEWEST_RETESTS:
+        return Detectable(statistics.smallest_detectable_change(statistics.retest_difference_sd(repeats)), len(repeats))
+    sd = examination.change_sd_mm(column.quantity.name) if column.unit == "mm" else None
+    return Detectable(statistics.smallest_detectable_change(sd), 0) if sd else None
+
+
+def _result(
+    knees: Sequence[Knee],
+    group: str,
+    pairs: str,
+    column: Column,
+    visit: float,
+    detectable: Detectable | None,
+    threshold: float | None,
+) -> Iterator[Result]:
+    """Nothing if no knee has this change. An infinite `visit` is each knee's last, with a rate over all its visits."""
+    name = column.named("change")
+    subjects, changes, rates = [], [], []
+    for knee in knees:
+        numbers = [
+            each.change.numbers for each in _pairs(knee, pairs) if each.change and visit in (each.visit, math.inf)
+        ]
+        if numbers := [each for each in numbers if name in each]:
+            subjects.append(knee[0].subject)
+            changes.append(numbers[-1][name])
+            rates.append(_rate((each.get("years", math.nan), each[name]) for each in numbers))
+    if not changes:
+        return
+    timed = [(rate, subject) for rate, subject in zip(rates, subjects, strict=True) if not math.isnan(rate)]
+    progressed = [change < -threshold for change in changes] if threshold else []
+    ended = (
+        any(each.exclusion is Exclusion.REPLACED_JOINT and each.visit <= visit for each in knee)
+        for knee in knees
+        if not knee[0].exclusion
+    )
+    yield Result(
+        *(group, pairs, column, LAST_VISIT if math.isinf(visit) else f"{visit:g}", len(set(subjects)), len(changes)),
+        change=statistics.mean(changes, subjects),
+        sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
+        rate=statistics.mean([rate for rate, _ in timed], [subject for _, subject in timed]),
+        rate_knees=len(timed),
+        response_mean=statistics.standardised_response_mean(changes, subjects),
+        detectable=detectable,
+        threshold=threshold,
+        progressors=sum(progressed) if threshold else None,
+        progressor_share=statistics.proportion(progressed, subjects) if threshold else Estimate(),
+        replaced=sum(ended),
+    )
+
+
+def _rate(follow_ups: Iterable[tuple[float, float]]) -> float:
+    years, changes = zip((0.0, 0.0), *follow_ups, strict=True)
+    return statistics.slope(years, changes) if max(years) >= SHORTEST_RATE_YEARS else math.nan

@@ -1,0 +1,108 @@
+"""Each film's place in its subject's follow-up. It depends on the pixels too, since the first knee film is day 0."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from .dates import DAYS_A_YEAR
+from .entries import Entry, Study, Use
+from .schedule import DAYS_A_MONTH, Schedule, group_days
+from .views import Kind
+from .visits import unclear_pair
+
+# A time above this many years is a calendar year, and does not count from the baseline.
+_LONGEST_YEARS = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    """`visit` orders a subject's visits, from 0 at baseline, and `name` is what tables call it; it may have none.
+
+    `days` count from the baseline, which is at `first_day` of the entries' own days.
+    """
+
+    visit: float | None = None
+    name: str = ""
+    days: int | None = None
+    first_day: int | None = None
+
+
+def promises_knee(entry: Entry) -> bool:
+    """Whether the header or a manifest calls this a knee film, and does not say that it is taken from another side."""
+    return entry.kind in (Kind.KNEE, Kind.PICTURE) and not entry.view.is_other
+
+
+def by_subject(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """The entries of each subject, in order."""
+    subjects = defaultdict(list)
+    for entry in sorted((entry for entry in entries if entry.subject), key=lambda entry: (entry.subject, entry.code)):
+        subjects[entry.subject].append(entry)
+    return subjects
+
+
+def place_films(study: Study, with_knee: Collection[str]) -> dict[str, Place]:
+    """The place of each file that has a subject, by its code. `with_knee` are the codes whose pixels show a knee."""
+    places = {}
+    for entries in by_subject(study.entries).values():
+        films = [
+            entry
+            for entry in entries
+            if entry.code in with_knee or (promises_knee(entry) and entry.unused in (None, Use.ERROR))
+        ]
+        first_day = min((film.day for film in films if film.day is not None), default=None)
+        days = _days(entries, first_day)
+        visits = _planned(films, days, study.schedule) if study.schedule.months else _grouped(films, days)
+        for entry in entries:
+            visit, name = visits.get(entry.code, (None, ""))
+            places[entry.code] = Place(visit, name, days.get(entry.code), first_day)
+    return places
+
+
+def own_columns(study: Study, cells: Mapping[str, str], place: Place) -> dict[str, str]:
+    """A manifest's columns, with those that were dates counted from the baseline."""
+    shift = place.first_day or 0
+    return {
+        name: str(int(text) - shift) if text and name in study.day_columns else text for name, text in cells.items()
+    }
+
+
+def _days(entries: Sequence[Entry], first_day: int | None) -> dict[str, int]:
+    """Days from baseline by the dates, else by a manifest's times."""
+    days = {entry.code: entry.day - first_day for entry in entries if entry.day is not None and first_day is not None}
+    return _stated_days(entries) | days
+
+
+def _stated_days(entries: Sequence[Entry]) -> dict[str, int]:
+    visits = {entry.code: entry.visit for entry in entries if entry.visit}
+    if unclear_pair(visits.values()):
+        return {}
+    years = {code: visit.order for code, visit in visits.items() if visit.scale in ("years", None)}
+    first = min(years.values(), default=0)
+    origin = 0 if 0 <= first < _LONGEST_YEARS else first
+    return {code: round((time - origin) * DAYS_A_YEAR) for code, time in years.items()}
+
+
+def _planned(films: Sequence[Entry], days: dict[str, int], schedule: Schedule) -> dict[str, tuple[float, str]]:
+    """A manifest's visit, if it is a time or a planned month, comes before the date. Adds to `days` what it tells."""
+    stated = _stated_days(films)
+    for film in films:
+        if film.visit and film.visit.scale == "" and film.visit.order in schedule.months:
+            stated[film.code] = round(film.visit.order * DAYS_A_MONTH)
+            days.setdefault(film.code, stated[film.code])
+    known = {film.code: day for film in films if (day := stated.get(film.code, days.get(film.code))) is not None}
+    months = {code: schedule.visit_at(day) for code, day in known.items()}
+    return {code: (month, f"{month:g}") for code, month in months.items() if month is not None}
+
+
+def _grouped(films: Sequence[Entry], days: Mapping[str, int]) -> dict[str, tuple[float, str]]:
+    """A manifest's visits if every dated film has one, else the groups of dates."""
+    labelled = {film.code: film.visit for film in films if film.visit}
+    dated = {film.code: days[film.code] for film in films if film.code in days}
+    if labelled.keys() >= dated.keys() and not unclear_pair(labelled.values()):
+        orders = sorted({visit.order for visit in labelled.values()})
+        names = {film.visit.order: film.label for film in reversed(films) if film.visit}
+        return {code: (orders.index(visit.order), names[visit.order]) for code, visit in labelled.items()}
+    numbers = group_days(dated.values())
+    return {code: (numbers[day], str(numbers[day])) for code, day in dated.items()}

@@ -147,8 +147,8 @@ def _find(inputs: Iterable[Path], exclude: Sequence[Path]) -> tuple[list[tuple[P
 def _read(path: Path, statement: Statement) -> _File:
     try:
         header = read_header(path)
-    except InputError as error:
-        return _File(path, Header(None, has_image=False), Content(Kind.UNREADABLE), statement, str(error))
+    except InputError as failure:
+        return _File(path, Header(None, has_image=False), Content(Kind.UNREADABLE), statement, str(failure))
     content, error = classify(header), ""
     if content.kind is Kind.UNREADABLE:
         error = "The DICOM file holds no image, or is cut short."
@@ -183,9 +183,9 @@ def _recognise(files: list[_File], key: Sequence[Source]) -> None:
 
     for sources_of in (in_place, moved):
         for file in (file for file in files if not file.known):
-            if source := next((each for each in sources_of(file) if each.code in unclaimed), None):
-                file.known, file.code = unclaimed.pop(source.code), source.code
-                file.statement = (file.statement is _SILENT and source.statement) or file.statement
+            if known := next((each for each in sources_of(file) if each.code in unclaimed), None):
+                file.known, file.code = unclaimed.pop(known.code), known.code
+                file.statement = (file.statement is _SILENT and known.statement) or file.statement
 
 
 def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:

@@ -101,10 +101,10 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
     for knee in selection.knees if study.group_by else ():
         groups[f"{study.group_by} = {knee[0].columns.get(study.group_by or '') or '(empty)'}"].append(knee)
     visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
-    found = []
+    found: list[Result] = []
     for column in main_columns(examination):
         detectable = _detectable(selection, examination, column)
-        threshold = detectable and detectable.change if column.quantity.name in examination.follow_up else None
+        threshold = detectable.change if detectable and column.quantity.name in examination.follow_up else None
         if threshold and column.unit == "mm":
             threshold = study.progression_mm or threshold
         for group in sorted(groups):

@@ -68,7 +68,8 @@ def proportion(hits: ArrayLike, subjects: Sequence[Hashable]) -> Estimate:
 
 def slope(years: ArrayLike, values: ArrayLike) -> float:
     """One knee's least-squares change a year."""
-    times = np.asarray(years, dtype=float) - np.mean(years)
+    times = np.array(years, dtype=float)
+    times -= times.mean()
     return float(times @ np.asarray(values, dtype=float) / (times @ times))
 
 

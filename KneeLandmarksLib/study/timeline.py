@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
-from .schedule import DAYS_A_MONTH, Schedule, group_days
+from .schedule import Schedule, group_days
 from .views import Kind
-from .visits import unclear_pair
+from .visits import Visit, unclear_pair
 
 # A time above this many years is a calendar year, and does not count from the baseline.
 _LONGEST_YEARS = 100
@@ -52,8 +52,11 @@ def place_films(study: Study, with_knee: Collection[str]) -> dict[str, Place]:
             if entry.code in with_knee or (promises_knee(entry) and entry.unused in (None, Use.ERROR))
         ]
         first_day = min((film.day for film in films if film.day is not None), default=None)
-        days = _days(entries, first_day)
-        visits = _planned(films, days, study.schedule) if study.schedule.months else _grouped(films, days)
+        dated = {each.code: each.day - first_day for each in entries if each.day is not None and first_day is not None}
+        stated = _stated_days(films, study.schedule)
+        # A date tells the days best, and a manifest the visit.
+        days = stated | dated
+        visits = _planned(films, dated | stated, study.schedule) if study.schedule.months else _grouped(films, days)
         for entry in entries:
             visit, name = visits.get(entry.code, (None, ""))
             places[entry.code] = Place(visit, name, days.get(entry.code), first_day)
@@ -68,14 +71,12 @@ def own_columns(study: Study, cells: Mapping[str, str], place: Place) -> dict[st
     }
 
 
-def _days(entries: Sequence[Entry], first_day: int | None) -> dict[str, int]:
-    """Days from baseline by the dates, else by a manifest's times."""
-    days = {entry.code: entry.day - first_day for entry in entries if entry.day is not None and first_day is not None}
-    return _stated_days(entries) | days
-
-
-def _stated_days(entries: Sequence[Entry]) -> dict[str, int]:
-    visits = {entry.code: entry.visit for entry in entries if entry.visit}
+def _stated_days(films: Sequence[Entry], schedule: Schedule) -> dict[str, int]:
+    """Days from baseline by a manifest's visits, if they are times. Bare numbers are if all are planned months."""
+    visits = {film.code: film.visit for film in films if film.visit}
+    numbers = {code: visit.order for code, visit in visits.items() if visit.scale == ""}
+    if set(numbers.values()) <= set(schedule.months):
+        visits |= {code: Visit(month / 12, "years") for code, month in numbers.items()}
     if unclear_pair(visits.values()):
         return {}
     years = {code: visit.order for code, visit in visits.items() if visit.scale in ("years", None)}
@@ -84,15 +85,8 @@ def _stated_days(entries: Sequence[Entry]) -> dict[str, int]:
     return {code: round((time - origin) * DAYS_A_YEAR) for code, time in years.items()}
 
 
-def _planned(films: Sequence[Entry], days: dict[str, int], schedule: Schedule) -> dict[str, tuple[float, str]]:
-    """A manifest's visit, if it is a time or a planned month, comes before the date. Adds to `days` what it tells."""
-    stated = _stated_days(films)
-    for film in films:
-        if film.visit and film.visit.scale == "" and film.visit.order in schedule.months:
-            stated[film.code] = round(film.visit.order * DAYS_A_MONTH)
-            days.setdefault(film.code, stated[film.code])
-    known = {film.code: day for film in films if (day := stated.get(film.code, days.get(film.code))) is not None}
-    months = {code: schedule.visit_at(day) for code, day in known.items()}
+def _planned(films: Sequence[Entry], days: Mapping[str, int], schedule: Schedule) -> dict[str, tuple[float, str]]:
+    months = {film.code: schedule.visit_at(days[film.code]) for film in films if film.code in days}
     return {code: (month, f"{month:g}") for code, month in months.items() if month is not None}
 
 

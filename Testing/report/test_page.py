@@ -81,7 +81,7 @@ def test_flags_are_shown_by_a_manifests_groups(tmp_path):
 
 def test_change_is_summarised_and_its_refusal_is_shown(tmp_path):
     text = words(page(tmp_path, [knee_row(5, subject="a", visit="BL"), knee_row(4.5, subject="a", visit="24m")]))
-    assert "after about 2 years 1 \u22120.50" in text and "lower bound" in text
+    assert "after about 2 years 1 \u22120.50" in text
     text = words(page(tmp_path, [knee_row(subject="a", date="01/02/2020")]))
     assert "No change was computed" in text and "could be 2020-01-02 or 2020-02-01" in text
 

@@ -190,7 +190,8 @@ class _Patient:
         header.AccessionNumber = f"AC{self.number:04}{day + 5000}"
         header.StudyInstanceUID, header.SeriesInstanceUID = study, series
         header.SOPClassUID, header.SOPInstanceUID = sop_class, instance
-        header.update(tags)
+        for keyword, value in tags.items():
+            setattr(header, keyword, value)
         if pixels is not None:
             header.Rows, header.Columns = pixels.shape
             header.SamplesPerPixel, header.PhotometricInterpretation, header.PixelRepresentation = 1, "MONOCHROME2", 0

@@ -28,11 +28,11 @@ class Adoption(NamedTuple):
     behind: bool
 
 
-def markups_bytes(record: Record, image: str, *, name: str = "", fcsv: bool = False) -> bytes:
+def markups_bytes(record: Record, image: str, *, mark: str = "", fcsv: bool = False) -> bytes:
     """The markups of all of a record's limbs. `image` is how the file names its image."""
     examination = examination_of(record.limbs[0].knee)
     colours = {curve: style.colour for curve, style in examination.curves.items()}
-    text = markups_text(record, image=image, noun=examination.noun, colours=colours, name=name, fcsv=fcsv)
+    text = markups_text(record, image=image, noun=examination.noun, colours=colours, mark=mark, fcsv=fcsv)
     return text.encode("utf-8", "backslashreplace")
 
 
@@ -42,13 +42,13 @@ def digest(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(joined).hexdigest()[:32] if joined else ""
 
 
-def saved_nodes(folder: Path, own_names: Collection[str]) -> dict[bytes, list[Path]]:
+def saved_nodes(folder: Path, own_names: Collection[str]) -> dict[str, list[Path]]:
     """The files that Slicer made beside ours, by `image_mark`. It saves every node to a file of its own."""
     nodes = defaultdict(list)
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         if path.name not in own_names and path.name.endswith((SUFFIX, ".fcsv")) and path.is_file():
             nodes[file_mark(path)].append(path)
-    nodes.pop(b"", None)
+    nodes.pop("", None)
     return nodes
 
 

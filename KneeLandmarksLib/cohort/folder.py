@@ -20,7 +20,7 @@ from ..core.errors import InputError
 from ..examinations import editing
 from ..examinations.differences import changes
 from ..files import atomic
-from ..files.markups import SUFFIX, image_mark
+from ..files.markups import SUFFIX, file_mark, image_mark, new_mark
 from ..files.outputs import Outputs
 from ..files.result_names import (
     CHANGE_FILE,
@@ -155,7 +155,7 @@ class ResultsFolder:
         self.__dict__.pop("_saved_nodes", None)
 
     @cached_property
-    def _saved_nodes(self) -> dict[bytes, list[Path]]:
+    def _saved_nodes(self) -> dict[str, list[Path]]:
         markups = self.path / MARKUPS
         return (
             exported.saved_nodes(markups, {each.name + SUFFIX for each in self.store.listings()})
@@ -216,7 +216,9 @@ class ResultsFolder:
     ) -> None:
         self._remove_outdated_overlays(listing, old, record, pictures)
         image = self.images.text(listing, MARKUPS)
-        content = exported.markups_bytes(record, image, name=listing.name) if record.shown else b""
+        # Nodes that are still open in Slicer must be recognised when they are saved.
+        mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
+        content = exported.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
         with self.store.transaction():
             self.store.put_record(listing, record)
             self.store.put_listings([listing] if put_listing else [])

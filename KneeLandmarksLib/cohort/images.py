@@ -170,16 +170,14 @@ def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapp
     """The id of each input's listing, or 0: the one whose file it is, else the one that has its path."""
     by_path = {file_key(path): id_ for id_, path in paths.items() if path}
     ids = [by_path.get(file_key(each.path), 0) for each in inputs] if by_path else [0] * len(inputs)
-    if all(ids):
-        return ids
     left: dict[str, list[int]] = defaultdict(list)
     for id_, path in paths.items():
         listing = listings[id_]
         unchanged = path and listing.origin and places.stamp(path) == listing.origin.stamp
         if listing.fingerprint and not unchanged and (not path or places.fingerprint(path) != listing.fingerprint):
             left[listing.fingerprint].append(id_)
-    moved = {}
-    for index in (index for index, id_ in enumerate(ids) if left and not id_):
+    moved, unsettled = {}, {0, *(id_ for group in left.values() for id_ in group)}
+    for index in (index for index, id_ in enumerate(ids) if left and id_ in unsettled):
         if waiting := left.get(places.fingerprint(inputs[index].path)):
             moved[index] = waiting.pop(0)
     taken = set(moved.values())

@@ -112,7 +112,7 @@ def _markups_sheet(
     folder: Path,
     options: ImageOptions,
     unit_mm: float | None,
-    present: dict[bytes, Record],
+    present: dict[str, Record],
 ) -> Sheet:
     file = places.table_path(source, folder)
     if isinstance(marked, str):
@@ -132,7 +132,7 @@ def _markups_sheet(
     return Sheet(image, record, markups=file, numbers={limb.id: limb.id for limb in limbs}, note=note)
 
 
-def _present_pixel_sizes(paths: Sequence[Path]) -> dict[bytes, Record]:
+def _present_pixel_sizes(paths: Sequence[Path]) -> dict[str, Record]:
     """The records behind a results folder's markups, by mark. A file that was edited does not follow a calibration."""
     records = {}
     for path in {
@@ -142,12 +142,12 @@ def _present_pixel_sizes(paths: Sequence[Path]) -> dict[bytes, Record]:
             for listing in results.store.listings():
                 if (record := results.store.record(listing.id)) and not record.error:
                     records[file_mark(results.markups_file(listing))] = replace(record, limbs=())
-    records.pop(b"", None)
+    records.pop("", None)
     return records
 
 
 def _grouped(paths: Sequence[Path]) -> list[list[Path]]:
-    groups: dict[bytes | Path, list[Path]] = defaultdict(list)
+    groups: dict[str | Path, list[Path]] = defaultdict(list)
     for path in paths:
         groups[file_mark(path) or path].append(path)
     return list(groups.values())

@@ -40,7 +40,7 @@ SUFFIX = ".mrk.json"
 SIDE_COLOURS = {"right": "#e69f00", "left": "#56b4e9", None: "#cc79a7"}
 # The knee's number, the node, and a mark of the export: 12 digits for its image, and 6 for the state of its knees.
 _TAG = re.compile(r"knee (\d{1,6}) (\w+) #([0-9a-f]{12}(?:\.[0-9a-f]{6})?)(?: (\{.*\}))?", re.DOTALL)
-_IMAGE_MARK = re.compile(rb"knee \d+ \w+ (#[0-9a-f]{12})")
+_IMAGE_MARK = re.compile(rb"knee \d+ \w+ #([0-9a-f]{12})")
 _MAIN_NODE = "landmarks"
 # A point that moved less was only rounded by a file.
 _UNMOVED_PX = 2e-3
@@ -84,16 +84,16 @@ class _Node(NamedTuple):
 
 
 def markups_text(
-    record: Record, *, image: str, noun: str, colours: Mapping[str, str], name: str = "", fcsv: bool = False
+    record: Record, *, image: str, noun: str, colours: Mapping[str, str], mark: str = "", fcsv: bool = False
 ) -> str:
     """The text of a markups file; the same record always gives the same text. A .fcsv holds no curves.
 
     `image` is a path, absolute or relative to the file, or a code. `noun` is what the nodes call a structure, and
-    `colours` has each curve's. Exports of one picture under one `name` are states of the same markups.
+    `colours` has each curve's. Exports with one `mark` are states of the same markups; see `new_mark`.
     """
     alone = (replace(record, limbs=(_without_history(limb),)) for limb in record.limbs)
     texts = [codec.encode(each, decimals=_DECIMALS, image=image) for each in alone]
-    export = f"{_hash(record.picture + (name or image))[:12]}.{_hash(''.join(texts))[:6]}"
+    export = f"{mark or new_mark(record, image)}.{_hash(''.join(texts))[:6]}"
     lists: list[PointList] = []
 
     def add(kind: str, node: str, labels: Sequence[str], points_px: Floats, title: str, colour: str) -> None:
@@ -121,19 +121,24 @@ def markups_text(
     return fcsv_text(lists) if fcsv else json_text(lists)
 
 
-def image_mark(content: bytes) -> bytes:
+def new_mark(record: Record, name: str) -> str:
+    """A mark for the markups of one picture under one name."""
+    return _hash(record.picture + name)[:12]
+
+
+def image_mark(content: bytes) -> str:
     """What all nodes of one image's markups have in common, whichever files they were saved to; else nothing."""
     found = _IMAGE_MARK.search(content)
-    return found[1] if found else b""
+    return found[1].decode() if found else ""
 
 
-def file_mark(path: Path) -> bytes:
+def file_mark(path: Path) -> str:
     """The `image_mark` of a file. Why a file cannot be read is for its reader to say."""
     try:
         with path.open("rb") as file:
             return image_mark(file.read(1 << 20))
     except OSError:
-        return b""
+        return ""
 
 
 def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:

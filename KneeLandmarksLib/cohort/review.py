@@ -25,7 +25,7 @@ from typing import Self
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
-from ..examinations import editing, examination_of
+from ..examinations import editing, examination_of, independent
 from ..examinations.differences import changes
 from ..measurement.calibration import with_options
 from ..record.record import Limb, Record, Verdict
@@ -90,15 +90,27 @@ class Quality:
 class Review:
     """An open results folder. A run may be filling it meanwhile, and other people reviewing it.
 
-    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not inside it.
+    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not inside it. An
+    `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], *, reviewer: str | None = None, key: Path | None = None) -> None:
-        self.reviewer = reviewer or getpass.getuser()
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        reviewer: str | None = None,
+        key: Path | None = None,
+        independent: bool = False,
+    ) -> None:
+        if independent and not (reviewer and reviewer.strip()):
+            raise InputError("An independent reader needs a name: two people may share a login.")
+        self.reviewer, self.independent = (reviewer or getpass.getuser()).strip(), independent
         self._folder = ResultsFolder(folder, key=key)
         self._picture: tuple[int, Radiograph] | None = None
         # The states of each knee that this reviewer has had in hand since last changing it: an edit began from one.
         self._seen: dict[Key, list[Knee]] = {}
+        # How many independent readings each knee had when it was loaded. A verdict settles only those.
+        self._heard: dict[Key, int] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -110,6 +122,11 @@ class Review:
     def path(self) -> Path:
         """The folder."""
         return self._folder.path
+
+    @property
+    def folder(self) -> ResultsFolder:
+        """The open folder, with everybody's work."""
+        return self._folder
 
     @property
     def tables_are_current(self) -> bool:
@@ -124,11 +141,15 @@ class Review:
 
     def items(self) -> list[Item]:
         """Every knee, least trustworthy first: flagged ones before `ok` ones, each by falling doubt."""
-        return sorted(self._folder.store.items(), key=lambda item: (item.status == "ok", -item.doubt, item.key))
+        return sorted(self._items(), key=lambda item: (item.status == "ok", -item.doubt, item.key))
+
+    def disagreements(self) -> list[Item]:
+        """The knees whose readers disagree. `load(key).limb.opinions` has each one's view."""
+        return sorted((item for item in self._items() if item.disagreements), key=lambda item: item.key)
 
     def sample(self, size: int, *, seed: int = 0) -> list[Item]:
         """A random sample of the knees that the model called `ok`. No review changes it, and more extends it."""
-        passed = [item for item in self._folder.store.items() if item.automatic_status == "ok"]
+        passed = [item for item in self._items() if item.automatic_status == "ok"]
         return sorted(passed, key=lambda item: hashlib.sha256(f"{seed} {item.key}".encode()).digest())[: max(size, 0)]
 
     def queue(self, *, sample: int = 0, seed: int = 0) -> list[Item]:
@@ -145,7 +166,7 @@ class Review:
 
     def empty_films(self) -> list[tuple[int, str]]:
         """The (film id, name) of each image that was read and has no knee, in case one was missed."""
-        with_knees = {item.key[0] for item in self._folder.store.items()}
+        with_knees = {item.key[0] for item in self._items()}
         listings = self._folder.store.listings()
         return [(each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees]
 
@@ -155,8 +176,9 @@ class Review:
 
     def film(self, film_id: int) -> Record:
         """All that is known of an image. A key is (film id, limb id)."""
-        record = self._folder.load(film_id)
+        record = self._visible(self._folder.load(film_id))
         for limb in record.limbs:
+            self._heard[film_id, limb.id] = _independent_readings(limb)
             seen = self._seen.setdefault((film_id, limb.id), [])
             seen += [] if seen and not changes(seen[-1], limb.knee) else [limb.knee]
         return record
@@ -204,19 +226,34 @@ class Review:
     def set_verdict(
         self, key: Key, verdict: Verdict, reason: str | None = None, *, compartment: str = "", comment: str = ""
     ) -> Case:
-        """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused."""
+        """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused.
+
+        An ordinary reviewer's verdict settles a disagreement between readers.
+        """
 
         def judge(limb: Limb, _: float) -> Limb:
-            if key in self._seen and (changed := changes(self._seen[key][-1], limb.knee)):
-                raise editing.CollisionError(
-                    f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again."
-                )
+            self._check_unchanged(key, limb)
             return editing.judge(limb, verdict, self.reviewer, reason=reason, compartment=compartment, comment=comment)
 
         return self._change(key, judge)
 
+    def settle(self, key: Key, reader: str, *, comment: str = "") -> Case:
+        """End a disagreement by taking one reader's knee and verdict; "" takes the ordinary review's."""
+        if self.independent:
+            raise InputError("An independent reader sees no other reading, and so cannot settle a disagreement.")
+
+        def take(limb: Limb, _: float) -> Limb:
+            self._check_unchanged(key, limb)
+            return independent.settle(limb, reader, self.reviewer, comment=comment)
+
+        case = self._change(key, take)
+        self._seen[key] = [case.knee]
+        return case
+
     def add(self, key: Key | int, knee: Knee) -> Case:
         """Add a missed knee, as from `analyse(..., near_px=...)`, to the image of a knee or a film id."""
+        if self.independent:
+            raise InputError("Add a missed knee in an ordinary review, so that every reader gets it.")
         film_id = key if isinstance(key, int) else key[0]
         record = self._folder.change(film_id, lambda record: editing.add(record, knee, self.reviewer))
         case = self._drawn(self._case((film_id, max(limb.id for limb in record.limbs)), record))
@@ -237,8 +274,28 @@ class Review:
                 self.write_tables()
 
     def _change(self, key: Key, action: Callable[[Limb, float], Limb]) -> Case:
-        record = self._folder.change(key[0], lambda old: old.with_limb(action(old.limb(key[1]), old.aspect)))
-        return self._drawn(self._case(key, record))
+        def changed(old: Record) -> Record:
+            limb = old.limb(key[1])
+            if self.independent:
+                return old.with_limb(independent.read(limb, self.reviewer, lambda view: action(view, old.aspect)))
+            return old.with_limb(action(limb, old.aspect))
+
+        return self._drawn(self._case(key, self._visible(self._folder.change(key[0], changed))))
+
+    def _check_unchanged(self, key: Key, limb: Limb) -> None:
+        if key in self._seen and (changed := changes(self._seen[key][-1], limb.knee)):
+            raise editing.CollisionError(
+                f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again."
+            )
+        if key in self._heard and self._heard[key] != _independent_readings(limb):
+            raise editing.CollisionError("An independent reader has read this knee meanwhile. Load it and look again.")
+
+    def _items(self) -> list[Item]:
+        items = self._folder.store.items()
+        return [item.seen_by(self.reviewer) for item in items] if self.independent else items
+
+    def _visible(self, record: Record) -> Record:
+        return independent.seen_by(record, self.reviewer) if self.independent else record
 
     def _case(self, key: Key, record: Record) -> Case:
         limb, (listing,) = record.limb(key[1]), self._folder.store.listings(key[0])
@@ -250,3 +307,7 @@ class Review:
             (listing,) = self._folder.store.listings(case.key[0])
             publish.draw_missing_overlays(self._folder, listing, self._picture[1])
         return case
+
+
+def _independent_readings(limb: Limb) -> int:
+    return sum(reading.independent for reading in limb.readings)

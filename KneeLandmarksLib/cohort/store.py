@@ -15,7 +15,7 @@ from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
 from ..record import codec
-from ..record.record import Record, Verdict
+from ..record.record import Limb, Record, Verdict, reader_key
 
 FORMAT_VERSION = 2
 
@@ -64,7 +64,10 @@ class Listing:
 
 @dataclass(frozen=True)
 class Item:
-    """A knee as one line of a list. `key` identifies it for good; `name` and `number` are what a person reads."""
+    """A knee as one line of a list. `key` identifies it for good; `name` and `number` are what a person reads.
+
+    `views` has the line as each independent reader sees it, and under "" as one does who has not begun.
+    """
 
     key: tuple[int, int]
     name: str
@@ -76,6 +79,12 @@ class Item:
     automatic_status: str
     verdict: Verdict
     edited: bool
+    disagreements: tuple[str, ...] = ()
+    views: Mapping[str, Item] = field(default_factory=dict, compare=False)
+
+    def seen_by(self, reader: str) -> Item:
+        """The line with nothing in it that another reader did."""
+        return self.views.get(reader_key(reader)) or self.views.get("", self)
 
 
 @dataclass(frozen=True)
@@ -162,14 +171,7 @@ class Store:
 
     def put_record(self, listing: Listing, record: Record) -> None:
         """Replace an image's record."""
-        items = [
-            Item(
-                *((listing.id, limb.id), listing.name, number, limb.knee.side, limb.status, limb.knee.reasons),
-                *(limb.knee.doubt, limb.automatic.status if limb.automatic else ""),
-                *(limb.decisions.verdict, bool(limb.decisions.edits)),
-            )
-            for number, limb in enumerate(record.shown, 1)
-        ]
+        items = [_item(listing, number, limb) for number, limb in enumerate(record.shown, 1)]
         values = record.picture, record.touched, codec.to_json(items), codec.encode(record), listing.id
         self.run("UPDATE images SET picture = ?, touched = ?, items = ?, record = ? WHERE id = ?", *values)
         self._count_change()
@@ -218,3 +220,13 @@ class Store:
             if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
                 raise
             raise InputError(f"{self._path} is damaged ({error}). Restore it, or use another folder.") from error
+
+
+def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> Item:
+    readers = ("", *limb.readers) if views and limb.readings else ()
+    return Item(
+        *((listing.id, limb.id), listing.name, number, limb.knee.side, limb.status, limb.knee.reasons),
+        *(limb.knee.doubt, limb.automatic.status if limb.automatic else ""),
+        *(limb.decisions.verdict, bool(limb.decisions.edits), limb.decisions.disagreements),
+        {reader_key(name): _item(listing, number, limb.seen_by(name), views=False) for name in readers},
+    )

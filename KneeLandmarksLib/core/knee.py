@@ -28,6 +28,7 @@ class Reason(StrEnum):
     DOUBTFUL_SIDE = "doubtful_side"
     SIDE_CONFLICT = "side_conflict"
     DOUBTFUL_MARGIN = "doubtful_margin"
+    READERS_DISAGREE = "readers_disagree"
 
     @property
     def explanation(self) -> str:
@@ -36,6 +37,7 @@ class Reason(StrEnum):
 
 
 _EXPLANATIONS = {
+    Reason.READERS_DISAGREE: "Readers disagree, and nobody has settled it.",
     Reason.REPLACED_JOINT: "The joint looks replaced, so it has no joint-space width.",
     Reason.CUT_BY_EDGE: "The edge of the image cuts the joint.",
     Reason.TOO_FEW_PIXELS: "Too few pixels span the knee for a precise measurement.",

@@ -16,9 +16,11 @@ from ..files.images import read_metadata
 from ..files.labels import point_names
 from ..files.tables import column_key
 from ..measurement.calibration import pixel_size
+from ..record.record import reader_key
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
 from .oai import is_oai_table, read_oai
+from .readers import read_by_both, read_reader
 from .sources import Source, read_source
 from .widths import ReadKnee, compare_widths, summarise_widths
 
@@ -43,21 +45,28 @@ def evaluate(
     spacing_mm: float | None = None,
     split: str | None = None,
     by: str | None = None,
+    readers: tuple[str, str] | None = None,
 ) -> Evaluation:
     """Compare whichever of points and measurements both sides have.
 
     `spacing_mm` serves the images for which no table gives a pixel size. `split` keeps the reference images with that
     value in their `split` column. `by` names a column, such as a grade, for whose values the landmark figures are also
-    given apart; the default is `split`, if it varies.
+    given apart; the default is `split`, if it varies. `readers` names an independent reader in each results
+    folder, which may be the same one. Two people are compared on the knees that both have read.
     """
     options = ImageOptions(spacing_mm=spacing_mm)
     by = by and column_key(by)
-    ours = read_source(predicted)
-    theirs = (
-        read_oai(reference, ours) if is_oai_table(reference) else read_source(reference, columns=[by] if by else [])
-    )
+    columns = [by] if by else []
+    if readers:
+        if reader_key(readers[0]) == reader_key(readers[1]) and predicted.resolve() == reference.resolve():
+            raise InputError("Name two different readers.")
+        ours, theirs = read_reader(predicted, readers[0]), read_reader(reference, readers[1], columns=columns)
+    else:
+        ours = read_source(predicted)
+        theirs = read_oai(reference, ours) if is_oai_table(reference) else read_source(reference, columns=columns)
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
+    ours, theirs, counts = read_by_both(ours, theirs, images, are_readers=bool(readers))
     notes += [*ours.notes, *theirs.notes]
     codes = {image: code for image, our in images.items() if (code := our and ours.codes.get(our))} | {**theirs.codes}
     landmarks = None
@@ -71,7 +80,7 @@ def evaluate(
         if left_out := [name for name in point_names(theirs.labels or ()) if name not in landmarks.names]:
             notes.append(f"Never predicted, and left out of every figure: {', '.join(left_out)}.")
     widths = compare_widths(ours, theirs, images) if ours.readings is not None else []
-    if not (landmarks and landmarks.knees) and not widths:
+    if not (landmarks and landmarks.knees) and not widths and not counts:
         raise InputError(
             f"There is nothing to compare: {ours.path} and {theirs.path} must both have points, or both "
             f"measurements, for the same images. A results folder has both. {' '.join(notes)}".rstrip()
@@ -81,6 +90,7 @@ def evaluate(
         "reference": str(theirs.path),
         "images": len(images),
         "images_not_given": len(chosen) - len(images),
+        "readers": counts,
         "landmarks": landmarks and summarise_landmarks(landmarks),
         "groups": _groups(landmarks, theirs, by, notes) if landmarks else {},
         "widths": summarise_widths(widths),

@@ -32,7 +32,8 @@ _COVERAGE = "within_uncertainty_percent"
 
 def summary_text(summary: Mapping[str, Any]) -> str:
     """The figures for a terminal."""
-    blocks = [_landmark_text(summary["landmarks"])] if summary["landmarks"] else []
+    blocks = [_reader_text(summary["readers"])] if summary["readers"] else []
+    blocks += [_landmark_text(summary["landmarks"])] if summary["landmarks"] else []
     blocks += [_group_text(summary["groups"])] if summary["groups"] else []
     blocks += [_width_text(summary["widths"])] if summary["widths"] else []
     return "\n\n".join(
@@ -102,6 +103,17 @@ def _set_aside_unrecorded(outputs: Outputs) -> None:
             with suppress(FileNotFoundError):
                 (outputs.folder / name).rename(outputs.aside(name))
         outputs.notices.append(f"The earlier evaluation's files are now in {outputs.folder / SET_ASIDE}.")
+
+
+def _reader_text(counts: Mapping[str, int]) -> str:
+    rows = [
+        ["Read by both", counts["read_by_both"]],
+        ["  accepted by both without an edit (no difference)", counts["accepted_unedited_by_both"]],
+        ["  rejected by one (left out below)", counts["rejected_by_one"]],
+        ["  rejected by both (left out below)", counts["rejected_by_both"]],
+        ["Read by only one (left out below)", counts["read_by_one"]],
+    ]
+    return f"Two readers' knees\n{_columns(rows)}"
 
 
 def _landmark_text(figures: Mapping[str, Any]) -> str:

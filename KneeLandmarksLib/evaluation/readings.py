@@ -15,14 +15,14 @@ from ..examinations import known_columns
 from ..files.tables import Record, read_table
 
 MEASURES = tuple(name for name, column in known_columns().items() if not column.is_uncertainty)
-_OTHER_COLUMNS = ("knee", "side", "status", "review", "subject")
+_OTHER_COLUMNS = ("knee", "side", "status", "review", "edited", "model", "subject")
 # These are codes even for a measure whose bounds hold them.
 _MISSING_CODES = (-99, -999, -9999, 999, 9999)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One row. `values` and their stated `uncertainties` are by measure."""
+    """One row. `values` and their stated `uncertainties` are by measure. The rest is as in knees.csv."""
 
     image: Path
     knee: int | None
@@ -31,6 +31,10 @@ class Reading:
     values: Mapping[str, float]
     record: Record
     uncertainties: Mapping[str, float] = field(default_factory=dict)
+    verdict: str = ""
+    edited: bool = False
+    was_read: bool = False
+    model: str = ""
 
     @property
     def is_knee(self) -> bool:
@@ -52,6 +56,10 @@ def read_readings(path: Path) -> list[Reading]:
             {} if record.text("review").lower() == "rejected" else numbers_of(record, measures),
             record,
             numbers_of(record, uncertainties),
+            record.text("review").lower(),
+            bool(record.text("edited")),
+            bool(record.text("review") or record.text("edited")),
+            record.text("model"),
         )
         for record in table
     ]

@@ -30,6 +30,7 @@ class Source:
     facts: ImageFacts
     codes: Mapping[Path, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    is_results: bool = False
 
     @property
     def folder(self) -> Path:
@@ -93,4 +94,5 @@ def _with_paths(source: Source, paths: Mapping[Path, Path]) -> Source:
         source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
         ImageFacts({paths.get(image, image): rows for image, rows in source.facts.rows.items()}),
         {path: code.name for code, path in paths.items()},
+        is_results=True,
     )

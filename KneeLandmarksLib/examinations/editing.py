@@ -99,7 +99,8 @@ def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
     def sized(knee: Knee | None) -> Knee | None:
         return knee and measured(replace(knee, spacing=spacing), aspect)
 
-    return Limb(limb.id, sized(limb.automatic), tuple(replace(each, knee=sized(each.knee)) for each in limb.readings))
+    readings = tuple(replace(each, knee=sized(each.knee)) for each in limb.readings)
+    return replace(limb, automatic=sized(limb.automatic), readings=readings)
 
 
 def can_carry_over(old: Record, new: Record) -> bool:
@@ -135,9 +136,13 @@ def nearest(knee: Knee, limbs: Iterable[Limb]) -> Limb | None:
 
 def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
     """People's points under the new run's pixel size, side and flags, where no person has set those."""
-    edits = limb.decisions.edits
+    readings = limb.readings
+    if limb.readers and limb.automatic and not automatic:
+        # Further independent readers need a knee to start from that is nobody's work.
+        readings = (Reading(limb.automatic.model, "", 0, limb.automatic, (ADDED,)), *readings)
 
-    def update(knee: Knee) -> Knee:
+    def update(knee: Knee, reading: Reading) -> Knee:
+        edits = (limb.seen_by(reading.who) if reading.independent else limb.reviewed).decisions.edits
         knee = knee if "spacing" in edits else replace(knee, spacing=record.spacing)
         # A fit that swaps medial and lateral says nothing about the person's knee.
         if automatic and np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4:
@@ -146,9 +151,8 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
         return measured(knee, record.aspect)
 
-    return Limb(
-        limb.id, automatic, tuple(replace(each, knee=each.knee and update(each.knee)) for each in limb.readings)
-    )
+    updated = tuple(replace(each, knee=each.knee and update(each.knee, each)) for each in readings)
+    return replace(limb, automatic=automatic, readings=updated)
 
 
 def _readings_up_to(limb: Limb, knee: Knee) -> int:

@@ -26,7 +26,7 @@ from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
 from ..record import codec
 from ..record.migration import CURVES_OF_VERSION_1
-from ..record.record import Limb, Record
+from ..record.record import Record
 from .cells import absolute_path, resolve_path
 from .coordinates import lps_to_pixels, pixels_to_lps, plane_through
 from .image_search import ImageSearch, without_suffix
@@ -91,7 +91,7 @@ def markups_text(
     `image` is a path, absolute or relative to the file, or a code. `noun` is what the nodes call a structure, and
     `colours` has each curve's. Exports with one `mark` are states of the same markups; see `new_mark`.
     """
-    alone = (replace(record, limbs=(_without_history(limb),)) for limb in record.limbs)
+    alone = (replace(record, limbs=(limb.without_history(),)) for limb in record.limbs)
     texts = [codec.encode(each, decimals=_DECIMALS, image=image) for each in alone]
     export = f"{mark or new_mark(record, image)}.{_hash(''.join(texts))[:6]}"
     lists: list[PointList] = []
@@ -165,12 +165,6 @@ def read_markups(paths: Path | Iterable[Path]) -> list[MarkedImage]:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
-
-
-def _without_history(limb: Limb) -> Limb:
-    """Who did what stays, but of the knee's states only the last."""
-    earlier = [replace(reading, knee=None) for reading in limb.readings[:-1]]
-    return replace(limb, readings=(*earlier, *(replace(last, knee=limb.knee) for last in limb.readings[-1:])))
 
 
 def _appearance(colour: str, *, labels: bool) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
@@ -14,12 +15,17 @@ from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee, Reason
 from ..core.radiograph import Spacing
+from .agreement import Tolerance, disagreements
 
 Verdict = Literal["", "accepted", "rejected"]
 # What a reading changed if it brought a knee that the model missed.
 ADDED = "added"
 # Who made an edit that was found in a file.
 OUTSIDE = "markups file"
+# Stands for the ordinary reviewers together, where an independent reader has a name.
+REVIEW = ""
+# These edits state a fact about the film and judge no point, so independent readers start from them.
+_PREPARING = frozenset({ADDED, "side", "spacing"})
 
 
 class Rejection(StrEnum):
@@ -38,6 +44,8 @@ class Reading:
     `base` is how many of the limb's readings its author had seen. `knee` is the knee as the reading left it.
     `changed` names what was edited, and `restored` those of them that are back as the model had them. A `verdict` of
     "" withdraws an earlier one. With a `compartment`, the verdict is on that compartment's quantities alone.
+    An `independent` reading was made without sight of anybody else's. An ordinary one that continues from such a
+    reader's knee names that reader in `taken_from`.
     """
 
     who: str
@@ -50,11 +58,16 @@ class Reading:
     rejection: Rejection | None = None
     compartment: str = ""
     comment: str = ""
+    independent: bool = False
+    taken_from: str = ""
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a limb's readings add up to. `edits` maps what was changed to who changed it."""
+    """What a limb's readings add up to. `edits` maps what was changed to who changed it.
+
+    `disagreements` names what readers differ in, until that is settled.
+    """
 
     edits: Mapping[str, str] = field(default_factory=dict)
     verdict: Verdict = ""
@@ -62,6 +75,7 @@ class Decisions:
     rejection: Rejection | None = None
     rejected_compartments: tuple[str, ...] = ()
     comment: str = ""
+    disagreements: tuple[str, ...] = ()
 
     def after(self, reading: Reading) -> Decisions:
         """The decisions once a further reading is counted. An edit ends an acceptance of the knee as it stood."""
@@ -85,34 +99,76 @@ class Limb:
     """One limb of an image. The model reads it first (`automatic`, None if it missed the knee), and people after it.
 
     `id` never changes once a person has touched the limb, whereas its number in the tables follows its place across
-    the image. Readings are appended and never replaced.
+    the image. Readings are appended and never replaced. Ordinary reviewers build on each other's readings, and each
+    independent reader only on their own. `tolerances` says how far readers may differ.
     """
 
     id: int
     automatic: Knee | None
     readings: tuple[Reading, ...] = ()
+    tolerances: tuple[Tolerance, ...] = ()
 
     @cached_property
     def decisions(self) -> Decisions:
-        """What counts of the readings. This is the one rule for that."""
-        decisions = Decisions()
-        for reading in self.readings:
-            decisions = decisions.after(reading)
-        return decisions
+        """What counts of the readings. This and `knee` are the one rule for that: the first of the `opinions` counts.
+
+        Its verdict does not while another opinion disagrees with it.
+        """
+        if not self.readers:
+            return reduce(Decisions.after, self.readings, Decisions())
+        first, every = self._counting.decisions, [each.decisions for each in self.opinions.values()]
+        if found := disagreements(list(self.opinions.values()), self.tolerances):
+            rejected = tuple(sorted({name for each in every for name in each.rejected_compartments}))
+            return Decisions(first.edits, rejected_compartments=rejected, comment=first.comment, disagreements=found)
+        agreeing = [each.reviewer for each in every if each.verdict == first.verdict != ""]
+        return replace(first, reviewer=";".join(dict.fromkeys(agreeing)) or first.reviewer)
+
+    @cached_property
+    def knee(self) -> Knee:
+        """The knee that counts: as the first of the `opinions` has it, else as a reviewer or the model left it."""
+        if self.readers:
+            return self._counting.knee.flagged({Reason.READERS_DISAGREE: bool(self.decisions.disagreements)})
+        read = (reading.knee for reading in reversed(self.readings) if reading.knee and self.touched)
+        if knee := next(read, self.automatic):
+            # A settlement starts from the knee as it was flagged.
+            return knee.flagged({Reason.READERS_DISAGREE: False}) if Reason.READERS_DISAGREE in knee.reasons else knee
+        raise InputError("A limb needs the model's knee or a reader's.")
+
+    @cached_property
+    def readers(self) -> tuple[str, ...]:
+        """The independent readers, by name."""
+        names = {reader_key(each.who): each.who for each in reversed(self.readings) if each.independent}
+        return tuple(names[key] for key in sorted(names))
+
+    @cached_property
+    def opinions(self) -> dict[str, Limb]:
+        """The views of the knee that have to agree: the ordinary review's under `REVIEW`, then each reader's.
+
+        An ordinary verdict, while it stands, settles all that readers did before it. Readers with a verdict come
+        before those without, and then in order of name, so that a knee's visits all get one reader's values.
+        """
+        review, settled = self._review
+        since = {reader_key(each.who) for each in self.readings[settled:] if each.independent}
+        views = {name: self.seen_by(name) for name in self.readers if reader_key(name) in since}
+        views = {REVIEW: review} | dict(sorted(views.items(), key=lambda item: not item[1].decisions.verdict))
+        return {name: view for name, view in views.items() if view._has_opinion(self._preparation)}
+
+    @property
+    def reviewed(self) -> Limb:
+        """The limb as the ordinary review alone has it."""
+        return self._review[0]
+
+    def seen_by(self, reader: str) -> Limb:
+        """The limb as an independent reader has it: the model's answer, its preparation, and their own readings."""
+        start = self.automatic if self.automatic or self._preparation else self.readings[0].knee
+        return Limb(self.id, start, (*self._preparation, *_own(self.readings, reader)))
 
     @property
     def touched(self) -> bool:
         """Whether a person's edit or verdict stands, so that no later run may replace the knee."""
         decisions = self.decisions
-        return bool(decisions.edits or decisions.verdict or decisions.rejected_compartments or not self.automatic)
-
-    @property
-    def knee(self) -> Knee:
-        """The knee that counts: as the last reader left it, else the model's."""
-        read = (reading.knee for reading in reversed(self.readings) if reading.knee and self.touched)
-        if knee := next(read, self.automatic):
-            return knee
-        raise InputError("A limb needs the model's knee or a reader's.")
+        stands = decisions.edits or decisions.verdict or decisions.rejected_compartments or decisions.disagreements
+        return bool(stands or not self.automatic or (self.readers and self.opinions))
 
     @property
     def status(self) -> Literal["ok", "review"]:
@@ -133,11 +189,68 @@ class Limb:
     def replaced(self) -> bool:
         """Whether the joint has been replaced, by its flag or by the reason for its rejection."""
         flagged = Reason.REPLACED_JOINT in self.knee.reasons
+        flagged = flagged and all(each.replaced for each in (self.opinions.values() if self.readers else ()))
         return self.is_real and (flagged or self.decisions.rejection is Rejection.REPLACED_JOINT)
 
     def with_reading(self, reading: Reading) -> Limb:
-        """The limb with one more reading."""
+        """The limb with one more reading. An ordinary one continues from the knee that counts, whoever's that is."""
+        if self.readers and not (reading.independent or reading.taken_from):
+            reading = replace(reading, taken_from=next(iter(self.opinions), REVIEW))
         return replace(self, readings=(*self.readings, reading))
+
+    def without_history(self) -> Limb:
+        """For export: who did what stays, but of the knee's states only those that decide what counts."""
+        lines = [reader_key(each.who) if each.independent else REVIEW for each in self.readings]
+        kept = {line: index for index, line in enumerate(lines)}.values()
+        prepared = max((n for n, each in enumerate(self._leading) if each.changed and self.readers), default=-1)
+        readings = (
+            each if n in kept or n == prepared else replace(each, knee=None) for n, each in enumerate(self.readings)
+        )
+        return replace(self, readings=tuple(readings))
+
+    @property
+    def _counting(self) -> Limb:
+        return next(iter(self.opinions.values()), self.reviewed)
+
+    @cached_property
+    def _review(self) -> tuple[Limb, int]:
+        """The limb as ordinary reviewers have it, and how many readings their verdict has settled."""
+        readings: list[Reading] = []
+        settled = 0
+        for index, reading in enumerate(self.readings):
+            if reading.taken_from:
+                readings, settled = [*self._preparation, *_own(self.readings[:index], reading.taken_from)], 0
+            if not reading.independent:
+                readings.append(reading)
+                settled = index if reading.verdict is not None and not reading.compartment else settled
+        review = Limb(self.id, self.automatic, tuple(readings))
+        return review, settled if review.decisions.verdict else 0
+
+    @property
+    def _leading(self) -> list[Reading]:
+        """The readings before the first that is independent, or that moves a point."""
+        return list(takewhile(lambda each: not each.independent and set(each.changed) <= _PREPARING, self.readings))
+
+    @cached_property
+    def _preparation(self) -> tuple[Reading, ...]:
+        return tuple(each for each in self._leading if each.changed)
+
+    def _has_opinion(self, preparation: tuple[Reading, ...]) -> bool:
+        """Whether anything stands beyond the preparation."""
+        decisions = self.decisions
+        changed = {name for each in self.readings if each not in preparation for name in each.changed}
+        return bool(decisions.verdict or decisions.rejected_compartments or changed & decisions.edits.keys())
+
+
+def reader_key(name: str) -> str:
+    """The same text for a reader's name however it is typed."""
+    return " ".join(name.casefold().split())
+
+
+def _own(readings: Iterable[Reading], reader: str) -> list[Reading]:
+    """An independent reader's readings, as if nobody else had read."""
+    own = (each for each in readings if each.independent and reader_key(each.who) == reader_key(reader))
+    return [replace(each, independent=False) for each in own]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""`knees.csv` and `landmarks.csv`, from records."""
+"""`knees.csv`, `landmarks.csv` and `readings.csv`, from records."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, examinations_of, rows_of
+from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
 _LEADING = ("image", "knee", "side", "status", "usable", "reasons", "message")
@@ -28,12 +29,14 @@ LANDMARK_COLUMNS = (
 
 
 def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
-    """Write both tables, holding the points of only one image at a time. Returns the rows of `knees.csv`."""
+    """Write the tables, holding the points of only one image at a time. Returns the rows of `knees.csv`."""
     rows: list[Row] = []
+    readings: list[Cells] = []
 
     def points() -> Iterator[tuple[object, ...]]:
         for sheet in sheets:
-            rows.extend(rows_of(sheet))
+            rows.extend(own := rows_of(sheet))
+            readings.extend(reading_rows(sheet, own))
             yield from _point_rows(sheet)
 
     with outputs.replacing(LANDMARKS_FILE) as path:
@@ -49,6 +52,7 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     columns += automatic if any(row.decisions != Decisions() for row in rows) else []
     with outputs.replacing(KNEES_FILE) as path:
         write_table(path, columns, (_cells(row, carried, measured) for row in rows), decimals=7)
+    write_readings(outputs, readings, rows)
     return rows
 
 

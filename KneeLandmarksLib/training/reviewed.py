@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.knee import Reason
 from ..files.inputs import read_key
 from ..files.labels import Labelled
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
@@ -27,8 +28,10 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
             paths |= read_key(folder)
             doubtful |= {
                 row.path()
-                for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited"])
-                if row["status"].lower() in ("review", "missing") and not row.text("review") and not row.text("edited")
+                for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited", "reasons"])
+                if row["status"].lower() in ("review", "missing")
+                and not row.text("review")
+                and (not row.text("edited") or Reason.READERS_DISAGREE in row.text("reasons"))
             }
     if doubtful:
         _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))

@@ -1,0 +1,134 @@
+"""Two people's readings of the same knees. A knee that one of them has not read would compare the model with itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+
+from ..cohort.folder import ResultsFolder
+from ..core.errors import InputError
+from ..examinations import known_columns
+from ..files.cells import resolve_path
+from ..files.inputs import read_key
+from ..files.labels import Labelled, placed_points
+from ..record.record import Limb, reader_key
+from .readings import MEASURES, Reading
+from .sources import Source, read_source
+
+Pair = tuple[Reading | None, Reading | None]
+
+
+def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> Source:
+    """A results folder as one independent reader has it."""
+    labels, readings, names = [], [], set[str]()
+    with ResultsFolder(path) as folder:
+        source, paths = read_source(path, columns=list(columns)), read_key(folder.path)
+        rows = {each.image: each for each in source.readings or ()}
+        for listing in (each for each in folder.store.listings() if each.current):
+            image, record = resolve_path(folder.images.text(listing), source.folder), folder.store.record(listing.id)
+            image = paths.get(image, image)
+            for number, limb in enumerate(record.shown if record and image in rows else (), 1):
+                names.update(limb.readers)
+                view = limb.seen_by(reader)
+                knee, decisions = view.knee, view.decisions
+                if decisions.verdict != "rejected":
+                    labels.append(Labelled(image, number, knee.side, placed_points(knee), source.path))
+                readings.append(
+                    replace(
+                        rows[image],
+                        knee=number,
+                        side=knee.side,
+                        status=view.status,
+                        verdict=decisions.verdict,
+                        values=_values(view),
+                        uncertainties={},
+                        edited=bool(decisions.edits),
+                        was_read=bool(decisions.verdict),
+                    )
+                )
+    if reader_key(reader) not in map(reader_key, names):
+        raise InputError(f"{reader} has read nothing in {path}. Its readers: {', '.join(sorted(names)) or 'none'}.")
+    return replace(source, labels=labels, readings=readings)
+
+
+def read_by_both(
+    ours: Source, theirs: Source, images: Mapping[Path, Path | None], *, are_readers: bool = False
+) -> tuple[Source, Source, dict[str, int] | None]:
+    """Two results without the knees that say nothing about their readers, and counts if both have readers.
+
+    If both have, a knee counts only with a verdict or an edit in each. If only one has, a knee is left out that the
+    same model measured for both, and that nobody has read. Anything else is compared whole.
+    """
+    has_readers = [are_readers or any(each.was_read for each in side.readings or ()) for side in (ours, theirs)]
+    if not (ours.is_results and theirs.is_results and any(has_readers)):
+        return ours, theirs, None
+    pairs = list(_pairs(ours, theirs, images))
+    read = [[bool(each and each.was_read) for each in pair] for pair in pairs]
+    if all(has_readers):
+        kept = [pair for pair, flags in zip(pairs, read, strict=True) if all(flags)]
+    else:
+        kept = [
+            (a, b)
+            for (a, b), flags in zip(pairs, read, strict=True)
+            if any(flags) or not (a and b) or a.model != b.model
+        ]
+    ours, theirs = (_only(side, [pair[index] for pair in kept]) for index, side in enumerate((ours, theirs)))
+    if not all(has_readers):
+        left_out = f"{len(pairs) - len(kept):,} knees that nobody has read are left out: both have one model's answer."
+        return ours, replace(theirs, notes=[*theirs.notes, left_out] if len(kept) < len(pairs) else theirs.notes), None
+    if not kept:
+        raise InputError("No knee has been read by both, so there is nothing to compare.")
+    both = [(a, b) for a, b in kept if a and b]
+    counts = {
+        "read_by_both": len(both),
+        "read_by_one": sum(any(flags) for flags in read) - len(both),
+        "rejected_by_one": sum((a.verdict == "rejected") != (b.verdict == "rejected") for a, b in both),
+        "rejected_by_both": sum(a.verdict == b.verdict == "rejected" for a, b in both),
+        "accepted_unedited_by_both": sum(
+            a.verdict == b.verdict == "accepted" and not (a.edited or b.edited) for a, b in both
+        ),
+    }
+    # Whichever of the two rejected a knee, it has no pair of values.
+    valued = [pair for pair in both if all(each.verdict != "rejected" for each in pair)]
+    return _only(ours, [a for a, _ in valued]), _only(theirs, [b for _, b in valued]), counts
+
+
+def _values(view: Limb) -> dict[str, float]:
+    decisions, columns = view.decisions, known_columns()
+    return {
+        name: value
+        for name, value in view.knee.measurements.items()
+        if name in MEASURES
+        and decisions.verdict != "rejected"
+        and columns[name].quantity.compartment not in decisions.rejected_compartments
+    }
+
+
+def _pairs(ours: Source, theirs: Source, images: Mapping[Path, Path | None]) -> Iterator[Pair]:
+    """Each knee's two rows: by place across the image or, if one side has found more knees, by side."""
+    first, second = _knees_by_image(ours), _knees_by_image(theirs)
+    for image, counterpart in images.items():
+        mine, other = first.get(counterpart, []), second.get(image, [])
+        if len(mine) == len(other):
+            yield from zip(mine, other, strict=True)
+            continue
+        for side in dict.fromkeys(each.side for each in (*mine, *other)):
+            yield from zip_longest(*([each for each in rows if each.side == side] for rows in (mine, other)))
+
+
+def _knees_by_image(source: Source) -> dict[Path | None, list[Reading]]:
+    knees: dict[Path | None, list[Reading]] = {}
+    for reading in source.readings or ():
+        knees.setdefault(reading.image, []).extend([reading] if reading.is_knee else [])
+    return knees
+
+
+def _only(source: Source, readings: Collection[Reading | None]) -> Source:
+    kept = {(each.image, each.knee) for each in readings if each}
+    return replace(
+        source,
+        labels=source.labels and [each for each in source.labels if (each.image, each.knee) in kept],
+        readings=[each for each in source.readings or () if (each.image, each.knee) in kept],
+    )

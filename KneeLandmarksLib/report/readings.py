@@ -1,0 +1,127 @@
+"""`readings.csv`: what each person made of each knee."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from ..core.errors import InputError
+from ..core.knee import Knee
+from ..core.quantity import columns_of
+from ..files.outputs import Outputs
+from ..files.result_names import READINGS_FILE
+from ..files.tables import write_table
+from ..record.record import REVIEW, Decisions, Limb, Reading, reader_key
+from ..study.rows import Row, Sheet, examinations_of
+from ..study.visits import time_columns
+
+Cells = dict[str, object]
+_LEADING = ("image", "knee", "side")
+_READING = (
+    *("reader", "independent", "when", "verdict", "outcome", "disagreements", "taken_from"),
+    *("rejection", "rejected_compartments", "comment", "edited"),
+)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One person's readings of a limb, what they add up to, and what became of that."""
+
+    readings: Sequence[Reading]
+    decisions: Decisions
+    knee: Knee | None
+    outcome: str
+
+
+def reading_rows(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Cells]:
+    """A row for each of an image's knees and each person who has read it. `rows` are the image's in `knees.csv`."""
+    for row in (row for row in rows if row.found and sheet.record.limb(row.key[1]).readings):
+        limb, quantities = sheet.record.limb(row.key[1]), row.examination.quantities
+        for work in (*_independent_work(limb), *_ordinary_work(limb)):
+            last, decisions, knee = work.readings[-1], work.decisions, work.knee
+            cells: Cells = {name: row.columns[name] for name in _carried([row])}
+            cells |= {
+                "image": row.image,
+                "knee": row.number,
+                "side": knee.side if knee else row.side,
+                "reader": work.readings[0].who,
+                "independent": int(last.independent),
+                "when": last.when,
+                "verdict": decisions.verdict,
+                "outcome": work.outcome,
+                "disagreements": ";".join(limb.decisions.disagreements),
+                "taken_from": next((each.taken_from for each in reversed(work.readings) if each.taken_from), ""),
+                "rejection": decisions.rejection,
+                "rejected_compartments": ";".join(decisions.rejected_compartments),
+                "comment": decisions.comment,
+                "edited": ";".join(decisions.edits),
+            }
+            kept = [each for each in quantities if each.compartment not in decisions.rejected_compartments]
+            values = knee.measurements if knee and decisions.verdict != "rejected" else {}
+            for name, column in columns_of(kept).items():
+                cells[name] = round(values[name], column.decimals or None) if name in values else None
+            yield cells
+
+
+def write_readings(outputs: Outputs, readings: Sequence[Cells], rows: Sequence[Row]) -> None:
+    """Write the table. People keep their own readings under its name, and such a file stays."""
+    try:
+        outputs.refuse_foreign([READINGS_FILE])
+    except InputError:
+        if readings:
+            outputs.notices.append(f"{READINGS_FILE} was not written: the folder has one of its own. Rename that.")
+        return
+    quantities = (quantity for examination in examinations_of(rows) for quantity in examination.quantities)
+    values = [name for name, column in columns_of(quantities).items() if not column.is_uncertainty]
+    columns = [*_LEADING, *_carried(rows), *_READING, *values]
+    with outputs.replacing(READINGS_FILE) as path:
+        write_table(path, columns, ([cells.get(name) for name in columns] for cells in readings), decimals=7)
+
+
+def _carried(rows: Iterable[Row]) -> list[str]:
+    """The manifest's columns that tell whose knee it is, and when."""
+    carried = []
+    for name in dict.fromkeys(name for row in rows for name in row.columns):
+        with suppress(InputError):
+            carried += [name] if name == "subject" or any(time_columns([name])) else []
+    return carried
+
+
+def _independent_work(limb: Limb) -> Iterator[_Work]:
+    for name in limb.readers:
+        own = [each for each in limb.readings if each.independent and reader_key(each.who) == reader_key(name)]
+        view = limb.seen_by(name)
+        if name in limb.opinions:
+            outcome = _outcome(limb, name)
+        else:
+            outcome = "settled" if REVIEW in limb.opinions and _decided(own) != Decisions() else "withdrawn"
+        yield _Work(own, view.decisions, view.knee, outcome)
+
+
+def _ordinary_work(limb: Limb) -> Iterator[_Work]:
+    ordinary = [each for each in limb.readings if each.who and not each.independent]
+    standing = limb.reviewed.decisions
+    for name in dict.fromkeys(each.who for each in ordinary):
+        own = [each for each in ordinary if each.who == name]
+        # The last verdict is shown even if the reviewer's own edit has ended it.
+        given = _decided(each for each in own if not each.changed)
+        decisions = replace(_decided(own), verdict=given.verdict, rejection=given.rejection)
+        if decisions.verdict:
+            stands = (standing.verdict, standing.reviewer) == (decisions.verdict, name)
+        else:
+            compartments = set(decisions.rejected_compartments) & set(standing.rejected_compartments)
+            stands = name in standing.edits.values() or bool(compartments)
+        outcome = "ended" if not stands else _outcome(limb, REVIEW) if REVIEW in limb.opinions else "counts"
+        yield _Work(own, decisions, own[-1].knee, outcome)
+
+
+def _decided(readings: Iterable[Reading]) -> Decisions:
+    return reduce(Decisions.after, readings, Decisions())
+
+
+def _outcome(limb: Limb, opinion: str) -> str:
+    if limb.decisions.disagreements:
+        return "disputed"
+    return "counts" if opinion == next(iter(limb.opinions)) else "agrees"

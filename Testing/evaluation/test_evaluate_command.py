@@ -202,7 +202,7 @@ def test_widths_against_a_reader_s_spreadsheet(study):
     [
         ("image,jsw_x250_mm\na,4\n", "line 2: the image shows more than one knee"),
         ("image,side,jsw_x250_mm\na,L,4\na,left,5\n", "line 3: this knee has a second row"),
-        ("image,side,width\na,L,4\n", "such as jsw_x250_mm"),
+        ("image,side,width\na,L,4\n", "such as jsw_x150_mm"),
     ],
 )
 def test_readings_that_cannot_be_paired(study, text, message):

@@ -43,6 +43,10 @@ def sample(pixels: np.ndarray, output_to_image: Floats, shape: tuple[int, int]) 
     region_to_image = scaling(1, 1, (low[0], low[1]))
     if step.max() > _LARGEST_STEP:
         reduced = np.maximum(np.rint((high - low) / np.maximum(step / _LARGEST_STEP, 1)), 1).astype(int)
+        # Whole blocks are several times cheaper than a filter, so they do as much of the shrinking as they can.
+        if (block := int(((high - low) // reduced).min())) > 1:
+            region = block_means(region, block)
+            region_to_image = region_to_image @ scaling(block, block, ((block - 1) / 2, (block - 1) / 2))
         region_to_image = region_to_image @ resized_to_original((reduced[1], reduced[0]), region.shape)
         region = shrink(region, (reduced[1], reduced[0]))
     matrix = np.linalg.solve(region_to_image, output_to_image)

@@ -89,19 +89,24 @@ def _paired(scores: Scores, runs: Sequence[Run], key: str, scale: float, digits:
 
 def print_table(scores: Scores) -> None:
     """Markdown: a row for each kind of run, and under each that has the pool, its change from the row above."""
-    print("| Labels | Recipe | Mean, mm | Corner score at 1 mm, % | Lost (and `ok`) | `review`, % ", end="")
-    print("| Whole films: count right, % | Whole films: move, mm |\n" + "|---" * 8 + "|")
+    print(
+        "| Labelled knees | Recipe | Mean error, mm (each seed) | Corners within 1 mm, % "
+        "| Failed knees (of which marked `ok`) | Knees marked `review`, % "
+        "| Whole films with the right number of knees, % | Shift when a film is halved or turned, mm |"
+    )
+    print("|---" * 8 + "|")
     for first, runs in _seeds(scores).items():
         figures, each = _figures(scores, runs), ", ".join(f"{_figures(scores, [run])['mean']:.2f}" for run in runs)
         cells = [
-            f"{first.labels} | `{first.recipe}`{' + pool' if first.pool else ''}",
+            f"{first.labels} | `{first.recipe}`{' + unlabelled' if first.pool else ''}",
             f"{figures['mean']:.2f}" + (f" ({each})" if len(runs) > 1 else ""),
             "{corner:.1f} | {lost:.2g} ({lost_ok:.2g}) | {review:.0f} | {count:.0f} | {move:.2f}".format(**figures),
         ]
         print(f"| {' | '.join(cells)} |")
         if first.pool and all(run.twin in scores for run in runs):
             columns = (("errors_mm", 1, 3), ("count_right", 100, 0), ("moves_mm", 1, 2))
-            print("| | change | {} | | | | {} | {} |".format(*(_paired(scores, runs, *column) for column in columns)))
+            changes = (_paired(scores, runs, *column) for column in columns)
+            print("| | change from the row above | {} | | | | {} | {} |".format(*changes))
 
 
 def save_plot(scores: Scores, path: Path) -> None:

@@ -12,12 +12,12 @@ import numpy as np
 
 from ..core.geometry import Floats
 from .epipolar import Epipolar
-from .graph.board import Board, Track
+from .graph.track_graph import Track, TrackGraph
 
 # In units of the part's precision: the largest expected error of a landmark that is not lost, how far one strays from
 # a rigid body, how far the pose is off for each unit of score that it lacks, and how far a window is searched for.
 _TOLERANCE = 2.5
-_GIVE = 0.7
+_FLEX = 0.7
 _SHIFT = 7.0
 _SEARCHED = 8.0
 # For each unit of score that a part lacks: how far its outline shears, and how far it has turned, in radians.
@@ -25,11 +25,11 @@ _SHEAR = 0.3
 _TURN = 1.5
 # One view shows no depth. A landmark is then taken to lie this share of the part's length off its plane.
 _DEPTH = 0.09
-_MOST_VALUES = 1_000_000
+_MOST_VALUES = 1_000_000  # In the covariances of the frames that are fitted at once.
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings:
+class Observations:
     """Where the pose put the landmarks and where their windows matched, (frames, views, points, 2), how well they
     matched, (frames, views, points), and the part's score, (frames, views). All are NaN where it was not detected."""
 
@@ -42,7 +42,7 @@ class Sightings:
 @dataclass(frozen=True, eq=False)
 class Body:
     """One view of a body: positions (frames, points, 2), NaN where it was not detected, their covariances
-    (frames, points, 2, 2), the chance that each one's match is right, and the expected error that can be borne."""
+    (frames, points, 2, 2), the chance that each one's match is right, and the largest expected error allowed."""
 
     points_px: Floats
     covariance: Floats
@@ -50,28 +50,28 @@ class Body:
     tolerance_px: float
 
 
-def fit_bodies(board: Board, epipolar: Epipolar | None) -> dict[Track, Body]:
-    """Every body on the board. Its two views are fitted together if one frame has all its labels in both."""
+def fit_bodies(graph: TrackGraph, epipolar: Epipolar | None) -> dict[Track, Body]:
+    """Fit every tracked body. Its two views are fitted together if one frame has all its labels in both."""
     groups: dict[tuple[int, ...], list[Track]] = {}
-    for track in board.tracks:
-        if track.tracklets.detections.kind.body:
+    for track in graph.tracks:
+        if track.kind.body:
             groups.setdefault(tuple(track.points), []).append(track)
     bodies = {}
     for points, group in groups.items():
-        labels = board.labels_px[:, :, points]
+        labels = graph.labels_px[:, :, points]
         whole = np.asarray(np.isfinite(labels).all(axis=(2, 3)))
         for tracks in [group] if whole.all(axis=1).any() else [[track] for track in group]:
             views = [track.view for track in tracks]
-            sightings = Sightings(*(np.stack(both, axis=1) for both in zip(*map(_sighted, tracks), strict=True)))
-            precision_px = np.array([track.tracklets.detections.kind.precision_px for track in tracks])
+            observations = Observations(*(np.stack(both, axis=1) for both in zip(*map(_observed, tracks), strict=True)))
+            precision_px = np.array([track.kind.precision_px for track in tracks])
             shape_px = labels[whole[:, views].all(axis=1).argmax(), views]
-            points_px, covariance, right = fit_body(sightings, shape_px, precision_px, epipolar)
+            points_px, covariance, right = fit_body(observations, shape_px, precision_px, epipolar)
             for n, track in enumerate(tracks):
                 bodies[track] = Body(points_px[:, n], covariance[:, n], right[:, n], _TOLERANCE * precision_px[n])
     return bodies
 
 
-def _sighted(track: Track) -> list[Floats]:
+def _observed(track: Track) -> list[Floats]:
     found = track.tracklets.detections
     columns = (
         values for values in (found.posed_px, found.points_px, found.matches, found.scores) if values is not None
@@ -80,29 +80,29 @@ def _sighted(track: Track) -> list[Floats]:
 
 
 def fit_body(
-    sightings: Sightings, shape_px: Floats, precision_px: Floats, epipolar: Epipolar | None
+    observations: Observations, shape_px: Floats, precision_px: Floats, epipolar: Epipolar | None
 ) -> tuple[Floats, Floats, Floats]:
     """Positions (frames, views, points, 2), their covariances (..., 2, 2), and the chance that each match is right.
 
     `shape_px` is a labelled frame, (views, points, 2), and `precision_px` is (views,).
     """
     step, runs = max(1, _MOST_VALUES // shape_px.size**2), []
-    for start in range(0, len(sightings.scores), step):
-        run = Sightings(*(values[start : start + step] for values in vars(sightings).values()))
+    for start in range(0, len(observations.scores), step):
+        run = Observations(*(values[start : start + step] for values in vars(observations).values()))
         runs.append(_fit(run, shape_px, precision_px, epipolar))
     points_px, covariance, right = map(np.concatenate, zip(*runs, strict=True))
-    return np.where(np.isfinite(sightings.posed_px), points_px, np.nan), covariance, right
+    return np.where(np.isfinite(observations.posed_px), points_px, np.nan), covariance, right
 
 
 def _fit(
-    sightings: Sightings, shape_px: Floats, precision_px: Floats, epipolar: Epipolar | None
+    observations: Observations, shape_px: Floats, precision_px: Floats, epipolar: Epipolar | None
 ) -> tuple[Floats, Floats, Floats]:
-    count, views, points = layout = sightings.matches.shape
-    posed = np.nan_to_num(sightings.posed_px)
+    count, views, points = layout = observations.matches.shape
+    posed = np.nan_to_num(observations.posed_px)
     mean = posed.reshape(count, -1).copy()
-    covariance = _prior(shape_px, precision_px, 1 - np.nan_to_num(sightings.scores))
+    covariance = _prior(shape_px, precision_px, 1 - np.nan_to_num(observations.scores))
     if epipolar and views == 2:
-        both = np.isfinite(sightings.scores).all(axis=1)
+        both = np.isfinite(observations.scores).all(axis=1)
         residual, gradient, extra = epipolar.linearise(posed[:, 0], posed[:, 1])
         slopes = np.einsum("t,tpvc,pq->tpvqc", both, gradient.reshape(count, points, 2, 2), np.eye(points))
         slopes = slopes.reshape(count, points, -1)
@@ -111,7 +111,7 @@ def _fit(
         gain = np.linalg.solve(shared @ slopes.swapaxes(1, 2) + noise, shared).swapaxes(1, 2)
         mean -= (gain @ residual[..., None])[..., 0]
         covariance -= gain @ shared
-    matches, matched = np.nan_to_num(sightings.matches).reshape(count, -1), np.nan_to_num(sightings.matched_px)
+    matches, matched = np.nan_to_num(observations.matches).reshape(count, -1), np.nan_to_num(observations.matched_px)
     frames, right = np.arange(count), np.zeros(matches.shape)
     # The best matches go first, and so the doubtful ones meet a firm expectation.
     for which in np.argsort(-matches, axis=1).T:
@@ -146,7 +146,7 @@ def _prior(shape_px: Floats, precision_px: Floats, unlike: Floats) -> Floats:
         else:
             depth = _DEPTH * np.linalg.norm(flat[:, None] - flat, axis=-1).max() * np.eye(points)
         turning = (_SHIFT * precision) ** 2 + _SHEAR**2 * flat @ flat.T + _TURN**2 * depth @ depth.T
-        each = (unlike[:, view, None, None] + 0.02) ** 2 * turning + (_GIVE * precision) ** 2 * np.eye(points)
+        each = (unlike[:, view, None, None] + 0.02) ** 2 * turning + (_FLEX * precision) ** 2 * np.eye(points)
         own = slice(2 * points * view, 2 * points * (view + 1))
         covariance[:, own, own] = np.kron(each, np.eye(2))
     return covariance

@@ -14,11 +14,13 @@ import numpy as np
 from ..core.geometry import Floats
 from .bodies import Body
 from .epipolar import Epipolar
-from .graph.board import Board, Track
 from .graph.breaks import find_breaks
-from .graph.motion import carried
+from .graph.motion import neighbour_motion
+from .graph.track_graph import Track, TrackGraph
 
-_LABEL_PX = 0.01
+_LABEL_PX = 0.01  # The error given to a label, so that nothing moves it.
+# A detection that is less clear than this, or that the estimate contradicts, does not make its point `seen`.
+LEAST_CLARITY = 0.2
 # A shaft fixes a point across the bone better than along it.
 _ALONG_BONE = 2.5
 
@@ -49,38 +51,38 @@ class _Evidence:
     clarity: Floats | None = None
 
 
-def smooth(board: Board, epipolar: Epipolar | None, bodies: Mapping[Track, Body]) -> Estimate:
+def smooth(graph: TrackGraph, epipolar: Epipolar | None, bodies: Mapping[Track, Body]) -> Estimate:
     """Estimate every point. A point with no track and no label in a view stays NaN there.
 
     `bodies` take the place of their tracks' detections.
     """
-    labels = board.labels_px
+    labels = graph.labels_px
     count, views, points, _ = labels.shape
     labelled = np.isfinite(labels[..., 0])
     rough, certainty, bias = labels.copy(), np.zeros(labelled.shape), np.zeros(labelled.shape)
     precision, acceleration, speed = np.ones((3, views, points))
     leaps = np.zeros(labelled.shape)
-    for track in board.tracks:
+    for track in graph.tracks:
         where = (track.view, track.points)
         rough[:, *where] = np.where(np.isfinite(rough[:, *where]), rough[:, *where], track.points_px)
         certainty[:, *where] = np.maximum(certainty[:, *where], _spread_over_gaps(track)[:, None])
-        bias[:, *where], precision[where] = _bias_px(track), track.tracklets.detections.kind.precision_px
-        acceleration[where], speed[where] = _liveliness(track)
+        bias[:, *where], precision[where] = _bias_px(track), track.kind.precision_px
+        acceleration[where], speed[where] = _typical_motion(track)
         for before, after in find_breaks(track):  # Smoothing across one would spoil the frames on both sides.
             leaps[before:after, *where] = np.linalg.norm(track.points_px[after] - track.points_px[before], axis=-1)
     dynamics = [np.repeat(values.swapaxes(-1, -2), 2, axis=-1) for values in (acceleration, speed, leaps)]
     found = np.isfinite(rough[..., 0])
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
-    evidence = [_fitted(track, bodies[track]) if track in bodies else _detected(track) for track in board.tracks]
+    evidence = [_fitted(track, bodies[track]) if track in bodies else _detected(track) for track in graph.tracks]
     for track, body in bodies.items():
         spread_px = np.sqrt(np.trace(body.covariance, axis1=-2, axis2=-1))
         spread_px[np.isnan(body.points_px[..., 0])] = np.nan
         bias[:, track.view, track.points] = np.nan_to_num(np.apply_along_axis(_interpolated, 0, spread_px))
-    for track in board.tracks:
+    for track in graph.tracks:
         if len(track.points) == 2:  # A bone that ends on a body fixes that point itself.
             shared = [p for p in track.points if any(b.view == track.view and p in b.points for b in bodies)]
             bias[:, track.view, shared] *= ~track.placed[:, None]
-    evidence += [_bridged(board, track) for track in board.tracks if track.tracklets.detections.kind.beads]
+    evidence += [_bridged(graph, track) for track in graph.tracks if track.kind.beads]
     exact = labelled[..., None, None] * np.eye(2) / _LABEL_PX**2
     fixed = [_Evidence(view, list(range(points)), labels[:, view], exact[:, view]) for view in range(views)]
     centre, weighed = estimate.mean(axis=0), evidence
@@ -104,7 +106,7 @@ def smooth(board: Board, epipolar: Epipolar | None, bodies: Mapping[Track, Body]
             agreed = item.clarity * _agreement(item, estimate)
             clarity[:, item.view, item.points] = np.maximum(clarity[:, item.view, item.points], agreed)
     estimate = np.where(labelled[..., None], labels, np.where(found[..., None].any(axis=0), estimate, np.nan))
-    return Estimate(estimate, blocks, clarity > 0.2, clarity, np.where(labelled, 1.0, certainty))
+    return Estimate(estimate, blocks, clarity > LEAST_CLARITY, clarity, np.where(labelled, 1.0, certainty))
 
 
 def _joined(evidence: list[_Evidence], centre: Floats, count: int) -> tuple[Floats, Floats]:
@@ -140,17 +142,17 @@ def _fitted(track: Track, body: Body) -> _Evidence:
     return _Evidence(track.view, track.points, body.points_px, information, close * body.matched * (body.matched > 0.5))
 
 
-def _bridged(board: Board, track: Track) -> _Evidence:
-    """A hidden bead goes with the beads around it, from both ends of its gap."""
-    total, weight = np.zeros((board.count, 2)), np.zeros(board.count)
+def _bridged(graph: TrackGraph, track: Track) -> _Evidence:
+    """Predict a hidden bead from its neighbours' motion, from both ends of its gap."""
+    total, weight = np.zeros((graph.count, 2)), np.zeros(graph.count)
     placed = np.flatnonzero(track.placed)
-    bounds = np.concatenate([[-1], placed, [board.count]])
+    bounds = np.concatenate([[-1], placed, [graph.count]])
     for before, after in pairwise(bounds):
         gap = np.arange(before + 1, after)
         for frame, frames in ((before, gap[:100]), (after, gap[::-1][:100])):
-            if not len(gap) or not 0 <= frame < board.count:
+            if not len(gap) or not 0 <= frame < graph.count:
                 continue
-            if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
+            if guess := neighbour_motion(graph.beads_px[:, track.view], track.points[0], frame, frames):
                 # The errors of neighbouring frames are nearly the same, and must not be counted again and again.
                 variance = guess[1] * (2 + np.abs(frames - frame))
                 total[frames] += (track.points_px[frame] + guess[0]) / variance[:, None]
@@ -167,10 +169,10 @@ def _bias_px(track: Track) -> Floats:
         return np.zeros((1, 1))
     # A wide part that looks less like its label has turned, and its landmarks have shifted within it.
     scores = np.append(track.tracklets.detections.scores, 0.5)[track.rows]
-    return track.tracklets.detections.kind.same_px * 1.5 * (1 - scores[:, None])
+    return track.kind.same_px * 1.5 * (1 - scores[:, None])
 
 
-def _liveliness(track: Track) -> tuple[Floats, Floats]:
+def _typical_motion(track: Track) -> tuple[Floats, Floats]:
     """Each point's typical acceleration and speed."""
     tracklets, points = track.tracklets, track.points_px
     result = []
@@ -184,8 +186,8 @@ def _liveliness(track: Track) -> tuple[Floats, Floats]:
     # Over four frames, fast motion is missed.
     bends = np.linalg.norm(np.diff(points, 2, axis=0), axis=-1)
     bends = bends[np.isfinite(bends[:, 0])] - 4 * tracklets.detections.kind.precision_px
-    brisk = np.percentile(bends, 85, axis=0) if len(bends) >= 5 else tracklets.acceleration_px
-    return np.maximum(1.5 * result[0], brisk), result[1]
+    fast = np.percentile(bends, 85, axis=0) if len(bends) >= 5 else tracklets.acceleration_px
+    return np.maximum(1.5 * result[0], fast), result[1]
 
 
 def _spread_over_gaps(track: Track) -> Floats:
@@ -216,11 +218,8 @@ def _kalman(
     step = np.block([[np.tile(eye, (points, 1, 1))] * 2, [np.zeros((points, size, size)), fading[..., None] * eye]])
     noise = np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], acceleration[..., None] ** 2 * eye)
     means, covariances = np.zeros((count, points, 2 * size, 1)), np.zeros((count, points, 2 * size, 2 * size))
-    mean, covariance = (
-        means[0],
-        np.concatenate([np.full((points, size), 1e6), 4 * speed**2], 1)[..., None] * np.eye(2 * size),
-    )
-    back = step.transpose(0, 2, 1)
+    covariance = np.concatenate([np.full((points, size), 1e6), 4 * speed**2], 1)[..., None] * np.eye(2 * size)
+    mean, back = means[0], step.transpose(0, 2, 1)
 
     def noise_after(frame: int) -> Floats:
         return noise + np.kron([[1, 0], [0, 0]], leaps[frame, ..., None] ** 2 * eye) if leaps[frame].any() else noise
@@ -230,9 +229,8 @@ def _kalman(
         means[frame] = mean + gain @ (target[frame, ..., None] - information[frame] @ mean[:, :size])
         keep = np.eye(2 * size) - np.concatenate([gain @ information[frame], np.zeros_like(gain)], axis=-1)
         # Joseph's form stays positive where a label cuts a huge variance to almost nothing.
-        covariances[frame] = keep @ covariance @ keep.transpose(0, 2, 1) + gain @ information[frame] @ gain.transpose(
-            0, 2, 1
-        )
+        added = gain @ information[frame] @ gain.transpose(0, 2, 1)
+        covariances[frame] = keep @ covariance @ keep.transpose(0, 2, 1) + added
         mean, covariance = step @ means[frame], step @ covariances[frame] @ back + noise_after(frame)
     for frame in reversed(range(count - 1)):
         predicted = step @ covariances[frame] @ back + noise_after(frame)

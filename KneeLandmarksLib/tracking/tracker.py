@@ -20,8 +20,8 @@ from .detectors.knees import KneeCandidates, are_corrections, propose_knees
 from .detectors.learning import detect_all, learn_detectors
 from .epipolar import Epipolar, fit_epipolar
 from .frames import Frames, Progress, check_views, inside, quiet, with_cause
-from .graph.board import Board, Track
 from .graph.linking import link_tracklets
+from .graph.track_graph import Track, TrackGraph
 from .graph.tracklets import Tracklets, extract_tracklets
 from .points import Labels, Skeleton, State, Tracks
 from .smoothing import Estimate, smooth
@@ -34,8 +34,8 @@ _LEAST_CERTAINTY = 0.6
 
 
 @dataclass(eq=False)
-class _Learned:
-    """All that needed the frames, and the labels that it came from."""
+class _Cache:
+    """The cached detections and appearance model, and the labels that they were learned from."""
 
     names: tuple[str, ...]
     labels_px: Floats
@@ -66,7 +66,7 @@ class Tracker:
             raise InputError(f"There is no prior {', '.join(sorted(unknown))}. Choose from: {', '.join(PRIORS)}.")
         self.views, self.skeleton, self.cameras = tuple(views), skeleton or Skeleton(), tuple(cameras or ())
         self.priors, self._model = priors, model
-        self._learned: _Learned | None = None
+        self._learned: _Cache | None = None
 
     def track(self, labels: Labels | None = None, *, progress: Progress = quiet, relearn: bool = False) -> Tracks:
         """Track the labelled points or, without labels, the knees. Labels named as the knees' points correct those.
@@ -84,57 +84,57 @@ class Tracker:
             assert learned.knees
             labels = learned.knees.with_all_points(labels or Labels(()))
         labels_px = labels.as_array(count, views)
-        if not (learned and _still_serves(learned, labels.names, labels_px)):
+        if not (learned and _cache_is_valid(learned, labels.names, labels_px)):
             self.skeleton.check(labels.names)
             check_cameras(self.cameras, self.views, labels_px)
             learned = self._learn(labels.names, labels_px, progress)
         labelled = np.isfinite(labels_px[..., 0])
-        board, epipolar = self._link(learned, labels_px, progress)
-        points, frames = ([], []) if learned.knees else _modelled(learned, board)
+        graph, epipolar = self._link(learned, labels_px, progress)
+        points, frames = ([], []) if learned.knees else _modelled(learned, graph)
         # An appearance model learns from the labels how a body's points shift. Without one, geometry has to tell.
-        bodies = {} if frames else fit_bodies(board, epipolar)
-        estimate = smooth(board, epipolar, bodies)
+        bodies = {} if frames else fit_bodies(graph, epipolar)
+        estimate = smooth(graph, epipolar, bodies)
         if frames and learned is not self._learned:
             learned.appearance = self._learn_appearance(learned, points, frames, estimate)
         self._learned = learned
         if learned.appearance:
             estimate = learned.appearance.improve(estimate, labelled, epipolar, self.priors, progress)
-        tracks = self._judge(learned, board, bodies, estimate, labelled)
+        tracks = self._assign_states(learned, graph, bodies, estimate, labelled)
         if learned.knees:
-            rows = learned.knees.measurements(board, self.views, tracks.states != State.LOST)
+            rows = learned.knees.measurements(graph, self.views, tracks.states != State.LOST)
             tracks = replace(tracks, measurements=tuple(rows))
         if self.cameras:
             points_3d, reprojection_px = triangulate(self.cameras, tracks.points_px)
             tracks = replace(tracks, points_3d=points_3d, reprojection_px=reprojection_px)
         return tracks
 
-    def _learn(self, names: tuple[str, ...], labels_px: Floats, progress: Progress) -> _Learned:
+    def _learn(self, names: tuple[str, ...], labels_px: Floats, progress: Progress) -> _Cache:
         detectors = []
         for number, view in enumerate(self.views):
             progress("Learning", number, len(self.views))
             detectors.append(learn_detectors(view, names, labels_px[:, number], self.skeleton))
         progress("Learning", len(self.views), len(self.views))
         detections, unreadable = detect_all(self.views, detectors, progress)
-        return _Learned(names, labels_px, [list(map(extract_tracklets, kinds)) for kinds in detections], unreadable)
+        return _Cache(names, labels_px, [list(map(extract_tracklets, kinds)) for kinds in detections], unreadable)
 
-    def _learn_knees(self, progress: Progress) -> _Learned:
+    def _learn_knees(self, progress: Progress) -> _Cache:
         knees = propose_knees(self.views, self._model, progress)
         tracklets = [list(map(extract_tracklets, kinds)) for kinds in knees.detections]
-        return _Learned(knees.names, knees.seeds_px, tracklets, knees.unreadable, knees)
+        return _Cache(knees.names, knees.seeds_px, tracklets, knees.unreadable, knees)
 
-    def _link(self, learned: _Learned, labels_px: Floats, progress: Progress) -> tuple[Board, Epipolar | None]:
+    def _link(self, learned: _Cache, labels_px: Floats, progress: Progress) -> tuple[TrackGraph, Epipolar | None]:
         if learned.knees:
             # Nothing says which knee of one view is which of the other, so the views do not guide each other.
-            board = Board(learned.tracklets, np.where(np.isfinite(labels_px), labels_px, learned.labels_px), None)
-            link_tracklets(board, progress)
-            board.labels_px = labels_px
-            return board, None
-        board = Board(learned.tracklets, labels_px, self._epipolar(labels_px))
-        link_tracklets(board, progress)
-        epipolar = board.epipolar
+            graph = TrackGraph(learned.tracklets, np.where(np.isfinite(labels_px), labels_px, learned.labels_px), None)
+            link_tracklets(graph, progress)
+            graph.labels_px = labels_px
+            return graph, None
+        graph = TrackGraph(learned.tracklets, labels_px, self._epipolar(labels_px))
+        link_tracklets(graph, progress)
+        epipolar = graph.epipolar
         if not self.cameras:  # The tracks cover far more of the field than the labels do.
-            epipolar = self._epipolar(board.sure_points_px()) or epipolar
-        return board, epipolar
+            epipolar = self._epipolar(graph.sure_points_px()) or epipolar
+        return graph, epipolar
 
     def _epipolar(self, points_px: Floats) -> Epipolar | None:
         if len(self.views) < 2:
@@ -145,26 +145,28 @@ class Tracker:
         return fit_epipolar(points_px[:, 0], points_px[:, 1], scale=size, noise_px=size / 1000)
 
     def _learn_appearance(
-        self, learned: _Learned, points: list[int], frames: list[int], estimate: Estimate
+        self, learned: _Cache, points: list[int], frames: list[int], estimate: Estimate
     ) -> AugmentedModel:
         index = learned.names.index
         bones = [(index(bone[0]), index(bone[1])) for bone in self.skeleton.bones.values() if len(bone) == 2]
         return AugmentedModel(self.views, frames, estimate, points, list(map(index, self.skeleton.torso)), bones)
 
-    def _judge(
-        self, learned: _Learned, board: Board, bodies: dict[Track, Body], estimate: Estimate, labelled: np.ndarray
+    def _assign_states(
+        self, learned: _Cache, graph: TrackGraph, bodies: dict[Track, Body], estimate: Estimate, labelled: np.ndarray
     ) -> Tracks:
         """Say of each point whether it is seen, inferred or lost."""
         tolerance_px = np.ones(labelled.shape[1:])
-        for track in board.tracks:
-            tolerance_px[track.view, track.points] = track.tracklets.detections.kind.same_px
+        for track in graph.tracks:
+            tolerance_px[track.view, track.points] = track.kind.same_px
         for track, body in bodies.items():
             tolerance_px[track.view, track.points] = body.tolerance_px
         in_field = np.stack([inside(estimate.points_px[:, n], view.shape) for n, view in enumerate(self.views)], axis=1)
-        vagueness = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
-        held = labelled | (in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (vagueness <= 1)))
+        relative_error = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
+        held = labelled | (
+            in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (relative_error <= 1))
+        )
         states = np.where(held, np.where(estimate.seen, State.SEEN, State.INFERRED), State.LOST).astype(np.uint8)
-        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + 3 * vagueness**2)
+        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + 3 * relative_error**2)
         confidence = np.where(labelled, 1.0, held * estimate.certainty * quality)
         notes = [
             with_cause(f"{view.name}: frame(s) {_ranges(frames)} could not be decoded.", view)
@@ -196,9 +198,9 @@ def _ranges(frames: list[int]) -> str:
     return textwrap.shorten(", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs), 80)
 
 
-def _modelled(learned: _Learned, board: Board) -> tuple[list[int], list[int]]:
+def _modelled(learned: _Cache, graph: TrackGraph) -> tuple[list[int], list[int]]:
     """The points of an appearance model, and the frames to learn it from: none if too few are labelled."""
-    beads = {track.points[0] for track in board.tracks if track.tracklets.detections.kind.beads}
+    beads = {track.points[0] for track in graph.tracks if track.kind.beads}
     everywhere = np.isfinite(learned.labels_px[..., 0]).any(axis=0).all(axis=0)
     points = [point for point in np.flatnonzero(everywhere).tolist() if point not in beads]
     readable = learned.labels_px.copy()
@@ -206,7 +208,7 @@ def _modelled(learned: _Learned, board: Board) -> tuple[list[int], list[int]]:
     return points, training_frames(readable, points)
 
 
-def _still_serves(learned: _Learned, names: tuple[str, ...], labels_px: Floats) -> bool:
+def _cache_is_valid(learned: _Cache, names: tuple[str, ...], labels_px: Floats) -> bool:
     """Whether the labels have the same points, and still hold all that the detectors learned from."""
     if names != learned.names:
         return False

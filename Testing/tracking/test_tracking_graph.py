@@ -4,8 +4,8 @@ import numpy as np
 
 from KneeLandmarksLib.tracking.detectors.candidates import Detections, Kind
 from KneeLandmarksLib.tracking.epipolar import Epipolar
-from KneeLandmarksLib.tracking.graph.board import Board
 from KneeLandmarksLib.tracking.graph.linking import link_tracklets
+from KneeLandmarksLib.tracking.graph.track_graph import TrackGraph
 from KneeLandmarksLib.tracking.graph.tracklets import extract_tracklets
 from KneeLandmarksLib.tracking.simulation.beads import chewing_paths
 from KneeLandmarksLib.tracking.simulation.recording import Recording
@@ -24,9 +24,9 @@ def tracklets(kind, frames):
 def linked(views, truth, epipolar=None):
     labels = np.full(truth.shape, np.nan)
     labels[0] = truth[0]
-    board = Board(views, labels, epipolar)
-    link_tracklets(board)
-    return [np.abs(t.points_px - truth[:, t.view, t.points]).max(axis=(1, 2)) for t in board.tracks]
+    graph = TrackGraph(views, labels, epipolar)
+    link_tracklets(graph)
+    return [np.abs(t.points_px - truth[:, t.view, t.points]).max(axis=(1, 2)) for t in graph.tracks]
 
 
 def leg_errors(detected, missing=()):

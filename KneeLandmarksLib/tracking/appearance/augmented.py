@@ -11,14 +11,14 @@ from ...core.geometry import Floats
 from ..detectors.images import Reduction
 from ..epipolar import Epipolar
 from ..frames import Frames, Progress, read_checked
-from ..smoothing import Estimate
+from ..smoothing import LEAST_CLARITY, Estimate
 from . import priors
 from .fitting import Fit, best_start, fit
 from .model import AppearanceModel, Picture, train
 
-FEWEST_FRAMES = 5
-_MOST_FRAMES = 40
-_SMALL_PX = 384
+# Fewer labelled frames give no modes of variation, and more only cost time.
+FEWEST_FRAMES, _MOST_FRAMES = 5, 40
+_SMALL_PX = 384  # Frames are reduced to about this size.
 
 
 def training_frames(labels_px: Floats, points: list[int]) -> list[int]:
@@ -45,9 +45,7 @@ class AugmentedModel:
         self._views, self._frames, self._shapes = views, frames, tracked.points_px[frames]
         self._reductions: list[Reduction] = []
         pictures = []
-        for frame, images in zip(
-            frames, zip(*(read_checked(view, frames) for view in views), strict=True), strict=True
-        ):
+        for frame, *images in zip(frames, *(read_checked(view, frames) for view in views), strict=True):
             self._reductions = self._reductions or [
                 Reduction.fit(image, shape, max(1, round(max(image.shape) / _SMALL_PX)))
                 for image, shape in zip(images, tracked.points_px[frame], strict=True)
@@ -79,8 +77,8 @@ class AugmentedModel:
             if frame not in self._fits or np.abs(self._fits[frame][0] - shape)[:, points].max() > 1
         ]
         last = self._shapes[0]
-        views = zip(*(read_checked(view, frames) for view in self._views), strict=True)
-        for done, (frame, images) in enumerate(zip(frames, views, strict=True)):
+        views = (read_checked(view, frames) for view in self._views)
+        for done, (frame, *images) in enumerate(zip(frames, *views, strict=True)):
             progress("Fitting the appearance model", done, len(frames))
             if pictures := self._pictures(images):
                 result = self._fit(pictures, tracked, frame, last, epipolar, use)
@@ -92,7 +90,7 @@ class AugmentedModel:
         return self._merged(tracked, labelled)
 
     def _pictures(self, images: Sequence[np.ndarray | None]) -> list[Picture]:
-        """Empty unless every view's frame could be read."""
+        """Prepare each view's frame; none unless all could be read."""
         readable = [image for image in images if image is not None]
         return list(map(Picture.of, readable, self._reductions)) if len(readable) == len(images) else []
 
@@ -152,7 +150,7 @@ class AugmentedModel:
             for array, values in (
                 (merged.points_px, result.points_px),
                 (merged.covariance, result.covariance),
-                (merged.seen, clarity > 0.2),
+                (merged.seen, clarity > LEAST_CLARITY),
                 (merged.clarity, clarity),
                 (merged.certainty, certainty),
             ):

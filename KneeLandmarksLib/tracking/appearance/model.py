@@ -18,8 +18,8 @@ from ..detectors.images import Reduction, bilinear, surroundings, to_complex, to
 
 _BLURS = (2.5, 1.0)
 _DISC = np.array([complex(x, y) for x in range(-8, 9, 2) for y in range(-8, 9, 2) if x * x + y * y <= 68])
-_MESH_SAMPLES = 700
-_EXPLAINED = 0.98
+# Texture samples between the landmarks, and the share of the labels' variance that the kept modes explain.
+_MESH_SAMPLES, _EXPLAINED = 700, 0.98
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,13 @@ from scipy import ndimage
 
 from ...core.geometry import Floats
 from ...core.sampling import Pixels
-from .candidates import Found, Kind
+from .candidates import Candidates, Kind
 from .images import bilinear, reduce, surroundings, to_points
 
 _SIZES_PX = 0.9 * 2 ** (np.arange(16) / 4)
 # A spot's score is its roundness times how far it stands out from the spots that noise makes around it.
-_BEAD_SCORE = 0.65
-_WEAKEST = 0.3
+# A label lies on a bead from the first score on, and a known bead is still followed down to the second.
+_BEAD_SCORE, _WEAKEST = 0.65, 0.3
 _RINGS = np.concatenate([radius * np.exp(1j * (np.arange(16) * np.pi / 8 + radius)) for radius in (5, 7, 9)])
 
 
@@ -133,7 +133,7 @@ class BeadDetector:
         precision_px = 0.2 + 0.15 * self._size_px
         self.kinds = [Kind(members, precision_px, 1.5 + self._size_px, 0.06 * max(shape), beads=True)]
 
-    def detect(self, index: int, frame: np.ndarray) -> list[Found]:
+    def detect(self, index: int, frame: np.ndarray) -> list[Candidates]:
         """The beads in this frame."""
         points, scores = find_beads(frame, self._size_px, self._sign, self._most)
         return [(points[:, None] + self._offset_px, scores)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.geometry import Floats
 from ...core.sampling import Pixels
-from .candidates import Found, Kind
+from .candidates import Candidates, Kind
 from .hog import CELL, Background, RotationSearch, hog, turned
 from .images import Reduction, to_complex
 from .landmarks import LandmarkRefiner
@@ -19,9 +19,8 @@ from .patch import WIDE, AxialSearch, Bands, Outline, Template
 ANGLES = np.radians(np.arange(0, 360, 12))
 # Frames are reduced until a typical bone is about this long.
 _BONE_PX = 80
-_PEAKS = 10
-_KEPT = 7
-_WEAKEST = 0.3
+# For each part and frame: the rough poses that are refined, the candidates kept, and the lowest score kept.
+_PEAKS, _KEPT, _WEAKEST = 10, 7, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +35,14 @@ class _Matcher:
 
     def __init__(self, outline: Outline, examples: Sequence[tuple[Bands, np.ndarray]]) -> None:
         self.outline = outline
-        examples = [(self._suited(bands), pose) for bands, pose in examples]
+        examples = [(self._bands_for_part(bands), pose) for bands, pose in examples]
         self._blurred = Template(outline, [(bands.blurred, pose) for bands, pose in examples], 2)
         self._sharp = Template(outline, [(bands.sharp, pose) for bands, pose in examples], 1)
         self._slide = AxialSearch(self._blurred)
 
     def __call__(self, bands: Bands, rough: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Distinct poses and their scores, best first. `known` poses were right a frame ago, and do not slide."""
-        bands = self._suited(bands)
+        bands = self._bands_for_part(bands)
         poses = self._blurred.refine(bands.blurred, np.concatenate([rough, known]), 3)
         if len(rough):
             poses[: len(rough)] = self._slide(bands.blurred, poses[: len(rough)])
@@ -54,9 +53,9 @@ class _Matcher:
 
     def settle(self, bands: Bands, pose: np.ndarray) -> np.ndarray:
         """The nearest pose at which the template fits."""
-        return self._sharp.refine(self._suited(bands).sharp, pose[None], 5)[0]
+        return self._sharp.refine(self._bands_for_part(bands).sharp, pose[None], 5)[0]
 
-    def _suited(self, bands: Bands) -> Bands:
+    def _bands_for_part(self, bands: Bands) -> Bands:
         return bands.broad if self.outline.wide else bands
 
     def _distinct(
@@ -117,7 +116,7 @@ class BoneDetector:
         """The frame as the detector sees it."""
         return Bands.of(self.reduction(frame))
 
-    def detect(self, index: int, frame: np.ndarray) -> list[Found]:
+    def detect(self, index: int, frame: np.ndarray) -> list[Candidates]:
         """The candidates for each part. The last frame's are tried too, which carries a bone through a crossing."""
         bands, found = self.bands(frame), []
         features = cache(lambda: self._features(bands))
@@ -128,7 +127,7 @@ class BoneDetector:
             # Every other frame is spared the search, as long as the last frame's best candidates hold up in it.
             spared = index % 2 and index == self._index + 1 and len(known)
             poses, scores = match(bands, known[:0], known) if spared else last
-            if not (spared and _hold_up(scores, last[1])):
+            if not (spared and _scores_kept(scores, last[1])):
                 poses, scores = match(bands, self._rough(features(), number), known)
             self._expected[number] = _continued(last[0], poses, 0.25 * part.outline.length)
             self._previous[number] = poses, scores
@@ -166,8 +165,8 @@ class BoneDetector:
         return self.background.discriminant(np.mean(features, axis=0))
 
     def _clean_templates(self, examples: list[list[tuple[Bands, np.ndarray]]], unlabelled: Sequence[Bands]) -> None:
-        """A labelled patch also shows noise, and whatever lay across the bone. Only the bone survives a median
-        with the best matches from other frames. The labels then say where the landmarks lie in the new template."""
+        """Rebuild each template as a median with its best matches in other frames, which removes noise and whatever
+        lay across the bone. The labels then say where the landmarks lie in the new template."""
         features = list(map(self._features, unlabelled))
         for number, (part, labelled) in enumerate(zip(self.parts, examples, strict=True)):
             matches = []
@@ -193,7 +192,7 @@ class BoneDetector:
         return Kind((part.points,), precision_px, same_px, max(0.3 * length_px, 30), body=body)
 
 
-def _hold_up(scores: np.ndarray, before: np.ndarray) -> bool:
+def _scores_kept(scores: np.ndarray, before: np.ndarray) -> bool:
     best = before[:2]
     return 0 < len(best) <= len(scores) and bool((scores[: len(best)] > best - 0.03).all())
 

@@ -1,4 +1,4 @@
-"""What every detector gives the graph."""
+"""The interface between the detectors and the linking: kinds of object, and their candidates in each frame."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.geometry import Floats
 
-Found = tuple[Floats, ...]
+Candidates = tuple[Floats, ...]
 """One frame's candidates for one kind of thing: points (candidates, points, 2) and scores (candidates,), 1 at best.
 
 A body adds where its pose alone puts the points, and how well each point's own window matched (candidates, points).
@@ -44,7 +44,7 @@ class Detector(Protocol):
     def kinds(self) -> Sequence[Kind]:
         """What it finds."""
 
-    def detect(self, index: int, frame: np.ndarray) -> list[Found]:
+    def detect(self, index: int, frame: np.ndarray) -> list[Candidates]:
         """The candidates of each kind in this frame."""
 
 
@@ -60,9 +60,9 @@ class Detections:
     matches: Floats | None = None
 
     @classmethod
-    def gather(cls, kind: Kind, frames: Sequence[Found | None], points: int) -> Detections:
+    def gather(cls, kind: Kind, frames: Sequence[Candidates | None], points: int) -> Detections:
         """Join the frames' candidates, of `points` points each. None stands for a frame that could not be read."""
-        nothing: Found = (np.zeros((0, points, 2)), np.zeros(0))
+        nothing: Candidates = (np.zeros((0, points, 2)), np.zeros(0))
         if kind.body:
             nothing += (np.zeros((0, points, 2)), np.zeros((0, points)))
         columns = list(zip(*(found or nothing for found in frames), strict=True))

@@ -19,7 +19,7 @@ CELL = 4
 BINS = 12
 # Whitening in full makes a detector too sensitive to the angle for a coarse search.
 _RIDGE = 1.0
-_MOST_CELLS = 130
+_MOST_CELLS = 130  # Whitened at once: the cost is cubic in their number.
 
 
 def hog(image: Pixels, floor: float) -> Pixels:

@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...core.knee import Knee
 from ..frames import NO_PIXELS, Frames, Progress, radiograph_of, read_checked, with_cause
-from ..graph.board import Board
+from ..graph.track_graph import TrackGraph
 from ..points import Labels
 from .candidates import Detections, Kind
 
@@ -47,7 +47,9 @@ class KneeCandidates:
         unlabelled = (np.array(columns) < 0)[:, None]
         return Labels(self.names, {t: np.where(unlabelled, np.nan, px[:, columns]) for t, px in labels.frames.items()})
 
-    def measurements(self, board: Board, views: Sequence[Frames], trusted: np.ndarray) -> list[dict[str, float | str]]:
+    def measurements(
+        self, graph: TrackGraph, views: Sequence[Frames], trusted: np.ndarray
+    ) -> list[dict[str, float | str]]:
         """A row for each tracked knee in each frame. Widths are measured or absent, and never interpolated.
 
         `trusted` is (frames, views, points): where a point is not lost. A label moves its landmark as it does in a
@@ -56,18 +58,19 @@ class KneeCandidates:
         from ...examinations import examination_of
 
         rows = []
-        for frame in range(board.count):
-            for track in board.tracks:
+        for frame in range(graph.count):
+            for track in graph.tracks:
                 number = track.points[0] // len(track.points) + 1
                 row: dict[str, float | str] = {"frame": frame + 1, "view": track.view + 1, "knee": number}
                 if track.rows[frame] < 0 or not trusted[frame, track.view, track.points].any():
                     rows.append(row | {"status": "no_knee"})
                     continue
                 knee = self.knees[track.view][track.rows[frame]]
-                labelled = np.isfinite(board.labels_px[frame, track.view, track.points, 0])
+                labelled = np.isfinite(graph.labels_px[frame, track.view, track.points, 0])
                 if labelled.any():
                     aspect = radiograph_of(views[track.view], frame, NO_PIXELS).aspect
-                    knee = examination_of(knee).move_landmarks(knee, track.points_px[frame], aspect)
+                    examination = examination_of(knee)
+                    knee = examination.measure(examination.move_landmarks(knee, track.points_px[frame], aspect), aspect)
                     row["edited"] = " ".join(np.array(knee.scheme.landmarks)[labelled])
                 row |= {"status": knee.status, "side": knee.side or "", "reasons": " ".join(knee.reasons)}
                 rows.append(row | dict(knee.measurements))

@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...core.sampling import Pixels
 from .images import bilinear
 
-_HALF = 6
-_REACH = 8
+# In pixels of the reduced image: half a window's side, and how far it is searched for.
+_HALF, _REACH = 6, 8
 # Correlation that a shift to the edge of the search must gain, and the least that is believed at all.
 _SHIFT_COST = 0.25
 _LEAST_MATCH = 0.5

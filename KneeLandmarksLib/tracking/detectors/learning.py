@@ -15,11 +15,10 @@ from ..frames import Frames, Progress, read_checked, with_cause
 from ..points import Skeleton
 from .beads import Spot, bead_detectors, find_beads, find_spots
 from .bones import BoneDetector
-from .candidates import Detections, Detector, Found
+from .candidates import Candidates, Detections, Detector
 
-_MOST_LABELLED_FRAMES = 24
-_BACKGROUND_FRAMES = 15
-_FRAMES_AHEAD = 3
+# The frames that are held in memory: labelled ones and others while learning, and those read ahead while detecting.
+_MOST_LABELLED_FRAMES, _BACKGROUND_FRAMES, _FRAMES_AHEAD = 24, 15, 3
 
 
 def learn_detectors(view: Frames, names: Sequence[str], labels_px: Floats, skeleton: Skeleton) -> list[Detector]:
@@ -58,7 +57,7 @@ def learn_detectors(view: Frames, names: Sequence[str], labels_px: Floats, skele
 
 
 def _check_labels_fit(name: str, frame: np.ndarray, labels_px: Floats, free: list[int], spots: dict[int, Spot]) -> None:
-    """Labels of another recording, camera or frame would be tracked faithfully, and every number would be wrong."""
+    """Refuse labels that lie on blank image or beside the beads, as those of another recording or camera do."""
     advice = "Are the labels for another video or frame, are the cameras in another order, or is y counted upward?"
     corners = np.maximum(np.rint(labels_px[np.isfinite(labels_px[:, 0])]).astype(int) - 8, 0)
     blank = sum(
@@ -86,10 +85,10 @@ def detect_all(
     Frames are read on this thread, a few ahead of the detectors, which have a thread for each view.
     """
     count = views[0].count
-    found: list[list[list[Found] | None]] = [[] for _ in views]
-    pending: deque[list[Future[list[Found] | None]]] = deque()
+    found: list[list[list[Candidates] | None]] = [[] for _ in views]
+    pending: deque[list[Future[list[Candidates] | None]]] = deque()
 
-    def detect(view: int, index: int, frame: np.ndarray | None) -> list[Found] | None:
+    def detect(view: int, index: int, frame: np.ndarray | None) -> list[Candidates] | None:
         return None if frame is None else [x for detector in detectors[view] for x in detector.detect(index, frame)]
 
     def collect() -> None:

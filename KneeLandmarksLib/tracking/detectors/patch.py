@@ -16,8 +16,8 @@ from ...core.sampling import Pixels
 from .images import bilinear, surroundings
 
 _MOST_SAMPLES = 2000
-_RIGID_END = 0.1
-WIDE = 0.25
+_RIGID_END = 0.1  # This share of a bone, at each end, keeps its size as the shaft foreshortens.
+WIDE = 0.25  # A part whose width is this share of its length is a body, and no bone.
 
 
 @dataclass(frozen=True, eq=False)

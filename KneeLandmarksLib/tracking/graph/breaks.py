@@ -1,4 +1,4 @@
-"""Where tracks that grew from two labels meet and do not join, one of them went astray on the way."""
+"""Finds the places where tracks that grew from two labels meet without joining, and undoes the likely mistake."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from .board import Board, End, Track
 from .motion import GATE
+from .track_graph import End, Track, TrackGraph
 
-_BEYOND_DOUBT = 0.9995
+_BEYOND_DOUBT = 0.9995  # A link this certain stays: the leap is then real, as at a cut in the video.
 
 
 def find_breaks(track: Track) -> list[tuple[int, int]]:
@@ -26,13 +26,13 @@ def find_breaks(track: Track) -> list[tuple[int, int]]:
     return breaks
 
 
-def undo_to_weakest_links(board: Board) -> tuple[list[End], list[End]]:
+def undo_to_weakest_links(graph: TrackGraph) -> tuple[list[End], list[End]]:
     """At each break, undo the side with the most doubtful link back to it.
 
     Returns the ends that get the first try at each stretch, and then those that were undone.
     """
     opposite, undone = [], []
-    for track in board.tracks:
+    for track in graph.tracks:
         for before, after in find_breaks(track):
             chain = []
             for frame, direction in ((before, 1), (after, -1)):
@@ -42,7 +42,7 @@ def undo_to_weakest_links(board: Board) -> tuple[list[End], list[End]]:
                         frame = start
             if chain and min(chain)[0] < _BEYOND_DOUBT:
                 _, start, direction = min(chain)
-                board.clear(track, np.arange(start + 1, before + 1) if direction > 0 else np.arange(after, start))
+                graph.clear(track, np.arange(start + 1, before + 1) if direction > 0 else np.arange(after, start))
                 opposite.append((track, after if direction > 0 else before, -direction))
                 undone.append((track, start, direction))
     return opposite, undone

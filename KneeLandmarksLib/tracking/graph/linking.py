@@ -13,19 +13,20 @@ import numpy as np
 
 from ...core.geometry import Floats
 from ..frames import Progress, quiet
-from .board import Board, End, Track
 from .breaks import undo_to_weakest_links
-from .motion import GATE, Dynamics, Motion, carried
+from .motion import GATE, Dynamics, Motion, neighbour_motion
 from .overlaps import confirm_beads, mend_overlap
 from .slips import undo_slips
+from .track_graph import End, Track, TrackGraph
 
 # Frames to look ahead: the nearest horizon that holds a path is used.
 _HORIZONS = (32, 128, 1024)
-_PIECE = 8
-_MOST_PIECES = 60
-_REWARD = 0.35
+# A path may change tracklets this often. The search is quadratic in the pieces.
+_PIECE_FRAMES, _MOST_PIECES = 8, 60
+# Costs are negative log odds. A clear frame earns the reward, and a lead of the margin (98 %) is linked at once.
+_REWARD, _CLEAR_MARGIN = 0.35, 4.0
+# A bone that is longer or shorter by this factor than it has ever been is likely a stretch of its shaft.
 _NEW_LENGTH = 1.12
-_CLEAR_MARGIN = 4.0
 # A path should lead to the next decided stretch, but not at any price: that stretch may be the one astray.
 _MISSED_GOAL = 2.0
 
@@ -39,36 +40,36 @@ class _Link:
     horizon: int
 
 
-def link_tracklets(board: Board, progress: Progress = quiet) -> None:
-    """Fill the board's tracks."""
+def link_tracklets(graph: TrackGraph, progress: Progress = quiet) -> None:
+    """Grow every track from its labels, and mend the mistakes that show on the way."""
     ends = [
         (track, int(frame), direction)
-        for track in board.tracks
+        for track in graph.tracks
         for frame in np.flatnonzero(track.placed)
         for direction in (1, -1)
     ]
-    stuck = _grow(board, ends, _HORIZONS[:2], progress)
-    for ends in undo_to_weakest_links(board):
-        stuck += _grow(board, ends, _HORIZONS[:2], progress)
-    stuck += _grow(board, [end for end in undo_slips(board) if end[0].placed[end[1]]], _HORIZONS[:2], progress)
+    stuck = _grow(graph, ends, _HORIZONS[:2], progress)
+    for ends in undo_to_weakest_links(graph):
+        stuck += _grow(graph, ends, _HORIZONS[:2], progress)
+    stuck += _grow(graph, [end for end in undo_slips(graph) if end[0].placed[end[1]]], _HORIZONS[:2], progress)
     checked: set[tuple[Track, Track, int]] = set()
-    while ends := mend_overlap(board, checked):
-        stuck += _grow(board, ends, _HORIZONS[:2], progress)
+    while ends := mend_overlap(graph, checked):
+        stuck += _grow(graph, ends, _HORIZONS[:2], progress)
     # Ends that found nothing look again, and far, once all the others have gone as far as they can.
-    _grow(board, [end for end in dict.fromkeys(stuck) if end[0].placed[end[1]]], _HORIZONS, progress)
-    confirm_beads(board)
-    board.confirm()
-    progress("Linking", board.count, board.count)
+    _grow(graph, [end for end in dict.fromkeys(stuck) if end[0].placed[end[1]]], _HORIZONS, progress)
+    confirm_beads(graph)
+    graph.confirm()
+    progress("Linking", graph.count, graph.count)
 
 
-def _grow(board: Board, ends: list[End], horizons: tuple[int, ...], progress: Progress) -> list[End]:
+def _grow(graph: TrackGraph, ends: list[End], horizons: tuple[int, ...], progress: Progress) -> list[End]:
     """Extend the ends as far as they go. Returns those that found no way on."""
     links: dict[End, _Link] = {}
     stuck = []
     while True:
         for end in ends:
-            if _room(board, end):
-                if link := next(filter(None, (_best_link(board, end, horizon) for horizon in horizons)), None):
+            if _gap_ahead(graph, end):
+                if link := next(filter(None, (_best_link(graph, end, horizon) for horizon in horizons)), None):
                     links[end] = link
                 else:
                     stuck.append(end)
@@ -78,22 +79,24 @@ def _grow(board: Board, ends: list[End], horizons: tuple[int, ...], progress: Pr
         ranked = sorted(links, key=lambda end: -margins[end])
         for end in [end for end in ranked if margins[end] >= _CLEAR_MARGIN] or ranked[:1]:
             link = links.pop(end)
-            ends.append(_commit(board, end, link, margins[end]) if _still_free(board, end, link) else end)
+            ends.append(_commit(graph, end, link, margins[end]) if _still_free(graph, end, link) else end)
             changes.append(sorted((end[1], ends[-1][1])))
-        for end in [end for end, link in links.items() if any(_sees(end, link, *change) for change in changes)]:
+        for end in [
+            end for end, link in links.items() if any(_within_horizon(end, link, *change) for change in changes)
+        ]:
             del links[end]
             ends.append(end)
-        progress("Linking", sum(int(track.decided.sum()) for track in board.tracks) // len(board.tracks), board.count)
+        progress("Linking", sum(int(track.decided.sum()) for track in graph.tracks) // len(graph.tracks), graph.count)
 
 
-def _room(board: Board, end: End) -> int:
+def _gap_ahead(graph: TrackGraph, end: End) -> int:
     """The number of frames from an end to the next decided stretch of its track, or to the end of the sequence."""
     track, frame, direction = end
     ahead = (track.decided & (track.certainty > 0))[frame::direction][1:]
     return int(ahead.argmax()) if ahead.any() else len(ahead)
 
 
-def _sees(end: End, link: _Link, first: int, last: int) -> bool:
+def _within_horizon(end: End, link: _Link, first: int, last: int) -> bool:
     near, far = sorted((end[1], end[1] + end[2] * link.horizon))
     return near <= last and first <= far
 
@@ -119,36 +122,36 @@ def _contested(links: dict[End, _Link]) -> dict[End, float]:
     return margins
 
 
-def _still_free(board: Board, end: End, link: _Link) -> bool:
+def _still_free(graph: TrackGraph, end: End, link: _Link) -> bool:
     tracklets = end[0].tracklets
-    within = abs(tracklets.frames[link.rows[-1]] - end[1]) <= _room(board, end)
-    return bool(within and not board.claimed[tracklets][link.rows].any())
+    within = abs(tracklets.frames[link.rows[-1]] - end[1]) <= _gap_ahead(graph, end)
+    return bool(within and not graph.claimed[tracklets][link.rows].any())
 
 
-def _commit(board: Board, end: End, link: _Link, margin: float) -> End:
+def _commit(graph: TrackGraph, end: End, link: _Link, margin: float) -> End:
     track, frame, direction = end
-    return track, board.link(track, frame, link.rows, 1 / (1 + np.exp(-np.clip(margin, -5, 30)))), direction
+    return track, graph.link(track, frame, link.rows, 1 / (1 + np.exp(-np.clip(margin, -5, 30)))), direction
 
 
-def _best_link(board: Board, end: End, horizon: int) -> _Link | None:
+def _best_link(graph: TrackGraph, end: End, horizon: int) -> _Link | None:
     """The start of the shortest path from an end, or None if no path is better than staying lost."""
     track, frame, direction = end
-    tracklets, room = track.tracklets, _room(board, end)
-    rows = tracklets.detections.rows(*sorted((frame + direction, frame + direction * min(room, horizon))))[::direction]
-    rows = rows[~board.claimed[tracklets][rows] & ~track.decided[tracklets.frames[rows]]]
+    tracklets, gap = track.tracklets, _gap_ahead(graph, end)
+    rows = tracklets.detections.rows(*sorted((frame + direction, frame + direction * min(gap, horizon))))[::direction]
+    rows = rows[~graph.claimed[tracklets][rows] & ~track.decided[tracklets.frames[rows]]]
     here, dynamics = track.motion_at(frame, direction)
     gaps = np.abs(tracklets.frames[rows] - frame)
     away = np.abs(tracklets.detections.points_px[rows] - here.points_px).max(axis=(-1, -2))
     rows = rows[away <= 4 * dynamics.speed_px * (gaps + 2)]
     own = tracklets.ids[track.rows[frame]] if track.rows[frame] >= 0 else -1
-    pieces, rewards = _pieces(board, end, rows, own)
+    pieces, rewards = _pieces(graph, end, rows, own)
     if not pieces:
         return None
     entries, exits = (np.array([piece[index] for piece in pieces]) for index in (0, -1))
     starts, stops = _motions(end, entries, dynamics), _motions(end, exits, dynamics)
     ids = tracklets.ids[entries]
     midway = tracklets.frames[entries] != (tracklets.first if direction > 0 else tracklets.last)[ids]
-    direct = _direct_costs(board, end, here, starts, dynamics) + 3 * midway
+    direct = _direct_costs(graph, end, here, starts, dynamics) + 3 * midway
     direct = np.where((ids == own) & (starts.frames == here.frames + 1), 0, direct)
     if tracklets.detections.kind.beads:
         # What was already there beside this bead is another, and a bead in plain sight is not left for a longer path.
@@ -158,8 +161,8 @@ def _best_link(board: Board, end: End, horizon: int) -> _Link | None:
     between[(ids[:, None] == ids) & (stops.frames[:, None] + 1 == starts.frames)] = 0
     between[stops.frames[:, None] >= starts.frames] = np.inf
     finish = np.zeros(len(pieces))
-    goal = frame + direction * (room + 1)
-    if room <= horizon and 0 <= goal < board.count and track.placed[goal]:
+    goal = frame + direction * (gap + 1)
+    if gap <= horizon and 0 <= goal < graph.count and track.placed[goal]:
         there = track.motion_at(goal, -direction)[0].reversed()
         finish = np.minimum(_cost(*dynamics.mismatch(stops, there), dynamics), _MISSED_GOAL)
         finish -= min(float(_cost(*dynamics.mismatch(here, there), dynamics)), GATE / 2)
@@ -179,21 +182,23 @@ def _best_link(board: Board, end: End, horizon: int) -> _Link | None:
     return _Link(np.concatenate([pieces[piece] for piece in path[:run]]), margin, horizon)
 
 
-def _pieces(board: Board, end: End, rows: np.ndarray, own: int) -> tuple[list[np.ndarray], Floats]:
+def _pieces(graph: TrackGraph, end: End, rows: np.ndarray, own: int) -> tuple[list[np.ndarray], Floats]:
     """The most rewarding stretches of tracklet among `rows`, by their first frame. A path may change between them."""
     track, frame, _ = end
     tracklets, frames = track.tracklets, track.tracklets.frames[rows]
-    deviation, informed = board.disagreement(track, frames, tracklets.detections.points_px[rows])
+    deviation, informed = graph.disagreement(track, frames, tracklets.detections.points_px[rows])
     quality = np.clip((tracklets.detections.scores[rows] / track.typical - 0.65) / 0.35, -1.5, 1.1)
     quality = np.where(tracklets.ids[rows] == own, np.maximum(quality, 0.5 * quality + 0.3), quality)
     rewards = _REWARD * (quality + informed * (0.7 - np.minimum(deviation, 25) / 8))
     if len(track.points) == 2:
         rewards -= 4 * _REWARD * (tracklets.ids[rows] != own) * _of_unknown_length(track, rows)
-    keys = tracklets.ids[rows] * (board.count + 1) + (np.abs(frames - frame) - 1) // _PIECE
+    keys = tracklets.ids[rows] * (graph.count + 1) + (np.abs(frames - frame) - 1) // _PIECE_FRAMES
     _, firsts, piece_of = np.unique(keys, return_index=True, return_inverse=True)
     totals = np.bincount(piece_of, rewards).astype(float)
     # Far pieces are many; the near ones must not be crowded out by them.
-    useful = np.argsort(-totals / (_PIECE + np.abs(frames[firsts] - frame)))[: min(_MOST_PIECES, (totals > 0).sum())]
+    useful = np.argsort(-totals / (_PIECE_FRAMES + np.abs(frames[firsts] - frame)))[
+        : min(_MOST_PIECES, (totals > 0).sum())
+    ]
     useful = useful[np.argsort(firsts[useful])]
     return [rows[piece_of == piece] for piece in useful], totals[useful]
 
@@ -218,18 +223,18 @@ def _motions(end: End, rows: np.ndarray, dynamics: Dynamics) -> Motion:
     return dynamics.motion(direction * tracklets.frames[rows], points, velocities, tracklets.spans[rows])
 
 
-def _direct_costs(board: Board, end: End, here: Motion, starts: Motion, dynamics: Dynamics) -> Floats:
+def _direct_costs(graph: TrackGraph, end: End, here: Motion, starts: Motion, dynamics: Dynamics) -> Floats:
     track, frame, direction = end
     deviation, variance = dynamics.mismatch(here, starts)
     gaps = starts.frames - here.frames
-    if track.tracklets.detections.kind.beads:
+    if track.kind.beads:
         frames = frame + direction * np.arange(1, gaps.max() + 1)
-        if guess := carried(board.beads_px[:, track.view], track.points[0], frame, frames):
+        if guess := neighbour_motion(graph.beads_px[:, track.view], track.points[0], frame, frames):
             spread = guess[1][gaps - 1] + 2 * dynamics.precision_px**2
             missed = ((starts.points_px[:, 0] - here.points_px[0] - guess[0][gaps - 1]) ** 2).sum(axis=1) / spread
             # Spots that were beside the bead, such as the tip of a tooth, move along with it too.
             spots = track.tracklets.detections.rows(frame)
-            spots = track.tracklets.detections.points_px[spots[~board.claimed[track.tracklets][spots]], 0]
+            spots = track.tracklets.detections.points_px[spots[~graph.claimed[track.tracklets][spots]], 0]
             origins = starts.points_px[:, 0] - guess[0][gaps - 1]
             nearest = np.linalg.norm(origins[:, None] - spots, axis=-1).min(axis=1, initial=np.inf)
             missed += GATE / 2 * (nearest < 0.5 * np.linalg.norm(origins - here.points_px[0], axis=-1))

@@ -1,4 +1,4 @@
-"""Where something will be: from its own motion, and from the motion of the beads around it."""
+"""Predicts a position from its own motion, and from the motion of the beads around it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from ...core.geometry import Floats
 from .tracklets import distance
 
-_HISTORY = 40
+_HISTORY_FRAMES = 40  # On either side, to learn which beads move together.
 # The squared deviation past which two pieces of track cannot be one.
 GATE = 40.0
 
@@ -63,7 +63,7 @@ class Dynamics:
         return jump**2 / variance + distance(after.velocities_px - before.velocities_px) ** 2 / turn_variance, variance
 
 
-def carried(points_px: Floats, point: int, frame: int, frames: np.ndarray) -> tuple[Floats, Floats] | None:
+def neighbour_motion(points_px: Floats, point: int, frame: int, frames: np.ndarray) -> tuple[Floats, Floats] | None:
     """How far the other beads' motion takes one bead from `frame` to each of `frames`, and the variance of that.
 
     `points_px` is one view's (frames, beads, 2), NaN where unknown; `frames` run away from `frame` one by one.
@@ -77,7 +77,7 @@ def carried(points_px: Floats, point: int, frame: int, frames: np.ndarray) -> tu
     apart = np.linalg.norm(points_px[frame, beads, None] - points_px[frame, beads], axis=-1)
     nearest = np.argsort(apart[0], kind="stable")[:9]
     beads, apart = beads[nearest], apart[np.ix_(nearest, nearest)]
-    window = points_px[max(frame - _HISTORY, 0) : frame + _HISTORY, beads]
+    window = points_px[max(frame - _HISTORY_FRAMES, 0) : frame + _HISTORY_FRAMES, beads]
     steps = np.diff(window, axis=0).transpose(0, 2, 1).reshape(-1, len(beads))
     if not np.isfinite(steps).any():
         return None

@@ -1,4 +1,4 @@
-"""A bone's true length, from its two views, does not change.
+"""Fits a bone's true length from its two views.
 
 Where one end of a bone is covered, its detection may slide along the shaft, which in one view looks just like
 foreshortening. Two views tell the difference, even without a calibration.
@@ -15,7 +15,7 @@ import numpy as np
 from ...core.geometry import Floats
 from ..epipolar import Epipolar
 
-_FEWEST_FRAMES = 20
+_FEWEST_FRAMES = 20  # In fewer, a bone turns too little to show the angle between the views.
 # Perspective, which the model below leaves out, changes lengths by about this share.
 _LEAST_SPREAD = 0.02
 
@@ -45,12 +45,12 @@ def fit_rigidity(epipolar: Epipolar, bones: Sequence[tuple[Floats, Floats, np.nd
     if not any(usable):
         return [None] * len(bones)
 
-    def wobble(cosine: float) -> float:
+    def length_variation(cosine: float) -> float:
         logs = [np.log(_lengths(values, cosine)) for values in compress(components, usable)]
         return float(np.nanmedian(np.abs(np.concatenate([log - np.nanmedian(log) for log in logs]))))
 
-    cosine = min(np.cos(np.radians(range(20, 161, 2))).tolist(), key=wobble)
-    spread = max(1.5 * wobble(cosine), _LEAST_SPREAD)
+    cosine = min(np.cos(np.radians(range(20, 161, 2))).tolist(), key=length_variation)
+    spread = max(1.5 * length_variation(cosine), _LEAST_SPREAD)
     fitted: list[Rigidity | None] = []
     for values, (*_, labelled), enough in zip(components, bones, usable, strict=True):
         lengths = _lengths(values, cosine)

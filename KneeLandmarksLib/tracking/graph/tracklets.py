@@ -14,12 +14,12 @@ import numpy as np
 from ...core.geometry import Floats
 from ..detectors.candidates import Detections
 
-_SUCCESSORS = 6
-_EDGE_REWARD = 3.2
+# Edges from each detection, and what an edge earns: a link between weak or distant detections costs more than that.
+_SUCCESSORS, _EDGE_REWARD = 6, 3.2
 # A path's past or future counts up to this much, or long paths would outbid right ones.
 _MEMORY = 6.0
-_CLEAR_MARGIN = 1.5
-_LARGEST_SCORE_CHANGE = 0.2
+# A rival path within this cost, or a score that jumps by more than this, ends a tracklet.
+_CLEAR_MARGIN, _LARGEST_SCORE_CHANGE = 1.5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def extract_tracklets(detections: Detections) -> Tracklets:
     rows = np.arange(len(points))
     following = _sure_edges(detections)
     previous = _reversed(following)
-    speed, acceleration = _liveliness(detections, previous, following)
+    speed, acceleration = _typical_motion(detections, previous, following)
     # One thing may vanish just as another appears. The edge between them is a leap, with a bend at each end.
     bends = distance(points[following] - 2 * points + points[previous])
     bends[(previous == rows) | (following == rows)] = np.nan
@@ -76,8 +76,8 @@ def _reversed(following: np.ndarray) -> np.ndarray:
     return previous
 
 
-def _liveliness(detections: Detections, previous: np.ndarray, following: np.ndarray) -> tuple[float, float]:
-    """A brisk speed and acceleration, among the detections that score as well as the labelled things should."""
+def _typical_motion(detections: Detections, previous: np.ndarray, following: np.ndarray) -> tuple[float, float]:
+    """A high typical speed and acceleration, among the detections that score as well as the labelled things should."""
     points, scores, kind = detections.points_px, detections.scores, detections.kind
     rows, expected = np.arange(len(points)), len(kind.members) * (len(detections.starts) - 1)
     clear = (previous != rows) & (following != rows) & (scores >= np.sort(scores)[-expected:].min(initial=np.inf))

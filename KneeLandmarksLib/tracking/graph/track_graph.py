@@ -1,4 +1,4 @@
-"""What stage two has decided so far, and what that says about a further detection."""
+"""The tracks as linked so far, and how well a further detection agrees with them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.geometry import Floats
+from ..detectors.candidates import Kind
 from ..epipolar import Epipolar
 from .motion import Dynamics, Motion
 from .rigidity import Rigidity
 from .tracklets import Tracklets, distance
 
-_CONFIRMING_FRAMES = 10
+_CONFIRMING_FRAMES = 10  # Two tracks may agree by chance for fewer.
+# A detection of at least this certainty may stand in for a label.
+_SURE = 0.9
 
 
 @dataclass(eq=False)
@@ -38,13 +41,18 @@ class Track:
     links: list[tuple[int, np.ndarray, float]] = field(default_factory=list)
 
     @property
+    def kind(self) -> Kind:
+        """What kind of thing is tracked."""
+        return self.tracklets.detections.kind
+
+    @property
     def placed(self) -> np.ndarray:
         """The frames that have a position."""
         return np.isfinite(self.points_px[:, 0, 0])
 
     def motion_at(self, frame: int, direction: int) -> tuple[Motion, Dynamics]:
-        """The motion at an end that faces `direction`, with time running that way, and how lively it has been."""
-        tracklets, precision = self.tracklets, self.tracklets.detections.kind.precision_px
+        """The motion at an end that faces `direction`, with time running that way, and its recent dynamics."""
+        tracklets, precision = self.tracklets, self.kind.precision_px
         recent = self.points_px[frame::-direction][:13]
         speeds, bends = distance(np.diff(recent, axis=0)), distance(recent[4:] - 2 * recent[2:-2] + recent[:-4]) / 4
         speed, acceleration = (float(np.sqrt(np.nansum(x**2) / max(np.isfinite(x).sum(), 1))) for x in (speeds, bends))
@@ -62,7 +70,7 @@ End = tuple[Track, int, int]
 """An open end of a track: its frame, and +1 if it faces later frames or -1 if earlier ones."""
 
 
-class Board:
+class TrackGraph:
     """All the tracks. `labels_px` is (frames, views, points, 2); labels go in first and are never moved."""
 
     def __init__(self, views: Sequence[Sequence[Tracklets]], labels_px: Floats, epipolar: Epipolar | None) -> None:
@@ -105,8 +113,7 @@ class Board:
     def _place(self, track: Track, frames: np.ndarray, rows: np.ndarray, points_px: Floats) -> None:
         """Put a track at these positions, and bar every other from the detections that lie there."""
         track.points_px[frames], track.rows[frames] = points_px, rows
-        kind = track.tracklets.detections.kind
-        if kind.beads:
+        if track.kind.beads:
             self.beads_px[frames, track.view, track.points[0]] = points_px[:, 0]
         self.claimed[track.tracklets][rows[rows >= 0]] = True
         for rival in self._rivals[track.tracklets]:
@@ -114,7 +121,7 @@ class Board:
             mine, theirs = track.points_px[rival.frames[near]], rival.detections.points_px[near]
             # A bone's detector may find its twin the other way round.
             apart = np.minimum(*(np.linalg.norm(theirs - ends, axis=-1).max(axis=-1) for ends in (mine, mine[:, ::-1])))
-            self.claimed[rival][near[apart < (0.5 if kind.beads else 1) * kind.same_px]] = True
+            self.claimed[rival][near[apart < (0.5 if track.kind.beads else 1) * track.kind.same_px]] = True
 
     def link(self, track: Track, frame: int, rows: np.ndarray, certainty: float) -> int:
         """Continue a track from `frame` with these detections. Returns the frame where it now ends."""
@@ -165,7 +172,7 @@ class Board:
         return rigidity.deviation(*(points_px, other.points_px[frames])[:: 1 if track.view == 0 else -1])
 
     def confirm(self) -> None:
-        """A stretch of track that a doubtful link began is as certain as a partner that agrees with it throughout."""
+        """Raise the certainty of each doubtful stretch to that of a partner track that agrees with it throughout."""
         for track in 2 * self.tracks:
             for frames in np.split(np.arange(self.count), np.flatnonzero(np.diff(track.certainty)) + 1):
                 for other, deviation in self._deviations(track, frames, track.points_px[frames]):
@@ -175,10 +182,10 @@ class Board:
                         track.certainty[frames] = np.maximum(track.certainty[frames], vouched)
 
     def _deviations(self, track: Track, frames: np.ndarray, points_px: Floats) -> Iterator[tuple[Track, Floats]]:
-        precision = track.tracklets.detections.kind.precision_px
+        precision = track.kind.precision_px
         for mine, other, theirs in self._partners[track]:
             here, there = points_px[:, mine], other.points_px[frames, theirs]
-            variance = 4 * (precision**2 + other.tracklets.detections.kind.precision_px**2)
+            variance = 4 * (precision**2 + other.kind.precision_px**2)
             if other.view == track.view:
                 yield other, ((here - there) ** 2).sum(axis=-1) / variance
             elif self.epipolar:
@@ -190,7 +197,7 @@ class Board:
         points = np.full(self.labels_px.shape, np.nan)
         for track in self.tracks:
             points[:, track.view, track.points] = np.where(
-                track.certainty[:, None, None] > 0.9, track.points_px, np.nan
+                track.certainty[:, None, None] > _SURE, track.points_px, np.nan
             )
         return np.where(np.isfinite(self.labels_px), self.labels_px, points)
 

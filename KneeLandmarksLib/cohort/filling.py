@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..examinations import examination_for
 from ..files.inputs import Input
 from ..inference.card import read_card
 from ..study.rows import Row
-from . import places
+from . import overlays, places
 from .cluster import ClusterPool
 from .folder import ResultsFolder
 from .job import Job, Outcome, software_identity
 from .pool import LocalPool
-from .publish import publish, undrawn
+from .publish import draw_missing_overlays, publish, read_picture, undrawn
 from .run import Summary
 from .store import Listing, Origin
 
@@ -36,6 +38,7 @@ class Run:
     def fill(self, folder: ResultsFolder, inputs: Sequence[Input], listings: Sequence[Listing]) -> Summary:
         """Process the registered inputs that have no valid result, close the pool, and write the tables."""
         given = {listing.id: each for listing, each in zip(listings, inputs, strict=True)}
+        _redraw_unsafe_overlays(folder, given)
         pending, gone = self._plan(folder, listings, given), _gone(folder, given)
         done = reused = len(given) - len(pending)
         errors, anonymous = 0, folder.images.anonymous
@@ -129,6 +132,19 @@ class Run:
         if moved:
             folder.forget(moved)
         return listing
+
+
+def _redraw_unsafe_overlays(folder: ResultsFolder, given: Container[int]) -> None:
+    """An anonymous folder of format 1 has overlays that may show a name. The run itself redraws those of `given`."""
+    if not folder.images.anonymous or folder.store.setting("anonymous_overlays"):
+        return
+    with folder.films_lock:
+        overlays.remove_ours(folder.path)
+        folder.store.set("anonymous_overlays", True)
+    for listing in (listing for listing in folder.store.listings() if listing.id not in given):
+        if (record := folder.store.record(listing.id)) and record.shown:
+            with suppress(InputError):
+                draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 
 
 def _gone(folder: ResultsFolder, given: dict[int, Input]) -> dict[str, list[Listing]]:

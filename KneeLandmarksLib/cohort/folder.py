@@ -218,7 +218,9 @@ class ResultsFolder:
         image = self.images.text(listing, MARKUPS)
         # Nodes that are still open in Slicer must be recognised when they are saved.
         mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
-        content = exported.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
+        content = (
+            exported.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
+        )
         with self.store.transaction():
             self.store.put_record(listing, record)
             self.store.put_listings([listing] if put_listing else [])

@@ -33,3 +33,10 @@ def sealed(content: bytes) -> bytes:
 def is_sealed(content: bytes) -> bool:
     """Whether a file is as we wrote it."""
     return content == sealed(content[:-4])
+
+
+def remove_ours(folder: Path) -> None:
+    """Remove every overlay of a results folder that is as we wrote it."""
+    for file in (folder / OVERLAYS).glob("*.jpg"):
+        if is_sealed(file.read_bytes()):
+            file.unlink()

@@ -2,27 +2,33 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import ImageColor
+from examinations.toy import TOY
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageColor
+from report.phantom_knees import measured
 
 from benchmarks.joint_phantoms import Phantom
-from KneeLandmarksLib.core.knee import Knee
+from KneeLandmarksLib.core.knee import Knee, Part
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations.knee import KneeExamination
-from KneeLandmarksLib.measurement.measure import measure_knee
-from KneeLandmarksLib.report.overlay import draw_overlay
+from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
+from KneeLandmarksLib.report.overlay.labels import Labels
 
 COLOURS = {
     "femur": KneeExamination.curves["femoral_margin"].colour,
     "tibia": KneeExamination.curves["tibial_margin"].colour,
     "main": KneeExamination.line_styles[0].colour,
+    "minimum": KneeExamination.line_styles[1].colour,
+    "patella": TOY.curves["patellar_edge"].colour,
+    "frame": "#ffb020",
     "point": "#ffffff",
 }
 
 
 def overlay(phantom):
-    radiograph = phantom.radiograph()
-    return np.asarray(draw_overlay(radiograph, measure_knee(phantom.knee(), radiograph)))
+    return np.asarray(draw_overlay(*measured(phantom)))
 
 
 def where(picture, part):
@@ -33,7 +39,7 @@ def where(picture, part):
 @pytest.mark.parametrize(("angle", "spacing"), [(90, (0.3, 0.3)), (180, (0.3, 0.3)), (-35, (0.2, 0.4))])
 def test_the_joint_is_drawn_upright_and_undistorted(angle, spacing):
     upright, turned = overlay(Phantom()), overlay(Phantom(angle_deg=angle, spacing_mm=spacing))
-    assert np.abs(upright.astype(int) - turned).mean() < 3
+    assert np.abs(upright.astype(int) - turned)[:336].mean() < 3
     assert where(turned, "femur")[1].mean() < where(turned, "tibia")[1].mean()
 
 
@@ -50,12 +56,55 @@ def test_the_margins_lie_on_the_bones_edges():
     assert above > 200 and below < 50
 
 
-def test_text_beside_the_joint_does_not_show():
-    phantom = Phantom()
-    radiograph, knee = phantom.radiograph(), phantom.knee()
-    marked = radiograph.pixels.copy()
-    marked[:60], marked[-70:], marked[:, :15], marked[:, -15:] = 9000, 9000, 9000, 9000
-    assert draw_overlay(replace(radiograph, pixels=marked), knee) == draw_overlay(radiograph, knee)
+def test_bone_is_bright_on_an_inverted_film():
+    radiograph, knee = measured(Phantom())
+    radiograph.pixels[:, :60] = radiograph.pixels[:, -60:] = radiograph.pixels.min()
+    negative = replace(radiograph, pixels=-radiograph.pixels.astype(np.float32))
+    for anonymous in (False, True):
+        usual, inverted = (draw_overlay(film, knee, anonymous=anonymous) for film in (radiograph, negative))
+        assert np.abs(np.asarray(usual, int) - np.asarray(inverted)).max() <= 1
+
+
+def test_bone_on_bone_gets_a_ring():
+    def extent(medial_mm):
+        columns, rows = where(overlay(Phantom(medial_mm=medial_mm)), "minimum")
+        return np.ptp(columns[(columns < 360) & (rows < 340)])
+
+    assert extent(-1) >= 19 and extent(4) < 10
+
+
+def test_the_small_view_shows_the_film_and_frames_the_joint():
+    radiograph, knee = measured(Phantom())
+    side = len(radiograph.pixels)
+    # The knee lies in the top left quarter, and a bright patch in the bottom right.
+    pixels = np.pad(radiograph.pixels, (0, side))
+    pixels[side:, side:] = pixels.max()
+    small = np.asarray(draw_overlay(replace(radiograph, pixels=pixels), knee))[-96:, :96]
+    assert small[60:90, 60:90].min() > 200 and small[60:90, 5:40].max() < 60
+    assert max(map(max, where(small, "frame"))) <= 48
+
+
+def test_a_curve_that_an_examination_declares_is_drawn_and_a_far_part_does_not_shrink_the_joint():
+    radiograph, knee = measured(Phantom())
+    apex = np.array([knee.landmarks_px["F12"]]) - (0, 40)
+    patella = Part(Scheme(("apex",)), apex, curves={"patellar_edge": apex + np.array([(-30, -10), (0, 5), (30, -10)])})
+    knee = replace(knee.with_part("patella", patella), examination=TOY.name)
+    near = np.asarray(draw_overlay(radiograph, knee))
+    assert len(where(near, "patella")[0]) > 100
+    far = draw_overlay(radiograph, knee.with_part("hip", Part(Scheme(("head",)), apex - (0, 1400))))
+    assert (np.asarray(far) == near).all()
+
+
+@given(st.lists(st.tuples(st.text("x = 0.25 mm", min_size=1, max_size=24), st.floats(-500, 1200)), max_size=12))
+@settings(max_examples=40, derandomize=True, deadline=None)
+def test_every_value_is_written_and_none_covers_another(texts):
+    labels, covered = Labels(Image.new("RGB", SIZE), [(0, 336, 144, 432)]), np.zeros(SIZE[::-1], int)
+    for text, x in texts:
+        labels.below(text, "white", x, 360)
+    for left, top, right, bottom in labels.taken:
+        covered[top:bottom, left:right] += 1
+    assert len(labels.taken) == len(texts) + 1 and covered.max() == 1
+    assert covered.sum() == sum((right - left) * (bottom - top) for left, top, right, bottom in labels.taken)
 
 
 @pytest.mark.parametrize("points", [[(20, 30), (60, 35), (40, 70)], [(50, 50)], [(20, 30), (np.nan, np.nan)]])
@@ -67,7 +116,7 @@ def test_other_schemes_show_each_placed_point_on_its_spot(points):
         pixels[y - 2 : y + 3, x - 2 : x + 3] = 200
     knee = Knee(Scheme(tuple("abc"[: len(points)]), sided=False), None, points)
     picture = np.asarray(draw_overlay(Radiograph(pixels), knee))
-    columns, rows = where(picture, "point")
+    columns, rows = where(picture[:-96], "point")
     assert 15 * len(placed) < len(rows) < 40 * len(placed)
     assert picture[rows + 8, columns].min() > 100
 
@@ -82,8 +131,7 @@ def test_a_knee_with_unplaced_points_is_still_drawn():
 
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_the_frame_that_is_drawn_is_the_one_that_was_measured_in(mirrored):
-    phantom = Phantom(angle_deg=20, mirrored=mirrored)
-    knee = measure_knee(phantom.knee(), phantom.radiograph())
+    _, knee = measured(Phantom(angle_deg=20, mirrored=mirrored))
     lines = {line.name: line.points_px for line in KneeExamination().lines(knee, 1.0)}
     medial, lateral = lines["condylar_tangent"]
     along = (lateral - medial) / ((lateral - medial) ** 2).sum()

@@ -1,0 +1,182 @@
+"""A picture of one joint with all that its numbers rest on, and a small view of where it lies on the film."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ...core.geometry import Floats
+from ...core.knee import MAIN_PART, Knee
+from ...core.radiograph import Radiograph
+from ...examinations import examination_of
+from ...examinations.examination import Line
+from ...measurement.curves import spline
+from .anonymous import paste_strip
+from .greys import GROUND, has_dark_bone, to_greys, window
+from .labels import LINE_HEIGHT, Labels
+from .view import View, placed
+
+# (columns, rows). The film is sampled at half this size, which is about the detail of a 0.3 mm film.
+SIZE = (720, 432)
+# The rows at the bottom that are kept for the values and the small view, and the most columns that the latter takes.
+_FOOTER, _SMALL_VIEW_COLUMNS = 96, 144
+_POINT_COLOUR, _NAME_COLOUR, _OUTLINE_COLOUR = "#ffffff", "#ffb020", "#8a949e"
+# How much wider and how much taller than what is drawn a picture is.
+_FIELD = (1.16, 1.06)
+# What lies further from the joint than this many of its widths, such as a hip, shows only in the small view.
+_NEARBY = 1.0
+# A line shorter than this many pixels would not be seen, as where bone is on bone, and gets a ring.
+_SHORTEST_LINE = 4
+
+
+def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False) -> Image.Image:
+    """An RGB picture of the joint, turned upright and never mirrored, with bone bright.
+
+    Points that their examination cannot turn upright are drawn as they lie in the image, with their names. With
+    `anonymous`, the picture shows so little of the film that no text on it can be read.
+    """
+    examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
+    axes, parts = examination.upright_axes(knee, radiograph.aspect), knee.parts
+    lines = [line for line in examination.lines(knee, radiograph.aspect) if np.isfinite(line.points_px).all()]
+    curves = [
+        Line(name, points / pixel, examination.curves[name])
+        for part in parts.values()
+        for name, controls in part.curves.items()
+        if len(points := spline(controls * pixel)) > 1
+    ]
+    points_px = placed(np.vstack([part.points_px for part in parts.values()]))
+    view = _view(radiograph, knee, [points_px, *(line.points_px for line in lines + curves)], axes)
+    note, dark_bone = "", False
+    if anonymous:
+        picture, note = _anonymous_film(radiograph, view, knee, upright=axes is not None)
+    else:
+        picture, dark_bone = _film(radiograph, view, knee, upright=axes is not None)
+    picture = picture.convert("RGB")
+
+    pen = ImageDraw.Draw(picture)
+    for line in lines:
+        _draw_line(pen, view.of(line.points_px), line.style.colour, 3 if line.main else 1)
+    for curve in curves:
+        _draw_line(pen, view.of(curve.points_px), curve.style.colour, 2)
+    _draw_points(pen, view.of(points_px), 3, _POINT_COLOUR)
+    _ring_short_lines(pen, view, lines)
+
+    small = _small_view(radiograph, view, knee, lines, axes, shown=not anonymous, dark_bone=dark_bone)
+    corner = (0, picture.height - small.height)
+    picture.paste(small, corner)
+    labels = Labels(picture, [(*corner, small.width, picture.height)])
+    _write_labels(labels, view, knee, lines, named=[name for name in parts if name != MAIN_PART or axes is None])
+    if note:
+        labels.below(note, _OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
+    return picture
+
+
+def _view(radiograph: Radiograph, knee: Knee, drawn_px: Sequence[Floats], upright: Floats | None) -> View:
+    """The view that holds the knee's points, and all that is drawn near them, above its footer."""
+    axes, pixel = np.eye(2) if upright is None else upright, (1, radiograph.aspect)
+    size = (SIZE[0], SIZE[0] * 5 // 6) if upright is None else SIZE
+    own = placed(knee.points_px) * pixel @ axes.T
+    if not len(own):
+        own = np.array([(0, 0), radiograph.pixels.shape[::-1]]) * pixel @ axes.T
+    drawn = np.vstack(drawn_px) * pixel @ axes.T
+    near = np.linalg.norm(drawn - own.mean(axis=0), axis=1) <= _NEARBY * np.ptp(own, axis=0).max()
+    points = np.vstack([own, drawn[near]])
+    low, high = points.min(axis=0), points.max(axis=0)
+    # A single point, or a tight cluster, has no extent to go by.
+    least_field = max(0.2 * min(radiograph.pixels.shape) * (upright is None), 16)
+    step = max((_FIELD * (high - low) / (size[0], size[1] - _FOOTER)).max(), least_field / size[0])
+    return View.centred(size, axes, (low + high) / 2 + (0, step * _FOOTER / 2), step, radiograph.aspect)
+
+
+def _film(radiograph: Radiograph, view: View, knee: Knee, *, upright: bool) -> tuple[Image.Image, bool]:
+    """The film in a view, and whether it had to be inverted to make bone bright."""
+    half = view.halved()
+    pixels, side = half.pixels(radiograph), half.size[0] // 9
+    dark_bone = upright and has_dark_bone(pixels, half.of(placed(knee.points_px)))
+    pixels = -pixels if dark_bone else pixels
+    # The middle sets the window, so that the air beside the knee does not flatten the bone.
+    greys = to_greys(pixels, *window(pixels[::4, side:-side:4]))
+    return greys.resize(view.size, Image.Resampling.BILINEAR), dark_bone
+
+
+def _anonymous_film(radiograph: Radiograph, view: View, knee: Knee, *, upright: bool) -> tuple[Image.Image, str]:
+    """The model's outline with what may be shown of the film, and a note that says which that is."""
+    picture, half = Image.new("L", view.size, GROUND), view.halved()
+    if knee.outline_px is not None:
+        _draw_points(ImageDraw.Draw(picture), view.of(placed(knee.outline_px)), 3, _OUTLINE_COLOUR)
+    joint_px = placed(np.vstack([knee.points_px, *knee.parts[MAIN_PART].curves.values()]))
+    if upright and paste_strip(picture, radiograph, half, half.of(joint_px)):
+        return picture, "Anonymous: the film is blurred along the joint"
+    return picture, "Anonymous: the film is left out, as it may hold text"
+
+
+def _small_view(
+    radiograph: Radiograph,
+    large: View,
+    knee: Knee,
+    lines: Sequence[Line],
+    upright: Floats | None,
+    *,
+    shown: bool,
+    dark_bone: bool,
+) -> Image.Image:
+    """The whole film, or only its shape, with a frame round the large view and whatever lies outside that."""
+    turn = 0 if upright is None else round(math.atan2(upright[0, 1], upright[0, 0]) / (math.pi / 2)) * math.pi / 2
+    axes = np.array([[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]])
+    extent = np.array(radiograph.pixels.shape[::-1]) * (1, radiograph.aspect)
+    turned = abs(axes @ extent)
+    step = (turned / (_SMALL_VIEW_COLUMNS, _FOOTER)).max()
+    columns, rows = np.maximum(np.rint(turned / step), 1).astype(int).tolist()
+    view = View.centred((columns, rows), axes, axes @ (extent - 1) / 2, step, radiograph.aspect)
+    picture = Image.new("L", view.size, 2 * GROUND)
+    if shown:
+        pixels = view.pixels(radiograph, rough=True) * (-1 if dark_bone else 1)
+        picture = to_greys(pixels, *window(pixels[::3, ::3]))
+    picture = picture.convert("RGB")
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle((0, 0, columns - 1, rows - 1), outline="black")
+    pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=_NAME_COLOUR)
+
+    def is_outside(points_px: Floats) -> np.ndarray:
+        return (abs(large.of(points_px) / large.size - 0.5) > 0.5).any(axis=-1)
+
+    for line in (line for line in lines if line.main and is_outside(line.points_px).any()):
+        _draw_line(pen, view.of(line.points_px), line.style.colour, 1)
+    for points_px in (placed(part.points_px) for part in knee.other_parts.values()):
+        _draw_points(pen, view.of(points_px[is_outside(points_px)]), 2, _POINT_COLOUR)
+    return picture
+
+
+def _draw_line(pen: ImageDraw.ImageDraw, points: Floats, colour: str, width: int) -> None:
+    pen.line(np.rint(points).ravel().tolist(), colour, width)
+
+
+def _draw_points(pen: ImageDraw.ImageDraw, points: Floats, radius: int, colour: str) -> None:
+    for x, y in np.rint(points).tolist():
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "black")
+
+
+def _ring_short_lines(pen: ImageDraw.ImageDraw, view: View, lines: Sequence[Line]) -> None:
+    """Each style has its own size of ring, so that two at one spot both show."""
+    radii: dict[str, int] = {}
+    for line in (line for line in lines if line.main):
+        if np.ptp(ends := view.of(line.points_px), axis=0).max() < _SHORTEST_LINE:
+            (x, y), radius = ends.mean(axis=0), radii.setdefault(line.style.title, 10 + 5 * len(radii))
+            pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=line.style.colour, width=3)
+
+
+def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line], named: Sequence[str]) -> None:
+    """Each main line's value below it in the footer, and the names of the points of the parts in `named`."""
+    for line in (line for line in lines if line.main):
+        column = line.quantity and line.quantity.column(sized=knee.spacing is not None)
+        if column and (value := knee.measurements.get(column.name)) is not None:
+            factor, symbol = column.shown_as
+            text = f"{column.quantity.short_title or column.quantity.title}: {factor * value:.1f} {symbol}"
+            labels.below(text, line.style.colour, view.of(line.points_px[-1])[0], view.size[1] - 3 * LINE_HEIGHT)
+    for part in (part for name, part in knee.parts.items() if name in named):
+        for name, (x, y) in zip(part.scheme.landmarks, view.of(part.points_px).tolist(), strict=True):
+            if np.isfinite(x + y):
+                labels.beside(name, _NAME_COLOUR, x, y)

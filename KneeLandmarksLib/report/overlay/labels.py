@@ -1,0 +1,76 @@
+"""Words on a picture, of which none covers another."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from itertools import chain
+
+from PIL import Image, ImageDraw, ImageFont
+
+Box = tuple[int, int, int, int]
+LINE_HEIGHT = 24
+_PADDING = 5
+
+
+class Labels:
+    """Writes on `picture`. `taken` are the (left, top, right, bottom) boxes that must stay clear, its own included."""
+
+    def __init__(self, picture: Image.Image, taken: Iterable[Box] = ()) -> None:
+        self._picture, self.taken = picture, list(taken)
+
+    def below(self, text: str, colour: str, x: float, top: int) -> None:
+        """Write as near to (`x`, `top`) as there is room: under `top` if possible, else above it."""
+        width, (columns, rows) = _width(text), self._picture.size
+        wanted = min(max(round(x - width / 2), 0), columns - width)
+        lefts = [wanted, *(left for box in self.taken for left in (box[2] + 2, box[0] - 2 - width))]
+        places = [(left, y) for y in range(top, rows - LINE_HEIGHT + 1, LINE_HEIGHT) for left in lefts]
+        # A label that slid far along its line would seem to belong to something else.
+        places.sort(key=lambda place: abs(place[0] - wanted) + 2 * (place[1] - top))
+        above = ((left, y) for y in range(top - LINE_HEIGHT, -1, -LINE_HEIGHT) for left in lefts)
+        self._write(text, colour, chain(places, above))
+
+    def beside(self, text: str, colour: str, x: float, y: float) -> None:
+        """Write at a corner of the point (x, y), or not at all if there is no room."""
+        lefts, tops = (round(x) + 5, round(x) - 5 - _width(text)), (round(y) - LINE_HEIGHT, round(y) + 2)
+        self._write(text, colour, [(left, top) for left in lefts for top in tops], boxed=False)
+
+    def _write(self, text: str, colour: str, places: Iterable[tuple[int, int]], *, boxed: bool = True) -> None:
+        width = _width(text)
+        boxes = ((left, top, left + width, top + LINE_HEIGHT - 2) for left, top in places)
+        if box := next(filter(self._is_free, boxes), None):
+            self.taken.append(box)
+            if boxed:
+                self._picture.paste("black", box)
+            for ink, shift in ((colour, 0),) if boxed else (("black", 1), (colour, 0)):
+                left = box[0] + _PADDING + shift
+                for word in _words(text):
+                    self._picture.paste(ink, (left, box[1] + shift), word)
+                    left += word.width
+
+    def _is_free(self, box: Box) -> bool:
+        left, top, right, bottom = box
+        inside = left >= 0 and top >= 0 and right <= self._picture.width and bottom <= self._picture.height
+        return inside and not any(left < r and x < right and top < b and y < bottom for x, y, r, b in self.taken)
+
+
+def _width(text: str) -> int:
+    return sum(word.width for word in _words(text)) + 2 * _PADDING
+
+
+def _words(text: str) -> list[Image.Image]:
+    """The masks of a text's words and digits, which recur. Setting each label anew would take as long as the film."""
+    return [_mask(word) for word in re.split(r"(\d)", text) if word]
+
+
+@functools.lru_cache(maxsize=512)
+def _mask(word: str) -> Image.Image:
+    mask = Image.new("L", (max(round(_font().getlength(word)), 1), LINE_HEIGHT - 2))
+    ImageDraw.Draw(mask).text((0, 1), word, 255, _font())
+    return mask
+
+
+@functools.cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(16)

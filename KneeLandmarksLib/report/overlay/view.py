@@ -1,0 +1,76 @@
+"""What a picture shows of an image, and the image's pixels as seen there."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from ...core.geometry import Floats, scaling, transform
+from ...core.radiograph import Radiograph
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A picture of `size` (columns, rows). `to_image` is the matrix from its pixels to the image's."""
+
+    size: tuple[int, int]
+    to_image: Floats
+
+    @classmethod
+    def centred(cls, size: tuple[int, int], axes: Floats, centre: Floats, step: float, aspect: float) -> View:
+        """A view whose right and down are the rows of `axes`. `centre`, along those, and `step` are square pixels."""
+        corner = centre - step * (np.array(size) - 1) / 2
+        matrix = np.eye(3)
+        matrix[:2] = np.column_stack([axes.T * step, corner @ axes]) / [[1], [aspect]]
+        return cls(size, matrix)
+
+    @cached_property
+    def _from_image(self) -> Floats:
+        return np.linalg.inv(self.to_image).astype(np.float64)
+
+    def of(self, points_px: Floats) -> Floats:
+        """Where points of the image lie in the picture."""
+        return transform(self._from_image, points_px)
+
+    @property
+    def corners_px(self) -> Floats:
+        """The picture's corners in the image, in order round it."""
+        return transform(self.to_image, np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * self.size - 0.5)
+
+    def halved(self) -> View:
+        """The same field in half as many rows and columns."""
+        return View((self.size[0] // 2, self.size[1] // 2), self.to_image @ scaling(2, 2, (0.5, 0.5)))
+
+    def rows(self, top: int, bottom: int) -> View:
+        """The part from row `top` to the row before `bottom`."""
+        return View((self.size[0], bottom - top), self.to_image @ scaling(1, 1, (0, top)))
+
+    def pixels(self, radiograph: Radiograph, *, rough: bool = False) -> np.ndarray:
+        """The image's values as (rows, columns), and NaN beyond its edges.
+
+        Unlike `core.sampling.sample` it skips pixels, for speed: it reads two for each of its own, or if `rough` one.
+        """
+        corners, size = self.corners_px, np.array(radiograph.pixels.shape[::-1])
+        step = np.linalg.norm(self.to_image[:2, :2], axis=1)
+        skip = np.maximum(step // (1 if rough else 2), 1).astype(int)
+        block = np.maximum(step / skip + 0.3, 1).astype(int)
+        low = np.clip(np.floor(corners.min(axis=0) - step), 0, size - 1).astype(int)
+        high = np.clip(np.ceil(corners.max(axis=0) + step) + 1, low + 1, size).astype(int)
+        region = radiograph.pixels[low[1] : high[1] : skip[1], low[0] : high[0] : skip[0]]
+        reduced = Image.fromarray(region.astype(np.float32)).reduce(tuple(block.tolist()))
+        reduced_to_image = scaling(*(skip * block), tuple(low + skip * (block - 1) / 2))
+        # Pillow counts from a pixel's corner, and we from its centre.
+        matrix = scaling(1, 1, (0.5, 0.5)) @ np.linalg.solve(reduced_to_image, self.to_image)
+        coefficients = (matrix @ scaling(1, 1, (-0.5, -0.5)))[:2].ravel().tolist()
+        return np.asarray(
+            reduced.transform(self.size, Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR, 1, math.nan)
+        )
+
+
+def placed(points: Floats) -> Floats:
+    """The points that are not NaN."""
+    return points[np.isfinite(points).all(axis=1)]

@@ -111,6 +111,7 @@ def leg_strip(knee: Knee, rng: np.random.Generator) -> Altered:
 
 
 def long_legs(knee: Knee, rng: np.random.Generator) -> Altered:
+    """Two legs, as the knee and its mirror image. A film's other knee, where it shows, counts as false."""
     width = 1600 * rng.uniform(0.04, 0.06)
     return both_legs(knee.picture((int(rng.integers(250, 600)), 1600), (150, 850), width))
 
@@ -140,7 +141,7 @@ def try_altered(
     counts, missed, rng = defaultdict[str, int](int), [], np.random.default_rng(0)
     for knee in knees:
         picture, centres = alter(knee, rng)
-        fits = [fit for fit, _ in locate(as_jpeg(picture), model)]
+        fits = [fit for fit, _ in locate(as_jpeg(picture), model, paired=True)]
         found = 0
         for is_left, centre in enumerate(centres):
             for fit in [fit for fit in fits if np.linalg.norm(fit.pose.to_unit(centre)) < 0.3][:1]:

@@ -46,11 +46,11 @@ def link_films(folder: Path, count: int, size: str) -> None:
                 os.link(original, path)
 
 
-def measure(films: Path, out: Path, jobs: int) -> dict[str, float]:
-    """Run the command once."""
+def measure(films: Path, out: Path, jobs: int, checkout: Path | None = None) -> dict[str, float]:
+    """Run the command once, from another checkout of the project if one is given."""
     start = time.perf_counter()
     command = [*DETECT, str(films), "--out", str(out), "--jobs", str(jobs), "--progress", "json"]
-    run = psutil.Popen(command, stdout=subprocess.PIPE)
+    run = psutil.Popen(command, stdout=subprocess.PIPE, cwd=checkout)
     peaks = {"all": 0, "parent": 0}
     ended = threading.Event()
 

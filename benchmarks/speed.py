@@ -1,7 +1,8 @@
 """`knee-landmarks detect` on 3000 x 2500 bilateral DICOMs, beside the 30 network passes that KNEEL makes on a film.
 
 Ours is the whole command with default options: start, read, both stages, measure, write. KNEEL's is its network
-alone, with random weights, in PyTorch on every core. Needs the `train` extra and psutil.
+alone, with random weights, in PyTorch on every core. Needs the `train` extra and psutil. With `--against`, another
+checkout of the project takes KNEEL's place, and the two run in turns so that both meet the same load.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import argparse
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,25 +18,24 @@ from pathlib import Path
 from scaling import DETECT, link_films, measure
 
 from KneeLandmarksLib.analysis import analyse
-from KneeLandmarksLib.cohort.job import overlay_jpeg
+from KneeLandmarksLib.cohort import overlays
 from KneeLandmarksLib.cohort.pool import default_jobs
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.placing import place
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
-from KneeLandmarksLib.measurement.measure import measure_knee
 
 FOLDS, KNEES, PASSES = 5, 2, 3
 
 
-def median_s(action: Callable[[], object], repeats: int) -> float:
+def median_s(action: Callable[[], object], repeats: int, clock: Callable[[], float] = time.perf_counter) -> float:
     """The median time of an action, after one run to warm up."""
     times = []
     for _ in range(repeats + 1):
-        start = time.perf_counter()
+        start = clock()
         action()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times[1:])
 
 
@@ -63,31 +62,60 @@ def print_stages(path: Path) -> None:
         "thumbnail": lambda: PreparedImage.of(radiograph.pixels),
         "stage 1": lambda: find(film, model),
         "stage 2": lambda: [place(film, model, proposal) for proposal in proposals],
-        "measure": lambda: [measure_knee(knee, radiograph) for knee in knees],
-        "overlays": lambda: [overlay_jpeg(radiograph, knee) for knee in knees],
+        "those three, and all that is measured": lambda: analyse(radiograph, model),
+        "overlays": lambda: [overlays.jpeg(radiograph, knee, anonymous=False) for knee in knees],
     }
     for name, action in stages.items():
-        print(f"  {name}: {1000 * median_s(action, 9):.1f} ms")
+        print(f"  {name}: {1000 * median_s(action, 9, time.process_time):.1f} ms")
+
+
+def one_film_s(path: Path, scratch: str, checkout: Path | None = None) -> float:
+    """The time from a cold start to one film's tables and report."""
+
+    def run() -> None:
+        command = [*DETECT, path, "--out", tempfile.mkdtemp(dir=scratch)]
+        subprocess.run(command, check=True, capture_output=True, cwd=checkout)
+
+    return median_s(run, 3)
+
+
+def compare(films: Path, scratch: str, other: Path, rounds: int) -> None:
+    """Print the medians of this checkout's runs and another's. Python imports from the folder that it is run in."""
+    checkouts = (Path(__file__).resolve().parents[1], other)
+    single_s = [one_film_s(min(films.iterdir()), scratch, checkout) for checkout in checkouts]
+    runs = [
+        [measure(films, Path(tempfile.mkdtemp(dir=scratch)), default_jobs(), checkout) for checkout in checkouts]
+        for _ in range(rounds)
+    ]
+    rates = []
+    for checkout, own, one_s in zip(checkouts, zip(*runs, strict=True), single_s, strict=True):
+        rates.append(1 / statistics.median(run["s_a_film"] for run in own))
+        first_s = statistics.median(run["first_result_s"] for run in own)
+        print(f"{checkout}: {rates[-1]:.2f} films a second; first result {first_s:.2f} s; one film alone {one_s:.2f} s")
+    print(f"This checkout does {rates[0] / rates[1]:.2f} times the films a second of the other")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--films", type=int, default=200)
     parser.add_argument("--stages-only", action="store_true")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="another checkout to compare with")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each checkout runs")
     arguments = parser.parse_args()
+    if arguments.against and not (arguments.against / "KneeLandmarksLib").is_dir():
+        parser.error(f"{arguments.against} is not a checkout of the project")
     with tempfile.TemporaryDirectory() as scratch:
         films = Path(scratch, "films")
         link_films(films, arguments.films, "full")
         first = min(films.iterdir())
-        print("One film of two knees, on one core:")
+        print("One film of two knees, in CPU time:")
         print_stages(first)
         if arguments.stages_only:
-            sys.exit()
-
-        def one_film() -> None:
-            subprocess.run([*DETECT, first, "--out", tempfile.mkdtemp(dir=scratch)], check=True, capture_output=True)
-
-        print(f"Cold start to one film's tables and report: {median_s(one_film, 5):.2f} s")
+            return
+        if arguments.against:
+            compare(films, scratch, arguments.against.resolve(), arguments.rounds)
+            return
+        print(f"Cold start to one film's tables and report: {one_film_s(first, scratch):.2f} s")
         batch = measure(films, Path(scratch, "results"), default_jobs())
     print(f"{batch['films']} films: {batch['s_a_film']:.3f} s a film; peak {batch['peak_mb']:.0f} MB in all processes")
     print(f"Cold start to the batch's first result: {batch['first_result_s']:.2f} s")

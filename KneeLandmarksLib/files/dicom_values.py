@@ -29,6 +29,8 @@ _BINARY_NUMBERS = ("US", "SS", "FL", "US or SS")
 def flatten(header: Dataset) -> Dataset:
     """A copy of the header that has the first frame's tags from the functional groups where it had no value."""
     flat = Dataset({tag: header.get_item(tag) for tag in header.keys()})  # noqa: SIM118
+    if not any(name in header for name in GROUP_SEQUENCES):
+        return flat
     for keyword, group in _GROUPS.items():
         item = functional_group(header, group)
         if keyword in item and not text(header, keyword):

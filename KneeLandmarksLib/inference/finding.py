@@ -10,7 +10,7 @@ import numpy as np
 from ..core.geometry import Pose, scaling
 from .model import Model
 from .prepared_image import PreparedImage
-from .proposals import CLOSE_LOOK, FINDER_STRIDE, Proposal, decode
+from .proposals import CLOSE_LOOK, FINDER_STRIDE, SAME_PLACE, Proposal, decode
 
 # The finder knows structures of 18 to 90 pixels, so a film is surveyed at several sizes. The usual one suits a knee
 # film, the overview a tight crop, and the finest a long-leg film, on which a knee spans 4 % of the length.
@@ -25,8 +25,8 @@ _WELL_SEEN_PX = (26, 72)
 _MOST_CANDIDATES = 8
 # A logit: a survey's view of a structure is oblique and off-size, so even one chance in eight earns a close look.
 _WORTH_A_LOOK = -2.0
-# In widths. Two structures cannot be closer than their own width, while two estimates of one are much closer.
-_SAME_PLACE = 0.6
+# The least and the greatest width to try where a user points, as shares of the film's side.
+_GUESSED_WIDTHS = (0.06, 0.85)
 # Radians. A close look that was turned by more than this is repeated upright.
 _ASKEW = 0.3
 # Logits of side, polarity and implant beyond this are not changed by a second look.
@@ -71,7 +71,7 @@ def distinct(proposals: list[Proposal]) -> list[Proposal]:
 
 def overlap(first: Pose, second: Pose) -> bool:
     """Whether two poses are too close to be two structures."""
-    return math.hypot(first.x - second.x, first.y - second.y) < _SAME_PLACE * max(first.width, second.width)
+    return math.hypot(first.x - second.x, first.y - second.y) < SAME_PLACE * max(first.width, second.width)
 
 
 def _look(film: PreparedImage, model: Model, pose: Pose, inverted: bool) -> Proposal | None:
@@ -122,7 +122,7 @@ def find(film: PreparedImage, model: Model) -> list[Proposal]:
 
 def guesses_at(film: PreparedImage, model: Model, x: float, y: float) -> list[Proposal]:
     """Poses to try where a user says that there is a structure: what the finder sees there, and a range of sizes."""
-    widths = np.geomspace(0.06, 0.85, 9) * math.sqrt(film.size.prod())
+    widths = np.geomspace(*_GUESSED_WIDTHS, 9) * math.sqrt(film.size.prod())
     blind = [Proposal(Pose(x, y, float(width)), -math.inf, 0.0, -film.sign, -math.inf) for width in widths]
     seen = [found for guess in blind[::2] if (found := inspect(film, model, guess))]
     return distinct([p for p in seen if overlap(p.pose, Pose(x, y, 0.0))]) + blind

@@ -15,7 +15,10 @@ from .proposals import Proposal
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
 # there is nothing, it takes a good fit to overrule it.
 _HOPELESS = 1.5
+# A logit: about one pair in twenty is not a right and a left in their usual order.
 _PAIR_EVIDENCE = 3.0
+# A pair is side by side if the line through it has less than this slope, about 35 degrees.
+_STEEPEST_PAIR = 0.7
 
 
 def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
@@ -24,7 +27,7 @@ def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
     if len(sure) != 2:
         return proposals
     first, second = sorted(sure, key=lambda p: p.pose.x)
-    level = abs(second.pose.y - first.pose.y) < 0.7 * (second.pose.x - first.pose.x)
+    level = abs(second.pose.y - first.pose.y) < _STEEPEST_PAIR * (second.pose.x - first.pose.x)
     if not (level and is_upright(first.pose.angle) and is_upright(second.pose.angle)):
         return proposals
     logits = {first: first.mirrored - _PAIR_EVIDENCE, second: second.mirrored + _PAIR_EVIDENCE}

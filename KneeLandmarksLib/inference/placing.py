@@ -14,9 +14,16 @@ from .proposals import Proposal
 
 # A crop that is off by less than this many widths is as good as the network's training crops.
 _ALIGNED = 0.07
+# A fit that has not settled by then never does.
 _MOST_PASSES = 4
+# Logits of stage 1, about 95 % and 88 %. Below them, trying the other way too is worth its time.
 _SURE_OF_SIDE = 3.0
 _SURE_OF_POLARITY = 2.0
+# Stage 2's vote on the side. A fit with a tenth less expected error counts as one unit of logit, so it takes a
+# third less to overrule stage 1 where that is nearly sure.
+_LOGIT_PER_COST = 10.0
+# A collapsed fit must not shrink the next crop to nothing, so a pass keeps at least this share of the width.
+_LEAST_WIDTH_KEPT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +62,7 @@ def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, num
     points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
     fitted = model.card.shapes.pose(points[: len(model.scheme.landmarks)], mirrored=pose.mirrored)
-    # A collapsed fit must not shrink the next crop to nothing.
-    fitted = replace(fitted, width=max(fitted.width, 0.5 * pose.width))
+    fitted = replace(fitted, width=max(fitted.width, _LEAST_WIDTH_KEPT * pose.width))
     return Fit(points, errors * window.span / window.columns * pose.width / fitted.width, fitted, inverted, replaced)
 
 
@@ -92,6 +98,6 @@ def place(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
     evidence = abs(proposal.mirrored)
     if model.scheme.sided and evidence < _SURE_OF_SIDE:
         other = _converge(film, model, replace(proposal.pose, mirrored=not proposal.pose.mirrored), fit.inverted)
-        evidence += 10 * (other.cost - fit.cost)
+        evidence += _LOGIT_PER_COST * (other.cost - fit.cost)
         fit = fit if evidence >= 0 else other
     return replace(fit, side_evidence=abs(evidence), replaced=max(fit.replaced, proposal.replaced))

@@ -14,7 +14,7 @@ from ..core.sampling import Pixels, block_means, sample, stretch
 _THUMBNAIL_SIDE_PX = 600
 # A view is drawn from the thumbnail if each of its pixels spans at least this many of the thumbnail's.
 _CLOSE_PX = 1.4
-# A line is blank if it varies by less than this share of a usual line's range. JPEG leaves ripples in a flat margin.
+# A line is blank if it varies by less than this share of the picture's range. JPEG leaves ripples in a flat margin.
 _BLANK_SHARE = 0.02
 # Pixels of the thumbnail over which a blank margin may bleed into the picture.
 _BLEED_PX = 2
@@ -96,9 +96,9 @@ class PreparedImage:
 def _exposed(pixels: Pixels) -> np.ndarray:
     """The box (2, 2) round the rows and columns that are not blank, or round the whole image if all are."""
     spans = [np.ptp(pixels, axis=axis) for axis in (0, 1)]
-    # Not measured by the widest line, which may hold a bright marker on a faint film.
-    blank = _BLANK_SHARE * max(np.median(span) for span in spans)
-    varied = [np.flatnonzero(span > blank) for span in spans]
+    # Burned-in text inflates the range of many lines, and white padding that of the image. The smaller is anatomy's.
+    overall = np.ptp(np.percentile(pixels[::4, ::4], [2, 98]))
+    varied = [np.flatnonzero(span > _BLANK_SHARE * min(overall, np.percentile(span, 90))) for span in spans]
     if not all(len(lines) for lines in varied):
         return np.array([(0, 0), pixels.shape[::-1]])
     return np.array([(lines[0], lines[-1] + 1) for lines in varied]).T

@@ -15,6 +15,10 @@ FINDER_STRIDE = 16
 # The finder knows structures of about 18 to 90 pixels across, and knows them best as the close look shows them.
 CLOSE_LOOK = Window(128, 128, span=2.0, centre=(0.0, 0.1))
 TYPICAL_WIDTH_PX = 48.0
+# In widths. Two structures cannot be closer than their own width, while two estimates of one are much closer.
+SAME_PLACE = 0.6
+# A cell votes if its logit gives it one chance in twenty, and it points within this many widths of the best cell.
+_LEAST_SCORE, _AGREEING = -3.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ def decode(cells: np.ndarray, input_to_image: Floats) -> list[Proposal]:
 
     `input_to_image` is a similarity, perhaps with a reflection. Cells that point at the same place vote together.
     """
-    rows, columns = np.nonzero(cells[0] > -3.0)
+    rows, columns = np.nonzero(cells[0] > _LEAST_SCORE)
     values = cells[:, rows, columns].T.astype(np.float64)
     centres = (np.column_stack([columns, rows]) + values[:, 1:3]) * FINDER_STRIDE
     weights = 1 / (1 + np.exp(-values[:, 0]))
@@ -43,8 +47,8 @@ def decode(cells: np.ndarray, input_to_image: Floats) -> list[Proposal]:
         if not free[best]:
             continue
         distances = np.linalg.norm(centres - centres[best], axis=1) / (TYPICAL_WIDTH_PX * math.exp(values[best, 3]))
-        voters = free & (distances < 0.25)
-        free &= distances > 0.6
+        voters = free & (distances < _AGREEING)
+        free &= distances > SAME_PLACE
         _, _, _, log_width, cos, sin, mirrored, inverted, replaced = np.average(values[voters], 0, weights[voters])
         x, y = np.average(centres[voters], 0, weights[voters])
         pose = Pose(x, y, TYPICAL_WIDTH_PX * math.exp(log_width), math.atan2(sin, cos), mirrored > 0)

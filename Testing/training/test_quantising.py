@@ -6,10 +6,13 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 import onnx
+from released import unpack
 
+from KneeLandmarksLib import InputError, Model, detect
 from KneeLandmarksLib.core.geometry import Window
 from KneeLandmarksLib.inference.model import import_runtime
 from KneeLandmarksLib.training.networks import ResNetPlacer
+from KneeLandmarksLib.training.quantised_model import quantise_model
 from KneeLandmarksLib.training.quantising import quantise
 from KneeLandmarksLib.training.weights import placer_graph
 
@@ -37,3 +40,17 @@ def test_both_states_of_a_placer_keep_their_points_with_kernels_that_cannot_over
     stored = [t for branch in onnx.load_from_string(small).graph.node[0].attribute for t in branch.g.initializer]
     kernels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]
     assert max(np.abs(kernel.astype(int)).max() for kernel in kernels) == 64
+
+
+def test_a_quantised_model_folder_finds_what_its_original_finds(tmp_path):
+    expected = unpack(tmp_path)["model"]
+    image, original = tmp_path / "films" / expected["image"], tmp_path / "model"
+    quantise_model(original, [image], tmp_path / "small")
+    before, after = (detect(image, model=Model.load(folder)) for folder in (original, tmp_path / "small"))
+    assert len(before) == 2
+    for knee, reference in zip(after, before, strict=True):
+        assert np.linalg.norm(knee.points_px - reference.points_px, axis=1).mean() < 0.01 * reference.pose.width
+    with pytest.raises(InputError, match="exists already"):
+        quantise_model(original, [image], tmp_path / "small")
+    with pytest.raises(InputError, match="8-bit networks already"):
+        quantise_model(tmp_path / "small", [image], tmp_path / "smaller")

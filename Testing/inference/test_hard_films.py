@@ -1,0 +1,60 @@
+"""Films that are padded, cut down or very long, made from the synthetic sample."""
+
+import numpy as np
+import pytest
+
+from KneeLandmarksLib import Model, bundled
+from KneeLandmarksLib.core.geometry import scaling
+from KneeLandmarksLib.core.sampling import sample
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.finding import find
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.load(threads=1)
+
+
+@pytest.fixture(scope="module")
+def pixels():
+    return read_radiograph(bundled.SAMPLE).pixels.astype(np.float32)
+
+
+def sides_found(pixels, model):
+    sure = [p for p in find(PreparedImage.of(pixels), model) if p.score > model.card.calibration.sure_score]
+    return ["left" if p.pose.mirrored else "right" for p in sorted(sure, key=lambda p: p.pose.x)]
+
+
+@pytest.mark.parametrize("level", [0, 60_000])
+def test_the_networks_never_see_a_blank_margin_even_with_ripples(level):
+    rng = np.random.default_rng(0)
+    picture = rng.gamma(2, 300, (100, 80))
+    padded = level + rng.uniform(0, 10, (300, 260))
+    padded[50:150, 120:200] = picture
+    film = PreparedImage.of(padded)
+    assert film.corners.tolist() == [[119.5, 49.5], [199.5, 149.5]]
+    assert film.sign == 1
+    assert film.render(np.eye(3), padded.shape) == pytest.approx(
+        PreparedImage.of(picture[2:-2, 2:-2]).render(scaling(1, 1, (-122, -52)), padded.shape), abs=1e-5
+    )
+
+
+def test_a_bright_marker_does_not_make_a_faint_film_blank():
+    faint = np.random.default_rng(0).uniform(0, 100, (200, 200))
+    faint[90:92, 20:180] = 60_000
+    assert PreparedImage.of(faint).corners.tolist() == [[-0.5, -0.5], [199.5, 199.5]]
+
+
+@pytest.mark.parametrize("columns", [500, 1500])
+def test_knees_that_span_4_percent_of_a_long_film_are_found(pixels, model, columns):
+    step = 260 / 60
+    film = sample(pixels, scaling(step, step, (560 - step * columns / 2, 360 - step * 750)), (1500, columns))
+    assert sides_found(film + np.random.default_rng(0).normal(0, 30, film.shape), model) == ["right", "left"]
+
+
+def test_an_ordinary_film_costs_one_survey_and_at_most_two_looks_at_each_knee(pixels, model, monkeypatch):
+    shapes, run = [], model.run_finder
+    monkeypatch.setattr(model, "run_finder", lambda image: shapes.append(image.shape) or run(image))
+    assert sides_found(pixels, model) == ["right", "left"]
+    assert len(shapes) <= 5

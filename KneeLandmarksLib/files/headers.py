@@ -13,13 +13,15 @@ import sys
 import warnings
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import pydicom
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.dataset import Dataset
+from pydicom.filereader import read_partial
 from pydicom.tag import Tag
+from pydicom.values import convert_SQ
 
 from ..core.errors import InputError
 from .dicom import check_inflated_size
@@ -42,6 +44,8 @@ _TAGS = {
     )
 }
 _TAG_LIST = list(_TAGS.values())
+_KEYWORDS = {int(tag): keyword for keyword, tag in _TAGS.items()}
+_PIXEL_GROUP = 0x7FE0
 _DATE = re.compile(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", re.ASCII)
 # Anonymisers and forms fill in dates such as 1900-01-01. No digital film is older than this.
 _EARLIEST_YEAR = 1950
@@ -115,32 +119,38 @@ def _read_dicom(file: BinaryIO) -> Header:
     # pydicom's warnings and errors quote the values that they object to.
     with warnings.catch_warnings(action="ignore"):
         try:
-            dataset = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=_TAG_LIST)
+            dataset = read_partial(file, _at_pixels, force=True, specific_tags=_TAG_LIST)
             return _describe(dataset, file)
         except Exception:
             raise InputError(_DAMAGED) from None
 
 
+def _at_pixels(tag: int, *_: object) -> bool:
+    """As pydicom's `stop_before_pixels`, without its slow comparison of tags."""
+    return tag >> 16 == _PIXEL_GROUP
+
+
 def _describe(dataset: Dataset, file: BinaryIO) -> Header:
-    texts = _texts(dataset)
+    elements = {_KEYWORDS[int(tag)]: element for tag, element in dataset.items() if int(tag) in _KEYWORDS}
+    texts = _texts(dataset, elements)
     pixels_at = file.tell()
     if not file.read(1):  # A deflated file is read to its end.
         pixels_at = 0
     file.seek(pixels_at)
-    coded = [str(item.get("CodeMeaning", "")) for keyword in _CODED_DESCRIPTIONS for item in _items(dataset, keyword)]
-    issuers = [item.get("UniversalEntityID") for item in _items(dataset, "IssuerOfPatientIDQualifiersSequence")]
-    sources = [item.get("ReferencedSOPInstanceUID") for item in _items(dataset, "SourceImageSequence")]
+    coded = [text for keyword in _CODED_DESCRIPTIONS for text in _inner(elements.get(keyword), "CodeMeaning")]
+    issuers = _inner(elements.get("IssuerOfPatientIDQualifiersSequence"), "UniversalEntityID")
+    sources = _inner(elements.get("SourceImageSequence"), "ReferencedSOPInstanceUID")
     taken = next(filter(None, (_date(texts[keyword]) for keyword in _DATES)), None)
     clock = texts["AcquisitionDateTime"][8:14] or texts["AcquisitionTime"][:6]
     moment = f"{taken} {clock}" if clock.strip("0") else ""
     marks = (texts["SOPInstanceUID"], texts["IrradiationEventUID"], moment, *sources)
-    issuer = texts["IssuerOfPatientID"] or str(next(filter(None, issuers), ""))
+    issuer = texts["IssuerOfPatientID"] or next(filter(None, issuers), "")
     return Header(
         "DICOM",
         pixels_at,
         _sample(file),
         sop_class=texts["SOPClassUID"] or str(dataset.file_meta.get("MediaStorageSOPClassUID", "")),
-        has_image=_TAGS["Rows"] in dataset,
+        has_image="Rows" in elements,
         frames=int(_number(texts["NumberOfFrames"]) or 1),
         modality=texts["Modality"].upper(),
         image_type=texts["ImageType"].upper(),
@@ -154,16 +164,15 @@ def _describe(dataset: Dataset, file: BinaryIO) -> Header:
         patient=Patient(texts["PatientID"], issuer, texts["PatientName"], texts["PatientBirthDate"]),
         study_uid=texts["StudyInstanceUID"],
         taken=taken,
-        exposure_marks=tuple(hash(str(mark)) for mark in marks if mark),
+        exposure_marks=tuple(hash(mark) for mark in marks if mark),
     )
 
 
-def _texts(dataset: Dataset) -> dict[str, str]:
+def _texts(dataset: Dataset, elements: dict[str, Any]) -> dict[str, str]:
     """Each tag's text as written, which is several times quicker than pydicom's checked values and refuses nothing."""
-    elements = dict(dataset.items())
     texts = dict.fromkeys(_TAGS, "")
-    for keyword, tag in _TAGS.items():
-        if keyword == "Rows" or keyword.endswith("Sequence") or not (value := getattr(elements.get(tag), "value", "")):
+    for keyword, element in elements.items():
+        if keyword == "Rows" or keyword.endswith("Sequence") or not (value := element.value):
             continue
         if isinstance(value, bytes) and (not value.isascii() or b"\x1b" in value):
             value = decode_bytes(value, convert_encodings(dataset.get("SpecificCharacterSet")), {ord("^"), ord("=")})
@@ -171,8 +180,19 @@ def _texts(dataset: Dataset) -> dict[str, str]:
     return texts
 
 
-def _items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    return list(dataset[_TAGS[keyword]].value or ()) if _TAGS[keyword] in dataset else []
+def _inner(sequence: Any, keyword: str) -> tuple[str, ...]:
+    """One tag's text in each item of a sequence."""
+    if sequence is None or not sequence.value:
+        return ()
+    if isinstance(sequence.value, bytes):
+        return _inner_of_bytes(sequence.value, sequence.is_implicit_VR, sequence.is_little_endian, keyword)
+    return tuple(str(item.get(keyword) or "") for item in sequence.value)
+
+
+@lru_cache(maxsize=256)
+def _inner_of_bytes(content: bytes, implicit: bool, little_endian: bool, keyword: str) -> tuple[str, ...]:
+    """Parsing a sequence is slow, and an export repeats the same few."""
+    return tuple(str(item.get(keyword) or "") for item in convert_SQ(content, implicit, little_endian))
 
 
 def _date(text: str) -> date | None:

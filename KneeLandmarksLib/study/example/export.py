@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import count
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,12 @@ def write_export(
     _write_dicom(folder / "DICOMDIR", index, uid.MediaStorageDirectoryStorage, uid.generate_uid(entropy_srcs=["index"]))
     planted.files |= {"DICOMDIR": "dicomdir", NOTICE_FILE: "other_file"}
     return planted
+
+
+def change_distribution(years: float) -> NormalDist:
+    """The population's change in joint space between two films, in mm."""
+    rate_sd = math.hypot(_RATE_SD_PEOPLE, _RATE_SD_KNEES)
+    return NormalDist(RATE * years, math.hypot(rate_sd * years, POSITIONING_SD, POSITIONING_SD))
 
 
 class _Patient:

@@ -34,7 +34,9 @@ def main() -> int:
         planted = made_up.write_export(export, arguments.patients)
         wall, cpu = time.perf_counter(), sum(os.times()[:4])
         summary = run_study(export, out, visits_months=made_up.VISITS_MONTHS, jobs=arguments.jobs)
-        print(f"{len(planted.files):,} files, {summary.images:,} looked at: {time.perf_counter() - wall:.0f} s, ", end="")
+        print(
+            f"{len(planted.files):,} files, {summary.images:,} looked at: {time.perf_counter() - wall:.0f} s, ", end=""
+        )
         print(f"{sum(os.times()[:4]) - cpu:.0f} s of CPU")
         wrong, errors = compare(planted, export, out, root / "study.key.csv")
         print(f"Rows as planted: {len(planted.rows) - len(wrong):,} of {len(planted.rows):,}")

@@ -40,13 +40,14 @@ class FollowUp:
 
     `change_sd_mm` is the SD of its change in knees that do not change, repositioning included. `plausible_mm` is the
     range of a year's change. A quantity that tells the positioning may differ by `same_position_mm`; beyond that, the
-    error of every change grows by `repositioned_factor`.
+    error of every change grows by `repositioned_factor`. A report prints `remark` beside the figures' source.
     """
 
     change_sd_mm: float | None = None
     plausible_mm: tuple[float, float] | None = None
     same_position_mm: float | None = None
     repositioned_factor: float = 1.0
+    remark: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
@@ -11,7 +11,7 @@ from ..examinations.examination import Examination
 from ..study import change, outcomes
 from ..study.outcomes import Result, Stage
 from ..study.schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
-from ..study.selection import Selection
+from ..study.selection import Exclusion, Selection
 
 _STAGES = {
     "in_export": "In the export",
@@ -53,6 +53,9 @@ def study_context(
     unflagged = [result for result in shown if result.pairs == outcomes.UNFLAGGED]
     schedule, declared = study.schedule, {each.name: each for each in examination.quantities}
     used = [each.chosen.row for each in observations if each.chosen and not each.exclusion]
+    visits: dict[str, Counter[Exclusion | None]] = defaultdict(Counter)
+    for observation in sorted(observations, key=lambda each: each.visit):
+        visits[observation.name][observation.exclusion] += 1
     uncertainties = {
         quantity.title: median(values)
         for quantity in examination.quantities
@@ -74,6 +77,7 @@ def study_context(
         "scale_percent": change.LARGEST_WIDTH_CHANGE_PERCENT,
         "limits": {declared[name].title: each for name, each in examination.follow_up.items() if name in declared},
         "uncertainties": uncertainties,
-        "exclusions": Counter(each.exclusion for each in observations if each.exclusion),
-        "observations": len(observations),
+        "remarks": {name: f" ({each.remark})" for name, each in examination.follow_up.items() if each.remark},
+        "visits": visits,
+        "exclusions": [None, *(each for each in Exclusion if any(counts[each] for counts in visits.values()))],
     }

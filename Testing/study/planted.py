@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-# Twice the model's repeatability of a change on these noisy films.
+# Less than a quarter of the smallest change that real films can show.
 TOLERANCE_MM = 0.2
 
 

@@ -9,13 +9,13 @@ from ...core.knee import Knee
 from ...core.knee_scheme import KNEE_OUTLINES
 from ..examination import FollowUp
 
-# The SDs are those of 1,300 knees of grade 0, which hardly change. The OAI reads no lateral minimum, so that takes the
-# figure of x = 0.80. Of all knees, 1 in 200 passes each end of the plausible range.
+# The SDs are those of 1,300 knees of grade 0, which hardly change. The OAI reads no lateral minimum. Of all
+# knees, 1 in 200 passes each end of the plausible range.
 FOLLOW_UP = {
     "jsw_x250": FollowUp(change_sd_mm=0.45, plausible_mm=(-2.2, 1.5)),
     "jsw_min_medial": FollowUp(change_sd_mm=0.50),
     "jsw_x800": FollowUp(change_sd_mm=0.53),
-    "jsw_min_lateral": FollowUp(change_sd_mm=0.53),
+    "jsw_min_lateral": FollowUp(change_sd_mm=0.53, remark="the figure for x = 0.80"),
     # Beyond the OAI's own limit, the SD of the change at x = 0.25 is 0.80 mm.
     "rim_distance": FollowUp(same_position_mm=2.0, repositioned_factor=0.80 / 0.45),
 }

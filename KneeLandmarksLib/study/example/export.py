@@ -33,7 +33,7 @@ _SURNAMES = ("Quillfeather", "Oxenbrück", "Marrowgate", "Thistlewick", "Vanders
 _FIRST_NAMES = ("Wilhelmina", "Barnabus", "Ottoline", "Fitzwilliam", "Zenobia")
 _FRONTAL = ("Knee AP standing", "Knie bds. a.p. im Stand", "GENOUX FACE", "")
 _OTHER_VIEWS = ("Knee LAT", "Knie re seitl.", "Genou profil", "Patella tangential", "Rodilla axial")
-# The first patients each have one mishap. Later ones have a recall, a missed visit or one file a knee in turn.
+# The first patients each have one mishap. Later ones have the common ones in turn.
 _MISHAPS = (
     "",
     "recall",
@@ -45,8 +45,10 @@ _MISHAPS = (
     "blank",
     "copy",
     "same_id",
+    "dropout",
+    "other_part_only",
 )
-_COMMON_MISHAPS = ("", "recall", "", "missed_visit", "file_a_knee", "")
+_COMMON_MISHAPS = ("", "recall", "", "missed_visit", "file_a_knee", "", "recall", "", "", "dropout")
 _SIDES: tuple[Side, ...] = ("right", "left")
 
 
@@ -115,14 +117,19 @@ class _Patient:
         planted.secrets |= {self.surname, self.first_name, self.id, self.issuer, *_spellings(self.born)}
 
     def write(self) -> None:
+        if self.mishap == "other_part_only":
+            return self._other_file(3)
         for month in VISITS_MONTHS:
             mishap = self.mishap if month == VISITS_MONTHS[1] or self.mishap == "file_a_knee" else ""
+            mishap = "missed_visit" if month and self.mishap == "dropout" else mishap
             day = round(month * DAYS_A_YEAR / 12) + (int(self.rng.integers(-30, 31)) if month else 0)
             exclusion, films = self._visit(day, mishap)
             self.planted.rows += [
                 PlantedRow(self.issuer, self.id, side, month, exclusion, films[side]) for side in _SIDES
             ]
-        self._clutter()
+        view = pictures.exposed(pictures.side_view(self.rng), self.rng)
+        self._radiograph(0, view, SeriesDescription=_OTHER_VIEWS[self.number % len(_OTHER_VIEWS)])
+        return self._other_file(self.number % 4)
 
     def _visit(self, day: int, mishap: str) -> tuple[str, dict[Side, dict[str, float]]]:
         films: dict[Side, dict[str, float]] = {side: {} for side in _SIDES}
@@ -164,16 +171,14 @@ class _Patient:
             self._radiograph(day, pixels, **tags)
         return name, narrowing
 
-    def _clutter(self) -> None:
-        """A view from the side for everyone, and in turn a file of each other kind. None may set the baseline."""
-        view = pictures.exposed(pictures.side_view(self.rng), self.rng)
-        self._radiograph(0, view, SeriesDescription=_OTHER_VIEWS[self.number % len(_OTHER_VIEWS)])
+    def _other_file(self, choice: int) -> None:
+        """Something that is no knee radiograph, from long before the baseline."""
         kind, sop_class, modality, description, part = (
             ("document", uid.BasicTextSRStorage, "SR", f"Report on {self.first_name} {self.surname}", ""),
             ("dose_sheet", uid.SecondaryCaptureImageStorage, "OT", "Dose Report", "KNEE"),
             ("other_modality", uid.MRImageStorage, "MR", "Knee cor PD", "KNEE"),
             ("other_body_part", uid.ComputedRadiographyImageStorage, "CR", "Thorax p.a.", "CHEST"),
-        )[self.number % 4]
+        )[choice]
         pixels = None if kind == "document" else self.rng.integers(4096, size=(32, 32), dtype=np.uint16)
         self._file(
             kind, sop_class, -200, pixels, Modality=modality, SeriesDescription=description, BodyPartExamined=part

@@ -54,7 +54,8 @@ def main() -> None:
         for side, path in pairs[index].items():
             pixels = read_radiograph(path).pixels
             for film, picture in zip(visits, (pixels, retake(pixels, rng)), strict=True):
-                film |= {side: examination_of(knee).bones(knee, 1) for knee in detect(picture, model=model)[:1]}
+                for knee in detect(picture, model=model)[:1]:
+                    film[side] = examination_of(knee).bones(knee, 1)
         people += [visits] if all(len(film) == 2 for film in visits) else []
     strangers = [(first, other) for first, own in people for _, other in people[:20] if other is not own]
     mirrored = [(first, dict(zip(SIDES, map(second.get, SIDES[::-1]), strict=True))) for first, second in people]

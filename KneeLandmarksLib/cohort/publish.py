@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..core.errors import InputError
-from ..core.radiograph import Radiograph
+from ..core.radiograph import Radiograph, Side
 from ..files import atomic
 from ..files.result_names import CHANGE_FILE, MARKUPS, OVERLAYS, REPORT_FILE
 from ..record.record import Record
 from ..study.rows import Row, Sheet
+from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
 from .store import Listing
@@ -35,7 +36,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
         placed = study and place_study(store, study)
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
-        rows = write_tables(outputs, _sheets(folder))
+        rows = write_tables(outputs, _sheets(folder, promised_knees(study) if study else {}))
         changes, problem, section = None, "", None
         try:
             if study and placed:
@@ -103,7 +104,7 @@ def _draw_reviewed(folder: ResultsFolder) -> None:
                 draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 
 
-def _sheets(folder: ResultsFolder) -> Iterator[Sheet]:
+def _sheets(folder: ResultsFolder, promised: Mapping[str, tuple[Side, ...]]) -> Iterator[Sheet]:
     for image, _, listing in sorted(
         (folder.images.text(each), each.id, each) for each in folder.store.listings() if each.current
     ):
@@ -111,7 +112,9 @@ def _sheets(folder: ResultsFolder) -> Iterator[Sheet]:
             files = {limb.id: overlays.path(folder.path, listing.name, limb.id) for limb in record.shown}
             pictures = {limb_id: f"{OVERLAYS}/{file.name}" for limb_id, file in files.items() if file.exists()}
             markups = f"{MARKUPS}/{folder.markups_file(listing).name}" if record.shown else ""
-            yield Sheet(image, record, listing.manifest, markups, pictures, film_id=listing.id)
+            yield Sheet(
+                image, record, listing.manifest, markups, pictures, film_id=listing.id, promised=promised.get(image, ())
+            )
 
 
 def _remove_partial_files(folder: ResultsFolder) -> None:

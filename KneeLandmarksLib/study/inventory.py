@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -196,7 +197,8 @@ def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:
         # Files without an id are one person only within one examination.
         alone = f"no id {file.header.study_uid or file.header.sample.hex()}"
         own = plain_patient(replace(own, issuer=stated.issuer or own.issuer), otherwise=alone)
-        if stated.subject and fold(stated.subject) != own.id:
+        # A spreadsheet takes the leading zeros off an id.
+        if stated.subject and not (own.id and fold(stated.subject) in (own.id, own.id.lstrip("0"))):
             named = Patient(fold(stated.subject), fold(stated.issuer or ""))
             file.patient = by_pseudonym.get(named.id, named)
         elif file.header.format == "DICOM" and (own.id or file.header.has_image):
@@ -259,7 +261,8 @@ def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
     people: dict[tuple[str, str], set[str]] = defaultdict(set)
     for file in files:
         if file.patient:
-            for name in ((file.patient.id, ""), (file.patient.id, file.patient.issuer), (file.subject, "")):
+            ids = (file.patient.id, file.patient.id.lstrip("0"), file.subject)
+            for name in product(ids, ("", file.patient.issuer)):
                 people[name].add(file.subject)
     columns = {min(people[name]): cells for name, cells in manifests.subjects.items() if len(people[name]) == 1}
     for file in files:

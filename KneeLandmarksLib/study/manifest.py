@@ -106,7 +106,7 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
     taken = {*_OWN_COLUMNS, subject, date_column, visit_column}
     rows = zip(records, column_texts(records, subject), days, visits, labels, strict=True)
     for record, who, day, visit, label in rows:
-        side, view = record.side(), _view(record)
+        side, view = record.side(), view_named(record.text("view")) or None
         statement = Statement(
             *(who or None, record.text("issuer") or None, day, visit, label or None, view),
             *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
@@ -118,13 +118,6 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
         except InputError as error:
             raise record.error(str(error)) from None
         yield record, statement
-
-
-def _view(record: Record) -> View | None:
-    text = column_texts([record], "view")[0]
-    if text and not view_named(text):
-        raise record.error(f"the view is none of {', '.join(filter(None, View))}")
-    return view_named(text) or None
 
 
 def _joined(old: Statement, new: Statement) -> Statement:

@@ -30,6 +30,7 @@ class Sheet:
     """One image as the tables show it. Paths are relative to the tables; `overlays` and `numbers` go by limb id.
 
     `manifest` has the manifest's columns for each side that it lists, and under "" those of a row without a side.
+    `promised` are the knees that are missing if the image shows none.
     """
 
     image: str
@@ -40,6 +41,7 @@ class Sheet:
     numbers: Mapping[int, int] = field(default_factory=dict)
     note: str = ""
     film_id: int = 0
+    promised: tuple[Side, ...] = ()
 
     def numbered(self) -> Iterator[tuple[int, Limb]]:
         """The limbs, counted across the image unless `numbers` says otherwise."""
@@ -121,8 +123,9 @@ def rows_of(sheet: Sheet) -> list[Row]:
         # The one knee of a film is the one that its only row means, even if a reader has corrected the side.
         columns = row.columns if len(real) == 1 and not expects_two else _knee_columns(manifest, limb.knee.side)
         rows.append(_knee_row(replace(row, number=number, columns=columns), limb, sheet))
-    if (len(real) == 1 and expects_two) or (not real and two_listed):
-        for side in (side for side in SIDES if all(limb.knee.side not in (side, None) for limb in real)):
+    expected = SIDES if (len(real) == 1 and expects_two) or (not real and two_listed) else ()
+    if expected := expected or (() if real else sheet.promised):
+        for side in (side for side in expected if all(limb.knee.side not in (side, None) for limb in real)):
             message = f"The {side} knee was expected on this image, and was not found."
             rows.append(
                 replace(row, status="missing", side=side, message=message, columns=_knee_columns(manifest, side))

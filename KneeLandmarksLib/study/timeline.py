@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..core.radiograph import SIDES, Side
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
 from .schedule import Schedule, group_days
@@ -32,6 +33,11 @@ class Place:
 def promises_knee(entry: Entry) -> bool:
     """Whether the header or a manifest calls this a knee film, and does not say that it is taken from another side."""
     return entry.kind in (Kind.KNEE, Kind.PICTURE) and not entry.view.is_other
+
+
+def promised_knees(study: Study) -> dict[str, tuple[Side, ...]]:
+    """The sides of each film that is said to be a frontal view of a knee, by its code; both if it names none."""
+    return {each.code: each.sides or SIDES for each in study.entries if promises_knee(each) and each.view.is_frontal}
 
 
 def by_subject(entries: Sequence[Entry]) -> dict[str, list[Entry]]:

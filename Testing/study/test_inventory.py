@@ -194,6 +194,14 @@ def test_a_manifests_error_names_no_person_or_date(tmp_path, rows, message):
     assert not any(secret in str(raised.value) for secret in ("Roe", "H471", "2020"))
 
 
+def test_an_id_is_known_without_the_zeros_that_a_spreadsheet_takes_off(tmp_path):
+    films = [write_file(tmp_path / name, PatientID="004711") for name in "12"]
+    (tmp_path / "films.csv").write_text("image,subject\n1,4711\n")
+    (tmp_path / "people.csv").write_text("subject,arm\n4711,drug\n")
+    found = entries(*films, tmp_path / "films.csv", tmp_path / "people.csv")
+    assert {(entry.subject, entry.columns_for("left")["arm"]) for entry in found.values()} == {("subject_0001", "drug")}
+
+
 def test_a_films_own_magnification_is_applied_on_request_if_it_is_possible(tmp_path):
     for name, factor in (("1", "1.08"), ("2", "0"), ("3", "108")):
         write_file(tmp_path / name, EstimatedRadiographicMagnificationFactor=factor)

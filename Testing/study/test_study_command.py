@@ -58,6 +58,8 @@ def test_every_file_is_listed_for_what_it_is(made):
     expected = {"other_view": 10, "duplicate": 1, "outside_windows": 1, "knee_not_found": 1, "error": 1}
     assert {reason: reasons.count(reason) for reason in expected} == expected
     assert made.run.returncode == 1
+    (miss,) = [row["image"] for row in inventory if row["reason"] == "knee_not_found"]
+    assert [row["status"] for row in table(made.out / "knees.csv") if row["image"] == miss] == ["missing"] * 2
 
 
 def test_nothing_that_identifies_reaches_the_folder_or_a_message(made):

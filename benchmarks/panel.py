@@ -53,12 +53,12 @@ def main() -> None:
         volume = app.read_volume(image)
         first, *later = (press_detect(app, panel) for _ in range(1 + REPEATS))
         answers, held = zip(*later, strict=True)
-        print(f"{len(panel.film.entries)} knees in {panel.plane.shape[1]} x {panel.plane.shape[0]} pixels")
+        print(f"{len(panel.record.limbs)} knees in {panel.plane.shape[1]} x {panel.plane.shape[0]} pixels")
         print(f"first Detect: {first[0]:.2f} s; second: {answers[0]:.2f} s; slowest of {REPEATS}: {max(answers):.2f} s")
         print(f"longest pause of the application: {max(first[1], *held):.3f} s")
         print(f"torch or ONNX Runtime in Slicer's process: {bool({'torch', 'onnxruntime'} & set(sys.modules))}")
-        pairs = zip(panel.film.entries, KneeLandmarksLib.detect(image), strict=True)
-        difference_px = max(np.abs(entry.knee.points_px - knee.points_px).max() for entry, knee in pairs)
+        pairs = zip(panel.record.limbs, KneeLandmarksLib.detect(image), strict=True)
+        difference_px = max(np.abs(limb.knee.points_px - knee.points_px).max() for limb, knee in pairs)
         print(f"largest difference from the library's points: {difference_px:.5f} px")
         points = panel.logic.point_lists(volume)[0]
 

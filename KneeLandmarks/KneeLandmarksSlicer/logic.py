@@ -9,17 +9,25 @@ from pathlib import Path
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from KneeLandmarksLib import bundled
-from KneeLandmarksLib.cohort.job import check_magnification
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.knee import Knee
-from KneeLandmarksLib.core.radiograph import Side, Spacing
-from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.measurement.calibration import calibrate_by_marker
+from KneeLandmarksLib.frontend import (
+    EXPORT_FORMATS,
+    SAMPLE,
+    Examination,
+    ImageOptions,
+    InputError,
+    Knee,
+    Radiograph,
+    Side,
+    Spacing,
+    calibrate_by_marker,
+    examination_named,
+    export_record,
+    read_radiograph,
+)
 
 from . import packages
 from .background import tasks
-from .scene import knees, markups, results, sources, views
+from .scene import edits, knees, markups, results, sources, views
 from .scene.planes import Node, Plane
 from .scene.watcher import scene_watcher
 
@@ -31,11 +39,13 @@ _SINGLE_FILE = 4
 class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     """Everything is kept in the scene, so the panel and any number of logics see the same knees.
 
+    `examination` names a registered examination to use in place of the model's usual one.
     `index` is the slice of a stack, from 0; by default, the one that the red view shows.
     """
 
     # Closing the scene empties the parameter node, and the next image must not silently get another model.
     _chosen_model = ""
+    examination = ""
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,25 +78,25 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
 
     def load_sample(self) -> Node:
         """Show the bundled synthetic radiograph of two knees."""
-        return self.load(bundled.SAMPLE)
+        return self.load(SAMPLE)
 
     def detect(self, volume: Node, *, index: int | None = None, discard_edits: bool = False) -> list[Knee]:
         """Find, landmark and measure the knees, and draw them. Edited knees stay unless `discard_edits`."""
         require_packages()
         plane = _plane(volume, index)
-        found = tasks.detect(results.question(plane, self.model_folder))
-        return [entry.knee for entry in results.show_detection(plane, found, discard_edits=discard_edits).entries]
+        found = tasks.detect(*self.detection_arguments(plane))
+        return results.show_detection(plane, found, discard_edits=discard_edits).knees
 
     def add_knee(self, volume: Node, centre_ras: Sequence[float], *, index: int | None = None) -> Knee:
         """Landmark a knee that was missed, given its centre in world coordinates."""
         require_packages()
         plane = _plane(volume, index)
         x, y = plane.from_world([centre_ras])[0].tolist()
-        return results.add_knee(plane, tasks.detect(results.question(plane, self.model_folder, (x, y)))).knee
+        return results.add_knee(plane, tasks.detect(*self.detection_arguments(plane), (x, y))).knee
 
     def knees(self, volume: Node, *, index: int | None = None) -> list[Knee]:
         """The knees as the markups have them now, in order across the image."""
-        return [entry.knee for entry in knees.film_of(_plane(volume, index)).entries]
+        return edits.record_of(_plane(volume, index)).knees
 
     def point_lists(self, volume: Node, *, index: int | None = None) -> list[Node]:
         """The landmarks node of each knee, in the same order."""
@@ -108,36 +118,40 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     def calibrate(self, volume: Node, line: Node, length_mm: float) -> None:
         """Take the pixel size from a markups line across something of known length beside the knee."""
         ends_px = markups.read_pixels(line, _plane(volume, None))
-        if len(ends_px) != 2 or knees.is_part(line):
+        if len(ends_px) != 2 or knees.belongs_to_a_knee(line):
             raise InputError("Draw a line from one end of the marker to the other.")
         self._set_spacing(volume, "line", calibrate_by_marker(ends_px, length_mm, aspect=self._aspect(volume)))
 
     def set_magnification(self, volume: Node, factor: float | None) -> None:
         """Divide a pixel size that is not calibrated by this factor."""
-        check_magnification(factor)
-        sources.set_options(volume, magnification=factor)
+        sources.set_options(volume, magnification=ImageOptions(magnification=factor).magnification)
         results.apply_pixel_size(volume)
 
     def set_side(self, volume: Node, side: Side | None) -> None:
         """State the side of a film that shows one knee, for the next `detect`."""
-        if side not in (None, "left", "right"):
-            raise InputError(f"side must be 'left', 'right' or None; got {side!r}.")
-        sources.set_options(volume, side=side)
+        sources.set_options(volume, side=ImageOptions(side=side).side)
+
+    def set_mirrored(self, volume: Node, mirrored: bool | None) -> None:
+        """State whether the film shows the patient's right on the right, for the next `detect`."""
+        sources.set_options(volume, mirrored=mirrored)
 
     def export(
         self,
         volume: Node,
         folder: StrPath,
-        formats: Sequence[str] = ("mrk.json", "fcsv", "csv"),
+        formats: Sequence[str] = EXPORT_FORMATS,
         *,
         index: int | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
         """Write the knees as markups files and as `knees.csv` and `landmarks.csv`."""
         require_packages()
-        from .scene.export import export
+        return export_record(*results.exported(_plane(volume, index)), Path(folder), formats, overwrite=overwrite)
 
-        return export(_plane(volume, index), Path(folder), tuple(formats), overwrite=overwrite)
+    def detection_arguments(self, plane: Plane) -> tuple[Radiograph, Path | None, Examination | None]:
+        """What `tasks.detect` needs for a plane, in this process or in a worker."""
+        examination = examination_named(self.examination) if self.examination else None
+        return sources.with_pixels(plane), self.model_folder, examination
 
     def _aspect(self, volume: Node) -> float:
         return sources.describe(Plane.of(volume)).pixel_aspect

@@ -8,8 +8,7 @@ import unittest
 import numpy as np
 
 import KneeLandmarksLib
-from KneeLandmarksLib import bundled
-from KneeLandmarksLib.files.markups import read_markups
+from KneeLandmarksLib.frontend import SAMPLE, read_markups
 
 from . import packages
 from .logic import KneeLandmarksLogic
@@ -23,7 +22,7 @@ def check_sample(test: unittest.TestCase) -> None:
     logic = KneeLandmarksLogic()
     volume = logic.load_sample()
     try:
-        found, expected = logic.detect(volume), KneeLandmarksLib.detect(bundled.SAMPLE, model=logic.model_folder)
+        found, expected = logic.detect(volume), KneeLandmarksLib.detect(SAMPLE, model=logic.model_folder)
         test.assertEqual([knee.side for knee in found], ["right", "left"])
         for knee, reference in zip(found, expected, strict=True):
             np.testing.assert_allclose(knee.points_px, reference.points_px, rtol=0, atol=0.05)
@@ -32,8 +31,8 @@ def check_sample(test: unittest.TestCase) -> None:
         right, anterior, superior = points.GetNthControlPointPosition(0)
         points.SetNthControlPointPosition(0, right + 20 * volume.GetSpacing()[0], anterior, superior)
         edited = logic.knees(volume)[0]
-        widening_px = edited.measurements["plateau_width_px"] - found[0].measurements["plateau_width_px"]
-        test.assertAlmostEqual(widening_px, 20, delta=1)
+        np.testing.assert_allclose(edited.points_px[0], found[0].points_px[0] - (20, 0), rtol=0, atol=0.01)
+        test.assertNotEqual(edited.measurements, found[0].measurements)
 
         with tempfile.TemporaryDirectory() as folder:
             (exported,) = read_markups(logic.export(volume, folder)[0])

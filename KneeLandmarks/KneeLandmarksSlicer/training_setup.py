@@ -10,7 +10,7 @@ from pathlib import Path
 
 import slicer
 
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import InputError
 
 from . import LAUNCHER, packages
 

@@ -11,6 +11,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..core.errors import InputError
+from .progress import print_event
+
+__all__ = ["accept_interrupts", "main", "print_event"]
 
 _COMMANDS = {
     "demo": "run the whole pipeline on a synthetic sample",

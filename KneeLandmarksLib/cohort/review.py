@@ -170,6 +170,11 @@ class Review:
         listings = self._folder.store.listings()
         return [(each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees]
 
+    def manifest_columns(self) -> dict[int, list[tuple[str, str]]]:
+        """The (column, value) pairs that a manifest gave each image or its knees, by film id."""
+        listings = self._folder.store.listings()
+        return {each.id: [pair for row in each.manifest.values() for pair in row.items()] for each in listings}
+
     def load(self, key: Key) -> Case:
         """A knee as it is now, with any edit made in its markups file. The image is not read."""
         return self._case(key, self.film(key[0]))
@@ -192,14 +197,16 @@ class Review:
         radiograph = with_options(self._picture[1], listing.origin.options) if listing.origin else self._picture[1]
         return replace(radiograph, spacing=record.spacing)
 
-    def save(self, key: Key, knee: Knee) -> Case:
+    def save(self, key: Key, knee: Knee, *, base: Knee | None = None) -> Case:
         """Keep what was changed in `knee` since it was loaded: points, curves, side, pixel size, flags and grades.
 
         It is taken as it stands: use `measurement.edits.move_landmarks` for margins that follow a landmark. Saving
         an unchanged knee does nothing. A real edit withdraws an acceptance. What somebody else has changed meanwhile
-        stays; if that is the same point, `CollisionError` is raised and nothing is saved.
+        stays; if that is the same point, `CollisionError` is raised and nothing is saved. `base` is the state that the
+        edit began from; by default, the most similar one that was loaded.
         """
-        base = min(reversed(self._seen.get(key, [])), key=lambda seen: len(changes(seen, knee)), default=None)
+        loaded = reversed(self._seen.get(key, []))
+        base = base or min(loaded, key=lambda seen: len(changes(seen, knee)), default=None)
         case = self._change(key, lambda limb, aspect: editing.edit(limb, knee, self.reviewer, aspect=aspect, base=base))
         self._seen[key] = [knee, case.knee]
         return case
@@ -249,6 +256,10 @@ class Review:
         case = self._change(key, take)
         self._seen[key] = [case.knee]
         return case
+
+    def comment(self, key: Key, text: str) -> Case:
+        """Leave a remark on a knee, without a verdict."""
+        return self._change(key, lambda limb, _: editing.remark(limb, text, self.reviewer))
 
     def add(self, key: Key | int, knee: Knee) -> Case:
         """Add a missed knee, as from `analyse(..., near_px=...)`, to the image of a knee or a film id."""

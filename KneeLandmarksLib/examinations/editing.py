@@ -80,6 +80,11 @@ def judge(
     return limb.with_reading(replace(reading, rejection=Rejection(code) if code else None, compartment=compartment))
 
 
+def remark(limb: Limb, text: str, who: str) -> Limb:
+    """The limb with a comment that leaves its verdict as it is."""
+    return limb.with_reading(Reading(who, _now(), len(limb.readings), limb.knee, comment=text))
+
+
 def add(record: Record, knee: Knee, who: str) -> Record:
     """The record with a knee that the model missed, measured at the image's pixel size. Its id is the highest."""
     if not np.isfinite(knee.points_px).any():

@@ -24,7 +24,7 @@ class Style:
 class Line:
     """A polyline in pixels that shows how something was measured. `quantity` is what it measures, if anything.
 
-    A line that is not `main` is thin in an overlay, and in Slicer is drawn only on request.
+    A line that is not `main` is thin in an overlay, and Slicer draws such a quantity's line only on request.
     """
 
     name: str
@@ -61,6 +61,8 @@ class Examination:
     noun: ClassVar[str] = "structure"
     # The landmarks that a model must place. It may place others too.
     landmarks: ClassVar[tuple[str, ...]] = ()
+    # What to tell a person who places one of them.
+    landmark_hints: ClassVar[Mapping[str, str]] = {}
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
@@ -86,6 +88,14 @@ class Examination:
     def move_landmarks(self, knee: Knee, points_px: Floats, aspect: float) -> Knee:
         """The knee with its own landmarks at `points_px`, and with whatever they take along."""
         return replace(knee, points_px=points_px)
+
+    def handles(self, knee: Knee, aspect: float) -> dict[str, Floats]:
+        """Points (x, y) that are no landmarks and that a reader may drag, by their labels."""
+        return {}
+
+    def move_handle(self, knee: Knee, label: str, shift_px: Floats) -> Knee:
+        """The knee with one of its `handles` moved by (x, y). It is not measured again."""
+        return knee
 
     def lines(self, knee: Knee, aspect: float) -> list[Line]:
         """What to draw beside the points and curves."""

@@ -1,1 +1,25 @@
 """Making labels and following a training run, without a user interface and without torch."""
+
+from ..files.inputs import Input, file_key, find_inputs
+from . import runs
+from .folder import LabelFolder
+from .queue import Queue
+from .ranking import ImageScore, offered, score_image
+from .structures import FEWEST_POINTS, Structure, can_guess, is_inside, parse_scheme
+
+__all__ = [
+    "FEWEST_POINTS",
+    "ImageScore",
+    "Input",
+    "LabelFolder",
+    "Queue",
+    "Structure",
+    "can_guess",
+    "file_key",
+    "find_inputs",
+    "is_inside",
+    "offered",
+    "parse_scheme",
+    "runs",
+    "score_image",
+]

@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..core.geometry import Floats
 from .curves import distinct, spline
 
-# Lengths are shares of the curve's length, which for a joint margin is about 90 mm.
+# Lengths are shares of the structure's width, which for a knee is about 90 mm.
 # The stretch on either side of the dragged point: from the middle of a compartment to just past its ends.
 _REACH = 0.18
 # Profiles are 1 mm apart, and are read every 0.1 mm.
@@ -22,12 +22,14 @@ _BENDING = 0.02
 _LONGEST_DRAG = 150
 
 
-def follow_edge(pixels: np.ndarray, controls_px: Floats, index: int, target_px: ArrayLike, *, aspect: float) -> Floats:
+def follow_edge(
+    pixels: np.ndarray, controls_px: Floats, index: int, target_px: ArrayLike, *, width_px: float, aspect: float
+) -> Floats:
     """The (N, 2) control points with point `index` at `target_px`, and its neighbours on the same edge of the image.
 
     The edge is whatever looks like the brightness profile across the curve at the target, so the reader's own choice
-    of rise or crest is kept, in either polarity. The stretch rejoins the old curve at its ends. `aspect` is a pixel's
-    height over its width.
+    of rise or crest is kept, in either polarity. The stretch rejoins the old curve at its ends. `width_px` is that of
+    the curve's structure, and `aspect` a pixel's height over its width.
     """
     moved_px = np.array(controls_px, dtype=np.float64)
     moved_px[index] = target_px
@@ -43,7 +45,7 @@ def follow_edge(pixels: np.ndarray, controls_px: Floats, index: int, target_px: 
     def at(values: Floats, where: Floats) -> Floats:
         return np.column_stack([np.interp(where, arc, column) for column in values.T])
 
-    step = _ACROSS * arc[-1]
+    step = _ACROSS * width_px
     # The part of the drag that runs along the curve only chooses the place.
     start = arc[np.linalg.norm(curve - target, axis=1).argmin()]
     drag = float((target - at(curve, np.array([start]))[0]) @ at(normals, np.array([start]))[0]) / step
@@ -53,13 +55,13 @@ def follow_edge(pixels: np.ndarray, controls_px: Floats, index: int, target_px: 
     offsets = drag + np.arange(-span, span + 1)
     across = drag + np.arange(-span - _HALF_PROFILE, span + _HALF_PROFILE + 1)
     for direction in (-1, 1):
-        stations = start + direction * arc[-1] * np.arange(0, _REACH, _ALONG)
+        stations = start + direction * width_px * np.arange(0, _REACH, _ALONG)
         inside = (stations >= 0) & (stations <= arc[-1])
         stations = stations[inside]
         positions = at(curve, stations)[:, None] + at(normals, stations)[:, None] * step * across[:, None]
         path = _best_path(_likeness(pixels, positions / (1, aspect), span), offsets, rejoins=bool(inside.all()))
         distances = direction * (places - start)
-        following = (distances > 0) & (distances < _REACH * arc[-1]) & (np.arange(len(places)) != index)
+        following = (distances > 0) & (distances < _REACH * width_px) & (np.arange(len(places)) != index)
         shifts = step * np.interp(distances[following], np.abs(stations - start), path)
         moved_px[following] += shifts[:, None] * at(normals, places[following]) / (1, aspect)
     return moved_px

@@ -15,6 +15,7 @@ FEMORAL_OUTLINE = tuple(f"femur_{i}" for i in range(11, 26))
 TIBIAL_OUTLINE = tuple(f"tibia_{i}" for i in range(10, 27))
 _LATERAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(6, 11))
 _MEDIAL_EPICONDYLE = tuple(f"femur_{i}" for i in range(26, 30))
+EPICONDYLES = {"medial epicondyle": _MEDIAL_EPICONDYLE, "lateral epicondyle": _LATERAL_EPICONDYLE}
 
 # Where a tangent may touch, as shares of the way from a margin's end to its other end. A plateau's edge may droop.
 CONDYLES = (0.04, 0.40)

@@ -15,6 +15,7 @@ from .confidence import is_doubtful, uncertainty_shares
 from .curves import distinct, spline
 from .frame import (
     CONDYLES,
+    EPICONDYLES,
     FEMORAL_OUTLINE,
     PLATEAUS,
     TIBIAL_OUTLINE,
@@ -108,6 +109,17 @@ def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
     if frame is None:
         return {}
     return {name: frame.to_image(gap.ends) / (1, aspect) for name, gap in _gaps(knee, frame, femur, tibia).items()}
+
+
+def epicondyles_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
+    """The points of the outline at which the frame's x is 0 and 1, by the names of `EPICONDYLES`."""
+    aspect, points = _aspect(knee, aspect), {}
+    frame = _frame(knee, *_joint_lines(knee, aspect), aspect)
+    for x, (name, outline) in enumerate(EPICONDYLES.items()):
+        if frame and (controls := outline_points(knee, outline)) is not None:
+            curve = spline(controls * (1, aspect))
+            points[name] = curve[np.abs(frame.from_image(curve)[:, 0] - x).argmin()] / (1, aspect)
+    return points
 
 
 def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, Floats]:

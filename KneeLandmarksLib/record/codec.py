@@ -1,4 +1,7 @@
-"""The one stored form of a record: in a results folder, in markups and in a Slicer scene."""
+"""The one stored form of a record: in a results folder, in markups and in a Slicer scene.
+
+msgspec is imported where it is used, so that the Slicer module opens, and offers to install it, without it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import json
 from functools import partial
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 
 from ..core.errors import InputError
@@ -28,6 +30,8 @@ def encode(record: Record, *, decimals: int | None = None, **notes: Any) -> str:
 
 def decode(text: str) -> tuple[Record, dict[str, Any]]:
     """The record and the notes of what any release has encoded."""
+    import msgspec
+
     try:
         fields = json.loads(text)
         fields = fields if "format_version" in fields else migration.from_version_1(fields)
@@ -48,11 +52,15 @@ def decode(text: str) -> tuple[Record, dict[str, Any]]:
 
 def to_json(value: Any, decimals: int | None = None) -> str:
     """Any dataclass as JSON. NaN in an array becomes null."""
+    import msgspec
+
     return json.dumps(msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals)), separators=(",", ":"))
 
 
 def from_json(text: str, kind: type[Value]) -> Value:
     """The inverse of `to_json`."""
+    import msgspec
+
     return msgspec.convert(json.loads(text), kind, dec_hook=_to_numpy)
 
 

@@ -11,9 +11,10 @@ write_results("out", tracks, views)
 
 from .appearance.priors import PRIORS
 from .cameras import Camera
+from .formats.dicom_frames import holds_video
 from .formats.mayacam import read_camera
 from .formats.point_tables import read_labels
-from .formats.results import write_results
+from .formats.results import FILES, write_results
 from .formats.sequences import open_frames
 from .formats.skeletons import read_skeleton
 from .frames import ArrayFrames, Frames, Progress
@@ -21,6 +22,7 @@ from .points import Labels, Skeleton, State, Tracks
 from .tracker import Tracker, track
 
 __all__ = [
+    "FILES",
     "PRIORS",
     "ArrayFrames",
     "Camera",
@@ -31,6 +33,7 @@ __all__ = [
     "State",
     "Tracker",
     "Tracks",
+    "holds_video",
     "open_frames",
     "read_camera",
     "read_labels",

@@ -148,6 +148,12 @@ def read_recipe(name_or_path: str | Path) -> Recipe:
         raise InputError(f"The recipe {path} is not valid: {error}.") from error
 
 
+def recipes_without_outlines() -> list[str]:
+    """The names of the shipped recipes that need labels alone, `default` first."""
+    names = [path.stem for path in RECIPES.glob("*.toml") if not read_recipe(path).outline]
+    return sorted(names, key=lambda name: (name != "default", name))
+
+
 def parse_pairs(text: str) -> tuple[tuple[str, str], ...]:
     """Pairs of points as they are typed: `left_eye=right_eye, left_ear=right_ear`."""
     pairs = []

@@ -1,11 +1,16 @@
 """What works on the test host's PySide6 and fails on Slicer's PythonQt, or freezes the application."""
 
 import ast
+import importlib
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.examinations import examination_named
 
 MODULE = Path(__file__).parents[2] / "KneeLandmarks"
 SOURCES = sorted(MODULE.rglob("*.py"))
@@ -38,7 +43,7 @@ def faults(text):
     tree = ast.parse(text)
     inherited = ast.parse((MODULE / "KneeLandmarksSlicer" / "panel" / "section.py").read_text(encoding="utf-8"))
     methods = {node.name: node for node in (*ast.walk(inherited), *ast.walk(tree)) if isinstance(node, ast.FunctionDef)}
-    passing_on = set(ast.walk(methods["on_path_changed"]))
+    passing_on = {node for name in ("on_path_changed", "add_shortcut") for node in ast.walk(methods[name])}
     found = [f"imports {name}" for name in imports(tree) if name in NOT_IN_SLICER]
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare):
@@ -52,7 +57,8 @@ def faults(text):
         checks = {
             "keyword arguments to Qt": called.startswith(("qt.", "ctk.", "ui.", "self.ui.")) and node.keywords,
             "bytes() of a QByteArray": called == "bytes",
-            "a slot that is not a method of `*_`": method in ("connect", "singleShot", "on_path_changed")
+            "a slot that is not a method of `*_`": method
+            in ("connect", "singleShot", "on_path_changed", "add_shortcut")
             and not is_slot(arguments[-1], methods),
             "a path field's slot that an emptied field does not reach": called.endswith("currentPathChanged.connect"),
             "text that is not a string": method == "setText"
@@ -60,7 +66,7 @@ def faults(text):
             and not isinstance(arguments[0].value, str),
             "item data, which PythonQt converts": method in ("setData", "setItemData")
             or (method == "addItem" and len(arguments) > 1),
-            "a shortcut that stops working with its button": called == "qt.QShortcut"
+            "a shortcut that stops working with its button": called in ("qt.QShortcut", "add_shortcut")
             and "button" in ast.unparse(arguments[0]).lower(),
             "a nested event loop": method == "processEvents",
             "a wait without a limit": method.startswith("waitFor") and not arguments,
@@ -131,3 +137,22 @@ def test_no_files_of_the_module_import_each_other_in_a_circle():
                 needs[path] |= set(files) & set(SOURCES)
     order = [path.name for path in TopologicalSorter(needs).static_order()]
     assert order.index("section.py") < order.index("detect.py") < order.index("review.py") < order.index("panel.py")
+
+
+def test_the_module_uses_only_the_librarys_public_names():
+    packages = [f"KneeLandmarksLib.{name}" for name in ("frontend", "labelling", "tracking", "cli")]
+    public = {name: set(importlib.import_module(name).__all__) for name in packages}
+    public |= {"KneeLandmarksLib": {"frontend", "tracking", "cli"}, "KneeLandmarksLib.cohort.review": {"Review"}}
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("KneeLandmarksLib"):
+                assert {alias.name for alias in node.names} <= public.get(node.module, set()), (path.name, node.module)
+            elif isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("KneeLandmarksLib.") for alias in node.names), path.name
+
+
+def test_the_module_names_no_landmark_curve_or_quantity():
+    knee = examination_named("knee")
+    names = (*KNEE_LANDMARKS, *knee.curves, *(quantity.name for quantity in knee.quantities))
+    for path in SOURCES:
+        assert re.findall(rf"\b({'|'.join(names)})(?:\b|_)", path.read_text(encoding="utf-8")) == [], path.name

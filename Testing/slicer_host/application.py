@@ -208,10 +208,10 @@ class Application:
         QTest.mouseClick(button, qt.Qt.LeftButton, pos=qt.QPoint(8, button.height // 2))
         self.settle()
 
-    def press(self, keys):
+    def press(self, keys, modifier=qt.Qt.NoModifier):
         """Type these keys, too fast for anything to happen between them."""
         for key in keys:
-            QTest.keyClick(self.window.focusWidget() or self.window, key)
+            QTest.keyClick(self.window.focusWidget() or self.window, key, modifier)
         self.settle()
 
     def read_volume(self, path):

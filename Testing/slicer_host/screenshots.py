@@ -45,11 +45,11 @@ def shoot(app, name, height_px, *open_sections):
 def detection(app, panel):
     app.view.resize((WIDTH_PX, 690))
     app.click(panel.detect.ui.sampleButton)
-    app.wait_until(lambda: panel.film.entries)
+    app.wait_until(lambda: panel.record.limbs)
     shoot(app, "detect", 690, panel.detect, panel.measurements)
     shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
     panel.detect.select(2)
-    app.click(panel.detect.ui.marginsButton)
+    app.click(panel.detect.correcting.ui.marginsButton)
     foot = slicer.util.getNode("Knee 2 left medial width at x = 0.250").GetNthControlPointPosition(1)
     controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 2 left tibial margin"))
     app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 2))

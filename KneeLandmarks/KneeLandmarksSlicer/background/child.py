@@ -15,8 +15,8 @@ from itertools import count
 from pathlib import Path
 
 from KneeLandmarksLib import cli
-from KneeLandmarksLib.cli.progress import print_event
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.cli import print_event
+from KneeLandmarksLib.frontend import InputError
 
 from . import INBOX_FILE, LEASE_VARIABLE, child_packages_folder
 

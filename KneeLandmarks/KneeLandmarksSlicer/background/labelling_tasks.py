@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Radiograph
-from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.detection.pipeline import detect_knees
-from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.files.inputs import Input, file_key, find_inputs
-from KneeLandmarksLib.labelling.folder import LabelFolder
-from KneeLandmarksLib.labelling.ranking import ImageScore, offered, score_image
-from KneeLandmarksLib.labelling.structures import Structure, can_guess
+from KneeLandmarksLib.frontend import InputError, Model, Radiograph, Scheme, analyse, read_radiograph
+from KneeLandmarksLib.labelling import (
+    ImageScore,
+    Input,
+    LabelFolder,
+    Structure,
+    can_guess,
+    file_key,
+    find_inputs,
+    offered,
+    score_image,
+)
 
 from .tasks import load_model
 
@@ -41,7 +43,7 @@ def read(item: Input, scheme: Scheme, model_folder: Path | None, guess: bool) ->
     """An image and, if asked, the model's guesses."""
     radiograph = read_radiograph(item.path)
     model = _model_for(scheme, model_folder) if guess else None
-    knees = detect_knees(radiograph, model, side=item.side) if model else []
+    knees = analyse(radiograph, model, item.options).knees if model else []
     return radiograph, [Structure.guessed(scheme, knee, radiograph.pixels.shape) for knee in knees]
 
 

@@ -2,45 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.core.radiograph import Radiograph, Side
-from KneeLandmarksLib.inference.card import read_card
-from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.detection.pipeline import detect_knees
+from KneeLandmarksLib import frontend
+from KneeLandmarksLib.frontend import Examination, Knee, Model, Radiograph, Record
 
 
-@dataclass(frozen=True, eq=False)
-class Question:
-    """What `detect` needs. With `near_px`, only the knee at that point is wanted."""
+def detect(
+    radiograph: Radiograph,
+    model_folder: Path | None,
+    examination: Examination | None,
+    near_px: tuple[float, float] | None = None,
+) -> Record:
+    """The knees of a radiograph or, with `near_px`, only the one at that point."""
+    if examination:
+        frontend.register(examination)
+    return frontend.analyse(radiograph, load_model(model_folder), examination=examination, near_px=near_px)
 
-    radiograph: Radiograph
-    side: Side | None = None
-    model_folder: Path | None = None
-    near_px: tuple[float, float] | None = None
 
-
-def detect(question: Question) -> FilmResult:
-    """The knees of a radiograph."""
-    radiograph, model = question.radiograph, load_model(question.model_folder)
-    knees = detect_knees(radiograph, model, side=question.side, near_px=question.near_px)
-    return FilmResult(
-        tuple(Entry(number, knee) for number, knee in enumerate(knees, 1)),
-        model=model.identity,
-        spacing=radiograph.spacing,
-        aspect=radiograph.aspect,
-        magnification=radiograph.magnification,
-        pixel_to_lps=radiograph.pixel_to_lps,
-        pixel_digest=radiograph.picture,
-    )
+def read_again(knee: Knee, radiograph: Radiograph, examination: Examination) -> Knee:
+    """A knee with its curves found anew on the image."""
+    frontend.register(examination)
+    return frontend.read_again(knee, radiograph)
 
 
 def load_model(folder: Path | None) -> Model:
     """The model, read again only if the folder now holds another."""
-    return _model(folder, read_card(folder).identity)
+    return _model(folder, frontend.read_card(folder).identity)
 
 
 @lru_cache(maxsize=1)

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from KneeLandmarksLib import tracking
-from KneeLandmarksLib.cli.progress import print_event
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
+from KneeLandmarksLib.cli import print_event
+from KneeLandmarksLib.frontend import InputError, Radiograph, Spacing
 from KneeLandmarksLib.tracking import Labels, Skeleton, Tracker, Tracks
 
 from .tasks import load_model

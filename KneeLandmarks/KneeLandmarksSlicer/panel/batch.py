@@ -29,6 +29,7 @@ class BatchSection(Section):
         ui.magnificationBox.valueChanged.connect(self._on_option)
         ui.sideBox.currentIndexChanged.connect(self._on_option)
         ui.jobsBox.valueChanged.connect(self._on_option)
+        ui.mirroredBox.toggled.connect(self._on_option)
         ui.anonymousBox.toggled.connect(self._on_option)
         ui.manifestButton.clicked.connect(self._on_manifest)
         ui.runButton.clicked.connect(self._on_run)
@@ -67,21 +68,15 @@ class BatchSection(Section):
             "--jobs": ui.jobsBox.value,
         }
         words = [str(word) for name, value in options.items() if value for word in (name, value)]
-        return [
-            str(LAUNCHER),
-            "detect",
-            str(images),
-            "--out",
-            str(out),
-            *words,
-            *["--anonymous"] * ui.anonymousBox.checked,
-        ]
+        switches = {"--mirrored": ui.mirroredBox, "--anonymous": ui.anonymousBox}
+        words += [name for name, box in switches.items() if box.checked]
+        return [str(LAUNCHER), "detect", str(images), "--out", str(out), *words]
 
     def _on_option(self, *_: object) -> None:
         self.panel.refresh()
 
     def _on_manifest(self, *_: object) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.widget, "Manifest", "", "Tables (*.csv *.tsv *.txt)"):
+        if path := qt.QFileDialog.getOpenFileName(self.widget, "Manifest", "", "Tables (*.csv *.tsv *.txt *.xlsx)"):
             self.ui.inputPath.setCurrentPath(path)
 
     @guarded

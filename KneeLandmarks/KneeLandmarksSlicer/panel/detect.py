@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-import qt
 import slicer
 
-from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import ADDED, InputError, Limb, Record
 
 from ..background import tasks
 from ..background.worker import Request
 from ..scene import knees, markups, planes, results, sources, views
 from ..scene.planes import Node, Plane
+from .correcting import CorrectingSection
 from .section import BAD, DOUBTFUL, GOOD, PanelState, Section, count, guarded, show_text
 from .table import Cell, Table
 
@@ -30,6 +29,8 @@ class DetectSection(Section):
         self._about: Plane | None = None
         self._pointer: Node = None
         self._background_id: str | None = None
+        self.correcting = CorrectingSection(panel, self.selected)
+        ui.body.layout().insertWidget(ui.body.layout().indexOf(ui.messageLabel), self.correcting.widget)
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         ui.volumeSelector.currentNodeIDChanged.connect(self.on_selector)
         ui.volumeSelector.nodeActivated.connect(self._on_picked)
@@ -38,15 +39,7 @@ class DetectSection(Section):
         ui.cancelButton.clicked.connect(self._on_cancel)
         ui.kneeTable.cellClicked.connect(self._on_row)
         ui.addButton.clicked.connect(self._on_add)
-        ui.swapButton.clicked.connect(self._on_swap)
-        ui.resetButton.clicked.connect(self._on_reset)
-        ui.removeButton.clicked.connect(self._on_remove)
         ui.kneeTable.itemSelectionChanged.connect(self._on_selection)
-        ui.landmarksButton.clicked.connect(self._on_drag_choice)
-        ui.marginsButton.clicked.connect(self._on_drag_choice)
-        self._switch = qt.QShortcut(ui.dragRow)
-        self._switch.setKey(qt.QKeySequence("M"))
-        self._switch.activated.connect(self._on_drag_switch)
 
     def chosen_volume(self) -> Node:
         """The selector's volume, after taking over one that the red view has begun to show."""
@@ -66,42 +59,43 @@ class DetectSection(Section):
         self.ui.volumeSelector.setCurrentNode(volume)
         self.panel.refresh()
 
-    def select(self, entry_id: int) -> None:
+    def select(self, limb_id: int) -> None:
         """Select a knee's row, and centre the view on it."""
-        for row, entry in enumerate(self.panel.film.entries):
-            if entry.id == entry_id and self.panel.plane:
+        for row, limb in enumerate(self.panel.record.limbs):
+            if limb.id == limb_id and self.panel.plane:
                 self.ui.kneeTable.selectRow(row)
-                views.show(self.panel.plane, entry.knee.points_px)
+                views.show(self.panel.plane, limb.knee.points_px)
 
     def refresh(self) -> None:
-        ui, plane, film = self.ui, self.panel.plane, self.panel.film
+        ui, plane, record = self.ui, self.panel.plane, self.panel.record
         if plane != self._about:
             self._about = plane
             ui.kneeTable.setCurrentCell(-1, -1)
             self.say("")
         self._follow_pointer()
-        ui.pixelSizeLabel.setText(_pixel_size_text(plane, film) if plane else "")
+        ui.pixelSizeLabel.setText(_pixel_size_text(plane, record) if plane else "")
         stack = plane and plane.count > 1 and f"Slice {plane.index + 1} of {plane.count}. Scroll the view for another."
         show_text(ui.sliceLabel, stack or "")
-        self._table.fill(("Knee", "Status", "Reason"), [_row(n, entry) for n, entry in enumerate(film.entries, 1)])
-        if film.entries and not 0 <= ui.kneeTable.currentRow() < len(film.entries):
+        self._table.fill(("Knee", "Status", "Reason"), [_row(n, limb) for n, limb in enumerate(record.limbs, 1)])
+        if record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
-        reasons = dict.fromkeys(reason.explanation for entry in film.entries for reason in entry.knee.reasons)
-        if plane and results.is_outdated(plane, film):
+        reasons = dict.fromkeys(reason.explanation for limb in record.limbs for reason in limb.knee.reasons)
+        if plane and (unreadable := knees.unreadable_knees(plane.volume)):
+            show_text(ui.reasonLabel, "\n".join(unreadable), BAD)
+        elif plane and results.is_outdated(plane, record):
             show_text(ui.reasonLabel, "The image has changed since these knees were found. Detect again.", BAD)
         else:
             show_text(ui.reasonLabel, " ".join(reasons), DOUBTFUL)
-        ui.dragRow.setVisible(any(entry.knee.margins for entry in film.entries))
-        (ui.marginsButton if plane and knees.drags_margins(plane.volume) else ui.landmarksButton).setChecked(True)
-        entry, idle = self.selected(), self._asked is None
+        idle = self._asked is None
         ui.busyRow.setVisible(not idle)
         ui.detectButton.setEnabled(bool(plane) and idle and not self.panel.reviewing)
         ui.sampleButton.setEnabled(idle)
         ui.addButton.setEnabled(bool(plane) and idle)
         ui.addButton.setChecked(self._pointer is not None)
-        ui.swapButton.setEnabled(bool(entry and entry.knee.side))
-        ui.resetButton.setEnabled(bool(entry and entry.edits and entry.automatic))
-        ui.removeButton.setEnabled(bool(entry) and not self.panel.reviewing)
+        self.correcting.refresh()
+
+    def cleanup(self) -> None:
+        self.correcting.cleanup()
 
     @guarded
     def detect(self, *_: object) -> None:
@@ -115,10 +109,10 @@ class DetectSection(Section):
             raise InputError("Choose an image first.")
         if self._asked is None:
             self.say("")
-            question = results.question(plane, self.logic.model_folder, near_px)
+            arguments = (*self.logic.detection_arguments(plane), near_px)
             self._asked = plane
             on_answer = self._on_found if near_px is None else self._on_found_one
-            self.panel.worker.submit(Request(tasks.detect, (question,), on_answer, self._on_failure))
+            self.panel.worker.submit(Request(tasks.detect, arguments, on_answer, self._on_failure))
 
     def _take_asked(self) -> Plane:
         plane, self._asked = self._asked, None
@@ -127,30 +121,30 @@ class DetectSection(Section):
         return plane
 
     @guarded
-    def _on_found(self, found: FilmResult) -> None:
+    def _on_found(self, found: Record) -> None:
         plane = self._take_asked()
         discard = results.would_lose_edits(plane, found)
         question = "The image or the model's landmarks have changed, so your edits cannot be kept. Discard them?"
         if discard and not (slicer.util.confirmYesNoDisplay(question, "Knee Landmarks") and plane.exists):
             return
-        film = results.show_detection(plane, found, discard_edits=discard)
+        record = results.show_detection(plane, found, discard_edits=discard)
         if plane != self.panel.plane:
             return
-        if not film.entries:
+        if not record.limbs:
             self.say("No frontal knee was found. If there is one, press Add missed knee and click it.", DOUBTFUL)
             return
         self.panel.refresh()
-        self.select((self.selected() or film.entries[0]).id)
-        if kept := sum(entry.kept is not None for entry in film.entries):
+        self.select((self.selected() or record.limbs[0]).id)
+        if kept := sum(limb.touched for limb in record.limbs):
             self.say(f"Kept {count(kept, 'knee')} as you left {'it' if kept == 1 else 'them'}. Reset discards edits.")
 
     @guarded
-    def _on_found_one(self, found: FilmResult) -> None:
+    def _on_found_one(self, found: Record) -> None:
         plane = self._take_asked()
-        entry = results.add_knee(plane, found)
+        limb = results.add_knee(plane, found)
         self.panel.refresh()
         if plane == self.panel.plane:
-            self.select(entry.id)
+            self.select(limb.id)
 
     @guarded
     def _on_failure(self, message: str) -> None:
@@ -178,8 +172,8 @@ class DetectSection(Section):
 
     @guarded
     def _on_row(self, *_: object) -> None:
-        if entry := self.selected():
-            self.select(entry.id)
+        if limb := self.selected():
+            self.select(limb.id)
 
     @guarded
     def _on_add(self, *_: object) -> None:
@@ -193,7 +187,7 @@ class DetectSection(Section):
             self.say("Click the middle of the joint.")
 
     def _follow_pointer(self) -> None:
-        """Once the click has come, or the user has left place mode, the pointer has done its job."""
+        """Once the click has come, or the user has left place mode, the pointer is removed."""
         pointer, plane = self._pointer, self.panel.plane
         if pointer is None or (markups.is_placing(pointer) and not pointer.GetNumberOfDefinedControlPoints()):
             return
@@ -209,56 +203,29 @@ class DetectSection(Section):
     def _on_click(self, x: float, y: float) -> None:
         self._ask((x, y))
 
-    @guarded
-    def _on_drag_choice(self, *_: object) -> None:
-        if self.panel.plane:
-            knees.drag_margins(self.panel.plane.volume, self.ui.marginsButton.checked)
-
-    @guarded
-    def _on_drag_switch(self, *_: object) -> None:
-        if self.panel.plane:
-            knees.drag_margins(self.panel.plane.volume, not self.ui.marginsButton.checked)
-
-    @guarded
-    def _on_swap(self, *_: object) -> None:
-        if (entry := self.selected()) and self.panel.plane:
-            results.swap_side(self.panel.plane, entry.id)
-
-    @guarded
-    def _on_reset(self, *_: object) -> None:
-        entry, plane = self.selected(), self.panel.plane
-        if entry and plane and slicer.util.confirmYesNoDisplay("Discard the edits of this knee?", "Knee Landmarks"):
-            results.reset(plane, entry.id)
-            self.say("")
-
-    @guarded
-    def _on_remove(self, *_: object) -> None:
-        entry, plane, question = self.selected(), self.panel.plane, "Delete this knee, with its edits?"
-        if entry and plane and (not entry.edits or slicer.util.confirmYesNoDisplay(question, "Knee Landmarks")):
-            results.remove(plane, entry.id)
-
-    def selected(self) -> Entry | None:
+    def selected(self) -> Limb | None:
         """The knee of the selected row."""
-        entries, row = self.panel.film.entries, self.ui.kneeTable.currentRow()
-        return entries[row] if 0 <= row < len(entries) else None
+        limbs, row = self.panel.record.limbs, self.ui.kneeTable.currentRow()
+        return limbs[row] if 0 <= row < len(limbs) else None
 
 
-def _row(number: int, entry: Entry) -> list[Cell]:
-    knee = entry.knee
-    change = "added" if "added" in entry.edits else "edited" if entry.edits else ""
-    status = ", ".join(filter(None, (knee.status, change, entry.verdict)))
-    colour = BAD if entry.verdict == "rejected" else GOOD if knee.status == "ok" or entry.verdict else DOUBTFUL
-    who = [f"{name}: {person}" for name, person in (*entry.edits.items(), (entry.verdict, entry.reviewer)) if name]
+def _row(number: int, limb: Limb) -> list[Cell]:
+    knee, decisions = limb.knee, limb.decisions
+    change = "added" if ADDED in decisions.edits else "edited" if decisions.edits else ""
+    status = ", ".join(filter(None, (knee.status, change, decisions.verdict)))
+    colour = BAD if decisions.verdict == "rejected" else GOOD if knee.status == "ok" or decisions.verdict else DOUBTFUL
+    acts = (*decisions.edits.items(), (decisions.verdict, decisions.reviewer))
+    reasons = filter(None, (decisions.rejection, *knee.reasons))
     return [
         Cell(f"{number} {knee.side or ''}  "),
-        Cell(f"{status}  ", colour, "\n".join(who)),
-        Cell(", ".join(reason.replace("_", " ") for reason in knee.reasons), tip=knee.message),
+        Cell(f"{status}  ", colour, "\n".join(f"{name}: {person}" for name, person in acts if name)),
+        Cell(", ".join(dict.fromkeys(reasons)).replace("_", " "), tip=knee.message),
     ]
 
 
-def _pixel_size_text(plane: Plane, film: FilmResult) -> str:
+def _pixel_size_text(plane: Plane, record: Record) -> str:
     radiograph = sources.describe(plane)
-    spacing = film.entries[0].knee.spacing if film.entries else radiograph.spacing
+    spacing = record.limbs[0].knee.spacing if record.limbs else radiograph.spacing
     if spacing is None:
         return "unknown, so no millimetres. Set one below."
     size = f"{spacing.x_mm:.4g}" + ("" if np.isclose(spacing.x_mm, spacing.y_mm) else f" x {spacing.y_mm:.4g}")

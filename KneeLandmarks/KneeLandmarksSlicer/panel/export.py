@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import slicer
 
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import InputError, export_paths, export_record
 
+from ..scene import results
 from .section import PanelState, Section, choose_folders, guarded, path_of
 
 
@@ -20,7 +21,7 @@ class ExportSection(Section):
         self.ui.exportButton.clicked.connect(self._on_export)
 
     def refresh(self) -> None:
-        self.ui.exportButton.setEnabled(bool(self.panel.film.entries))
+        self.ui.exportButton.setEnabled(bool(self.panel.record.limbs))
 
     @guarded
     def _on_export(self, *_: object) -> None:
@@ -31,9 +32,8 @@ class ExportSection(Section):
             raise InputError("Choose a folder and at least one format.")
         if not self.panel.has_packages(self._on_export):
             return
-        from ..scene.export import export, export_paths
-
-        taken = [path.name for path in export_paths(plane, folder, formats) if path.exists()]
+        record, image = results.exported(plane)
+        taken = [path.name for path in export_paths(image, folder, formats) if path.exists()]
         if not taken or slicer.util.confirmYesNoDisplay(f"Replace {', '.join(taken)}?", "Knee Landmarks"):
-            paths = export(plane, folder, formats, overwrite=True)
+            paths = export_record(record, image, folder, formats, overwrite=True)
             self.say(f"Wrote {', '.join(path.name for path in paths)}.")

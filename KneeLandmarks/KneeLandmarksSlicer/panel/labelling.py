@@ -9,26 +9,29 @@ from typing import Any
 import qt
 import slicer
 
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
-from KneeLandmarksLib.core.radiograph import Radiograph, Side
-from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.inference.card import read_card
-from KneeLandmarksLib.files.inputs import Input
-from KneeLandmarksLib.labelling.folder import LabelFolder
-from KneeLandmarksLib.labelling.queue import Queue
-from KneeLandmarksLib.labelling.ranking import ImageScore
-from KneeLandmarksLib.labelling.structures import Structure, parse_scheme
+from KneeLandmarksLib.frontend import InputError, Radiograph, Scheme, Side, read_card
+from KneeLandmarksLib.labelling import ImageScore, Input, LabelFolder, Queue, Structure, parse_scheme
 
 from ..background import labelling_tasks
 from ..background.worker import Request, Worker
 from ..scene.labelled import LabelledImage
 from . import labelling_words as words
-from .section import DOUBTFUL, GOOD, PanelState, Section, choose_folders, guarded, on_path_changed, path_of, show_text
-from .trained_models import fill_box
+from .section import (
+    DOUBTFUL,
+    GOOD,
+    PanelState,
+    Section,
+    add_shortcut,
+    choose_folders,
+    fill_box,
+    guarded,
+    on_path_changed,
+    path_of,
+    show_text,
+)
 
 # In the order of the form's list.
-_KNEE, _MODELS, _OWN = range(3)
+_BUNDLED, _MODELS, _OWN = range(3)
 # Images in one request, behind which the next image to label may have to wait.
 _AT_A_TIME = 3
 _SAVE_AFTER_MS = 300
@@ -74,9 +77,7 @@ class LabellingSection(Section):
         ui.placeButton.clicked.connect(self._on_place)
         ui.hiddenButton.clicked.connect(self._on_hidden)
         ui.confirmAllButton.clicked.connect(self._on_confirm_all)
-        self._key = qt.QShortcut(ui.pointsBox)
-        self._key.setKey(qt.QKeySequence("C"))
-        self._key.activated.connect(self._on_confirm)
+        self._key = add_shortcut(ui.pointsBox, "C", self._on_confirm)
 
     def refresh(self) -> None:
         ui, folder = self.ui, self.folder
@@ -174,17 +175,15 @@ class LabellingSection(Section):
         self.panel.refresh()
 
     def _on_manifest(self, *_: object) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.widget, "Manifest", "", "Tables (*.csv *.tsv *.txt)"):
+        if path := qt.QFileDialog.getOpenFileName(self.widget, "Manifest", "", "Tables (*.csv *.tsv *.txt *.xlsx)"):
             self.ui.imagesPath.setCurrentPath(path)
 
     def _scheme(self) -> Scheme:
         ui = self.ui
         if ui.schemeBox.currentIndex == _OWN:
             return parse_scheme(ui.namesEdit.text, sided=ui.sidedBox.checked)
-        if ui.schemeBox.currentIndex == _MODELS:
-            scheme = read_card(self.logic.model_folder).scheme
-            return Scheme(scheme.landmarks, sided=scheme.sided)
-        return Scheme(KNEE_LANDMARKS)
+        scheme = read_card(self.logic.model_folder if ui.schemeBox.currentIndex == _MODELS else None).scheme
+        return Scheme(scheme.landmarks, sided=scheme.sided)
 
     @guarded
     def _on_open(self, *_: object) -> None:

@@ -5,16 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.labelling.folder import LabelFolder
-from KneeLandmarksLib.labelling.queue import Queue
-from KneeLandmarksLib.labelling.ranking import ImageScore
-from KneeLandmarksLib.labelling.structures import FEWEST_POINTS, Structure
+from KneeLandmarksLib.frontend import Scheme, examination_for
+from KneeLandmarksLib.labelling import FEWEST_POINTS, ImageScore, LabelFolder, Queue, Structure
 
 from ..scene.labelled import LabelledImage
 from .section import count
-
-_KNEE_ROWS = {"T": "T0 to T8 run along the tibial plateau", "F": "F9 to F15 run along the femoral condyles"}
 
 
 def status(folder: LabelFolder, queue: Queue) -> str:
@@ -50,7 +45,7 @@ def structure_entries(structures: Sequence[Structure]) -> list[str]:
 
 
 def point_entries(structure: Structure | None, scheme: Scheme) -> list[str]:
-    """Such as "T3: guess"."""
+    """Each point's name and state."""
     states = structure.states if structure else []
     return [f"{name}: {state}" for name, state in zip(scheme.landmarks, states, strict=False)]
 
@@ -64,11 +59,11 @@ def prompt(image: LabelledImage) -> str:
         return "This image is labelled. Add any structure that is missing, or press Label next."
     if structure.settled.all() and not structure.is_finished:
         return f"A structure needs {FEWEST_POINTS} visible points. Place them, or press Remove."
-    hint = f" {_KNEE_ROWS[name[0]]}, from lateral to medial." if image.scheme.is_knee else ""
+    hint = examination_for(image.scheme).landmark_hints.get(name, "")
     prompts = {
         "to place": f"Click {name} in the image." if image.is_placing else f"Press Place, and click {name}.",
         "guess": f"{name} is a guess. Confirm it, or drag it to its place.",
         "confirmed": f"{name} is confirmed. Press C to go on.",
         "not visible": f"{name} is marked as not visible.",
     }
-    return prompts[structure.states[image.point]] + hint
+    return f"{prompts[structure.states[image.point]]} {hint}".strip()

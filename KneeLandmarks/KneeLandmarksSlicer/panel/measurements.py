@@ -1,15 +1,12 @@
-"""The measurements of each knee, which follow every edit."""
+"""The quantities that each knee's examination declares, which follow every edit."""
 
 from __future__ import annotations
 
-from KneeLandmarksLib.cohort.film import Entry
-from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, MINIMA, WIDTHS, title
+from KneeLandmarksLib.frontend import Column, Limb, Quantity, examination_of
 
-from ..scene import knees
-from .section import PanelState, Section, guarded, show_text
+from ..scene import edits, knees
+from .section import BAD, DOUBTFUL, PanelState, Section, guarded, show_text
 from .table import Cell, Table
-
-_DECIMALS = {"mm": 2, "share": 4, "px": 1, "deg": 1, "x": 3}
 
 
 class MeasurementsSection(Section):
@@ -23,44 +20,59 @@ class MeasurementsSection(Section):
         self.ui.everyWidthBox.clicked.connect(self._on_every_width)
 
     def refresh(self) -> None:
-        plane, entries = self.panel.plane, self.panel.film.entries
-        measured = any(entry.knee.scheme.is_knee for entry in entries)
-        self.widget.setVisible(measured)
-        if not (plane and measured):
+        plane, limbs = self.panel.plane, self.panel.record.limbs
+        quantities = list(dict.fromkeys(each for limb in limbs for each in examination_of(limb.knee).quantities))
+        self.widget.setVisible(bool(quantities))
+        if not (plane and quantities):
             return
-        every = knees.shows_every_width(plane.volume)
+        every = knees.shows_every_line(plane.volume)
         self.ui.everyWidthBox.setChecked(every)
-        in_mm = all(entry.knee.spacing for entry in entries)
-        width, length = ("mm", "mm") if in_mm else ("share", "px")
-        columns = [f"{name}_{width}" for name in dict.fromkeys((*MINIMA, *(WIDTHS if every else MAIN_WIDTHS)))]
-        columns += [f"{name}_x" for name in MINIMA if every]
-        columns += [f"femoral_width_{length}", f"plateau_width_{length}", "jlca_deg"]
-        rows = [[Cell(_title(column)), *(_cell(entry, column) for entry in entries)] for column in columns]
-        self._table.fill(["", *(f"{n} {entry.knee.side or ''}" for n, entry in enumerate(entries, 1))], rows)
-        notes = [] if in_mm else ["Widths are shares of the femoral width."]
-        notes += ["The model's own values are in brackets."] * any("(" in cell.text for row in rows for cell in row[1:])
+        sized = all(limb.knee.spacing for limb in limbs)
+        columns = [column for each in quantities for column in _columns(each, sized=sized, every=every)]
+        known = {name for limb in limbs for knee in (limb.knee, limb.automatic) if knee for name in knee.measurements}
+        columns = [column for column in columns if column.name in known]
+        rows = [[Cell(_title(each), tip=each.title), *(_cell(limb, each) for limb in limbs)] for each in columns]
+        self._table.fill(["", *(f"{n} {limb.knee.side or ''}" for n, limb in enumerate(limbs, 1))], rows)
+        notes = [] if sized else ["Without a pixel size, lengths are in pixels or relative to the knee's size."]
+        if any("(" in cell.text for row in rows for cell in row[1:]):
+            notes.append("The model's own values are in brackets.")
         show_text(self.ui.noteLabel, " ".join(notes))
 
     @guarded
     def _on_every_width(self, *_: object) -> None:
         if self.panel.plane:
-            knees.show_every_width(self.panel.plane, self.ui.everyWidthBox.checked)
+            edits.take_edits(self.panel.plane)
+            knees.show_every_line(self.panel.plane, self.ui.everyWidthBox.checked)
 
 
-def _title(column: str) -> str:
-    return title(column).replace(" width at", " at").replace(" (share of femoral width)", "")
+def _columns(quantity: Quantity, *, sized: bool, every: bool) -> list[Column]:
+    """Of a compartment's many quantities only the main ones are shown, unless `every` is asked for."""
+    if not every:
+        return [quantity.column(sized=sized)] if quantity.short_title or not quantity.compartment else []
+    others = [each for each in quantity.columns if each not in quantity.value_columns and not each.is_uncertainty]
+    return [quantity.column(sized=sized), *others]
 
 
-def _cell(entry: Entry, column: str) -> Cell:
-    stem, _, unit = column.rpartition("_")
+def _title(column: Column) -> str:
+    symbol = column.shown_as[1]
+    return f"{column.quantity.title} ({symbol})" if symbol else column.quantity.title
 
-    def text(value: float | None) -> str:
-        return "-" if value is None else f"{value:.{_DECIMALS[unit]}f}"
 
-    values = entry.knee.measurements
-    shown, automatic = text(values.get(column)), text((entry.automatic or entry.knee).measurements.get(column))
+def _text(column: Column, value: float | None) -> str:
+    """A decimal fewer than the tables keep, and two fewer again for a percentage."""
+    factor = column.shown_as[0]
+    return "-" if value is None else f"{factor * value:.{max(column.decimals - len(str(factor)), 0)}f}"
+
+
+def _cell(limb: Limb, column: Column) -> Cell:
+    quantity, knee = column.quantity, limb.knee
+    if quantity.compartment in limb.decisions.rejected_compartments:
+        return Cell("rejected ", BAD)
+    shown, automatic = (_text(column, each.measurements.get(column.name)) for each in (knee, limb.automatic or knee))
     if shown != automatic:
         shown += f" ({automatic})"
-    elif (uncertainty := values.get(f"{stem}_uncertainty_{unit}")) is not None:
-        shown += f" ± {text(uncertainty)}"
+    elif (uncertainty := knee.measurements.get(column.uncertainty.name)) is not None:
+        shown += f" ± {_text(column, uncertainty)}"
+    if doubts := knee.findings.get(quantity.finding):
+        return Cell(f"{shown}, review ", DOUBTFUL, ", ".join(doubts).replace("_", " "))
     return Cell(f"{shown} ")

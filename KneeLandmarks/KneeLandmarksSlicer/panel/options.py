@@ -1,10 +1,10 @@
-"""Calibration and side, which belong to one image, and the model."""
+"""Calibration, side and mirroring, which belong to one image, and the model."""
 
 from __future__ import annotations
 
 import slicer
 
-from KneeLandmarksLib.core.radiograph import Side
+from KneeLandmarksLib.frontend import Side
 
 from ..scene import markups, sources
 from ..scene.planes import Node
@@ -38,6 +38,7 @@ class OptionsSection(Section):
         ui.drawButton.clicked.connect(self._on_draw)
         ui.magnificationBox.valueChanged.connect(self._on_magnification)
         ui.sideBox.currentIndexChanged.connect(self._on_side)
+        ui.mirroredBox.clicked.connect(self._on_mirrored)
         on_path_changed(ui.modelPath, self._on_model)
 
     def refresh(self) -> None:
@@ -56,7 +57,10 @@ class OptionsSection(Section):
             widget.setVisible(mode == "line")
         ui.modeBox.setEnabled(bool(volume))
         ui.magnificationBox.setEnabled(bool(volume))
-        ui.sideBox.setEnabled(bool(volume) and not self.panel.reviewing)
+        for widget in (ui.sideBox, ui.mirroredBox):
+            widget.setEnabled(bool(volume) and not self.panel.reviewing and not self.panel.worker.busy)
+        plane = self.panel.plane if volume else None
+        ui.mirroredBox.setChecked(bool(plane and sources.describe(plane).orientation.mirrored_as_shown))
 
     def _volume(self) -> Node:
         return self.panel.plane.volume if self.panel.plane and self.panel.plane.exists else None
@@ -119,10 +123,19 @@ class OptionsSection(Section):
     def _on_side(self, *_: object) -> None:
         if not self._filling and (volume := self._volume()):
             self.logic.set_side(volume, SIDES[self.ui.sideBox.currentIndex])
-            self._shown = volume, sources.options_of(volume)
-            # The detector checks a stated side against the anatomy.
-            if self.panel.film.entries:
-                self._detect.detect()
+            self._detect_again(volume)
+
+    @guarded
+    def _on_mirrored(self, *_: object) -> None:
+        if volume := self._volume():
+            self.logic.set_mirrored(volume, self.ui.mirroredBox.checked)
+            self._detect_again(volume)
+
+    def _detect_again(self, volume: Node) -> None:
+        """The detector checks a stated side or mirroring against the anatomy."""
+        self._shown = volume, sources.options_of(volume)
+        if self.panel.record.limbs:
+            self._detect.detect()
 
     @guarded
     def _on_model(self, *_: object) -> None:

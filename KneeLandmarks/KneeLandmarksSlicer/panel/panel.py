@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from KneeLandmarksLib.cohort.film import FilmResult
+from KneeLandmarksLib.frontend import Record
 
 from ..background.process import await_stopped
 from ..background.worker import Worker
@@ -27,13 +27,13 @@ from .training import TrainingSection
 
 
 class Panel:
-    """`plane` is the chosen picture and `film` its knees, as of the last `refresh`."""
+    """`plane` is the chosen picture and `record` its knees, as of the last `refresh`."""
 
     def __init__(self, layout: Any) -> None:
         self.logic = KneeLandmarksLogic()
         self.worker = Worker()
         self.plane: Plane | None = None
-        self.film = FilmResult()
+        self.record = Record()
         self._sections: list[Section] = []
         self._refreshing = False
         self.setup = SetupSection(self)
@@ -73,7 +73,7 @@ class Panel:
         try:
             volume = self.detect.chosen_volume()
             self.plane = views.shown_plane(volume) if planes.has_pixels(volume) else None
-            self.film = knees.recorded_film(self.plane) if self.plane else FilmResult()
+            self.record = knees.stored_record(self.plane) if self.plane else Record()
             for section in self._sections:
                 section.refresh()
         finally:

@@ -2,45 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import qt
 import slicer
 
-from KneeLandmarksLib.cohort.film import Verdict
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Radiograph
+from KneeLandmarksLib.frontend import InputError, Limb, Radiograph, Rejection, Verdict, examination_of
 
 from ..background import tasks
+from ..background.table_writer import TableWriter
 from ..background.worker import Request, Worker
-from ..scene import knees, views
+from ..scene import edits, knees, views
 from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
-from .section import DOUBTFUL, PanelState, Section, choose_folders, count, guarded, path_of
+from .review_queue import FILTERS, SAMPLED, ReviewQueue
+from .section import DOUBTFUL, PanelState, Section, add_shortcut, choose_folders, count, fill_box, guarded, path_of
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
 
-
-_EVERY, _SAMPLED, _EMPTY = range(3)
+# How long after the last change the edit is saved, and the tables are written.
 _SAVE_MS, _TABLES_MS = 200, 3000
-
-
-@dataclass(frozen=True)
-class _Stop:
-    """A place in the queue: a knee, or an image without one."""
-
-    film_id: int
-    entry_id: int | None
-    name: str
-    about: str
-    verdict: Verdict = ""
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.about}{f' [{self.verdict}]' if self.verdict else ''}"
+_REASONS = (None, *Rejection)
 
 
 class ReviewSection(Section):
@@ -50,14 +35,15 @@ class ReviewSection(Section):
 
     def __init__(self, panel: PanelState, detect: DetectSection) -> None:
         super().__init__(panel)
-        self._detect = detect
         ui = self.ui
+        self._detect, self._queue = detect, ReviewQueue(ui.queueList)
         self._review: Review | None = None
         self._image: ReviewedImage | None = None
-        self._stops: list[_Stop] = []
-        self._position, self._reading, self._progress = 0, 0, ""
-        self._unwritten: list[Path] = []
-        self._reader, self._writer = Worker(), Worker()
+        # The film id of the image that the reader is loading, or 0.
+        self._loading, self._progress = 0, ""
+        # The knee that the comment field is about.
+        self._commented: tuple[ReviewedImage, int] | None = None
+        self._reader, self._writer = Worker(), TableWriter(self._tell, self.fail)
         self._save_timer, self._tables_timer = qt.QTimer(), qt.QTimer()
         self._save_timer.setSingleShot(True)
         self._save_timer.timeout.connect(self._on_save_due)
@@ -65,27 +51,37 @@ class ReviewSection(Section):
         self._tables_timer.timeout.connect(self._on_tables_due)
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_save_due)
         choose_folders(ui.folderPath)
-        ui.reviewerEdit.setText(knees.reviewer())
+        ui.filterBox.addItems(list(FILTERS))
+        ui.reasonBox.addItems(["No reason given", *(f"{_words(each)} ({n})" for n, each in enumerate(Rejection, 1))])
+        ui.reviewerEdit.setText(edits.reviewer())
         ui.reviewerEdit.textChanged.connect(self._on_reviewer)
         ui.openButton.clicked.connect(self._on_open)
         ui.queueBox.currentIndexChanged.connect(self._on_queue)
         ui.sampleBox.valueChanged.connect(self._on_queue)
+        ui.searchEdit.textChanged.connect(self._on_search)
+        ui.filterBox.currentIndexChanged.connect(self._on_search)
         ui.queueList.currentRowChanged.connect(self._on_row)
         ui.previousButton.clicked.connect(self._on_previous)
         ui.acceptButton.clicked.connect(self._on_accept)
         ui.rejectButton.clicked.connect(self._on_reject)
         ui.nextButton.clicked.connect(self._on_next)
-        # A shortcut works anywhere in the window while its parent is visible and enabled. Not the buttons, then: the
-        # key of a disabled one would reach the queue, which jumps to the next name with that initial.
-        self._shortcuts = {key: qt.QShortcut(ui.steppingRow) for key in "PAXN"}
-        for key, shortcut in self._shortcuts.items():
-            shortcut.setKey(qt.QKeySequence(key))
-            # A key that is held must not judge knees unseen.
-            shortcut.setAutoRepeat(False)
-        self._shortcuts["P"].activated.connect(self._on_previous)
-        self._shortcuts["A"].activated.connect(self._on_accept)
-        self._shortcuts["X"].activated.connect(self._on_reject)
-        self._shortcuts["N"].activated.connect(self._on_next)
+        ui.commentEdit.textChanged.connect(self._on_comment)
+        for edit in (ui.searchEdit, ui.commentEdit):
+            edit.returnPressed.connect(self._focus_queue)
+        for box in (ui.filterBox, ui.reasonBox, ui.compartmentBox):
+            box.activated.connect(self._focus_queue)
+        # On the row and not on the buttons: the key of a disabled button would reach the queue, which jumps to the
+        # next name with that initial.
+        self._shortcuts = [
+            add_shortcut(ui.steppingRow, "P", self._on_previous),
+            add_shortcut(ui.steppingRow, "A", self._on_accept),
+            add_shortcut(ui.steppingRow, "X", self._on_reject),
+            add_shortcut(ui.steppingRow, "N", self._on_next),
+            add_shortcut(ui.steppingRow, "1", self._on_not_a_knee),
+            add_shortcut(ui.steppingRow, "2", self._on_bad_fit),
+            add_shortcut(ui.steppingRow, "3", self._on_bad_film),
+            add_shortcut(ui.steppingRow, "4", self._on_replaced),
+        ]
 
     @property
     def plane(self) -> Plane | None:
@@ -103,208 +99,182 @@ class ReviewSection(Section):
         if self.panel.has_packages(self._on_open):
             from KneeLandmarksLib.cohort.review import Review
 
-            self._review = Review(folder, reviewer=knees.reviewer())
+            self._review = Review(folder, reviewer=edits.reviewer())
             self._tables_timer.start(0)
-            self._make_queue()
-            self.panel.refresh()
-            # A text field would take the keys for typing.
-            self.ui.queueList.setFocus()
+            self._on_queue()
+            self._focus_queue()
 
     def refresh(self) -> None:
-        ui, is_open = self.ui, self._review is not None
+        ui, is_open, queue, limb = self.ui, self._review is not None, self._queue, self._limb_on_view()
         ui.openButton.setText("Close" if is_open else "Open")
         ui.folderPath.setEnabled(not is_open)
-        ui.sampleBox.setVisible(ui.queueBox.currentIndex == _SAMPLED)
-        ui.steppingRow.setVisible(bool(self._stops))
-        ui.previousButton.setEnabled(self._position > 0)
-        ui.nextButton.setEnabled(self._position < len(self._stops) - 1)
-        ui.acceptButton.setEnabled(self._judged_id() is not None)
-        ui.rejectButton.setEnabled(self._judged_id() is not None)
-        ui.progressLabel.setText(f"{self._position + 1:,} of {len(self._stops):,}. {self._progress}")
+        ui.sampleBox.setVisible(ui.queueBox.currentIndex == SAMPLED)
+        ui.searchRow.setVisible(is_open)
+        ui.steppingRow.setVisible(bool(queue.entries))
+        ui.previousButton.setEnabled(queue.position > 0)
+        ui.nextButton.setEnabled(queue.position < len(queue.entries) - 1)
+        for widget in (ui.acceptButton, ui.rejectButton, ui.commentEdit):
+            widget.setEnabled(limb is not None)
+        if limb:
+            texts = [f"Whole {examination_of(limb.knee).noun}", *(f"Only {name}" for name in _compartments(limb))]
+            fill_box(ui.compartmentBox, texts, min(max(ui.compartmentBox.currentIndex, 0), len(texts) - 1))
+            ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
+        hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
+        ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}")
         if self._image and not self._save_timer.isActive():
             self._save_timer.start(_SAVE_MS)
 
     def cleanup(self) -> None:
         slicer.mrmlScene.RemoveObserver(self._closing_tag)
+        self._reader.stop()
+        self._save_all()
         self._save_timer.stop()
         self._tables_timer.stop()
-        self._reader.stop()
-        self._writer.stop()
-        review, image, self._review, self._image = self._review, self._image, None, None
-        if image:
-            image.save()
+        review, self._review, self._image = self._review, None, None
+        self._writer.finish()
         if review:
             review.close()
-        for folder in set(self._unwritten) - {review and review.path}:
-            tasks.write_tables(folder)
 
     def _close(self) -> None:
         self._leave_image()
         self._on_tables_due()
         if self._review:
             self._review.close(write_tables=False)
-        self._review, self._stops, self._reading = None, [], 0
+        self._review, self._loading = None, 0
+        self._queue.load(None)
+        self._queue.narrow("", self.ui.filterBox.currentText)
         self._reader.stop()
         self.say("")
 
-    def _make_queue(self) -> None:
-        ui, review = self.ui, self._review
-        if review is None:
-            return
-        self._save()
-        if ui.queueBox.currentIndex == _EMPTY:
-            self._stops = [_Stop(film_id, None, name, "no knee") for film_id, name in review.empty_films()]
-        else:
-            items = review.items() if ui.queueBox.currentIndex == _EVERY else review.queue(sample=ui.sampleBox.value)
-            self._stops = [
-                _Stop(*item.key, item.name, f"knee {item.number}, {_words(item.reasons)}", item.verdict)
-                for item in items
-            ]
-        self._list_stops()
-        if self._stops:
-            self._go(next((index for index, stop in enumerate(self._stops) if not stop.verdict), 0))
-        else:
-            self._leave_image()
-            self.say("Nothing is in this queue.")
-
-    def _list_stops(self) -> None:
-        queue = self.ui.queueList
-        queue.blockSignals(True)
-        queue.clear()
-        queue.addItems([str(stop) for stop in self._stops])
-        queue.blockSignals(False)
-        self._count()
-
     def _count(self) -> None:
-        self._progress = f"{count(sum(bool(stop.verdict) for stop in self._stops), 'verdict')} so far."
-        if self._review and self.ui.queueBox.currentIndex == _SAMPLED:
+        self._progress = f"{count(sum(bool(entry.verdict) for entry in self._queue.entries), 'verdict')} so far."
+        if self._review and self.ui.queueBox.currentIndex == SAMPLED:
             self._progress += f" {self._review.quality(self.ui.sampleBox.value)}"
 
     def _go(self, position: int) -> None:
-        if not 0 <= position < len(self._stops):
+        if not 0 <= position < len(self._queue.entries):
             return
         try:
-            self._save()
-            self._position = position
+            self._save_all()
+            self._queue.position = position
         finally:
-            self._mark_position()
+            self._queue.move_to(self._queue.position)
         self.say("")
-        self._show_stop()
+        self._reset_choices()
+        self._show_current()
 
-    def _mark_position(self) -> None:
-        self.ui.queueList.blockSignals(True)
-        self.ui.queueList.setCurrentRow(self._position)
-        self.ui.queueList.blockSignals(False)
-
-    def _show_stop(self) -> None:
-        stop, image = self._stops[self._position], self._image
-        if image and image.film_id == stop.film_id and image.plane.exists:
+    def _show_current(self) -> None:
+        entry, image = self._queue.current, self._image
+        if entry and image and image.film_id == entry.film_id and image.plane.exists:
             views.show(image.plane)
             self._detect.choose(image.plane.volume)
-            self._detect.select(stop.entry_id or 0)
-        elif self._review and not self._reading:
-            self._reading = stop.film_id
-            arguments = (self._review.path, stop.film_id)
+            self._detect.select(entry.limb_id or 0)
+        elif entry and self._review and not self._loading:
+            self._loading = entry.film_id
+            arguments = (self._review.path, entry.film_id)
             self._reader.submit(Request(tasks.read_for_review, arguments, self._on_read, self._on_unreadable))
 
     @guarded
     def _on_read(self, radiograph: Radiograph) -> None:
-        film_id, self._reading = self._reading, 0
-        if self._review and self._stops:
-            if (stop := self._stops[self._position]).film_id == film_id:
-                margins = bool(self.plane and knees.drags_margins(self.plane.volume))
+        film_id, self._loading = self._loading, 0
+        if self._review and (entry := self._queue.current):
+            if entry.film_id == film_id:
+                mode = knees.drag_mode(self.plane.volume) if self.plane else "landmarks"
                 self._leave_image()
-                self._image = ReviewedImage(self._review, film_id, radiograph, stop.name)
-                knees.drag_margins(self._image.plane.volume, margins)
-            self._show_stop()
+                self._image = ReviewedImage(self._review, film_id, radiograph, entry.name, _prefers_own_edit)
+                knees.set_drag_mode(self._image.plane.volume, mode)
+            self._show_current()
             self._tell(self._review.take_notices())
 
     @guarded
     def _on_unreadable(self, message: str) -> None:
-        film_id, self._reading = self._reading, 0
-        if self._stops and self._stops[self._position].film_id != film_id:
-            self._show_stop()
+        film_id, self._loading = self._loading, 0
+        if self._queue.current and self._queue.current.film_id != film_id:
+            self._show_current()
         else:
             self._leave_image()
             self.fail(message)
 
     def _leave_image(self) -> None:
-        self._save()
+        self._save_all()
         image, self._image = self._image, None
         if image:
             image.remove()
 
     def _save(self) -> bool:
-        """Save the edits, and let the queue show what follows from them."""
-        image = self._image
-        known = {entry.id for entry in image.film.entries} if image else set()
-        if not (image and image.save()):
-            return False
-        here = self._stops[self._position] if self._stops else None
-        added = [entry.id for entry in image.film.entries if entry.id not in known]
-        if added and here and here.film_id == image.film_id:
-            new = [replace(here, entry_id=entry_id, about="added knee", verdict="") for entry_id in added]
-            self._position += here.entry_id is not None
-            self._stops[self._position : self._position + (here.entry_id is None)] = new
-            self._list_stops()
-            self._mark_position()
-        self._saved(image)
-        return True
+        """Save the edits. Returns whether there were any."""
+        if edited := bool(self._image and self._image.save()):
+            self._after_saving()
+        return edited
 
-    def _saved(self, image: ReviewedImage) -> None:
-        verdicts = {(image.film_id, entry.id): entry.verdict for entry in image.film.entries}
-        for row, stop in enumerate(self._stops):
-            if (verdict := verdicts.get((stop.film_id, stop.entry_id or 0), stop.verdict)) != stop.verdict:
-                self._stops[row] = replace(stop, verdict=verdict)
-                self.ui.queueList.item(row).setText(str(self._stops[row]))
-                self._count()
+    def _save_all(self) -> None:
+        """Save the edits, and a comment that no verdict has taken along."""
+        self._save()
+        if self._commented and (text := self.ui.commentEdit.text.strip()):
+            image, limb_id = self._commented
+            image.comment(limb_id, text)
+            self.ui.commentEdit.setText("")
+            self._after_saving()
+
+    def _after_saving(self) -> None:
+        if self._image:
+            self._queue.update(self._image.film_id, self._image.record)
+        self._count()
         self._tables_timer.start(_TABLES_MS)
 
-    def _judged_id(self) -> int | None:
+    def _limb_on_view(self) -> Limb | None:
         """The selected knee, once the queue's image is on the screen. It is the queue's unless another was clicked."""
-        stop = self._stops[self._position] if self._stops else None
-        on_screen = stop and self._image and self._image.film_id == stop.film_id and self.panel.reviewing
-        entry = self._detect.selected() if on_screen else None
-        return entry.id if entry else None
+        entry = self._queue.current
+        on_screen = entry and self._image and self._image.film_id == entry.film_id and self.panel.reviewing
+        return self._detect.selected() if on_screen else None
 
-    def _judge(self, verdict: Verdict) -> None:
-        self._save()
-        if (entry_id := self._judged_id()) is not None and self._image:
-            self._image.judge(entry_id, verdict)
-            self._saved(self._image)
-            if entry_id != self._stops[self._position].entry_id:
-                self._go(self._position)
-            elif self._position < len(self._stops) - 1:
-                self._go(self._position + 1)
-            else:
-                self.say("That was the last knee of the queue.")
+    def _judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
+        ui, limb, image = self.ui, self._limb_on_view(), self._image
+        if not (limb and image):
+            return
+        compartment = ("", *_compartments(limb))[ui.compartmentBox.currentIndex]
+        try:
+            image.judge(limb.id, verdict, reason, compartment=compartment, comment=ui.commentEdit.text.strip())
+        finally:
+            self._after_saving()
+        ui.commentEdit.setText("")
+        self._reset_choices()
+        entry, position = self._queue.current, self._queue.position
+        if compartment:
+            done = "rejected" if verdict == "rejected" else "no longer rejected"
+            self.say(f"The {compartment} compartment is {done}. Now give the verdict on the rest.")
+        elif entry and limb.id != entry.limb_id:
+            self._go(position)
+        elif position < len(self._queue.entries) - 1:
+            self._go(position + 1)
+        else:
+            self.say("That was the last knee of the queue.")
+
+    def _reset_choices(self) -> None:
+        """A reason or a compartment is chosen for one verdict, and must not pass to the next."""
+        self.ui.reasonBox.setCurrentIndex(0)
+        self.ui.compartmentBox.setCurrentIndex(0)
 
     def _on_save_due(self, *_: object) -> None:
-        # Not guarded, since a refresh would start the timer again.
+        # Not guarded, since a refresh would start the timer again. A drag is saved whole, when it ends.
         try:
-            if self._save():
+            if not edits.is_dragging() and self._save():
                 self.panel.refresh()
         except (InputError, OSError) as error:
             self.fail(f"The last edit is not saved. {error}")
 
     def _on_tables_due(self, *_: object) -> None:
         self._tables_timer.stop()
-        # A folder waits at most once behind the write in progress, however large it is.
-        if self._review and not self._review.tables_are_current and self._review.path not in self._unwritten[1:]:
-            self._unwritten.append(self._review.path)
-            self._writer.submit(Request(tasks.write_tables, (self._review.path,), self._on_written, self._on_unwritten))
-
-    def _on_written(self, notices: list[str]) -> None:
-        del self._unwritten[0]
-        self._tell(notices)
-
-    def _on_unwritten(self, message: str) -> None:
-        del self._unwritten[0]
-        self.fail(f"Your edits are saved, but the tables are not up to date. {message}")
+        if self._review and not self._review.tables_are_current:
+            self._writer.write(self._review.path)
 
     def _tell(self, notices: list[str]) -> None:
         if notices:
             self.say("\n".join(notices), DOUBTFUL)
+
+    def _focus_queue(self, *_: object) -> None:
+        """A text field or an open list would take the keys for itself."""
+        self.ui.queueList.setFocus()
 
     @guarded
     def _on_open(self, *_: object) -> None:
@@ -314,11 +284,32 @@ class ReviewSection(Section):
             self.open(path_of(self.ui.folderPath))
 
     def _on_reviewer(self, *_: object) -> None:
-        qt.QSettings().setValue(knees.REVIEWER_SETTING, self.ui.reviewerEdit.text.strip())
+        qt.QSettings().setValue(edits.REVIEWER_SETTING, self.ui.reviewerEdit.text.strip())
+
+    def _on_comment(self, *_: object) -> None:
+        if not self.ui.commentEdit.text:
+            self._commented = None
+        elif self._image and (limb := self._limb_on_view()):
+            self._commented = self._image, limb.id
 
     @guarded
     def _on_queue(self, *_: object) -> None:
-        self._make_queue()
+        self._save_all()
+        self._queue.load(self._review, self.ui.queueBox.currentIndex, self.ui.sampleBox.value)
+        self._on_search()
+
+    @guarded
+    def _on_search(self, *_: object) -> None:
+        if not self._review:
+            return
+        self._save_all()
+        self._queue.narrow(self.ui.searchEdit.text, self.ui.filterBox.currentText)
+        self._count()
+        if self._queue.entries:
+            self._go(self._queue.position)
+        else:
+            self._leave_image()
+            self.say("Nothing matches the search and the filter." if self._queue.total else "Nothing is in this queue.")
 
     @guarded
     def _on_row(self, *_: object) -> None:
@@ -326,11 +317,11 @@ class ReviewSection(Section):
 
     @guarded
     def _on_previous(self, *_: object) -> None:
-        self._go(self._position - 1)
+        self._go(self._queue.position - 1)
 
     @guarded
     def _on_next(self, *_: object) -> None:
-        self._go(self._position + 1)
+        self._go(self._queue.position + 1)
 
     @guarded
     def _on_accept(self, *_: object) -> None:
@@ -338,8 +329,35 @@ class ReviewSection(Section):
 
     @guarded
     def _on_reject(self, *_: object) -> None:
-        self._judge("rejected")
+        self._judge("rejected", _REASONS[self.ui.reasonBox.currentIndex])
+
+    @guarded
+    def _on_not_a_knee(self, *_: object) -> None:
+        self._judge("rejected", Rejection.NOT_A_KNEE)
+
+    @guarded
+    def _on_bad_fit(self, *_: object) -> None:
+        self._judge("rejected", Rejection.BAD_FIT)
+
+    @guarded
+    def _on_bad_film(self, *_: object) -> None:
+        self._judge("rejected", Rejection.BAD_FILM)
+
+    @guarded
+    def _on_replaced(self, *_: object) -> None:
+        self._judge("rejected", Rejection.REPLACED_JOINT)
 
 
-def _words(reasons: tuple[str, ...]) -> str:
-    return ", ".join(reasons).replace("_", " ") or "ok"
+def _words(code: str) -> str:
+    return code.replace("_", " ").capitalize()
+
+
+def _compartments(limb: Limb) -> list[str]:
+    return list(dict.fromkeys(each.compartment for each in examination_of(limb.knee).quantities if each.compartment))
+
+
+def _prefers_own_edit(collision: str) -> bool:
+    question = (
+        f"{collision}\n\nDo that now, in place of their change? If not, theirs is shown, and Redo brings yours back."
+    )
+    return bool(slicer.util.confirmYesNoDisplay(question, "Knee Landmarks"))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import ctk
+import qt
 import slicer
 
-from KneeLandmarksLib.cohort.film import FilmResult
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import InputError, Record
 
 from .. import MODULE_FOLDER
 from ..background.process import Event
@@ -30,7 +30,7 @@ class PanelState(Protocol):
     logic: KneeLandmarksLogic
     worker: Worker
     plane: Plane | None
-    film: FilmResult
+    record: Record
 
     @property
     def reviewing(self) -> bool:
@@ -109,6 +109,24 @@ def show_text(label: Any, text: str, colour: str = "") -> None:
     label.setVisible(bool(text))
     if label.styleSheet != (style := f"color: {colour}" if colour else ""):
         label.setStyleSheet(style)
+
+
+def fill_box(box: Any, texts: Sequence[str], index: int) -> None:
+    """Touch a list only if it differs, so that it stays open while the panel refreshes."""
+    if [box.itemText(row) for row in range(box.count)] != list(texts):
+        box.clear()
+        box.addItems(list(texts))
+    if box.currentIndex != index:
+        box.setCurrentIndex(index)
+
+
+def add_shortcut(parent: Any, key: str, slot: Callable[..., None]) -> Any:
+    """A key that works anywhere in the window while `parent` is visible and enabled. Holding it does not repeat it."""
+    shortcut = qt.QShortcut(parent)
+    shortcut.setKey(qt.QKeySequence(key))
+    shortcut.setAutoRepeat(False)
+    shortcut.activated.connect(slot)
+    return shortcut
 
 
 def choose_folders(*edits: Any) -> None:

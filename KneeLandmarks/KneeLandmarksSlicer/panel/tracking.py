@@ -11,8 +11,7 @@ import numpy as np
 import qt
 import slicer
 
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.files.formats import image_format
+from KneeLandmarksLib.frontend import InputError, image_format
 
 from ..background.steps import Stepper
 from ..background.worker import Request, Worker
@@ -113,7 +112,7 @@ class TrackingSection(Section):
     def _decode(self) -> None:
         if not self.panel.has_packages(self._decode, "" if (kind := image_format(self._file)) else "video"):
             return
-        from KneeLandmarksLib.tracking.formats.dicom_frames import holds_video
+        from KneeLandmarksLib.tracking import holds_video
 
         from ..background import tracking_tasks
 
@@ -219,7 +218,7 @@ class TrackingSection(Section):
             raise InputError("The labels have changed since the last run. Press Track first.")
         if not (text := qt.QFileDialog.getExistingDirectory(self.widget, "Folder for the tracks")):
             return
-        from KneeLandmarksLib.tracking.formats.results import FILES
+        from KneeLandmarksLib.tracking import FILES
 
         taken = [name for name in FILES if Path(text, name).exists()]
         if not taken or slicer.util.confirmYesNoDisplay(f"Replace {', '.join(taken)}?", "Knee Landmarks"):

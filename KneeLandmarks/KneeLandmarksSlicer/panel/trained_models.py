@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import qt
 
-from KneeLandmarksLib.labelling.runs import state_of
+from KneeLandmarksLib.labelling import runs
 
-from .section import PanelState
+from .section import PanelState, fill_box
 
 _SETTING = "KneeLandmarks/TrainedModels"
 _MOST_MODELS = 20
@@ -22,7 +20,7 @@ class TrainedModels:
 
     def __init__(self, panel: PanelState) -> None:
         self._panel = panel
-        self._folders = [folder for folder in _remembered() if state_of(folder) == "finished"]
+        self._folders = [folder for folder in _remembered() if runs.state_of(folder) == "finished"]
         self._listed: list[Path | None] = []
         self.row, self.box = qt.QWidget(), qt.QComboBox()
         self.box.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
@@ -53,12 +51,3 @@ class TrainedModels:
 
 def _remembered() -> list[Path]:
     return [Path(text) for text in json.loads(qt.QSettings().value(_SETTING) or "[]")]
-
-
-def fill_box(box: Any, texts: Sequence[str], index: int) -> None:
-    """Touch a list only if it differs, so that it stays open while the panel refreshes."""
-    if [box.itemText(row) for row in range(box.count)] != list(texts):
-        box.clear()
-        box.addItems(list(texts))
-    if box.currentIndex != index:
-        box.setCurrentIndex(index)

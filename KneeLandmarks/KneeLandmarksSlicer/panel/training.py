@@ -7,9 +7,8 @@ from pathlib import Path
 
 import qt
 
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import InputError, recipes_without_outlines
 from KneeLandmarksLib.labelling import runs
-from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 
 from .. import LAUNCHER, training_setup
 from ..background.process import Event, Process
@@ -22,7 +21,6 @@ from .training_curve import draw_curves
 # In the order of the form's lists. After the last start comes a model folder.
 _STARTS = ("imagenet", "bundled", "scratch")
 _DEVICES = (None, "cpu", "cuda", "mps")
-_REFUSAL = "knee-landmarks train: "
 _PYTHON_SETTING = "KneeLandmarks/TrainingPython"
 
 
@@ -42,13 +40,12 @@ class TrainingSection(Section):
         self._progress, self._out = runs.Progress(), Path()
         self._finished: Event | None = None
         self._stopping = self._installing = False
-        self._stage, self._refusal = "", list[str]()
+        self._stage = self._refusal = ""
+        self._phase: tuple[int, int] | None = None
         self._offered: tuple[Path | None, Path | None] = None, None
         self._clock = qt.QTimer()
         self._clock.timeout.connect(self._show_progress)
-        # The others need outlines, which only the command takes.
-        self._recipes = [path.stem for path in RECIPES.glob("*.toml") if not read_recipe(path).outline]
-        self._recipes.sort(key=lambda name: (name != "default", name))
+        self._recipes = recipes_without_outlines()
         ui.recipeBox.addItems([*self._recipes, "A file of my own"])
         choose_folders(ui.unlabelledPath, ui.outputPath, ui.startPath)
         ui.pythonPath.setCurrentPath(qt.QSettings().value(_PYTHON_SETTING) or "")
@@ -139,7 +136,7 @@ class TrainingSection(Section):
         if out != self._out or runs.state_of(out) == "new":
             self._progress = runs.Progress()
         self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
-        self._refusal = []
+        self._refusal, self._phase = "", None
         self._progress.start(time.monotonic(), ui.minutesBox.value)
         self._process = Process(arguments, self._on_event, self._on_exit)
         self._clock.start(1000)
@@ -156,18 +153,21 @@ class TrainingSection(Section):
 
     def _on_event(self, event: Event) -> None:
         if event["event"] == "progress":
-            self._progress.add(time.monotonic(), event["done"], event["loss"])
+            self._on_step(event)
         elif event["event"] == "done":
             self._finished = event
-        elif event["event"] == "text" and not self._stopping:
-            self._stage = event["text"][:200]
-            # The faults of the labels can be more lines than a process keeps.
-            if self._refusal or self._stage.startswith(_REFUSAL):
-                self._refusal.append(event["text"].removeprefix(_REFUSAL))
-            elif self._stage.startswith("Phase "):
-                self._progress.begin_phase()
-            elif self._stage.startswith("Out of memory"):
-                self.say(self._stage, DOUBTFUL)
+        elif event["event"] == "error":
+            self._refusal = event["message"]
+
+    def _on_step(self, event: Event) -> None:
+        if (phase := (event["fold"], event["phase"])) != self._phase:
+            self._phase = phase
+            self._progress.begin_phase()
+        self._progress.add(time.monotonic(), event["done"], event["loss"])
+        if not self._stopping:
+            self._stage = f"Phase {event['phase']}: training the {event['network']} network."
+        if size := event.get("reduced_batch_size"):
+            self.say(f"Memory ran out, so training goes on with batches of {size}.", DOUBTFUL)
 
     def _show_progress(self, *_: object) -> None:
         ui, progress = self.ui, self._progress
@@ -194,7 +194,7 @@ class TrainingSection(Section):
             colour = GOOD if finished["found"] == finished["held_out"] else DOUBTFUL
             self.say(f"{self._out.name} is trained, and listed under Detect. {runs.summary(finished)}", colour)
         elif self._refusal:
-            self.fail("\n".join(self._refusal))
+            self.fail(self._refusal)
         elif not self._stopping:
             self.fail(f"Training ended with status {status}.\n{process.last_words if process else ''}".strip())
         elif runs.state_of(self._out) == "stopped":

@@ -1,105 +1,135 @@
-"""Knees as markups: a point list, two margin curves and a line for each width.
+"""Knees as markups: a point list for each part, the curves, the handles and the lines that their examination declares.
 
-The point list carries the knee's record, in pixels, and the markups are a drawing of it. `take_edits` compares the
-two, so it can run at any time and any number of times.
+The main point list carries the limb's record, in pixels, and all the markups are a drawing of it.
 """
 
 from __future__ import annotations
 
-import getpass
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.cohort import edits, records
-from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.core.geometry import Floats
-from KneeLandmarksLib.core.knee import Knee, Margins
-from KneeLandmarksLib.files.markups import COLOURS
-from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS, title
-from KneeLandmarksLib.measurement.edits import move_landmarks
-from KneeLandmarksLib.measurement.measure import measuring_lines_px
+from KneeLandmarksLib.frontend import MAIN_PART, SIDE_COLOURS, Floats, InputError, Limb, Record, examination_of
 
 from .. import KNEE_ATTRIBUTE
 from . import markups
 from .planes import Node, Plane
+from .stored import SCENE_FORMAT, Stored, read_stored, role_of_format_1
 
-REVIEWER_SETTING = "KneeLandmarks/Reviewer"
-# Reference roles. A curve or line points back at its point list, and its attribute says which part it is.
-_VOLUME, _OWNER, _PART = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
-_FOLDER, _EVERY_WIDTH = "KneeLandmarks.Folder", "KneeLandmarks.EveryWidth"
-_DRAG_MARGINS = "KneeLandmarks.DragMargins"
-_BONES = {"femur": "femoral margin", "tibia": "tibial margin"}
-_REJECTED, _WIDTH_COLOUR = (0.6, 0.6, 0.6), (1.0, 0.35, 0.55)
+# What a drag moves. Landmarks and curves lie so close that the mouse cannot tell them apart, so the others are locked.
+DragMode = Literal["landmarks", "stretches", "points"]
+HANDLES = "handles:"
+# Reference roles. A knee's other nodes point back at its point list, and their attribute is "<kind>:<name>".
+_VOLUME, _OWNER, _ROLE = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
+_FOLDER, _EVERY_LINE, _DRAG_MODE = "KneeLandmarks.Folder", "KneeLandmarks.EveryWidth", "KneeLandmarks.DragMode"
+_REJECTED_COLOUR = "#999999"
 
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """A point list and its record. `film` holds this knee alone; `geometry` is the plane's when it was drawn."""
+    """A knee's main point list, and what it has stored."""
 
     node: Node
     plane: Plane
-    film: FilmResult
-    number: int
-    geometry: Floats
+    stored: Stored
 
     @property
-    def entry(self) -> Entry:
-        """The knee, with its review."""
-        return self.film.entries[0]
+    def limb(self) -> Limb:
+        """The knee, with its readings."""
+        return self.stored.record.limbs[0]
 
     @property
     def name(self) -> str:
         """What the tables and the nodes call it."""
-        knee = self.entry.knee
-        return f"{'Knee' if knee.scheme.is_knee else 'Structure'} {self.number} {knee.side or ''}".strip()
+        knee = self.limb.knee
+        return f"{examination_of(knee).noun.capitalize()} {self.stored.number} {knee.side or ''}".strip()
+
+    def with_limb(self, limb: Limb) -> Drawn:
+        """The same node with another state of its limb. `draw` shows it."""
+        return replace(self, stored=replace(self.stored, record=self.stored.record.with_limb(limb)))
 
 
-def reviewer() -> str:
-    """Whose name goes beside an edit."""
-    return str(slicer.util.settingsValue(REVIEWER_SETTING, "")) or getpass.getuser()
+class _Shape(NamedTuple):
+    """One node of a knee. `kind` is `Fiducial`, `Curve` or `Line`."""
+
+    kind: str
+    title: str
+    colour: str
+    points_px: Floats
+    labels: Sequence[str] | None = None
 
 
 def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
     """The knees of one plane or of the whole scene, in order. One whose volume is gone is a plain point list."""
     found: list[Drawn] = []
-    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"):
-        text, volume = node.GetAttribute(KNEE_ATTRIBUTE), node.GetNodeReference(_VOLUME)
-        if text and volume and (plane is None or volume is plane.volume):
-            record = json.loads(text)
-            own = Plane(volume, record["axis"], record["index"])
+    for node in _point_lists(plane.volume if plane else None):
+        with suppress(InputError):
+            stored = read_stored(node.GetAttribute(KNEE_ATTRIBUTE))
+            drawn = Drawn(node, Plane(node.GetNodeReference(_VOLUME), stored.axis, stored.index), stored)
             # Cloning a node copies its record too, and the copy is not the knee.
-            if own.exists and plane in (None, own):
-                film = records.film_from_record(record["film"], (records.entry_from_record(record["entry"]),))
-                if not any(each.plane == own and each.entry.id == film.entries[0].id for each in found):
-                    found.append(Drawn(node, own, film, record["number"], np.array(record["geometry"])))
-    return sorted(found, key=lambda drawn: drawn.number)
+            is_copy = any(each.plane == drawn.plane and each.limb.id == drawn.limb.id for each in found)
+            if drawn.plane.exists and plane in (None, drawn.plane) and not is_copy:
+                found.append(drawn)
+    return sorted(found, key=lambda drawn: drawn.stored.number)
 
 
-def film_of(plane: Plane) -> FilmResult:
-    """The knees of a plane, with every edit made so far."""
-    take_edits(plane)
-    return recorded_film(plane)
+def unreadable_knees(volume: Node) -> list[str]:
+    """A message for each of a volume's knees whose record cannot be used. Their nodes are left as they are."""
+    messages = []
+    for node in _point_lists(volume):
+        try:
+            read_stored(node.GetAttribute(KNEE_ATTRIBUTE))
+        except InputError as error:
+            messages.append(f"{node.GetName()} cannot be measured. {error}")
+    return messages
 
 
-def recorded_film(plane: Plane) -> FilmResult:
-    """The knees of a plane as of the last `take_edits`. It changes nothing, so it is safe in any callback."""
+def stored_record(plane: Plane) -> Record:
+    """The knees of a plane as of the last `edits.take_edits`. It changes nothing, so it is safe in any callback."""
     drawn = drawn_knees(plane)
-    return replace(drawn[0].film, entries=tuple(each.entry for each in drawn)) if drawn else FilmResult()
+    return replace(drawn[0].stored.record, limbs=tuple(each.limb for each in drawn)) if drawn else Record()
 
 
-def show_film(plane: Plane, film: FilmResult) -> None:
-    """Make the plane's markups show these knees, and no others. Nodes are reused by entry id."""
-    old = {drawn.entry.id: drawn for drawn in drawn_knees(plane)}
-    for number, entry in enumerate(film.entries, 1):
-        before = old.pop(entry.id, None)
-        node = before.node if before else _add_point_list(plane)
-        _draw(Drawn(node, plane, replace(film, entries=(entry,)), number, plane.pixel_to_lps), before)
+def show_record(plane: Plane, record: Record) -> None:
+    """Make the plane's markups show these knees, and no others. Nodes are reused by limb id."""
+    old = {drawn.limb.id: drawn for drawn in drawn_knees(plane)}
+    for number, limb in enumerate(record.limbs, 1):
+        before = old.pop(limb.id, None)
+        stored = Stored(replace(record, limbs=(limb,)), number, plane.axis, plane.index, plane.pixel_to_lps)
+        draw(Drawn(before.node if before else _add_point_list(plane), plane, stored), before)
     for drawn in old.values():
-        for node in (*parts_of(drawn.node).values(), drawn.node):
+        for node in (*nodes_of(drawn.node).values(), drawn.node):
             slicer.mrmlScene.RemoveNode(node)
+
+
+def draw(drawn: Drawn, before: Drawn | None) -> None:
+    """Store a knee on its point list, and bring all its nodes in line. `before` is what they showed until now."""
+    main, plane, shapes = drawn.node, drawn.plane, _shapes(drawn)
+    main.SetAttribute(KNEE_ATTRIBUTE, replace(drawn.stored, geometry=plane.pixel_to_lps).to_text())
+    nodes = {f"points:{MAIN_PART}": main, **nodes_of(main)}
+    for role in [role for role, node in nodes.items() if role not in shapes or not _is_kind(node, shapes[role].kind)]:
+        slicer.mrmlScene.RemoveNode(nodes.pop(role))
+    # A name that the user gave a node stays until the knee's own name changes.
+    renamed = before is None or before.name != drawn.name
+    restyled = before is None or before.stored.scene_format < SCENE_FORMAT or nodes.keys() != shapes.keys()
+    for role, shape in shapes.items():
+        if renamed or role not in nodes:
+            nodes[role] = nodes.get(role) or _add_node(main, role, shape)
+            nodes[role].SetName(f"{drawn.name} {shape.title}".strip())
+        node = nodes[role]
+        markups.write_points(node, plane.to_ras(shape.points_px), shape.labels)
+        markups.set_colour(node, markups.rgb(shape.colour))
+        if role.startswith("line:"):
+            markups.style_line(node, as_mark=not np.ptp(shape.points_px, axis=0).max() > markups.MARK_BELOW_PX)
+        if node.GetTransformNodeID() != plane.volume.GetTransformNodeID():
+            node.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
+    if restyled:
+        _set_locks(drawn)
 
 
 def remove_volume(volume: Node) -> None:
@@ -107,7 +137,7 @@ def remove_volume(volume: Node) -> None:
     hierarchy, folders = slicer.mrmlScene.GetSubjectHierarchyNode(), set()
     for plane in {drawn.plane for drawn in drawn_knees() if drawn.plane.volume is volume}:
         folders.add(_existing_folder(volume))
-        show_film(plane, FilmResult())
+        show_record(plane, Record())
     for folder in folders:
         if folder and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)
@@ -115,153 +145,133 @@ def remove_volume(volume: Node) -> None:
         slicer.mrmlScene.RemoveNode(volume)
 
 
-def take_edits(plane: Plane | None = None) -> None:
-    """Take what the user did to the markups into the records, measure again, and redraw what follows from it."""
+def remove_orphans() -> None:
+    """Delete the curves and lines whose point list has been deleted."""
     for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
-        if node.GetAttribute(_PART) and not node.GetNodeReference(_OWNER):
+        if belongs_to_a_knee(node) and not node.GetNodeReference(_OWNER):
             slicer.mrmlScene.RemoveNode(node)
-    for drawn in drawn_knees(plane):
-        parts, geometry = parts_of(drawn.node), drawn.plane.pixel_to_lps
-        nodes, transform = [drawn.node, *parts.values()], drawn.plane.volume.GetTransformNodeID()
-        if any(map(markups.is_being_placed, nodes)):
-            continue
-        if not np.allclose(geometry, drawn.geometry) or any(node.GetTransformNodeID() != transform for node in nodes):
-            # The image moved, or only its markups did. Either way they belong on the same pixels as before.
-            _draw(replace(drawn, geometry=geometry), drawn)
-            continue
-        entry = edits.edit(drawn.entry, _as_marked(drawn, parts), reviewer(), aspect=drawn.film.aspect)
-        if entry is not drawn.entry or markups.labels_of(drawn.node) != list(entry.knee.scheme.landmarks):
-            _draw(replace(drawn, film=replace(drawn.film, entries=(entry,))), drawn)
 
 
-def parts_of(point_list: Node) -> dict[str, Node]:
-    """A knee's curves and lines, by bone or by the name of the width."""
+def nodes_of(point_list: Node) -> dict[str, Node]:
+    """A knee's other nodes by role: `points:<part>`, `curve:<name>`, `line:<name>` or `HANDLES`."""
     nodes = reversed(slicer.util.getNodesByClass("vtkMRMLMarkupsNode"))
-    return {node.GetAttribute(_PART): node for node in nodes if node.GetNodeReference(_OWNER) is point_list}
+    roles = {node.GetAttribute(_ROLE) or "": node for node in nodes if node.GetNodeReference(_OWNER) is point_list}
+    return {role if ":" in role else role_of_format_1(role): node for role, node in roles.items()}
 
 
-def is_part(node: Node) -> bool:
-    """Whether a curve or line belongs to a knee."""
-    return bool(node.GetAttribute(_PART))
+def owner_of(node: Node) -> Node:
+    """The main point list of the knee that a node belongs to, or else the node itself."""
+    return node.GetNodeReference(_OWNER) or node
 
 
-def shows_every_width(volume: Node) -> bool:
-    """Whether all fixed locations are drawn, and not just the main widths."""
-    return volume.GetAttribute(_EVERY_WIDTH) == "true"
+def belongs_to_a_knee(node: Node) -> bool:
+    """Whether a node is one of a knee's, other than its main point list."""
+    return bool(node.GetAttribute(_ROLE))
 
 
-def show_every_width(plane: Plane, every: bool) -> None:
-    """Draw every width, or the main ones."""
-    film = film_of(plane)
-    plane.volume.SetAttribute(_EVERY_WIDTH, json.dumps(every))
-    show_film(plane, film)
+def shows_every_line(volume: Node) -> bool:
+    """Whether all lines are drawn, and not just the main quantities' and those that show how they were measured."""
+    return volume.GetAttribute(_EVERY_LINE) == "true"
 
 
-def drags_margins(volume: Node) -> bool:
-    """Whether the mouse moves the margins, and not the landmarks. They lie so close that it cannot tell them apart."""
-    return volume.GetAttribute(_DRAG_MARGINS) == "true"
+def show_every_line(plane: Plane, every: bool) -> None:
+    """Draw every line, or the main ones."""
+    plane.volume.SetAttribute(_EVERY_LINE, json.dumps(every))
+    show_record(plane, stored_record(plane))
 
 
-def drag_margins(volume: Node, margins: bool) -> None:
-    """Give the mouse the margins or the landmarks, and lock the others."""
-    volume.SetAttribute(_DRAG_MARGINS, json.dumps(margins))
+def drag_mode(volume: Node) -> DragMode:
+    """What the mouse moves on a volume."""
+    return volume.GetAttribute(_DRAG_MODE) or "landmarks"
+
+
+def set_drag_mode(volume: Node, mode: DragMode) -> None:
+    """Give the mouse the landmarks and handles, or the curves."""
+    volume.SetAttribute(_DRAG_MODE, mode)
     for drawn in drawn_knees():
         if drawn.plane.volume is volume:
             _set_locks(drawn)
 
 
+def _point_lists(volume: Node) -> list[Node]:
+    """The main point lists of one volume or, with None, of any."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
+    owners = ((node, node.GetNodeReference(_VOLUME)) for node in nodes if node.GetAttribute(KNEE_ATTRIBUTE))
+    return [node for node, owner in owners if owner and (volume is None or owner is volume)]
+
+
+def _shapes(drawn: Drawn) -> dict[str, _Shape]:
+    """Every node that a knee should have, by role."""
+    knee, decisions, aspect = drawn.limb.knee, drawn.limb.decisions, drawn.stored.record.aspect
+    examination, shapes = examination_of(knee), {}
+    colour = _REJECTED_COLOUR if decisions.verdict == "rejected" else SIDE_COLOURS[knee.side]
+    for name, part in knee.parts.items():
+        title = "" if name == MAIN_PART else name.replace("_", " ")
+        shapes[f"points:{name}"] = _Shape("Fiducial", title, colour, part.points_px, part.scheme.landmarks)
+        for curve, points_px in part.curves.items():
+            style = examination.curves[curve]
+            shapes[f"curve:{curve}"] = _Shape("Curve", style.title, style.colour, points_px)
+    if handles := examination.handles(knee, aspect):
+        shapes[HANDLES] = _Shape("Fiducial", "handles", colour, np.array(list(handles.values())), list(handles))
+    for line in examination.lines(knee, aspect):
+        if line.main or not line.quantity or shows_every_line(drawn.plane.volume):
+            rejected = line.quantity and line.quantity.compartment in decisions.rejected_compartments
+            shapes[f"line:{line.name}"] = _Shape(
+                "Line" if len(line.points_px) <= 2 else "Curve",
+                line.quantity.title.lower() if line.quantity else line.name.replace("_", " "),
+                _REJECTED_COLOUR if rejected else line.style.colour,
+                line.points_px,
+            )
+    return shapes
+
+
+def _is_kind(node: Node, kind: str) -> bool:
+    return bool(node.IsA(f"vtkMRMLMarkups{kind}Node"))
+
+
 def _set_locks(drawn: Drawn) -> None:
-    curves = [node for name, node in parts_of(drawn.node).items() if name in _BONES]
-    margins = bool(curves) and drags_margins(drawn.plane.volume)
-    drawn.node.SetLocked(margins)
-    for node, scale in ((drawn.node, 1.0 if margins else 1.8), *((curve, 1.4 if margins else 0.5) for curve in curves)):
-        if display := node.GetDisplayNode():
-            display.SetGlyphScale(scale)
-    for curve in curves:
-        curve.SetLocked(not margins)
-        if display := curve.GetDisplayNode():
+    """Unlock what the mouse may move, and draw it larger than the rest."""
+    nodes = {f"points:{MAIN_PART}": drawn.node, **nodes_of(drawn.node)}
+    has_curves = any(role.startswith("curve:") for role in nodes)
+    on_curves = has_curves and drag_mode(drawn.plane.volume) != "landmarks"
+    for role, node in nodes.items():
+        if role.startswith("line:") or not (display := node.GetDisplayNode()):
+            continue
+        if role.startswith("curve:"):
+            node.SetLocked(not on_curves)
+            display.SetGlyphScale(1.4 if on_curves else 0.5)
             # A share of the glyphs' size.
-            display.SetLineThickness(0.2 if margins else 0.6)
-
-
-def _as_marked(drawn: Drawn, parts: dict[str, Node]) -> Knee:
-    knee, plane = drawn.entry.knee, drawn.plane
-    if knee.margins:
-        curves = [knee.margins.femur_px, knee.margins.tibia_px]
-        for index, bone in enumerate(_BONES):
-            curve = plane.to_pixels(markups.read_ras(parts[bone])) if bone in parts else curves[index]
-            curve = curve[np.isfinite(curve).all(axis=1)]
-            if curve.shape != curves[index].shape or markups.moved(curves[index], curve).any():
-                curves[index] = curve
-        knee = replace(knee, margins=Margins(*curves))
-    names, labels = knee.scheme.landmarks, markups.labels_of(drawn.node)
-    if len(labels) == len(names) and set(labels) != set(names):
-        labels = list(names)
-    placed = dict(zip(labels, plane.to_pixels(markups.read_ras(drawn.node)), strict=True))
-    points_px = np.array([placed.get(name, (np.nan, np.nan)) for name in names])
-    moved = markups.moved(knee.points_px, points_px)
-    if not moved.any():
-        return knee
-    return move_landmarks(knee, np.where(moved[:, None], points_px, knee.points_px), aspect=drawn.film.aspect)
-
-
-def _draw(drawn: Drawn, before: Drawn | None) -> None:
-    node, plane, entry, knee = drawn.node, drawn.plane, drawn.entry, drawn.entry.knee
-    record = {
-        "entry": records.entry_to_record(entry),
-        "film": records.film_to_record(drawn.film),
-        "number": drawn.number,
-        "axis": plane.axis,
-        "index": plane.index,
-        "geometry": drawn.geometry.tolist(),
-    }
-    node.SetAttribute(KNEE_ATTRIBUTE, json.dumps(record, separators=(",", ":")))
-    markups.write_points(node, plane.to_ras(knee.points_px), knee.scheme.landmarks)
-    markups.set_colour(node, _REJECTED if entry.verdict == "rejected" else COLOURS[knee.side])
-    renamed = before is None or before.name != drawn.name
-    if renamed:
-        node.SetName(drawn.name)
-
-    lines = measuring_lines_px(knee, aspect=drawn.film.aspect)
-    shapes = dict(zip(_BONES, (knee.margins.femur_px, knee.margins.tibia_px), strict=True)) if knee.margins else {}
-    shapes |= {
-        name: lines[name] for name in (WIDTHS if shows_every_width(plane.volume) else MAIN_WIDTHS) if name in lines
-    }
-    parts = parts_of(node)
-    reshaped = before is None or parts.keys() != shapes.keys()
-    for name in parts.keys() - shapes.keys():
-        slicer.mrmlScene.RemoveNode(parts.pop(name))
-    for name, points_px in shapes.items():
-        if renamed or name not in parts:
-            parts[name] = parts.get(name) or _add_part(drawn, name)
-            parts[name].SetName(f"{drawn.name} {_BONES.get(name) or title(f'{name}_mm').partition(' (')[0].lower()}")
-        markups.write_points(parts[name], plane.to_ras(points_px))
-    if reshaped:
-        _set_locks(drawn)
-    for each in (node, *parts.values()):
-        if each.GetTransformNodeID() != plane.volume.GetTransformNodeID():
-            each.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
+            display.SetLineThickness(0.2 if on_curves else 0.6)
+        else:
+            node.SetLocked(on_curves)
+            display.SetGlyphScale(1.0 if on_curves else 1.8)
 
 
 def _add_point_list(plane: Plane) -> Node:
-    node = markups.add_markups("Fiducial", "Knee", COLOURS[None], _folder(plane.volume))
+    node = markups.add_markups("Fiducial", "Knee", markups.rgb(SIDE_COLOURS[None]), _folder(plane.volume))
     node.SetNodeReferenceID(_VOLUME, plane.volume.GetID())
+    _label_points(node)
+    return node
+
+
+def _add_node(point_list: Node, role: str, shape: _Shape) -> Node:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(point_list))
+    node = markups.add_markups(shape.kind, shape.title, markups.rgb(shape.colour), folder)
+    node.SetNodeReferenceID(_OWNER, point_list.GetID())
+    node.SetAttribute(_ROLE, role)
+    node.SetLocked(True)
+    if shape.labels:
+        _label_points(node)
+    if role == HANDLES:
+        node.GetDisplayNode().SetGlyphType(slicer.vtkMRMLMarkupsDisplayNode.Square2D)
+    return node
+
+
+def _label_points(node: Node) -> None:
     node.GetDisplayNode().SetPointLabelsVisibility(True)
     # Deleting a point then only takes its position away, and it can be placed again.
     node.SetFixedNumberOfControlPoints(True)
-    return node
-
-
-def _add_part(drawn: Drawn, name: str) -> Node:
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(drawn.node))
-    node = markups.add_markups("Curve" if name in _BONES else "Line", name, COLOURS.get(name, _WIDTH_COLOUR), folder)
-    node.SetNodeReferenceID(_OWNER, drawn.node.GetID())
-    node.SetAttribute(_PART, name)
-    node.SetLocked(True)
-    node.GetDisplayNode().SetGlyphScale(0.8)
-    node.GetDisplayNode().SetLineThickness(0.6)
-    return node
 
 
 def _existing_folder(volume: Node) -> int:

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.core.radiograph import Radiograph, Side
-from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.labelling.structures import Structure, is_inside
+from KneeLandmarksLib.frontend import Radiograph, Scheme, Side
+from KneeLandmarksLib.labelling import Structure, is_inside
 
 from . import knees, markups, sources, views
 from .planes import Node, Plane

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.core.geometry import Floats
+from KneeLandmarksLib.frontend import Floats
 
 from .planes import Node, Plane
 
 # Less than this is the rounding of a saved scene.
 UNMOVED_PX = 0.01
+# A shorter line cannot be seen, and is drawn as a mark.
+MARK_BELOW_PX = 0.5
 
 
 def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | None = None) -> Node:
@@ -40,6 +42,21 @@ def set_colour(node: Node, colour: Sequence[float]) -> None:
     if display := node.GetDisplayNode():
         display.SetColor(*colour)
         display.SetSelectedColor(*colour)
+
+
+def rgb(colour: str) -> tuple[float, ...]:
+    """`#rrggbb` as Slicer's three numbers from 0 to 1."""
+    return tuple(value / 255 for value in bytes.fromhex(colour[1:]))
+
+
+def style_line(node: Node, *, as_mark: bool) -> None:
+    """Draw a line or curve with next to no glyphs or, `as_mark`, as a large star."""
+    if display := node.GetDisplayNode():
+        with slicer.util.NodeModify(display):
+            display.SetGlyphType(display.StarBurst2D if as_mark else display.Sphere3D)
+            display.SetGlyphScale(3.0 if as_mark else 0.45)
+            # A share of the glyphs' size.
+            display.SetLineThickness(0.1 if as_mark else 1.0)
 
 
 def labels_of(node: Node) -> list[str]:

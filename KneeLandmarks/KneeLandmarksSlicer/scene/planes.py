@@ -10,12 +10,7 @@ import slicer
 import vtk
 from numpy.typing import ArrayLike
 
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.geometry import Floats
-from KneeLandmarksLib.core.radiograph import Radiograph
-from KneeLandmarksLib.files import coordinates
-from KneeLandmarksLib.files.images import grey_values
-from KneeLandmarksLib.files.limits import check_single_image
+from KneeLandmarksLib.frontend import Floats, InputError, Radiograph, check_single_image, coordinates, grey_values
 
 Node = Any
 # On a volume whose rows Slicer's reader put in the opposite order to the file's, as it does to make IJK right-handed.

@@ -4,107 +4,109 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
-from KneeLandmarksLib.cohort import edits
-from KneeLandmarksLib.cohort.film import Entry, FilmResult
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.knee import Knee
-from KneeLandmarksLib.core.radiograph import Radiograph, pixel_digest
+import numpy as np
 
-from ..background.tasks import Question
-from . import knees, sources
+from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, Record, editing, examination_of, pixel_digest
+
+from . import edits, knees, sources
 from .planes import Node, Plane
 
 
-def question(plane: Plane, model_folder: Path | None, near_px: tuple[float, float] | None = None) -> Question:
-    """What to ask the detector."""
-    radiograph = sources.with_pixels(plane)
-    return Question(radiograph, sources.options_of(plane.volume).side, model_folder, near_px)
-
-
-def would_lose_edits(plane: Plane, found: FilmResult) -> bool:
+def would_lose_edits(plane: Plane, found: Record) -> bool:
     """Whether the plane has edited knees that mean nothing beside a new result: of other pixels or landmarks."""
-    old = knees.film_of(plane)
-    return any(entry.kept for entry in old.entries) and not edits.can_carry_over(old, found)
+    old = edits.record_of(plane)
+    return old.touched and not editing.can_carry_over(old, found)
 
 
-def show_detection(plane: Plane, found: FilmResult, *, discard_edits: bool = False) -> FilmResult:
+def show_detection(plane: Plane, found: Record, *, discard_edits: bool = False) -> Record:
     """Show a new result. Knees that a person touched stay as they left them."""
-    if not discard_edits:
-        if would_lose_edits(plane, found):
-            raise InputError("The edited knees belong to other pixels or landmarks. Discard them to detect again.")
-        found = edits.carry_over(knees.film_of(plane), found)
+    if not discard_edits and would_lose_edits(plane, found):
+        raise InputError("The edited knees belong to other pixels or landmarks. Discard them to detect again.")
+    old = edits.record_of(plane)
+    if discard_edits or not old.touched:
+        edits.forget_steps(plane)
+    else:
+        found = editing.carry_over(old, found)
     # The pixel size may have been changed while the detector ran.
-    film = _at_pixel_size(found, sources.describe(plane))
-    knees.show_film(plane, film)
-    return film
+    record = _at_pixel_size(found, plane)
+    knees.show_record(plane, record)
+    return record
 
 
-def add_knee(plane: Plane, found: FilmResult) -> Entry:
+def add_knee(plane: Plane, found: Record) -> Limb:
     """Add the one knee of `found` to those that the plane has."""
-    old = knees.film_of(plane)
-    if not found.entries:
+    old = edits.record_of(plane)
+    if not found.limbs:
         raise InputError("The image is too small to hold a knee.")
-    if old.entries and not edits.can_carry_over(old, found):
+    if old.limbs and not editing.can_carry_over(old, found):
         raise InputError("The other knees belong to other pixels or landmarks. Press Detect first.")
-    film = edits.add(old if old.entries else replace(found, entries=()), found.entries[0].knee, knees.reviewer())
-    knees.show_film(plane, film)
-    return max(film.entries, key=lambda entry: entry.id)
+    record = editing.add(old if old.limbs else replace(found, limbs=()), found.limbs[0].knee, edits.reviewer())
+    knees.show_record(plane, record)
+    return max(record.limbs, key=lambda limb: limb.id)
 
 
 def apply_pixel_size(volume: Node) -> None:
     """Measure the volume's knees at the pixel size that it has now."""
     for plane in {drawn.plane for drawn in knees.drawn_knees() if drawn.plane.volume is volume}:
-        knees.show_film(plane, _at_pixel_size(knees.film_of(plane), sources.describe(plane)))
+        knees.show_record(plane, _at_pixel_size(edits.record_of(plane), plane))
 
 
-def swap_side(plane: Plane, entry_id: int) -> None:
+def swap_side(plane: Plane, limb_id: int) -> None:
     """Call a right knee left, or a left one right. Medial and lateral stay as they are."""
-    film, entry = _find(plane, entry_id)
-    knee = replace(entry.knee, side="left" if entry.knee.side == "right" else "right")
-    knees.show_film(plane, edits.with_entry(film, edits.edit(entry, knee, knees.reviewer(), aspect=film.aspect)))
+    knee = edits.record_of(plane).limb(limb_id).knee
+    edits.change(plane, limb_id, knee, replace(knee, side="left" if knee.side == "right" else "right"))
 
 
-def reset(plane: Plane, entry_id: int) -> None:
+def set_flag(plane: Plane, limb_id: int, flag: Reason, raised: bool) -> Knee | None:
+    """Raise or clear a flag that a reader may set.
+
+    Returns the knee if the flag had kept its curves from being found, so that they must now be read off the image.
+    """
+    knee = edits.record_of(plane).limb(limb_id).knee
+    flagged = knee.flagged({flag: raised})
+    if not raised and examination_of(knee).curves and not any(part.curves for part in knee.parts.values()):
+        return flagged
+    edits.change(plane, limb_id, knee, flagged)
+    return None
+
+
+def reset(plane: Plane, limb_id: int) -> None:
     """Go back to the model's answer."""
-    film, entry = _find(plane, entry_id)
-    knees.show_film(plane, edits.with_entry(film, Entry(entry.id, entry.automatic or entry.knee)))
+    limb = edits.record_of(plane).limb(limb_id)
+    edits.change(plane, limb_id, limb.knee, replace(limb.automatic or limb.knee, spacing=limb.knee.spacing))
 
 
-def remove(plane: Plane, entry_id: int) -> None:
+def remove(plane: Plane, limb_id: int) -> None:
     """Delete a knee."""
-    film, entry = _find(plane, entry_id)
-    knees.show_film(plane, replace(film, entries=tuple(each for each in film.entries if each is not entry)))
+    record = edits.record_of(plane)
+    knees.show_record(plane, replace(record, limbs=tuple(limb for limb in record.limbs if limb.id != limb_id)))
 
 
-def is_outdated(plane: Plane, film: FilmResult) -> bool:
+def is_outdated(plane: Plane, record: Record) -> bool:
     """Whether the volume now holds another picture than the one that was measured."""
-    return bool(film.entries) and film.pixel_digest != _digest(plane, plane.volume.GetImageData().GetMTime())
+    return bool(record.limbs) and record.picture != _digest(plane, plane.volume.GetImageData().GetMTime())
+
+
+def exported(plane: Plane) -> tuple[Record, str]:
+    """The plane's record as files should hold it, and what they should call its image."""
+    # The markups must land on the file when it is loaded afresh, whatever has been done to this volume.
+    geometry = np.array(sources.facts_of(plane).pixel_to_lps or plane.pixel_to_lps)
+    name = f"{plane.volume.GetName()}{f' slice {plane.index + 1}' if plane.count > 1 else ''}".replace("/", "_")
+    return replace(edits.record_of(plane), pixel_to_lps=geometry), str(sources.image_path(plane) or name)
 
 
 @lru_cache(maxsize=1)
 def _digest(plane: Plane, modified_time: int) -> str:
-    """Kept, because it is asked for at every step of a drag."""
+    """Cached, because it is asked for at every step of a drag."""
     digest = pixel_digest(plane.pixels())
     return sources.facts_of(plane).raw_pictures.get(digest, digest)
 
 
-def _find(plane: Plane, entry_id: int) -> tuple[FilmResult, Entry]:
-    film = knees.film_of(plane)
-    for entry in film.entries:
-        if entry.id == entry_id:
-            return film, entry
-    raise InputError("That knee is no longer in the scene.")
-
-
-def _at_pixel_size(film: FilmResult, radiograph: Radiograph) -> FilmResult:
-    def measured(knee: Knee | None) -> Knee | None:
-        if knee is None or knee.spacing == radiograph.spacing:
-            return knee
-        return edits.measured(replace(knee, spacing=radiograph.spacing), radiograph.aspect)
-
-    entries = tuple(
-        replace(each, automatic=measured(each.automatic), kept=measured(each.kept)) for each in film.entries
+def _at_pixel_size(record: Record, plane: Plane) -> Record:
+    radiograph = sources.describe(plane)
+    spacing, aspect = radiograph.spacing, radiograph.aspect
+    limbs = (
+        limb if limb.knee.spacing == spacing else editing.at_pixel_size(limb, spacing, aspect) for limb in record.limbs
     )
-    return replace(film, entries=entries, spacing=radiograph.spacing, aspect=radiograph.aspect)
+    return replace(record, limbs=tuple(limbs), spacing=spacing, aspect=aspect)

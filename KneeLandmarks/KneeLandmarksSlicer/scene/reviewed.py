@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from KneeLandmarksLib.cohort.edits import changes
-from KneeLandmarksLib.cohort.film import Verdict
-from KneeLandmarksLib.core.radiograph import Radiograph
+from KneeLandmarksLib.frontend import Knee, Radiograph, Verdict, changes, editing, merge
 
-from . import knees, sources
+from . import edits, knees, sources
 from .planes import Plane
 
 if TYPE_CHECKING:
@@ -17,39 +15,89 @@ if TYPE_CHECKING:
 
 
 class ReviewedImage:
-    """`film` is what the folder held at the last save."""
+    """`record` is what the folder held at the last save.
 
-    def __init__(self, review: Review, film_id: int, radiograph: Radiograph, name: str) -> None:
-        self.film_id, self.film, self._review = film_id, review.film(film_id), review
-        self.plane = Plane.of(sources.load_radiograph(replace(radiograph, spacing=self.film.spacing), name))
+    When an edit collides with another reader's, `prefers_own` is given the message, and says whose is to count.
+    """
+
+    def __init__(
+        self, review: Review, film_id: int, radiograph: Radiograph, name: str, prefers_own: Callable[[str], bool]
+    ) -> None:
+        self.film_id, self._review, self._prefers_own = film_id, review, prefers_own
+        self._saving = False
+        self.plane = Plane.of(sources.load_radiograph(radiograph, name))
+        self._show_saved()
         # A knee that is added now must get the pixel size that the others were given in an earlier visit.
-        if spacing := next((entry.knee.spacing for entry in self.film.entries if "spacing" in entry.edits), None):
+        typed = (limb.knee.spacing for limb in self.record.limbs if "spacing" in limb.decisions.edits)
+        if spacing := next(typed, None):
             sources.set_options(self.plane.volume, mode="typed", spacing=spacing)
-        knees.show_film(self.plane, self.film)
 
     def save(self) -> bool:
         """Write the scene's edits to the folder. Returns whether there were any."""
-        if not self.plane.exists:
+        # Timers go on while a collision's question is open.
+        if self._saving or not self.plane.exists:
             return False
-        self._review.reviewer = knees.reviewer()
-        shown, saved = knees.film_of(self.plane).entries, {entry.id: entry.knee for entry in self.film.entries}
-        edited = [entry for entry in shown if entry.id not in saved or changes(saved[entry.id], entry.knee)]
-        for entry in edited:
-            if entry.id in saved:
-                self.film = self._review.save((self.film_id, entry.id), entry.knee).film
-            else:
-                self.film = self._review.add(self.film_id, entry.knee).film
-        # A knee whose nodes were deleted comes back: only a rejection takes it out of the results.
-        if edited or len(shown) < len(saved):
-            knees.show_film(self.plane, self.film)
-        return bool(edited)
+        self._saving = True
+        try:
+            return self._save()
+        finally:
+            self._saving = False
 
-    def judge(self, entry_id: int, verdict: Verdict) -> None:
-        """Accept or reject a knee as the scene shows it."""
+    def judge(
+        self, limb_id: int, verdict: Verdict, reason: str | None = None, *, compartment: str = "", comment: str = ""
+    ) -> None:
+        """Accept or reject a knee as the scene shows it. If the folder has it otherwise, show that and raise."""
+        seen = edits.record_of(self.plane).limb(limb_id)
         self.save()
-        self.film = self._review.set_verdict((self.film_id, entry_id), verdict).film
-        knees.show_film(self.plane, self.film)
+        self._show_saved()
+        now = self.record.limb(limb_id)
+        if changed := changes(seen.knee, now.knee) or (["the readings"] if seen.readers != now.readers else []):
+            raise editing.CollisionError(
+                f"No verdict was given: {', '.join(changed)} of this knee changed meanwhile. Look at it again."
+            )
+        self._review.set_verdict((self.film_id, limb_id), verdict, reason, compartment=compartment, comment=comment)
+        self._show_saved()
+
+    def comment(self, limb_id: int, text: str) -> None:
+        """Keep a remark on a knee, without a verdict."""
+        self._review.reviewer = edits.reviewer()
+        self._review.comment((self.film_id, limb_id), text)
 
     def remove(self) -> None:
         """Take the image and its knees out of the scene."""
         knees.remove_volume(self.plane.volume)
+
+    def _save(self) -> bool:
+        self._review.reviewer = edits.reviewer()
+        shown, saved = edits.record_of(self.plane).limbs, {limb.id: limb.knee for limb in self.record.limbs}
+        edited = [limb for limb in shown if limb.id not in saved or changes(saved[limb.id], limb.knee)]
+        given_up = {}
+        for limb in edited:
+            if limb.id not in saved:
+                self._review.add(self.film_id, limb.knee)
+            elif own := self._save_knee(limb.id, saved[limb.id], limb.knee):
+                given_up[limb.id] = own
+        # A knee whose nodes were deleted comes back: only a rejection takes it out of the results.
+        if edited or len(shown) < len(saved):
+            self._show_saved()
+        for limb_id, own in given_up.items():
+            edits.offer_redo(self.plane, limb_id, own)
+        return bool(edited)
+
+    def _save_knee(self, limb_id: int, base: Knee, knee: Knee) -> Knee | None:
+        """Returns the reader's own version if it gave way to another's."""
+        key = self.film_id, limb_id
+        while True:
+            try:
+                self._review.save(key, knee, base=base)
+            except editing.CollisionError as error:
+                theirs = self._review.load(key).knee
+                base, knee = theirs, merge(base, knee, theirs)[0]
+                if not self._prefers_own(str(error)):
+                    return knee
+            else:
+                return None
+
+    def _show_saved(self) -> None:
+        self.record = self._review.film(self.film_id)
+        knees.show_record(self.plane, self.record)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.frontend import InputError
 
 from . import markups, sources
 from .planes import Node, Plane, fill_volume, flat_axis

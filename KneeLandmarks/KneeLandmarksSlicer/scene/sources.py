@@ -13,16 +13,24 @@ from typing import Any
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.cohort.job import with_options
-from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
-from KneeLandmarksLib.files.coordinates import is_mirrored
-from KneeLandmarksLib.files.images import read_metadata
-from KneeLandmarksLib.files.knee_records import spacing_from_record
-from KneeLandmarksLib.files.metadata import Metadata
-from KneeLandmarksLib.files.raw_films import LinearResponse
+from KneeLandmarksLib.frontend import (
+    ImageOptions,
+    InputError,
+    LinearResponse,
+    Metadata,
+    Orientation,
+    Radiograph,
+    Side,
+    Spacing,
+    coordinates,
+    migration,
+    pixel_digest,
+    read_metadata,
+    with_options,
+)
 
 from .planes import ROWS_REVERSED, Node, Plane, fill_volume
+from .stored import SCENE_FORMAT
 
 _FACTS, _OPTIONS, _ORIGIN = "KneeLandmarks.File", "KneeLandmarks.Options", "KneeLandmarks.Origin"
 _NO_PIXELS = np.empty((0, 0))
@@ -56,12 +64,13 @@ class Facts:
 
 @dataclass(frozen=True)
 class Options:
-    """The user's word on one volume. `mode` is where `spacing` came from: `typed`, `line` or `volume`."""
+    """What the user has set for one volume. `mode` is where `spacing` came from: `typed`, `line` or `volume`."""
 
     mode: str = "file"
     spacing: Spacing | None = None
     magnification: float | None = None
     side: Side | None = None
+    mirrored: bool | None = None
 
 
 def source_files(volume: Node) -> list[Path]:
@@ -125,12 +134,12 @@ def describe(plane: Plane) -> Radiograph:
         magnification=facts.magnification,
         pixel_aspect=facts.aspect or y_mm / x_mm,
         pixel_to_lps=plane.pixel_to_lps,
-        mirrored=is_mirrored(plane.pixel_to_lps) != facts.mirrored_by_tag,
+        mirrored=coordinates.is_mirrored(plane.pixel_to_lps) != facts.mirrored_by_tag,
         orientation=facts.orientation,
         lossy=facts.lossy,
         bilateral=facts.bilateral,
     )
-    return with_options(radiograph, None, options.magnification)
+    return with_options(radiograph, ImageOptions(None, options.side, options.magnification, options.mirrored))
 
 
 def with_pixels(plane: Plane) -> Radiograph:
@@ -186,7 +195,7 @@ def _with_geometry(facts: Facts, plane: Plane, header: Metadata) -> Facts:
 
 def _by_tag(file: Metadata | Radiograph) -> bool:
     """Whether a tag, such as EXIF's, mirrors the picture beyond what its geometry does."""
-    return file.mirrored != is_mirrored(file.pixel_to_lps)
+    return file.mirrored != coordinates.is_mirrored(file.pixel_to_lps)
 
 
 def _instances(volume: Node) -> str:
@@ -208,13 +217,19 @@ def _keeper(volume: Node) -> Node:
 
 def _load(volume: Node, attribute: str) -> dict[str, Any]:
     fields = json.loads(_keeper(volume).GetAttribute(attribute) or "{}")
-    if fields.get("spacing"):
-        fields["spacing"] = spacing_from_record(fields["spacing"])
-    for name, kind in (("orientation", Orientation), ("raw_in_slicer", LinearResponse)):
+    version = fields.pop("scene_format", 1)
+    if version > SCENE_FORMAT:
+        return {}
+    if version == 1 and fields.get("spacing"):
+        fields["spacing"]["calibrated"] = migration.is_calibrated(fields["spacing"]["source"])
+    # Format 1 did not note a film's orientation or raw values. A DICOM file that is still there tells them.
+    if version == 1 and attribute == _FACTS and any(map(_is_dicom, map(str, source_files(volume)[:1]))):
+        return {}
+    for name, kind in (("spacing", Spacing), ("orientation", Orientation), ("raw_in_slicer", LinearResponse)):
         if fields.get(name):
             fields[name] = kind(**fields[name])
     return fields
 
 
 def _store(volume: Node, attribute: str, value: Facts | Options) -> None:
-    _keeper(volume).SetAttribute(attribute, json.dumps(asdict(value)))
+    _keeper(volume).SetAttribute(attribute, json.dumps({"scene_format": SCENE_FORMAT, **asdict(value)}))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.core.geometry import Floats
+from KneeLandmarksLib.frontend import Floats
 
 from .planes import Node, Plane
 

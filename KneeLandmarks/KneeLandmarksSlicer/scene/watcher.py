@@ -9,7 +9,7 @@ import qt
 import slicer
 import vtk
 
-from . import knees, views
+from . import edits, views
 from .planes import Node
 
 _MODIFIED = vtk.vtkCommand.ModifiedEvent
@@ -61,7 +61,7 @@ class Watcher:
             return
         self._updating = True
         try:
-            knees.take_edits()
+            edits.take_edits()
         finally:
             self._updating = False
             wanted = {node: events for kind, events in _EVENTS.items() for node in slicer.util.getNodesByClass(kind)}
@@ -81,6 +81,18 @@ class Watcher:
                 node.RemoveObserver(tag)
         for node in wanted.keys() - self._observed.keys():
             self._observed[node] = [node.AddObserver(event, self.schedule) for event in wanted[node]]
+            if node.IsA("vtkMRMLMarkupsNode"):
+                self._observed[node] += [
+                    node.AddObserver(_MARKUPS.PointStartInteractionEvent, self._on_drag_start),
+                    node.AddObserver(_MARKUPS.PointEndInteractionEvent, self._on_drag_end),
+                ]
+
+    def _on_drag_start(self, node: Node, *_: object) -> None:
+        edits.begin_drag(node)
+
+    def _on_drag_end(self, *_: object) -> None:
+        edits.end_drag()
+        self.schedule()
 
 
 def _is_stack(volume: Node) -> bool:

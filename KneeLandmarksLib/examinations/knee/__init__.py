@@ -6,15 +6,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from ...core.geometry import Floats
 from ...core.knee import FEMORAL_MARGIN, TIBIAL_MARGIN, Knee, Reason
-from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
+from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
-from ...measurement.frame import landmark_points, medial_direction
+from ...measurement.frame import EPICONDYLES, landmark_points, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
@@ -32,6 +33,11 @@ class KneeExamination(Examination):
     name = noun = "knee"
     version = 2
     landmarks = KNEE_LANDMARKS
+    landmark_hints: ClassVar[Mapping[str, str]] = {
+        name: f"{KNEE_ROWS[bone][0]} to {KNEE_ROWS[bone][-1]} run along the {surface}, from lateral to medial."
+        for bone, surface in (("tibia", "tibial plateau"), ("femur", "femoral condyles"))
+        for name in KNEE_ROWS[bone]
+    }
     paired = True
     quantities = QUANTITIES
     follow_up = FOLLOW_UP
@@ -73,6 +79,17 @@ class KneeExamination(Examination):
         from ...measurement.edits import move_landmarks
 
         return move_landmarks(knee, points_px, aspect=aspect)
+
+    def handles(self, knee: Knee, aspect: float) -> dict[str, Floats]:
+        from ...measurement.measure import epicondyles_px
+
+        return epicondyles_px(knee, aspect=aspect)
+
+    def move_handle(self, knee: Knee, label: str, shift_px: Floats) -> Knee:
+        if knee.outline_px is None:
+            return knee
+        on_epicondyle = np.isin(knee.scheme.outline, EPICONDYLES[label])
+        return replace(knee, outline_px=knee.outline_px + on_epicondyle[:, None] * shift_px)
 
     def lines(self, knee: Knee, aspect: float) -> list[Line]:
         return knee_lines(knee, aspect)

@@ -36,7 +36,7 @@ def detect(app, panel):
     def press():
         app.click(panel.detect.ui.detectButton)
         app.wait_until(lambda: panel.detect.ui.detectButton.enabled)
-        return [entry.knee for entry in panel.film.entries]
+        return [limb.knee for limb in panel.record.limbs]
 
     return press
 

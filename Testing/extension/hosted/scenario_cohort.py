@@ -1,17 +1,23 @@
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import slicer
 from PIL import Image
+from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
 
 from KneeLandmarksLib.bundled import SAMPLE
+from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.labels import read_labels
+from KneeLandmarksLib.frontend import Limb, Reason
+from KneeLandmarksLib.measurement.edits import move_landmarks
+from KneeLandmarksLib.measurement.measure import remeasure
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +28,7 @@ def cohort(tmp_path_factory):
     for name in ("good", "huge"):
         shutil.copy(SAMPLE, folder / f"{name}.dcm")
     Image.new("L", (300, 300)).save(folder / "blank.png")
-    (folder / "list.csv").write_text("image,spacing_mm\ngood.dcm,\nhuge.dcm,2\nblank.png,\n")
+    (folder / "list.csv").write_text("image,spacing_mm,site\ngood.dcm,,Oulu\nhuge.dcm,2,Jena\nblank.png,,Jena\n")
     detect_cohort(folder / "list.csv", folder / "results", jobs=1)
     return folder
 
@@ -33,6 +39,8 @@ def review(app, panel, cohort, tmp_path):
     results, ui = shutil.copytree(cohort, tmp_path / "copy") / "results", panel.review.ui
     ui.reviewerEdit.setText("AB")
     ui.queueBox.setCurrentIndex(0)
+    ui.filterBox.setCurrentIndex(0)
+    ui.searchEdit.setText("")
     ui.folderPath.setCurrentPath(str(results))
     app.click(ui.openButton)
     app.wait_until(lambda: ui.acceptButton.enabled)
@@ -57,6 +65,9 @@ def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, coho
     assert "3 images: 4 knees" in ui.messageLabel.text and ui.reviewButton.enabled
     assert (cohort / "panel" / "landmarks.csv").read_bytes() == expected
 
+    ui.mirroredBox.setChecked(True)
+    assert "--mirrored" in ui.commandEdit.toPlainText()
+    ui.mirroredBox.setChecked(False)
     ui.outputPath.setCurrentPath(str(cohort / "terminal"))
     app.click(ui.copyButton)
     subprocess.run(shlex.split(qt.QApplication.clipboard().text()), cwd=cohort, check=True)
@@ -93,7 +104,7 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     number = panel.detect.ui.kneeTable.currentRow()
     points = panel.logic.point_lists(panel.plane.volume)[number]
     app.view.drag(points.GetNthControlPointPositionWorld(7), (0, -20))
-    moved_px = panel.film.entries[number].knee.points_px[7]
+    moved_px = panel.record.limbs[number].knee.points_px[7]
     app.press("a")
     app.press("p")
     assert ui.queueList.item(ui.queueList.currentRow).text().endswith("[accepted]")
@@ -124,15 +135,15 @@ def test_a_pixel_size_set_in_review_is_the_images_at_the_next_visit(app, panel, 
     for row in (2, 0):
         panel.review.ui.queueList.setCurrentRow(row)
         app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
-    assert [entry.knee.spacing.x_mm for entry in panel.film.entries] == [0.25, 0.25]
+    assert [limb.knee.spacing.x_mm for limb in panel.record.limbs] == [0.25, 0.25]
     assert panel.logic.pixel_size(panel.plane.volume).x_mm == 0.25
 
 
 def test_a_verdict_goes_to_the_knee_on_view(app, panel, review):
     other = 1 - panel.detect.ui.kneeTable.currentRow()
-    panel.detect.select(panel.film.entries[other].id)
+    panel.detect.select(panel.record.limbs[other].id)
     app.press("a")
-    assert [row for row, entry in enumerate(panel.film.entries) if entry.verdict] == [other]
+    assert [row for row, limb in enumerate(panel.record.limbs) if limb.decisions.verdict] == [other]
     assert panel.review.ui.queueList.currentRow == 0 and panel.detect.ui.kneeTable.currentRow() != other
 
 
@@ -151,7 +162,7 @@ def test_an_edit_is_on_the_disk_without_a_further_key(app, panel, review):
     assert edited() == 2 and not panel.review.ui.acceptButton.enabled
     app.press("n")
     app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
-    assert all(entry.edits for entry in panel.film.entries)
+    assert all(limb.decisions.edits for limb in panel.record.limbs)
 
 
 def test_review_samples_ok_knees_and_takes_in_a_missed_one(app, panel, review):
@@ -180,3 +191,139 @@ def test_a_missing_image_costs_only_its_own_knees(app, panel, review):
     assert "good.dcm" in ui.messageLabel.text and not ui.acceptButton.enabled and panel.plane is None
     ui.queueList.setCurrentRow(0)
     app.wait_until(lambda: ui.acceptButton.enabled)
+
+
+def listed(ui):
+    return [ui.queueList.item(row).text() for row in range(ui.queueList.count)]
+
+
+def closed(app, panel, review, rows_of):
+    """End the review, and return the knees' rows by image and side."""
+    app.click(panel.review.ui.openButton)
+    app.wait_until(lambda: not panel.review._writer.busy)
+    return {(row["image"][3:-4], row["side"]): row for row in rows_of(review / "knees.csv")}
+
+
+def go_to(app, ui, search):
+    ui.searchEdit.setText(search)
+    app.wait_until(lambda: ui.acceptButton.enabled)
+
+
+def test_the_queue_is_searched_and_filtered(app, panel, review):
+    ui = panel.review.ui
+    ui.searchEdit.setFocus()
+    app.press("site=OULU left")
+    app.press([qt.Qt.Key_Return])
+    app.wait_until(lambda: ui.acceptButton.enabled)
+    assert listed(ui) == ["good: 2 left, ok"] and panel.detect.selected().knee.side == "left"
+    app.press("a")
+    go_to(app, ui, "implausible_size")
+    assert [text[:4] for text in listed(ui)] == ["huge"] * 2
+    go_to(app, ui, "")
+    ui.filterBox.setCurrentText("No verdict")
+    app.wait_until(lambda: ui.acceptButton.enabled)
+    app.press("x")
+    assert len(listed(ui)) == 3 and "(4 in all)" in ui.progressLabel.text
+    ui.filterBox.setCurrentText("Accepted")
+    assert listed(ui) == ["good: 2 left, ok [accepted]"]
+    ui.searchEdit.setText("nobody")
+    app.wait_until(lambda: panel.plane is None)
+    assert "Nothing matches" in ui.messageLabel.text and ui.searchEdit.visible
+
+
+def test_a_verdict_takes_a_reason_a_comment_or_one_compartment(app, panel, review, rows_of):
+    ui = panel.review.ui
+    go_to(app, ui, "huge right")
+    ui.commentEdit.setText("=wrong size")
+    app.press("3")
+    go_to(app, ui, "huge left")
+    ui.reasonBox.setCurrentText("Not a knee (1)")
+    app.click(ui.rejectButton)
+    go_to(app, ui, "good right")
+    assert ui.reasonBox.currentIndex == 0
+    ui.compartmentBox.setCurrentText("Only lateral")
+    app.press("x")
+    assert ["Lateral minimum (mm)", "rejected"] in [row[:2] for row in table_text(panel.measurements.ui.table)]
+    app.press("a")
+    go_to(app, ui, "good left")
+    ui.commentEdit.setText("ask CD")
+    rows = closed(app, panel, review, rows_of)
+    names = ("review", "rejection", "rejected_compartments", "comment")
+    assert {key: [rows[key][name] for name in names] for key in rows if key[1]} == {
+        ("huge", "right"): ["rejected", "bad_film", "", "'=wrong size"],
+        ("huge", "left"): ["rejected", "not_a_knee", "", ""],
+        ("good", "right"): ["accepted", "", "lateral", ""],
+        ("good", "left"): ["", "", "", "ask CD"],
+    }
+    assert rows["good", "right"]["jsw_x250_mm"] and not rows["good", "right"]["jsw_x800_mm"]
+
+
+def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, cohort, tmp_path, rows_of):
+    results, ui = shutil.copytree(cohort, tmp_path / "copy") / "results", panel.review.ui
+    with ResultsFolder(results) as folder, Review(results) as reader:
+        # What a run stores of a knee that the model takes for replaced.
+        key = next(item.key for item in reader.items() if (item.name, item.side) == ("good", "right"))
+        knee = reader.load(key).knee
+        mistaken = remeasure(replace(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
+        folder.change(key[0], lambda record: record.with_limb(Limb(key[1], mistaken)))
+    ui.queueBox.setCurrentIndex(0)
+    ui.filterBox.setCurrentIndex(0)
+    panel.review.open(results)
+    for side, ticked in (("right", True), ("left", False)):
+        go_to(app, ui, f"good {side}")
+        (box,) = panel.detect.correcting.ui.flagRow.findChildren(qt.QCheckBox)
+        assert (box.text, box.checked) == ("Replaced joint", ticked)
+        app.click(box)
+        app.wait_until(lambda box=box: box.enabled)
+    rows = closed(app, panel, results, rows_of)
+    assert float(rows["good", "right"]["jsw_x250_mm"]) == pytest.approx(knee.measurements["jsw_x250_mm"], abs=0.01)
+    assert [rows["good", side]["reasons"] for side in ("right", "left")] == ["", "replaced_joint"]
+    assert rows["good", "left"]["jsw_x250_mm"] == "" and rows["good", "left"]["edited"] == "replaced_joint"
+
+
+def other_reader_moves(results, index):
+    with Review(results, reviewer="CD") as other:
+        key = next(item.key for item in other.items() if (item.name, item.side) == ("good", "right"))
+        knee = other.load(key).knee
+        points_px = knee.points_px.copy()
+        points_px[index] += (0, -4)
+        return key, other.save(key, move_landmarks(knee, points_px)).knee.points_px[index]
+
+
+@pytest.mark.parametrize("prefers_own", [True, False])
+def test_two_readers_who_move_one_point_are_told_and_lose_nothing(app, panel, review, prefers_own):
+    ui, app.agree = panel.review.ui, prefers_own
+    go_to(app, ui, "good right")
+    key, theirs = other_reader_moves(review, 7)
+    mine = panel.record.knees[0].points_px[7] + (0, 5)
+    panel.logic.point_lists(panel.plane.volume)[0].SetNthControlPointPosition(7, panel.plane.to_ras(mine))
+    ui.acceptButton.click()
+    app.settle()
+    assert len(app.questions) == 1 and "T7" in app.questions[0] and "by CD" in app.questions[0]
+    limb = panel.record.limbs[0]
+    np.testing.assert_allclose(limb.knee.points_px[7], mine if prefers_own else theirs)
+    if not prefers_own:
+        assert not limb.decisions.verdict and "No verdict" in ui.messageLabel.text
+        app.click(panel.detect.correcting.ui.redoButton)
+    app.click(ui.openButton)
+    with Review(review) as reader:
+        edits = [reading for reading in reader.load(key).limb.readings if reading.changed]
+    assert [reading.who for reading in edits] == ["CD", "AB"]
+    np.testing.assert_allclose([reading.knee.points_px[7] for reading in edits], [theirs, mine])
+
+
+def test_another_readers_edit_is_merged_shown_before_a_verdict_and_outlasts_undo(app, panel, review):
+    ui = panel.review.ui
+    go_to(app, ui, "good right")
+    other_reader_moves(review, 14)
+    app.press("a")
+    assert "F14" in ui.messageLabel.text and not panel.record.limbs[0].decisions.verdict
+    key, _ = other_reader_moves(review, 10)
+    app.view.drag(panel.logic.point_lists(panel.plane.volume)[0].GetNthControlPointPositionWorld(1), (0, -20))
+    app.wait_until(lambda: "F10" in panel.record.limbs[0].decisions.edits)
+    app.click(panel.detect.correcting.ui.undoButton)
+    app.press("a")
+    with Review(review) as reader:
+        decisions = reader.load(key).limb.decisions
+    assert decisions.edits == dict.fromkeys(("F14", "F10", "femoral_margin"), "CD") and decisions.reviewer == "AB"
+    assert not app.questions

@@ -7,10 +7,11 @@ import pytest
 import SimpleITK
 import slicer
 import vtk
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 from slicer_host.application import table_text
 
+import KneeLandmarksLib
 from KneeLandmarksLib import cli
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.core.knee import Reason
@@ -45,7 +46,15 @@ def films(tmp_path_factory):
     header.set_pixel_data(np.rot90(2**header.BitsStored - 1 - pixels)[::-1].copy(), "MONOCHROME1", header.BitsStored)
     header.PatientOrientation = ["F", "L"]
     header.save_as(folder / "transposed.dcm")
+    header.set_pixel_data(2**header.BitsStored - 1 - pixels[:, ::-1], "MONOCHROME1", header.BitsStored)
+    header.PatientOrientation = ["R", "F"]
+    header.save_as(folder / "mirrored.dcm")
     del header.PatientOrientation
+    grey = (pixels / pixels.max() * 255).astype(np.uint8)
+    for turn, stored in {2: grey[:, ::-1], 6: np.rot90(grey), 7: np.rot90(grey, 2).T}.items():
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = turn
+        Image.fromarray(stored).save(folder / f"exif_{turn}.png", exif=exif)
     header.set_pixel_data((60000 * np.exp(-3 * (pixels / pixels.max()))).astype(np.uint16), "MONOCHROME1", 16)
     header.PresentationIntentType = "FOR PROCESSING"
     header.PixelIntensityRelationship, header.PixelIntensityRelationshipSign = "LIN", 1
@@ -89,7 +98,7 @@ def same_as_command_line(app, panel, films, rows_of):
 def test_the_sample_gives_labelled_knees_in_one_click(app, panel):
     app.click(panel.detect.ui.sampleButton)
     assert panel.detect.ui.busyRow.visible, "The press must return before the answer comes."
-    app.wait_until(lambda: panel.film.entries)
+    app.wait_until(lambda: panel.record.limbs)
     assert [row[0] for row in table_text(panel.detect.ui.kneeTable)] == ["1 right", "2 left"]
     right, left = panel.logic.point_lists(panel.plane.volume)
     assert [right.GetNthControlPointLabel(index) for index in (0, 8, 15)] == ["T0", "T8", "F15"]
@@ -98,7 +107,9 @@ def test_the_sample_gives_labelled_knees_in_one_click(app, panel):
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
     (folder,) = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in nodes}
     assert hierarchy.GetItemName(folder) == "synthetic_knees knees"
-    assert sorted(node.GetMarkupType() for node in nodes) == ["Curve"] * 4 + ["Fiducial"] * 2 + ["Line"] * 6
+    kinds = {node.GetName().removeprefix("Knee 1 right "): node.GetMarkupType() for node in nodes}
+    wanted = {"tibial margin": "Curve", "handles": "Fiducial", "medial minimum": "Line", "condylar tangent": "Line"}
+    assert wanted.items() <= kinds.items() and "lateral width at x = 0.900" not in kinds
     x, y, _ = app.view.locate(right.GetNthControlPointPosition(0))
     red, _, blue = app.view.render()[-1 - round(y), round(x)].tolist()
     assert red > blue + 100, "The point is drawn in its colour."
@@ -108,7 +119,7 @@ def test_the_sample_gives_labelled_knees_in_one_click(app, panel):
 @pytest.mark.parametrize(
     "name",
     [
-        *("true_spacing_unread.dcm", "monochrome1_calibrated.dcm", "transposed.dcm", "raw.dcm"),
+        *("true_spacing_unread.dcm", "monochrome1_calibrated.dcm", "transposed.dcm", "raw.dcm", "mirrored.dcm"),
         *("mirrored.nrrd", "flipped.nrrd", "oblique.nrrd", "coronal.nrrd", "tall_pixels.nrrd"),
     ],
 )
@@ -203,28 +214,28 @@ def test_knees_stay_on_their_pixels_under_a_transform(app, panel, detect, films,
         change()
         app.settle()
         same_as_command_line("true_spacing_unread.dcm")
-    assert not any(entry.edits for entry in panel.film.entries)
-    assert panel.film.entries[0].knee.measurements == before[0].measurements
+    assert not any(limb.decisions.edits for limb in panel.record.limbs)
+    assert panel.record.limbs[0].knee.measurements == before[0].measurements
 
 
 def test_a_typed_pixel_size_scales_the_widths_and_a_wrong_one_is_flagged(app, panel, sample):
-    ui, before = panel.options.ui, panel.film.entries[0].knee
+    ui, before = panel.options.ui, panel.record.limbs[0].knee
     ui.modeBox.setCurrentIndex(1)
     ui.typedBox.setValue(2 * before.spacing.x_mm)
-    knee = panel.film.entries[0].knee
+    knee = panel.record.limbs[0].knee
     assert knee.measurements["jsw_x250_mm"] == pytest.approx(2 * before.measurements["jsw_x250_mm"], rel=1e-3)
     assert "implausible size" in table_text(panel.detect.ui.kneeTable)[0][2]
     assert "(user)" in panel.detect.ui.pixelSizeLabel.text
     ui.modeBox.setCurrentIndex(0)
-    assert panel.film.entries[0].knee.reasons == before.reasons
+    assert panel.record.limbs[0].knee.reasons == before.reasons
     ui.magnificationBox.setValue(1.1)
-    assert panel.film.entries[0].knee.spacing.x_mm == pytest.approx(before.spacing.x_mm / 1.1)
+    assert panel.record.limbs[0].knee.spacing.x_mm == pytest.approx(before.spacing.x_mm / 1.1)
     app.read_volume(SAMPLE)
     assert ui.magnificationBox.value == 1, "One image's calibration must not pass to the next."
 
 
 def test_a_drawn_line_of_known_length_calibrates(app, panel, sample):
-    ui, before = panel.options.ui, panel.film.entries[0].knee
+    ui, before = panel.options.ui, panel.record.limbs[0].knee
     ui.modeBox.setCurrentIndex(2)
     ui.lengthBox.setValue(30)
     app.click(ui.drawButton)
@@ -234,15 +245,15 @@ def test_a_drawn_line_of_known_length_calibrates(app, panel, sample):
     for stretch in (0, 15):
         app.view.drag(line.GetNthControlPointPosition(1), (stretch, 0))
         length_px = line.GetLineLengthWorld() / sample.GetSpacing()[0]
-        assert panel.film.entries[0].knee.spacing.x_mm == pytest.approx(30 / length_px)
+        assert panel.record.limbs[0].knee.spacing.x_mm == pytest.approx(30 / length_px)
     assert length_px > 125
     assert "marker of 30 mm" in panel.detect.ui.pixelSizeLabel.text
 
-    calibrated, other = panel.film.spacing, slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode")
+    calibrated, other = panel.record.spacing, slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode")
     slicer.util.updateMarkupsControlPointsFromArray(other, panel.plane.to_world([(0, 0), (50, 0)]))
     slicer.mrmlScene.RemoveNode(line)
     app.settle()
-    assert panel.film.spacing == calibrated, "Another line must not take the place of a deleted marker."
+    assert panel.record.spacing == calibrated, "Another line must not take the place of a deleted marker."
 
 
 def test_a_stated_side_is_checked_against_the_anatomy(app, panel, detect):
@@ -251,27 +262,48 @@ def test_a_stated_side_is_checked_against_the_anatomy(app, panel, detect):
     assert [knee.side for knee in detect()] == ["right"]
     panel.options.ui.sideBox.setCurrentIndex(1)
     app.wait_until(lambda: not panel.worker.busy)
-    assert panel.film.entries[0].knee.side == "left"
+    assert panel.record.limbs[0].knee.side == "left"
     assert Reason.SIDE_CONFLICT.explanation in panel.detect.ui.reasonLabel.text
-    app.click(panel.detect.ui.swapButton)
+    app.click(panel.detect.correcting.ui.swapButton)
     assert panel.logic.point_lists(panel.plane.volume)[0].GetName() == "Knee 1 right"
 
 
+def test_a_film_said_to_be_mirrored_swaps_its_sides_as_on_the_command_line(app, panel, sample):
+    box = panel.options.ui.mirroredBox
+    for mirrored in (True, False):
+        app.click(box)
+        app.wait_until(lambda: not panel.worker.busy)
+        expected = KneeLandmarksLib.detect(SAMPLE, mirrored=mirrored)
+        assert [knee.side for knee in expected] == (["left", "right"] if mirrored else ["right", "left"])
+        assert [(knee.side, knee.reasons) for knee in panel.record.knees] == [(k.side, k.reasons) for k in expected]
+        assert box.checked == mirrored
+
+
+@pytest.mark.parametrize("name", ["raw.dcm", "mirrored.dcm", "exif_2.png", "exif_6.png", "exif_7.png"])
+def test_a_file_that_the_module_loads_gives_what_the_command_line_gives(app, panel, detect, films, rows_of, name):
+    app.show(panel.logic.load(films / name))
+    rows = [row for row in rows_of(films / "out" / "knees.csv") if row["image"].endswith(name)]
+    assert len(rows) == 2 and panel.options.ui.mirroredBox.checked == (name == "mirrored.dcm")
+    for knee, row in zip(detect(), rows, strict=True):
+        assert (knee.side, knee.status) == (row["side"], row["status"])
+        assert knee.measurements["jsw_x250_share"] == pytest.approx(float(row["jsw_x250_share"]), abs=1e-4)
+
+
 def test_a_click_landmarks_a_missed_knee(app, panel, sample):
-    ui, missed = panel.detect.ui, panel.film.entries[0].knee
+    ui, missed = panel.detect.ui, panel.record.limbs[0].knee
     ui.kneeTable.selectRow(0)
-    app.click(ui.removeButton)
+    app.click(panel.detect.correcting.ui.removeButton)
     app.click(ui.addButton)
     app.click(ui.addButton)
-    assert len(slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")) == 1, "A second press calls it off."
+    assert not slicer.util.getNodes("Middle of*"), "A second press calls it off."
     app.click(ui.addButton)
     app.view.click(panel.plane.to_world([missed.points_px.mean(axis=0)])[0])
     app.wait_until(lambda: not panel.worker.busy)
     first = table_text(ui.kneeTable)[0]
     assert first[0] == "1 right" and "added" in first[1]
-    errors_px = np.linalg.norm(panel.film.entries[0].knee.points_px - missed.points_px, axis=1)
+    errors_px = np.linalg.norm(panel.record.limbs[0].knee.points_px - missed.points_px, axis=1)
     assert np.median(errors_px) < 0.02 * missed.measurements["plateau_width_px"]
-    assert len(slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")) == 2
+    assert not slicer.util.getNodes("Middle of*")
 
 
 def test_failures_leave_a_working_panel(app, panel, sample, detect, tmp_path):

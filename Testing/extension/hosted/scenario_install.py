@@ -37,7 +37,7 @@ def test_first_use_asks_once_installs_and_goes_on_to_a_result(app, panel, wheels
     write_wheel(wheels, "made_up", "1.0")
     assert "made_up" in panel.setup.ui.neededLabel.text and "numpy" not in panel.setup.ui.neededLabel.text
     app.click(panel.detect.ui.sampleButton)
-    app.wait_until(lambda: panel.film.entries)
+    app.wait_until(lambda: panel.record.limbs)
     assert len(app.questions) == 1 and not panel.setup.widget.visible
 
 

@@ -80,8 +80,8 @@ def test_another_python_gets_none_of_slicers_variables_and_its_failure_is_shown(
     assert "could not be started" in train(app, ui)
     python.chmod(0o755)
     assert train(app, ui) == "Training ended with status 3.\nno torch here [] train"
-    python.write_text('#!/bin/sh\necho "knee-landmarks train: 20 faults:"\nseq 20\nexit 2\n')
-    assert train(app, ui).splitlines() == ["20 faults:", *map(str, range(1, 21))]
+    python.write_text('#!/bin/sh\necho \'{"event": "error", "message": "20 faults"}\'\nseq 20\nexit 2\n')
+    assert train(app, ui) == "20 faults"
 
 
 def test_torch_comes_from_the_pytorch_extension_after_asking_and_before_the_rest(app, panel, ui, monkeypatch):

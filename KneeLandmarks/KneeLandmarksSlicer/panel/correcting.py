@@ -1,0 +1,140 @@
+"""The part of the Detect section that corrects the selected knee."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import qt
+import slicer
+
+from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, examination_of
+
+from ..background import tasks
+from ..background.worker import Request, Worker
+from ..scene import edits, knees, results, sources
+from ..scene.planes import Plane
+from .section import PanelState, Section, add_shortcut, guarded
+
+
+class CorrectingSection(Section):
+    """`selected` gives the knee that the buttons act on."""
+
+    form = "Correcting"
+
+    def __init__(self, panel: PanelState, selected: Callable[[], Limb | None]) -> None:
+        super().__init__(panel)
+        ui, self._selected = self.ui, selected
+        self._worker = Worker()
+        self._flag_boxes: dict[Reason, qt.QCheckBox] = {}
+        # The plane, limb id and state of the knee whose curves are being read off the image.
+        self._rereading: tuple[Plane, int, Knee] | None = None
+        self._about: Plane | None = None
+        self._modes: dict[knees.DragMode, qt.QRadioButton] = {
+            "landmarks": ui.landmarksButton,
+            "stretches": ui.marginsButton,
+            "points": ui.pointsButton,
+        }
+        for button in self._modes.values():
+            button.clicked.connect(self._on_drag_choice)
+        ui.undoButton.clicked.connect(self._on_undo)
+        ui.redoButton.clicked.connect(self._on_redo)
+        ui.swapButton.clicked.connect(self._on_swap)
+        ui.resetButton.clicked.connect(self._on_reset)
+        ui.removeButton.clicked.connect(self._on_remove)
+        self._shortcuts = [
+            add_shortcut(ui.dragRow, "M", self._on_drag_switch),
+            add_shortcut(ui.actionRow, "Ctrl+Z", self._on_undo),
+            add_shortcut(ui.actionRow, "Ctrl+Y", self._on_redo),
+        ]
+
+    def refresh(self) -> None:
+        ui, plane, limb = self.ui, self.panel.plane, self._selected()
+        if plane != self._about:
+            self._about = plane
+            self.say("")
+        self.widget.setVisible(bool(plane and limb))
+        if not (plane and limb):
+            return
+        ui.dragRow.setVisible(any(part.curves for each in self.panel.record.limbs for part in each.knee.parts.values()))
+        self._modes[knees.drag_mode(plane.volume)].setChecked(True)
+        ui.undoButton.setEnabled(edits.can_undo(plane))
+        ui.redoButton.setEnabled(edits.can_redo(plane))
+        ui.swapButton.setEnabled(bool(limb.knee.side))
+        ui.resetButton.setEnabled(bool(limb.decisions.edits and limb.automatic))
+        ui.removeButton.setEnabled(not self.panel.reviewing)
+        flags = examination_of(limb.knee).flags
+        for flag in flags:
+            if flag not in self._flag_boxes:
+                self._flag_boxes[flag] = box = qt.QCheckBox(flag.replace("_", " ").capitalize())
+                box.setToolTip(f"Tick or clear this if the model is wrong about it. {flag.explanation}")
+                box.clicked.connect(self._on_flag)
+                ui.flagRow.layout().addWidget(box)
+        for flag, box in self._flag_boxes.items():
+            box.setVisible(flag in flags)
+            box.setChecked(flag in limb.knee.reasons)
+            box.setEnabled(not self._worker.busy)
+
+    def cleanup(self) -> None:
+        self._worker.stop()
+
+    def _target(self) -> tuple[Plane, Limb]:
+        plane, limb = self.panel.plane, self._selected()
+        if not (plane and limb):
+            raise InputError("Select a knee first.")
+        self.say("")
+        return plane, limb
+
+    @guarded
+    def _on_drag_choice(self, *_: object) -> None:
+        mode = next(mode for mode, button in self._modes.items() if button.checked)
+        knees.set_drag_mode(self._target()[0].volume, mode)
+
+    @guarded
+    def _on_drag_switch(self, *_: object) -> None:
+        knees.set_drag_mode(self._target()[0].volume, "stretches" if self.ui.landmarksButton.checked else "landmarks")
+
+    @guarded
+    def _on_undo(self, *_: object) -> None:
+        edits.undo(self._target()[0])
+
+    @guarded
+    def _on_redo(self, *_: object) -> None:
+        edits.redo(self._target()[0])
+
+    @guarded
+    def _on_swap(self, *_: object) -> None:
+        plane, limb = self._target()
+        results.swap_side(plane, limb.id)
+
+    @guarded
+    def _on_reset(self, *_: object) -> None:
+        plane, limb = self._target()
+        if slicer.util.confirmYesNoDisplay("Discard the edits of this knee?", "Knee Landmarks"):
+            results.reset(plane, limb.id)
+
+    @guarded
+    def _on_remove(self, *_: object) -> None:
+        plane, limb = self._target()
+        if not limb.touched or slicer.util.confirmYesNoDisplay("Delete this knee, with its edits?", "Knee Landmarks"):
+            results.remove(plane, limb.id)
+
+    @guarded
+    def _on_flag(self, *_: object) -> None:
+        plane, limb = self._target()
+        for flag, box in self._flag_boxes.items():
+            if box.checked == (flag in limb.knee.reasons):
+                continue
+            if cleared := results.set_flag(plane, limb.id, flag, box.checked):
+                self._rereading = plane, limb.id, limb.knee
+                self.say("Measuring the knee...")
+                arguments = (cleared, sources.with_pixels(plane), examination_of(cleared))
+                self._worker.submit(Request(tasks.read_again, arguments, self._on_read_again, self.on_failure))
+
+    @guarded
+    def _on_read_again(self, knee: Knee) -> None:
+        self.say("")
+        if self._rereading:
+            (plane, limb_id, before), self._rereading = self._rereading, None
+            if not plane.exists:
+                raise InputError("The image was closed before the knee was measured, so its flag stays.")
+            edits.change(plane, limb_id, before, knee)

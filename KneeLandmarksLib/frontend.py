@@ -1,0 +1,51 @@
+"""What a graphical front end, such as the Slicer module, builds on. Importing it needs only Slicer's packages.
+
+Besides this module, a front end uses only `cohort.review`, `labelling`, `tracking` and `cli`.
+"""
+
+from .analysis import analyse, read_again
+from .bundled import SAMPLE
+from .cohort.export import EXPORT_FORMATS, export_paths, export_record
+from .core.errors import InputError
+from .core.geometry import Floats
+from .core.knee import MAIN_PART, Knee, Reason
+from .core.options import ImageOptions
+from .core.quantity import Column, Quantity
+from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
+from .core.scheme import Scheme
+from .examinations import editing, examination_for, examination_named, examination_of, register
+from .examinations.differences import changes, merge, moved_points
+from .examinations.examination import Examination, Line, Style
+from .files import coordinates
+from .files.formats import image_format
+from .files.images import grey_values, read_metadata, read_radiograph
+from .files.limits import check_single_image
+from .files.markups import SIDE_COLOURS, read_markups
+from .files.metadata import Metadata
+from .files.raw_films import LinearResponse
+from .inference.card import read_card
+from .inference.model import Model
+from .measurement.calibration import calibrate_by_marker, with_options
+from .measurement.edge_following import follow_edge
+from .record import codec, migration
+from .record.record import ADDED, Limb, Record, Rejection, Verdict
+from .training.recipe import recipes_without_outlines
+
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # Images
+    "SAMPLE", "InputError", "LinearResponse", "Metadata", "Orientation", "Radiograph", "Side", "Spacing",
+    "check_single_image", "grey_values", "image_format", "pixel_digest", "read_metadata", "read_radiograph",
+    "Floats", "ImageOptions", "calibrate_by_marker", "coordinates", "with_options",
+    # From an image to its record
+    "Model", "Scheme", "analyse", "read_again", "read_card", "recipes_without_outlines",
+    "ADDED", "MAIN_PART", "Knee", "Limb", "Reason", "Record", "Rejection", "Verdict",
+    # What to show
+    "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
+    "examination_for", "examination_named", "examination_of", "register",
+    # Editing
+    "changes", "editing", "follow_edge", "merge", "moved_points",
+    # Storing
+    "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
+]
+# fmt: on

@@ -76,6 +76,8 @@ class Examination:
     flags: ClassVar[tuple[Reason, ...]] = ()
     # For the report's methods paragraph.
     methods: ClassVar[str] = "One convolutional network located each structure, and a second placed its landmarks."
+    # More of it, by a pattern such as "length_*". Each text is used only if such a column has a value.
+    measuring_methods: ClassVar[Mapping[str, str]] = {}
 
     def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""

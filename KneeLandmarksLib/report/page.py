@@ -52,7 +52,7 @@ def _context(results: Sequence[Row]) -> dict[str, Any]:
     return {
         "version": __version__,
         "noun": examinations[0].noun if examinations else "knee",
-        "methods": [examination.methods for examination in examinations],
+        "methods": summary.methods(knees),
         "quantities": {quantity.name: quantity.short_title for quantity in summary.quantities(knees, main=True)},
         "images": len({row.image for row in rows}),
         "knees": len(knees),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -148,3 +149,13 @@ def _group(value: str, knees: list[Row], measures: list[Column]) -> Group:
     usable = [knee for knee in knees if knee.usable]
     means = [float(found.mean()) if len(found := values(column, usable)) else None for column in measures]
     return Group(value, len(knees), sum(bool(knee.reasons) for knee in knees), means)
+
+
+def methods(knees: Sequence[Row]) -> list[str]:
+    """What each examination did, leaving out whatever gave no knee a value."""
+    texts = []
+    for examination in examinations_of(knees):
+        names = set().union(*(knee.measurements for knee in knees if knee.examination == examination))
+        measuring = examination.measuring_methods.items()
+        texts += [examination.methods, *(text for pattern, text in measuring if fnmatch.filter(names, pattern))]
+    return list(dict.fromkeys(texts))

@@ -18,7 +18,7 @@ from .folder import ResultsFolder
 from .store import Item, Store
 
 _SETTING = "study_entries"
-_OVERVIEW = "The study has"
+_OVERVIEW = "Files in the study:"
 
 
 def read_study(store: Store) -> Study | None:
@@ -81,8 +81,8 @@ def publish_study(
     filmed, analysed = stages[1].remaining, stages[-1].remaining
     usable = sum(not each.exclusion for knee in selection.knees for each in knee)
     folder.notices.append(
-        f"{_OVERVIEW} {len(study.entries):,} files, {filmed.patients:,} patients with knee films, {usable:,} of "
-        f"{sum(map(len, selection.knees)):,} knee visits usable, and {analysed.knees:,} knees with a change to analyse."
+        f"{_OVERVIEW} {len(study.entries):,}. Patients with knee films: {filmed.patients:,}. Usable knee visits: "
+        f"{usable:,} of {sum(map(len, selection.knees)):,}. Knees with a change to analyse: {analysed.knees:,}."
     )
     return selection.changes, study_context(selection, examination, stages, results)
 

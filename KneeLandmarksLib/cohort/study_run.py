@@ -123,7 +123,11 @@ def _check_folder(folder: ResultsFolder, earlier: Study | None, sources: Sequenc
 def _grown(study: Study, earlier: Study | None) -> Study:
     """Files of earlier runs stay in the study, whether or not this run was given them."""
     entries = {entry.code: entry for entry in (*(earlier.entries if earlier else ()), *study.entries)}
-    day_columns = dict.fromkeys((*(earlier.day_columns if earlier else ()), *study.day_columns))
+    given = {name for entry in study.entries for cells in entry.columns.values() for name in cells}
+    day_columns = [
+        *study.day_columns,
+        *(name for name in (earlier.day_columns if earlier else ()) if name not in given),
+    ]
     return replace(
         study, entries=sorted(entries.values(), key=lambda entry: entry.code), day_columns=tuple(day_columns)
     )

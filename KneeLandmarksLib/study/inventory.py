@@ -331,7 +331,9 @@ def _options(file: _File, file_magnification: bool) -> ImageOptions:
 def _source(file: _File, zero: Mapping[str, date]) -> Source:
     statement = None if file.statement is _SILENT else file.statement
     identity = (file.subject, file.patient, file.taken, zero.get(file.subject))
-    return Source(file.code, str(file.path), file.sample, *identity, statement, file.subject_columns)
+    stated, written = file.statement, file.header.patient
+    written = Patient(stated.subject, stated.issuer or "") if stated.subject else written
+    return Source(file.code, str(file.path), file.sample, *identity, statement, file.subject_columns, written)
 
 
 def _entry(file: _File, zero: Mapping[str, date], columns: dict[str, dict[str, str]], exposure: str) -> Entry:

@@ -25,6 +25,7 @@ class Source:
     """The truth behind one file's code. `sample` tells its picture, and its subject's days count from `day_zero`.
 
     `statement` and `subject_columns` are what manifests last said, so that a run without them loses nothing.
+    `patient` is in the one spelling by which people are matched, and `as_written` is for whoever reads the key.
     """
 
     code: str
@@ -36,6 +37,7 @@ class Source:
     day_zero: date | None = None
     statement: Statement | None = None
     subject_columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    as_written: Patient | None = None
 
 
 def read_key(path: Path) -> list[Source]:
@@ -58,16 +60,15 @@ def write_key(path: Path, sources: Iterable[Source], results_folder: Path) -> No
 
 
 def _row(source: Source, results_folder: Path) -> tuple[object, ...]:
-    patient = source.patient or Patient()
+    patient = source.as_written or Patient()
     try:
         relative = os.path.relpath(source.path, results_folder).replace(os.sep, "/")
     except ValueError:  # Another drive.
         relative = source.path
     # A path that is not valid Unicode cannot be JSON. Such a file is known again by its picture.
     plain = msgspec.to_builtins(source) | {"path": source.path.encode(errors="replace").decode()}
-    issuer = patient.issuer if patient.id else ""
     return (
         *(source.code, relative, source.path, source.subject),
-        *(patient.id, issuer, patient.name, patient.birth_date, source.taken),
+        *(patient.id, patient.issuer, patient.name, patient.birth_date, source.taken),
         msgspec.json.encode(plain).decode(),
     )

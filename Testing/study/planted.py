@@ -19,7 +19,7 @@ def names_by_code(key, export):
 def compare(planted, export, out, key):
     """The rows of study.csv that are not as planted, and the error of each change at x = 0.25."""
     names = names_by_code(key, export)
-    subjects = {(row["issuer"].upper(), row["patient_id"].upper()): row["subject"] for row in table(key)}
+    subjects = {(row["issuer"], row["patient_id"]): row["subject"] for row in table(key)}
     found = {(row["subject"], row["side"], row["visit"]): row for row in table(out / "study.csv")}
     wrong, errors, baseline = [], [], {}
     for truth in planted.rows:

@@ -113,6 +113,20 @@ def test_a_manifest_alone_takes_a_film_out_and_leaves_the_others(made, copy, tmp
     assert not any(code in (copy / name).read_text() for name in ("study.csv", "knees.csv", "change.csv"))
 
 
+def test_an_interrupted_study_says_what_waits_and_is_finished_by_the_same_call(tmp_path):
+    def stop(done, total, **extra):
+        if done == 2 and "stage" not in extra:
+            raise KeyboardInterrupt
+
+    export, out = tmp_path.resolve() / "export", tmp_path / "out"
+    planted = write_export(export, 1)
+    with pytest.raises(KeyboardInterrupt):
+        run_study(export, out, visits_months=VISITS, jobs=1, progress=stop)
+    assert [row["reason"] for row in table(out / "inventory.csv")].count("waiting") == 2
+    assert run_study(export, out, visits_months=VISITS, jobs=1).reused == 2
+    assert not compare(planted, export, out, tmp_path / "out.key.csv")[0]
+
+
 def test_a_study_is_not_run_without_its_key_or_by_detect(made, copy, tmp_path, capsys):
     with pytest.raises(InputError, match="holds a study"):
         detect_cohort(made.export, copy, jobs=1)

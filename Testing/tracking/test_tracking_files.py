@@ -150,6 +150,7 @@ def test_views_named_after_cameras_get_their_own_columns(tmp_path):
         ("1,2\n" + "NaN,NaN\n" * 5, "another video"),
         ("1,2\nNaN,NaN\n", "another video"),
         (",\n1,2\n", "empty row"),
+        ("-,-\n1,2\n", "dashes"),
         ("1,NaN\n", "only one"),
         ("1,two\n", "line 2"),
         ("1,5,2,5\n", "4 cells"),

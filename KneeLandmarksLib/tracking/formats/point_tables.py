@@ -114,6 +114,8 @@ def _a_row_a_frame(
         raise grid.error(
             empty.line, "is this empty row a frame without labels? If so, fill it with NaN; else delete it"
         )
+    if filled and len(filled) != view.count and set(filled[0].cells) <= {"-", ""}:
+        raise grid.error(filled[0].line, "is this row of dashes a frame? If so, fill it with NaN; else delete it")
     # Rows that stop at the last label are fine. Rows that go on unlabelled claim to be the whole video.
     if len(filled) > view.count or (1 < len(filled) < view.count and not any(_points(grid, filled[-1], columns))):
         raise InputError(

@@ -33,6 +33,8 @@ def shoot(app, name, height_px, *open_sections):
     for section in panel._sections[1:]:
         section.ui.group.collapsed = section not in open_sections
     app.window.setFixedHeight(height_px)
+    app.settle()
+    app.window.verticalScrollBar().setValue(0)
     app.window.setFocus()
     app.settle()
     buffer = qt.QBuffer()
@@ -43,18 +45,18 @@ def shoot(app, name, height_px, *open_sections):
 
 
 def detection(app, panel):
-    app.view.resize((WIDTH_PX, 690))
+    app.view.resize((WIDTH_PX, 720))
     app.click(panel.detect.ui.sampleButton)
     app.wait_until(lambda: panel.record.limbs)
-    shoot(app, "detect", 690, panel.detect, panel.measurements)
+    shoot(app, "detect", 720, panel.detect, panel.measurements)
     shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
     panel.detect.select(2)
     app.click(panel.detect.correcting.ui.marginsButton)
     foot = slicer.util.getNode("Knee 2 left medial width at x = 0.250").GetNthControlPointPosition(1)
     controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 2 left tibial margin"))
-    app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 2))
+    app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 6))
     app.view.hover((1, 1))
-    shoot(app, "edit", 690, panel.detect, panel.measurements)
+    shoot(app, "edit", 720, panel.detect, panel.measurements)
 
 
 def review(app, panel, folder):
@@ -67,13 +69,14 @@ def review(app, panel, folder):
     (folder / "cohort.csv").write_text("image,spacing_mm\nbaseline.dcm,\nmonth_12.dcm,\nmonth_24.dcm,0.1\n")
     detect_cohort(folder / "cohort.csv", folder / "results", jobs=1)
     ui = panel.review.ui
-    app.view.resize((WIDTH_PX, 850))
+    app.view.resize((WIDTH_PX, 900))
     ui.reviewerEdit.setText("reader 1")
     panel.review.open(folder / "results")
     app.wait_until(lambda: ui.acceptButton.enabled)
-    app.click(ui.rejectButton)
+    app.press("3")
+    app.wait_until(lambda: ui.acceptButton.enabled)
     ui.folderPath.setCurrentPath("study/results")
-    shoot(app, "review", 850, panel.detect, panel.review)
+    shoot(app, "review", 900, panel.detect, panel.review)
     app.click(ui.openButton)
     app.wait_until(lambda: not panel.review._writer.busy)
 

@@ -14,7 +14,7 @@ from .core.quantity import Column, Quantity
 from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
 from .core.scheme import Scheme
 from .examinations import editing, examination_for, examination_named, examination_of, register
-from .examinations.differences import changes, merge, moved_points
+from .examinations.differences import changes, curve_names, merge, moved_points
 from .examinations.examination import Examination, Line, Style
 from .files import coordinates
 from .files.formats import image_format
@@ -44,7 +44,7 @@ __all__ = [  # noqa: RUF022
     "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
     "examination_for", "examination_named", "examination_of", "register",
     # Editing
-    "changes", "editing", "follow_edge", "merge", "moved_points",
+    "changes", "curve_names", "editing", "follow_edge", "merge", "moved_points",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
 ]

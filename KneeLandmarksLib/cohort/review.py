@@ -26,7 +26,7 @@ from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
 from ..examinations import editing, examination_of, independent
-from ..examinations.differences import changes
+from ..examinations.differences import changes, curve_names
 from ..measurement.calibration import with_options
 from ..record.record import Limb, Record, Verdict
 from . import publish
@@ -216,7 +216,7 @@ class Review:
         knee = self.load(key).knee
         if flag not in examination_of(knee).flags:
             raise InputError(f"A reader can set only these flags: {', '.join(examination_of(knee).flags)}; got {flag}.")
-        if raised or flag not in knee.reasons:
+        if raised or flag not in knee.reasons or curve_names(knee):
             return self.save(key, knee.flagged({flag: raised}))
         from ..analysis import read_again
 

@@ -39,10 +39,19 @@ def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
     examination, knee = examination_of(theirs), theirs
     for name, part in {**mine.parts, **theirs.parts}.items():
         knee = knee.with_part(name, _rebuilt(name, part, [*part.curves, *mine.parts.get(name, part).curves], merged))
-    values = {**theirs.measurements, **{name: merged[name] for name in _image_values(theirs)}}
+    if curve_names(mine) != curve_names(base):
+        # The curves were read off the image anew, and bring their own doubts and uncertainties.
+        doubts = {each: each in mine.reasons for each in set(mine.reasons) ^ set(base.reasons)}
+        knee = replace(knee.flagged(doubts), measurements=mine.measurements)
+    values = {**knee.measurements, **{name: merged[name] for name in _image_values(theirs)}}
     values = {name: value for name, value in values.items() if value is not None}
     knee = replace(knee, side=merged["side"], spacing=merged["spacing"], measurements=values)
     return knee.flagged({flag: merged[flag.value] for flag in examination.flags}), collisions
+
+
+def curve_names(knee: Knee) -> set[str]:
+    """The curves that a knee has, in any of its parts."""
+    return {name for part in knee.parts.values() for name in part.curves}
 
 
 def _editable(knee: Knee) -> dict[str, Any]:

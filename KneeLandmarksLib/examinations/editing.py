@@ -14,7 +14,7 @@ from ..core.knee import MAIN_PART, Knee
 from ..core.radiograph import Spacing
 from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
 from . import examination_of
-from .differences import changes, merge
+from .differences import changes, curve_names, merge
 
 # Two knees closer than this share of their width are the same knee.
 _SAME_KNEE = 0.4
@@ -152,6 +152,9 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
         # A fit that swaps medial and lateral says nothing about the person's knee.
         if automatic and np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4:
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in edits}
+            if not curve_names(automatic):
+                # The run has not looked at the curves of a knee whose flag a reader cleared, so their doubts stay.
+                own = dict.fromkeys(knee.reasons if curve_names(knee) else (), True) | own
             side = knee.side if "side" in edits else automatic.side
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
         return measured(knee, record.aspect)

@@ -15,6 +15,7 @@ from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.examinations import editing
 from KneeLandmarksLib.examinations.editing import CollisionError, measured
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.measurement.edits import move_landmarks
@@ -181,6 +182,18 @@ def test_a_false_replacement_can_be_cleared_and_stays_so(study, results):
     row = rows(results)[0]
     assert (row["status"], row["auto_status"], "replaced_joint" in row["edited"]) == ("ok", "review", True)
     assert float(row["jsw_x250_mm"]) == pytest.approx(float(rows(study / "results")[0]["jsw_x250_mm"]), abs=0.02)
+
+
+def test_a_cleared_replacement_keeps_the_doubts_of_its_new_margins(results):
+    with Review(results) as review:
+        record = review.film(BILATERAL)
+    found = record.knees[0]
+    flagged = measured(replace(found, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)), 1.0)
+    run = replace(record, limbs=(Limb(1, flagged),))
+    limb = editing.edit(run.limbs[0], replace(found, reasons=(Reason.DOUBTFUL_MARGIN,)), "AB")
+    for knee in (limb.knee, editing.carry_over(run.with_limb(limb), run).knees[0]):
+        assert knee.reasons == (Reason.DOUBTFUL_MARGIN,)
+        assert knee.measurements["jsw_x250_uncertainty_mm"] == found.measurements["jsw_x250_uncertainty_mm"]
 
 
 def test_a_foreign_or_edited_picture_and_foreign_markups_are_never_lost(sample, tmp_path):

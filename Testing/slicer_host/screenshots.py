@@ -45,10 +45,10 @@ def shoot(app, name, height_px, *open_sections):
 
 
 def detection(app, panel):
-    app.view.resize((WIDTH_PX, 720))
+    app.view.resize((WIDTH_PX, 760))
     app.click(panel.detect.ui.sampleButton)
     app.wait_until(lambda: panel.record.limbs)
-    shoot(app, "detect", 720, panel.detect, panel.measurements)
+    shoot(app, "detect", 760, panel.detect, panel.measurements)
     shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
     panel.detect.select(2)
     app.click(panel.detect.correcting.ui.marginsButton)
@@ -56,7 +56,7 @@ def detection(app, panel):
     controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 2 left tibial margin"))
     app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 6))
     app.view.hover((1, 1))
-    shoot(app, "edit", 720, panel.detect, panel.measurements)
+    shoot(app, "edit", 760, panel.detect, panel.measurements)
 
 
 def review(app, panel, folder):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import qt
 import slicer
 
-from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, examination_of
+from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, curve_names, examination_of
 
 from ..background import tasks
 from ..background.worker import Request, Worker
@@ -55,7 +55,7 @@ class CorrectingSection(Section):
         self.widget.setVisible(bool(plane and limb))
         if not (plane and limb):
             return
-        ui.dragRow.setVisible(any(part.curves for each in self.panel.record.limbs for part in each.knee.parts.values()))
+        ui.dragRow.setVisible(any(map(curve_names, self.panel.record.knees)))
         self._modes[knees.drag_mode(plane.volume)].setChecked(True)
         ui.undoButton.setEnabled(edits.can_undo(plane))
         ui.redoButton.setEnabled(edits.can_redo(plane))

@@ -62,6 +62,7 @@ class _Shape(NamedTuple):
     colour: str
     points_px: Floats
     labels: Sequence[str] | None = None
+    faint: bool = False
 
 
 def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
@@ -125,7 +126,8 @@ def draw(drawn: Drawn, before: Drawn | None) -> None:
         markups.write_points(node, plane.to_ras(shape.points_px), shape.labels)
         markups.set_colour(node, markups.rgb(shape.colour))
         if role.startswith("line:"):
-            markups.style_line(node, as_mark=not np.ptp(shape.points_px, axis=0).max() > markups.MARK_BELOW_PX)
+            as_mark = np.ptp(shape.points_px, axis=0).max() < markups.MARK_BELOW_PX
+            markups.style_line(node, as_mark=as_mark, faint=shape.faint)
         if node.GetTransformNodeID() != plane.volume.GetTransformNodeID():
             node.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
     if restyled:
@@ -221,6 +223,7 @@ def _shapes(drawn: Drawn) -> dict[str, _Shape]:
                 line.quantity.title.lower() if line.quantity else line.name.replace("_", " "),
                 _REJECTED_COLOUR if rejected else line.style.colour,
                 line.points_px,
+                faint=not line.main,
             )
     return shapes
 

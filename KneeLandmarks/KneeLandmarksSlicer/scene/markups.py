@@ -49,14 +49,15 @@ def rgb(colour: str) -> tuple[float, ...]:
     return tuple(value / 255 for value in bytes.fromhex(colour[1:]))
 
 
-def style_line(node: Node, *, as_mark: bool) -> None:
-    """Draw a line or curve with next to no glyphs or, `as_mark`, as a large star."""
+def style_line(node: Node, *, as_mark: bool, faint: bool) -> None:
+    """Draw a line or curve with next to no glyphs or, `as_mark`, as a large star. A `faint` one hides no edge."""
     if display := node.GetDisplayNode():
         with slicer.util.NodeModify(display):
             display.SetGlyphType(display.StarBurst2D if as_mark else display.Sphere3D)
             display.SetGlyphScale(3.0 if as_mark else 0.45)
             # A share of the glyphs' size.
-            display.SetLineThickness(0.1 if as_mark else 1.0)
+            display.SetLineThickness(0.1 if as_mark else 0.5 if faint else 1.0)
+            display.SetOpacity(0.5 if faint else 1.0)
 
 
 def labels_of(node: Node) -> list[str]:

@@ -7,7 +7,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, Record, editing, examination_of, pixel_digest
+from KneeLandmarksLib.frontend import (
+    InputError,
+    Knee,
+    Limb,
+    Reason,
+    Record,
+    curve_names,
+    editing,
+    examination_of,
+    pixel_digest,
+)
 
 from . import edits, knees, sources
 from .planes import Node, Plane
@@ -65,7 +75,7 @@ def set_flag(plane: Plane, limb_id: int, flag: Reason, raised: bool) -> Knee | N
     """
     knee = edits.record_of(plane).limb(limb_id).knee
     flagged = knee.flagged({flag: raised})
-    if not raised and examination_of(knee).curves and not any(part.curves for part in knee.parts.values()):
+    if not raised and examination_of(knee).curves and not curve_names(knee):
         return flagged
     edits.change(plane, limb_id, knee, flagged)
     return None

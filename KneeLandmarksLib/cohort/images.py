@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 
@@ -68,7 +68,8 @@ class Images:
                 listing = replace(listing, manifest=each.rows, options=each.options, source=source)
             listings[listing.id], paths[listing.id] = listing, each.path
             ids.append(listing.id)
-        where = {id_: places.place_of(path, self.folder) if path else before[id_].place for id_, path in paths.items()}
+        place_of = places.place_finder(self.folder)
+        where = {id_: place_of(path) if path else before[id_].place for id_, path in paths.items()}
         if anonymous:
             if not coded:
                 listings |= self._coded(listings, {id_ for id_, each in zip(ids, inputs, strict=True) if each.rows})
@@ -168,8 +169,9 @@ class Images:
 
 def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapping[int, Path | None]) -> list[int]:
     """The id of each input's listing, or 0: the one whose file it is, else the one that has its path."""
-    by_path = {file_key(path): id_ for id_, path in paths.items() if path}
-    ids = [by_path.get(file_key(each.path), 0) for each in inputs] if by_path else [0] * len(inputs)
+    real_folder = cache(os.path.realpath)
+    by_path = {file_key(path, real_folder): id_ for id_, path in paths.items() if path}
+    ids = [by_path.get(file_key(each.path, real_folder), 0) for each in inputs] if by_path else [0] * len(inputs)
     left: dict[str, list[int]] = defaultdict(list)
     for id_, path in paths.items():
         listing = listings[id_]

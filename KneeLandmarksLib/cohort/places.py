@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import zlib
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from ..files.cells import absolute_path
@@ -18,13 +20,23 @@ _LONGEST_NAME_BYTES = 120
 _SAMPLES, _SAMPLE_BYTES = 16, 4096
 
 
-def place_of(image: Path, folder: Path) -> Place:
-    """The place of an image. `folder` must be free of links, or `..` would lead elsewhere."""
-    image = Path(os.path.realpath(image.parent), image.name) if "\0" not in str(image) else image
-    try:
-        return Path(os.path.relpath(image, folder)).as_posix(), image.as_posix()
-    except ValueError:  # Another drive.
-        return image.as_posix(), image.as_posix()
+def place_finder(folder: Path) -> Callable[[Path], Place]:
+    """A function that gives an image's place. `folder` must be free of links, or `..` would lead elsewhere."""
+
+    @cache
+    def of_parent(parent: str) -> tuple[Path, Path]:
+        real = Path(parent if "\0" in parent else os.path.realpath(parent))
+        try:
+            return Path(os.path.relpath(real, folder)), real
+        except ValueError:  # Another drive.
+            return real, real
+
+    def place_of(image: Path) -> Place:
+        parent, name = os.path.split(image)
+        relative, absolute = (path.as_posix().rstrip("/") for path in of_parent(parent))
+        return name if relative == "." else f"{relative}/{name}", f"{absolute}/{name}"
+
+    return place_of
 
 
 def candidates(place: Place, folder: Path) -> list[Path]:
@@ -68,7 +80,7 @@ def _files(image: Path) -> list[Path]:
 
 def table_path(image: Path, folder: Path) -> str:
     """How a file in `folder` names an image: relatively, unless the two share no folder but the root."""
-    relative, absolute = place_of(image, folder)
+    relative, absolute = place_finder(folder)(image)
     return relative if Path(absolute).parts[:2] == folder.parts[:2] else absolute
 
 

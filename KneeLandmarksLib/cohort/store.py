@@ -18,6 +18,7 @@ from ..record import codec
 from ..record.record import Limb, Record, Verdict, reader_key
 
 FORMAT_VERSION = 2
+_NO_OPTIONS = ImageOptions()
 
 # An image's `record` is NULL until it has a result; `picture`, `touched` and `items` repeat it, to be found quickly.
 # `shelved` keeps people's work on a picture that no listed file holds any more, in case it comes back.
@@ -54,7 +55,7 @@ class Listing:
     name: str
     place: tuple[str, str] = ("", "")
     manifest: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    options: ImageOptions = field(default_factory=ImageOptions)
+    options: ImageOptions = _NO_OPTIONS
     source: int = 0
     origin: Origin | None = None
     picture: str = ""

@@ -33,7 +33,8 @@ class ImageOptions:
 
     def before(self, general: ImageOptions) -> ImageOptions:
         """One image's own options, such as a table's, with the gaps filled from those given for all images."""
-        return replace(general, **{name: value for name, value in vars(self).items() if value is not None})
+        own = {name: value for name, value in vars(self).items() if value is not None}
+        return replace(general, **own) if own else general
 
 
 def check_magnification(factor: float) -> None:

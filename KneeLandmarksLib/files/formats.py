@@ -45,8 +45,17 @@ GZIP = b"\x1f\x8b"
 
 def image_format(path: Path) -> Format | None:
     """The format of a file, or None if it is no image that we read. Raises OSError."""
-    with path.open("rb") as file:
-        head = file.read(2048)
+    return format_of(read_head(path))
+
+
+def read_head(path: Path) -> bytes:
+    """As much of a file's beginning as tells its format. Raises OSError."""
+    with path.open("rb", buffering=0) as file:
+        return file.read(2048)
+
+
+def format_of(head: bytes) -> Format | None:
+    """The format of a file that begins like this."""
     # First, because a DICOM preamble may hold a TIFF header.
     if head[128:132] == b"DICM":
         return "DICOM"

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..core.radiograph import SIDES, Side
 from .cells import BOTH_SIDES, absolute_path
-from .formats import image_format
+from .formats import format_of, image_format, read_head
 from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import first_words, read_table
 
@@ -27,6 +28,9 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 # DICOMDIR, presentation states, reports and documents.
 _DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")
 _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
+# PACS exports: 001, IM_0001, or a UID.
+_EXPORTED_NAME = re.compile(r"[A-Za-z_]{0,6}[\d._]*\d")
+_DICOM_CLASS = re.compile(rb"1\.2\.840\.10008\.(?!1\.2)[\d.]+")
 _OWN_COLUMNS = ("image", "spacing_mm", "side")
 # These describe a whole image, and get one spelling: a `Split` that training missed would let test images in.
 _IMAGE_COLUMNS = ("subject", "split", "inverted", "knees")
@@ -62,6 +66,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
     """
     excluded = {os.path.realpath(folder) for folder in exclude}
     found: dict[str, Input] = {}
+    real_folder = cache(os.path.realpath)
     for path in (absolute_path(Path(given)) for given in paths):
         if not os.path.lexists(path):
             raise InputError(f"{path} does not exist.")
@@ -70,7 +75,7 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
         else:
             inputs = read_manifest(path) if is_manifest(path) else [Input(path)]
         for new in inputs:
-            key = file_key(new.path)
+            key = file_key(new.path, real_folder)
             found[key] = _merge(found[key], new, path) if key in found else new
     return list(found.values())
 
@@ -97,9 +102,13 @@ def read_key(folder: Path) -> dict[Path, Path]:
     return {row.path(): row.path("path") for row in read_table(folder / KEY_FILE, ["image", "path"]) if row["path"]}
 
 
-def file_key(path: Path) -> str:
-    """The same text for every path that leads to one file."""
-    return str(path) if "\0" in str(path) else os.path.normcase(os.path.realpath(path))
+def file_key(path: Path, real_folder: Callable[[str], str] = os.path.realpath) -> str:
+    """The same text for every path that leads to one file. For many files, pass a cached `real_folder`."""
+    if "\0" in (text := str(path)):
+        return text
+    folder, name = os.path.split(text)
+    is_plain = name not in ("", "..") and not os.path.islink(text)  # noqa: PTH114
+    return os.path.normcase(os.path.join(real_folder(folder), name) if is_plain else os.path.realpath(text))  # noqa: PTH118
 
 
 def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
@@ -120,7 +129,8 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
         if "evaluation.json" in files:
             files = [name for name in files if name not in ("cumulative_error.png", "bland_altman.png")]
         folders[:] = sorted((name for name in folders if not _is_hidden(name) and name not in skipped), key=_natural)
-        yield from (Path(parent, name) for name in sorted(files, key=_natural) if not _is_hidden(name))
+        base = Path(parent)
+        yield from (base / name for name in sorted(files, key=_natural) if not _is_hidden(name))
 
 
 def _is_hidden(name: str) -> bool:
@@ -146,16 +156,14 @@ def is_manifest(path: Path) -> bool:
 def is_image(path: Path) -> bool:
     """By content. What may be an image but cannot be read counts too, so that it gets an error row."""
     named_as_image = path.name.lower().endswith(IMAGE_SUFFIXES + _OTHER_IMAGE_SUFFIXES)
-    # PACS exports: 001, IM_0001, or a UID.
-    named_as_export = re.fullmatch(r"[A-Za-z_]{0,6}[\d._]*\d", path.name) is not None
+    named_as_export = _EXPORTED_NAME.fullmatch(path.name) is not None
     try:
         if not path.is_file():
             return path.is_symlink() and (named_as_image or named_as_export)
-        kind = image_format(path)
-        if kind != "DICOM":
+        head = read_head(path)
+        if (kind := format_of(head)) != "DICOM":
             return kind is not None or named_as_image or named_as_export
-        with path.open("rb") as file:
-            own_class = re.search(rb"1\.2\.840\.10008\.(?!1\.2)[\d.]+", file.read(1024))
+        own_class = _DICOM_CLASS.search(head, 0, 1024)
         return not (own_class and _DICOM_WITHOUT_IMAGE.match(own_class[0]))
     except OSError:
         return named_as_image or named_as_export or not path.suffix

@@ -16,6 +16,7 @@ from . import migration
 from .record import Record
 
 FORMAT_VERSION = 2
+_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 Value = TypeVar("Value")
 
 
@@ -54,7 +55,7 @@ def to_json(value: Any, decimals: int | None = None) -> str:
     """Any dataclass as JSON. NaN in an array becomes null."""
     import msgspec
 
-    return json.dumps(msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals)), separators=(",", ":"))
+    return _COMPACT.encode(msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals)))
 
 
 def from_json(text: str, kind: type[Value]) -> Value:

@@ -47,9 +47,12 @@ def analyse(
         raise InputError(
             f"The model {model.identity} does not place the landmarks of the {examination.name} examination."
         )
-    knees = (
-        _examine(radiograph, model, examination, near_px) if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX else []
-    )
+    knees, bilateral = [], radiograph.bilateral
+    if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX:
+        film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+        knees = _examine(film, radiograph, model, examination, near_px)
+        if len(knees) == 1 and knees[0].pose and not radiograph.side:
+            bilateral = bilateral or examination.shows_partner(film, knees[0].pose)
     return Record(
         tuple(Limb(number, knee) for number, knee in enumerate(knees, 1)),
         model=model.identity,
@@ -60,7 +63,7 @@ def analyse(
         magnification=radiograph.magnification,
         pixel_to_lps=radiograph.pixel_to_lps,
         lossy=radiograph.lossy,
-        bilateral=radiograph.bilateral and not radiograph.side,
+        bilateral=bilateral and not radiograph.side,
     )
 
 
@@ -73,9 +76,12 @@ def read_again(knee: Knee, radiograph: Radiograph) -> Knee:
 
 
 def _examine(
-    radiograph: Radiograph, model: Model, examination: Examination, near_px: tuple[float, float] | None
+    film: PreparedImage,
+    radiograph: Radiograph,
+    model: Model,
+    examination: Examination,
+    near_px: tuple[float, float] | None,
 ) -> list[Knee]:
-    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
     located = neighbours = locate(film, model, paired=examination.paired) if np.ptp(film.thumbnail) > 0 else []
     if near_px is not None:
         point = np.array([near_px[0], near_px[1] * film.aspect])

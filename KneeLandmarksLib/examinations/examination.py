@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from ..core.geometry import Floats
+from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
 from ..core.radiograph import Radiograph
+
+if TYPE_CHECKING:
+    from ..inference.prepared_image import PreparedImage
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,10 @@ class Examination:
     def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""
         return knee
+
+    def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
+        """Whether an image in which only this structure was found seems to show the other side's too."""
+        return False
 
     def measure(self, knee: Knee, aspect: float) -> Knee:
         """Work out the quantities and checks that follow from the geometry. It runs again after every edit."""

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ...core.geometry import Floats
+from ...core.geometry import Floats, Pose
 from ...core.knee import FEMORAL_MARGIN, TIBIAL_MARGIN, Knee, Reason
 from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
@@ -21,6 +21,9 @@ from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
 from .lines import LINE_STYLES, knee_lines
 from .methods import LANDMARKING, MEASURING
+
+if TYPE_CHECKING:
+    from ...inference.prepared_image import PreparedImage
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
 FEWEST_PIXELS_ACROSS = 120
@@ -59,6 +62,11 @@ class KneeExamination(Examination):
         across_px = float(np.linalg.norm(corners[1] - corners[0])) / max(radiograph.aspect, 1)
         knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
         return measure_knee(knee, radiograph)
+
+    def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
+        from .other_leg import LEAST_LIKENESS, likeness_of_other_leg
+
+        return likeness_of_other_leg(film, pose) >= LEAST_LIKENESS
 
     def measure(self, knee: Knee, aspect: float) -> Knee:
         from ...measurement.measure import remeasure

@@ -88,7 +88,7 @@ def take_inventory(
     Files and people that `key` knows keep their codes. New codes follow the pictures' hashes, so that their order says
     nothing about names or ids. With `file_magnification`, each film's options hold its header's own factor.
     """
-    paths, manifests = _find(inputs, exclude)
+    paths, manifests = _find(inputs, exclude, key)
     files = []
     for path, statement in paths:
         files.append(_read(path, statement))
@@ -123,9 +123,12 @@ def take_inventory(
     )
 
 
-def _find(inputs: Iterable[Path], exclude: Sequence[Path]) -> tuple[list[tuple[Path, Statement]], Manifests]:
+def _find(
+    inputs: Iterable[Path], exclude: Sequence[Path], key: Sequence[Source]
+) -> tuple[list[tuple[Path, Statement]], Manifests]:
     """Each file once, with what the manifests say of it."""
-    manifests, excluded = Manifests(), {file_key(path) for path in exclude}
+    manifests = Manifests({source.code: source.path for source in key})
+    excluded = {file_key(path) for path in exclude}
     paths: list[Path] = []
     for number, given in enumerate(map(absolute_path, inputs), 1):
         if not os.path.lexists(given):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
@@ -61,8 +61,12 @@ class Statement:
 
 @dataclass
 class Manifests:
-    """Statements by file, and the columns of the tables that have no `image`, by (subject, issuer) and then by side."""
+    """Statements by file, and the columns of tables without `image` by (subject, issuer) and then by side.
 
+    A row may name a file by its code, if that is among `paths_by_code`.
+    """
+
+    paths_by_code: Mapping[str, str] = field(default_factory=dict)
     files: dict[Path, Statement] = field(default_factory=dict)
     subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
 
@@ -71,7 +75,8 @@ class Manifests:
         for record, new in _statements(path):
             try:
                 if "image" in record:
-                    self.files[record.path()] = _joined(self.files.get(record.path(), Statement()), new)
+                    image = Path(self.paths_by_code.get(record["image"]) or record.path())
+                    self.files[image] = _joined(self.files.get(image, Statement()), new)
                 elif new.subject:
                     who = (fold(new.subject), fold(new.issuer or ""))
                     self.subjects[who] = _joined_columns(self.subjects.get(who, {}), new.columns)

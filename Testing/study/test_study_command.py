@@ -104,13 +104,15 @@ def test_a_review_reaches_the_study_and_its_statistics(made, copy):
     assert counts == [20, 19]
 
 
-def test_a_manifest_alone_takes_a_film_out_and_leaves_the_others(made, copy, tmp_path):
-    film = made.export / next(iter(made.planted.rows[0].narrowing_mm))
-    (tmp_path / "out.csv").write_text(f"image,use\n{film},no\n")
-    run_study(tmp_path / "out.csv", copy, visits_months=VISITS, jobs=1)
+def test_a_manifest_alone_turns_the_mirrored_film_round_and_takes_the_strangers_out(made, copy, tmp_path):
+    codes = {row["exclusion"]: row["image"] for row in table(copy / "study.csv")}
+    (tmp_path / "m.csv").write_text(f"image,mirrored,use\n{codes['other_side']},yes,\n{codes['other_person']},,no\n")
+    run_study(tmp_path / "m.csv", copy, visits_months=VISITS, jobs=1)
     assert len(table(copy / "inventory.csv")) == len(made.planted.files)
-    (code,) = [row["image"] for row in table(copy / "inventory.csv") if row["reason"] == "left_out_by_manifest"]
-    assert not any(code in (copy / name).read_text() for name in ("study.csv", "knees.csv", "change.csv"))
+    assert not any(codes["other_person"] in (copy / name).read_text() for name in ("study.csv", "knees.csv"))
+    wrong, _ = compare(made.planted, made.export, copy, tmp_path / "copy.key.csv")
+    found = {(truth.exclusion, row["exclusion"], row["change_status"]) for truth, row in wrong}
+    assert found == {("other_side", "", "ok"), ("other_person", "no_film", "")}
 
 
 def test_an_interrupted_study_says_what_waits_and_is_finished_by_the_same_call(tmp_path):

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import fnmatch
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..core.quantity import Column, Quantity
+from ..files.cells import parse_number
 from ..study.rows import Row, examinations_of
+from ..study.visits import read_visits
 
 _MOST_BINS = 28
 _MOST_GROUPS = 12
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -42,31 +48,40 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Group:
-    """The knees that share a value in one of the manifest's columns, with a mean for each main width."""
+    """The knees, found or missing, that share a value in one of the manifest's columns.
+
+    `means` has the mean of each main quantity, with the number of knees that went into it.
+    """
 
     value: str
-    count: int
+    found: int
+    missing: int
     flagged: int
-    means: list[float | None]
+    usable: int
+    means: list[tuple[float | None, int]]
 
 
 def title(column: Column) -> str:
     """A column's name and unit as the page shows them. Shares become percentages."""
-    return column.title.replace("share of", "% of")
+    return column.title.replace("share of", "% of").removesuffix(" (grade)")
 
 
-def values(column: Column, knees: Sequence[Row]) -> np.ndarray:
-    """The values of the knees that have one, as the page shows them."""
-    return (
-        np.array([knee.measurements[column.name] for knee in knees if column.name in knee.measurements])
-        * column.shown_as[0]
-    )
+def is_trusted(knee: Row, quantity: Quantity) -> bool:
+    """Whether a knee's value may go into a mean. A finding is judged for itself, and not with the landmarks."""
+    return knee.findings.get(quantity.finding) == () if quantity.finding else knee.usable
+
+
+def values(column: Column, knees: Sequence[Row], *, trusted: bool = True) -> np.ndarray:
+    """The trusted values of a column, or the others, as the page shows them."""
+    name, quantity = column.name, column.quantity
+    chosen = (knee for knee in knees if name in knee.measurements and is_trusted(knee, quantity) == trusted)
+    return np.array([knee.measurements[name] for knee in chosen]) * column.shown_as[0]
 
 
 def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
-    """The quantities of these knees' examinations: all, or those that have a short title."""
+    """The quantities of these knees' examinations: all, or those that have a short title or are a finding."""
     declared = dict.fromkeys(quantity for each in examinations_of(knees) for quantity in each.quantities)
-    return [quantity for quantity in declared if quantity.short_title or not main]
+    return [quantity for quantity in declared if quantity.short_title or quantity.finding or not main]
 
 
 def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
@@ -77,10 +92,33 @@ def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
     )
 
 
-def common_columns(knees: Sequence[Row]) -> list[Column]:
-    """The main quantities in a unit that every measured knee has."""
-    sized = all(knee.spacing for knee in knees if knee.measurements)
-    return [quantity.column(sized=sized) for quantity in quantities(knees, main=True)]
+def usual_columns(knees: Sequence[Row]) -> list[Column]:
+    """The main quantities that some knee has: in millimetres, unless most knees have no pixel size."""
+    sizes = Counter(knee.spacing is not None for knee in knees if knee.measurements)
+    return present([each.column(sized=sizes[True] >= sizes[False]) for each in quantities(knees, main=True)], knees)
+
+
+def present(wanted: Sequence[Column], knees: Sequence[Row]) -> list[Column]:
+    """The columns in which some knee has a value."""
+    named = {column.name: column for column in wanted}
+    return [column for name, column in named.items() if any(name in knee.measurements for knee in knees)]
+
+
+def sources(knees: Sequence[Row]) -> list[tuple[str, int]]:
+    """Each source of a pixel size with its number of knees. Those that differ only in a factor or a size are one."""
+    counts = Counter(knee.spacing.source for knee in knees if knee.spacing)
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for source, _ in counts.most_common():
+        kinds[_NUMBER.sub("", source)].append(source)
+    return [(_with_ranges(alike), sum(counts[source] for source in alike)) for alike in kinds.values()]
+
+
+def _with_ranges(texts: list[str]) -> str:
+    """One text for several that differ only in their numbers."""
+    pieces = (set(piece) for piece in zip(*map(_NUMBER.split, texts), strict=True))
+    return "".join(
+        each.pop() if len(each) == 1 else f"{min(each, key=float)} to {max(each, key=float)}" for each in pieces
+    )
 
 
 def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
@@ -89,25 +127,41 @@ def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
     return [(reason.value, reason.explanation, count) for reason, count in counts.most_common()]
 
 
+def doubted_findings(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
+    """Each finding that is in doubt on some knee: its name, its quantities' titles, and on how many knees."""
+    counts = Counter(name for knee in knees for name, doubts in knee.findings.items() if doubts)
+    declared = quantities(knees)
+    titles = {name: ", ".join(each.title for each in declared if each.finding == name) for name in counts}
+    return [(name, titles[name] or name, count) for name, count in counts.most_common()]
+
+
 def histograms(knees: Sequence[Row]) -> list[Histogram]:
     """The distributions of the main quantities."""
-    trusted, waiting = [k for k in knees if k.usable], [k for k in knees if k.state == "review"]
-    samples = [(column, values(column, trusted), values(column, waiting)) for column in columns(knees, main=True)]
+    samples = [(each, values(each, knees), values(each, knees, trusted=False)) for each in columns(knees, main=True)]
     return [_histogram(*sample) for sample in samples if len(sample[1]) + len(sample[2])]
 
 
 def _histogram(column: Column, trusted: np.ndarray, waiting: np.ndarray) -> Histogram:
-    # One knee with a wrong pixel size must not squeeze the others into a single bar.
     both = np.concatenate([trusted, waiting])
-    first, third = np.percentile(both, [25, 75])
-    reach = 5 * max(third - first, 2.0)
-    low, high = max(both.min(), first - reach), min(both.max(), third + reach)
-    low, high = (low - 2, high + 2) if column.quantity.kind == "angle" else (min(low, 0.0), high + 1)
-    step, tick = _round_step((high - low) / _MOST_BINS), _round_step((high - low) / 7)
-    edges = np.arange(math.floor(low / step), math.floor(high / step) + 2) * step
-    ticks = np.arange(math.ceil(edges[0] / tick), math.floor(edges[-1] / tick) + 1) * tick
+    if column.quantity.kind == "grade":
+        ticks = np.arange(min(round(both.min()), 0), round(both.max()) + 1)
+        edges = np.append(ticks, ticks[-1] + 1) - 0.5
+    else:
+        edges, ticks = _edges_and_ticks(both, from_zero=column.quantity.kind == "length")
     counts = [np.histogram(np.clip(part, edges[0], edges[-1]), edges)[0].tolist() for part in (trusted, waiting)]
     return Histogram(title(column), edges.tolist(), counts[0], counts[1], ticks.tolist())
+
+
+def _edges_and_ticks(values: np.ndarray, *, from_zero: bool) -> tuple[np.ndarray, np.ndarray]:
+    # One knee with a wrong pixel size must not squeeze the others into a single bar.
+    first, third = np.percentile(values, [25, 75])
+    reach = 5 * max(third - first, 2.0)
+    low, high = max(values.min(), first - reach), min(values.max(), third + reach)
+    # A joint space is seen against zero. A bone's length is far from it, and would fill a single bar.
+    low, high = (min(low, 0.0), high + 1) if from_zero and first < reach else (low - 2, high + 2)
+    step, tick = _round_step((high - low) / _MOST_BINS), _round_step((high - low) / 7)
+    edges = np.arange(math.floor(low / step), math.floor(high / step) + 2) * step
+    return edges, np.arange(math.ceil(edges[0] / tick), math.floor(edges[-1] / tick) + 1) * tick
 
 
 def _round_step(least: float) -> float:
@@ -123,32 +177,54 @@ def describe(name: str, values: np.ndarray) -> Statistics:
 
 
 def statistics(knees: Sequence[Row]) -> list[Statistics]:
-    """Every quantity over the usable knees."""
-    usable = [knee for knee in knees if knee.usable]
-    return [describe(title(column), found) for column in columns(knees) if len(found := values(column, usable))]
+    """Every quantity over its trusted values."""
+    return [describe(title(column), found) for column in columns(knees) if len(found := values(column, knees))]
 
 
-def groups(knees: Sequence[Row]) -> dict[str, list[Group]]:
-    """The knees by each column that sorts them into a few groups, such as a grade or a site.
+def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[Group]]:
+    """The found and missing knees by each column that sorts them into a few groups, such as a grade or a site.
 
-    This shows whether the flags fall mostly on one group, so that leaving them out would bias a study.
+    This shows whether flags and losses fall mostly on one group, so that leaving them out would bias a study.
     """
-    result, measures = {}, common_columns(knees)
+    result = {}
     for column in dict.fromkeys(name for knee in knees for name in knee.columns if name != "subject"):
-        members: dict[str, list[Row]] = defaultdict(list)
-        for knee in knees:
-            members[knee.columns.get(column, "")].append(knee)
+        texts = [knee.columns.get(column, "") for knee in knees]
+        # There may be two spellings of each number, such as 2 and 2.0.
+        if len(distinct := list(dict.fromkeys(texts))) > 2 * _MOST_GROUPS:
+            continue
+        keys = _group_keys(column, distinct)
+        members: dict[tuple[int, float], list[Row]] = defaultdict(list)
+        for knee, text in zip(knees, texts, strict=True):
+            members[keys[text]].append(knee)
         if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
-            # Grades go by number; names, such as visits, stay in the order of the manifest.
-            ordered = sorted(members, key=lambda value: int(value) if value.isdecimal() else math.inf)
-            result[column] = [_group(value, members[value], measures) for value in ordered]
+            result[column] = [_group(column, members[key], measures) for key in sorted(members)]
     return result
 
 
-def _group(value: str, knees: list[Row], measures: list[Column]) -> Group:
-    usable = [knee for knee in knees if knee.usable]
-    means = [float(found.mean()) if len(found := values(column, usable)) else None for column in measures]
-    return Group(value, len(knees), sum(bool(knee.reasons) for knee in knees), means)
+def _group_keys(column: str, texts: list[str]) -> dict[str, tuple[int, float]]:
+    """What sorts a column's values: numbers by size, then names in order of time or as they come, then blanks."""
+    with suppress(InputError):
+        visits = read_visits([{column: text} for text in texts], [column]) or [None] * len(texts)
+        times = {text: visit.order for text, visit in zip(texts, visits, strict=True) if visit}
+        texts = sorted(texts, key=lambda text: times.get(text, math.inf))
+    keys: dict[str, tuple[int, float]] = {text: (1 if text else 2, index) for index, text in enumerate(texts)}
+    for text in texts:
+        with suppress(ValueError):
+            if math.isfinite(number := parse_number(text)):
+                keys[text] = 0, number
+    return keys
+
+
+def _group(column: str, knees: list[Row], measures: Sequence[Column]) -> Group:
+    samples = (values(measure, knees) for measure in measures)
+    return Group(
+        knees[0].columns.get(column, ""),
+        found=sum(knee.found for knee in knees),
+        missing=sum(not knee.found for knee in knees),
+        flagged=sum(bool(knee.reasons) for knee in knees),
+        usable=sum(knee.usable for knee in knees),
+        means=[(float(sample.mean()) if len(sample) else None, len(sample)) for sample in samples],
+    )
 
 
 def methods(knees: Sequence[Row]) -> list[str]:

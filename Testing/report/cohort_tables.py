@@ -2,11 +2,13 @@
 
 from dataclasses import fields
 
-from KneeLandmarksLib import Reason
+from KneeLandmarksLib import InputError, Reason
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS
 from KneeLandmarksLib.record.record import Decisions
+from KneeLandmarksLib.report.page import write_report
+from KneeLandmarksLib.study.change import find_changes
 from KneeLandmarksLib.study.rows import Row
 
 _FIELDS = {field.name for field in fields(Row)}
@@ -29,6 +31,17 @@ def knee_row(width_mm=5.0, *, femoral_mm=80.0, sized=True, **cells):
 def as_rows(rows):
     """Each mapping of cells as a `Row`. What is no field of that becomes a manifest's column."""
     return [_row(**cells) for cells in rows]
+
+
+def page(folder, rows):
+    """Write the report of these mappings of cells, and return it."""
+    rows, changes, problem = as_rows(rows), None, ""
+    try:
+        changes = find_changes(rows)
+    except InputError as error:
+        problem = str(error)
+    write_report(folder / "report.html", rows, changes, problem)
+    return (folder / "report.html").read_text(encoding="utf-8")
 
 
 def _row(*, review="", reasons="", spacing_source="", **cells):

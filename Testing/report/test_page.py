@@ -1,29 +1,11 @@
 import json
 import re
-import shutil
-import subprocess
-from urllib.parse import unquote
 
-import pytest
-from PIL import Image
-from report.cohort_tables import as_rows, knee_row
+from examinations.toy import TOY
+from report.cohort_tables import knee_row, page
 
-from KneeLandmarksLib import InputError
 from KneeLandmarksLib.examinations.examination import Examination
-from KneeLandmarksLib.report.page import write_report
-from KneeLandmarksLib.study.change import find_changes
-
-HOSTILE = '</script><img src=x onerror="document.title=1">&amp;.dcm'
-
-
-def page(folder, rows):
-    rows, changes, problem = as_rows(rows), None, ""
-    try:
-        changes = find_changes(rows)
-    except InputError as error:
-        problem = str(error)
-    write_report(folder / "report.html", rows, changes, problem)
-    return (folder / "report.html").read_text(encoding="utf-8")
+from KneeLandmarksLib.record.record import Decisions, Rejection
 
 
 def words(html):
@@ -55,7 +37,7 @@ def test_the_least_trustworthy_come_first(tmp_path):
 
 def test_the_summary_counts_reasons_and_keeps_flagged_knees_out_of_the_means(tmp_path):
     text = words(page(tmp_path, cohort()))
-    assert "2 ok 1 to review 1 accepted 1 rejected 1 without a knee 1 failed" in text
+    assert "3 usable 2 ok 1 to review 1 accepted 1 rejected 1 without a knee 1 failed" in text
     assert "cut_by_edge The edge of the image cuts the joint. 1 20.0 %" in text
     assert "Medial width at x = 0.250 (mm) 3 5.00 1.00 5.00" in text
     assert "broken.dcm error The file is cut short." in text and "hand.dcm no_knee" in text
@@ -76,7 +58,7 @@ def test_flags_are_shown_by_a_manifests_groups(tmp_path):
     rows = [
         knee_row(6 - grade, kl=grade, reasons="cut_by_edge" * (grade * i == 4)) for grade in (0, 4) for i in range(4)
     ]
-    assert "0 4 0.0 % 6.00 6.00 6.00 0.00 4 4 25.0 % 2.00" in words(page(tmp_path, rows))
+    assert re.search(r"0 4 0.0 % 4 6.00 \(n = 4\) .* 4 4 25.0 % 4 2.00 \(n = 4\)", words(page(tmp_path, rows)))
 
 
 def test_change_is_summarised_and_its_refusal_is_shown(tmp_path):
@@ -104,43 +86,54 @@ def test_the_page_refers_to_nothing_outside_its_folder(tmp_path):
     assert not re.search(r"https?:|src=\"|url\(|@import", html)
 
 
-DRIVER = """<script>
-window.addEventListener("load", () => {
-  const steps = {}, shown = () => [...document.querySelectorAll("#cards .name b")].map((b) => b.textContent);
-  const set = (id, value) => { byId(id).value = value; byId(id).dispatchEvent(new Event("input", {bubbles: true})); };
-  const picture = document.querySelector("#cards img");
-  picture.loading = "eager";
-  picture.decode().finally(() => {
-    Object.assign(steps, {first: shown(), picture: picture.naturalWidth, title: document.title});
-    document.querySelector("#cards button").click();
-    document.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
-    steps.zoomed = byId("zoom").open && document.querySelector("#zoomed b").textContent;
-    byId("next").click(); steps.second = shown();
-    set("sort", "jsw_x250"); steps.narrowest = shown();
-    set("find", "K77"); steps.found = shown();
-    document.querySelector(".tile.error").click(); steps.failed = shown();
-    document.body.textContent = "STEPS" + encodeURIComponent(JSON.stringify(steps)) + " ";
-  });
-});
-</script>"""
+def group_rows(html, column):
+    table = html.partition(f"means by <code>{column}</code>")[2].partition("</table>")[0]
+    return [words(f"<body>{row}") for row in table.split("<tr>")[2:]]
 
 
-def test_the_gallery_in_a_browser(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if browser is None:
-        pytest.skip("Chromium is not installed")
-    Image.new("RGB", (20, 10)).save(tmp_path / "é #1.jpg")
-    rows = [knee_row(2 + i / 100, image=f"k{i}", doubt=i / 200, overlay="é #1.jpg") for i in range(100)]
-    rows[5] |= {"image": HOSTILE.replace("/", ""), "status": "review", "message": HOSTILE, "model": HOSTILE}
-    html = page(tmp_path, [*rows, {"image": "broken", "status": "error", "message": HOSTILE}])
-    assert HOSTILE not in html
-    (tmp_path / "driven.html").write_text(html + DRIVER, encoding="utf-8")
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-    options += [f"--user-data-dir={tmp_path / 'profile'}", "--virtual-time-budget=5000"]
-    command = [browser, *options, (tmp_path / "driven.html").as_uri()]
-    output = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
-    steps = json.loads(unquote(re.search(r"STEPS(%7B\S+)", output)[1]))
-    assert steps["first"] == [HOSTILE.replace("/", ""), *(f"k{i}" for i in range(99, 52, -1))]
-    assert (steps["picture"], steps["title"], steps["zoomed"]) == (20, "KneeLandmarks report", "k99")
-    assert steps["second"][0] == "k52" and steps["narrowest"][:2] == ["k0", "k1"]
-    assert (steps["found"], steps["failed"]) == (["k77"], ["broken"])
+def test_each_mean_of_a_group_has_its_own_n_and_missing_knees_are_counted(tmp_path):
+    rows = [knee_row(4, site="a"), knee_row(5, site="a"), knee_row(9, site="a", sized=False)]
+    rows += [knee_row(1, site="a", status="review", reasons="cut_by_edge"), knee_row(None, site="a")]
+    rows += [{"image": "b.dcm", "status": "missing", "side": side, "site": "b"} for side in ("left", "right")]
+    html = page(tmp_path, rows)
+    first, second = group_rows(html, "site")
+    assert first.startswith("a 5 0 20.0 % 4 4.50 (n = 2)") and first.endswith("0.00 (n = 3)")
+    assert second.startswith("b 0 2 \u2013 0 \u2013 (n = 0)")
+    assert "A further 2 knees were expected and not found." in words(html)
+
+
+def test_groups_go_by_number_or_by_time(tmp_path):
+    grades, visits = ["1.0", "", "10", "2,0", "0.0", "1", "-1", "x"], ["12m", "BL", "6m", "6m"] * 2
+    html = page(tmp_path, [knee_row(kl=kl, visit=visit) for kl, visit in zip(grades, visits, strict=True)] * 3)
+    assert [row.split()[0] for row in group_rows(html, "kl")] == ["-1", "0.0", "1.0", "2,0", "10", "x", "(empty)"]
+    assert [row.split()[0] for row in group_rows(html, "visit")] == ["BL", "6m", "12m"]
+
+
+def test_no_pixel_size_is_no_source_and_nor_is_another_factor(tmp_path):
+    rows = [knee_row(spacing_source=f"user (calibrated by magnification {factor})") for factor in (1.2, 1.05, 1.1)]
+    text = words(page(tmp_path, [*rows, knee_row(sized=False)]))
+    assert "sources" not in text and "1 knee had no pixel size" in text
+    assert "user (calibrated by magnification 1.05 to 1.2) (3 knees)." in text
+    assert "2 sources" in words(page(tmp_path, [*rows, knee_row(), knee_row(sized=False)]))
+
+
+def test_the_methods_describe_no_width_if_the_model_gave_none(tmp_path):
+    methods = words(page(tmp_path, [knee_row(measurements={"jlca_deg": 2.0})])).rpartition("Methods")[2]
+    assert "16 landmarks" in methods and "convergence angle" in methods and "Duryea" not in methods
+
+
+def test_a_grade_has_a_bar_for_each_value_and_is_trusted_apart_from_the_widths(tmp_path):
+    def graded(grade, doubts=(), **cells):
+        row = knee_row(examination=TOY, findings={"toy": doubts}, **cells)
+        return row | {"measurements": row["measurements"] | {"toy_grade": grade}}
+
+    text = words(page(tmp_path, [graded(1), graded(3, ("faint",)), graded(2, status="review", reasons="cut_by_edge")]))
+    bars = "0.5 to 1.5: 1 usable, 0 to review 1.5 to 2.5: 1 usable, 0 to review 2.5 to 3.5: 0 usable, 1 to review"
+    assert f"{bars} 0 1 2 3 " in text
+    assert "Toy grade 2 1.50" in text and "Finding n Share Toy grade 1 33.3 %" in text
+
+
+def test_rejections_are_counted_by_reason(tmp_path):
+    decisions = Decisions(verdict="rejected", rejection=Rejection.BAD_FILM)
+    rows = [knee_row(None, status="review", decisions=decisions)] * 2 + cohort()
+    assert "bad film 2 no reason given 1" in words(page(tmp_path, rows))

@@ -1,0 +1,143 @@
+"""What the scripts of `report.html` know: a card for each row, with its place among its subject's visits."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from ..core.errors import InputError
+from ..core.quantity import Column
+from ..study.change import EXPLANATIONS, Change
+from ..study.pseudonyms import fold
+from ..study.rows import Row
+from ..study.visits import BASELINE, Visit, read_visits, time_columns
+from . import summary
+
+
+def subject_link(subject: str) -> str:
+    """The address of a subject's view."""
+    return f"#subject={quote(fold(subject), safe='', errors='replace')}"
+
+
+def subject_title(subject: str) -> str:
+    """What the page calls a subject. A pseudonym already has the word in it."""
+    return subject if subject.lower().startswith("subject") else f"subject {subject}"
+
+
+def gallery_data(rows: Sequence[Row], changes: Sequence[Change], *, in_order: bool) -> dict[str, Any]:
+    """The cards in the order of `rows`, and the lists that they index. `in_order` says that visits have a clear order.
+
+    A card's `values` and a pair's `changes` follow `measures`, each as [value, uncertainty]. Its `cells` follow
+    `columns`, each as an index of that column's `texts`, since most texts recur. Empty entries are left out.
+    """
+    declared = summary.quantities(rows, main=True)
+    measures = summary.present(summary.columns(rows, main=True), rows)
+    measures.sort(key=lambda column: declared.index(column.quantity))
+    names = list(dict.fromkeys(name for row in rows for name in row.columns if name != "subject"))
+    timing, visits = _visits(rows, names)
+    names.sort(key=lambda name: timing.index(name) if name in timing else len(timing))
+    texts: dict[str, dict[str, int]] = {name: {"": 0} for name in names}
+    keys = [(column.name, column.uncertainty.name, column.shown_as[0]) for column in measures]
+    cards = [
+        _card(row)
+        | {
+            "values": _values(row.measurements, keys),
+            "cells": [known.setdefault(row.columns.get(name, ""), len(known)) for name, known in texts.items()],
+        }
+        for row in rows
+    ]
+    _add_pairs(cards, rows, changes, measures)
+    return {
+        "rows": [{key: value for key, value in card.items() if value} for card in cards],
+        "measures": [_measure(column) for column in measures],
+        "columns": [{"name": name, "texts": list(texts[name]), "isTime": name in timing} for name in names],
+        "subjects": _subjects(rows, visits if in_order else [None] * len(rows)),
+        "pairReasons": EXPLANATIONS,
+    }
+
+
+def _measure(column: Column) -> dict[str, Any]:
+    quantity = column.quantity
+    return {
+        "name": column.name,
+        "quantity": quantity.name,
+        "short": quantity.short_title or quantity.title,
+        "title": summary.title(column),
+        "unit": column.shown_as[1],
+        "decimals": min(column.decimals, 2),
+        "finding": quantity.finding,
+    }
+
+
+def _card(row: Row) -> dict[str, Any]:
+    decisions = row.decisions
+    return {
+        **{name: getattr(row, name) for name in ("image", "subject", "side", "state", "usable", "reasons")},
+        "knee": row.number,
+        # The verdict has a line of its own.
+        "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
+        "doubted": {name: doubts for name, doubts in row.findings.items() if doubts},
+        "reviewer": decisions.reviewer,
+        "rejection": decisions.rejection,
+        "withheld": decisions.rejected_compartments,
+        "disagreements": decisions.disagreements,
+        "comment": decisions.comment,
+        "editors": sorted(set(decisions.edits.values())),
+        # Quoted and relative, so that no cell can point the browser at another host.
+        "overlay": quote(row.overlay, errors="replace"),
+    }
+
+
+def _values(numbers: Mapping[str, float], keys: Sequence[tuple[str, str, int]]) -> list[list[float]]:
+    """For each (name, its uncertainty's name, factor), those of the two numbers that there are."""
+    return [
+        [round(numbers[name] * factor, 2) for name in names if name in numbers] if names[0] in numbers else []
+        for *names, factor in keys
+    ]
+
+
+def _visits(rows: Sequence[Row], names: list[str]) -> tuple[list[str], list[Visit | None]]:
+    """The columns that tell the time, the visit's first, and each row's visit as far as it can be read."""
+    timing: list[str] = []
+    with suppress(InputError):
+        timing = [name for name in reversed(time_columns(names)) if name]
+        if visits := read_visits([row.columns if row.subject else {} for row in rows], names):
+            return timing, visits
+    return timing, [None] * len(rows)
+
+
+def _add_pairs(
+    cards: list[dict[str, Any]], rows: Sequence[Row], changes: Sequence[Change], measures: Sequence[Column]
+) -> None:
+    """Give each follow-up's card its change, and the index of its baseline's card."""
+    indexes = {(row.image, str(row.number or ""), row.side or ""): index for index, row in enumerate(rows)}
+    keys = [(each.named("change"), each.uncertainty.named("change"), each.shown_as[0]) for each in measures]
+    for change in changes:
+        labels = change.labels
+        baseline, later = (
+            indexes[labels[f"{prefix}image"], labels[f"{prefix}knee"], labels["side"]] for prefix in ("baseline_", "")
+        )
+        pair = {"baseline": baseline, "status": change.status, "reasons": change.reasons}
+        cards[later]["pair"] = pair | {"changes": _values(change.numbers, keys)}
+
+
+def _subjects(rows: Sequence[Row], visits: Sequence[Visit | None]) -> list[dict[str, Any]]:
+    """Each subject with the indexes of its rows in order of time, and their times. Rows without one come last."""
+    members = defaultdict(list)
+    for index in (index for index, row in enumerate(rows) if row.subject):
+        members[fold(rows[index].subject)].append(index)
+    subjects = []
+    for subject, indexes in members.items():
+        known = {index: visit for index in indexes if (visit := visits[index])}
+        orders = sorted({visit.order for visit in known.values()})
+        # Names such as "pre-op" and "visit 2" give an order and no distance.
+        spaced = all(visit.scale == "years" or visit == BASELINE for visit in known.values())
+        times = {index: round(each.order, 4) if spaced else orders.index(each.order) for index, each in known.items()}
+        indexes.sort(key=lambda index: (times.get(index, math.inf), rows[index].image))
+        names = {"link": subject_link(subject), "title": subject_title(rows[indexes[0]].subject)}
+        subjects.append(names | {"indexes": indexes, "times": [times.get(index) for index in indexes]})
+    return subjects

@@ -1,0 +1,142 @@
+// One row as a card. Every cell reaches the page as a text node, never as markup.
+const byId = (id) => document.getElementById(id);
+const { rows, measures, columns, subjects, pairReasons } = JSON.parse(byId("data").textContent);
+const names = new Intl.Collator(undefined, { numeric: true });
+// A card names this many of the manifest's columns. The enlarged one names all.
+const CARD_COLUMNS = 6;
+
+for (const subject of subjects) subject.indexes.forEach((index) => { rows[index].person = subject; });
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+const link = (href, text) => Object.assign(element("a", "", text), { href });
+const separated = (parts) => parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1);
+const count = (number) => number.toLocaleString("en");
+const inWords = (code) => code.replaceAll("_", " ");
+const cell = (row, index) => columns[index].texts[row.cells[index]];
+const shortName = (row) => (row.image ?? "").split(/[\\/]/).slice(-2).join("/");
+const visitOf = (row) => columns.map((column, index) => column.isTime && cell(row, index)).find(Boolean) ?? "";
+const isFound = (row) => !["error", "missing", "no_knee"].includes(row.state);
+const isTrusted = (row, { finding }) => (finding ? !row.doubted?.[finding] : Boolean(row.usable));
+
+// Each quantity once, as an index of `measures`: in the `preferred` unit if `values` has that, else in its best.
+function shownMeasures(values, preferred) {
+  const chosen = new Map();
+  measures.forEach(({ quantity }, index) => {
+    if (values?.[index].length && (!chosen.has(quantity) || index === preferred)) chosen.set(quantity, index);
+  });
+  return [...chosen.values()];
+}
+
+function valueText(measure, [value, error], signed) {
+  const sign = value < 0 ? "−" : signed && value > 0 ? "+" : "";
+  return [sign + Math.abs(value).toFixed(measure.decimals),
+    error && element("span", "quiet", ` ± ${error.toFixed(2)}`), measure.unit.replace(/^(?=[\w%])/, " ")];
+}
+
+function valueList(values, preferred, { signed = false } = {}) {
+  const entries = shownMeasures(values, preferred).map((index) => element("div", "",
+    element("dt", "", measures[index].short), element("dd", "", ...valueText(measures[index], values[index], signed))));
+  return entries.length > 0 && element("dl", "", ...entries);
+}
+
+function facts(row, { full, sought = () => false }) {
+  const filled = columns.map(({ name }, index) => [name, cell(row, index)]).filter(([, text]) => text);
+  const named = filled.filter(([name, text], index) => full || index < CARD_COLUMNS || sought(name, text));
+  const subject = row.subject && link(row.person.link, row.person.title);
+  const parts = separated([subject, ...named.map(([name, text]) => element("span", "fact", `${name} `, element("span", "", text)))]);
+  return parts.length > 0 && element("p", "facts quiet", ...parts);
+}
+
+function review(row) {
+  const verdict = { accepted: "Accepted", rejected: "Rejected" }[row.state];
+  const sentences = [
+    verdict && `${verdict}${row.reviewer ? ` by ${row.reviewer}` : ""}${row.rejection ? `: ${inWords(row.rejection)}` : ""}.`,
+    row.withheld && `Rejected in part: ${row.withheld.join(", ")}.`,
+    row.disagreements && `Readers differ in: ${row.disagreements.join(", ")}.`,
+    row.editors && `Edited by ${row.editors.join(", ")}.`,
+    row.comment && `“${row.comment}”`,
+  ].filter(Boolean);
+  return sentences.length > 0 && element("p", "review", sentences.join(" "));
+}
+
+function doubtedFindings(row) {
+  const sentences = Object.entries(row.doubted ?? {}).map(([finding, doubts]) => {
+    const titles = new Set(measures.filter((measure) => measure.finding === finding).map(({ short }) => short));
+    return `To review: ${[...titles].join(", ") || finding} (${doubts.map(inWords).join(", ")}).`;
+  });
+  return sentences.length > 0 && element("p", "message", sentences.join(" "));
+}
+
+function change(row, { preferred, full, withChange }) {
+  const { pair } = row;
+  const shown = full || withChange;
+  if (!pair || (pair.status === "ok" && !shown)) return null;
+  const baseline = rows[pair.baseline];
+  const heading = link(row.person.link, `Change from ${visitOf(baseline) ? `visit ${visitOf(baseline)}` : shortName(baseline)}`);
+  return element("div", "pair", element("p", "name", heading, element("span", `badge ${pair.status}`, pair.status)),
+    shown && valueList(pair.changes, preferred, { signed: true }),
+    pair.reasons.length > 0 && element("p", "message", pair.reasons.map((code) => pairReasons[code]).join(" ")));
+}
+
+// `options` are `preferred` (a measure's index), `full`, `withChange`, `sought(name, text)` and `enlarge()`.
+function card(row, options) {
+  let picture;
+  if (row.overlay) {
+    picture = Object.assign(element("img"), { alt: `Overlay of ${shortName(row)}`, src: row.overlay });
+    if (options.enlarge) picture = Object.assign(element("button", "", picture), { onclick: options.enlarge });
+  }
+  const title = Object.assign(element("b", "", options.full ? row.image : shortName(row)), { title: row.image ?? "" });
+  const about = [row.knee && `no. ${row.knee}`, row.side].filter(Boolean).map((fact) => ` · ${fact}`);
+  const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not usable` : inWords(row.state);
+  return element("article", `card ${row.state}`, picture, element("div", "",
+    element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.state}`, state)),
+    facts(row, options), valueList(row.values, options.preferred), row.message && element("p", "message", row.message),
+    doubtedFindings(row), review(row), change(row, options)));
+}
+
+// The enlarged view steps through `list`, and on closing calls `onClose` with the index that it had reached.
+const zoom = { list: [], index: 0, options: {}, onClose() {} };
+
+function enlarge(list, index, options, onClose) {
+  Object.assign(zoom, { list, options, onClose });
+  zoomTo(index);
+  byId("zoom").showModal();
+}
+
+function zoomTo(index) {
+  zoom.index = Math.max(0, Math.min(index, zoom.list.length - 1));
+  byId("zoomed").replaceChildren(card(zoom.list[zoom.index], { ...zoom.options, full: true }));
+  showPosition(byId("zoom"), `${count(zoom.index + 1)} of ${count(zoom.list.length)}`, zoom.index > 0, zoom.index < zoom.list.length - 1);
+}
+
+function showPosition(scope, text, hasPrevious, hasNext) {
+  for (const output of scope.querySelectorAll(".pager output")) output.value = text;
+  for (const button of scope.querySelectorAll("[data-step]")) button.disabled = !(button.dataset.step < 0 ? hasPrevious : hasNext);
+}
+
+function onStep(scope, action) {
+  for (const button of scope.querySelectorAll("[data-step]")) button.onclick = () => action(Number(button.dataset.step));
+}
+
+function focusCard(node) {
+  node.scrollIntoView({ block: "nearest" });
+  node.querySelector("button")?.focus({ preventScroll: true });
+}
+
+onStep(byId("zoom"), (step) => zoomTo(zoom.index + step));
+byId("zoom").addEventListener("close", () => zoom.onClose(zoom.index));
+// A link leads to the subject's view, which may be the one underneath.
+byId("zoomed").addEventListener("click", (event) => event.target.closest("a") && byId("zoom").close());
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (step && byId("zoom").open) zoomTo(zoom.index + step);
+});
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+}

@@ -1,0 +1,128 @@
+// Only one page of cards is in the document, so twenty thousand knees open as fast as twenty.
+// A printout lists at most this many rows beside the page's cards.
+const MOST_PRINTED = 1000;
+const gallery = { shown: [], first: 0, options: {} };
+const pageSize = () => Number(byId("page-size").value);
+
+// The words of a search. `site=3` is a whole cell of one column, and quotes keep spaces: `site="St Mary"`.
+function searchTerms(text) {
+  const known = new Set(["subject", "side", ...columns.map(({ name }) => name.toLowerCase())]);
+  return (text.toLowerCase().match(/(?:[^\s"]+|"[^"]*"?)+/g) ?? []).map((word) => {
+    const plain = word.replaceAll('"', "");
+    const [, name, value] = plain.match(/^([^=:]+)[=:](.*)$/) ?? [];
+    if (!known.has(name)) return (_, cellText) => cellText.toLowerCase().includes(plain);
+    const equals = (cellText) => cellText.toLowerCase() === value || (cellText !== "" && value !== "" && Number(cellText) === Number(value));
+    return (cellName, cellText) => cellName.toLowerCase() === name && equals(cellText);
+  });
+}
+
+function searchFilter(term) {
+  // Each column's texts are tried once, and not once for each row.
+  const hits = columns.map(({ name, texts }) => texts.map((text) => term(name, text)));
+  return (row) => ["image", "subject", "side", "comment"].some((name) => term(name, row[name] ?? ""))
+    || hits.some((column, index) => column[row.cells[index]]);
+}
+
+function showFilter(show, searching) {
+  const [kind, code] = show.split(":");
+  return {
+    // A search among all knees also finds the image that gave none.
+    found: (row) => searching || isFound(row),
+    usable: (row) => row.usable,
+    unusable: (row) => isFound(row) && !row.usable,
+    reason: (row) => row.reasons?.includes(code),
+    finding: (row) => row.doubted?.[code],
+    rejection: (row) => row.state === "rejected" && (row.rejection ?? "") === code,
+    pair: (row) => (code ? row.pair?.reasons.includes(code) : row.pair?.status === "review"),
+  }[kind] ?? ((row) => row.state === kind);
+}
+
+// Rows without a value in the very unit that was asked for come last, in either direction.
+function sorted(list, sort, preferred, reverse) {
+  const valued = preferred < 0 ? list : list.filter((row) => row.values[preferred].length);
+  if (preferred >= 0) valued.sort((a, b) => a.values[preferred][0] - b.values[preferred][0]);
+  if (sort === "image") valued.sort((a, b) => names.compare(a.image, b.image));
+  if (reverse) valued.reverse();
+  return preferred < 0 ? valued : valued.concat(list.filter((row) => !row.values[preferred].length));
+}
+
+function update() {
+  const terms = searchTerms(byId("find").value);
+  const filters = [showFilter(byId("show").value, terms.length > 0), ...terms.map(searchFilter)];
+  const preferred = measures.findIndex(({ name }) => name === byId("sort").value);
+  gallery.shown = sorted(rows.filter((row) => filters.every((wanted) => wanted(row))), byId("sort").value, preferred, byId("reverse").checked);
+  gallery.options = { preferred, sought: (name, text) => terms.some((term) => term(name, text)) };
+  const without = preferred < 0 ? 0 : gallery.shown.filter((row) => !row.values[preferred].length).length;
+  byId("unsorted").textContent = without ? `Last, and not sorted: ${count(without)} with no value of ${measures[preferred].title}.` : "";
+  turnTo(0);
+}
+
+function turnTo(first) {
+  const { shown, options } = gallery;
+  const page = shown.slice(first, first + pageSize());
+  gallery.first = first;
+  byId("cards").replaceChildren(...page.map((row, index) =>
+    card(row, { ...options, enlarge: () => enlarge(shown, first + index, options, returnTo) })));
+  const position = page.length ? `${count(first + 1)}–${count(first + page.length)} of ${count(shown.length)}` : "nothing to show";
+  showPosition(byId("gallery"), position, first > 0, first + page.length < shown.length);
+}
+
+function returnTo(index) {
+  const first = index - (index % pageSize());
+  if (first !== gallery.first) turnTo(first);
+  focusCard(byId("cards").children[index - first]);
+}
+
+// On paper there are no controls, so say what was chosen, and list the rows of the other pages.
+function listForPrint() {
+  const { shown, first, options } = gallery;
+  const chosen = (id) => byId(id).selectedOptions[0].text;
+  const others = [...shown.slice(0, first), ...shown.slice(first + pageSize())];
+  const listed = others.slice(0, MOST_PRINTED);
+  const search = byId("find").value.trim();
+  const line = (row) => element("tr", "", ...[
+    [shortName(row)], [row.subject], [visitOf(row)], [row.side], [inWords(row.state)],
+    separated(shownMeasures(row.values, options.preferred).map((index) =>
+      element("span", "fact", `${measures[index].short}: `, ...valueText(measures[index], row.values[index])))),
+  ].map((content) => element("td", "", ...content)));
+  byId("printed").textContent = [
+    `Showing ${chosen("show")}${search && ` that match “${search}”`}, sorted by ${chosen("sort")}${byId("reverse").checked ? ", reversed" : ""}.`,
+    `Pictures: ${byId("gallery").querySelector("output").value}.`,
+    others.length > 0 && (others.length > listed.length
+      ? `Of the other ${count(others.length)}, the first ${count(listed.length)} are listed after them; knees.csv has all.`
+      : `The other ${count(others.length)} are listed after them.`),
+  ].filter(Boolean).join(" ");
+  byId("others").hidden = !listed.length;
+  byId("others").tBodies[0].replaceChildren(...listed.map(line));
+}
+
+let openedForPrint = [];
+window.addEventListener("beforeprint", () => {
+  openedForPrint = [...document.querySelectorAll("details:not([open])")];
+  for (const details of openedForPrint) details.open = true;
+  listForPrint();
+});
+window.addEventListener("afterprint", () => {
+  for (const details of openedForPrint) details.open = false;
+});
+
+const toFirstResult = () => byId("results").scrollIntoView();
+byId("gallery").addEventListener("input", () => {
+  update();
+  toFirstResult();
+});
+byId("controls").addEventListener("submit", (event) => event.preventDefault());
+onStep(byId("gallery"), (step) => {
+  turnTo(gallery.first + step * pageSize());
+  toFirstResult();
+});
+for (const anchor of document.querySelectorAll("[data-show]")) {
+  anchor.onclick = () => {
+    byId("show").value = anchor.dataset.show;
+    byId("find").value = "";
+    update();
+  };
+}
+// A browser restores the controls of a reloaded page only after its scripts have run.
+window.addEventListener("pageshow", update);
+update();

@@ -112,7 +112,7 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         self._set_spacing(volume, "typed" if spacing else "file", spacing)
 
     def use_volume_spacing(self, volume: Node) -> None:
-        """Vouch for the spacing that the Volumes module shows now."""
+        """Use the spacing that the Volumes module shows now as the true pixel size."""
         self._set_spacing(volume, "volume", Spacing(*Plane.of(volume).step_mm, "user, from the volume's spacing"))
 
     def calibrate(self, volume: Node, line: Node, length_mm: float) -> None:

@@ -31,12 +31,12 @@ def main(arguments: Sequence[str]) -> int:
     cli.accept_interrupts()
     serving = list(arguments) == ["serve"]
     if lease := os.environ.pop(LEASE_VARIABLE, None):
-        threading.Thread(target=_stop_without, args=(Path(lease), 0 if serving else _GRACE_S), daemon=True).start()
+        threading.Thread(target=_exit_when_deleted, args=(Path(lease), 0 if serving else _GRACE_S), daemon=True).start()
     return _serve(Path(lease).parent) if serving and lease else cli.main(arguments)
 
 
-def _stop_without(lease: Path, grace_s: float) -> None:
-    """PythonSlicer only launches the real Python, which killing it would leave running."""
+def _exit_when_deleted(lease: Path, grace_s: float) -> None:
+    """End this process once Slicer deletes the lease. Killing PythonSlicer, a launcher, would leave it running."""
     while lease.exists():
         time.sleep(0.1)
     if grace_s:

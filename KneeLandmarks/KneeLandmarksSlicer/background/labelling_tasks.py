@@ -33,7 +33,7 @@ def open_folder(images: Path, path: Path, scheme: Scheme) -> tuple[LabelFolder, 
     return folder, chosen
 
 
-def look_at(inputs: Sequence[Input], scheme: Scheme, model_folder: Path | None) -> list[ImageScore]:
+def score(inputs: Sequence[Input], scheme: Scheme, model_folder: Path | None) -> list[ImageScore]:
     """Score each image for active learning."""
     model = _model_for(scheme, model_folder)
     return [score_image(item, model) for item in inputs]

@@ -1,4 +1,4 @@
-"""A child process that stays, so that its imports and its model are ready for the next request."""
+"""A child process that is kept running, so that its imports and its model are ready for the next request."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from .section import DOUBTFUL, PanelState, Section, choose_folders, guarded, on_
 
 
 class BatchSection(Section):
-    """The command that it shows is the one that it runs."""
+    """Builds a `detect` command from the form, shows it for copying, and runs it."""
 
     form = "Batch"
 

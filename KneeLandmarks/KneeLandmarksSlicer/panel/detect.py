@@ -17,7 +17,7 @@ from .table import Cell, Table
 
 
 class DetectSection(Section):
-    """Its image follows the red view, and the view follows its image."""
+    """The image selector and the red view always show the same volume."""
 
     form = "KneeLandmarks"
 

@@ -1,4 +1,4 @@
-"""Label images point by point, from the model's guess, in the order that teaches it most."""
+"""Label images point by point, from the model's guess, in the order that active learning chooses."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _SAVE_AFTER_MS = 300
 
 
 class LabellingSection(Section):
-    """While a folder is open, its worker looks through the images whenever nothing else is asked of it."""
+    """While a folder is open, its worker scores the unlabelled images whenever it is idle."""
 
     form = "Labelling"
 
@@ -82,7 +82,7 @@ class LabellingSection(Section):
     def refresh(self) -> None:
         ui, folder = self.ui, self.folder
         self._follow_scene()
-        self._keep_looking()
+        self._continue_scoring()
         is_open, idle = bool(folder) or self._worker.busy, not (self._loading or self._wants_next)
         ui.setupBox.setVisible(folder is None)
         ui.setupBox.setEnabled(not is_open)
@@ -142,11 +142,11 @@ class LabellingSection(Section):
             self._on_save()
             # If saving failed, the labels stay here for the next try.
             if not image.unsaved:
-                self._put_away()
+                self._close_image()
         elif image.take_edits():
             self._saver.start(_SAVE_AFTER_MS)
 
-    def _keep_looking(self) -> None:
+    def _continue_scoring(self) -> None:
         if not self.folder or self._worker.busy:
             return
         if self._model != self.logic.model_folder:
@@ -160,7 +160,7 @@ class LabellingSection(Section):
                 return
             self.say("No unlabelled image is left.")
         if inputs := self._queue.to_look_at(self.folder.seen)[:_AT_A_TIME]:
-            self._submit(labelling_tasks.look_at, (inputs, self.folder.scheme, self._model), self._on_looked)
+            self._submit(labelling_tasks.score, (inputs, self.folder.scheme, self._model), self._on_scored)
 
     def _submit(self, task: Any, arguments: tuple[Any, ...], on_answer: Any) -> None:
         self._worker.submit(Request(task, arguments, on_answer, self._on_failure))
@@ -196,7 +196,7 @@ class LabellingSection(Section):
 
     def _close(self) -> None:
         try:
-            self._put_away()
+            self._close_image()
         except InputError as error:
             if not (self.image and slicer.util.confirmYesNoDisplay(f"{error}\n\nClose anyway?", "Knee Landmarks")):
                 raise
@@ -217,12 +217,12 @@ class LabellingSection(Section):
             self._load(begun[-1], "You left this image unfinished.")
 
     @guarded
-    def _on_looked(self, scores: list[ImageScore]) -> None:
+    def _on_scored(self, scores: list[ImageScore]) -> None:
         self._queue.scores.update({each.image: each for each in scores})
 
     @guarded
     def _on_next(self, *_: object) -> None:
-        self._put_away()
+        self._close_image()
         self.say("")
         self._wants_next, self._stalled = True, False
 
@@ -242,7 +242,7 @@ class LabellingSection(Section):
         self._load(self._listed[self.ui.imageBox.currentIndex], "")
 
     def _load(self, path: Path, why: str) -> None:
-        self._put_away()
+        self._close_image()
         if folder := self.folder:
             self._loading, self._why, self._stalled = path, why, False
             item = next((item for item in self._queue.inputs if item.path == path), Input(path))
@@ -256,7 +256,7 @@ class LabellingSection(Section):
             blank = [] if folder.scheme.sided else [Structure.blank(folder.scheme, None)]
             self.image = LabelledImage(path, radiograph, folder.scheme, folder.structures_of(path) or guesses or blank)
 
-    def _put_away(self) -> None:
+    def _close_image(self) -> None:
         """Raises, and leaves the image shown, if it cannot be saved."""
         if image := self.image:
             if image.plane.exists:

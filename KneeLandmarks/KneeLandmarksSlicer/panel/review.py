@@ -49,7 +49,7 @@ class ReviewSection(Section):
         self._save_timer.timeout.connect(self._on_save_due)
         self._tables_timer.setSingleShot(True)
         self._tables_timer.timeout.connect(self._on_tables_due)
-        self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_save_due)
+        self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
         choose_folders(ui.folderPath)
         ui.filterBox.addItems(list(FILTERS))
         ui.reasonBox.addItems(["No reason given", *(f"{_words(each)} ({n})" for n, each in enumerate(Rejection, 1))])
@@ -256,9 +256,14 @@ class ReviewSection(Section):
         self.ui.compartmentBox.setCurrentIndex(0)
 
     def _on_save_due(self, *_: object) -> None:
-        # Not guarded, since a refresh would start the timer again. A drag is saved whole, when it ends.
+        # A drag is saved whole, when it ends.
+        if not edits.is_dragging():
+            self._save_now()
+
+    def _save_now(self, *_: object) -> None:
+        # Not guarded, since a refresh would start the timer again.
         try:
-            if not edits.is_dragging() and self._save():
+            if self._save():
                 self.panel.refresh()
         except (InputError, OSError) as error:
             self.fail(f"The last edit is not saved. {error}")

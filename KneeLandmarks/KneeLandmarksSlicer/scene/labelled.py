@@ -18,7 +18,7 @@ _GUESS, _CONFIRMED = (1.0, 0.6, 0.1), (0.3, 1.0, 0.4)
 
 
 class LabelledImage:
-    """`structures` are the truth, and the nodes only show them. `unsaved` is set by each change.
+    """`structures` hold the labels, and the nodes only show them. `unsaved` is set by each change.
 
     `current` is the structure, and `point` the index of its point, that the buttons act on.
     """
@@ -35,7 +35,7 @@ class LabelledImage:
 
     @property
     def structure(self) -> Structure | None:
-        """The current one."""
+        """The current structure."""
         return self.structures[self.current] if self.structures else None
 
     @property
@@ -86,7 +86,7 @@ class LabelledImage:
         self.select(len(self.structures) - 1)
 
     def swap_side(self) -> None:
-        """The points stay."""
+        """Call the current structure left if it was right, or right if it was left."""
         if structure := self.structure:
             self.structures[self.current] = replace(structure, side="right" if structure.side == "left" else "left")
             self.unsaved = True

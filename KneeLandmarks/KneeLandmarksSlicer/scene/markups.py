@@ -106,7 +106,7 @@ def write_points(node: Node, points_ras: Floats, labels: Sequence[str] | None = 
 
 
 def is_being_placed(node: Node) -> bool:
-    """Whether one of its points hangs on the mouse."""
+    """Whether one of its points follows the mouse, waiting for the click that places it."""
     return any(
         node.GetNthControlPointPositionStatus(index) == node.PositionPreview
         for index in range(node.GetNumberOfControlPoints())
@@ -132,5 +132,5 @@ def is_placing(node: Node) -> bool:
 
 
 def stop_placing() -> None:
-    """Give the mouse back to the view."""
+    """Leave place mode, so that clicks no longer place points."""
     slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()

@@ -40,7 +40,7 @@ _MOST_FILES = 50
 
 @dataclass(frozen=True)
 class Facts:
-    """What the files said. It is kept on the volume, because a saved scene holds the pixels but not their header.
+    """What a volume's files state. It is kept on the volume, because a saved scene holds pixels but no header.
 
     `pixel_to_lps` is the geometry of a file that holds just this picture. `shape` and `instances` tell when a volume is
     no longer it: the frames of a sequence may each have their own file. `raw_pictures` leads from the digest of a raw
@@ -209,14 +209,14 @@ def _is_dicom(name: str | None) -> bool:
         return False
 
 
-def _keeper(volume: Node) -> Node:
-    """The volume of a sequence loses its attributes at every frame, so the sequence keeps them."""
+def _attribute_node(volume: Node) -> Node:
+    """The node that stores a volume's attributes: its sequence if it has one, since each frame replaces them."""
     browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode") if volume.GetID() else []
     return next(filter(None, (browser.GetSequenceNode(volume) for browser in browsers)), volume)
 
 
 def _load(volume: Node, attribute: str) -> dict[str, Any]:
-    fields = json.loads(_keeper(volume).GetAttribute(attribute) or "{}")
+    fields = json.loads(_attribute_node(volume).GetAttribute(attribute) or "{}")
     version = fields.pop("scene_format", 1)
     if version > SCENE_FORMAT:
         return {}
@@ -232,4 +232,4 @@ def _load(volume: Node, attribute: str) -> dict[str, Any]:
 
 
 def _store(volume: Node, attribute: str, value: Facts | Options) -> None:
-    _keeper(volume).SetAttribute(attribute, json.dumps({"scene_format": SCENE_FORMAT, **asdict(value)}))
+    _attribute_node(volume).SetAttribute(attribute, json.dumps({"scene_format": SCENE_FORMAT, **asdict(value)}))

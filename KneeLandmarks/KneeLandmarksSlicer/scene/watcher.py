@@ -1,4 +1,4 @@
-"""Keeps knees live: after any change to the scene it takes in the edits and tells the panel."""
+"""After any change to the scene, takes the edits into the records and tells the panel."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Watcher:
             self._timer.start(0)
 
     def stop(self) -> None:
-        """Let go of the scene, for good."""
+        """Remove every observer. The watcher cannot be started again."""
         self._timer.stop()
         self._observe({})
         while self._scene_tags:

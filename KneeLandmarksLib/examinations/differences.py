@@ -88,7 +88,8 @@ def _rebuilt(name: str, part: Part, curve_names: list[str], items: Mapping[str, 
 
 def moved_points(before: Floats, after: Floats) -> np.ndarray:
     """For each of (N, 2) points, whether it has moved, or has been placed or taken away."""
-    return np.asarray(~np.isclose(before, after, rtol=0, atol=_UNMOVED_PX, equal_nan=True).all(axis=1))
+    # Not np.isclose, which is several times slower: this runs for each landmark at every step of a drag.
+    return np.asarray(((np.abs(after - before) > _UNMOVED_PX) | (np.isnan(before) != np.isnan(after))).any(axis=1))
 
 
 def _differs(before: Any, after: Any) -> np.ndarray:

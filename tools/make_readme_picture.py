@@ -21,7 +21,9 @@ def main() -> None:
     for x, y in np.concatenate([knee.points_px for knee in knees]):
         pen.ellipse((x - 4, y - 4, x + 4, y + 4), "#ffb020", "black")
     overlays = [draw_overlay(radiograph, knee) for knee in knees]
-    picture = Image.new("RGB", (film.width + overlays[0].width, film.height))
+    height = sum(overlay.height for overlay in overlays)
+    film = film.resize((round(film.width * height / film.height), height), Image.Resampling.LANCZOS)
+    picture = Image.new("RGB", (film.width + overlays[0].width, height))
     picture.paste(film)
     for row, overlay in enumerate(overlays):
         picture.paste(overlay, (film.width, row * overlay.height))

@@ -114,7 +114,7 @@ def _add_pairs(
     cards: list[dict[str, Any]], rows: Sequence[Row], changes: Sequence[Change], measures: Sequence[Column]
 ) -> None:
     """Give each follow-up's card its change, and the index of its baseline's card."""
-    indexes = {(row.image, str(row.number or ""), row.side or ""): index for index, row in enumerate(rows)}
+    indexes = {(row.image, str(row.number or ""), str(row.side or "")): index for index, row in enumerate(rows)}
     keys = [(each.named("change"), each.uncertainty.named("change"), each.shown_as[0]) for each in measures]
     for change in changes:
         labels = change.labels

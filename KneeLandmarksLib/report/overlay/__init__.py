@@ -141,7 +141,7 @@ def _small_view(
     pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=_NAME_COLOUR)
 
     def is_outside(points_px: Floats) -> np.ndarray:
-        return (abs(large.of(points_px) / large.size - 0.5) > 0.5).any(axis=-1)
+        return np.asarray(abs(large.of(points_px) / large.size - 0.5).max(axis=1, initial=0) > 0.5)
 
     for line in (line for line in lines if line.main and is_outside(line.points_px).any()):
         _draw_line(pen, view.of(line.points_px), line.style.colour, 1)

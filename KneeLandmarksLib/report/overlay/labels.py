@@ -32,9 +32,11 @@ class Labels:
         self._write(text, colour, chain(places, above))
 
     def beside(self, text: str, colour: str, x: float, y: float) -> None:
-        """Write at a corner of the point (x, y), or not at all if there is no room."""
-        lefts, tops = (round(x) + 5, round(x) - 5 - _width(text)), (round(y) - LINE_HEIGHT, round(y) + 2)
-        self._write(text, colour, [(left, top) for left in lefts for top in tops], boxed=False)
+        """Write next to the point (x, y), or not at all if there is no room."""
+        width, tops = _width(text), (round(y) - LINE_HEIGHT, round(y) + 2)
+        lefts = round(x) + 5, round(x) - 5 - width, min(max(round(x - width / 2), 0), self._picture.width - width)
+        if 0 <= x < self._picture.width:
+            self._write(text, colour, [(left, top) for left in lefts for top in tops], boxed=False)
 
     def _write(self, text: str, colour: str, places: Iterable[tuple[int, int]], *, boxed: bool = True) -> None:
         width = _width(text)

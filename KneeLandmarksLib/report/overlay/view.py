@@ -62,7 +62,8 @@ class View:
         high = np.clip(np.ceil(corners.max(axis=0) + step) + 1, low + 1, size).astype(int)
         region = radiograph.pixels[low[1] : high[1] : skip[1], low[0] : high[0] : skip[0]]
         reduced = Image.fromarray(region.astype(np.float32)).reduce(tuple(block.tolist()))
-        reduced_to_image = scaling(*(skip * block), tuple(low + skip * (block - 1) / 2))
+        (across, down), first = skip * block, low + skip * (block - 1) / 2
+        reduced_to_image = scaling(across, down, (first[0], first[1]))
         # Pillow counts from a pixel's corner, and we from its centre.
         matrix = scaling(1, 1, (0.5, 0.5)) @ np.linalg.solve(reduced_to_image, self.to_image)
         coefficients = (matrix @ scaling(1, 1, (-0.5, -0.5)))[:2].ravel().tolist()

@@ -1,10 +1,11 @@
 """What a graphical front end, such as the Slicer module, builds on. Importing it needs only Slicer's packages.
 
-Besides this module, a front end uses only `cohort.review`, `labelling`, `tracking` and `cli`.
+Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `labelling`, `tracking` and `cli`.
 """
 
 from .analysis import analyse, read_again
 from .bundled import SAMPLE
+from .cohort.cutout import Cutout, cut_out, pixel_sizes_mm
 from .cohort.export import EXPORT_FORMATS, export_paths, export_record
 from .core.errors import InputError
 from .core.geometry import Floats
@@ -43,6 +44,7 @@ __all__ = [  # noqa: RUF022
     # What to show
     "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
     "examination_for", "examination_named", "examination_of", "register",
+    "Cutout", "cut_out", "pixel_sizes_mm",
     # Editing
     "changes", "curve_names", "editing", "follow_edge", "merge", "moved_points",
     # Storing

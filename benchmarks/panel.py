@@ -1,4 +1,4 @@
-"""How quickly the Slicer panel answers, on the test host: python benchmarks/panel.py [RADIOGRAPH]"""
+"""How quickly the Slicer panel answers, on the test host: python benchmarks/panel.py [RADIOGRAPH | --reading]"""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +38,72 @@ def press_detect(app: Application, panel: Any) -> tuple[float, float]:
     return time.perf_counter() - start, max(held)
 
 
+def make_pairs(folder: Path) -> Path:
+    """Results of 2,000 knees at two visits. Each subject's films are the same two DICOMs of 3000 x 2500 pixels."""
+    from common import write_films
+
+    from KneeLandmarksLib.cohort.folder import ResultsFolder
+    from KneeLandmarksLib.cohort.run import detect_cohort
+
+    detect_cohort(write_films(folder / "films", 2), folder / "results", jobs=1)
+    with ResultsFolder(folder / "results") as results, results.store.transaction():
+        visits = [(listing, results.store.record(listing.id)) for listing in results.store.listings()]
+        for number in range(2000):
+            listing, record = visits[number % 2]
+            name = listing.name if number < 2 else f"film_{number}"
+            listing = replace(listing, id=number + 1, name=name, manifest={"": {"subject": str(number // 2)}})
+            results.store.put_listings([listing])
+            results.store.put_record(listing, record)
+    return folder / "results"
+
+
+def time_reading(app: Application, results: Path) -> None:
+    """From the key that accepts a pair, and so saves two verdicts, until both views have drawn the next pair."""
+    from KneeLandmarksLib.cohort.folder import ResultsFolder
+
+    reading = app.open_panel().reading
+    reading.offer(results, None)
+    reading.ui.readerEdit.setText("AB")
+
+    def await_pair(action: Callable[[], object]) -> tuple[float, float]:
+        start, cpu_start = time.perf_counter(), time.process_time()
+        action()
+        app.wait_until(lambda: reading.ui.acceptButton.enabled)
+        for view in app.layoutManager().views:
+            view.render()
+        return time.perf_counter() - start, time.process_time() - cpu_start
+
+    print("the first pair of 2,000: {:.2f} s, {:.2f} s of CPU".format(*await_pair(reading.ui.readButton.click)))
+    for pause_s in (1.0, 0.0):
+        times = []
+        for _ in range(2 * REPEATS):
+            looked = time.perf_counter() + pause_s
+            app.wait_until(lambda looked=looked: time.perf_counter() >= looked)
+            times.append(await_pair(lambda: app.press(" ")))
+        wall, cpu = np.transpose(times)
+        print(
+            f"the next pair, after a look of {pause_s:g} s: median {np.median(wall):.2f} s, slowest of {len(times)} "
+            f"{wall.max():.2f} s; Slicer's CPU: median {np.median(cpu):.2f} s, most {cpu.max():.2f} s"
+        )
+    print(reading.ui.progressLabel.text)
+    # The tables of the made-up folder are of no interest, and would take minutes.
+    with ResultsFolder(results) as folder:
+        folder.store.set("published", folder.store.setting("revision"))
+    app.widget.cleanup()
+
+
 def main() -> None:
     """Print one figure a line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", nargs="?", type=Path, help="a DICOM or NRRD file (default: the sample)")
-    image = parser.parse_args().image
+    parser.add_argument("--reading", action="store_true", help="time blinded reading instead")
+    arguments = parser.parse_args()
+    image = arguments.image
     with tempfile.TemporaryDirectory() as folder:
         app = Application(folder)
+        if arguments.reading:
+            time_reading(app, make_pairs(Path(folder)))
+            return
         print(f"module import at Slicer's start: {timed(app.load_module):.3f} s")
         print(f"opening the panel: {timed(app.open_panel):.2f} s")
         import KneeLandmarksLib

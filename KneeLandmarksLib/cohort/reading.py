@@ -54,8 +54,15 @@ def reading_order(review: Review) -> list[Series]:
 
 
 def settling_order(review: Review) -> list[Series]:
-    """Those of `reading_order` that hold a disagreement."""
-    return [series for series in reading_order(review) if any(item.disagreements for item in series.visits)]
+    """Those of `reading_order` that hold a disagreement. One of the readers gets only those that they have read."""
+    order = reading_order(review)
+    is_reader = any(reader_key(review.reviewer) in item.views for series in order for item in series.visits)
+    return [
+        series
+        for series in order
+        if any(item.disagreements for item in series.visits)
+        and not (is_reader and not all(item.seen_by(review.reviewer).verdict for item in series.visits))
+    ]
 
 
 def _subject(listing: Listing, side: str) -> str:

@@ -133,6 +133,12 @@ class Review:
         """False from an edit, or a crash, until `write_tables`."""
         return publish.is_published(self._folder)
 
+    def check_key(self) -> None:
+        """Refuse an anonymous folder whose key is not at hand, since none of its images can then be found."""
+        images = self._folder.images
+        if images.anonymous and not images.key.is_file():
+            raise InputError(f"The images of this folder cannot be found without its key, and {images.key} is missing.")
+
     def take_notices(self) -> list[str]:
         """What the user should be told since the last call, such as that an edited file was set aside."""
         notices = list(self._folder.notices)

@@ -251,9 +251,11 @@ def test_the_blinded_order_keeps_visits_together_and_is_each_readers_own(results
     read(results, "CD", pairs[0][0], verdict="rejected")
     assert keys("ab") == before
     assert [[item.key for item in series.visits] for series in order("AB") if series.done] == [pairs[0]]
-    review = Review(results)
-    assert [{item.key for item in series.visits} for series in settling_order(review)] == [set(pairs[0])]
-    review.close(write_tables=False)
+    # CD has still to read the knee's other visit.
+    for who, expected in (("EF", [set(pairs[0])]), ("AB", [set(pairs[0])]), ("CD", [])):
+        review = Review(results, reviewer=who)
+        assert [{item.key for item in series.visits} for series in settling_order(review)] == expected
+        review.close(write_tables=False)
 
 
 def bias(*sides, **options):

@@ -15,6 +15,7 @@ from KneeLandmarksLib.examinations import examination_named
 MODULE = Path(__file__).parents[2] / "KneeLandmarks"
 SOURCES = sorted(MODULE.rglob("*.py"))
 IN_THE_CHILD = {"child.py", "tasks.py", "tracking_tasks.py", "labelling_tasks.py", "train_elsewhere.py", "launcher.py"}
+IN_THE_CHILD |= {"reading_tasks.py"}
 NOT_IN_SLICER = {"threading", "concurrent", "asyncio", "PySide6", "PyQt5", "torch", "onnxruntime", "slicer_host"}
 RETURNS_AN_ENUM = {"state", "exitStatus", "error", "checkState"}
 
@@ -41,7 +42,8 @@ def is_enum(node):
 
 def faults(text):
     tree = ast.parse(text)
-    inherited = ast.parse((MODULE / "KneeLandmarksSlicer" / "panel" / "section.py").read_text(encoding="utf-8"))
+    bases = (MODULE / "KneeLandmarksSlicer" / "panel" / name for name in ("section.py", "command.py"))
+    inherited = ast.parse("".join(path.read_text(encoding="utf-8") for path in bases))
     methods = {node.name: node for node in (*ast.walk(inherited), *ast.walk(tree)) if isinstance(node, ast.FunctionDef)}
     passing_on = {node for name in ("on_path_changed", "add_shortcut") for node in ast.walk(methods[name])}
     found = [f"imports {name}" for name in imports(tree) if name in NOT_IN_SLICER]
@@ -142,7 +144,11 @@ def test_no_files_of_the_module_import_each_other_in_a_circle():
 def test_the_module_uses_only_the_librarys_public_names():
     packages = [f"KneeLandmarksLib.{name}" for name in ("frontend", "labelling", "tracking", "cli")]
     public = {name: set(importlib.import_module(name).__all__) for name in packages}
-    public |= {"KneeLandmarksLib": {"frontend", "tracking", "cli"}, "KneeLandmarksLib.cohort.review": {"Review"}}
+    public |= {
+        "KneeLandmarksLib": {"frontend", "tracking", "cli"},
+        "KneeLandmarksLib.cohort.review": {"Review", "Case"},
+    }
+    public["KneeLandmarksLib.cohort.reading"] = {"reading_order", "settling_order"}
     for path in SOURCES:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("KneeLandmarksLib"):

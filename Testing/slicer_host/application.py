@@ -16,6 +16,7 @@ from PySide6.QtCore import QObject, Signal, qInstallMessageHandler
 from PySide6.QtTest import QTest
 
 from . import scripted, widgets
+from .layouts import LayoutManager
 from .pythonqt import qt
 from .slice_view import SliceView
 
@@ -44,14 +45,6 @@ class _Signals(QObject):
     startupCompleted = Signal()
 
 
-class _LayoutManager:
-    def __init__(self):
-        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutInitialView
-
-    def setLayout(self, layout):
-        self.layout = layout
-
-
 class Application:
     """`errors` collects what slots and observers raised. `questions` are the dialogs, all answered with `agree`."""
 
@@ -66,10 +59,10 @@ class Application:
         self._qt.setOrganizationName("host")
         qt.QSettings.setDefaultFormat(qt.QSettings.IniFormat)
         qt.QSettings.setPath(qt.QSettings.IniFormat, qt.QSettings.UserScope, str(folder))
-        self._signals, self._layouts = _Signals(), _LayoutManager()
+        self._signals = _Signals()
         self.startupCompleted = self._signals.startupCompleted
         self._start_scene(Path(folder))
-        self.view = SliceView(self._logic)
+        self.view, self._layouts = SliceView(self._logic), LayoutManager(self._logic)
 
         qt.QUiLoader = widgets.Loader
         sys.modules["ctk"] = ModuleType("ctk")

@@ -1,4 +1,4 @@
-"""Slicer's real red slice view, off screen, with a mouse."""
+"""Slicer's real slice view, off screen, with a mouse: the red one, or that of a layout's `node`."""
 
 import numpy as np
 import slicer
@@ -7,11 +7,12 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 
 class SliceView:
-    def __init__(self, application_logic, size=(900, 640)):
+    def __init__(self, application_logic, size=(900, 640), node=None):
         self.logic = slicer.vtkMRMLSliceLogic()
         self.logic.SetMRMLApplicationLogic(application_logic)
         self.logic.SetMRMLScene(slicer.mrmlScene)
-        self.node = self.logic.AddSliceNode("Red")
+        self.node = node or self.logic.AddSliceNode("Red")
+        self.logic.SetSliceNode(self.node)
         self.node.SetOrientation("Axial")
         application_logic.GetSliceLogics().AddItem(self.logic)
 
@@ -28,7 +29,8 @@ class SliceView:
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
         factory.SetMRMLApplicationLogic(application_logic)
         for name in ("vtkMRMLCrosshairDisplayableManager", "vtkMRMLMarkupsDisplayableManager"):
-            factory.RegisterDisplayableManager(name)
+            if not factory.IsDisplayableManagerRegistered(name):
+                factory.RegisterDisplayableManager(name)
         self._managers = slicer.vtkMRMLDisplayableManagerGroup()
         self._managers.Initialize(factory, self._renderer)
         self._managers.SetMRMLDisplayableNode(self.node)

@@ -15,25 +15,25 @@ class TableWriter:
     def __init__(self, on_notices: Callable[[list[str]], None], on_failure: Callable[[str], None]) -> None:
         self._on_notices, self._on_failure = on_notices, on_failure
         self._worker = Worker()
-        self._folders: list[Path] = []
+        self._folders: list[tuple[Path, Path | None]] = []
 
     @property
     def busy(self) -> bool:
         """Whether a folder is still to be written."""
         return self._worker.busy
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, key: Path | None = None) -> None:
         """Queue a folder. It waits at most once behind the write in progress, however large it is."""
-        if folder not in self._folders[1:]:
-            self._folders.append(folder)
-            self._worker.submit(Request(tasks.write_tables, (folder,), self._on_written, self._on_unwritten))
+        if (folder, key) not in self._folders[1:]:
+            self._folders.append((folder, key))
+            self._worker.submit(Request(tasks.write_tables, (folder, key), self._on_written, self._on_unwritten))
 
     def finish(self) -> None:
         """End the worker, and write what is left here and now."""
         self._worker.stop()
         folders, self._folders = set(self._folders), []
-        for folder in folders:
-            tasks.write_tables(folder)
+        for folder, key in folders:
+            tasks.write_tables(folder, key)
 
     def _on_written(self, notices: list[str]) -> None:
         del self._folders[0]

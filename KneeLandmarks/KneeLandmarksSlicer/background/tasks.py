@@ -48,10 +48,10 @@ def read_for_review(folder: Path, film_id: int) -> Radiograph:
         review.close(write_tables=False)
 
 
-def write_tables(folder: Path) -> list[str]:
+def write_tables(folder: Path, key: Path | None) -> list[str]:
     """Bring a results folder's tables and report up to date. Returns what the user should be told."""
     from KneeLandmarksLib.cohort.review import Review
 
-    with Review(folder) as review:
+    with Review(folder, key=key) as review:
         review.write_tables()
         return review.take_notices()

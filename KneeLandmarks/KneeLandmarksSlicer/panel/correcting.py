@@ -47,6 +47,11 @@ class CorrectingSection(Section):
             add_shortcut(ui.actionRow, "Ctrl+Y", self._on_redo),
         ]
 
+    @property
+    def busy(self) -> bool:
+        """Whether a knee is being measured anew."""
+        return self._worker.busy
+
     def refresh(self) -> None:
         ui, plane, limb = self.ui, self.panel.plane, self._selected()
         if plane != self._about:

@@ -19,9 +19,11 @@ from .export import ExportSection
 from .labelling import LabellingSection
 from .measurements import MeasurementsSection
 from .options import OptionsSection
+from .reading import ReadingSection
 from .review import ReviewSection
 from .section import Section
 from .setup import SetupSection
+from .study import StudySection
 from .tracking import TrackingSection
 from .training import TrainingSection
 
@@ -35,7 +37,7 @@ class Panel:
         self.plane: Plane | None = None
         self.record = Record()
         self._sections: list[Section] = []
-        self._refreshing = False
+        self._refreshing = self._blinded = False
         self.setup = SetupSection(self)
         self.detect = DetectSection(self)
         self.measurements = MeasurementsSection(self)
@@ -43,12 +45,15 @@ class Panel:
         self.export = ExportSection(self)
         self.review = ReviewSection(self, self.detect)
         self.batch = BatchSection(self, self.review)
+        self.reading = ReadingSection(self, self.review)
+        self.study = StudySection(self, self.review, self.reading)
         self.labelling = LabellingSection(self)
         self.training = TrainingSection(self, self.labelling, self.detect)
         self.tracking = TrackingSection(self)
         self._sections = [
             *(self.setup, self.detect, self.measurements, self.options),
-            *(self.export, self.batch, self.review, self.labelling, self.training, self.tracking),
+            *(self.export, self.batch, self.study, self.review, self.reading),
+            *(self.labelling, self.training, self.tracking),
         ]
         for section in self._sections:
             layout.addWidget(section.widget)
@@ -71,6 +76,13 @@ class Panel:
             return
         self._refreshing = True
         try:
+            if self._blinded != self.reading.blinded:
+                self._blinded = self.reading.blinded
+                for section in self._sections:
+                    section.widget.setVisible(section is self.reading or not self._blinded)
+            if self._blinded:
+                self.reading.refresh()
+                return
             volume = self.detect.chosen_volume()
             self.plane = views.shown_plane(volume) if planes.has_pixels(volume) else None
             self.record = knees.stored_record(self.plane) if self.plane else Record()

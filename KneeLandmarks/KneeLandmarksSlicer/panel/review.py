@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 
-from KneeLandmarksLib.frontend import InputError, Limb, Radiograph, Rejection, Verdict, examination_of
+from KneeLandmarksLib.frontend import InputError, Limb, Radiograph, Rejection, Verdict
 
 from ..background import tasks
 from ..background.table_writer import TableWriter
@@ -19,13 +19,13 @@ from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
 from .section import DOUBTFUL, PanelState, Section, add_shortcut, choose_folders, count, fill_box, guarded, path_of
+from .verdicts import REASON_TEXTS, REASONS, compartment_texts, compartments
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
 
 # How long after the last change the edit is saved, and the tables are written.
 _SAVE_MS, _TABLES_MS = 200, 3000
-_REASONS = (None, *Rejection)
 
 
 class ReviewSection(Section):
@@ -52,7 +52,7 @@ class ReviewSection(Section):
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
         choose_folders(ui.folderPath)
         ui.filterBox.addItems(list(FILTERS))
-        ui.reasonBox.addItems(["No reason given", *(f"{_words(each)} ({n})" for n, each in enumerate(Rejection, 1))])
+        ui.reasonBox.addItems(REASON_TEXTS)
         ui.reviewerEdit.setText(edits.reviewer())
         ui.reviewerEdit.textChanged.connect(self._on_reviewer)
         ui.openButton.clicked.connect(self._on_open)
@@ -91,7 +91,7 @@ class ReviewSection(Section):
     @guarded
     def open(self, folder: Path | None) -> None:
         """Start to review a folder."""
-        self._close()
+        self.close()
         self.ui.group.collapsed = False
         if folder is None:
             raise InputError("Choose a results folder.")
@@ -116,7 +116,7 @@ class ReviewSection(Section):
         for widget in (ui.acceptButton, ui.rejectButton, ui.commentEdit):
             widget.setEnabled(limb is not None)
         if limb:
-            texts = [f"Whole {examination_of(limb.knee).noun}", *(f"Only {name}" for name in _compartments(limb))]
+            texts = compartment_texts(limb)
             fill_box(ui.compartmentBox, texts, min(max(ui.compartmentBox.currentIndex, 0), len(texts) - 1))
             ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
         hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
@@ -135,7 +135,8 @@ class ReviewSection(Section):
         if review:
             review.close()
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """End the review, if there is one."""
         self._leave_image()
         self._on_tables_due()
         if self._review:
@@ -232,7 +233,7 @@ class ReviewSection(Section):
         ui, limb, image = self.ui, self._limb_on_view(), self._image
         if not (limb and image):
             return
-        compartment = ("", *_compartments(limb))[ui.compartmentBox.currentIndex]
+        compartment = ("", *compartments(limb))[ui.compartmentBox.currentIndex]
         try:
             image.judge(limb.id, verdict, reason, compartment=compartment, comment=ui.commentEdit.text.strip())
         finally:
@@ -284,7 +285,7 @@ class ReviewSection(Section):
     @guarded
     def _on_open(self, *_: object) -> None:
         if self._review:
-            self._close()
+            self.close()
         else:
             self.open(path_of(self.ui.folderPath))
 
@@ -334,7 +335,7 @@ class ReviewSection(Section):
 
     @guarded
     def _on_reject(self, *_: object) -> None:
-        self._judge("rejected", _REASONS[self.ui.reasonBox.currentIndex])
+        self._judge("rejected", REASONS[self.ui.reasonBox.currentIndex])
 
     @guarded
     def _on_not_a_knee(self, *_: object) -> None:
@@ -351,14 +352,6 @@ class ReviewSection(Section):
     @guarded
     def _on_replaced(self, *_: object) -> None:
         self._judge("rejected", Rejection.REPLACED_JOINT)
-
-
-def _words(code: str) -> str:
-    return code.replace("_", " ").capitalize()
-
-
-def _compartments(limb: Limb) -> list[str]:
-    return list(dict.fromkeys(each.compartment for each in examination_of(limb.knee).quantities if each.compartment))
 
 
 def _prefers_own_edit(collision: str) -> bool:

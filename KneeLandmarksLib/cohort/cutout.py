@@ -1,0 +1,79 @@
+"""A knee without the rest of its film, where a name or a date may be burned in, and turned as its other visits are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.geometry import Floats
+from ..core.knee import Knee
+from ..core.radiograph import Radiograph
+from ..examinations import examination_of
+
+# How much is kept beside the landmarks, above and below them, and round a handle, as shares of the landmarks' width.
+_AROUND, _AROUND_HANDLES = (0.2, 0.4), 0.1
+# A single point, or a tight cluster, has no width to go by, and gets this share of the image's.
+_LEAST_WIDTH = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Cutout:
+    """`radiograph` has only the pixels from `corner_px` (x, y) on. `window` is their range from black to white.
+
+    `axes` are the screen's right and down, as rows, in the image's square pixels. `width_px` is the landmarks' extent.
+    """
+
+    radiograph: Radiograph
+    corner_px: tuple[int, int]
+    window: tuple[float, float]
+    axes: Floats
+    width_px: float
+
+    def in_place(self, pixel_mm: float, height_mm: float) -> Radiograph:
+        """The pixels where they lay in the image, on black, upright in an axial slice at `height_mm`."""
+        (x, y), kept = self.corner_px, self.radiograph.pixels
+        pixels = np.full((y + kept.shape[0], x + kept.shape[1]), kept.min(), kept.dtype)
+        pixels[y:, x:] = kept
+        geometry = np.eye(4)
+        geometry[:2, :2] = self.axes * (pixel_mm, pixel_mm * self.radiograph.aspect)
+        geometry[2, 2:] = np.linalg.det(self.axes), height_mm
+        return replace(self.radiograph, pixels=pixels, pixel_to_lps=geometry)
+
+
+def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
+    """The surroundings of a knee and its other parts. It is turned by quarters only, and never left mirrored."""
+    pixel, size = np.array([1, radiograph.aspect]), np.array(radiograph.pixels.shape[::-1])
+    upright = examination_of(knee).upright_axes(knee, radiograph.aspect)
+    down = np.array([0.0, 1.0]) if upright is None else upright[1]
+    down = np.sign(down) * (np.arange(2) == np.abs(down).argmax())
+    axes = np.array([np.array([down[1], -down[0]]) * (-1 if radiograph.mirrored else 1), down])
+    own = _placed([knee.points_px], size)
+    width_px = max(float(np.ptp(own * pixel @ axes[0])), _LEAST_WIDTH * float(size.min()))
+    points = _placed([part.points_px for part in knee.parts.values()], size)
+    around = width_px * (_AROUND @ np.abs(axes)) / pixel
+    handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
+    near = _AROUND_HANDLES * width_px / pixel
+    corners = np.vstack([points - around, points + around, handles - near, handles + near])
+    low = np.clip(corners.min(axis=0), 0, size - 1).astype(int)
+    high = np.clip(corners.max(axis=0), low + 1, size).astype(int)
+    pixels = radiograph.pixels[low[1] : high[1], low[0] : high[0]].copy()
+    black, white = np.percentile(pixels[::2, ::2], [5, 99.9]).tolist()
+    kept = replace(radiograph, pixels=pixels, raw_picture=radiograph.picture)
+    return Cutout(kept, (int(low[0]), int(low[1])), (black, white), axes, width_px)
+
+
+def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
+    """Pixel widths that show a knee's films at one scale. Without a true one, a knee is made as wide as the others."""
+    spacings = [cutout.radiograph.spacing for cutout in cutouts]
+    widths = [cutout.width_px * spacing.x_mm for cutout, spacing in zip(cutouts, spacings, strict=True) if spacing]
+    width = float(np.median(widths or [cutout.width_px for cutout in cutouts] or 1))
+    return [size.x_mm if size else width / cutout.width_px for cutout, size in zip(cutouts, spacings, strict=True)]
+
+
+def _placed(points_px: list[Floats], size: Floats) -> Floats:
+    """The points that are placed or, if none is, the image's middle."""
+    points = np.vstack(points_px)
+    placed = points[np.isfinite(points).all(axis=1)]
+    return placed if len(placed) else size[None] / 2

@@ -56,7 +56,9 @@ def main():
         film = reading._films[1]
         curves = slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")
         curve = [each for each in curves if "tibial" in each.GetName()][1]
-        app.layoutManager().views[1].drag(curve.GetNthControlPointPosition(curve.GetNumberOfControlPoints() - 7), (0, -9))
+        app.layoutManager().views[1].drag(
+            curve.GetNthControlPointPosition(curve.GetNumberOfControlPoints() - 7), (0, -9)
+        )
         app.press("m")
         app.wait_until(lambda: film.limb.decisions.edits)
         shoot(app, IMAGES / "slicer-reading.png")

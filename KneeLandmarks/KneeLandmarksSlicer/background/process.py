@@ -68,7 +68,7 @@ class Process:
         _running.add(self)
 
     @property
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         """The end of what the child printed, apart from its events."""
         return "\n".join(self._lines)
 

@@ -84,4 +84,4 @@ class Worker:
     def _on_exit(self, status: int) -> None:
         process, self._process = self._process, None
         if process and self._requests:
-            self._next().on_failure(f"The background process ended unexpectedly ({status}).\n{process.last_words}")
+            self._next().on_failure(f"The background process ended unexpectedly ({status}).\n{process.output_tail}")

@@ -89,7 +89,7 @@ class CommandSection(Section):
         elif self._cancelled:
             self.say(f"Stopped. Finished images are kept, and {self.ui.runButton.text} does the rest.")
         else:
-            self.fail((process and process.last_words) or f"The run ended without a message ({status}).")
+            self.fail((process and process.output_tail) or f"The run ended without a message ({status}).")
 
     def _on_copy(self, *_: object) -> None:
         qt.QApplication.clipboard().setText(self.ui.commandEdit.toPlainText())

@@ -81,7 +81,7 @@ class SetupSection(Section):
         self._missing = packages.missing(self._extra)
         if self._missing:
             self._manual = self.ui.commandEdit.toPlainText()
-            self.fail(f"The installation failed. pip said:\n{pip.last_words if pip else status}")
+            self.fail(f"The installation failed. pip said:\n{pip.output_tail if pip else status}")
             return
         self.say("")
         if then:

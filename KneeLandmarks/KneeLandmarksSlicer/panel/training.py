@@ -196,7 +196,7 @@ class TrainingSection(Section):
         elif self._refusal:
             self.fail(self._refusal)
         elif not self._stopping:
-            self.fail(f"Training ended with status {status}.\n{process.last_words if process else ''}".strip())
+            self.fail(f"Training ended with status {status}.\n{process.output_tail if process else ''}".strip())
         elif runs.state_of(self._out) == "stopped":
             self.say("Stopped. Resume goes on from the last checkpoint, unless the labels or the recipe change.")
         else:

@@ -118,7 +118,9 @@ class BlindedFilm:
             raise
         except OSError as error:
             # Its text would name the film's markups.
-            raise InputError(f"Nothing was saved: the results folder cannot be written. {error.strerror or ''}") from None
+            raise InputError(
+                f"Nothing was saved: the results folder cannot be written. {error.strerror or ''}"
+            ) from None
 
     def _draw(self, case: Case) -> None:
         self.case, self._noticed = case, case.knee

@@ -66,7 +66,8 @@ class Reading:
 class Decisions:
     """What a limb's readings add up to. `edits` maps what was changed to who changed it.
 
-    `disagreements` names what readers differ in, until that is settled.
+    `disagreements` names what readers differ in, until that is settled. `independent` says that the verdict is
+    independent readers' alone, who may not have known whose film it is, or of which visit.
     """
 
     edits: Mapping[str, str] = field(default_factory=dict)
@@ -76,6 +77,7 @@ class Decisions:
     rejected_compartments: tuple[str, ...] = ()
     comment: str = ""
     disagreements: tuple[str, ...] = ()
+    independent: bool = False
 
     def after(self, reading: Reading) -> Decisions:
         """The decisions once a further reading is counted. An edit ends an acceptance of the knee as it stood."""
@@ -121,7 +123,8 @@ class Limb:
             rejected = tuple(sorted({name for each in every for name in each.rejected_compartments}))
             return Decisions(first.edits, rejected_compartments=rejected, comment=first.comment, disagreements=found)
         agreeing = [each.reviewer for each in every if each.verdict == first.verdict != ""]
-        return replace(first, reviewer=";".join(dict.fromkeys(agreeing)) or first.reviewer)
+        reviewer = ";".join(dict.fromkeys(agreeing)) or first.reviewer
+        return replace(first, reviewer=reviewer, independent=bool(first.verdict) and not self._review[1])
 
     @cached_property
     def knee(self) -> Knee:
@@ -222,7 +225,7 @@ class Limb:
                 readings, settled = [*self._preparation, *_own(self.readings[:index], reading.taken_from)], 0
             if not reading.independent:
                 readings.append(reading)
-                settled = index if reading.verdict is not None and not reading.compartment else settled
+                settled = index + 1 if reading.verdict is not None and not reading.compartment else settled
         review = Limb(self.id, self.automatic, tuple(readings))
         return review, settled if review.decisions.verdict else 0
 

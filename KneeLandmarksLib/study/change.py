@@ -247,8 +247,11 @@ def _repositioning(baseline: Row, later: Row) -> float:
 
 
 def _is_plausible(baseline: Visited, later: Visited) -> bool:
-    """Narrowing adds up over the years, and widening does not. A reader's word on both films settles it."""
-    if baseline.row.state == later.row.state == "accepted":
+    """Narrowing adds up over the years, and widening does not. A reviewer's word on both films settles it.
+
+    A blinded reader's does not, since they cannot tell which way the change went.
+    """
+    if all(each.row.state == "accepted" and not each.row.decisions.independent for each in (baseline, later)):
         return True
     years = max(_years(baseline, later) or 1, 1)
     ranges = [(each.plausible_mm, mm) for each, mm in _changes_mm(baseline.row, later.row) if each.plausible_mm]

@@ -2,6 +2,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, SINGLE, drag, rows
 from hypothesis import given, settings
@@ -106,6 +107,19 @@ def test_a_knee_is_not_usable_while_its_readers_disagree(results, second, about)
         (item,) = review.disagreements()
         assert item.key == RIGHT and about in item.disagreements and item in review.queue()
         assert not review.load(RIGHT).limb.replaced
+
+
+def test_a_blinded_readers_word_does_not_make_a_change_plausible(sample, tmp_path):
+    later = pydicom.dcmread(sample)
+    later.set_pixel_data(np.roll(later.pixel_array, 1, axis=0), later.PhotometricInterpretation, later.BitsStored)
+    later.save_as(sample.with_name("later.dcm"))
+    (tmp_path / "list.csv").write_text("image,subject,visit\nfilms/sample.dcm,1,0\nfilms/later.dcm,1,1\n")
+    results = detect_cohort(tmp_path / "list.csv", tmp_path / "results", jobs=1).folder
+    for independently, by_mm in ((True, 2.0), (False, 0.0)):
+        read(results, "AB", (1, 1), independent=independently)
+        read(results, "AB", (2, 1), by_mm=by_mm, independent=independently)
+        reasons = " ".join(row["reasons"] for row in published(results, "change.csv"))
+        assert ("implausible_change" in reasons) == independently
 
 
 def test_settling_takes_a_reading_and_a_later_reader_can_reopen_it(results, widening):

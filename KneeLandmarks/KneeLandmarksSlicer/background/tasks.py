@@ -37,11 +37,11 @@ def _model(folder: Path | None, identity: str) -> Model:
     return Model.load(folder)
 
 
-def read_for_review(folder: Path, film_id: int) -> Radiograph:
+def read_for_review(folder: Path, key: Path | None, film_id: int) -> Radiograph:
     """An image of a results folder."""
     from KneeLandmarksLib.cohort.review import Review
 
-    review = Review(folder)
+    review = Review(folder, key=key)
     try:
         return review.radiograph(film_id)
     finally:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import qt
 
 from ..background.process import Event, Process, command_line
@@ -29,6 +31,10 @@ class CommandSection(Section):
     def arguments(self) -> list[str]:
         """Python's arguments for the form as it stands; none while something is missing."""
         raise NotImplementedError
+
+    def key(self) -> Path | None:
+        """The results folder's key, if the user has named one."""
+        return None
 
     def begin(self) -> list[str]:
         """Prepare a run, and return its arguments."""
@@ -100,4 +106,4 @@ class CommandSection(Section):
 
     def _on_review(self, *_: object) -> None:
         self.ui.group.collapsed = True
-        self._review.open(path_of(self.ui.outputPath))
+        self._review.open(path_of(self.ui.outputPath), self.key())

@@ -169,7 +169,7 @@ class ReadingSection(Section):
         self._views.mark(self._current)
         colours = film.reader_colours if film else {}
         self._reader_table.fill(*reading_words.reader_table(film.limb, colours) if film and colours else ((), ()))
-        show_text(ui.disagreementLabel, reading_words.disagreement(film.limb) if film else "", DOUBTFUL)
+        show_text(ui.doubtLabel, reading_words.doubts(film.limb) if film else "", DOUBTFUL)
         ui.takeButton.setVisible(bool(colours))
         ui.takeButton.setEnabled(0 <= ui.readerTable.currentRow() < len(colours))
         for widget in (ui.acceptButton, ui.rejectButton, ui.acceptAllButton, ui.commentEdit):
@@ -425,9 +425,12 @@ class ReadingSection(Section):
     def _on_accept_all(self, *_: object) -> None:
         if self._film and self._is_free() and self._review and self._review.independent:
             self._save_all()
-            for index in self._waiting():
+            flagged = [index for index in self._waiting() if self._films[index].limb.knee.reasons]
+            for index in (index for index in self._waiting() if index not in flagged):
                 self._films[index].judge("accepted", None, "", "")
             self._go_on()
+            if flagged:
+                self.say("A flagged film needs a verdict of its own.", DOUBTFUL)
 
     @guarded
     def _on_accept(self, *_: object) -> None:

@@ -30,10 +30,10 @@ def film_row(name: str, limb: Limb | None) -> list[Cell]:
     return [Cell(f"{name} {limb.knee.side or ''}  "), _verdict(limb), Cell(flags, DOUBTFUL, limb.knee.message)]
 
 
-def disagreement(limb: Limb) -> str:
-    """What a knee's readers differ in, with their comments; nothing if they do not."""
+def doubts(limb: Limb) -> str:
+    """What a knee's readers differ in, with their comments, or else why it is flagged."""
     if not (names := limb.decisions.disagreements):
-        return ""
+        return limb.knee.message
     columns = _disputed(limb)
     about = [name.replace("_", " ") for name in names if all(name != column.quantity.name for column in columns)]
     about += [count(len(columns), "value")] if columns else []

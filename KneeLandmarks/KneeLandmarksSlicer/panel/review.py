@@ -38,6 +38,8 @@ class ReviewSection(Section):
         ui = self.ui
         self._detect, self._queue = detect, ReviewQueue(ui.queueList)
         self._review: Review | None = None
+        self._key: Path | None = None
+        self._keys: dict[Path, Path | None] = {}
         self._image: ReviewedImage | None = None
         # The film id of the image that the reader is loading, or 0.
         self._loading, self._progress = 0, ""
@@ -89,17 +91,18 @@ class ReviewSection(Section):
         return self._image.plane if self._image else None
 
     @guarded
-    def open(self, folder: Path | None) -> None:
-        """Start to review a folder."""
+    def open(self, folder: Path | None, key: Path | None = None) -> None:
+        """Start to review a folder. `key` is a study's, if that is not in its usual place, and is remembered."""
         self.close()
         self.ui.group.collapsed = False
         if folder is None:
             raise InputError("Choose a results folder.")
         self.ui.folderPath.setCurrentPath(str(folder))
+        self._key = self._keys[folder] = key or self._keys.get(folder)
         if self.panel.has_packages(self._on_open):
             from KneeLandmarksLib.cohort.review import Review
 
-            self._review = Review(folder, reviewer=edits.reviewer())
+            self._review = Review(folder, reviewer=edits.reviewer(), key=self._key)
             self._tables_timer.start(0)
             self._on_queue()
             self._focus_queue()
@@ -172,7 +175,7 @@ class ReviewSection(Section):
             self._detect.select(entry.limb_id or 0)
         elif entry and self._review and not self._loading:
             self._loading = entry.film_id
-            arguments = (self._review.path, entry.film_id)
+            arguments = (self._review.path, self._key, entry.film_id)
             self._reader.submit(Request(tasks.read_for_review, arguments, self._on_read, self._on_unreadable))
 
     @guarded
@@ -272,7 +275,7 @@ class ReviewSection(Section):
     def _on_tables_due(self, *_: object) -> None:
         self._tables_timer.stop()
         if self._review and not self._review.tables_are_current:
-            self._writer.write(self._review.path)
+            self._writer.write(self._review.path, self._key)
 
     def _tell(self, notices: list[str]) -> None:
         if notices:

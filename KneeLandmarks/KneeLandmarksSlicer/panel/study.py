@@ -53,12 +53,15 @@ class StudySection(CommandSection):
             return []
         options = {
             "--visits": ui.visitsEdit.text.strip(),
-            "--key": path_of(ui.keyPath),
+            "--key": self.key(),
             "--model": self.logic.model_folder,
         }
         words = [f"{name}={value}" for name, value in options.items() if value]
         words += ["--file-magnification"] if ui.magnificationBox.checked else []
         return [str(LAUNCHER), "study", "--out", str(out), *words, *inputs]
+
+    def key(self) -> Path | None:
+        return path_of(self.ui.keyPath)
 
     def begin(self) -> list[str]:
         if self.ui.sourceBox.currentIndex != _DATABASE:
@@ -82,4 +85,4 @@ class StudySection(CommandSection):
     def _on_read(self, *_: object) -> None:
         if out := path_of(self.ui.outputPath):
             self.ui.group.collapsed = True
-            self._reading.offer(out, path_of(self.ui.keyPath))
+            self._reading.offer(out, self.key())

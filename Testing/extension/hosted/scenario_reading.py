@@ -202,6 +202,15 @@ def test_a_reader_edits_and_judges_by_keys_and_goes_on_where_they_stopped(app, p
     assert all(row["overlay"] for row in rows_of(results / "knees.csv"))
 
 
+def test_a_flagged_film_is_not_accepted_along_with_the_rest(app, panel, results):
+    start(app, "AB")
+    app.click(next(iter(panel.reading.correcting._flag_boxes.values())))
+    app.press(" ")
+    assert (
+        verdicts(app) == ["replaced joint, edited", "accepted"] and "looks replaced" in panel.reading.ui.doubtLabel.text
+    )
+
+
 def test_disagreements_show_both_readers_lines_and_are_settled(app, panel, results, rows_of):
     ui = panel.reading.ui
     start(app, "EF", "settleButton")
@@ -215,7 +224,7 @@ def test_disagreements_show_both_readers_lines_and_are_settled(app, panel, resul
     disputed = panel.reading._current
     picture = app.layoutManager().views[disputed].render().astype(float)
     purple = (picture[..., 2] > 1.3 * picture[..., 0]) & (picture[..., 0] > 1.2 * picture[..., 1])
-    assert purple.sum() > 100 and "CD was here" in ui.disagreementLabel.text
+    assert purple.sum() > 100 and "CD was here" in ui.doubtLabel.text
     app.press("t ")
     assert ui.progressLabel.text == "EF has settled 0 of 2 knees."
     ui.readerTable.selectRow(1)
@@ -268,6 +277,7 @@ def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, stud
 
     ui.sourceBox.setCurrentIndex(1)
     ui.outputPath.setCurrentPath(str(tmp_path / "b"))
+    ui.keyPath.setCurrentPath(str(tmp_path / "elsewhere.csv"))
     app.click(ui.runButton)
     assert "database is empty" in ui.messageLabel.text
     files = [str(path) for path in (study / "export").iterdir()]
@@ -277,7 +287,10 @@ def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, stud
     assert (tmp_path / "b" / "study.csv").read_bytes() == expected and panel.study._scratch is None
     monkeypatch.undo()
     ui.sourceBox.setCurrentIndex(0)
+    app.click(ui.reviewButton)
+    app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
+    app.expand_all()
     app.click(ui.readButton)
     start(app, "AB")
-    assert len(films(app)) == 2
+    assert len(films(app)) == len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2
     stop(app)

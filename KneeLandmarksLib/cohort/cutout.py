@@ -16,6 +16,8 @@ from ..examinations import examination_of
 _AROUND, _AROUND_HANDLES = (0.2, 0.4), 0.1
 # A single point, or a tight cluster, has no width to go by, and gets this share of the image's.
 _LEAST_WIDTH = 0.08
+# How far black and white lie beyond the joint's greys, as shares of their range, so that the bones' edges show.
+_WINDOW_ROOM = (0.4, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +58,14 @@ def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
     near = _AROUND_HANDLES * width_px / pixel
     corners = np.vstack([points - around, points + around, handles - near, handles + near])
-    low = np.clip(corners.min(axis=0), 0, size - 1).astype(int)
-    high = np.clip(corners.max(axis=0), low + 1, size).astype(int)
-    pixels = radiograph.pixels[low[1] : high[1], low[0] : high[0]].copy()
-    black, white = np.percentile(pixels[::2, ::2], [5, 99.9]).tolist()
-    kept = replace(radiograph, pixels=pixels, raw_picture=radiograph.picture)
-    return Cutout(kept, (int(low[0]), int(low[1])), (black, white), axes, width_px)
+    rows, columns = _box(corners, size)
+    kept = replace(radiograph, pixels=radiograph.pixels[rows, columns].copy(), raw_picture=radiograph.picture)
+    # The joint alone sets the window, so that the air beside the knee does not flatten the bone.
+    dark, bright = np.percentile(
+        radiograph.pixels[_box(np.vstack([own - near / 2, own + near / 2]), size)], [2, 99.8]
+    ).tolist()
+    window = dark - _WINDOW_ROOM[0] * (bright - dark), bright + _WINDOW_ROOM[1] * (bright - dark)
+    return Cutout(kept, (columns.start, rows.start), window, axes, width_px)
 
 
 def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
@@ -70,6 +74,13 @@ def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
     widths = [cutout.width_px * spacing.x_mm for cutout, spacing in zip(cutouts, spacings, strict=True) if spacing]
     width = float(np.median(widths or [cutout.width_px for cutout in cutouts] or 1))
     return [size.x_mm if size else width / cutout.width_px for cutout, size in zip(cutouts, spacings, strict=True)]
+
+
+def _box(points_px: Floats, size: Floats) -> tuple[slice, slice]:
+    """The rows and columns round some points: at least one of each, and inside an image of `size` (x, y)."""
+    low = np.clip(points_px.min(axis=0), 0, size - 1).astype(int)
+    high = np.clip(points_px.max(axis=0), low + 1, size).astype(int)
+    return slice(int(low[1]), int(high[1])), slice(int(low[0]), int(high[0]))
 
 
 def _placed(points_px: list[Floats], size: Floats) -> Floats:

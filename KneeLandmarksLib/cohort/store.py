@@ -226,8 +226,16 @@ class Store:
 def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> Item:
     readers = ("", *limb.readers) if views and limb.readings else ()
     return Item(
-        *((listing.id, limb.id), listing.name, number, limb.knee.side, limb.status, limb.knee.reasons),
-        *(limb.knee.doubt, limb.automatic.status if limb.automatic else ""),
-        *(limb.decisions.verdict, bool(limb.decisions.edits), limb.decisions.disagreements),
+        (listing.id, limb.id),
+        listing.name,
+        number,
+        limb.knee.side,
+        limb.status,
+        limb.knee.reasons,
+        limb.knee.doubt,
+        limb.automatic.status if limb.automatic else "",
+        limb.decisions.verdict,
+        bool(limb.decisions.edits),
+        limb.decisions.disagreements,
         {reader_key(name): _item(listing, number, limb.seen_by(name), views=False) for name in readers},
     )

@@ -75,7 +75,7 @@ class CommandSection(Section):
 
     def _on_event(self, event: Event) -> None:
         if event["event"] == "progress":
-            self.on_progress({**event, "description": event.get("stage", event["description"]).capitalize()})
+            self.on_progress({**event, "description": str(event.get("stage", event["description"])).capitalize()})
         elif event["event"] == "done":
             self._summary = event["text"]
 

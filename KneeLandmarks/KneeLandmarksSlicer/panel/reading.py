@@ -21,9 +21,9 @@ from .correcting import CorrectingSection
 from .reading_queue import ReadingQueue
 from .review import ReviewSection
 from .review_queue import FILTERS
-from .section import DOUBTFUL, PanelState, Section, add_shortcut, choose_folders, fill_box, guarded, path_of, show_text
+from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, fill_box, guarded, path_of, show_text
 from .table import Table
-from .verdicts import REASON_TEXTS, REASONS, compartment_texts, compartments
+from .verdicts import VerdictSection, compartment_texts, compartments
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -53,7 +53,7 @@ class _CurrentFilm:
         return next(iter(self.record.limbs), None)
 
 
-class ReadingSection(Section):
+class ReadingSection(VerdictSection):
     """While it is `blinded` the panel hides every other section, and what would name a film waits until the end."""
 
     form = "Reading"
@@ -83,15 +83,12 @@ class ReadingSection(Section):
         ui.folderPath.setCurrentPath(str(slicer.util.settingsValue(_FOLDER_SETTING, "")))
         ui.keyPath.setCurrentPath(str(slicer.util.settingsValue(_KEY_SETTING, "")))
         ui.filterBox.addItems(list(FILTERS))
-        ui.reasonBox.addItems(REASON_TEXTS)
         ui.readButton.clicked.connect(self._on_read)
         ui.settleButton.clicked.connect(self._on_settle)
         ui.stopButton.clicked.connect(self._on_stop)
         ui.filmTable.cellClicked.connect(self._on_film_row)
         ui.readerTable.itemSelectionChanged.connect(self.on_selector)
         ui.takeButton.clicked.connect(self._on_take)
-        ui.acceptButton.clicked.connect(self._on_accept)
-        ui.rejectButton.clicked.connect(self._on_reject)
         ui.acceptAllButton.clicked.connect(self._on_accept_all)
         ui.previousButton.clicked.connect(self._on_previous)
         ui.nextButton.clicked.connect(self._on_next)
@@ -101,17 +98,12 @@ class ReadingSection(Section):
         for box in (ui.filterBox, ui.reasonBox, ui.compartmentBox):
             box.activated.connect(self._take_focus)
         self._shortcuts = [
-            add_shortcut(ui.readingRows, "A", self._on_accept),
-            add_shortcut(ui.readingRows, "X", self._on_reject),
+            *self.connect_verdicts(ui.readingRows),
             add_shortcut(ui.readingRows, "Space", self._on_accept_all),
             add_shortcut(ui.readingRows, "T", self._on_take),
             add_shortcut(ui.readingRows, "F", self._on_next_film),
             add_shortcut(ui.readingRows, "P", self._on_previous),
             add_shortcut(ui.readingRows, "N", self._on_next),
-            add_shortcut(ui.readingRows, "1", self._on_not_a_knee),
-            add_shortcut(ui.readingRows, "2", self._on_bad_fit),
-            add_shortcut(ui.readingRows, "3", self._on_bad_film),
-            add_shortcut(ui.readingRows, "4", self._on_replaced),
         ]
 
     @property
@@ -263,7 +255,7 @@ class ReadingSection(Section):
             knees.set_drag_mode(self._films[index].plane.volume, self._drag_mode)
             queue.update(key, cases[key].limb)
         films = [self._films.get(index) for index in range(len(keys))]
-        self._views.show([film and (film.plane, film.points_px) for film in films])
+        self._views.show([(film.plane, film.points_px) if film else None for film in films])
         self._shown = queue.position
         self._choose(next(iter(self._waiting() or sorted(self._films)), 0))
         if len(cutouts) < len(keys):
@@ -309,7 +301,7 @@ class ReadingSection(Section):
             for film in self._films.values():
                 self._queue.update(film.case.key, film.limb)
 
-    def _judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
+    def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         if (film := self._film) and self._is_free():
             self._save()
             compartment = ("", *compartments(film.limb))[self.ui.compartmentBox.currentIndex]
@@ -431,27 +423,3 @@ class ReadingSection(Section):
             self._go_on()
             if flagged:
                 self.say("A flagged film needs a verdict of its own.", DOUBTFUL)
-
-    @guarded
-    def _on_accept(self, *_: object) -> None:
-        self._judge("accepted")
-
-    @guarded
-    def _on_reject(self, *_: object) -> None:
-        self._judge("rejected", REASONS[self.ui.reasonBox.currentIndex])
-
-    @guarded
-    def _on_not_a_knee(self, *_: object) -> None:
-        self._judge("rejected", Rejection.NOT_A_KNEE)
-
-    @guarded
-    def _on_bad_fit(self, *_: object) -> None:
-        self._judge("rejected", Rejection.BAD_FIT)
-
-    @guarded
-    def _on_bad_film(self, *_: object) -> None:
-        self._judge("rejected", Rejection.BAD_FILM)
-
-    @guarded
-    def _on_replaced(self, *_: object) -> None:
-        self._judge("rejected", Rejection.REPLACED_JOINT)

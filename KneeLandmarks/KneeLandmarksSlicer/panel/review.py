@@ -18,8 +18,8 @@ from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
-from .section import DOUBTFUL, PanelState, Section, add_shortcut, choose_folders, count, fill_box, guarded, path_of
-from .verdicts import REASON_TEXTS, REASONS, compartment_texts, compartments
+from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, count, fill_box, guarded, path_of
+from .verdicts import VerdictSection, compartment_texts, compartments
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _SAVE_MS, _TABLES_MS = 200, 3000
 
 
-class ReviewSection(Section):
+class ReviewSection(VerdictSection):
     """Images are read, and tables written, by workers of their own, so that neither holds up a key press."""
 
     form = "Review"
@@ -54,7 +54,6 @@ class ReviewSection(Section):
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
         choose_folders(ui.folderPath)
         ui.filterBox.addItems(list(FILTERS))
-        ui.reasonBox.addItems(REASON_TEXTS)
         ui.reviewerEdit.setText(edits.reviewer())
         ui.reviewerEdit.textChanged.connect(self._on_reviewer)
         ui.openButton.clicked.connect(self._on_open)
@@ -64,8 +63,6 @@ class ReviewSection(Section):
         ui.filterBox.currentIndexChanged.connect(self._on_search)
         ui.queueList.currentRowChanged.connect(self._on_row)
         ui.previousButton.clicked.connect(self._on_previous)
-        ui.acceptButton.clicked.connect(self._on_accept)
-        ui.rejectButton.clicked.connect(self._on_reject)
         ui.nextButton.clicked.connect(self._on_next)
         ui.commentEdit.textChanged.connect(self._on_comment)
         for edit in (ui.searchEdit, ui.commentEdit):
@@ -75,14 +72,9 @@ class ReviewSection(Section):
         # On the row and not on the buttons: the key of a disabled button would reach the queue, which jumps to the
         # next name with that initial.
         self._shortcuts = [
+            *self.connect_verdicts(ui.steppingRow),
             add_shortcut(ui.steppingRow, "P", self._on_previous),
-            add_shortcut(ui.steppingRow, "A", self._on_accept),
-            add_shortcut(ui.steppingRow, "X", self._on_reject),
             add_shortcut(ui.steppingRow, "N", self._on_next),
-            add_shortcut(ui.steppingRow, "1", self._on_not_a_knee),
-            add_shortcut(ui.steppingRow, "2", self._on_bad_fit),
-            add_shortcut(ui.steppingRow, "3", self._on_bad_film),
-            add_shortcut(ui.steppingRow, "4", self._on_replaced),
         ]
 
     @property
@@ -232,7 +224,7 @@ class ReviewSection(Section):
         on_screen = entry and self._image and self._image.film_id == entry.film_id and self.panel.reviewing
         return self._detect.selected() if on_screen else None
 
-    def _judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
+    def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         ui, limb, image = self.ui, self._limb_on_view(), self._image
         if not (limb and image):
             return
@@ -331,30 +323,6 @@ class ReviewSection(Section):
     @guarded
     def _on_next(self, *_: object) -> None:
         self._go(self._queue.position + 1)
-
-    @guarded
-    def _on_accept(self, *_: object) -> None:
-        self._judge("accepted")
-
-    @guarded
-    def _on_reject(self, *_: object) -> None:
-        self._judge("rejected", REASONS[self.ui.reasonBox.currentIndex])
-
-    @guarded
-    def _on_not_a_knee(self, *_: object) -> None:
-        self._judge("rejected", Rejection.NOT_A_KNEE)
-
-    @guarded
-    def _on_bad_fit(self, *_: object) -> None:
-        self._judge("rejected", Rejection.BAD_FIT)
-
-    @guarded
-    def _on_bad_film(self, *_: object) -> None:
-        self._judge("rejected", Rejection.BAD_FILM)
-
-    @guarded
-    def _on_replaced(self, *_: object) -> None:
-        self._judge("rejected", Rejection.REPLACED_JOINT)
 
 
 def _prefers_own_edit(collision: str) -> bool:

@@ -37,6 +37,7 @@ class BlindedFilm:
         self._volume.CreateDefaultDisplayNodes()
         self._volume.GetDisplayNode().SetAutoWindowLevel(0)
         self._readers_lines: list[Node] = []
+        self._noticed = case.knee
         self.show(case, cutout, pixel_mm)
 
     @property
@@ -125,6 +126,9 @@ class BlindedFilm:
     def _draw(self, case: Case) -> None:
         self.case, self._noticed = case, case.knee
         knees.show_record(self.plane, replace(case.film, limbs=(replace(case.limb, id=_LIMB_ID),)))
+        for drawn in knees.drawn_knees(self.plane):
+            # In views as small as these, the landmarks' names would cover the margins.
+            drawn.node.GetDisplayNode().SetPointLabelsVisibility(False)
         self._remove_readers_lines()
         for reader, colour in self.reader_colours.items():
             view = self.limb.opinions[reader]

@@ -17,7 +17,7 @@ _AROUND, _AROUND_HANDLES = (0.2, 0.4), 0.1
 # A single point, or a tight cluster, has no width to go by, and gets this share of the image's.
 _LEAST_WIDTH = 0.08
 # How far black and white lie beyond the joint's greys, as shares of their range, so that the bones' edges show.
-_WINDOW_ROOM = (0.4, 0.1)
+_WINDOW_ROOM = (0.25, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,10 @@ def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     kept = replace(radiograph, pixels=radiograph.pixels[rows, columns].copy(), raw_picture=radiograph.picture)
     # The joint alone sets the window, so that the air beside the knee does not flatten the bone.
     dark, bright = np.percentile(
-        radiograph.pixels[_box(np.vstack([own - near / 2, own + near / 2]), size)], [2, 99.8]
+        radiograph.pixels[_box(np.vstack([own - near / 2, own + near / 2]), size)], [5, 99.8]
     ).tolist()
-    window = dark - _WINDOW_ROOM[0] * (bright - dark), bright + _WINDOW_ROOM[1] * (bright - dark)
+    black = max(dark - _WINDOW_ROOM[0] * (bright - dark), float(kept.pixels.min()))
+    window = black, bright + _WINDOW_ROOM[1] * (bright - dark)
     return Cutout(kept, (columns.start, rows.start), window, axes, width_px)
 
 

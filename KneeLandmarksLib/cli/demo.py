@@ -11,6 +11,7 @@ from .. import bundled
 from ..cohort.run import detect_cohort
 from ..core.errors import InputError
 from ..files.atomic import write_bytes
+from ..files.inputs import is_image, walk_files
 from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS, default_study_key
 from .progress import progress
 from .summary import print_summary
@@ -34,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     sample, content = arguments.out / bundled.SAMPLE.name, bundled.SAMPLE.read_bytes()
     if not (sample.is_file() and sample.read_bytes() == content):
         _refuse_if_any(arguments.out, [sample.name, DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS])
+        _refuse_films(arguments.out)
         write_bytes(sample, content)
     print("The sample is synthetic: an average of many knees, and nobody's radiograph.")
     summary = detect_cohort(sample, arguments.out)
@@ -48,6 +50,14 @@ def _refuse_if_any(folder: Path, names: Iterable[str]) -> None:
             raise InputError(f"{folder} already holds {name}, which is not the demo's. Give --out a new folder.")
 
 
+def _refuse_films(folder: Path) -> None:
+    """The next `detect` on a folder of real films would take the made-up ones for real too."""
+    if folder.is_dir():
+        files = walk_files(folder, [os.path.realpath(folder / name) for name in ("export", "study", "tracking")])
+        if image := next((file for file in files if file != folder / bundled.SAMPLE.name and is_image(file)), None):
+            _refuse_if_any(folder, [str(image.relative_to(folder))])
+
+
 def _study(folder: Path) -> int:
     from ..cohort.study_run import run_study
     from ..study.example.export import NOTICE, NOTICE_FILE, VISITS_MONTHS, write_export
@@ -55,6 +65,7 @@ def _study(folder: Path) -> int:
     export, results = folder / "export", folder / "study"
     if not ((export / NOTICE_FILE).is_file() and (export / NOTICE_FILE).read_bytes() == NOTICE):
         _refuse_if_any(folder, [export.name, results.name, default_study_key(results).name])
+        _refuse_films(folder)
     print(NOTICE.decode().strip())
     with progress("bar", "Making the export") as report:
         write_export(export, progress=report)

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.knee import Knee
 from ..examinations import editing, examination_of
 from ..examinations.differences import changes
-from ..files.markups import SUFFIX, file_mark, markups_text, read_markups
+from ..files.markups import SUFFIX, MarkedImage, file_mark, markups_text
 from ..record.record import OUTSIDE, Record
 
 
@@ -20,12 +20,14 @@ class Adoption(NamedTuple):
     """A record with the edits of some files, each knee as it was `taken` from them, and what could not be taken.
 
     `behind` says that the files do not show the record as it is now, since it was also changed elsewhere.
+    `limb_ids` are the limbs that they hold.
     """
 
     record: Record
     taken: dict[str, Knee]
     refusals: list[str]
     behind: bool
+    limb_ids: set[int]
 
 
 def markups_bytes(record: Record, image: str, *, mark: str = "", fcsv: bool = False) -> bytes:
@@ -52,9 +54,9 @@ def saved_nodes(folder: Path, own_names: Collection[str]) -> dict[str, list[Path
     return nodes
 
 
-def adopt(record: Record, files: Sequence[Path], taken: Mapping[str, Knee]) -> Adoption:
+def adopt(record: Record, markups: Sequence[MarkedImage], taken: Mapping[str, Knee]) -> Adoption:
     """Merge into a record what was changed in its markups since they were exported, or since they were last `taken`."""
-    marked = [knee for image in read_markups(files) for knee in image.knees]
+    marked = [knee for image in markups for knee in image.knees]
     if not marked:
         raise InputError("It holds no knee.")
     now, refusals, shown = dict(taken), [], []
@@ -72,4 +74,4 @@ def adopt(record: Record, files: Sequence[Path], taken: Mapping[str, Knee]) -> A
             refusals.append(f"Knee {each.number}: {error}")
         shown.append((limb.id, knee))
     behind = any(set(changes(knee, record.limb(id_).knee)) - {"spacing"} for id_, knee in shown)
-    return Adoption(record, now, refusals, behind)
+    return Adoption(record, now, refusals, behind, {id_ for id_, _ in shown})

@@ -71,7 +71,9 @@ class Run:
             finish()
             raise
         rows = finish()
-        if waiting := sum(not listing.current for listing in folder.store.listings()):
+        # An image that is gone cannot be finished, and may have been met under another name.
+        unfinished = (folder.images.locate(listing) for listing in folder.store.listings() if not listing.current)
+        if waiting := sum(os.path.lexists(path or "") for path in unfinished):
             folder.notices.append(f"Not in the tables: {waiting:,} from an interrupted run. Run its command again.")
         if anonymous and (key := folder.images.key).is_relative_to(folder.path):
             folder.notices.append(
@@ -80,7 +82,7 @@ class Run:
         return Summary.of(folder.path, rows, folder.notices, images=len(given), reused=reused)
 
     def _for(self, listing: Listing) -> ImageOptions:
-        return listing.options.before(self._options)
+        return listing.options.before(self._options).before(ImageOptions(listing.kept_mm))
 
     def _plan(self, folder: ResultsFolder, listings: Sequence[Listing], given: dict[int, Input]) -> dict[int, Listing]:
         """The images to process. Until then their old results leave the tables."""
@@ -115,7 +117,9 @@ class Run:
         record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
         moved = None
         if record.error:
-            listing = replace(listing, origin=None, current=True)
+            # By its fingerprint, a damaged file that is renamed keeps its one row.
+            fingerprint = listing.fingerprint or places.fingerprint(job.path)
+            listing = replace(listing, origin=None, fingerprint=fingerprint, current=True)
         else:
             if record.picture != listing.picture and gone.get(record.picture):
                 moved = gone[record.picture].pop(0)
@@ -123,12 +127,16 @@ class Run:
             if not given.rows and (moved or listing.picture not in ("", record.picture)):
                 # What a manifest said belongs to the picture too, and not to the path.
                 said = moved or Listing(0, "")
-                listing = replace(listing, manifest=said.manifest, options=said.options, source=said.source)
+                listing = replace(
+                    listing, manifest=said.manifest, options=said.options, source=said.source, kept_mm=said.kept_mm
+                )
+            if self._options.spacing_mm:
+                listing = replace(listing, kept_mm=None)
             origin, current = Origin(outcome.stamp, job.options, job.software), self._for(listing) == job.options
             listing = replace(
                 listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current
             )
-        folder.put_outcome(listing, replace(outcome, record=record))
+        folder.put_outcome(listing, replace(outcome, record=record), moved_from=moved)
         if moved:
             folder.forget(moved)
         return listing

@@ -20,7 +20,7 @@ from ..core.errors import InputError
 from ..examinations import editing
 from ..examinations.differences import changes
 from ..files import atomic
-from ..files.markups import SUFFIX, file_mark, image_mark, new_mark
+from ..files.markups import SUFFIX, file_mark, image_mark, new_mark, read_markups
 from ..files.outputs import Outputs
 from ..files.result_names import (
     CHANGE_FILE,
@@ -51,10 +51,14 @@ def is_results_folder(path: Path) -> bool:
 class ResultsFolder:
     """An open results folder. `notices` collects what the user should be told about their own files.
 
-    `key` is where an anonymous folder's key is, if not inside it or, for a study, beside it.
+    `key` is where an anonymous folder's key is, if not inside it or, for a study, beside it. A command that takes the
+    folder as its input opens it `read_only`, which leaves one of an earlier format unconverted, and only reads `store`
+    and `images`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = False, key: Path | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, create: bool = False, key: Path | None = None, read_only: bool = False
+    ) -> None:
         self.path = Path(os.path.realpath(path))
         if not is_results_folder(self.path):
             if not create:
@@ -67,9 +71,9 @@ class ResultsFolder:
                 self.path.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from None
-        self.store, self.outputs = Store(self.path / DATABASE_FILE), Outputs(self.path)
+        self.store, self.outputs = Store(self.path / DATABASE_FILE, read_only=read_only), Outputs(self.path)
         if self.store.version < FORMAT_VERSION:
-            migrate(self.store, self.outputs)
+            migrate(self.store, None if read_only else self.outputs)
         self.notices = self.outputs.notices
         key = key or (default_study_key(self.path) if self.store.setting("study") else None)
         self.images = Images(self.path, self.store, key, self.notices)
@@ -96,8 +100,11 @@ class ResultsFolder:
         """Where an image's markups go."""
         return self.path / MARKUPS / f"{listing.name}{SUFFIX}"
 
-    def put_outcome(self, listing: Listing, outcome: Outcome) -> Record:
-        """Store a new result. What people did to its picture stays, under whichever file they did it."""
+    def put_outcome(self, listing: Listing, outcome: Outcome, *, moved_from: Listing | None = None) -> Record:
+        """Store a new result. What people did to its picture stays, under whichever file they did it.
+
+        `moved_from` is the listing that this one replaces, whose readings come before those of any other copy.
+        """
         with self.films_lock:
             (old, theirs), record = self._load(listing), outcome.record
             if old and editing.can_carry_over(old, record):
@@ -106,7 +113,8 @@ class ResultsFolder:
                 if old:
                     self._put_away(listing, old, theirs=theirs)
                     theirs = False
-                if (earlier := self.store.readings_of(record.picture)) and editing.can_carry_over(earlier, record):
+                earlier = self.store.record(moved_from.id) if moved_from else self.store.readings_of(record.picture)
+                if earlier and editing.can_carry_over(earlier, record):
                     record = editing.carry_over(earlier, record)
             drawn = dict(zip((limb.knee for limb in outcome.record.limbs), outcome.overlays, strict=True))
             pictures = {limb.id: drawn[limb.knee] for limb in record.shown if limb.knee in drawn}
@@ -181,7 +189,7 @@ class ResultsFolder:
         if record is None or digest == state.theirs:
             return record, True
         try:
-            adoption = exported.adopt(record, files, state.taken)
+            adoption = exported.adopt(record, read_markups(files), state.taken)
         except InputError as error:
             notice = f"{files[0]} was changed but is left out of the tables. {error}"
             self.notices += [] if notice in self.notices else [notice]

@@ -53,7 +53,7 @@ class Images:
         if anonymous and before and not self.anonymous:
             raise InputError(f"{self.folder} already holds paths. Give --anonymous a new folder.")
         anonymous = anonymous or self.anonymous
-        if not all(map(self._place, before.values())):
+        if not all(map(self.place, before.values())):
             raise InputError(f"{self.folder} is anonymous. Put its {self.key.name} back to run it again.")
         paths = {id_: self.locate(listing, trusting=True) for id_, listing in before.items()}
         matched = _match(inputs, before, paths)
@@ -65,7 +65,7 @@ class Images:
             listing = before[id_] if id_ else Listing(next(new_ids), next(names))
             if each.rows:
                 source = zlib.crc32(os.fsencode(each.manifest or ""))
-                listing = replace(listing, manifest=each.rows, options=each.options, source=source)
+                listing = replace(listing, manifest=each.rows, options=each.options, source=source, kept_mm=None)
             listings[listing.id], paths[listing.id] = listing, each.path
             ids.append(listing.id)
         place_of = places.place_finder(self.folder)
@@ -76,18 +76,25 @@ class Images:
             self._write_key({listings[id_].name: place for id_, place in where.items()})
         else:
             listings = {id_: replace(listing, place=where[id_]) for id_, listing in listings.items()}
+        held_ids = anonymous and bool(before) and not self._store.setting("coded")
         with self._store.transaction():
             self._store.set("anonymous", anonymous)
             self._store.set("coded", anonymous)
             self._store.put_listings(listing for id_, listing in listings.items() if listing != before.get(id_))
+        if held_ids:  # Format 1 left deleted text in the file's free pages.
+            self._store.run("VACUUM")
         return [listings[id_] for id_ in ids]
+
+    def place(self, listing: Listing) -> places.Place | None:
+        """Where the last run saw an image. None in an anonymous folder without its key."""
+        return listing.place if listing.place[0] else self._places.get(listing.name)
 
     def locate(self, listing: Listing, *, trusting: bool = False) -> Path | None:
         """Where an image is or, if it is gone, would be. None without the key, or if another picture has its place.
 
         `trusting` takes the file on trust unless the folder has been moved, for a run that looks at it anyway.
         """
-        paths = places.candidates(place, self.folder) if (place := self._place(listing)) else []
+        paths = places.candidates(place, self.folder) if (place := self.place(listing)) else []
         if len(paths) == 1 and (trusting or not listing.fingerprint):
             return paths[0]
         absent = [path for path in paths if not os.path.exists(path)]  # noqa: PTH110
@@ -150,9 +157,6 @@ class Images:
             manifest = {side: {name: row[name] for name in row if name in kept} for side, row in each.manifest.items()}
             changed[each.id] = replace(each, manifest=manifest)
         return changed
-
-    def _place(self, listing: Listing) -> places.Place | None:
-        return listing.place if listing.place[0] else self._places.get(listing.name)
 
     @cached_property
     def _places(self) -> dict[str, places.Place]:

@@ -14,8 +14,11 @@ from . import overlays
 from .store import SCHEMA, Listing, MarkupsState, Origin, Store
 
 
-def migrate(store: Store, outputs: Outputs) -> None:
-    """Results stay as they are until the next run, which makes them anew and keeps people's work."""
+def migrate(store: Store, outputs: Outputs | None) -> None:
+    """Results stay as they are until the next run, which makes them anew and keeps people's work.
+
+    Without `outputs`, no file but the store is touched.
+    """
     with store.transaction():
         if store.version != 1:  # Another process was first.
             return
@@ -29,25 +32,36 @@ def migrate(store: Store, outputs: Outputs) -> None:
                 _options(record.spacing.x_mm, record.spacing.source) if record and record.spacing else ImageOptions()
             )
             columns, state = json.loads(manifest), json.loads(markups)
-            # Format 1 did not keep where a pixel size came from. A manifest's is the one that must not drop out.
-            own = ImageOptions(options.spacing_mm if columns else None)
-            origin = Origin("", options, "") if signature else None
-            picture, rows = record.picture if record else "", {"": columns} if columns else {}
-            listing = Listing(film_id, name, tuple(json.loads(place)), rows, own, 0, origin, picture, "", bool(current))
+            listing = Listing(
+                film_id,
+                name,
+                tuple(json.loads(place)),
+                manifest={"": columns} if columns else {},
+                origin=Origin("", options, "") if signature else None,
+                picture=record.picture if record else "",
+                current=bool(current),
+                kept_mm=options.spacing_mm,
+            )
             store.put_listings([listing])
             ours = tuple(state[key] for key in ("ours", "before") if key in state)
             store.put_markups_state(film_id, MarkupsState(ours, state.get("theirs", "")))
             if record:
                 store.put_record(listing, record)
-                for file in (overlays.path(outputs.folder, name, limb.id) for limb in record.limbs):
-                    if file.is_file() and not overlays.is_sealed(content := file.read_bytes()):
-                        atomic.write_bytes(file, overlays.sealed(content), durable=False)
-        for name, digest in (
-            store.setting("tables", {}) | {REPORT_FILE: file_digest(outputs.folder / REPORT_FILE)}
-        ).items():
-            outputs.record(name, [digest] if digest else [])
+        if outputs:
+            _mark_as_ours(store, outputs)
         store.run("DROP TABLE films")
         store.run("DROP TABLE knees")
+
+
+def _mark_as_ours(store: Store, outputs: Outputs) -> None:
+    """Seal the overlays and record the tables, so that no run takes them for somebody else's."""
+    for item in store.items(outdated_too=True):
+        file = overlays.path(outputs.folder, item.name, item.key[1])
+        if file.is_file() and not overlays.is_sealed(content := file.read_bytes()):
+            atomic.write_bytes(file, overlays.sealed(content), durable=False)
+    digests = store.setting("tables", {}) | {REPORT_FILE: file_digest(outputs.folder / REPORT_FILE)}
+    for name, digest in digests.items():
+        outputs.record(name, [digest] if digest else [])
 
 
 def _options(width_mm: float, source: str) -> ImageOptions:

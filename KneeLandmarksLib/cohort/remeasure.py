@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import InputError, check_positive
+from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..examinations import editing, examination_of
@@ -22,15 +24,30 @@ from ..record.record import OUTSIDE, Limb, Reading, Record
 from ..report.tables import check_replaceable, write_tables
 from ..study.rows import Sheet
 from . import places
+from .exported import adopt
 from .folder import ResultsFolder, is_results_folder
 from .labelled import checked, records_from_labels
 from .publish import publish
 from .run import StrPath, Summary
+from .true_images import TrueImage, true_images
 
 _NO_IMAGE = (
     "The image was not found, so `px` are the file's own units and millimetres are unknown. "
     "Put the image beside the file under the same name, or give --unit."
 )
+# A markups file and what it holds, or why it cannot be read.
+_Read = tuple[Path, MarkedImage | str]
+# The same for all files of one image in one folder.
+_ImageKey = tuple[Path, str]
+
+
+class _Stored(NamedTuple):
+    """An image as its results folder has it now. `spacing_mm` is a manifest's, and `taken` as in `MarkupsState`."""
+
+    image: TrueImage
+    record: Record
+    spacing_mm: float | None
+    taken: Mapping[str, Knee]
 
 
 def measure_saved(
@@ -65,15 +82,20 @@ def measure_saved(
     if {path.resolve() for path in tables} & {folder / KNEES_FILE, folder / LANDMARKS_FILE}:
         raise InputError(f"The results would overwrite an input in {out}. Choose another folder.")
     check_replaceable(outputs)
-    read = list(_read_groups(_grouped(markups)))
-    present, sheets = _present_pixel_sizes(markups), []
-    for source, marked in read:
-        sheets.append(_markups_sheet(source, marked, folder, options, unit_mm, present))
+    read: dict[_ImageKey, list[_Read]] = defaultdict(list)
+    for source, marked in _read_groups(_grouped(markups)):
+        read[_image_key(source)].append((source, marked))
+    stored, sheets, total = _stored_images(markups), [], len(read) + len(tables)
+    for done, (key, group) in enumerate(read.items(), 1):
+        if key in stored and (sheet := _stored_sheet(group, stored[key], folder, options)):
+            sheets.append(sheet)
+        else:
+            sheets += (_markups_sheet(source, marked, folder, options, unit_mm) for source, marked in group)
         if progress:
-            progress(len(sheets), len(read) + len(tables))
+            progress(done, total)
     sheets += (sheet for path in tables for sheet in _table_sheets(path, folder, options))
     if progress and tables:
-        progress(len(read) + len(tables), len(read) + len(tables))
+        progress(total, total)
     # Images that could not be read belong to the examination of the others.
     usual = next((examination_of(knee).name for sheet in sheets for knee in sheet.record.knees), "")
     sheets = [replace(sheet, record=replace(sheet.record, examination=usual)) for sheet in _numbered_apart(sheets)]
@@ -102,27 +124,23 @@ def _table_sheets(path: Path, folder: Path, options: ImageOptions) -> Iterator[S
         records = records_from_labels(path, options)
     except InputError as error:
         records = {path: Record(error=str(error))}
+    known = true_images(path.parent) if path.name == LANDMARKS_FILE else {}
     for image, record in records.items():
+        image = known[image].path if image in known and not known[image].code else image
         yield Sheet(places.table_path(image, folder), record, numbers={limb.id: limb.id for limb in record.limbs})
 
 
 def _markups_sheet(
-    source: Path,
-    marked: MarkedImage | str,
-    folder: Path,
-    options: ImageOptions,
-    unit_mm: float | None,
-    present: dict[str, Record],
+    source: Path, marked: MarkedImage | str, folder: Path, options: ImageOptions, unit_mm: float | None
 ) -> Sheet:
     file = places.table_path(source, folder)
     if isinstance(marked, str):
         return Sheet(file, Record(error=marked), markups=file)
     exported = next((each.exported for each in marked.knees if each.exported), None)
-    has_pixels, now, limbs = bool(marked.image or exported), present.get(file_mark(source)), []
+    has_pixels, limbs = bool(marked.image or exported), []
     for limb in (_limb(each, marked) for each in marked.knees):
-        stated = now.spacing if now and "spacing" not in limb.decisions.edits else limb.knee.spacing
         if has_pixels:
-            spacing = pixel_size(options, stated, marked.aspect)
+            spacing = pixel_size(options, limb.knee.spacing, marked.aspect)
         else:
             spacing = pixel_size(replace(options, spacing_mm=None), Spacing(unit_mm, unit_mm) if unit_mm else None, 1.0)
         limbs.append(editing.at_pixel_size(limb, spacing, marked.aspect))
@@ -132,18 +150,48 @@ def _markups_sheet(
     return Sheet(image, record, markups=file, numbers={limb.id: limb.id for limb in limbs}, note=note)
 
 
-def _present_pixel_sizes(paths: Sequence[Path]) -> dict[str, Record]:
-    """The records behind a results folder's markups, by mark. A file that was edited does not follow a calibration."""
-    records = {}
-    for path in {
-        path.parent.parent for path in paths if path.parent.name == MARKUPS and is_results_folder(path.parent.parent)
-    }:
-        with ResultsFolder(path) as results:
+def _image_key(path: Path) -> _ImageKey:
+    return path.parent, file_mark(path) or path.name
+
+
+def _stored_images(paths: Sequence[Path]) -> dict[_ImageKey, _Stored]:
+    """The images of the results folders in which these markups lie."""
+    stored = {}
+    for folder in filter(is_results_folder, {path.parent.parent for path in paths if path.parent.name == MARKUPS}):
+        images = true_images(folder)
+        with ResultsFolder(folder, read_only=True) as results:
             for listing in results.store.listings():
-                if (record := results.store.record(listing.id)) and not record.error:
-                    records[file_mark(results.markups_file(listing))] = replace(record, limbs=())
-    records.pop("", None)
-    return records
+                if record := results.store.record(listing.id):
+                    key = _image_key(folder / MARKUPS / results.markups_file(listing).name)
+                    taken = results.store.markups_state(listing.id).taken
+                    stored[key] = _Stored(images[folder / listing.name], record, listing.options.spacing_mm, taken)
+    return stored
+
+
+def _stored_sheet(group: Sequence[_Read], stored: _Stored, folder: Path, options: ImageOptions) -> Sheet | None:
+    """The files' edits on top of their folder's record, since an edited file follows no later run or review.
+
+    None if they are not this record's.
+    """
+    markups = [marked for _, marked in group if not isinstance(marked, str)]
+    try:
+        record, _, refusals, _, limb_ids = adopt(stored.record, markups, stored.taken)
+    except InputError:
+        return None
+    options = replace(options, spacing_mm=None) if stored.spacing_mm else options
+    numbers = {limb.id: number for number, limb in enumerate(record.limbs, 1)}
+    limbs = tuple(
+        editing.at_pixel_size(limb, pixel_size(options, limb.knee.spacing, record.aspect), record.aspect)
+        for limb in record.limbs
+        if limb.id in limb_ids
+    )
+    return Sheet(
+        stored.image.code or places.table_path(stored.image.path, folder),
+        replace(record, limbs=limbs, error="", bilateral=False),
+        markups=places.table_path(group[0][0], folder),
+        numbers=numbers,
+        note=" ".join(refusals),
+    )
 
 
 def _grouped(paths: Sequence[Path]) -> list[list[Path]]:
@@ -153,7 +201,7 @@ def _grouped(paths: Sequence[Path]) -> list[list[Path]]:
     return list(groups.values())
 
 
-def _read_groups(groups: Sequence[Sequence[Path]]) -> Iterator[tuple[Path, MarkedImage | str]]:
+def _read_groups(groups: Sequence[Sequence[Path]]) -> Iterator[_Read]:
     """Reading files together shares the search for their images. Halving a batch that fails finds the bad ones."""
     try:
         images = read_markups([path for group in groups for path in group])

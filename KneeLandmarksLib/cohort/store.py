@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,8 @@ class Listing:
     `place` is its (relative, absolute) path, which an anonymous folder leaves empty. `manifest` and `options` are what
     a manifest said of it, and `source` tells which manifest. `origin` is None without a result and after an error.
     `picture` and `fingerprint` recognise its pixels and its file. An image is `current` once it has a result or an
-    error, and until a run finds that out of date.
+    error, and until a run finds that out of date. `kept_mm` is a user's pixel size from format 1, which did not say
+    whether a manifest or an option gave it: it holds until either gives another.
     """
 
     id: int
@@ -61,6 +62,7 @@ class Listing:
     picture: str = ""
     fingerprint: str = ""
     current: bool = False
+    kept_mm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,19 @@ class MarkupsState:
 
 
 class Store:
-    """One SQLite file, in its default journal mode, which also works on network drives."""
+    """One SQLite file, in its default journal mode, which also works on network drives.
 
-    def __init__(self, path: Path) -> None:
+    With `read_only`, a file of an earlier format is copied to memory, so that it can be migrated and stay as it is.
+    """
+
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self._path = path
         with self._errors():
             self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+            if read_only and self.version < FORMAT_VERSION:
+                with closing(self._db) as file:
+                    self._db = sqlite3.connect(":memory:", isolation_level=None)
+                    file.backup(self._db)
         # Text that is taken out of an anonymous folder must not linger in the file.
         self.run("PRAGMA secure_delete = ON")
         if self.version > FORMAT_VERSION:

@@ -111,7 +111,7 @@ def _choose_split(reference: Source, split: str | None) -> list[Path]:
 
 def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[dict[Path, Path | None], list[str]]:
     """The reference images that count, each with its predicted counterpart if it has one, and what to tell the user."""
-    matches = match_images(theirs.images, ours.images, theirs.folder, ours.folder)
+    matches = match_images(theirs.images, ours.images, theirs.folder, ours.folder, {**theirs.pictures, **ours.pictures})
     images: dict[Path, Path | None] = {image: matches[image] for image in chosen if image in matches}
     if not images:
         examples = [

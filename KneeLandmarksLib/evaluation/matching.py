@@ -6,12 +6,14 @@ import filecmp
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..files.image_search import without_suffix
+from ..files.images import read_radiograph
 from ..files.inputs import IMAGE_SUFFIXES, file_key
 from ..files.labels import Labelled
 
@@ -21,11 +23,16 @@ _DIGITS = re.compile(r"\d+")
 
 
 def match_images(
-    reference: Iterable[Path], predicted: Iterable[Path], reference_folder: Path, predicted_folder: Path
+    reference: Iterable[Path],
+    predicted: Iterable[Path],
+    reference_folder: Path,
+    predicted_folder: Path,
+    pictures: Mapping[Path, str],
 ) -> dict[Path, Path]:
     """Each reference image's counterpart: the same file, or else the only one that is a copy of it or was moved.
 
-    The two folders are where each side's relative paths start.
+    The two folders are where each side's relative paths start. `pictures` has the digests that results folders keep of
+    their images' pixels. They decide where a file is gone, since another site's film may have the same name.
     """
     by_key = {file_key(path): path for path in predicted}
     keys = {path: file_key(path) for path in reference}
@@ -36,17 +43,20 @@ def match_images(
             by_ending.setdefault(ending, []).append(by_key[key])
     unmatched = [path for path in keys if path not in matches]
     claims = Counter(ending for path in unmatched for ending in _endings(path))
-    for path in unmatched:
+    by_picture = _match_by_picture(unmatched, [by_key[key] for key in by_key.keys() - keys.values()], pictures)
+    for path in (path for path in unmatched if path not in by_picture):
         ending = next((each for each in _endings(path) if each in by_ending), ())
         if ending and claims[ending] == 1 and len(by_ending[ending]) == 1:
             (other,) = by_ending[ending]
             if path.is_file() and other.is_file():
                 same = filecmp.cmp(path, other, shallow=False)
+            elif all(each in pictures or each.is_file() for each in (path, other)):
+                same = _picture(path, pictures) == _picture(other, pictures)
             else:
                 same = _was_moved([(path, reference_folder), (other, predicted_folder)], len(ending))
             if same:
                 matches[path] = other
-    return matches
+    return matches | by_picture
 
 
 def match_structures(reference: Sequence[Labelled], predicted: Sequence[Labelled]) -> dict[int, int]:
@@ -57,6 +67,27 @@ def match_structures(reference: Sequence[Labelled], predicted: Sequence[Labelled
         if math.isfinite(distance) and i not in pairs and j not in pairs.values():
             pairs[i] = j
     return pairs
+
+
+def _match_by_picture(
+    reference: Sequence[Path], predicted: Sequence[Path], pictures: Mapping[Path, str]
+) -> dict[Path, Path]:
+    """The reference images that alone hold the picture of one predicted image whose file is gone."""
+    gone = _only_holders({path: pictures[path] for path in predicted if path in pictures and not path.is_file()})
+    found = _only_holders({path: _picture(path, pictures) for path in reference}) if gone else {}
+    return {found[picture]: gone[picture] for picture in found.keys() & gone.keys()}
+
+
+def _only_holders(pictures: Mapping[Path, str]) -> dict[str, Path]:
+    counts = Counter(pictures.values())
+    return {picture: path for path, picture in pictures.items() if counts[picture] == 1}
+
+
+def _picture(path: Path, pictures: Mapping[Path, str]) -> str:
+    try:
+        return pictures.get(path) or read_radiograph(path).picture
+    except InputError:
+        return ""
 
 
 def _distance(reference: Labelled, predicted: Labelled) -> float:

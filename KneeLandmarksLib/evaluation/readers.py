@@ -8,10 +8,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ..cohort.folder import ResultsFolder
+from ..cohort.true_images import true_images
 from ..core.errors import InputError
 from ..examinations import known_columns
-from ..files.cells import resolve_path
-from ..files.inputs import read_key
 from ..files.labels import Labelled, placed_points
 from ..record.record import Limb, reader_key
 from .readings import MEASURES, Reading
@@ -23,12 +22,12 @@ Pair = tuple[Reading | None, Reading | None]
 def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> Source:
     """A results folder as one independent reader has it."""
     labels, readings, names = [], [], set[str]()
-    with ResultsFolder(path) as folder:
-        source, paths = read_source(path, columns=list(columns)), read_key(folder.path)
+    with ResultsFolder(path, read_only=True) as folder:
+        source = read_source(path, columns=list(columns))
+        images = true_images(source.folder)
         rows = {each.image: each for each in source.readings or ()}
         for listing in (each for each in folder.store.listings() if each.current):
-            image, record = resolve_path(folder.images.text(listing), source.folder), folder.store.record(listing.id)
-            image = paths.get(image, image)
+            image, record = images[source.folder / listing.name].path, folder.store.record(listing.id)
             for number, limb in enumerate(record.shown if record and image in rows else (), 1):
                 names.update(limb.readers)
                 view = limb.seen_by(reader)

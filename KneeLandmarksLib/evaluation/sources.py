@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..cohort.true_images import TrueImage, true_images
 from ..core.errors import InputError
 from ..core.radiograph import Spacing
 from ..files.cells import absolute_path
 from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
-from ..files.inputs import read_key
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
@@ -22,6 +22,7 @@ class Source:
     """Points and measurements, either of which may be absent, and what tables say about their images.
 
     `codes` are what an anonymous results folder calls its images. `notes` tell the user what was left out.
+    `pictures` has the digest of the pixels of each image of a results folder.
     """
 
     path: Path
@@ -31,6 +32,7 @@ class Source:
     codes: Mapping[Path, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     is_results: bool = False
+    pictures: Mapping[Path, str] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -81,18 +83,20 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
     if measures is None:
         return Source(path, labels, None, facts)
     if is_results:
-        return _with_paths(Source(path, labels, read_readings(measures), facts), read_key(folder))
+        return _with_paths(Source(path, labels, read_readings(measures), facts), true_images(folder))
     readings, notes = without_impossible(read_readings(measures))
     return Source(path, labels, readings, facts, notes=notes)
 
 
-def _with_paths(source: Source, paths: Mapping[Path, Path]) -> Source:
-    """An anonymous results folder calls its images by codes, which its key turns back into paths."""
+def _with_paths(source: Source, images: Mapping[Path, TrueImage]) -> Source:
+    """With the images' present paths, in place of an anonymous folder's codes or of paths from before a move."""
+    paths = {written: image.path for written, image in images.items()}
     return Source(
         source.path,
         source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
         source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
         ImageFacts({paths.get(image, image): rows for image, rows in source.facts.rows.items()}),
-        {path: code.name for code, path in paths.items()},
+        {image.path: image.code for image in images.values() if image.code},
         is_results=True,
+        pictures={image.path: image.picture for image in images.values() if image.picture},
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..core.radiograph import SIDES, Side
 from .cells import BOTH_SIDES, absolute_path
 from .formats import format_of, image_format, read_head
 from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
-from .tables import first_words, read_table
+from .tables import Table, column_key, first_words, read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
 IMAGE_SUFFIXES = (
@@ -31,9 +32,11 @@ _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE 
 # PACS exports: 001, IM_0001, or a UID.
 _EXPORTED_NAME = re.compile(r"[A-Za-z_]{0,6}[\d._]*\d")
 _DICOM_CLASS = re.compile(rb"1\.2\.840\.10008\.(?!1\.2)[\d.]+")
+# Not `index_knee` or `operated_side`: those describe the person, and may name the knee that the film does not show.
+_SIDE_COLUMN = re.compile(r"knee|leg|limb|(?:knee_?|image_?)?(?:side|laterality)|l_?r|r_?l|left_?right|right_?left")
 _OWN_COLUMNS = ("image", "spacing_mm", "side")
 # These describe a whole image, and get one spelling: a `Split` that training missed would let test images in.
-_IMAGE_COLUMNS = ("subject", "split", "inverted", "knees")
+IMAGE_COLUMNS = ("subject", "split", "inverted", "knees")
 
 
 @dataclass(frozen=True)
@@ -82,17 +85,27 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
 
 def read_manifest(path: Path) -> list[Input]:
     """The rows of a table with an `image` column and optional `spacing_mm`, `side`, `mirrored` and `subject`."""
-    inputs = []
-    for record in read_table(path, ["image"], ["spacing_mm", "side", "mirrored", *_IMAGE_COLUMNS]):
-        spacing_mm, side = record.number("spacing_mm"), record.side()
+    table = read_table(path, ["image"], ["spacing_mm", "side", "mirrored", *IMAGE_COLUMNS])
+    inputs, sides = [], side_column(table)
+    for record in table:
+        spacing_mm, side = record.number("spacing_mm"), record.side(sides)
         if spacing_mm is not None and spacing_mm <= 0:
             raise record.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
         columns = {name: text for name, text in record.items() if name not in _OWN_COLUMNS}
         rows: dict[str, Mapping[str, str]]
-        rows = dict.fromkeys(SIDES if record.text("side").lower() in BOTH_SIDES else [side or ""], columns)
+        rows = dict.fromkeys(SIDES if record.text(sides).lower() in BOTH_SIDES else [side or ""], columns)
         subject, mirrored = record.text("subject") or None, record.flag("mirrored")
         inputs.append(Input(record.path(), spacing_mm, side, subject, columns, mirrored, rows, path))
     return inputs
+
+
+def side_column(table: Table) -> str:
+    """`side`, or in a table without it a column such as `knee` or `laterality` that holds nothing but sides."""
+    for name in () if "side" in table.columns else table.columns:
+        with suppress(InputError):
+            if _SIDE_COLUMN.fullmatch(column_key(name)) and {record.side(name) for record in table} - {None}:
+                return name
+    return "side"
 
 
 def read_key(folder: Path) -> dict[Path, Path]:
@@ -182,10 +195,12 @@ def _merge(old: Input, new: Input, source: Path) -> Input:
     if not (old.rows and new.rows):
         return replace(new if new.rows else old, path=old.path)
     pairs: list[tuple[object, object]] = [(old.spacing_mm, new.spacing_mm), (old.mirrored, new.mirrored)]
-    pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in _IMAGE_COLUMNS]
+    pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in IMAGE_COLUMNS]
     pairs += [(old.rows.get(side), row) for side, row in new.rows.items()]
     if any(None not in pair and pair[0] != pair[1] for pair in pairs):
-        raise InputError(f"{source} lists {new.path.name} again with other values. Keep one row an image, or a knee.")
+        raise InputError(
+            f"{source} lists {new.path.name} again with other values. Keep one row an image, or one for each `side`."
+        )
     rows, options = {**old.rows, **new.rows}, old.options.before(new.options)
     side = None if rows.keys() >= set(SIDES) else options.side
     columns = agreed_columns(rows.values())

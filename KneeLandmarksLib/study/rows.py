@@ -18,8 +18,9 @@ from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
 from ..examinations.knee import KneeExamination
-from ..files.inputs import agreed_columns
+from ..files.inputs import IMAGE_COLUMNS, agreed_columns
 from ..record.record import Decisions, Limb, Record
+from .pseudonyms import is_person_id
 from .visits import time_columns
 
 Status = Literal["ok", "review", "missing", "no_knee", "error"]
@@ -121,7 +122,7 @@ def rows_of(sheet: Sheet) -> list[Row]:
     rows = []
     for number, limb in sheet.numbered():
         # The one knee of a film is the one that its only row means, even if a reader has corrected the side.
-        columns = row.columns if len(real) == 1 and not expects_two else _knee_columns(manifest, limb.knee.side)
+        columns = row.columns if len(record.limbs) == 1 and not expects_two else _knee_columns(manifest, limb.knee.side)
         rows.append(_knee_row(replace(row, number=number, columns=columns), limb, sheet))
     expected = SIDES if (len(real) == 1 and expects_two) or (not real and two_listed) else ()
     if expected := expected or (() if real else sheet.promised):
@@ -166,9 +167,9 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
 
 
 def _knee_columns(manifest: Mapping[str, Mapping[str, str]], side: Side | None) -> dict[str, str]:
-    """A row that names a side describes that knee. The other knee shares only its subject and its time."""
+    """A row that names a side describes that knee. The other shares only ids and what is true of the whole film."""
     agreed = agreed_columns(manifest.values())
-    of_the_film = {"subject"}
+    of_the_film = {*IMAGE_COLUMNS, "mirrored", *filter(is_person_id, agreed)}
     for name in agreed:
         with suppress(InputError):
             of_the_film.update(filter(None, time_columns([name])))

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..cohort.true_images import true_images
+from ..core.errors import InputError
 from ..core.knee import Reason
 from ..files.inputs import read_key
 from ..files.labels import Labelled
-from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
+from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..files.tables import first_words, read_table
 
 _log = logging.getLogger(__name__)
@@ -21,6 +23,7 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
 
     The whole image goes, or stage 1 would learn that the flagged knee is none.
     """
+    _check_pictures(labelled)
     doubtful: set[Path] = set()
     paths: dict[Path, Path] = {}
     for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
@@ -36,3 +39,19 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
     if doubtful:
         _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))
     return [replace(item, image=paths.get(item.image, item.image)) for item in labelled if item.image not in doubtful]
+
+
+def _check_pictures(labelled: Sequence[Labelled]) -> None:
+    """Refuse a results folder's points if their path now leads to another picture, as it may after a move."""
+    sources = {item.source for item in labelled}
+    folders = {source.parent for source in sources if source.name == LANDMARKS_FILE}
+    images = {item.image for item in labelled}
+    for folder in folders | {source.parent.parent for source in sources if source.parent.name == MARKUPS}:
+        paths = read_key(folder)
+        for written, true in true_images(folder).items():
+            path = paths.get(written, written)
+            if written in images and path.exists() and not (true.path.exists() and path.samefile(true.path)):
+                raise InputError(
+                    f"{path} is not the picture that the points of {folder} belong to. Put the folder back beside its "
+                    "images, or run detect into it again."
+                )

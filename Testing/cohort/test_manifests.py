@@ -3,14 +3,16 @@
 import numpy as np
 import pydicom
 import pytest
-from cohort.support import drag, rows
+from cohort.support import RIGHT, drag, rows
 from PIL import Image
 
 from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.remeasure import measure_saved
+from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.inputs import find_inputs
 
 
 def run(folder, text, **options):
@@ -31,6 +33,27 @@ def test_a_row_that_names_a_side_describes_that_knee(sample):
     assert cells(sample.parent, "side", "subject", "visit", "kl") == [("right", "S", "0", "4"), ("left", "S", "0", "")]
     run(sample.parent, "image,side,subject,visit,kl\nsample.dcm,L,S,0,1\nsample.dcm,R,,0,4\n")
     assert cells(sample.parent, "side", "subject", "kl") == [("right", "S", "4"), ("left", "S", "1")]
+
+
+def test_the_other_knee_shares_the_persons_id_and_the_films_split_and_never_gets_the_grade(sample):
+    run(sample.parent, "image,Knee,Patient ID,split,kl\nsample.dcm,R,P1,test,4\n")
+    assert cells(sample.parent, "Patient ID", "split", "kl") == [("P1", "test", "4"), ("P1", "test", "")]
+    with Review(sample.parent / "out") as review:
+        review.reject(RIGHT, "not a knee")
+    assert cells(sample.parent, "side", "kl")[1] == ("left", "")
+
+
+@pytest.mark.parametrize(
+    ("column", "texts", "sides"),
+    [
+        *((name, "RL", {"right", "left"}) for name in ("knee", "Laterality", "Knee side", "L/R")),
+        *(("knee", "11", {""}), ("index knee", "RR", {""})),
+    ],
+)
+def test_the_side_may_have_another_heading(tmp_path, column, texts, sides):
+    (tmp_path / "list.csv").write_text(f"image,{column}\n" + "".join(f"a.png,{text}\n" for text in texts))
+    (found,) = find_inputs([tmp_path / "list.csv"])
+    assert found.rows.keys() == sides
 
 
 def test_a_knee_that_was_expected_and_not_found_gets_a_row(sample):

@@ -87,3 +87,24 @@ def test_another_picture_at_the_same_path_gets_nothing_and_the_first_can_come_ba
     assert facts(reviewed) == [("../films/sample.dcm", "", "", "Imag")] * 2
     detect_cohort(first, reviewed, jobs=1)
     assert facts(reviewed)[2][:2] == ("../first.dcm", "rejected")
+
+
+def test_a_damaged_file_that_was_renamed_has_one_error_row(sample, tmp_path):
+    sample.write_bytes(sample.read_bytes()[:5000])
+    detect_cohort(sample.parent, tmp_path / "out", jobs=1)
+    detect_cohort(sample.parent.rename(tmp_path / "site"), tmp_path / "out", jobs=1)
+    assert [(row["image"], row["status"]) for row in rows(tmp_path / "out")] == [("../site/sample.dcm", "error")]
+
+
+def test_copies_of_a_picture_keep_their_own_reviews_and_comments_under_new_headers(sample, tmp_path):
+    shutil.copyfile(sample, sample.with_name("second.dcm"))
+    detect_cohort(sample.parent, tmp_path / "out", jobs=1)
+    with Review(tmp_path / "out") as review:
+        review.reject(RIGHT)
+        review.comment((2, 1), "the copy to use")
+    for name in ("sample.dcm", "second.dcm"):
+        save_as(sample.with_name(name), tmp_path / "site" / name, PatientID="another pseudonym")
+    shutil.rmtree(sample.parent)
+    detect_cohort(tmp_path / "site", tmp_path / "out", jobs=1)
+    found = [(row["review"], row["comment"]) for row in rows(tmp_path / "out")[::2]]
+    assert found == [("rejected", ""), ("", "the copy to use")]

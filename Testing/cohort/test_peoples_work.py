@@ -43,9 +43,7 @@ def test_two_readers_of_one_knee_keep_both_edits(results, other):
         first.accept(RIGHT)
         case = second.save(RIGHT, moved(start, other))
         assert "AB had accepted" in second.take_notices()[0]
-    assert case.knee.measurements == pytest.approx(
-        {name: value for name, value in moved(moved(start, "T6"), other).measurements.items()}, abs=1e-6
-    )
+    assert case.knee.measurements == pytest.approx(dict(moved(moved(start, "T6"), other).measurements), abs=1e-6)
     assert movers(results) == {("1", "T6"): "AB", ("1", other): "CD"}
     history = [(reading.who, reading.verdict, reading.base) for reading in case.limb.readings]
     assert history == [("AB", None, 0), ("AB", "accepted", 1), ("CD", None, 0)]

@@ -1,13 +1,13 @@
 """What users stored with the released version opens whole."""
 
 import csv
+import json
 import re
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
-from released import unpack
 
 from KneeLandmarksLib import Model, detect
 from KneeLandmarksLib.cohort.remeasure import measure_saved
@@ -18,6 +18,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.files.markups import read_markups
 from KneeLandmarksLib.labelling.folder import LabelFolder
+from released import unpack
 
 # This image's markups hold an edit that was not taken in yet. Its margin now follows the moved landmark.
 EDITED_OUTSIDE = "s2_v00"
@@ -75,6 +76,19 @@ def test_a_run_into_it_keeps_peoples_work_and_the_manifest(expected, tmp_path):
         [row[c] for c in columns] for row in old
     ]
     assert not (tmp_path / "results" / "set_aside").exists()
+
+
+def test_a_users_pixel_size_stays_until_a_run_gives_another(expected, tmp_path):
+    """A manifest of only `image` and `spacing_mm` left no other trace. The film's folder is renamed as well."""
+    folder = tmp_path / "results"
+    with closing(sqlite3.connect(folder / "results.sqlite")) as database, database:
+        (text,) = database.execute("SELECT record FROM films WHERE name = 's1_v12'").fetchone()
+        film = json.loads(text) | {"spacing": {"x_mm": 0.5, "y_mm": 0.5, "source": "user"}}
+        database.execute("UPDATE films SET manifest = '{}', record = ? WHERE name = 's1_v12'", [json.dumps(film)])
+    image = (tmp_path / "films").rename(tmp_path / "site") / "s1_v12.dcm"
+    for spacing_mm, used in ((None, "0.5"), (0.6, "0.6")):
+        detect_cohort(image, folder, spacing_mm=spacing_mm, jobs=1)
+        assert [row["spacing_x_mm"] for row in rows(folder / "knees.csv") if "s1_v12" in row["image"]] == [used] * 2
 
 
 def test_ids_and_dates_that_an_anonymous_folder_held_go_with_its_next_run(expected, tmp_path):

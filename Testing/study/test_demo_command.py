@@ -9,6 +9,8 @@ from KneeLandmarksLib.cli import main
         ([], "results.sqlite"),
         ([], "synthetic_knees.dcm"),
         ([], "overlays/a.jpg"),
+        ([], "visit 1/IM_0001"),
+        (["--study"], "a.dcm"),
         (["--study"], "export/README.TXT"),
         (["--study"], "study/study.csv"),
         (["--tracking"], "tracking/clip/labels.csv"),

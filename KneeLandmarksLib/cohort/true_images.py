@@ -1,0 +1,41 @@
+"""Which image a path in a results folder's tables stands for, for the commands that read those tables.
+
+The tables may be older than a move of the folder or of its films, and a path in them may lead to another picture.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ..files.cells import resolve_path
+from ..files.inputs import read_key
+from .folder import ResultsFolder, is_results_folder
+
+
+class TrueImage(NamedTuple):
+    """`path` holds the image's `picture`, or does not exist. `code` is what an anonymous folder calls the image."""
+
+    path: Path
+    picture: str = ""
+    code: str = ""
+
+
+def true_images(folder: Path) -> dict[Path, TrueImage]:
+    """The image behind each path that the folder's tables may give, and behind each `folder / listing.name`."""
+    if not is_results_folder(folder):
+        return {coded: TrueImage(path, code=coded.name) for coded, path in read_key(folder).items()}
+    found: dict[Path, TrueImage] = {}
+    with ResultsFolder(folder, read_only=True) as results:
+        anonymous = results.images.anonymous
+        for listing in results.store.listings():
+            named, located = folder / listing.name, results.images.locate(listing)
+            written = [resolve_path(text, folder) for text in results.images.place(listing) or ()]
+            there = [located] if located and located.exists() else []
+            absent = [path for path in written if not path.exists()]
+            for path in [named] if anonymous else [named, *written]:
+                # A path that leads nowhere stays as it is, so that it still matches other tables that moved along.
+                true_path = [*there, *(each for each in absent if each == path), *absent, named][0]
+                if path == true_path or path not in found:
+                    found[path] = TrueImage(true_path, listing.picture, listing.name if anonymous else "")
+    return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..core.knee import Knee
 from ..examinations import editing, examination_of
 from ..examinations.differences import changes
 from ..files.markups import SUFFIX, MarkedImage, file_mark, markups_text
-from ..record.record import OUTSIDE, Record
+from ..record.record import OUTSIDE, Limb, Record
 
 
 class Adoption(NamedTuple):
@@ -61,9 +62,11 @@ def adopt(record: Record, markups: Sequence[MarkedImage], taken: Mapping[str, Kn
         raise InputError("It holds no knee.")
     now, refusals, shown = dict(taken), [], []
     for each in marked:
-        exported = each.exported.limbs[0].knee if each.exported and each.exported.picture == record.picture else None
-        if exported is None or (limb := editing.nearest(exported, record.limbs)) is None:
+        theirs = each.exported.limbs[0] if each.exported and each.exported.picture == record.picture else None
+        if theirs is None or (limb := _counterpart(theirs, record)) is None:
             raise InputError("Its points were not exported for this picture.")
+        limb, exported = _with_later_readings(limb, theirs), theirs.knee
+        record = record.with_limb(limb)
         key, knee = f"{each.export} {each.number}", editing.followed(exported, each.knee, record.aspect)
         try:
             record = record.with_limb(
@@ -75,3 +78,24 @@ def adopt(record: Record, markups: Sequence[MarkedImage], taken: Mapping[str, Kn
         shown.append((limb.id, knee))
     behind = any(set(changes(knee, record.limb(id_).knee)) - {"spacing"} for id_, knee in shown)
     return Adoption(record, now, refusals, behind, {id_ for id_, _ in shown})
+
+
+def _counterpart(exported: Limb, record: Record) -> Limb | None:
+    """The limb at the same place. Its id decides where a knee was added on top of a rejected one."""
+    same_id = [limb for limb in record.limbs if limb.id == exported.id]
+    return editing.nearest(exported.knee, same_id) or editing.nearest(exported.knee, record.limbs)
+
+
+def _with_later_readings(limb: Limb, exported: Limb) -> Limb:
+    """The limb with the readings that a file brings from a copy of the folder, or from the panel."""
+    ours, theirs = (
+        [(reading.who, reading.when, reading.changed, reading.verdict) for reading in each.readings]
+        for each in (limb, exported)
+    )
+    # A file of format 1 has no times, and does not say who did what.
+    if all(act in ours for act, reading in zip(theirs, exported.readings, strict=True) if reading.when):
+        return limb
+    same_start = not (limb.automatic and exported.automatic and changes(limb.automatic, exported.automatic))
+    if not same_start or theirs[: len(ours)] != ours:
+        raise InputError("It was reviewed in another copy of the results, and this one has changed as well.")
+    return replace(limb, readings=limb.readings + exported.readings[len(ours) :], tolerances=exported.tolerances)

@@ -111,6 +111,8 @@ class Review:
         self._seen: dict[Key, list[Knee]] = {}
         # How many independent readings each knee had when it was loaded. A verdict settles only those.
         self._heard: dict[Key, int] = {}
+        # Each knee's verdict as this reviewer last saw or gave it.
+        self._verdicts: dict[Key, Verdict] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -190,6 +192,7 @@ class Review:
         record = self._visible(self._folder.load(film_id))
         for limb in record.limbs:
             self._heard[film_id, limb.id] = _independent_readings(limb)
+            self._verdicts[film_id, limb.id] = limb.decisions.verdict
             seen = self._seen.setdefault((film_id, limb.id), [])
             seen += [] if seen and not changes(seen[-1], limb.knee) else [limb.knee]
         return record
@@ -241,14 +244,23 @@ class Review:
     ) -> Case:
         """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused.
 
-        An ordinary reviewer's verdict settles a disagreement between readers.
+        So is a verdict against one that somebody has given since then. An ordinary reviewer's verdict settles a
+        disagreement between readers.
         """
 
         def judge(limb: Limb, _: float) -> Limb:
             self._check_unchanged(key, limb)
+            theirs = limb.decisions
+            if not compartment and theirs.verdict not in ("", verdict, self._verdicts.get(key, theirs.verdict)):
+                raise editing.CollisionError(
+                    f"{theirs.reviewer} has {theirs.verdict} this knee meanwhile. Load it and look again."
+                )
             return editing.judge(limb, verdict, self.reviewer, reason=reason, compartment=compartment, comment=comment)
 
-        return self._change(key, judge)
+        case = self._change(key, judge)
+        if not compartment:
+            self._verdicts[key] = case.limb.decisions.verdict
+        return case
 
     def settle(self, key: Key, reader: str, *, comment: str = "") -> Case:
         """End a disagreement by taking one reader's knee and verdict; "" takes the ordinary review's."""
@@ -260,7 +272,7 @@ class Review:
             return independent.settle(limb, reader, self.reviewer, comment=comment)
 
         case = self._change(key, take)
-        self._seen[key] = [case.knee]
+        self._seen[key], self._verdicts[key] = [case.knee], case.limb.decisions.verdict
         return case
 
     def comment(self, key: Key, text: str) -> Case:

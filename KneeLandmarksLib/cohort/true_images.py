@@ -14,11 +14,15 @@ from .folder import ResultsFolder, is_results_folder
 
 
 class TrueImage(NamedTuple):
-    """`path` holds the image's `picture`, or does not exist. `code` is what an anonymous folder calls the image."""
+    """`path` holds the image's `picture`, or does not exist. `code` is what an anonymous folder calls the image.
+
+    `mirrored` is what the user said of it in the run, which the tables do not show.
+    """
 
     path: Path
     picture: str = ""
     code: str = ""
+    mirrored: bool | None = None
 
 
 def true_images(folder: Path) -> dict[Path, TrueImage]:
@@ -31,11 +35,12 @@ def true_images(folder: Path) -> dict[Path, TrueImage]:
         for listing in results.store.listings():
             named, located = folder / listing.name, results.images.locate(listing)
             written = [resolve_path(text, folder) for text in results.images.place(listing) or ()]
+            code, mirrored = listing.name if anonymous else "", listing.origin and listing.origin.options.mirrored
             there = [located] if located and located.exists() else []
             absent = [path for path in written if not path.exists()]
             for path in [named] if anonymous else [named, *written]:
                 # A path that leads nowhere stays as it is, so that it still matches other tables that moved along.
                 true_path = [*there, *(each for each in absent if each == path), *absent, named][0]
                 if path == true_path or path not in found:
-                    found[path] = TrueImage(true_path, listing.picture, listing.name if anonymous else "")
+                    found[path] = TrueImage(true_path, listing.picture, code, mirrored)
     return found

@@ -49,6 +49,8 @@ def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, P
         seen.add(key)
         counterpart = images[reading.image]
         ours = [each for each in found.get(counterpart, ()) if reading.side in (None, each.side)]
+        if reading.side:  # A false knee that was rejected may have the side of the real one.
+            ours = [each for each in ours if each.verdict != "rejected"] or ours
         if reading.knee is not None and (len(ours) > 1 or not reading.side):
             ours = [each for each in ours if each.knee == reading.knee]
         elif len(ours) > 1 and not reading.side:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..cohort.true_images import true_images
 from ..core.errors import InputError
 from ..core.knee import Reason
+from ..core.options import ImageOptions
 from ..files.inputs import read_key
 from ..files.labels import Labelled
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
@@ -23,7 +24,7 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
 
     The whole image goes, or stage 1 would learn that the flagged knee is none.
     """
-    _check_pictures(labelled)
+    labelled = _as_detected(labelled)
     doubtful: set[Path] = set()
     paths: dict[Path, Path] = {}
     for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
@@ -41,17 +42,18 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
     return [replace(item, image=paths.get(item.image, item.image)) for item in labelled if item.image not in doubtful]
 
 
-def _check_pictures(labelled: Sequence[Labelled]) -> None:
-    """Refuse a results folder's points if their path now leads to another picture, as it may after a move."""
+def _as_detected(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """A results folder's labels with the mirroring of their run. A path that leads to another picture is refused."""
     sources = {item.source for item in labelled}
     folders = {source.parent for source in sources if source.name == LANDMARKS_FILE}
-    images = {item.image for item in labelled}
+    images, options = {item.image for item in labelled}, {}
     for folder in folders | {source.parent.parent for source in sources if source.parent.name == MARKUPS}:
         paths = read_key(folder)
         for written, true in true_images(folder).items():
-            path = paths.get(written, written)
+            path, options[written] = paths.get(written, written), ImageOptions(mirrored=true.mirrored)
             if written in images and path.exists() and not (true.path.exists() and path.samefile(true.path)):
                 raise InputError(
                     f"{path} is not the picture that the points of {folder} belong to. Put the folder back beside its "
                     "images, or run detect into it again."
                 )
+    return [replace(item, options=item.options.before(options.get(item.image, item.options))) for item in labelled]

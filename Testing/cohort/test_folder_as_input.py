@@ -12,6 +12,7 @@ from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.evaluation.compare import evaluate
+from KneeLandmarksLib.files.label_checks import check_labels
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.training.reviewed import without_unreviewed
 
@@ -82,3 +83,16 @@ def test_edited_markups_follow_a_later_run_in_side_and_keep_a_manifests_pixel_si
     assert [[row[c] for c in columns] for row in rows(tmp_path / "measured")] == [
         [row[c] for c in columns] for row in rows(out)
     ]
+
+
+def test_train_knows_that_a_run_took_its_films_for_mirrored(sample, tmp_path):
+    detect_cohort(sample, tmp_path / "out", jobs=1, mirrored=True)
+    assert check_labels(without_unreviewed(read_labels(tmp_path / "out"))) == []
+
+
+def test_a_rejected_knee_does_not_hide_the_real_one_of_its_side(tmp_path):
+    (tmp_path / "knees.csv").write_text(
+        "image,knee,side,status,review,jsw_x250_mm\na.png,1,right,review,rejected,\na.png,2,right,ok,,4.5\n"
+    )
+    right, _ = evaluate(tmp_path / "knees.csv", readings_of("a.png", tmp_path / "readings.csv")).widths
+    assert right.pair("jsw_x250_mm") == (4.5, 5)

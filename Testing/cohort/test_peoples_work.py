@@ -213,3 +213,42 @@ def test_measure_keeps_a_copy_of_its_own_table_that_was_typed_into(study, tmp_pa
     (tmp_path / "knees.csv").write_bytes(typed)
     assert "set_aside" in measure_saved(study / "results", tmp_path).notices[0]
     assert [path.read_bytes() for path in (tmp_path / "set_aside").iterdir()] == [typed]
+
+
+def test_a_verdict_does_not_overturn_one_that_its_author_never_saw(results):
+    with Review(results, reviewer="AB") as first, Review(results, reviewer="CD") as second:
+        second.load(RIGHT)
+        first.reject(RIGHT, "bad_fit")
+        with pytest.raises(InputError, match="AB has rejected"):
+            second.accept(RIGHT)
+        second.load(RIGHT)
+        second.accept(RIGHT)
+        assert second.reject(RIGHT).limb.decisions.reviewer == "CD"
+
+
+@pytest.mark.parametrize("reviewed_here_too", [False, True])
+def test_markups_from_a_copy_of_the_folder_bring_its_reviews_or_are_named(results, reviewed_here_too):
+    copy = shutil.copytree(results, results.with_name(f"{results.name}_copy"))
+    with Review(copy, reviewer="CD") as review:
+        review.save(RIGHT, moved(review.load(RIGHT).knee, "T6"))
+        review.reject(LEFT)
+    with Review(results, reviewer="AB") as review:
+        if reviewed_here_too:
+            review.accept(LEFT)
+    shutil.copyfile(copy / "markups/knee.mrk.json", results / "markups/knee.mrk.json")
+    notices = measure_saved(results, results).notices
+    if reviewed_here_too:
+        assert "another copy" in notices[0]
+        assert [(row["edited_by"], row["review"]) for row in rows(results)[:2]] == [("", ""), ("", "accepted")]
+    else:
+        assert (notices, rows(results)) == ((), rows(copy))
+
+
+def test_an_edit_in_markups_reaches_a_knee_that_was_added_on_top_of_a_rejected_one(results):
+    with Review(results) as review:
+        review.add(RIGHT, review.reject(RIGHT).knee)
+    file = results / "markups/knee.mrk.json"
+    names = [node["name"] for node in json.loads(file.read_bytes())["markups"]]
+    drag(file, node=next(index for index, name in enumerate(names) if name.startswith("Knee 2")))
+    assert measure_saved(results, results).notices == ()
+    assert [(row["review"], "T0" in row["edited"]) for row in rows(results)[:2]] == [("rejected", False), ("", True)]

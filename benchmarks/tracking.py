@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from bead_phantoms import chewing_paths, render_beads
 from common import DATA
 from scipy import ndimage
 from tracking_baseline import track_online
@@ -20,7 +21,6 @@ from KneeLandmarksLib import tracking
 from KneeLandmarksLib.tracking import ArrayFrames, Labels, State, Tracker, Tracks
 from KneeLandmarksLib.tracking.frames import inside
 from KneeLandmarksLib.tracking.simulation.animal import LIMB_POINTS, NAMES, SKELETON
-from KneeLandmarksLib.tracking.simulation.beads import chewing_paths, render_beads
 from KneeLandmarksLib.tracking.simulation.recording import Recording
 
 BONES = [[NAMES.index(name) for name in bone] for bone in SKELETON.bones.values()]

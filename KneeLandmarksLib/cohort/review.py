@@ -110,7 +110,7 @@ class Review:
         # The states of each knee that this reviewer has had in hand since last changing it: an edit began from one.
         self._seen: dict[Key, list[Knee]] = {}
         # How many independent readings each knee had when it was loaded. A verdict settles only those.
-        self._heard: dict[Key, int] = {}
+        self._independent_counts: dict[Key, int] = {}
         # Each knee's verdict as this reviewer last saw or gave it.
         self._verdicts: dict[Key, Verdict] = {}
 
@@ -191,7 +191,7 @@ class Review:
         """All that is known of an image. A key is (film id, limb id)."""
         record = self._visible(self._folder.load(film_id))
         for limb in record.limbs:
-            self._heard[film_id, limb.id] = _independent_readings(limb)
+            self._independent_counts[film_id, limb.id] = _independent_readings(limb)
             self._verdicts[film_id, limb.id] = limb.decisions.verdict
             seen = self._seen.setdefault((film_id, limb.id), [])
             seen += [] if seen and not changes(seen[-1], limb.knee) else [limb.knee]
@@ -316,7 +316,7 @@ class Review:
             raise editing.CollisionError(
                 f"{', '.join(changed)} of this knee changed meanwhile. Load it and look again."
             )
-        if key in self._heard and self._heard[key] != _independent_readings(limb):
+        if key in self._independent_counts and self._independent_counts[key] != _independent_readings(limb):
             raise editing.CollisionError("An independent reader has read this knee meanwhile. Load it and look again.")
 
     def _items(self) -> list[Item]:

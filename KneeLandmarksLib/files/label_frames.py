@@ -9,27 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from .formats import Format
 from .metadata import Metadata
+from .turns import Turn
 
 Frame = Literal["upright", "stored"]
-
-# For each orientation: whether the upright picture's x runs down the stored rows, and then whether the stored x and y
-# run backward.
-_ORIENTATIONS = {
-    1: (False, False, False),
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (True, True, False),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +52,10 @@ class View:
 
 def clicked_to_stored(points: Floats, view: View, metadata: Metadata, subject: str) -> Floats:
     """The stored pixels of (N, 2) points that count from the view's first pixel's centre. Errors name `subject`."""
-    swapped, *backward = _ORIENTATIONS[metadata.exif_orientation]
-    rows, columns = metadata.shape
+    turn, (rows, columns) = Turn.of_exif(metadata.exif_orientation), metadata.shape
     sizes: dict[Frame, tuple[int, int]] = {"stored": (columns, rows)}
     if metadata.exif_orientation != 1:
-        sizes["upright"] = (rows, columns) if swapped else (columns, rows)
+        sizes["upright"] = turn.shape(metadata.shape)[::-1]
     frames = [frame for frame, size in sizes.items() if view.size in (None, size)]
     if view.size and not frames:
         raise InputError(
@@ -79,10 +64,7 @@ def clicked_to_stored(points: Floats, view: View, metadata: Metadata, subject: s
         )
     if len(frames) > 1:
         frames = [_choose_frame(points, sizes, view.tool, metadata, subject)]
-    if frames == ["stored"]:
-        return points
-    points = points[:, ::-1] if swapped else points
-    return np.where(backward, np.array([columns - 1, rows - 1]) - points, points)
+    return points if frames == ["stored"] else turn.to_stored(points, turn.shape(metadata.shape))
 
 
 def _choose_frame(

@@ -16,6 +16,7 @@ from ..core.radiograph import Orientation
 from .formats import Format
 from .limits import check_single_image
 from .metadata import Metadata
+from .turns import EXIF_MATRICES, Turn
 
 _Tag = ExifTags.Base
 # Not Image.open: its own size limit would answer before ours, and it tries other formats.
@@ -25,9 +26,6 @@ _CLASSES: dict[Format, Any] = {
     "TIFF": TiffImagePlugin.TiffImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,
 }
-_MIRRORING_ORIENTATIONS = (2, 4, 5, 7)
-# The direction in the stored pixels that each orientation puts at the bottom.
-_DOWN = {1: (0, 1), 2: (0, 1), 3: (0, -1), 4: (0, -1), 5: (1, 0), 6: (1, 0), 7: (-1, 0), 8: (-1, 0)}
 _XMP_ORIENTATION = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])""")
 _LOSSY_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg", "webp")
 # Pillow turns a TIFF upright as it loads it. These turn it back.
@@ -144,16 +142,16 @@ def _metadata(image: Any, file: BinaryIO, kind: Format) -> Metadata:
         if kind == "TIFF" and orientation in orientations:
             geometry[axis, 3] = geometry[axis, axis] * (size - 1)
             geometry[axis, axis] *= -1
-    orientation = int(orientation) if orientation in _DOWN else None
+    orientation = int(orientation) if orientation in EXIF_MATRICES else None
     meant = orientation or _seldom_obeyed_orientation(image, file, kind) or 1
-    mirrored = meant in _MIRRORING_ORIENTATIONS
+    turn = Turn.of_exif(meant)
     return Metadata(
         kind,
         (rows, columns),
         frames,
         pixel_to_lps=geometry,
-        mirrored=mirrored,
-        orientation=Orientation(_DOWN[meant], doubtful=mirrored and not orientation) if meant > 1 else Orientation(),
+        mirrored=turn.mirrors,
+        orientation=Orientation(turn.down, doubtful=turn.mirrors and not orientation) if meant > 1 else Orientation(),
         exif_orientation=orientation or 1,
         lossy=kind == "JPEG" or image.info.get("compression") in _LOSSY_TIFF_COMPRESSIONS,
     )
@@ -167,7 +165,7 @@ def _exif_orientation(block: bytes | None) -> int | None:
         value = exif.get(_Tag.Orientation)
     except (SyntaxError, ValueError, OSError, struct.error):
         return None
-    return int(value) if value in _DOWN else None
+    return int(value) if value in EXIF_MATRICES else None
 
 
 def _seldom_obeyed_orientation(image: Any, file: BinaryIO, kind: Format) -> int | None:

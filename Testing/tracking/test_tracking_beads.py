@@ -3,10 +3,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from benchmarks.bead_phantoms import chewing_paths, render_beads
 from KneeLandmarksLib import tracking
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.tracking import ArrayFrames, Labels, State, Tracker
-from KneeLandmarksLib.tracking.simulation.beads import chewing_paths, render_beads
 
 
 @cache

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from benchmarks.bead_phantoms import chewing_paths, render_beads
 from KneeLandmarksLib import bundled
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
@@ -16,7 +17,6 @@ from KneeLandmarksLib.files.tables import read_table
 from KneeLandmarksLib.tracking import ArrayFrames, Skeleton, open_frames, read_labels, read_skeleton
 from KneeLandmarksLib.tracking.formats.point_tables import write_deeplabcut, write_xmalab_2d
 from KneeLandmarksLib.tracking.formats.video import write_video
-from KneeLandmarksLib.tracking.simulation.beads import chewing_paths, render_beads
 
 av = pytest.importorskip("av")
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from benchmarks.bead_phantoms import chewing_paths
 from KneeLandmarksLib.tracking.detectors.candidates import Detections, Kind
 from KneeLandmarksLib.tracking.epipolar import Epipolar
 from KneeLandmarksLib.tracking.graph.linking import link_tracklets
 from KneeLandmarksLib.tracking.graph.track_graph import TrackGraph
 from KneeLandmarksLib.tracking.graph.tracklets import extract_tracklets
-from KneeLandmarksLib.tracking.simulation.beads import chewing_paths
 from KneeLandmarksLib.tracking.simulation.recording import Recording
 
 RECORDING = Recording(1, 120)

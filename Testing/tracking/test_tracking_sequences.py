@@ -14,9 +14,9 @@ from KneeLandmarksLib import bundled
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.options import ImageOptions
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.turns import Turn
 from KneeLandmarksLib.measurement.calibration import with_options
 from KneeLandmarksLib.tracking import Labels, open_frames, read_labels, track, write_results
-from KneeLandmarksLib.tracking.formats.turns import Turn
 
 av = pytest.importorskip("av")
 

@@ -10,9 +10,9 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.options import ImageOptions
 from ...core.radiograph import Radiograph, Spacing
+from ...files.turns import Turn
 from ...measurement.calibration import with_options
 from ..frames import NO_PIXELS
-from .turns import Turn
 
 
 class FileFrames(ABC):

@@ -13,9 +13,9 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...files.tables import Grid, Row, read_grid, write_table
+from ...files.turns import Turn
 from ..frames import MOST_FRAMES, Frames
 from ..points import Labels
-from .turns import Turn
 from .video import VideoFrames
 
 _COLUMN = re.compile(r"(.+?)(?:[ _-]cam[ _]?(\d+))?[ _-]([xy])", re.IGNORECASE)

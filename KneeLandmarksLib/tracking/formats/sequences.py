@@ -14,9 +14,9 @@ from ...core.options import ImageOptions
 from ...core.radiograph import Radiograph, Side
 from ...files.formats import image_format, other_kind
 from ...files.images import read_metadata, read_radiograph
+from ...files.turns import Turn
 from ..frames import NO_PIXELS, check_size
 from .file_frames import FileFrames
-from .turns import Turn
 from .video import VideoFrames
 
 

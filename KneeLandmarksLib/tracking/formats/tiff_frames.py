@@ -10,8 +10,8 @@ from PIL import TiffImagePlugin
 
 from ...core.errors import InputError
 from ...files.images import grey_values
+from ...files.turns import Turn
 from .file_frames import FileFrames
-from .turns import Turn
 
 
 class TiffFrames(FileFrames):

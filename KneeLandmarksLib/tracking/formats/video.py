@@ -14,10 +14,10 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.radiograph import Radiograph
 from ...files import atomic
+from ...files.turns import Turn
 from ..frames import NO_PIXELS, check_size
 from .file_frames import FileFrames
 from .packets import BARE_STREAMS, Packets
-from .turns import Turn
 
 # Containers that hold their own frames. FFmpeg also opens playlists, which name other files and addresses.
 _CONTAINERS = ("avi", "mov", "mp4", "matroska", "webm", "mpeg", "mpegts", "asf", "cine", *BARE_STREAMS)

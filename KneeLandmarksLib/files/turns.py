@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.geometry import Floats
+from ..core.geometry import Floats
 
 # For EXIF's and TIFF's orientations 1 to 8, the matrix that `Turn.of_matrix` takes.
-_EXIF_MATRICES = {
+EXIF_MATRICES = {
     **{1: (1, 0, 0, 1), 2: (-1, 0, 0, 1), 3: (-1, 0, 0, -1), 4: (1, 0, 0, -1)},
     **{5: (0, 1, 1, 0), 6: (0, 1, -1, 0), 7: (0, -1, -1, 0), 8: (0, -1, 1, 0)},
 }
@@ -30,12 +30,18 @@ class Turn:
     @classmethod
     def of_exif(cls, orientation: int) -> Turn:
         """The turn that an Orientation tag asks for. An invalid value asks for none."""
-        return cls.of_matrix(*_EXIF_MATRICES.get(orientation, _EXIF_MATRICES[1]))
+        return cls.of_matrix(*EXIF_MATRICES.get(orientation, EXIF_MATRICES[1]))
 
     @property
     def mirrors(self) -> bool:
         """Whether the shown picture is a mirror image of the stored one."""
         return (self.transposed + sum(self.flips)) % 2 == 1
+
+    @property
+    def down(self) -> tuple[int, int]:
+        """The direction (x, y) in the stored pixels that is shown at the bottom."""
+        sign = -1 if self.flips[1] else 1
+        return (sign, 0) if self.transposed else (0, sign)
 
     def shape(self, stored: tuple[int, int]) -> tuple[int, int]:
         """The (rows, columns) of the shown picture."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ...core.geometry import Floats
+from KneeLandmarksLib.core.geometry import Floats
 
 
 @dataclass(frozen=True, eq=False)

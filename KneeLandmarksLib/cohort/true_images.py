@@ -35,7 +35,8 @@ def true_images(folder: Path) -> dict[Path, TrueImage]:
         for listing in results.store.listings():
             named, located = folder / listing.name, results.images.locate(listing)
             written = [resolve_path(text, folder) for text in results.images.place(listing) or ()]
-            code, mirrored = listing.name if anonymous else "", listing.origin and listing.origin.options.mirrored
+            code = listing.name if anonymous else ""
+            mirrored = listing.origin.options.mirrored if listing.origin else None
             there = [located] if located and located.exists() else []
             absent = [path for path in written if not path.exists()]
             for path in [named] if anonymous else [named, *written]:

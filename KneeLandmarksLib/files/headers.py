@@ -43,7 +43,7 @@ _TAGS = {
         *("StudyInstanceUID", "SOPInstanceUID", "IrradiationEventUID", "SourceImageSequence", "AcquisitionTime"),
     )
 }
-_TAG_LIST = list(_TAGS.values())
+_TAG_LIST: list[int] = list(_TAGS.values())
 _KEYWORDS = {int(tag): keyword for keyword, tag in _TAGS.items()}
 _PIXEL_GROUP = 0x7FE0
 _DATE = re.compile(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", re.ASCII)

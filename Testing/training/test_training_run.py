@@ -305,4 +305,5 @@ def test_a_results_folder_teaches_only_what_is_ok_or_was_reviewed(tmp_path, anon
         for key in flagged[:3]:
             review.accept(key)
     examples = read_dataset(tmp_path / "results").training
-    assert [(each.image.name, each.subject) for each in examples] == [("a.dcm", "p")] * 2 + [("b.dcm", "q")] * 2
+    p, q = ("subject_0001", "subject_0002") if anonymous else ("p", "q")
+    assert [(each.image.name, each.subject) for each in examples] == [("a.dcm", p)] * 2 + [("b.dcm", q)] * 2

@@ -34,9 +34,7 @@ class CompanionTables:
             if table not in self._rows:
                 self._rows[table] = _rows_of(table)
             if row := self._rows[table].get(item.path):
-                columns = {**row.columns, **{name: text for name, text in item.columns.items() if text}}
-                subject, spacing_mm = item.subject or row.subject, item.spacing_mm or row.spacing_mm
-                item = replace(item, subject=subject, spacing_mm=spacing_mm, columns=columns)
+                item = _filled(item, row)
         return item
 
 
@@ -49,5 +47,16 @@ def _rows_of(table: Path) -> dict[Path, Input]:
     keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") else set()
     if "image" not in keys or not keys & _COLUMNS:
         return {}
-    paths = read_key(table.parent)
-    return {paths.get(row.path, row.path): row for row in read_manifest(table)}
+    paths, rows = read_key(table.parent), dict[Path, Input]()
+    for row in read_manifest(table):
+        path = paths.get(row.path, row.path)
+        rows[path] = _filled(rows.get(path, row), row)
+    return rows
+
+
+def _filled(item: Input, row: Input) -> Input:
+    """An input with its gaps filled from a further row. An image is a test image if any row says so."""
+    columns = {**row.columns, **{name: text for name, text in item.columns.items() if text}}
+    columns |= {"split": "test"} if is_test(row) else {}
+    subject, spacing_mm = item.subject or row.subject, item.spacing_mm or row.spacing_mm
+    return replace(item, subject=subject, spacing_mm=spacing_mm, columns=columns)

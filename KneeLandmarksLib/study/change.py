@@ -94,6 +94,11 @@ class Visited:
         followed = _followed(self.row.examination.quantities)
         return any(column.name in self.row.measurements for column in followed if column.quantity.kind == "length")
 
+    @property
+    def replaced(self) -> bool:
+        """Whether it shows an implant in this knee, and not in a stranger's or the other side's."""
+        return self.row.replaced and not self.mismatch
+
 
 def write_change(path: Path, changes: Sequence[Change], rows: Sequence[Row]) -> None:
     """Write `change.csv` for the changes of these rows."""
@@ -135,7 +140,7 @@ def find_changes(rows: Sequence[Row]) -> list[Change] | None:
 
 
 def find_other_knees(visits: Mapping[Row, float], shared: Collection[str] = ()) -> dict[Row, str]:
-    """The reason to doubt that it is the subject's, for those of one subject's usable knees that have one.
+    """The reason to doubt that it is the subject's, for those of one subject's knees that have one.
 
     `visits` orders the rows in time. `shared` are the pictures that another subject has too.
     """
@@ -145,25 +150,29 @@ def find_other_knees(visits: Mapping[Row, float], shared: Collection[str] = ()) 
         if row.usable and row.side and row.bones
     }
     found: dict[Row, str] = {rows[sighting]: reason for sighting, reason in find_mismatches(list(rows)).items()}
-    vouched = {row.side for row in rows.values() if row not in found and row.picture not in shared}
-    return {row: "shared_picture" for row in visits if row.picture in shared and row.side not in vouched} | found
+    # A knee whose shape cannot be trusted, such as a replaced one, shares the verdict on its film.
+    by_image, compared = {row.image: reason for row, reason in found.items()}, set(rows.values())
+    found |= {row: by_image[row.image] for row in visits if row.image in by_image and row not in compared}
+    sides = {row.side for row in compared if row not in found and row.picture not in shared}
+    vouched = {row.image for row in visits if row.side in sides and row not in found}
+    return {row: "shared_picture" for row in visits if row.picture in shared and row.image not in vouched} | found
 
 
 def follow(films: Sequence[Visited], first_visit: float) -> Iterator[tuple[Visited, Change]]:
     """Each later film's change, from one knee's films in order of time. `first_visit` is the subject's first order."""
-    baseline = next((film for film in films if film.measured or film.row.replaced), None)
+    baseline = next((film for film in films if film.measured or film.replaced), None)
     if baseline is None:
         return
-    end = min((film.order for film in films if film.row.replaced), default=None)
+    end = min((film.order for film in films if film.replaced), default=None)
     for film in films:
         if film is baseline or film.order < baseline.order:
             continue
-        if film.row.replaced or (film.visit and end is not None and film.order >= end):
+        if film.replaced or (film.visit and end is not None and film.order >= end):
             yield film, _change(baseline, film, ["replaced_joint"], {})
         elif film.visit is None:
             yield film, _change(baseline, film, ["no_visit"], {})
         elif not film.measured:
-            yield film, _change(baseline, film, ["not_measured"], {})
+            yield film, _change(baseline, film, [film.mismatch or "not_measured"], {})
         elif sum(other.order == baseline.order and other.measured for other in films) > 1:
             yield film, _change(baseline, film, ["repeated_baseline"], {})
         else:

@@ -22,8 +22,6 @@ Mismatch = Literal["other_person", "other_side"]
 
 # Most people's two knees are closer than this, though they are two bones in two positions. Few strangers' are.
 OTHER_PERSON = 0.012
-# The median distance between a person's two knees. Beyond it, a knee shares the verdict on the rest of its film.
-_OTHER_KNEE = 0.009
 # A knee is the other side's if it is nearer to that by this factor, and further from its own than a retake can be.
 _CLEARLY_NEARER, _RETAKE = 0.75, 0.004
 
@@ -96,6 +94,7 @@ def find_mismatches(sightings: Sequence[Sighting]) -> dict[Sighting, Mismatch]:
         largest = max(groups, key=lambda group: len({knee.visit for knee in group}), default=[])
         apart |= {knee: nearest(knee, [other for other in largest if other is not knee]) for knee in own}
     for knees in films.values():
+        # A film shows one person, so its other knee is spared only if it matches as closely as a retake.
         if any(apart.get(knee, 0) > OTHER_PERSON for knee in knees):
-            found |= {knee: "other_person" for knee in knees if apart.get(knee, 0) > _OTHER_KNEE}
+            found |= {knee: "other_person" for knee in knees if not apart.get(knee, 0) <= _RETAKE}
     return found

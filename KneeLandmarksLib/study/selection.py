@@ -67,6 +67,11 @@ class Candidate:
         """Whether its values may go into an analysis."""
         return self.row.usable and not self.mismatch
 
+    @property
+    def replaced(self) -> bool:
+        """Whether it shows that the subject's own knee has been replaced."""
+        return self.row.replaced and not self.mismatch
+
 
 @dataclass(frozen=True, eq=False)
 class Observation:
@@ -171,7 +176,7 @@ class _Subject:
         """One knee's observations. Its changes are added to the selection's."""
         own = [each for each in self.candidates if each.row.side == side]
         views = Counter(view for view, _ in {(each.entry.view, each.place.visit) for each in own if each.usable})
-        replaced = [each for each in own if each.row.replaced]
+        replaced = [each for each in own if each.replaced]
         observations = []
         for visit in self.visits:
             ranked = sorted(
@@ -189,7 +194,7 @@ class _Subject:
         planned = (knee.place.visit or 0) * DAYS_A_MONTH if self.study.schedule.months else days
         uncertainty = sum(value for name, value in row.measurements.items() if name.endswith("_uncertainty_share"))
         return (
-            *(not knee.usable, not row.replaced, row.state == "rejected", len(row.decisions.rejected_compartments)),
+            *(not knee.usable, not knee.replaced, row.state == "rejected", len(row.decisions.rejected_compartments)),
             *(entry.view.is_other, -views[entry.view], (*_VIEW_ORDER, entry.view).index(entry.view)),
             *(row.spacing is None, entry.for_processing, row.lossy),
             *(abs(days - planned) // SAME_VISIT_DAYS, row.state != "accepted", uncertainty, entry.code),
@@ -269,14 +274,17 @@ class _Subject:
 
 
 def _exclusion(knee: Candidate) -> Exclusion | None:
-    if knee.row.replaced:
+    if knee.replaced:
         return Exclusion.REPLACED_JOINT
-    if not knee.row.usable:
-        return Exclusion.REJECTED if knee.row.state == "rejected" else Exclusion.NEEDS_REVIEW
-    return Exclusion(knee.mismatch) if knee.mismatch else None
+    if knee.row.state == "rejected":
+        return Exclusion.REJECTED
+    if knee.mismatch:
+        return Exclusion(knee.mismatch)
+    return None if knee.row.usable else Exclusion.NEEDS_REVIEW
 
 
 def _visited(observation: Observation, knee: Candidate) -> Visited:
     time = Visit(observation.visit, "") if observation.days is None else Visit(observation.days / DAYS_A_YEAR, "years")
-    row = replace(knee.row, replaced=True) if observation.exclusion is Exclusion.REPLACED_JOINT else knee.row
-    return Visited(row, time, observation.name, observation.visit, knee.mismatch, knee.entry.view)
+    if observation.exclusion is Exclusion.REPLACED_JOINT:
+        knee = replace(knee, row=replace(knee.row, replaced=True), mismatch="")
+    return Visited(knee.row, time, observation.name, observation.visit, knee.mismatch, knee.entry.view)

@@ -151,6 +151,27 @@ def test_the_film_that_disagrees_with_the_others_is_the_one_excluded(odd_one, kn
     assert right(*films) == {"0": 0, "12": 1, "24": 2}
 
 
+@pytest.mark.parametrize(("bend", "expected"), [(0.005, "other_person"), (0.0, None)])
+def test_a_strangers_other_knee_is_excluded_too_unless_it_matches_like_a_retake(bend, expected):
+    own = [{"side": "right", "bones": bones(1)}, {"side": "left", "bones": bones(3, side="left")}]
+    stranger = [{"side": "right", "bones": bones(2)}, {"side": "left", "bones": bones(3, bend, "left")}]
+    knees = study(film(0, *own), film(365, *stranger)).knees
+    assert [knee[1].exclusion for knee in knees] == ["other_person", expected]
+
+
+@pytest.mark.parametrize(("knees", "reason"), [(both(2), "other_person"), (both(1, mirrored=True), "other_side")])
+def test_an_implant_on_a_strangers_or_a_mirrored_film_ends_no_follow_up(knees, reason):
+    left = study(film(0, *both(1)), film(365, knees[0], REPLACED | {"side": "left"}), film(730, *both(1))).knees[1]
+    assert [each.exclusion for each in left] == [None, reason, None]
+    assert [each.change.status for each in left[1:]] == ["review", "ok"]
+
+
+def test_one_knee_vouches_for_the_whole_of_a_shared_picture():
+    shared = [knee | {"picture": "x"} for knee in both(1)]
+    selection = study(film(0, *shared), film(365, both(1)[0]), film(0, *shared, subject="t"))
+    assert [knee[0].exclusion for knee in selection.knees] == [None, None, "shared_picture", "shared_picture"]
+
+
 def test_detects_change_table_flags_a_stranger_too():
     rows = [knee_row(visit=visit, subject="s", image=visit, bones=bones(seed)) for visit, seed in (("0", 1), ("1", 2))]
     assert find_changes(as_rows(rows))[0].reasons == ("other_person",)

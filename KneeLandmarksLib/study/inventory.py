@@ -29,6 +29,7 @@ _ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".iso")
 # Any other text in that tag is somebody's own, and is not passed on.
 _MODALITIES = frozenset("CR DX DR RG XR RF XA OT SC CT MR US NM PT MG IO PX BMD SR PR KO DOC SEG ES XC ECG".split())  # noqa: SIM905
 _SILENT = Statement()
+_GROUPS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,14 @@ def take_inventory(
         file.code = f"file_{number:05}"
     files.sort(key=lambda file: file.code)
     _find_copies(files)
-    notices = _join_subject_tables(files, manifests)
+    notices = _ids_of_several(files) + _join_subject_tables(files, manifests)
 
     zero = {source.subject: source.day_zero for source in key if source.day_zero}
     for file in sorted(files, key=_in_time):
         if file.taken and not file.unused:
             zero.setdefault(file.subject, file.taken)
     films = [file for file in files if not file.unused]
-    columns, day_columns, column_notices = _anonymous_columns(films, zero)
+    columns, day_columns, column_notices = _anonymous_columns(films, files, zero)
     exposures = _exposures(films)
     entries = {file: _entry(file, zero, columns.get(file, {}), exposures.get(file, "")) for file in files}
     entries |= {film: replace(entries[film], day=0) for film in _only_examinations(films, zero)}
@@ -143,7 +144,7 @@ def _find(
             excluded.add(file_key(given))
         else:
             paths.append(given)
-    found = {file_key(path): (path, _SILENT) for path in paths}
+    found = {file_key(path): (path, _SILENT) for path in (*paths, *manifests.listed)}
     found |= {file_key(path): (path, statement) for path, statement in manifests.files.items()}
     return [item for name, item in found.items() if name not in excluded], manifests
 
@@ -221,6 +222,18 @@ def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:
         file.subject = known[file.patient] if file.patient else ""
 
 
+def _ids_of_several(files: list[_File]) -> list[str]:
+    """A notice of the subjects who have one id. If they are one person after all, their follow-up is cut in two."""
+    subjects = defaultdict(set)
+    for file in files:
+        if file.patient and file.patient.id:
+            subjects[file.patient.id].add(file.subject)
+    groups = sorted(" and ".join(sorted(group)) for group in subjects.values() if len(group) > 1)
+    shown = "; ".join([*groups[:_GROUPS_SHOWN], *(["and more"] if groups[_GROUPS_SHOWN:] else [])])
+    notice = f"Ids that count as several people, by their issuers, birth dates or names: {len(groups):,} ({shown})."
+    return [notice] if groups else []
+
+
 def _date(files: list[_File]) -> None:
     """A manifest's date, else the file's own, else that of another file of its examination."""
     examinations = {
@@ -277,7 +290,7 @@ def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
 
 
 def _anonymous_columns(
-    films: list[_File], zero: Mapping[str, date]
+    films: list[_File], files: list[_File], zero: Mapping[str, date]
 ) -> tuple[dict[_File, dict[str, dict[str, str]]], tuple[str, ...], list[str]]:
     """Each film's own columns with dates as days and nothing that identifies, the names of those days, and notices."""
     rows = {
@@ -291,7 +304,7 @@ def _anonymous_columns(
     }
     codes = {(SUBJECT, file.subject): file.subject for file in films}
     codes |= {(DAY_ZERO, subject): day.isoformat() for subject, day in zero.items()}
-    people = {patient for file in films for patient in (file.patient, file.header.patient) if patient}
+    people = {patient for file in files for patient in (file.patient, file.header.patient) if patient}
     identifiers = [text for patient in people for text in (patient.id, patient.name)]
     result = anonymise_columns(list(rows.values()), codes, identifiers=identifiers, code_others=False)
     columns: dict[_File, dict[str, dict[str, str]]] = defaultdict(dict)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
+from ..files.inputs import side_column
 from ..files.tables import Record, column_key, read_table
 from .dates import looks_like_date, read_dates
 from .pseudonyms import fold, is_person_id
@@ -63,11 +64,13 @@ class Statement:
 class Manifests:
     """Statements by file, and the columns of tables without `image` by (subject, issuer) and then by side.
 
-    A row may name a file by its code, if that is among `paths_by_code`.
+    A row may name a file by its code, if that is among `paths_by_code`. A table with no column but `image` states
+    nothing, and its files are only `listed`.
     """
 
     paths_by_code: Mapping[str, str] = field(default_factory=dict)
     files: dict[Path, Statement] = field(default_factory=dict)
+    listed: list[Path] = field(default_factory=list)
     subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
 
     def read(self, path: Path) -> None:
@@ -76,7 +79,10 @@ class Manifests:
             try:
                 if "image" in record:
                     image = Path(self.paths_by_code.get(record["image"]) or record.path())
-                    self.files[image] = _joined(self.files.get(image, Statement()), new)
+                    if len(record) == 1:
+                        self.listed.append(image)
+                    else:
+                        self.files[image] = _joined(self.files.get(image, Statement()), new)
                 elif new.subject:
                     who = (fold(new.subject), fold(new.issuer or ""))
                     self.subjects[who] = _joined_columns(self.subjects.get(who, {}), new.columns)
@@ -107,22 +113,38 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
         raise InputError(
             f"The column {date_column} of {path} has a cell that is no date, or could be two. Write year-month-day."
         ) from None
-    visits = (visit_column and any(labels) and read_visits(records, [visit_column])) or [None] * len(records)
-    taken = {*_OWN_COLUMNS, subject, date_column, visit_column}
+    try:
+        visits = (visit_column and any(labels) and read_visits(records, [visit_column])) or [None] * len(records)
+    except InputError as error:
+        record = next(each for each, label in zip(records, labels, strict=True) if repr(label[:40]) in str(error))
+        raise record.error(_unquoted(error, labels)) from None
+    sides = side_column(table)
+    taken = {*_OWN_COLUMNS, subject, date_column, visit_column, sides}
     rows = zip(records, column_texts(records, subject), days, visits, labels, strict=True)
     for record, who, day, visit, label in rows:
-        side, view = record.side(), view_named(record.text("view")) or None
-        statement = Statement(
-            *(who or None, record.text("issuer") or None, day, visit, label or None, view),
-            *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
-            *(record.number("magnification"), record.flag("mirrored"), (side,) if side else ()),
-            {side or "": {name: text for name, text in record.items() if name not in taken}},
-        )
+        try:
+            side, view = record.side(sides), view_named(record.text("view")) or None
+            statement = Statement(
+                *(who or None, record.text("issuer") or None, day, visit, label or None, view),
+                *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
+                *(record.number("magnification"), record.flag("mirrored"), (side,) if side else ()),
+                {side or "": {name: text for name, text in record.items() if name not in taken}},
+            )
+        except InputError as error:
+            raise InputError(_unquoted(error, record.values())) from None
         try:
             _ = statement.options
         except InputError as error:
             raise record.error(str(error)) from None
         yield record, statement
+
+
+def _unquoted(error: InputError, cells: Iterable[str]) -> str:
+    """An error's text without the cells that it quotes. A name or a date may have slipped into any column."""
+    message = str(error)
+    for text in set(cells):
+        message = message.replace(repr(text[:40]), "cell")
+    return message
 
 
 def _joined(old: Statement, new: Statement) -> Statement:

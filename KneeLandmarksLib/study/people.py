@@ -66,5 +66,6 @@ def _fits(patient: Patient, person: list[Patient]) -> bool:
         return True
     if patient.birth_date and births:
         return False
-    # Names change, so another name parts two files only where no issuer vouches for the id.
-    return patient.issuer in issuers or not (patient.name and names)
+    # Names change and are cut short, so only a wholly other one parts two files, where no issuer vouches for the id.
+    words = {word for name in names for word in name.split() if len(word) > 1}
+    return patient.issuer in issuers or not (patient.name and names) or not words.isdisjoint(patient.name.split())

@@ -26,8 +26,14 @@ _OTHER_ID = re.compile(
     rf"(?:accession|acc|case|record|chart|study|exam|order|admission|encounter|insurance)(?:{_NUMBER})"
     rf"|accession|(?:other|original|source)(?:{_PERSON})ids?|.*(?:instance|study|series|sop)uid|uid|ssn|nhs|bsn"
 )
+# No rule can find every name in running text, or the names of staff.
+_FREE_TEXT = (
+    r".*(?:notes?|comments?|remarks?|freetext|bemerkung(?:en)?|kommentare?|notiz(?:en)?|remarques?|commentaires?)"
+    r"|.*(?:physician|doctor|radiologist|radiographer|operator|surgeon|arzt)s?(?:name)?|referrer|referredby"
+)
 _PERSONAL = re.compile(
     rf"(?:{_PERSON})?s?(?:(?:first|last|sur|given|family|full|fore|middle|maiden|vor|nach)?name|initials)"
+    rf"|nameof(?:the)?(?:{_PERSON})|.*(?:first|last|sur|family|vor|nach)name|geb|{_FREE_TEXT}"
     r"|nom|pr[eé]nom|nombre|apellidos?|naam|.*(?:birth|geburt|naissance|nacimiento|geboorte).*|dob|born"
     r"|.*(?:address|street|phone|e?mail|postcode|postalcode|zipcode).*|zip|mobile|tel"
     r"|.*(?:path|filename)|file|folder|directory|url"
@@ -40,10 +46,10 @@ _DATE_IN_TEXT = re.compile(
     rf"|(?<![a-z]){_MONTH}[ .,/-]*(?:\d{{1,2}}\w{{0,2}}[ ,/-]+)?\d\d",
     re.IGNORECASE,
 )
-# A UID, an e-mail address, a DICOM name, or a file.
+# A UID, an e-mail address, a DICOM name, a file, or a number as long as a record's or a telephone's.
 _PERSONAL_TEXT = re.compile(
     r"\d(?:\.\d+){5,}|\w@\w+\.\w|[^\W\d]\^[^\W\d]|^(?:[a-z]:|~|\.{0,2})[/\\]+\w.*[/\\]"
-    r"|\w\.(?:dcm|dicom|ima|png|jpe?g|tiff?|bmp|nrrd|nii|mha|pdf)\b",
+    r"|\w\.(?:dcm|dicom|ima|png|jpe?g|tiff?|bmp|nrrd|nii|mha|pdf)\b|(?<![\d.,])\d{7}|[^\W\d]\d{6}",
     re.IGNORECASE,
 )
 # Shorter identifiers turn up by chance among grades, ages and visit numbers.
@@ -115,7 +121,7 @@ def anonymise_columns(
 
     `subject` is coded, and so are other identifiers unless `code_others` is off, which drops them. A date column
     becomes `NAME_days`, counted from the subject's first film.
-    Names, birth dates, paths, dates that cannot be read, and columns that quote any of these or one of `identifiers`
+    Names, birth dates, paths, notes, dates that cannot be read, and columns that quote one of these or of `identifiers`
     are dropped. With the codes of an `earlier` call, codes and day 0 stay, so a film from before it has negative days.
     """
     texts = {name: column_texts(rows, name) for name in dict.fromkeys(name for row in rows for name in row)}
@@ -123,7 +129,7 @@ def anonymise_columns(
     people = sorted(filter(is_person_id, texts), key=lambda name: name != SUBJECT)
     coded = [*people, *(name for name in texts if _OTHER_ID.fullmatch(bare[name]))]
     personal = [name for name in texts if name not in coded and _PERSONAL.fullmatch(bare[name])]
-    quoted = [text for name in (*coded, *personal) if not _is_place(bare[name]) for text in texts[name]]
+    quoted = [text for name in (*coded, *personal) if not _has_plain_words(bare[name]) for text in texts[name]]
     telling = _telling_words([*identifiers, *quoted])
     owners = texts[people[0]] if people else [""] * len(rows)
     dates: dict[str, list[date | None]] = {}
@@ -156,9 +162,10 @@ def _quotes(cells: list[str], owners: list[str], telling: set[str]) -> bool:
     return any(count < _CATEGORY_PEOPLE and not telling.isdisjoint(_words(text)) for text, count in people.items())
 
 
-def _is_place(bare_name: str) -> bool:
-    """Paths and addresses hold ordinary words, such as a visit's or a site's name."""
-    return bool(re.search("path|file|folder|directory|url|address|street|mail|birth|born", bare_name))
+def _has_plain_words(bare_name: str) -> bool:
+    """Paths, addresses and notes hold ordinary words, such as a visit's or a site's name."""
+    places = "path|file|folder|directory|url|address|street|mail|birth|born"
+    return bool(re.search(places, bare_name) or re.fullmatch(_FREE_TEXT, bare_name))
 
 
 def _words(text: str) -> set[str]:

@@ -103,6 +103,9 @@ def test_a_damaged_header_costs_one_entry_and_tells_nothing(tmp_path_factory, po
             {"PatientBirthDate": "19610101", "PatientName": "Poe"},
             False,
         ),
+        ({"PatientName": "Roe^Jane"}, {"PatientName": "Roe^J^M"}, True),
+        ({"PatientName": "Roe^Jane"}, {"PatientName": "Poe^Jane"}, True),
+        ({"PatientName": "Roe^J"}, {"PatientName": "Poe^J"}, False),
         ({"PatientID": "ab12 "}, {"PatientID": "AB12"}, True),
         ({"PatientID": "", "PatientName": "Roe"}, {"PatientID": "", "PatientName": "Roe"}, False),
         ({"PatientID": "ANONYMOUS"}, {"PatientID": "ANONYMOUS"}, False),
@@ -119,6 +122,7 @@ def test_a_file_that_fits_two_people_joins_neither(tmp_path):
     for name, issuer in (("1", "A"), ("2", "B"), ("3", "")):
         write_file(tmp_path / name, IssuerOfPatientID=issuer)
     assert len({entry.subject for entry in entries(tmp_path).values()}) == 3
+    assert "subject_0001 and subject_0002 and subject_0003" in take_inventory([tmp_path]).notices[0]
 
 
 def test_codes_stay_as_the_export_grows_moves_and_reuses_its_paths(tmp_path):
@@ -192,6 +196,24 @@ def test_a_manifests_error_names_no_person_or_date(tmp_path, rows, message):
     with pytest.raises(InputError, match=message) as raised:
         take_inventory([tmp_path / "m.csv"])
     assert not any(secret in str(raised.value) for secret in ("Roe", "H471", "2020"))
+
+
+@pytest.mark.parametrize("column", ["visit", "side", "use", "spacing_mm"])
+def test_an_error_does_not_quote_a_cell_that_slipped_into_another_column(tmp_path, column):
+    (tmp_path / "m.csv").write_text(f"image,{column}\n1,\n2,Quillfeather 2020-01-02\n")
+    with pytest.raises(InputError, match=f"line 3: (The )?{column} cell") as raised:
+        take_inventory([tmp_path / "m.csv"])
+    assert "Quill" not in str(raised.value)
+
+
+def test_a_bare_list_of_files_keeps_what_a_manifest_said_earlier(tmp_path):
+    write_file(tmp_path / "1")
+    (tmp_path / "films.csv").write_text("image,mirrored,knee,kl\n1,yes,R,4\n1,,L,\n")
+    (tmp_path / "list.csv").write_text("image\n1\n")
+    first = take_inventory([tmp_path / "films.csv"])
+    assert [first.entries[0].columns_for(side).get("kl") for side in ("right", "left")] == ["4", None]
+    again = take_inventory([tmp_path / "list.csv"], first.sources)
+    assert (again.entries, again.films) == (first.entries, first.films)
 
 
 def test_an_id_is_known_without_the_zeros_that_a_spreadsheet_takes_off(tmp_path):

@@ -39,6 +39,8 @@ def test_codes_and_day_zero_stay_as_the_manifest_grows():
         *(("source", "D:\\export\\Roe\\1"), ("scan", "roe.dcm"), ("note", "seen again on 3 March 2021")),
         *(("knee_id", "H77123_L"), ("surgery_date", "01/02/2020"), ("when", "20200102"), ("op_date", "43831")),
         *(("visit", "Jan 2024"), ("who", "Roe^Jane"), ("contact", "jane@example.org")),
+        *(("Notes", "sister of Mrs Kim"), ("Name of patient", "Kim"), ("Referring physician", "Dr Poe")),
+        *(("ref", "AC123456"), ("call", "0171 2345678"), ("Geb.", "04.03.1950")),
     ],
 )
 def test_what_identifies_does_not_get_through(column, text):
@@ -49,6 +51,7 @@ def test_what_identifies_does_not_get_through(column, text):
 
 def test_ordinary_columns_are_carried_and_named():
     row = {"site": "Marburg 12", "visit_id": "V01", "bmi": "27.5", "age": "61", "validated": "yes", "arm": "1/2"}
-    result = anonymise_columns([{"subject": "61", **row}])
+    row |= {"tibia_mm": "71.12345678", "platelets": "250000"}
+    result = anonymise_columns([{"subject": "61", "note": "moved to Marburg", **row}])
     assert result.rows == [{"subject": "subject_0001", **row}]
-    assert "site, visit_id, bmi" in result.notices[0]
+    assert "site, visit_id, bmi" in result.notices[-1]

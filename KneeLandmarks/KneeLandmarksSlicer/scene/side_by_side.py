@@ -43,7 +43,7 @@ class SideBySide:
         self._tags: dict[Any, int] = {}
         self._points: dict[Any, Floats] = {}
         self._sizes: list[tuple[int, ...]] = []
-        self._mm_per_px = 1.0
+        self._mm_per_px, self._marked = 1.0, 0
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._keep_one_scale)
@@ -60,6 +60,8 @@ class SideBySide:
             layouts.AddLayoutDescription(layout, _description(len(films)))
         if manager.layout != layout:
             manager.setLayout(layout)
+        # A double click enlarges one view over the others, whose new films would then be accepted unseen.
+        layouts.RemoveAllMaximizedViewNodes()
         self._let_go()
         for index, film in enumerate(films):
             logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(_name(index))
@@ -75,8 +77,12 @@ class SideBySide:
         self._fit()
 
     def mark(self, current: int) -> None:
-        """Colour the bar of the view that the keys act on."""
+        """Colour the bar of the view that the keys act on. If they move to a hidden view, all are shown again."""
+        moved, self._marked = current != self._marked, current
         for index, node in enumerate(self._tags):
+            layouts = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
+            if moved and index != current and layouts.IsMaximizedViewNode(node):
+                layouts.RemoveAllMaximizedViewNodes()
             node.SetLayoutColor(*markups.rgb(_CURRENT_COLOUR if index == current else _OTHER_COLOUR))
 
     def close(self) -> None:

@@ -154,6 +154,21 @@ def test_visits_are_side_by_side_at_one_scale_with_nothing_to_tell_them_apart(ap
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
 
+def test_an_enlarged_view_never_hides_the_film_that_the_next_key_judges(app, results):
+    start(app, "AB")
+    layouts, views = app.layoutManager().layoutLogic().GetLayoutNode(), app.layoutManager().views
+    layouts.AddMaximizedViewNode(views[0].node)
+    drag_landmark(app, 0)
+    assert layouts.GetNumberOfMaximizedViewNodes() == 1
+    app.press("a")
+    assert layouts.GetNumberOfMaximizedViewNodes() == 0
+    app.press("f")
+    layouts.AddMaximizedViewNode(views[0].node)
+    app.press("n")
+    await_films(app)
+    assert layouts.GetNumberOfMaximizedViewNodes() == 0
+
+
 def test_a_reader_edits_and_judges_by_keys_and_goes_on_where_they_stopped(app, panel, results, rows_of):
     ui = panel.reading.ui
     start(app, "AB")

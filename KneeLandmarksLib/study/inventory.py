@@ -104,6 +104,10 @@ def take_inventory(
     files.sort(key=lambda file: file.code)
     _find_copies(files)
     notices = _ids_of_several(files) + _join_subject_tables(files, manifests)
+    if archives := sum(file.content.kind is Kind.ARCHIVE for file in files):
+        notices.append(f"Archives that were not opened: {archives:,}. Unpack them if they hold films.")
+    if files and all(file.content.kind is Kind.DICOMDIR for file in files):
+        notices.append("A DICOMDIR is only an index. Give the folder that holds it.")
 
     zero = {source.subject: source.day_zero for source in key if source.day_zero}
     for file in sorted(files, key=_in_time):

@@ -216,6 +216,13 @@ def test_a_bare_list_of_files_keeps_what_a_manifest_said_earlier(tmp_path):
     assert (again.entries, again.films) == (first.entries, first.films)
 
 
+def test_the_user_is_told_of_films_that_may_lie_in_an_archive_or_beside_an_index(tmp_path):
+    (tmp_path / "2021.zip").write_bytes(b"PK")
+    index = write_file(tmp_path / "DICOMDIR", SOPClassUID=uid.MediaStorageDirectoryStorage)
+    assert [notice[:32] for notice in take_inventory([tmp_path]).notices] == ["Archives that were not opened: 1"]
+    assert "Give the folder" in take_inventory([index]).notices[0]
+
+
 def test_an_id_is_known_without_the_zeros_that_a_spreadsheet_takes_off(tmp_path):
     films = [write_file(tmp_path / name, PatientID="004711") for name in "12"]
     (tmp_path / "films.csv").write_text("image,subject\n1,4711\n")

@@ -149,7 +149,11 @@ def _find(
         else:
             paths.append(given)
     found = {file_key(path): (path, _SILENT) for path in (*paths, *manifests.listed)}
-    found |= {file_key(path): (path, statement) for path, statement in manifests.files.items()}
+    remembered = {source.path: source.statement for source in key}
+    for path, statement in manifests.files.items():
+        # A row that names a file by its code is a correction, which must not cost the film its subject or its date.
+        earlier = None if path in manifests.named_by_path else remembered.get(str(path))
+        found[file_key(path)] = path, statement.over(earlier) if earlier else statement
     return [item for name, item in found.items() if name not in excluded], manifests
 
 

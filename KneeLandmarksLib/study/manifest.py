@@ -59,6 +59,13 @@ class Statement:
         side = self.sides[0] if len(self.sides) == 1 else None
         return ImageOptions(self.spacing_mm, side, self.magnification, self.mirrored)
 
+    def over(self, earlier: Statement) -> Statement:
+        """This statement, filled in from an earlier one where it is silent."""
+        values = {name: value for name, value in vars(self).items() if value not in (None, ())}
+        if not any(self.columns.values()):
+            values["columns"] = earlier.columns
+        return replace(earlier, **values)
+
 
 @dataclass
 class Manifests:
@@ -71,6 +78,7 @@ class Manifests:
     paths_by_code: Mapping[str, str] = field(default_factory=dict)
     files: dict[Path, Statement] = field(default_factory=dict)
     listed: list[Path] = field(default_factory=list)
+    named_by_path: set[Path] = field(default_factory=set)
     subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
 
     def read(self, path: Path) -> None:
@@ -83,6 +91,8 @@ class Manifests:
                         self.listed.append(image)
                     else:
                         self.files[image] = _joined(self.files.get(image, Statement()), new)
+                        if record["image"] not in self.paths_by_code:
+                            self.named_by_path.add(image)
                 elif new.subject:
                     who = (fold(new.subject), fold(new.issuer or ""))
                     self.subjects[who] = _joined_columns(self.subjects.get(who, {}), new.columns)

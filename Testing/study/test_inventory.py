@@ -223,6 +223,18 @@ def test_the_user_is_told_of_films_that_may_lie_in_an_archive_or_beside_an_index
     assert "Give the folder" in take_inventory([index]).notices[0]
 
 
+def test_a_correction_by_code_adds_to_what_a_manifest_said_earlier(tmp_path):
+    Image.new("L", (8, 8)).save(tmp_path / "scan.png")
+    (tmp_path / "films.csv").write_text("image,subject,date,side,mirrored,kl\nscan.png,H1,2020-01-01,left,yes,3\n")
+    (tmp_path / "corrections.csv").write_text("image,mirrored\nfile_00001,no\n")
+    first = take_inventory([tmp_path / "films.csv"])
+    again = take_inventory([tmp_path / "corrections.csv"], first.sources)
+    assert again.entries == first.entries
+    assert again.films["file_00001"][1] == ImageOptions(side="left", mirrored=False)
+    (tmp_path / "films.csv").write_text("image,subject\nscan.png,H1\n")
+    assert take_inventory([tmp_path / "films.csv"], again.sources).entries[0].columns_for("left") == {}
+
+
 def test_an_id_is_known_without_the_zeros_that_a_spreadsheet_takes_off(tmp_path):
     films = [write_file(tmp_path / name, PatientID="004711") for name in "12"]
     (tmp_path / "films.csv").write_text("image,subject\n1,4711\n")

@@ -7,9 +7,14 @@ import pytest
 from examinations.toy import TOY
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
-from report.cohort_tables import knee_row, page
+from report.cohort_tables import as_rows, knee_row, page
+from study.films import REPLACED, film, study
 
+from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.record.record import Decisions, Rejection
+from KneeLandmarksLib.report.page import write_report
+from KneeLandmarksLib.report.study_section import study_context
+from KneeLandmarksLib.study import outcomes
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;<script>'
 LAPTOP, PHONE = {"width": 1366, "height": 700}, {"width": 390, "height": 780}
@@ -178,3 +183,23 @@ def test_a_printout_has_every_table_knee_and_colour(report):
     colours = {colour for _, colour in legend.render().to_pil().convert("RGB").getcolors(10**6)}
     assert ImageColor.getrgb(TOY.curves["femoral_margin"].colour) in colours
     assert report.locator("details[open]").count() == 1
+
+
+def test_a_study_shows_its_flow_its_statistics_and_its_methods(browser, tmp_path):
+    films = []
+    for subject, later in zip("abcd", (4.9, 4.7, 3.9, REPLACED), strict=True):
+        films += [
+            film(day, knee, subject=subject, columns={"": {"arm": HOSTILE}}) for day, knee in ((0, 5), (365, later))
+        ]
+    selection, knee = study(*films, months=(0, 12), group_by="arm"), KneeExamination()
+    context = study_context(selection, knee, outcomes.flow(selection), outcomes.results(selection, knee))
+    write_report(tmp_path / "report.html", as_rows([knee_row()]), study=context)
+    view = browser.new_page(viewport=PHONE)
+    view.goto((tmp_path / "report.html").as_uri())
+    expect(view.locator("#flow .stage").last).to_have_text("Analysed3 patients, 3 knees")
+    expect(view.locator("#flow .lost").last).to_have_text("joint replacement: 1 knee, 1 patient")
+    everyone, group = (view.locator("#progression tr").nth(number).locator("td") for number in (2, 3))
+    expect(everyone.nth(3)).to_have_text("\u22120.50 (\u22121.81 to 0.81)")
+    expect(group.first).to_have_text(f"month 12, arm = {HOSTILE}")
+    expect(view.locator("#study-methods")).to_contain_text("Of 8 knees in 4 patients, 3 in 3 were analysed.")
+    assert view.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

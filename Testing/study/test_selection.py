@@ -5,39 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from report.cohort_tables import as_rows, knee_row
+from study.films import FLAGGED, NO_KNEE, REPLACED, film, study
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.study import outcomes
 from KneeLandmarksLib.study.change import find_changes
-from KneeLandmarksLib.study.entries import Entry, Study
+from KneeLandmarksLib.study.entries import Entry
 from KneeLandmarksLib.study.schedule import Schedule
-from KneeLandmarksLib.study.selection import select, shows_knee
-from KneeLandmarksLib.study.timeline import place_films
 from KneeLandmarksLib.study.views import Kind, View
-from KneeLandmarksLib.study.visits import read_visits
-
-NO_KNEE = {"status": "no_knee", "side": None, "measurements": {}}
-FLAGGED = {"status": "review", "reasons": "doubtful_fit"}
-REPLACED = knee_row(None, status="review", reasons="replaced_joint")
-
-
-def film(day, *knees, view=View.AP, label="", **entry):
-    """A film with these knees: each a width, or a row's cells."""
-    visit = read_visits([{"visit": label}], ["visit"])[0] if label else None
-    cells = [knee_row() | knee if isinstance(knee, dict) else knee_row(knee) for knee in knees]
-    return {"day": day, "view": view, "visit": visit, "label": label, "subject": "s", **entry}, cells
-
-
-def study(*films, months=(0, 12, 24), window=None):
-    entries, rows, with_knee = [], [], set()
-    for code, (entry, knees) in zip(map(str, range(len(films))), films, strict=True):
-        entries.append(Entry(code, "", Kind.KNEE, **{"exposure": code} | entry))
-        own = as_rows([{"picture": code, **knee, "image": code, "subject": entry["subject"]} for knee in knees])
-        with_knee |= {code for row in own if shows_knee(entries[-1], row)}
-        rows += own
-    design = Study(Schedule.of(months, window), entries)
-    return select(design, place_films(design, with_knee), rows, {})
 
 
 def right(*films, **design):

@@ -7,10 +7,12 @@ or into a message.
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 import sys
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -19,7 +21,7 @@ from typing import Any, BinaryIO
 
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.dataset import Dataset
-from pydicom.filereader import read_partial
+from pydicom.filereader import read_dataset, read_partial
 from pydicom.tag import Tag
 from pydicom.values import convert_SQ
 
@@ -45,7 +47,11 @@ _TAGS = {
 }
 _TAG_LIST: list[int] = list(_TAGS.values())
 _KEYWORDS = {int(tag): keyword for keyword, tag in _TAGS.items()}
-_PIXEL_GROUP = 0x7FE0
+_PIXEL_GROUP, _PIXEL_DATA = 0x7FE0, b"\xe0\x7f\x10\x00"
+_USUAL_HEADER_BYTES = 32_768
+_META_START = b"DICM\2\0\0\0UL\4\0"
+# TransferSyntaxUID: implicit or, with a group, explicit little endian, of which JPEG and RLE are forms.
+_USUAL_SYNTAX = re.compile(rb"\x02\0\x10\0UI..1\.2\.840\.10008\.1\.2(\.1|\.5|\.4\.\d+)?(?![.\d])", re.DOTALL)
 _DATE = re.compile(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", re.ASCII)
 # Anonymisers and forms fill in dates such as 1900-01-01. No digital film is older than this.
 _EARLIEST_YEAR = 1950
@@ -115,14 +121,36 @@ def pixel_hash(path: Path, header: Header) -> bytes:
 
 
 def _read_dicom(file: BinaryIO) -> Header:
-    check_inflated_size(file)
     # pydicom's warnings and errors quote the values that they object to.
     with warnings.catch_warnings(action="ignore"):
         try:
-            dataset = read_partial(file, _at_pixels, force=True, specific_tags=_TAG_LIST)
-            return _describe(dataset, file)
+            return _describe(_usual_dataset(file) or _any_dataset(file), file)
+        except InputError:
+            raise
         except Exception:
             raise InputError(_DAMAGED) from None
+
+
+def _usual_dataset(file: BinaryIO) -> Dataset | None:
+    """The tags of an image with a short, standard, little-endian header, in a third of the time of `_any_dataset`."""
+    head = file.read(_USUAL_HEADER_BYTES)
+    start = 144 + int.from_bytes(head[140:144], "little")
+    if not head.startswith(_META_START, 128) or not (syntax := _USUAL_SYNTAX.search(head, 144, start)):
+        return None
+    memory = io.BytesIO(head)
+    memory.seek(start)
+    with suppress(Exception):  # The header goes on beyond what was read.
+        dataset = read_dataset(memory, not syntax[1], True, stop_when=_at_pixels, specific_tags=_TAG_LIST)
+        if head.startswith(_PIXEL_DATA, memory.tell()) and _TAGS["SOPClassUID"] in dataset:
+            file.seek(memory.tell())
+            return dataset
+    return None
+
+
+def _any_dataset(file: BinaryIO) -> Dataset:
+    file.seek(0)
+    check_inflated_size(file)
+    return read_partial(file, _at_pixels, force=True, specific_tags=_TAG_LIST)
 
 
 def _at_pixels(tag: int, *_: object) -> bool:

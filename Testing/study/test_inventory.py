@@ -70,10 +70,13 @@ def test_a_header_says_what_a_file_is(tmp_path, tags, expected):
     assert " ".join(filter(None, [content.kind, content.view, *content.sides])) == expected
 
 
-@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
-def test_headers_are_read_in_other_encodings(tmp_path, syntax):
+@pytest.mark.parametrize("padding", [2, 40_000])
+@pytest.mark.parametrize("syntax", uid.UncompressedTransferSyntaxes)
+def test_short_and_long_headers_are_read_in_every_encoding(tmp_path, syntax, padding):
     tags = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Ö", "ViewCodeSequence": coded("Rosenberg")}
-    header = read_header(write_file(tmp_path / "1", syntax=syntax, AcquisitionDate="19000101", **tags))
+    header = read_header(
+        write_file(tmp_path / "1", syntax=syntax, ICCProfile=bytes(padding), AcquisitionDate="19000101", **tags)
+    )
     assert (header.patient.name, header.taken, header.description) == ("Müller^Ö", date(2020, 1, 1), "Rosenberg")
 
 

@@ -32,8 +32,8 @@ _JOINT_LINE_PX = np.array(
         (420, 366),
     ]
 )
-# Bends of this size and wavelength set two made-up people about as far apart as the outlines of two real ones are.
-_PERSON_PX, _SIDE_PX, _WAVELENGTH_PX = 4.2, 2.0, 330.0
+# Bends of this size and wavelength set made-up people almost as far apart as real ones, and leave their shape normal.
+_PERSON_PX, _SIDE_PX, _WAVELENGTH_PX = 3.2, 2.0, 330.0
 _WAVES = 6
 
 

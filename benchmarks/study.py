@@ -45,27 +45,46 @@ def main() -> int:
         print(f"largest {np.abs(errors).max():.3f}")
         found = leaks(planted, out, " ".join(summary.notices))
         print(f"Names, ids, dates and UIDs found in the folder: {len(found)} of {len(planted.secrets):,}")
-        held = _print_statistics(table(out / "statistics.csv"))
+        held = _print_statistics(table(out / "statistics.csv"), planted)
     return int(bool(wrong or found) or not held)
 
 
-def _print_statistics(rows: list[dict[str, str]]) -> bool:
-    """Each estimate at x = 0.25 beside the population's value. Returns whether every interval holds that."""
+def _print_statistics(rows: list[dict[str, str]], planted: made_up.Planted) -> bool:
+    """Each estimate at x = 0.25 beside the planted knees' own value, and that of the population they were drawn from.
+
+    Returns whether every interval holds the first. One in twenty should miss the second.
+    """
+    narrowing = {
+        (row.issuer, row.patient_id, row.side, row.visit): np.mean(list(row.narrowing_mm.values()))
+        for row in planted.rows
+        if not row.exclusion
+    }
     held = []
     for row in rows:
         if (row["measure"], row["unit"], row["pairs"]) != ("jsw_x250", "mm", "unflagged"):
             continue
-        years = (made_up.VISITS_MONTHS[-1] if row["visit"] == "last" else int(row["visit"])) / 12
-        change = made_up.change_distribution(years)
-        truths = {"annual_rate": made_up.RATE, "mean_change": change.mean, "srm": change.mean / change.stdev}
-        for name, truth in (truths | {"progressor_share": change.cdf(-float(row["threshold"]))}).items():
+        month, limit = (
+            made_up.VISITS_MONTHS[-1] if row["visit"] == "last" else int(row["visit"]),
+            -float(row["threshold"]),
+        )
+        own = np.array([narrowing[*key[:3], 0] - value for key, value in narrowing.items() if key[3] == month])
+        everyone = made_up.change_distribution(month / 12)
+        truths = {
+            "annual_rate": (own.mean() * 12 / month, made_up.RATE),
+            "mean_change": (own.mean(), everyone.mean),
+            "srm": (own.mean() / own.std(ddof=1), everyone.mean / everyone.stdev),
+            "progressor_share": (np.mean(own < limit), everyone.cdf(limit)),
+        }
+        for name, pair in truths.items():
             value, low, high = (float(row[name + end]) for end in ("", "_low", "_high"))
-            held.append(low <= truth <= high)
-            print(f"{row['visit']:>4} {name:17} {value:7.3f} ({low:.3f} to {high:.3f}), planted {truth:.3f}")
+            held.append([low <= truth <= high for truth in pair])
+            print(f"{row['visit']:>4} {name:17} {value:7.3f} ({low:.3f} to {high:.3f}), ", end="")
+            print("planted {:.3f}, population {:.3f}".format(*pair))
     sdc = rows[0]["sdc"], rows[0]["sdc_source"], rows[0]["sdc_knees"], 1.96 * 2**0.5 * made_up.POSITIONING_SD
     print("Smallest detectable change: {} mm from {} ({} knees), planted {:.3f}".format(*sdc))
-    print(f"Intervals that hold the planted value: {sum(held)} of {len(held)}")
-    return all(held)
+    own_held, population_held = np.sum(held, axis=0)
+    print(f"Of {len(held)} intervals, {own_held} hold the planted value and {population_held} the population's")
+    return bool(own_held == len(held))
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def rows_of(sheet: Sheet) -> list[Row]:
         # The one knee of a film is the one that its only row means, even if a reader has corrected the side.
         columns = row.columns if len(record.limbs) == 1 and not expects_two else _knee_columns(manifest, limb.knee.side)
         rows.append(_knee_row(replace(row, number=number, columns=columns), limb, sheet))
-    expected = SIDES if (len(real) == 1 and expects_two) or (not real and two_listed) else ()
+    expected: tuple[Side, ...] = SIDES if (len(real) == 1 and expects_two) or (not real and two_listed) else ()
     if expected := expected or (() if real else sheet.promised):
         for side in (side for side in expected if all(limb.knee.side not in (side, None) for limb in real)):
             message = f"The {side} knee was expected on this image, and was not found."

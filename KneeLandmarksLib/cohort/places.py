@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import os
 import re
 import zlib
@@ -50,9 +52,11 @@ def candidates(place: Place, folder: Path) -> list[Path]:
 def stamp(image: Path) -> str:
     """Changes when the file does. The change time is there because a copy can keep the size and the date."""
     try:
-        return str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(image))])
+        facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(image))]
     except (OSError, ValueError):
         return ""
+    # Hashed, since a file's time can be the date of the examination.
+    return base64.b32encode(hashlib.blake2b(str(facts).encode(), digest_size=10).digest()).decode()
 
 
 def fingerprint(image: Path) -> str:

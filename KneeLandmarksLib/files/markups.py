@@ -44,8 +44,6 @@ _IMAGE_MARK = re.compile(rb"knee \d+ \w+ #([0-9a-f]{12})")
 _MAIN_NODE = "landmarks"
 # A point that moved less was only rounded by a file.
 _UNMOVED_PX = 2e-3
-# Enough for a pixel size in the geometry, too.
-_DECIMALS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +90,7 @@ def markups_text(
     `colours` has each curve's. Exports with one `mark` are states of the same markups; see `new_mark`.
     """
     alone = (replace(record, limbs=(limb.without_history(),)) for limb in record.limbs)
-    texts = [codec.encode(each, decimals=_DECIMALS, image=image) for each in alone]
+    texts = [codec.encode(each, image=image) for each in alone]
     export = f"{mark or new_mark(record, image)}.{_hash(''.join(texts))[:6]}"
     lists: list[PointList] = []
 

@@ -16,6 +16,10 @@ from . import migration
 from .record import Record
 
 FORMAT_VERSION = 2
+# Far finer than any measurement, and too few digits to look like a date or an id to whoever checks a shared folder.
+DECIMALS = 7
+# These must equal a file's or a user's own values, or hold no number outside an array, which is rounded whole.
+_LEFT_ALONE = {"spacing", "aspect", "options", "points_px", "outline_px", "margins", "curves", "scheme"}
 _COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 Value = TypeVar("Value")
 
@@ -24,8 +28,8 @@ class NewerFormatError(InputError):
     """A later release wrote this."""
 
 
-def encode(record: Record, *, decimals: int | None = None, **notes: Any) -> str:
-    """A record as ASCII JSON, with its format version and any `notes` of the writer's own. `decimals` rounds arrays."""
+def encode(record: Record, *, decimals: int | None = DECIMALS, **notes: Any) -> str:
+    """A record as ASCII JSON, with its format version and any `notes` of the writer's own."""
     return to_json({"format_version": FORMAT_VERSION, **notes, "record": record}, decimals)
 
 
@@ -51,11 +55,12 @@ def decode(text: str) -> tuple[Record, dict[str, Any]]:
     return record, fields
 
 
-def to_json(value: Any, decimals: int | None = None) -> str:
-    """Any dataclass as JSON. NaN in an array becomes null."""
+def to_json(value: Any, decimals: int | None = DECIMALS) -> str:
+    """Any dataclass as JSON. Numbers are rounded to `decimals`, and NaN in an array becomes null."""
     import msgspec
 
-    return _COMPACT.encode(msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals)))
+    plain = msgspec.to_builtins(value, enc_hook=partial(_from_numpy, decimals))
+    return _COMPACT.encode(plain if decimals is None else _rounded(plain, decimals))
 
 
 def from_json(text: str, kind: type[Value]) -> Value:
@@ -63,6 +68,14 @@ def from_json(text: str, kind: type[Value]) -> Value:
     import msgspec
 
     return msgspec.convert(json.loads(text), kind, dec_hook=_to_numpy)
+
+
+def _rounded(plain: Any, decimals: int) -> Any:
+    if isinstance(plain, dict):
+        return {name: each if name in _LEFT_ALONE else _rounded(each, decimals) for name, each in plain.items()}
+    if isinstance(plain, list | tuple):
+        return [_rounded(each, decimals) for each in plain]
+    return round(plain, decimals) if isinstance(plain, float) else plain
 
 
 def _from_numpy(decimals: int | None, values: Any) -> Any:

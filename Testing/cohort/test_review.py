@@ -40,14 +40,14 @@ def put_knees(results, knees):
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
-@given(arrays(float, (3, 2), elements=st.floats(allow_infinity=False)), st.text())
+@given(arrays(float, (3, 2), elements=st.floats(-1e6, 1e6) | st.just(np.nan)), st.text())
 def test_a_record_is_strict_json_and_loses_nothing(points_px, comment):
     knee = Knee(Scheme(("a", "b", "c")), None, points_px, points_px[:, 0], reasons=(Reason.CUT_BY_EDGE,))
     text = codec.encode(Record((judge(Limb(1, knee), "rejected", "AB", reason="bad film", comment=comment),)))
     json.loads(text, parse_constant=pytest.fail)
     (limb,) = codec.decode(text)[0].limbs
-    assert np.array_equal(limb.knee.points_px, points_px, equal_nan=True)
-    assert np.array_equal(limb.knee.uncertainty_px, points_px[:, 0], equal_nan=True)
+    assert np.allclose(limb.knee.points_px, points_px, rtol=0, atol=1e-7, equal_nan=True)
+    assert np.allclose(limb.knee.uncertainty_px, points_px[:, 0], rtol=0, atol=1e-7, equal_nan=True)
     assert (limb.knee.scheme, limb.knee.reasons, limb.knee.margins) == (knee.scheme, knee.reasons, None)
     assert (limb.decisions.rejection, limb.decisions.comment) == ("bad_film", comment)
 

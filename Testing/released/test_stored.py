@@ -35,14 +35,18 @@ def rows(path):
 
 
 def assert_same_knee(knee, old, *, measurements=True):
-    assert (knee.side, list(knee.reasons), knee.doubt) == (old["side"], old["reasons"], old["doubt"])
+    assert (knee.side, list(knee.reasons), knee.doubt) == (
+        old["side"],
+        old["reasons"],
+        pytest.approx(old["doubt"], abs=1e-7),
+    )
     assert (knee.spacing.x_mm, knee.spacing.source) == (old["spacing"]["x_mm"], old["spacing"]["source"])
     assert knee.spacing.calibrated == bool(re.search(r"\bcalibrated", knee.spacing.source))
-    np.testing.assert_allclose(knee.points_px, old["points_px"], atol=1e-9)
-    np.testing.assert_allclose(knee.outline_px, old["outline_px"], atol=1e-9)
+    np.testing.assert_allclose(knee.points_px, old["points_px"], atol=1e-7)
+    np.testing.assert_allclose(knee.outline_px, old["outline_px"], atol=1e-7)
     if measurements:
-        assert knee.measurements == old["measurements"]
-        np.testing.assert_allclose(knee.margins.tibia_px, old["margins"]["tibia_px"], atol=1e-9)
+        assert knee.measurements == pytest.approx(old["measurements"], abs=1e-7)
+        np.testing.assert_allclose(knee.margins.tibia_px, old["margins"]["tibia_px"], atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["results", "anonymous"])

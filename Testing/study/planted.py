@@ -53,6 +53,4 @@ def leaks(planted, folder, messages=""):
     # A name with an accent is looked for by its first letters, which every encoding spells alike.
     wanted = {secret: secret.partition("ü")[0].lower().encode() for secret in planted.secrets}
     assert all(re.fullmatch(rb"[a-z0-9.-]{6,}", text) for text in wanted.values())
-    # Among a million decimals, some eight digits in a row will spell a date.
-    no_fractions = re.sub(rb"\d\.\d{12,}", b"", content)
-    return [secret for secret, text in wanted.items() if text in (no_fractions if text.isdigit() else content)]
+    return [secret for secret, text in wanted.items() if text in content]

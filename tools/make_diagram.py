@@ -45,7 +45,7 @@ def main() -> None:
         frame.plot(*line.points_px.T, color=colour, linewidth=2.5 if line.main else 1, label=line.style.title)
         if line.name.endswith("epicondyle"):
             text = "x = 0" if line.name.startswith("medial") else "x = 1"
-            frame.text(*(line.points_px[-1] - (0, 0.03 * width)), text, color=colour, **_LABEL)
+            frame.text(*(line.points_px[0] + (0, 0.03 * width)), text, color=colour, **_LABEL)
         elif line.main and line.quantity and line.quantity.short_title:
             below = (0.11 if "min" in line.name else 0.06) * width
             frame.text(*(line.points_px[-1] + (0, below)), line.quantity.short_title, color=colour, **_LABEL)

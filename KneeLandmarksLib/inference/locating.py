@@ -15,6 +15,8 @@ from .proposals import Proposal
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
 # there is nothing, it takes a good fit to overrule it.
 _HOPELESS = 1.5
+# Of the sure logit. On held-out films, hips and hands stayed below this, and the worst knees reached 0.8.
+_LIKELY_SHARE = 0.6
 # A logit: about one pair in twenty is not a right and a left in their usual order.
 _PAIR_EVIDENCE = 3.0
 # A pair is side by side if the line through it has less than this slope, about 35 degrees.
@@ -43,7 +45,7 @@ def locate(film: PreparedImage, model: Model, *, paired: bool) -> list[tuple[Fit
     located: list[tuple[Fit, float]] = []
     for proposal in as_pair(proposals, model.card.calibration.sure_score) if paired else proposals:
         fit = place(film, model, proposal)
-        likely = proposal.score > model.card.calibration.sure_score / 2
+        likely = proposal.score > model.card.calibration.sure_score * _LIKELY_SHARE
         credible = likely or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
             located.append((fit, proposal.score))

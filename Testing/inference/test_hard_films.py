@@ -1,11 +1,12 @@
-"""Films that are padded, cut down or very long, made from the synthetic sample."""
+"""Films that are padded, cut down, drawn on or very long, made from the synthetic sample."""
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageOps
 
 from KneeLandmarksLib import Model, bundled
 from KneeLandmarksLib.core.geometry import scaling
-from KneeLandmarksLib.core.sampling import sample
+from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
@@ -58,3 +59,17 @@ def test_an_ordinary_film_costs_one_survey_and_at_most_two_looks_at_each_knee(pi
     monkeypatch.setattr(model, "run_finder", lambda image: shapes.append(image.shape) or run(image))
     assert sides_found(pixels, model) == ["right", "left"]
     assert len(shapes) <= 5
+
+
+@pytest.mark.parametrize("tall", [0.7, 1.4])
+def test_both_knees_are_found_in_a_stretched_band(pixels, model, tall):
+    step = 1120 / 640
+    band = sample(pixels, scaling(step, step / tall, (0, 360 - 60 * step / tall)), (120, 640))
+    assert sides_found(band, model) == ["right", "left"]
+
+
+def test_knees_are_found_on_an_equalised_film_under_a_readers_lines(pixels, model):
+    picture = ImageOps.equalize(Image.fromarray((255 * stretch(pixels)).astype(np.uint8)))
+    for ends in ((0, 355, 1120, 350), (0, 375, 1120, 385), (280, 0, 285, 720), (840, 0, 835, 720)):
+        ImageDraw.Draw(picture).line(ends, 255, 4)
+    assert sides_found(np.asarray(picture), model) == ["right", "left"]

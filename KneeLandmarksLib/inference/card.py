@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ class Card:
     digest: str = ""
     about: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """The name and a short hash of everything that affects a result."""
         settings = {key: value for key, value in self._fields().items() if key not in ("about", "name")}

@@ -33,6 +33,7 @@ from ..files.result_names import (
     SET_ASIDE,
     default_study_key,
 )
+from ..record import codec
 from ..record.record import Record
 from . import exported, overlays
 from .images import Images
@@ -223,7 +224,8 @@ class ResultsFolder:
         put_listing: bool = False,
     ) -> None:
         self._remove_outdated_overlays(listing, old, record, pictures)
-        image = self.images.text(listing, MARKUPS)
+        # As it will be stored, so that markups that are made again later are the same to the byte.
+        record, image = codec.decode(codec.encode(record))[0], self.images.text(listing, MARKUPS)
         # Nodes that are still open in Slicer must be recognised when they are saved.
         mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
         content = (

@@ -10,6 +10,7 @@ from cohort.support import blank, has_ended, outputs, rows, start, wait_until
 from KneeLandmarksLib import InputError
 from KneeLandmarksLib.cohort.job import Job
 from KneeLandmarksLib.cohort.pool import Setup, Worker
+from KneeLandmarksLib.core.options import ImageOptions
 
 
 @pytest.fixture
@@ -59,13 +60,17 @@ def test_a_cluster_gives_the_same_files_although_a_worker_is_killed_mid_film(stu
     assert [row["status"] for row in rows(out)[4:]] == ["error", "no_knee"]
     assert rows(out)[:4] == rows(study / "results")
     files, expected = outputs(out), outputs(study / "results")
-    assert {name for name in files.keys() | expected if files[name] != expected[name]} == {"knees.csv", "report.html"}
+    assert {name for name in files.keys() | expected if files[name] != expected[name]} == {
+        "knees.csv",
+        "report.html",
+        ".written.json",
+    }
 
 
 def test_a_worker_with_other_software_stops_the_run(tmp_path):
     worker = Worker(Setup(None, 60))
     try:
         with pytest.raises(InputError, match="the run began with another model"):
-            worker.run(Job(1, blank(tmp_path / "film.png"), None, None, None, "another model"))
+            worker.run(Job(1, blank(tmp_path / "film.png"), ImageOptions(), "another model"))
     finally:
         worker.close()

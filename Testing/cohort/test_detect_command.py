@@ -31,7 +31,13 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
     assert float(table[2]["jsw_x250_share"]) > 0
     named = {row[column] for row in table[:3] for column in ("markups", "overlay")}
     assert len({name.lower() for name in named}) == 5
-    assert outputs(study / "results").keys() == named | {"knees.csv", "landmarks.csv", "report.html", ".written.json"}
+    assert outputs(study / "results").keys() == named | {
+        "knees.csv",
+        "landmarks.csv",
+        "readings.csv",
+        "report.html",
+        ".written.json",
+    }
 
 
 def test_the_tables_hold_what_the_python_api_gives(study):

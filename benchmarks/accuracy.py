@@ -25,27 +25,29 @@ GROSS_MM = 2.5
 
 def print_trust(results: Path, reference: Path, grades: dict[Path, str]) -> None:
     """How well the uncertainty and the flags describe the errors."""
-    truth = {label.image: label.points_px for label in read_labels(reference)}
+    truth = {label.image.resolve(): label.points_px for label in read_labels(reference)}
     worst_px: dict[tuple[Path, int | None], float] = {}
     covered = []
     for row in read_table(results / "landmarks.csv", ["image"]):
         error = float(
-            np.hypot(*np.subtract(truth[row.path()][row["landmark"]], [row.number(c) for c in ("x_px", "y_px")]))
+            np.hypot(
+                *np.subtract(truth[row.path().resolve()][row["landmark"]], [row.number(c) for c in ("x_px", "y_px")])
+            )
         )
         covered.append(error <= row.number("uncertainty_px"))
-        key = row.path(), row.integer("knee")
+        key = row.path().resolve(), row.integer("knee")
         worst_px[key] = max(worst_px.get(key, 0), error)
     print(f"The 90 % regions hold {100 * np.mean(covered):.1f} % of {len(covered)} points.")
 
     knees = list(read_table(results / "knees.csv", ["image"]))
     found = [row for row in knees if row.integer("knee")]
     doubt = np.array([row.number("doubt") for row in found])
-    gross = np.array([worst_px[row.path(), row.integer("knee")] * SPACING_MM > GROSS_MM for row in found])
+    gross = np.array([worst_px[row.path().resolve(), row.integer("knee")] * SPACING_MM > GROSS_MM for row in found])
     auc = mannwhitneyu(doubt[gross], doubt[~gross]).statistic / (gross.sum() * (~gross).sum())
     print(f"`doubt` ranks the {gross.sum()} knees with a point over {GROSS_MM} mm off with AUC {auc:.3f}.")
 
     flagged = [row for row in knees if row["status"] != "ok"]
-    by_grade, total = (Counter(grades[row.path()] for row in rows) for rows in (flagged, knees))
+    by_grade, total = (Counter(grades[row.path().resolve()] for row in rows) for rows in (flagged, knees))
     print(f"Not ok: {len(flagged)} of {len(knees)} ({100 * len(flagged) / len(knees):.1f} %).")
     print("  by grade:", ", ".join(f"{grade}: {by_grade[grade]}/{total[grade]}" for grade in sorted(total)))
     print("  by reason:", dict(Counter(row["reasons"] or row["status"] for row in flagged)))
@@ -62,7 +64,7 @@ def main() -> None:
         evaluation = evaluate(results, reference, split=arguments.split, by="kl")
         print(summary_text(evaluation.summary))
         write_evaluation(evaluation, results / "evaluation")
-        print_trust(results, reference, {item.path: item.columns["kl"] for item in items})
+        print_trust(results, reference, {item.path.resolve(): item.columns["kl"] for item in items})
 
 
 if __name__ == "__main__":

@@ -111,9 +111,10 @@ def leg_strip(knee: Knee, rng: np.random.Generator) -> Altered:
 
 
 def long_legs(knee: Knee, rng: np.random.Generator) -> Altered:
-    """Two legs, as the knee and its mirror image. A film's other knee, where it shows, counts as false."""
-    width = 1600 * rng.uniform(0.04, 0.06)
-    return both_legs(knee.picture((int(rng.integers(250, 600)), 1600), (150, 850), width))
+    """The leg, cut from any neighbour, and its mirror image."""
+    width, margin = 1600 * rng.uniform(0.04, 0.06), int(rng.integers(30, 200))
+    picture, (centre,) = knee.picture((round(2.4 * width), 1600), (1.2 * width, 850), width)
+    return both_legs((ImageOps.expand(picture, (margin, 0)), [centre + (margin, 0)]))
 
 
 FOR_CROPS = (band, bilateral_band, white_margin, white_collimation)

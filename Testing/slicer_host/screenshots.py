@@ -45,10 +45,10 @@ def shoot(app, name, height_px, *open_sections):
 
 
 def detection(app, panel):
-    app.view.resize((WIDTH_PX, 760))
+    app.view.resize((WIDTH_PX, 790))
     app.click(panel.detect.ui.sampleButton)
     app.wait_until(lambda: panel.record.limbs)
-    shoot(app, "detect", 760, panel.detect, panel.measurements)
+    shoot(app, "detect", 790, panel.detect, panel.measurements)
     shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
     panel.detect.select(2)
     app.click(panel.detect.correcting.ui.marginsButton)
@@ -56,7 +56,7 @@ def detection(app, panel):
     controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 2 left tibial margin"))
     app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 6))
     app.view.hover((1, 1))
-    shoot(app, "edit", 760, panel.detect, panel.measurements)
+    shoot(app, "edit", 790, panel.detect, panel.measurements)
 
 
 def review(app, panel, folder):
@@ -69,14 +69,14 @@ def review(app, panel, folder):
     (folder / "cohort.csv").write_text("image,spacing_mm\nbaseline.dcm,\nmonth_12.dcm,\nmonth_24.dcm,0.1\n")
     detect_cohort(folder / "cohort.csv", folder / "results", jobs=1)
     ui = panel.review.ui
-    app.view.resize((WIDTH_PX, 900))
+    app.view.resize((WIDTH_PX, 960))
     ui.reviewerEdit.setText("reader 1")
     panel.review.open(folder / "results")
     app.wait_until(lambda: ui.acceptButton.enabled)
     app.press("3")
     app.wait_until(lambda: ui.acceptButton.enabled)
     ui.folderPath.setCurrentPath("study/results")
-    shoot(app, "review", 900, panel.detect, panel.review)
+    shoot(app, "review", 960, panel.detect, panel.review)
     app.click(ui.openButton)
     app.wait_until(lambda: not panel.review._writer.busy)
 

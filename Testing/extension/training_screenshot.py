@@ -10,7 +10,7 @@ from slicer_host.screenshots import WIDTH_PX, shoot
 
 from KneeLandmarksLib.bundled import SAMPLE
 
-HEIGHT_PX = 780
+HEIGHT_PX = 850
 
 
 def label(app, panel):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import slicer
+from extension.hosted.scenario_layout import layout_faults
 from PIL import Image
 from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
@@ -63,6 +64,7 @@ def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, coho
     app.wait_until(lambda: ui.runButton.enabled)
     assert (ui.progressBar.value, ui.progressBar.maximum) == (3, 3)
     assert "3 images: 4 knees" in ui.messageLabel.text and ui.reviewButton.enabled
+    assert layout_faults(app.window) == []
     assert (cohort / "panel" / "landmarks.csv").read_bytes() == expected
 
     ui.mirroredBox.setChecked(True)
@@ -96,7 +98,7 @@ def test_cancel_stops_a_batch_and_keeps_what_is_done(app, panel, tmp_path, rows_
 def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     ui = panel.review.ui
     assert [ui.queueList.item(row).text()[:4] for row in range(ui.queueList.count)] == ["huge"] * 2 + ["good"] * 2
-    assert not panel.detect.ui.detectButton.enabled
+    assert not panel.detect.ui.detectButton.enabled and layout_faults(app.window) == []
     app.press("xxa")
     assert ui.queueList.currentRow == 2, "A knee that is still loading gets no verdict."
     app.wait_until(lambda: ui.acceptButton.enabled)

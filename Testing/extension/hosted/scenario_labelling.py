@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import slicer
+from extension.hosted.scenario_layout import layout_faults
 from PIL import Image
 
 from KneeLandmarksLib.bundled import SAMPLE
@@ -41,6 +42,7 @@ def test_guesses_become_labels_only_once_confirmed_and_unfinished_work_comes_bac
     ui, image = panel.labelling.ui, start()
     guessed = image.structure.points_px
     assert [each.side for each in image.structures] == ["right", "left"] and ui.pointBox.currentText == "T0: guess"
+    assert layout_faults(app.window) == []
 
     image.plane.volume.SetSpacing(0.5, 0.5, 1)
     app.settle()

@@ -68,11 +68,15 @@ def analyse(
 
 
 def read_again(knee: Knee, radiograph: Radiograph) -> Knee:
-    """Read a stored knee's curves and values off its image anew, as after a flag has been cleared."""
+    """Read a stored knee's curves and values off its image anew, as after a flag has been cleared.
+
+    The bundled networks read it, whichever model placed its landmarks.
+    """
     film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+    model = Model.load()
     # Only a network can tell whether bone is dark.
-    fit, _ = locate_at(film, Model.load(), *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
-    return _read(knee, radiograph, dark_bone=film.has_dark_bone(fit.inverted))
+    fit, _ = locate_at(film, model, *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
+    return _read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted))
 
 
 def _examine(
@@ -95,7 +99,7 @@ def _examine(
         side, doubts = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
         knee = replace(_placed(fit, film, model), side=side, spacing=radiograph.spacing, examination=examination.name)
         knee = knee.flagged(fit_reasons(fit, score, film, model.card) | dict.fromkeys(doubts, True))
-        knees.append(_read(knee, radiograph, dark_bone=film.has_dark_bone(fit.inverted)))
+        knees.append(_read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted)))
     return knees
 
 
@@ -114,8 +118,8 @@ def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
     )
 
 
-def _read(knee: Knee, radiograph: Radiograph, *, dark_bone: bool) -> Knee:
+def _read(knee: Knee, radiograph: Radiograph, model: Model, *, dark_bone: bool) -> Knee:
     examination, pixels = examination_of(knee), radiograph.pixels
     if dark_bone:
         radiograph = replace(radiograph, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
-    return examination.measure(examination.read_image(knee, radiograph), radiograph.aspect)
+    return examination.measure(examination.read_image(knee, radiograph, model.networks), radiograph.aspect)

@@ -26,8 +26,8 @@ _FIELD_MM = 112
 class Phantom:
     """A knee whose gap is least, `medial_mm` and `lateral_mm`, at x = 0.16 and 0.82. Below zero, bone is on bone.
 
-    `band` and `rim` add a bright band below the tibial margin and a projected rim above it, as shares of the bones'
-    contrast. `outline_error_mm` is the SD by which the outline misses the margins, as a network's would.
+    `band` and `rim` add a bright band below the tibial margin and a projected rim `rim_mm` above it, as shares of the
+    bones' contrast. `outline_error_mm` is the SD by which the outline misses the margins, as a network's would.
     """
 
     medial_mm: float = 4.0
@@ -41,6 +41,7 @@ class Phantom:
     noise: float = 0.0
     outline_error_mm: float = 0.3
     seed: int = 0
+    rim_mm: float = 2.0
 
     def femur_mm(self, x: Floats) -> Floats:
         """The femoral margin's y: zero at the two condyles, and negative above them."""
@@ -99,7 +100,7 @@ class Phantom:
             bones = np.clip(0.5 + (femur[index] - y) / ramp, 0, 1) + np.clip(0.5 + below / ramp, 0, 1)
             if self.band or self.rim:
                 bones += self.band * np.exp(-0.5 * ((below - 0.3) / 0.35) ** 2)
-                bones += self.rim * np.clip(0.5 + (below + 2) / ramp, 0, 1)
+                bones += self.rim * np.clip(0.5 + (below + self.rim_mm) / ramp, 0, 1)
             pixels += bones * (np.abs(u) < 0.48 * self.width_mm) / 4
         pixels += np.random.default_rng(self.seed).normal(0, self.noise, pixels.shape)
         return Radiograph(np.rint(1000 + 1000 * pixels).astype(np.uint16), Spacing(*self.spacing_mm))

@@ -1,8 +1,9 @@
-"""Joint-space widths: phantoms, repeatability, means by grade, and cost.
+"""Joint-space widths: phantoms, cost, means by grade, the rim, the manual landmarks, and repeatability.
 
-    python benchmarks/joint_space.py DATA/knees --split test
+    python benchmarks/joint_space.py DATA/knees DATA/grades --split test --knees 160
 
-DATA/knees holds images.csv (image, kl, spacing_mm, split). Without it, only the phantoms and their cost are run.
+Each folder holds images.csv (image, kl, split, and perhaps spacing_mm) and perhaps landmarks.csv. Without a folder,
+only the phantoms and their cost are run.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +21,16 @@ from joint_phantoms import Phantom
 from scipy import ndimage
 
 from KneeLandmarksLib.analysis import analyse
-from KneeLandmarksLib.core.knee import Knee, Reason
+from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
 from KneeLandmarksLib.inference.model import Model
+from KneeLandmarksLib.measurement.joint import Joint
+from KneeLandmarksLib.measurement.margins import margin_heights
 from KneeLandmarksLib.measurement.measure import measure_knee
-from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS
+from KneeLandmarksLib.measurement.quantities import UNCERTAIN_WIDTHS
+from KneeLandmarksLib.measurement.views import TYPICAL_WIDTH_MM
 from KneeLandmarksLib.report.overlay import draw_overlay
 
 PIXELS_MM = ((0.1, 0.1), (0.15, 0.15), (0.2, 0.2), (0.3, 0.3), (0.4, 0.4), (0.5, 0.5), (0.2, 0.4), (0.35, 0.15))
@@ -60,9 +65,8 @@ def cost() -> None:
     print("\nCost: median CPU ms a knee")
     for size in (0.1, 0.15, 0.3):
         phantom = Phantom(spacing_mm=(size, size), angle_deg=5, band=0.5, noise=0.03)
-        knee, radiograph = phantom.knee(), phantom.radiograph()
-        stamps = []
-        for _ in range(50):
+        radiograph, stamps = phantom.radiograph(), []
+        for knee in [replace(phantom, seed=seed).knee() for seed in range(50)]:
             start = time.process_time()
             measured = measure_knee(knee, radiograph)
             middle = time.process_time()
@@ -90,8 +94,8 @@ def column(knees: Sequence[Knee | None], name: str) -> np.ndarray:
 
 
 def by_grade(knees: Sequence[Knee | None], grades: np.ndarray) -> None:
-    """Print the mean widths beside the readers', and how often a margin is called doubtful."""
-    doubtful = np.array([bool(knee and Reason.DOUBTFUL_MARGIN in knee.reasons) for knee in knees])
+    """Print the mean widths beside the readers', the share that is `ok`, and the rim distance."""
+    ok = np.array([bool(knee and not knee.reasons) for knee in knees])
     print(f"\nMeans in mm by grade (the OAI's readers, on other knees); {knees.count(None)} of {len(knees)} missed")
     for grade in np.unique(grades):
         own = grades == grade
@@ -99,45 +103,85 @@ def by_grade(knees: Sequence[Knee | None], grades: np.ndarray) -> None:
             f"{name} {np.nanmean(column(knees, f'{name}_mm')[own]):.2f} ({readers[grade]:.2f})"
             for name, readers in READERS_MM.items()
         )
-        print(f"  {grade}: n = {own.sum()}, {', '.join(means)}, doubtful_margin {doubtful[own].sum()}")
+        print(f"  {grade}: n = {own.sum()}, {', '.join(means)}, ok {ok[own].mean():.0%}")
     x = np.nanpercentile(column(knees, "jsw_min_medial_x"), [2, 50, 98])
     print(f"  the medial minimum lies at x = {x[1]:.2f} (0.12), 96 % from {x[0]:.2f} to {x[2]:.2f} (0.06 to 0.25)")
+    reasons = Counter(reason.value for knee in knees if knee for reason in knee.reasons)
+    print(f"  {ok.mean():.1%} ok; {dict(reasons.most_common())}")
+    rims = column(knees, "rim_distance_mm")
+    print(
+        f"  rim distance: quartiles {np.nanpercentile(rims, [25, 50, 75]).round(2)} (2.6, 3.45, 4.6); "
+        f"{np.mean(rims > 6.5):.1%} over 6.5"
+    )
+    for name in UNCERTAIN_WIDTHS:
+        stated = np.nanpercentile(column(knees, f"{name}_uncertainty_mm")[ok], [50, 95]).round(2)
+        print(f"  uncertainty of {name} in ok knees: median {stated[0]}, 95th percentile {stated[1]}")
+
+
+def against_landmarks(knees: dict[Path, Knee | None], table: Path) -> None:
+    """Print how the gap differs from that between two manual landmarks, near x = 0.2 and 0.8: a stand-in for a reader.
+
+    Each landmark is held against its own margin, so an error in placing all of them cancels. They never close a joint,
+    so gaps under 2 mm are left out. They lie further apart than a reader's margins, so the mean is taken off.
+    """
+    manual: dict[Path, dict[str, tuple[float, float]]] = defaultdict(dict)
+    for row in read_table(table, ["image", "landmark", "x_px", "y_px"]):
+        manual[row.path()][row["landmark"]] = float(row["x_px"]), float(row["y_px"])
+    print("\nThe gap against the manual landmarks', in mm")
+    for name, pair in (("jsw_x250", ("F14", "T7")), ("jsw_x800", ("F10", "T1"))):
+        rows = []
+        for path, knee in knees.items():
+            if knee and knee.measurements.get(f"{name}_mm", 0) > 2 and (frame := (joint := Joint.of(knee, 1)).frame):
+                xs, ys = frame.from_image(np.array([manual[path][landmark] for landmark in pair])).T
+                misses = (
+                    ys - margin_heights(frame.from_image(joint.femur), frame.from_image(joint.tibia), xs).diagonal()
+                )
+                difference_mm = (misses[1] - misses[0]) * knee.measurements["femoral_width_mm"]
+                rows.append((difference_mm, knee.measurements[f"{name}_uncertainty_mm"], not knee.reasons))
+        differences, stated, ok = np.array([row for row in rows if np.isfinite(row[0])]).T
+        ok = ok > 0
+        covered = np.abs(differences - differences[ok].mean()) <= stated
+        print(
+            f"  {'-'.join(pair)}: SD {differences[ok].std():.2f} in {ok.sum()} ok knees, {covered[ok].mean():.0%} "
+            f"within the uncertainty of {name}; SD {differences[~ok].std():.2f} in the {(~ok).sum()} others"
+        )
 
 
 def repeatability(takes: Sequence[Sequence[Knee | None]]) -> None:
-    """Print the SD within a knee, pooled over all knees, flagged or not, and how well the uncertainty covers it."""
-    print(f"\nRepeatability over {len(takes[0])} takes of {len(takes)} knees")
-    for name in (*MAIN_WIDTHS, "femoral_width"):
+    """Print the SD within a knee, pooled over all takes, and over those that are `ok`."""
+    print(f"\nRepeatability over {len(takes[0])} takes of {len(takes)} knees: SD in mm")
+    ok = np.array([[bool(knee and not knee.reasons) for knee in knees] for knees in takes])
+    for name in (*UNCERTAIN_WIDTHS, "rim_distance", "femoral_width"):
         values = np.array([column(knees, f"{name}_mm") for knees in takes])
-        counts = np.isfinite(values).sum(axis=1)
-        kept = counts > 1
-        variances = np.nanvar(values[kept], axis=1, ddof=1)
-        line = f"  {name}: SD {np.sqrt(variances.mean()):.3f} mm (median knee {np.sqrt(np.median(variances)):.3f})"
-        if name in MAIN_WIDTHS:
-            # A deviation from the knee's own mean is smaller than one from the true mean.
-            deviations = np.abs(values[kept] - np.nanmean(values[kept], axis=1, keepdims=True))
-            deviations *= np.sqrt(counts[kept] / (counts[kept] - 1))[:, None]
-            stated = np.array([column(knees, f"{name}_uncertainty_mm") for knees in takes])[kept]
-            covered = (deviations <= stated)[np.isfinite(deviations)].mean()
-            line += f"; uncertainty {np.nanmedian(stated):.2f} mm (median) holds {covered:.1%}"
-        print(f"{line}; {np.isnan(values).sum()} missing")
+        sds = [
+            np.sqrt(np.nanvar(some[np.isfinite(some).sum(axis=1) > 1], axis=1, ddof=1).mean())
+            for some in (values, np.where(ok, values, np.nan))
+        ]
+        print(f"  {name}: {sds[0]:.3f}; of ok takes {sds[1]:.3f}; {np.isnan(values).sum()} missing")
 
 
-def real_knees(folder: Path, split: str, count: int | None, retakes: int, model: Model) -> None:
-    """Run the whole pipeline on each crop and on its retakes."""
+def real_knees(folders: Sequence[Path], split: str, count: int | None, retakes: int, model: Model) -> None:
+    """Run the whole pipeline on each crop and on its retakes. A knee without a pixel size is taken to be typical."""
 
     def detect(radiograph: Radiograph) -> Knee | None:
         return min(analyse(radiograph, model).knees, key=lambda knee: knee.doubt, default=None)
 
-    table = read_table(folder / "images.csv", ["image", "kl", "spacing_mm", "split"])
-    rows = [row for row in table if row["split"] == split][:count]
     takes = []
-    for seed, row in enumerate(rows):
-        size, rng = float(row["spacing_mm"]), np.random.default_rng(seed)
-        radiograph = replace(read_radiograph(row.path()), spacing=Spacing(size, size))
-        takes.append([detect(radiograph), *(detect(retake(radiograph, size, rng)) for _ in range(retakes))])
-    print(f"\nModel {model.identity}, {split} split")
-    by_grade([knees[0] for knees in takes], np.array([int(row["kl"]) for row in rows]))
+    for folder in folders:
+        table = read_table(folder / "images.csv", ["image", "kl", "split"], ["spacing_mm"])
+        rows, knees = [row for row in table if row["split"] == split][:count], {}
+        for seed, row in enumerate(rows):
+            radiograph, size = read_radiograph(row.path()), row.number("spacing_mm")
+            if not size:
+                unsized = detect(radiograph)
+                size = TYPICAL_WIDTH_MM / unsized.measurements["femoral_width_px"] if unsized else 0.4
+            radiograph, rng = replace(radiograph, spacing=Spacing(size, size)), np.random.default_rng(seed)
+            takes.append([detect(radiograph), *(detect(retake(radiograph, size, rng)) for _ in range(retakes))])
+            knees[row.path()] = takes[-1][0]
+        print(f"\nModel {model.identity}, {folder.name}, {split} split")
+        by_grade(list(knees.values()), np.array([int(row["kl"]) for row in rows]))
+        if (folder / "landmarks.csv").exists():
+            against_landmarks(knees, folder / "landmarks.csv")
     if retakes:
         repeatability(takes)
 
@@ -145,9 +189,9 @@ def real_knees(folder: Path, split: str, count: int | None, retakes: int, model:
 def main() -> None:
     """Run the parts that the options ask for."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path, help="the folder of labelled knees")
+    parser.add_argument("data", nargs="*", type=Path, help="folders of graded knees")
     parser.add_argument("--split", choices=("train", "test"), default="test")
-    parser.add_argument("--knees", type=int, help="how many knees of the split to use (default: all)")
+    parser.add_argument("--knees", type=int, help="how many knees of each folder to use (default: all)")
     parser.add_argument("--retakes", type=int, default=3, help="altered copies of each knee (default: 3)")
     parser.add_argument("--model", type=Path, help="a model folder (default: the bundled one)")
     parser.add_argument("--no-phantoms", action="store_true", help="leave out the phantoms and the cost")
@@ -156,7 +200,9 @@ def main() -> None:
         phantoms()
         cost()
     if arguments.data:
-        real_knees(arguments.data, arguments.split, arguments.knees, arguments.retakes, Model.load(arguments.model))
+        real_knees(
+            arguments.data, arguments.split, arguments.knees, arguments.retakes, Model.load(arguments.model, threads=1)
+        )
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ _COMMANDS = {
     "measure": "recompute the measurements from markups or a table of landmarks",
     "evaluate": "compare landmarks or widths with a reference",
     "train": "train a model on your own labels",
+    "train-margins": "train the margin network on reviewed results",
     "track": "follow landmarks through X-ray video",
 }
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if argv[:1] == [name]:
-            module = importlib.import_module(f"{__name__}.{name}")
+            module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)

@@ -13,7 +13,7 @@ from .radiograph import Side, Spacing
 from .scheme import Scheme
 
 MAIN_PART = "knee"
-FEMORAL_MARGIN, TIBIAL_MARGIN = "femoral_margin", "tibial_margin"
+FEMORAL_MARGIN, TIBIAL_MARGIN, RIM = "femoral_margin", "tibial_margin", "rim"
 
 
 class Reason(StrEnum):
@@ -28,6 +28,13 @@ class Reason(StrEnum):
     DOUBTFUL_SIDE = "doubtful_side"
     SIDE_CONFLICT = "side_conflict"
     DOUBTFUL_MARGIN = "doubtful_margin"
+    BEAM_MISSES_PLATEAU = "beam_misses_plateau"
+    DRAWN_ON = "drawn_on"
+    CLIPPED = "clipped"
+    BLURRED = "blurred"
+    SEAM = "seam"
+    HARDWARE = "hardware"
+    GROWTH_PLATES = "growth_plates"
     READERS_DISAGREE = "readers_disagree"
 
     @property
@@ -47,6 +54,13 @@ _EXPLANATIONS = {
     Reason.DOUBTFUL_SIDE: "The anatomy or the file's tags leave the side unclear.",
     Reason.SIDE_CONFLICT: "The stated side or orientation disagrees with the anatomy; the image may be mirrored.",
     Reason.DOUBTFUL_MARGIN: "A joint margin is unclear.",
+    Reason.BEAM_MISSES_PLATEAU: "The beam does not run along the medial plateau: its rim is far above its floor.",
+    Reason.DRAWN_ON: "A line, an arrow or text seems to be drawn over the joint.",
+    Reason.CLIPPED: "The image's window turns a joint margin white or the gap black.",
+    Reason.BLURRED: "The joint is blurred, as by motion.",
+    Reason.SEAM: "A seam between two stitched exposures seems to cross the joint.",
+    Reason.HARDWARE: "There seems to be a plate, a nail, a screw or a staple at the joint.",
+    Reason.GROWTH_PLATES: "The growth plates look open. A child's gap includes cartilage that will turn to bone.",
 }
 
 

@@ -10,6 +10,7 @@ from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
 from ..core.radiograph import Radiograph
+from ..inference.model import Networks
 
 if TYPE_CHECKING:
     from ..inference.prepared_image import PreparedImage
@@ -82,7 +83,7 @@ class Examination:
     # More of it, by a pattern such as "length_*". Each text is used only if such a column has a value.
     measuring_methods: ClassVar[Mapping[str, str]] = {}
 
-    def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
+    def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""
         return knee
 

@@ -41,7 +41,10 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """`digest` is the SHA-256 of the two graphs. `about` records training data, origin, metrics and terms."""
+    """`digest` is the SHA-256 of the two graphs. `about` records training data, origin, metrics and terms.
+
+    `networks_digest` stands for the further networks that refine the model's outline. It is not stored in the card.
+    """
 
     name: str
     scheme: Scheme
@@ -51,11 +54,14 @@ class Card:
     knows_implants: bool = False
     digest: str = ""
     about: Mapping[str, Any] = field(default_factory=dict)
+    networks_digest: str = ""
 
     @cached_property
     def identity(self) -> str:
         """The name and a short hash of everything that affects a result."""
         settings = {key: value for key, value in self._fields().items() if key not in ("about", "name")}
+        if self.networks_digest:
+            settings["networks"] = self.networks_digest
         return f"{self.name}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]}"
 
     def to_json(self) -> str:
@@ -83,6 +89,18 @@ def digest_of(finder_graph: bytes, placer_graph: bytes) -> str:
     return digest.hexdigest()
 
 
+def network_files(folder: Path) -> dict[str, Path]:
+    """The graph of each further network by its name: the model folder's own if it has one, else the bundled one."""
+    return {
+        path.stem: own if (own := folder / path.name).exists() else path
+        for path in sorted(bundled.NETWORKS.glob("*.onnx"))
+    }
+
+
+def _networks_digest(folder: Path) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in network_files(folder).values())).hexdigest()
+
+
 def read_card(folder: str | Path | None = None) -> Card:
     """The card of a model folder, or of the bundled model."""
     path = Path(folder or bundled.MODEL) / CARD_FILE
@@ -101,6 +119,7 @@ def read_card(folder: str | Path | None = None) -> Card:
             fields["knows_implants"],
             fields["digest"],
             fields["about"],
+            _networks_digest(path.parent) if scheme["outline"] else "",
         )
     except OSError as error:
         raise InputError(f"{path.parent} is not a model folder: cannot read {CARD_FILE} ({error.strerror}).") from error

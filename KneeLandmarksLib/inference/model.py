@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from .. import bundled
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.scheme import Scheme
-from .card import GRAPH_FILES, Card, digest_of, read_card
+from .card import GRAPH_FILES, Card, digest_of, network_files, read_card
 
 
 def import_runtime() -> Any:
@@ -36,12 +38,35 @@ def _session(graph: bytes, threads: int | None) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=providers)
 
 
+class Networks:
+    """The further networks of a model folder, which examinations run by name. They are small, and use one thread."""
+
+    def __init__(self, folder: Path) -> None:
+        self._sessions = {}
+        for name, path in network_files(folder).items():
+            try:
+                self._sessions[name] = _session(path.read_bytes(), 1)
+            except Exception as error:  # ONNX Runtime's errors have no other common base.
+                raise InputError(f"The network {path} is damaged: {error}") from error
+
+    def run(self, name: str, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """One network's outputs."""
+        return self._sessions[name].run(None, inputs)
+
+
+@cache
+def bundled_networks() -> Networks:
+    """The further networks that come with the library."""
+    return Networks(bundled.NETWORKS)
+
+
 class Model:
     """A card and its two networks. `threads` is how many each network may use; the default is every core."""
 
     def __init__(self, card: Card, finder_graph: bytes, placer_graph: bytes, *, threads: int | None = None) -> None:
         self.card = card
         self._finder, self._placer = _session(finder_graph, threads), _session(placer_graph, threads)
+        self.networks = bundled_networks()
 
     @classmethod
     def load(cls, folder: str | Path | None = None, *, threads: int | None = None) -> Model:
@@ -54,7 +79,10 @@ class Model:
             raise InputError(f"The model in {folder} is incomplete: {error}") from error
         if digest_of(finder, placer) != card.digest:
             raise InputError(f"The networks in {folder} are damaged, or are not the ones that its card describes.")
-        return cls(card, finder, placer, threads=threads)
+        model = cls(card, finder, placer, threads=threads)
+        if network_files(folder) != network_files(bundled.NETWORKS):
+            model.networks = Networks(folder)
+        return model
 
     @property
     def scheme(self) -> Scheme:

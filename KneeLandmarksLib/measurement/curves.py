@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..core.geometry import Floats
@@ -16,8 +18,21 @@ def distinct(points: Floats) -> Floats:
 
 
 def spline(points: Floats) -> Floats:
-    """The natural cubic spline through `points`, by chord length, as a polyline of `STEPS_PER_SPAN` steps a span."""
-    points = distinct(points)
+    """The natural cubic spline through `points`, by chord length, as a polyline of `STEPS_PER_SPAN` steps a span.
+
+    The result is read-only, since it is kept: measuring and drawing a knee ask for the same curves.
+    """
+    return _kept_spline(np.asarray(points, np.float64).tobytes())
+
+
+@lru_cache(maxsize=64)
+def _kept_spline(coordinates: bytes) -> Floats:
+    curve = _natural_spline(distinct(np.frombuffer(coordinates).reshape(-1, 2)))
+    curve.flags.writeable = False
+    return curve
+
+
+def _natural_spline(points: Floats) -> Floats:
     if len(points) < 2:
         return points
     steps = np.diff(points, axis=0)

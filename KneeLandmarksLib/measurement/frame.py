@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee import Knee
-from .curves import spline
+from .curves import STEPS_PER_SPAN, distinct, spline
 
 # Outline points, from lateral to medial. The epicondyles stop short of the corners, where osteophytes grow.
 FEMORAL_OUTLINE = tuple(f"femur_{i}" for i in range(11, 26))
@@ -100,3 +100,23 @@ def fit_frame(knee: Knee, femur: Floats, distal: Floats, aspect: float) -> Frame
     width = (spline(lateral * (1, aspect)) @ axes[0]).max() - start
     origin = start * axes[0] + (femur @ axes[1]).max() * axes[1]
     return Frame(origin, axes, float(width)) if width > 0 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A model's outline of the joint: its frame, and the two bones in it as polylines from lateral to medial."""
+
+    frame: Frame
+    femur: Floats
+    tibia: Floats
+
+
+def framed_outline(knee: Knee, aspect: float) -> Outline | None:
+    """The knee's outline in its own frame. None if it is missing, or so collapsed that it gives no frame."""
+    femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
+    if femur is None or tibia is None or len(distinct(femur)) < len(femur):
+        return None
+    # The femur's points go one past each corner, which rounds the curve's ends as the condyles are.
+    femur, tibia = spline(femur * (1, aspect))[STEPS_PER_SPAN:-STEPS_PER_SPAN], spline(tibia * (1, aspect))
+    frame = fit_frame(knee, femur, distal_direction(femur, tibia), aspect)
+    return Outline(frame, frame.from_image(femur), frame.from_image(tibia)) if frame else None

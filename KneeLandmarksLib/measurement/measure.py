@@ -8,63 +8,66 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.knee import Knee, Margins, Reason
-from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
+from ..core.knee import RIM, Knee, Margins, Reason
+from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
-from .confidence import is_doubtful, uncertainty_shares
-from .curves import distinct, spline
-from .frame import (
-    CONDYLES,
-    EPICONDYLES,
-    FEMORAL_OUTLINE,
-    PLATEAUS,
-    TIBIAL_OUTLINE,
-    Frame,
-    distal_direction,
-    fit_frame,
-    landmark_points,
-    medial_direction,
-    outline_points,
-    tangent_axes,
-)
-from .margins import find_margins
-from .quantities import COLUMNS, MAIN_WIDTHS, MINIMA
-from .widths import Gap, find_gaps
+from ..inference.model import Networks, bundled_networks
+from .confidence import film_faults, is_doubtful, own_sds_mm, uncertainty_share
+from .curves import spline
+from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, Frame, framed_outline, landmark_points, outline_points
+from .joint import Joint, aspect_of
+from .margins import FoundMargins, find_margins
+from .networks import FAULTS, FINDINGS, read_surroundings
+from .quantities import COLUMNS, MINIMA, UNCERTAIN_WIDTHS
+from .seams import has_seam
+from .views import SURROUNDINGS, TYPICAL_WIDTH_MM, surroundings_view
 
-# The notch and the spines bear on no tangent; without any other point a curve through the landmarks would be a guess.
-_NEEDED_LANDMARKS = tuple(name for name in KNEE_LANDMARKS if name not in ("T3", "T4", "T5", "F12"))
 # A width that moved less than this share (about 0.005 mm) was only rounded by a file, and keeps its uncertainty.
 _UNCHANGED = 6e-5
+# The OAI suspects a film whose rim stands higher than this above the plateau's floor.
+LARGEST_RIM_DISTANCE_MM = 6.5
+# Without a pixel size, or with one that puts the femur outside this range, the rim is judged as a typical knee's.
+_FEMUR_MM = (60.0, 120.0)
 
 
-def measure_knee(knee: Knee, radiograph: Radiograph) -> Knee:
-    """Find the knee's margins on a radiograph in which bone is bright, and measure it.
+def measure_knee(knee: Knee, radiograph: Radiograph, networks: Networks | None = None) -> Knee:
+    """Find the knee's margins and rim on a radiograph in which bone is bright, check the film, and measure it.
 
-    Margins that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
+    Curves that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
+    `networks` are a model's own (`Model.networks`), in place of the bundled ones.
     """
-    reasons: tuple[Reason, ...] = tuple(reason for reason in knee.reasons if reason is not Reason.DOUBTFUL_MARGIN)
-    knee = replace(knee, margins=None, measurements=_with_values(knee, {}), reasons=reasons)
-    aspect = _aspect(knee, radiograph.aspect)
-    femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
-    if not knee.scheme.has(KNEE_LANDMARKS) or Reason.REPLACED_JOINT in reasons or femur is None or tibia is None:
+    networks, aspect = networks or bundled_networks(), aspect_of(knee, radiograph.aspect)
+    other_curves = {name: curve for name, curve in knee.curves.items() if name != RIM}
+    knee = replace(knee, margins=None, curves=other_curves, measurements=_with_values(knee, {}))
+    knee = knee.flagged(dict.fromkeys((Reason.DOUBTFUL_MARGIN, *FAULTS, *FINDINGS), False))
+    if not knee.scheme.has(KNEE_LANDMARKS) or Reason.REPLACED_JOINT in knee.reasons:
         return remeasure(knee, aspect=aspect)
-    femur, tibia = femur * (1, aspect), tibia * (1, aspect)
-    frame = _frame(knee, spline(femur[1:-1]), tibia, aspect)
-    if frame is None or len(distinct(femur)) < len(femur):
-        return remeasure(replace(knee, reasons=(*reasons, Reason.DOUBTFUL_MARGIN)), aspect=aspect)
+    if outline_points(knee, FEMORAL_OUTLINE + TIBIAL_OUTLINE) is None:
+        return remeasure(knee, aspect=aspect)
+    if (outline := framed_outline(knee, aspect)) is None:
+        return remeasure(knee.flagged({Reason.DOUBTFUL_MARGIN: True}), aspect=aspect)
 
-    femur, tibia, evidence = find_margins(
-        radiograph.pixels, aspect, frame, frame.from_image(femur), frame.from_image(tibia)
-    )
-    margins = Margins(frame.to_image(femur) / (1, aspect), frame.to_image(tibia) / (1, aspect))
-    knee = remeasure(replace(knee, margins=margins), aspect=aspect)
-    if is_doubtful(evidence):
-        reasons += (Reason.DOUBTFUL_MARGIN,)
-    values = dict(knee.measurements)
-    for name, share in uncertainty_shares(knee.measurements, evidence).items():
-        values[f"{name}_uncertainty_share"] = share
+    found = find_margins(radiograph.pixels, aspect, outline, networks)
+    femur, tibia, rim = (outline.frame.to_image(each) / (1, aspect) for each in (found.femur, found.tibia, found.rim))
+    knee = remeasure(replace(knee, margins=Margins(femur, tibia), curves=other_curves | {RIM: rim}), aspect=aspect)
+    values, sds_mm = dict(knee.measurements), own_sds_mm(knee.measurements, found)
+    for name, sd_mm in sds_mm.items():
+        values[f"{name}_uncertainty_share"] = share = uncertainty_share(name, sd_mm)
         values[f"{name}_uncertainty_mm"] = share * values.get("femoral_width_mm", math.nan)
-    return replace(knee, reasons=reasons, measurements=_with_values(knee, values))
+    reasons = _film_reasons(radiograph.pixels, aspect, outline.frame, found, networks)
+    knee = replace(knee, measurements=_with_values(knee, values))
+    return knee.flagged(reasons | {Reason.DOUBTFUL_MARGIN: is_doubtful(sds_mm, found)})
+
+
+def _film_reasons(
+    pixels: np.ndarray, aspect: float, frame: Frame, found: FoundMargins, networks: Networks
+) -> dict[Reason, bool]:
+    """Which of `FAULTS` and `FINDINGS` the film has."""
+    reasons = film_faults(found)
+    # A level line that somebody drew breaks the image as a seam does.
+    reasons[Reason.SEAM] |= not reasons[Reason.DRAWN_ON] and has_seam(pixels, aspect, frame)
+    findings = read_surroundings(surroundings_view(pixels, aspect, frame, SURROUNDINGS), networks)
+    return reasons | {finding: logit > 0 for finding, logit in findings.items()}
 
 
 def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
@@ -76,18 +79,18 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
     """
     if not knee.scheme.has(KNEE_LANDMARKS):
         return replace(knee, measurements=_with_values(knee, {}))
-    aspect = _aspect(knee, aspect)
-    femur, tibia = _joint_lines(knee, aspect)
-    frame = _frame(knee, femur, tibia, aspect)
+    joint = Joint.of(knee, aspect)
+    frame, aspect = joint.frame, joint.aspect
     lengths_px = {"plateau_width": math.dist(*(landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, aspect)))}
     values = {}
     if Reason.REPLACED_JOINT not in knee.reasons:
-        values["jlca_deg"] = _convergence_deg(femur, tibia)
+        values["jlca_deg"] = joint.convergence_deg()
     if frame:
         lengths_px["femoral_width"] = frame.width
-        for name, gap in _gaps(knee, frame, femur, tibia).items():
+        for name, gap in joint.gaps().items():
             shares = {name: gap.width}
-            if name in MAIN_WIDTHS and abs(knee.measurements.get(f"{name}_share", math.inf) - gap.width) < _UNCHANGED:
+            unchanged = abs(knee.measurements.get(f"{name}_share", math.inf) - gap.width) < _UNCHANGED
+            if name in UNCERTAIN_WIDTHS and unchanged:
                 shares[f"{name}_uncertainty"] = knee.measurements.get(f"{name}_uncertainty_share", math.nan)
             if name in MINIMA:
                 values[f"{name}_x"] = gap.x
@@ -96,25 +99,23 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
     for stem, length_px in lengths_px.items():
         values[f"{stem}_px"] = length_px
         values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
+    width_mm = values.get("femoral_width_mm", math.nan)
+    rim_mm = values.get("rim_distance_share", 0) * (
+        width_mm if _FEMUR_MM[0] < width_mm < _FEMUR_MM[1] else TYPICAL_WIDTH_MM
+    )
+    knee = knee.flagged({Reason.BEAM_MISSES_PLATEAU: rim_mm > LARGEST_RIM_DISTANCE_MM})
     return replace(knee, measurements=_with_values(knee, values))
 
 
 def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
-    """The line that each width is measured along: (2, 2) pixels, femoral end first, by the names of `WIDTHS`."""
-    if not knee.scheme.has(KNEE_LANDMARKS):
-        return {}
-    aspect = _aspect(knee, aspect)
-    femur, tibia = _joint_lines(knee, aspect)
-    frame = _frame(knee, femur, tibia, aspect)
-    if frame is None:
-        return {}
-    return {name: frame.to_image(gap.ends) / (1, aspect) for name, gap in _gaps(knee, frame, femur, tibia).items()}
+    """The line of each width and of the rim distance: (2, 2) pixels, upper end first, by its quantity's name."""
+    return Joint.of(knee, aspect).lines_px() if knee.scheme.has(KNEE_LANDMARKS) else {}
 
 
 def epicondyles_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
     """The points of the outline at which the frame's x is 0 and 1, by the names of `EPICONDYLES`."""
-    aspect, points = _aspect(knee, aspect), {}
-    frame = _frame(knee, *_joint_lines(knee, aspect), aspect)
+    joint, points = Joint.of(knee, aspect), {}
+    frame, aspect = joint.frame, joint.aspect
     for x, (name, outline) in enumerate(EPICONDYLES.items()):
         if frame and (controls := outline_points(knee, outline)) is not None:
             curve = spline(controls * (1, aspect))
@@ -132,46 +133,3 @@ def _with_values(knee: Knee, values: dict[str, float]) -> dict[str, float]:
     """The knee's measurements with `values` in place of all those that are made here."""
     ours = {column: values[column] for column in COLUMNS if math.isfinite(values.get(column, math.nan))}
     return ours | {column: value for column, value in knee.measurements.items() if column not in COLUMNS}
-
-
-def _aspect(knee: Knee, aspect: float) -> float:
-    return knee.spacing.y_mm / knee.spacing.x_mm if knee.spacing else aspect
-
-
-def _joint_lines(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
-    """The margins as polylines in square pixels or, where there are none, curves through the landmarks."""
-    if knee.margins:
-        femur, tibia = (spline(controls * (1, aspect)) for controls in (knee.margins.femur_px, knee.margins.tibia_px))
-        medially = medial_direction(knee) * (1, aspect)
-        return _running(femur, medially), _running(tibia, medially)
-    if not np.isfinite(landmark_points(knee, _NEEDED_LANDMARKS)).all():
-        return np.empty((0, 2)), np.empty((0, 2))
-    femur, tibia = (spline(landmark_points(knee, KNEE_ROWS[bone]) * (1, aspect)) for bone in ("femur", "tibia"))
-    return femur, tibia
-
-
-def _running(curve: Floats, direction: Floats) -> Floats:
-    """The curve, turned round if a person has drawn it from its other end."""
-    return curve[::-1] if len(curve) and (curve[-1] - curve[0]) @ direction < 0 else curve
-
-
-def _frame(knee: Knee, femur: Floats, tibia: Floats, aspect: float) -> Frame | None:
-    return fit_frame(knee, femur, distal_direction(femur, tibia), aspect) if len(femur) and len(tibia) else None
-
-
-def _gaps(knee: Knee, frame: Frame, femur: Floats, tibia: Floats) -> dict[str, Gap]:
-    if knee.margins is None or Reason.REPLACED_JOINT in knee.reasons:
-        return {}
-    return find_gaps(frame.from_image(femur), frame.from_image(tibia))
-
-
-def _convergence_deg(femur: Floats, tibia: Floats) -> float:
-    """The angle from the condylar tangent to the plateau's, positive when the joint opens laterally."""
-    if not (len(femur) and len(tibia)):
-        return math.nan
-    distal = distal_direction(femur, tibia)
-    condyles, plateaus = tangent_axes(femur, distal, CONDYLES), tangent_axes(tibia, distal, PLATEAUS)
-    if condyles is None or plateaus is None:
-        return math.nan
-    along, down = condyles @ plateaus[0]
-    return math.degrees(math.atan2(down, along))

@@ -10,6 +10,8 @@ MINIMA = ("jsw_min_medial", "jsw_min_lateral")
 WIDTHS = (*LOCATIONS, *MINIMA)
 # The widths that studies report, with their short titles.
 MAIN_WIDTHS = {"jsw_x250": "x = 0.25", "jsw_min_medial": "medial min", "jsw_min_lateral": "lateral min"}
+UNCERTAIN_WIDTHS = (*MAIN_WIDTHS, "jsw_x800")
+RIM_DISTANCE = "rim_distance"
 
 
 def _width(name: str) -> Quantity:
@@ -20,7 +22,7 @@ def _width(name: str) -> Quantity:
         f"{compartment.capitalize()} {'minimum' if x is None else f'width at x = {x:.3f}'}",
         ("mm", "share", "x") if x is None else ("mm", "share"),
         short_title=MAIN_WIDTHS.get(name, ""),
-        uncertain=name in MAIN_WIDTHS,
+        uncertain=name in UNCERTAIN_WIDTHS,
         compartment=compartment,
     )
 
@@ -30,5 +32,6 @@ QUANTITIES = (
     Quantity("femoral_width", "Femoral width", ("mm", "px"), over_time="scale"),
     Quantity("plateau_width", "Plateau width", ("mm", "px"), over_time=""),
     Quantity("jlca", "Joint line convergence", ("deg",), "angle", short_title="JLCA"),
+    Quantity(RIM_DISTANCE, "Rim distance", ("mm", "share")),
 )
 COLUMNS = columns_of(QUANTITIES)

@@ -9,13 +9,15 @@ import numpy as np
 
 from ..core.geometry import Floats
 from .curves import heights, nearest
-from .quantities import LOCATIONS
+from .quantities import LOCATIONS, RIM_DISTANCE
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
 BEARING = {"jsw_min_medial": (0.06, 0.28), "jsw_min_lateral": (0.73, 0.90)}
 # How far a minimum stays from the end of either margin, where osteophytes grow.
 _CLEARANCE = 0.035
 _SEARCH_STEP = 0.004
+# The centre of the medial plateau, which runs from about x = 0.04 to the spine at 0.43.
+RIM_X = 0.235
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,13 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
             fixed = [gaps[key] for key, x in LOCATIONS.items() if key in gaps and start <= x <= stop]
             gaps[name] = min([_least_gap(femur, tibia, start, stop), *fixed], key=lambda gap: gap.width)
     return gaps
+
+
+def rim_gap(rim: Floats, tibia: Floats) -> dict[str, Gap]:
+    """The rim distance by its name: from the rim down to the tibial margin. Empty if either stops short."""
+    (top,), (bottom,) = (heights(curve, np.array([RIM_X]), lowest=False) for curve in (rim, tibia))
+    ends = np.array([[RIM_X, min(top, bottom)], [RIM_X, bottom]])
+    return {RIM_DISTANCE: Gap(ends)} if np.isfinite(top + bottom) else {}
 
 
 def _least_gap(femur: Floats, tibia: Floats, start: float, stop: float) -> Gap:

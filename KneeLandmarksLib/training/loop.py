@@ -60,10 +60,10 @@ class _MixedPrecision(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, images: Tensor, *more: Tensor) -> Any:
         low = fastest_dtype(images.device) == torch.bfloat16
         with torch.autocast(images.device.type, torch.bfloat16, enabled=low):
-            return self.network(images)
+            return self.network(images, *more)
 
 
 def fit(

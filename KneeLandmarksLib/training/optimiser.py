@@ -13,12 +13,21 @@ class Optimiser:
     """Orthogonalised momentum (Jordan et al. 2024) reaches a given error in far fewer steps than Adam alone.
 
     `torch.optim.Muon` takes only matrices and always computes in bfloat16, which is very slow on some CPUs.
+    Kernels with under `fewest_channels` inputs or outputs are the first and the last layers, and are left to Adam.
     """
 
-    def __init__(self, network: nn.Module, *, weight_decay: float, dtype: torch.dtype, adam_only: bool = False) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        weight_decay: float,
+        dtype: torch.dtype,
+        adam_only: bool = False,
+        fewest_channels: int = 32,
+    ) -> None:
         self.network, self._adam_factor = network, 1.0 if adam_only else _ADAM_FACTOR
         parameters = [p for p in network.parameters() if p.requires_grad]
-        self._kernels = [p for p in parameters if p.ndim == 4 and min(p.shape[:2]) >= 32 and not adam_only]
+        self._kernels = [p for p in parameters if p.ndim == 4 and min(p.shape[:2]) >= fewest_channels and not adam_only]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         kernels = set(self._kernels)
         self._adam = torch.optim.Adam([p for p in parameters if p not in kernels])

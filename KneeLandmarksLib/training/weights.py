@@ -58,6 +58,14 @@ def compact_weights(network: nn.Module) -> bytes:
     return save(tensors)
 
 
+def load_compact(network: nn.Module, path: Path) -> None:
+    """Restore a network from its `compact_weights`."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing, so training cannot start from that model.")
+    stored = load_file(path)
+    network.load_state_dict({name: stored[name] * stored.get(f"{name}.scale", 1) for name in network.state_dict()})
+
+
 def load_matching(network: nn.Module, path: Path, *, only_encoder: bool) -> None:
     """Start from another model's weights: all of them, or what does not depend on its scheme."""
     if not path.is_file():

@@ -189,7 +189,7 @@ def test_markups_edited_elsewhere_count_and_are_left_as_they_are(study, results)
 
 def test_a_node_that_slicer_saved_beside_the_file_counts(results):
     drag(
-        results / "markups" / "knee.mrk.json", node=5, point=4, by_mm=(0, 1), save_as=results / "markups" / "C.mrk.json"
+        results / "markups" / "knee.mrk.json", node=6, point=4, by_mm=(0, 1), save_as=results / "markups" / "C.mrk.json"
     )
     with Review(results) as review:
         assert list(review.load(LEFT).limb.decisions.edits) == ["tibial_margin"]

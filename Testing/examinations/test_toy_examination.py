@@ -51,7 +51,7 @@ def test_it_reaches_the_tables_the_report_the_overlay_and_the_markups(finished):
     red, green, blue = np.moveaxis(np.asarray(Image.open(finished / right["overlay"]), int), 2, 0)
     assert (red - np.maximum(green, blue) > 150).any()
     names = [node["name"] for node in json.loads((finished / right["markups"]).read_bytes())["markups"]]
-    assert [name.split(maxsplit=4)[-1] for name in names[3:5]] == ["patella", "patellar edge"]
+    assert [name.split(maxsplit=4)[-1] for name in names[4:6]] == ["patella", "patellar edge"]
 
 
 def test_its_grade_outlives_a_drag_and_a_reader_can_set_it(results):
@@ -70,7 +70,7 @@ def test_its_grade_outlives_a_drag_and_a_reader_can_set_it(results):
 
 
 def test_its_second_part_comes_back_from_the_markups(results, tmp_path):
-    drag(results / "markups" / "a.mrk.json", node=3, by_mm=(0, -3))
+    drag(results / "markups" / "a.mrk.json", node=4, by_mm=(0, -3))
     for out in (tmp_path / "measured", results):
         measure_saved(results, out)
         row, untouched = rows(out)[0], rows(out)[2]

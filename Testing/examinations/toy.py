@@ -24,8 +24,8 @@ class ToyExamination(KneeExamination):
     curves = {**KneeExamination.curves, "patellar_edge": Style("patellar edge", "#0000ff")}  # noqa: RUF012
     line_styles = (*KneeExamination.line_styles, AXIS)
 
-    def read_image(self, knee, radiograph):
-        knee = super().read_image(knee, radiograph)
+    def read_image(self, knee, radiograph, networks):
+        knee = super().read_image(knee, radiograph, networks)
         apex = np.array([knee.landmarks_px["F12"]]) - (0, APEX_PX)
         edge = apex + np.array([(-30, -10), (0, 5), (30, -10)])
         knee = knee.with_part("patella", Part(Scheme(("apex",)), apex, curves={"patellar_edge": edge}, model="toy"))

@@ -138,7 +138,7 @@ def test_any_outline_gives_widths_that_are_never_negative_or_none(seed, scatter,
     radiograph = Radiograph(rng.integers(0, 255, (200, 300), dtype=np.uint8))
     found = measure_knee(replace(knee, points_px=points, outline_px=outline), radiograph)
     assert all(value >= 0 for column, value in found.measurements.items() if column.endswith("_mm"))
-    assert draw_overlay(radiograph, found).size == SIZE
+    assert draw_overlay(radiograph, found).width == SIZE[0]
 
 
 def test_no_width_where_a_margin_stops_short(knee):

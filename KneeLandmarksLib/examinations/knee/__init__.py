@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ...core.geometry import Floats, Pose
-from ...core.knee import FEMORAL_MARGIN, TIBIAL_MARGIN, Knee, Reason
+from ...core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Reason
 from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
+from ...inference.model import Networks
 from ...measurement.frame import EPICONDYLES, landmark_points, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
-from .lines import LINE_STYLES, knee_lines
+from .lines import LINE_STYLES, PLATEAU_RIM, knee_lines
 from .methods import LANDMARKING, MEASURING
 
 if TYPE_CHECKING:
@@ -49,19 +50,22 @@ class KneeExamination(Examination):
     curves: ClassVar[Mapping[str, Style]] = {
         FEMORAL_MARGIN: Style("femoral margin", "#f0e442"),
         TIBIAL_MARGIN: Style("tibial margin", "#00c896"),
+        RIM: PLATEAU_RIM,
     }
     line_styles = LINE_STYLES
     flags = (Reason.REPLACED_JOINT,)
     methods = LANDMARKING
     measuring_methods = MEASURING
 
-    def read_image(self, knee: Knee, radiograph: Radiograph) -> Knee:
+    def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         from ...measurement.measure import measure_knee
 
         corners = landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, radiograph.aspect)
         across_px = float(np.linalg.norm(corners[1] - corners[0])) / max(radiograph.aspect, 1)
         knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
-        return measure_knee(knee, radiograph)
+        knee = measure_knee(knee, radiograph, networks)
+        # Coarse pixels look like motion, and are then the true cause.
+        return knee.flagged({Reason.BLURRED: False}) if Reason.TOO_FEW_PIXELS in knee.reasons else knee
 
     def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
         from .other_leg import LEAST_LIKENESS, likeness_of_other_leg

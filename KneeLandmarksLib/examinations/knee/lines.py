@@ -6,41 +6,35 @@ import numpy as np
 
 from ...core.knee import Knee
 from ...core.knee_scheme import KNEE_OUTLINES
-from ...measurement.frame import distal_direction, fit_frame, medial_direction
-from ...measurement.quantities import MINIMA, QUANTITIES
+from ...measurement.joint import Joint
+from ...measurement.quantities import MINIMA, QUANTITIES, RIM_DISTANCE
 from ..examination import Line, Style
 
 MINIMUM, MAIN_WIDTH = Style("minimum", "#ff5fa2"), Style("main width", "#56b4e9")
 OTHER_WIDTH = Style("other widths", "#e8ecef")
 FRAME = Style("condylar tangent and epicondyles (x = 0 and 1)", "#b79cff")
+PLATEAU_RIM = Style("rim of the plateau", "#e69f00")
 LINE_STYLES = (MAIN_WIDTH, MINIMUM, OTHER_WIDTH, FRAME)
 # How far the line through an epicondyle runs on past it, in femoral widths, so that it is seen to touch.
 _OVERSHOOT = 0.04
 
 
 def knee_lines(knee: Knee, aspect: float) -> list[Line]:
-    """The frame, then each width. A width of 0 is a line whose two ends are one point."""
-    from ...measurement.measure import measuring_lines_px
-
-    ends_px = measuring_lines_px(knee, aspect=aspect)
-    lines = _frame_lines(knee, aspect) if ends_px else []
+    """The frame, then each width and the rim distance. A width of 0 is a line whose two ends are one point."""
+    joint = Joint.of(knee, aspect)
+    ends_px = joint.lines_px()
+    lines = _frame_lines(joint) if ends_px else []
     for width in (quantity for quantity in QUANTITIES if quantity.name in ends_px):
         style = MINIMUM if width.name in MINIMA else MAIN_WIDTH if width.short_title else OTHER_WIDTH
+        style = PLATEAU_RIM if width.name == RIM_DISTANCE else style
         lines.append(Line(width.name, ends_px[width.name], style, width, main=bool(width.short_title)))
     return lines
 
 
-def _frame_lines(knee: Knee, aspect: float) -> list[Line]:
+def _frame_lines(joint: Joint) -> list[Line]:
     """The tangent from x = 0 to x = 1, and from each of its ends a line up to the epicondyle that sets it."""
-    from ...measurement.measure import margin_curves_px
-
-    if knee.margins is None or knee.outline_px is None:
-        return []
-    pixel = np.array([1, aspect])
-    medially = medial_direction(knee) * pixel
-    margins = (curve * pixel for curve in margin_curves_px(knee.margins, aspect=aspect))
-    femur, tibia = (curve[::-1] if (curve[-1] - curve[0]) @ medially < 0 else curve for curve in margins)
-    if (frame := fit_frame(knee, femur, distal_direction(femur, tibia), aspect)) is None:
+    knee, frame, pixel = joint.knee, joint.frame, np.array([1, joint.aspect])
+    if knee.outline_px is None or frame is None:
         return []
     outline = frame.from_image(knee.outline_px[np.isin(knee.scheme.outline, KNEE_OUTLINES["femur"])] * pixel)
     ends = {"condylar_tangent": [(0.0, 0.0), (1.0, 0.0)]}

@@ -5,13 +5,17 @@ LANDMARKING = (
 )
 MEASURING = {
     "jsw_*": (
-        "The network's outline of the joint was refined on the image to the distal edge of the femoral condyles and "
-        "the bright subchondral band of the tibial plateau's floor. Joint-space width was measured between these "
+        "A third network found the distal edge of the femoral condyles and the bright subchondral band of the "
+        "tibial plateau's floor. Joint-space width was measured between these "
         "margins at fixed locations in Duryea's coordinate system (Neumann et al., Osteoarthritis and Cartilage "
         "2009;17:761-765), perpendicular to the tangent of both condyles, with x = 0 at the medial and x = 1 at the "
         "lateral epicondyle: at x = 0.150 to 0.300 medially and 0.700 to 0.900 laterally. The minimum width was the "
         "least distance between the margins in the weight-bearing part of each compartment. Knees that looked "
         "replaced were given no width."
+    ),
+    "rim_distance_*": (
+        "The rim distance ran from the floor of the medial plateau, at its centre, up to the projected rim that lay "
+        "closest to the femur. A film on which it exceeded 6.5 mm was marked for review as poorly positioned."
     ),
     "jlca_*": (
         "The joint line convergence angle lay between the tangents of the condyles and of the plateau, positive when "

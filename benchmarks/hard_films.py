@@ -114,7 +114,7 @@ def long_legs(knee: Knee, rng: np.random.Generator) -> Altered:
     """The leg, cut from any neighbour, and its mirror image."""
     width, margin = 1600 * rng.uniform(0.04, 0.06), int(rng.integers(30, 200))
     picture, (centre,) = knee.picture((round(2.4 * width), 1600), (1.2 * width, 850), width)
-    return both_legs((ImageOps.expand(picture, (margin, 0)), [centre + (margin, 0)]))
+    return both_legs((ImageOps.expand(picture, (margin, 0)), [np.add(centre, (margin, 0))]))
 
 
 FOR_CROPS = (band, bilateral_band, white_margin, white_collimation)

@@ -76,7 +76,8 @@ class PreparedImage:
 
         The picture's edge is continued over blank margins, whose brightness would otherwise use up the range.
         """
-        matrix, box = self.to_stored @ output_to_film, _without_bleed(self.exposed, self.thumbnail.shape)
+        matrix: Floats = self.to_stored @ output_to_film
+        box = _without_bleed(self.exposed, self.thumbnail.shape)
         half = (self.factor - 1) / 2
         coarse = np.linalg.solve(scaling(self.factor, self.factor, (half, half)), matrix)
         if np.linalg.norm(coarse[:2, :2], axis=1).min() >= _CLOSE_PX:

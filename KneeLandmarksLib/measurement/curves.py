@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TypeVar
 
 import numpy as np
 
 from ..core.geometry import Floats
 
 STEPS_PER_SPAN = 8
+_Result = TypeVar("_Result")
 
 
 def distinct(points: Floats) -> Floats:
@@ -17,22 +20,23 @@ def distinct(points: Floats) -> Floats:
     return points[np.abs(np.diff(points, axis=0, prepend=np.inf)).max(axis=1) > 1e-6]
 
 
-def spline(points: Floats) -> Floats:
-    """The natural cubic spline through `points`, by chord length, as a polyline of `STEPS_PER_SPAN` steps a span.
+def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Keep a function's last results for the same (N, 2) arrays. Callers must not change a result.
 
-    The result is read-only, since it is kept: measuring and drawing a knee ask for the same curves.
+    Finding a knee's margins, measuring it and drawing it all ask for the same curves and gaps.
     """
-    return _kept_spline(np.asarray(points, np.float64).tobytes())
+
+    @lru_cache(maxsize=64)
+    def of_bytes(*arrays: bytes) -> _Result:
+        return function(*(np.frombuffer(array).reshape(-1, 2) for array in arrays))
+
+    return wraps(function)(lambda *arrays: of_bytes(*(np.asarray(array, np.float64).tobytes() for array in arrays)))
 
 
-@lru_cache(maxsize=64)
-def _kept_spline(coordinates: bytes) -> Floats:
-    curve = _natural_spline(distinct(np.frombuffer(coordinates).reshape(-1, 2)))
-    curve.flags.writeable = False
-    return curve
-
-
-def _natural_spline(points: Floats) -> Floats:
+@remembered
+def spline(points: Floats) -> Floats:
+    """The natural cubic spline through `points`, by chord length, as a polyline of `STEPS_PER_SPAN` steps a span."""
+    points = distinct(points)
     if len(points) < 2:
         return points
     steps = np.diff(points, axis=0)
@@ -47,7 +51,9 @@ def _natural_spline(points: Floats) -> Floats:
     before = 1 - after
     bulge = ((before**3 - before) * bends[:-1] + (after**3 - after) * bends[1:]) * chords[:, None] ** 2 / 6
     spans = before * points[:-1] + after * points[1:] + bulge
-    return np.vstack([spans.transpose(1, 0, 2).reshape(-1, 2), points[-1]])
+    curve = np.vstack([spans.transpose(1, 0, 2).reshape(-1, 2), points[-1]])
+    curve.flags.writeable = False
+    return curve
 
 
 def heights(curve: Floats, xs: Floats, *, lowest: bool) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,14 +54,14 @@ class Joint:
         frame = fit_frame(knee, femur, distal_direction(femur, tibia), aspect) if len(femur) and len(tibia) else None
         return cls(knee, aspect, femur, tibia, frame)
 
-    def gaps(self) -> dict[str, Gap]:
+    def gaps(self) -> Mapping[str, Gap]:
         """The widths and the rim distance by name, in the frame. A joint without margins, or replaced, has none."""
         if self.frame is None or self.knee.margins is None or Reason.REPLACED_JOINT in self.knee.reasons:
             return {}
         tibia = self.frame.from_image(self.tibia)
         gaps = find_gaps(self.frame.from_image(self.femur), tibia)
         if RIM in self.knee.curves:
-            gaps |= rim_gap(self.frame.from_image(spline(self.knee.curves[RIM] * (1, self.aspect))), tibia)
+            gaps = gaps | rim_gap(self.frame.from_image(spline(self.knee.curves[RIM] * (1, self.aspect))), tibia)
         return gaps
 
     def lines_px(self) -> dict[str, Floats]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats
-from .curves import heights, nearest
+from .curves import heights, nearest, remembered
 from .quantities import LOCATIONS, RIM_DISTANCE
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
@@ -37,6 +37,7 @@ class Gap:
         return float(self.ends[:, 0].mean())
 
 
+@remembered
 def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
     """Every width by name, except where one margin does not reach, as when the tibia has slid sideways."""
     xs = np.array(list(LOCATIONS.values()))

@@ -57,7 +57,10 @@ def _shown(pixels: np.ndarray, poses: Sequence[Pose], rng: np.random.Generator) 
     """The poses in a window, or else a made-up one: clutter that only structures get would give them away."""
     size = len(pixels)
     inside = [pose for pose in poses if min(pose.x, pose.y) >= 0 and max(pose.x, pose.y) < size]
-    return inside or [Pose(*(size * rng.uniform(0.3, 0.7, 2)), size * rng.uniform(0.2, 0.7))]
+    if inside:
+        return inside
+    x, y = size * rng.uniform(0.3, 0.7, 2)
+    return [Pose(x, y, size * rng.uniform(0.2, 0.7))]
 
 
 def in_band(pixels: np.ndarray, poses: Sequence[Pose], rng: np.random.Generator) -> np.ndarray:

@@ -91,21 +91,21 @@ def train_margins(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         folder = Path(shutil.copytree(model, Path(scratch, "model"), copy_function=shutil.copyfile))
-        course = _Course(Path(scratch), 60 * minutes, seed, progress)
+        trainer = _Trainer(Path(scratch), 60 * minutes, seed, progress)
         rate, share = _RATE_ANEW if anew else _RATE_FURTHER, 1 - _SURROUNDINGS_SHARE * bool(findings)
         network = MarginNetwork()
         load_compact(network, network_files(model)[MARGIN_NETWORK].with_suffix(".safetensors"))
         before_mm = gap_error_mm(network, held_samples)
         network, chances = MarginNetwork() if anew else network, _chances(reviewed, _REVIEWED_SHARE)
-        course.train(network, MarginTask(samples, chances), (rate, rate / 10), share * (1 - _SETTLING_SHARE))
-        course.train(network, MarginTask(samples, chances, settling=True), (rate / 10, 0), share * _SETTLING_SHARE)
+        trainer.train(network, MarginTask(samples, chances), (rate, rate / 10), share * (1 - _SETTLING_SHARE))
+        trainer.train(network, MarginTask(samples, chances, settling=True), (rate / 10, 0), share * _SETTLING_SHARE)
         _save(network, margin_graph(network), folder / MARGIN_NETWORK)
         if findings:
             other, joints = SurroundingsNetwork(), [example.joint for example in examples]
             if not anew:
                 load_compact(other, network_files(model)[SURROUNDINGS_NETWORK].with_suffix(".safetensors"))
             chances = _chances(np.array([1 in joint.findings for joint in joints]), _REAL_FINDINGS_SHARE)
-            course.train(other, SurroundingsTask(joints, chances), (rate, 0), 1 - share)
+            trainer.train(other, SurroundingsTask(joints, chances), (rate, 0), 1 - share)
             _save(other, surroundings_graph(other), folder / SURROUNDINGS_NETWORK)
         if out.exists():
             out.rmdir()
@@ -115,7 +115,7 @@ def train_margins(
 
 
 @dataclass
-class _Course:
+class _Trainer:
     """Phases of training that share `seconds` and one progress bar."""
 
     scratch: Path

@@ -51,9 +51,9 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
             spacing, own = implied.get(image, stated), label.options.before(options)
             if (row := rows.get((image, label.knee))) and (x_mm := row.number("spacing_x_mm")):
                 source = row["spacing_source"]
-                spacing, aspect = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source)), 0.0
-                own = replace(own, spacing_mm=None) if source.startswith(("user", "marker")) else own
-            aspect = aspect or (spacing.y_mm / spacing.x_mm if spacing else 1.0)
+                spacing = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source))
+                own = replace(own, spacing_mm=None) if spacing.is_users else own
+            aspect = spacing.y_mm / spacing.x_mm if spacing else aspect
             limbs.append(_limb(number, label, row, pixel_size(own, spacing, aspect), aspect))
         records[image] = Record(tuple(limbs), aspect=aspect)
     return records

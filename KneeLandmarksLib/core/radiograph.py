@@ -32,6 +32,11 @@ class Spacing:
         if not all(math.isfinite(value) and value > 0 for value in (self.x_mm, self.y_mm)):
             raise InputError(f"A pixel size must be above zero; got {self.x_mm} x {self.y_mm} mm.")
 
+    @property
+    def is_users(self) -> bool:
+        """Whether a person typed this size or measured it on a marker. An option for all images does not replace it."""
+        return self.source.startswith(("user", "marker"))
+
 
 @dataclass(frozen=True)
 class Orientation:

@@ -182,8 +182,8 @@ def _spacing(sides: Sequence[tuple[Source, Path]], options: ImageOptions) -> Spa
         own, recorded = source.facts.options(image), source.recorded_spacing(image)
         if own.spacing_mm:
             return pixel_size(own.before(options), stated, aspect)
-        # A results folder records the size that its manifest gave, and also the one that a header gave.
-        if recorded and recorded.source.startswith("user"):
+        # A results folder records the size that a person gave, and also the one that a header gave.
+        if recorded and recorded.is_users:
             return recorded
         from_files += [recorded] if recorded else []
     if from_files:

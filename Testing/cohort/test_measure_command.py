@@ -119,6 +119,13 @@ def test_a_tables_millimetres_count_only_as_a_multiple_of_its_pixels(tmp_path, s
     assert rows(tmp_path / "out")[0]["plateau_width_mm"] == expected
 
 
+def test_a_tables_millimetres_also_tell_a_pixels_shape(tmp_path):
+    lines = ["gone.png,T0,50,100,15,20", "gone.png,T8,250,200,75,40"]
+    (tmp_path / "points.csv").write_text("\n".join(["image,landmark,x_px,y_px,x_mm,y_mm", *lines]))
+    assert measure(tmp_path / "points.csv", "--out", tmp_path / "out", "--spacing", 0.6) == 0
+    assert [rows(tmp_path / "out")[0][f"spacing_{axis}_mm"] for axis in "xy"] == ["0.6", "0.4"]
+
+
 def test_labels_in_the_output_folder_are_never_overwritten(plain, tmp_path):
     labels = tmp_path / "landmarks.csv"
     labels.write_text("image,landmark,x_px,y_px\nfilm.dcm,T0,10,10\n")

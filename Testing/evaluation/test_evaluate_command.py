@@ -89,7 +89,9 @@ def test_spacing_comes_from_the_user_else_the_image_else_errors_are_pixels(tmp_p
         assert evaluate(predicted, reference, spacing_mm=spacing_mm).summary["landmarks"]["mean_mm"]["value"] == 5
 
 
-@pytest.mark.parametrize(("source", "expected"), [("user", 0.5), ("PixelSpacing (uncalibrated)", 2)])
+@pytest.mark.parametrize(
+    ("source", "expected"), [("user", 0.5), ("marker of 25 mm (calibrated)", 0.5), ("PixelSpacing (uncalibrated)", 2)]
+)
 def test_a_run_s_manifest_comes_before_the_option_and_its_headers_do_not(tmp_path, source, expected):
     write_points(tmp_path / "out/landmarks.csv", [("../a", 1, "right", RIGHT + np.array([1, 0]))])
     (tmp_path / "out/knees.csv").write_text(

@@ -26,7 +26,7 @@ class Quantity:
     an edit, and a reader may set it. A `short_title` makes it one of the few that pictures and summaries show.
     `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
     films are magnified alike, or nothing. A reader can reject all the quantities of one `compartment`. A `finding`
-    is judged apart from the landmarks, in the column `<finding>_status`.
+    is judged apart from the landmarks, in the column `<finding>_status`. `grades` are the values that a grade can have.
     """
 
     name: str
@@ -39,6 +39,7 @@ class Quantity:
     over_time: Literal["change", "scale", ""] = "change"
     compartment: str = ""
     finding: str = ""
+    grades: tuple[int, ...] = ()
 
     def column(self, *, sized: bool = True) -> Column:
         """The column to show for an image with a pixel size, or for one without."""

@@ -7,10 +7,10 @@ from ..core.knee import Knee
 from ..core.quantity import Column, columns_of
 from ..core.scheme import Scheme
 from .examination import Examination
-from .knee import KneeExamination
+from .leg import LegExamination
 
 # The first that suits a scheme is that scheme's usual examination.
-_REGISTERED: dict[str, Examination] = {each.name: each for each in (KneeExamination(), Examination())}
+_REGISTERED: dict[str, Examination] = {each.name: each for each in (LegExamination(), Examination())}
 
 
 def register(examination: Examination) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
+from ..core.errors import InputError
 from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
@@ -67,6 +68,8 @@ class Examination:
     landmarks: ClassVar[tuple[str, ...]] = ()
     # What to tell a person who places one of them.
     landmark_hints: ClassVar[Mapping[str, str]] = {}
+    # The parts beside the main one that a reader can add with one click, by name, each with what to click on.
+    further_parts: ClassVar[Mapping[str, str]] = {}
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
@@ -86,6 +89,10 @@ class Examination:
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""
         return knee
+
+    def add_part(self, knee: Knee, name: str, at_px: Floats, aspect: float) -> Knee:
+        """The knee with one of the `further_parts` where a person clicked, at (x, y). It is not measured again."""
+        raise InputError(f"A {self.noun} has no part named {name[:40]!r}.")
 
     def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
         """Whether an image in which only this structure was found seems to show the other side's too."""

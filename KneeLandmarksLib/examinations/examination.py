@@ -73,6 +73,8 @@ class Examination:
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
+    # One sentence for each code that it puts in `Knee.findings`.
+    finding_explanations: ClassVar[Mapping[str, str]] = {}
     # By a quantity's name, and where the figures come from, for a study's methods text.
     follow_up: ClassVar[Mapping[str, FollowUp]] = {}
     follow_up_source: ClassVar[str] = ""

@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..core.geometry import Floats, Window
 from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel
+from ..files.schemes import read_scheme, scheme_fields
 
 FORMAT_VERSION = 1
 CARD_FILE = "card.json"
@@ -77,7 +78,7 @@ class Card:
             "calibration": asdict(self.calibration),
             "knows_implants": self.knows_implants,
             "window": asdict(self.window),
-            "scheme": asdict(self.scheme),
+            "scheme": scheme_fields(self.scheme),
             "shapes": {"mean": self.shapes.mean.round(5).tolist(), "modes": self.shapes.modes.round(5).tolist()},
         }
 
@@ -112,7 +113,7 @@ def read_card(folder: str | Path | None = None) -> Card:
         mean: Floats = np.array(fields["shapes"]["mean"], float).reshape(len(scheme["landmarks"]), 2)
         return Card(
             fields["name"],
-            Scheme(tuple(scheme["landmarks"]), tuple(scheme["outline"]), scheme["sided"]),
+            read_scheme(scheme, path.parent),
             Window(window["columns"], window["rows"], window["span"], tuple(window["centre"])),
             ShapeModel(mean, np.array(fields["shapes"]["modes"], float).reshape(-1, mean.size)),
             Calibration(**fields["calibration"]),

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model folder to write")
     parser.add_argument("--unlabelled", type=Path, nargs="+", default=[], metavar="INPUT", help="images without labels")
     parser.add_argument("--outlines", type=Path, nargs="+", default=[], metavar="TABLE", help="machine-made outlines")
+    parser.add_argument("--grades", metavar="COLUMN", help="learn this graded column of a table, and no points")
     parser.add_argument("--recipe", default="default", metavar="NAME", help="a recipe's name, or a TOML file")
     parser.add_argument("--pairs", default="", metavar="A=B,C=D", help="points that swap in a mirror")
     parser.add_argument(
@@ -45,6 +46,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _train(arguments: argparse.Namespace) -> int:
     check_positive(spacing_mm=arguments.spacing, minutes=arguments.minutes)
+    if arguments.grades is not None:
+        from .train_grades import run as train_grades
+
+        return train_grades(arguments)
     started = time.monotonic()
     try:
         from ..training.run import train

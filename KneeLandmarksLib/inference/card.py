@@ -21,6 +21,7 @@ from ..files.schemes import read_scheme, scheme_fields
 
 FORMAT_VERSION = 1
 CARD_FILE = "card.json"
+GRADE_GRAPHS = "grade_*.onnx"
 GRAPH_FILES = {"finder": "finder.onnx", "placer": "placer.onnx"}
 WEIGHT_FILES = {"finder": "finder.safetensors", "placer": "placer.safetensors"}
 
@@ -92,10 +93,11 @@ def digest_of(finder_graph: bytes, placer_graph: bytes) -> str:
 
 def network_files(folder: Path) -> dict[str, Path]:
     """The graph of each further network by its name: the model folder's own if it has one, else the bundled one."""
-    return {
+    files = {
         path.stem: own if (own := folder / path.name).exists() else path
         for path in sorted(bundled.NETWORKS.glob("*.onnx"))
     }
+    return files | {path.stem: path for path in sorted(folder.glob(GRADE_GRAPHS))}
 
 
 def _networks_digest(folder: Path) -> str:
@@ -120,7 +122,7 @@ def read_card(folder: str | Path | None = None) -> Card:
             fields["knows_implants"],
             fields["digest"],
             fields["about"],
-            _networks_digest(path.parent) if scheme["outline"] else "",
+            _networks_digest(path.parent) if scheme["outline"] or any(path.parent.glob(GRADE_GRAPHS)) else "",
         )
     except OSError as error:
         raise InputError(f"{path.parent} is not a model folder: cannot read {CARD_FILE} ({error.strerror}).") from error

@@ -49,6 +49,9 @@ class Networks:
             except Exception as error:  # ONNX Runtime's errors have no other common base.
                 raise InputError(f"The network {path} is damaged: {error}") from error
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._sessions
+
     def run(self, name: str, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """One network's outputs."""
         return self._sessions[name].run(None, inputs)

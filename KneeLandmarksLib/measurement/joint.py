@@ -69,12 +69,16 @@ class Joint:
         frame, pixel = self.frame, (1, self.aspect)
         return {name: frame.to_image(gap.ends) / pixel for name, gap in self.gaps().items()} if frame else {}
 
+    def tangents(self) -> tuple[Floats | None, Floats | None]:
+        """The `tangent_axes` of the condyles and of the plateau."""
+        if not (len(self.femur) and len(self.tibia)):
+            return None, None
+        distal = distal_direction(self.femur, self.tibia)
+        return tangent_axes(self.femur, distal, CONDYLES), tangent_axes(self.tibia, distal, PLATEAUS)
+
     def convergence_deg(self) -> float:
         """The angle from the condylar tangent to the plateau's, positive when the joint opens laterally."""
-        if not (len(self.femur) and len(self.tibia)):
-            return math.nan
-        distal = distal_direction(self.femur, self.tibia)
-        condyles, plateaus = tangent_axes(self.femur, distal, CONDYLES), tangent_axes(self.tibia, distal, PLATEAUS)
+        condyles, plateaus = self.tangents()
         if condyles is None or plateaus is None:
             return math.nan
         along, down = condyles @ plateaus[0]

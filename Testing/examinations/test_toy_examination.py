@@ -88,7 +88,9 @@ def test_a_further_point_in_any_place_costs_no_measurement():
 
 def test_only_the_knees_own_code_names_a_landmark_or_a_width():
     root = Path(KneeLandmarksLib.__file__).parents[1]
-    allowed = re.compile(r"KneeLandmarksLib/(measurement/|examinations/knee/|core/knee_scheme|bundled/)|.*migration")
+    allowed = re.compile(
+        r"KneeLandmarksLib/(measurement/|examinations/(knee|leg)/|core/knee_scheme|bundled/)|.*migration"
+    )
     named = re.compile(r"""jsw_|["'](T[0-8]|F(9|1[0-5])|(femur|tibia)_\d+)["']""")
     files = [path for path in root.glob("KneeLandmarks*/**/*") if path.suffix in (".py", ".html", ".js")]
     assert len(files) > 100

@@ -1,0 +1,79 @@
+"""The leg's points beyond the knee's landmarks. Each is a part of the limb, so that it can be found or added alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.geometry import Floats, Pose
+from ...core.knee import Knee, Part, Reason
+from ...core.knee_scheme import KNEE_CORNERS
+from ...core.scheme import Scheme
+from ...measurement.frame import landmark_points, medial_direction
+
+HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT = "hip", "ankle", "femoral_shaft", "tibial_shaft"
+FEMORAL_IMPLANT, TIBIAL_IMPLANT = "femoral_implant", "tibial_implant"
+UNKNOWN = np.full(2, np.nan)
+
+
+def one_point(
+    name: str, point_px: Floats, radius_px: float | None = None, pose: Pose | None = None, model: str = ""
+) -> Part:
+    """The part `name`, whose one landmark is `<name>_centre`. `radius_px` is its uncertainty."""
+    uncertainty_px = None if radius_px is None else np.array([radius_px])
+    return Part(Scheme((f"{name}_centre",)), np.array([point_px], float), uncertainty_px, pose=pose, model=model)
+
+
+def point_of(knee: Knee, name: str, aspect: float) -> Floats:
+    """A part's point in square pixels, or NaN."""
+    return knee.other_parts[name].points_px[0] * (1, aspect) if name in knee.other_parts else UNKNOWN
+
+
+def is_models(knee: Knee, name: str) -> bool:
+    """Whether a part's point is where the model put it. Moving a point takes its uncertainty away."""
+    part = knee.other_parts.get(name)
+    return bool(part and part.uncertainty_px is not None and np.isfinite(part.uncertainty_px).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Bones:
+    """Each bone's frame: x runs medially along its landmarks and y distally, in plateau widths from its centre."""
+
+    femur: Pose
+    tibia: Pose
+
+
+def knee_centres(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
+    """The top of the notch and the point between the spines, or else an implant's centres, in square pixels."""
+    centres = (
+        landmark_points(knee, ("F12",))[0] * (1, aspect),
+        landmark_points(knee, ("T3", "T5")).mean(axis=0) * (1, aspect),
+    )
+    if Reason.REPLACED_JOINT not in knee.reasons:
+        return centres
+    femoral, tibial = (point_of(knee, name, aspect) for name in (FEMORAL_IMPLANT, TIBIAL_IMPLANT))
+    return (femoral if np.isfinite(femoral).all() else centres[0], tibial if np.isfinite(tibial).all() else centres[1])
+
+
+def distal_direction(knee: Knee) -> Floats:
+    """A vector in pixels that points down the leg: the notch and the spines rise above their rows' ends."""
+    lower = ("T0", "T8", "T1", "T7", "F10", "F14", "T4")
+    upper = ("T3", "T5", "F9", "F15", "F12", "F12", "F12")
+    return np.nansum(landmark_points(knee, lower) - landmark_points(knee, upper), axis=0)
+
+
+def bones_of(knee: Knee, aspect: float) -> Bones | None:
+    """The frames in which the shafts, hip and ankle are sought. None if a landmark that they need is missing."""
+    pixel = np.array([1, aspect])
+    medial, distal = medial_direction(knee) * pixel, distal_direction(knee) * pixel
+    mirrored = bool(medial[0] * distal[1] - medial[1] * distal[0] < 0)
+    width = math.dist(*landmark_points(knee, KNEE_CORNERS["tibia"]) * pixel)
+    poses = []
+    for centre, ends in zip(knee_centres(knee, aspect), (("F10", "F14"), ("T1", "T7")), strict=True):
+        x, y = np.diff(landmark_points(knee, ends) * pixel, axis=0)[0] * (-1 if mirrored else 1)
+        if not (np.isfinite([x, y, *centre]).all() and width > 0):
+            return None
+        poses.append(Pose(float(centre[0]), float(centre[1]), width, math.atan2(y, x), mirrored))
+    return Bones(*poses)

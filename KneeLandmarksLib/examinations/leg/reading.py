@@ -1,0 +1,117 @@
+"""Reading the leg's points off the image: hip and ankle, the shafts' middles, and an implant's centres."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.geometry import Pose
+from ...core.knee import Knee, Reason
+from ...core.radiograph import Radiograph
+from ...inference.model import Networks
+from ...measurement.frame import landmark_points
+from ..knee import ADULT_PLATEAU_MM
+from . import network
+from .doubts import doubts_of_end, is_clear
+from .ends import Found, Search
+from .implant import implant_centres
+from .points import FEMORAL_IMPLANT, FEMORAL_SHAFT, TIBIAL_IMPLANT, TIBIAL_SHAFT, UNKNOWN, Bones, bones_of, one_point
+from .quantities import ALIGNMENT
+from .shafts import FEMUR, TIBIA, find_middle
+
+_SHAFT_MM = 100
+# Without a pixel size, or with one that is not an adult's, the plateau is taken to be as wide as the OAI's median.
+_TYPICAL_PLATEAU_MM = 77
+# In plateau widths. A film that shows one end, and this much of the other bone, was meant to show the whole leg.
+_HALF_A_BONE = 2.5
+# A logit. Below it, a candidate is no help to a reader.
+_WORTH_SHOWING = -1.0
+# The radius that holds the true centre nine times in ten, over the expected error, on the validation rows.
+_RADIUS_FACTOR = 2.0
+# The 90 % radius of a shaft's middle or an implant's centre, in plateau widths: two samples of their views.
+_EDGE_RADIUS = 0.025
+
+
+def read_leg(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
+    """The knee with the further parts that its film shows. Those that it has stay, as a person may have moved them."""
+    if Reason.REPLACED_JOINT in knee.reasons and FEMORAL_IMPLANT not in knee.other_parts:
+        knee = _with_implant(knee, radiograph)
+    if (bones := bones_of(knee, radiograph.aspect)) is None:
+        return knee
+    if not {end.name for end in network.ENDS} & set(knee.other_parts):
+        knee = _with_ends(knee, radiograph, networks, bones)
+    return knee if FEMORAL_SHAFT in knee.other_parts else _with_shafts(knee, radiograph, bones)
+
+
+def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bones) -> Knee:
+    searches = [
+        Search(radiograph.pixels, radiograph.aspect, networks, bone, end)
+        for bone, end in ((bones.femur, network.HIP), (bones.tibia, network.ANKLE))
+    ]
+    found = {search: search.find() for search in searches}
+    sure = [search for search, each in found.items() if each and _is_sure(each, search)]
+    whole_leg = all(search.reaches(_HALF_A_BONE if sure else search.end.distances[0]) for search in searches)
+    for search, each in found.items():
+        name = search.end.name
+        # On any other film, an end that is in doubt is more likely not there.
+        if each and (search in sure or (whole_leg and each.present > _WORTH_SHOWING)):
+            centre_px = np.array([each.pose.x, each.pose.y / radiograph.aspect])
+            radius_px = _RADIUS_FACTOR * each.error / min(radiograph.aspect, 1)
+            knee = knee.with_part(name, one_point(name, centre_px, radius_px, each.pose, knee.model))
+            knee = _doubted(knee, doubts_of_end(each, name, search.bone.width))
+        elif whole_leg:
+            knee = knee.with_part(name, one_point(name, UNKNOWN))
+    return knee
+
+
+def _is_sure(found: Found, search: Search) -> bool:
+    nearest, furthest = search.end.distances
+    distance = np.linalg.norm(search.bone.to_unit([found.pose.x, found.pose.y]))
+    return is_clear(found, search.bone.width) and bool(nearest < distance < furthest)
+
+
+def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
+    plateau_mm = knee.spacing.x_mm * bones.tibia.width if knee.spacing else 0.0
+    distance = _SHAFT_MM / (
+        plateau_mm if ADULT_PLATEAU_MM[0] <= plateau_mm <= ADULT_PLATEAU_MM[1] else _TYPICAL_PLATEAU_MM
+    )
+    joint = _joint_pose(knee, bones, radiograph.aspect)
+    middles = {}
+    for name, bone, shaft in ((FEMORAL_SHAFT, bones.femur, FEMUR), (TIBIAL_SHAFT, bones.tibia, TIBIA)):
+        from_centre = distance + shaft.towards * bone.to_unit([joint.x, joint.y])[1]
+        if (middle := find_middle(radiograph.pixels, radiograph.aspect, bone, shaft, from_centre)) is None:
+            return knee
+        middles[name] = middle
+    if Reason.HARDWARE in knee.reasons or not all(middle.sure for middle in middles.values()):
+        # One status covers all the angles, and a doubtful shaft must not cost a whole leg its own.
+        if all(end.name in knee.other_parts for end in network.ENDS):
+            return knee
+        knee = _doubted(knee, ["doubtful_shaft"])
+    for name, middle in middles.items():
+        pose = replace(joint, x=float(middle.point[0]), y=float(middle.point[1]), width=middle.breadth)
+        part = one_point(name, middle.point / (1, radiograph.aspect), _EDGE_RADIUS * joint.width, pose, knee.model)
+        knee = knee.with_part(name, part)
+    return knee
+
+
+def _with_implant(knee: Knee, radiograph: Radiograph) -> Knee:
+    bones = bones_of(knee, radiograph.aspect)
+    centres = bones and implant_centres(
+        radiograph.pixels, radiograph.aspect, _joint_pose(knee, bones, radiograph.aspect)
+    )
+    if bones and centres:
+        for name, centre in zip((FEMORAL_IMPLANT, TIBIAL_IMPLANT), centres, strict=True):
+            part = one_point(name, centre / (1, radiograph.aspect), _EDGE_RADIUS * bones.tibia.width, model=knee.model)
+            knee = knee.with_part(name, part)
+    return knee
+
+
+def _joint_pose(knee: Knee, bones: Bones, aspect: float) -> Pose:
+    """The tibia's frame, moved to the middle of the two compartments."""
+    x, y = (landmark_points(knee, ("F10", "F14", "T1", "T7")).mean(axis=0) * (1, aspect)).tolist()
+    return replace(bones.tibia, x=x, y=y)
+
+
+def _doubted(knee: Knee, codes: list[str]) -> Knee:
+    return replace(knee, findings={**knee.findings, ALIGNMENT: (*knee.findings.get(ALIGNMENT, ()), *codes)})

@@ -1,0 +1,134 @@
+"""Labelled hips and ankles, and the random views of them that the network learns from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ...core.geometry import Floats, Pose, scaling, transform
+from ...core.sampling import Pixels, block_means, stretch
+from ...examinations.leg.network import HIP, PIXELS_PER_PLATEAU, VIEW_PX, End, network_input, sample_view
+from ...files.images import read_radiograph
+from ...files.tables import read_table
+from . import films
+from .implants import paint_fixation, paint_replacement
+
+# In radians from the leg's axis: the usual direction from a head's centre to the middle of trochanter and shaft.
+_NECK_ANGLE = 1.0
+
+
+@cache
+def pixels_of(image: Path) -> Pixels:
+    """A film with bright bone, from 0 to 1."""
+    return stretch(read_radiograph(image).pixels, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A hip or an ankle, with its (5, 2) points in the pixels of `image`."""
+
+    image: Path
+    end: End
+    left: bool
+    points_px: Floats
+
+    @property
+    def pose(self) -> Pose:
+        """At its centre, along the leg, and as wide as this person's plateau is likely to be."""
+        centre = self.end.centre(self.points_px)
+        if self.end is HIP:
+            x, y = (self.points_px[2] + self.points_px[4]) / 2 - centre
+            angle = math.atan2(-x, y) + (_NECK_ANGLE if self.left else -_NECK_ANGLE)
+        else:
+            x, y = centre - self.points_px[4]
+            angle = math.atan2(-x, y)
+        return Pose(*centre, self.end.breadth_of(self.points_px) / self.end.breadth, angle, self.left)
+
+
+def read_examples(table: Path, end: End, data: Path, split: str) -> list[Example]:
+    """One split of a table with a row for each joint. Its images are relative to `data`."""
+    columns = [f"{name}_{axis}" for name in end.points for axis in "xy"]
+    return [
+        Example(
+            data / row["image"],
+            end,
+            row["side"] == "left",
+            np.array([float(row[column]) for column in columns]).reshape(-1, 2),
+        )
+        for row in read_table(table, ["image", "side", "split", *columns])
+        if row["split"] == split
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A network's input. `points` are in its pixels. Without an `end`, it shows neither a hip nor an ankle.
+
+    A joint that is not `seen` has its centre outside the exposed film: it counts neither as found nor as absent.
+    """
+
+    view: Pixels
+    end: End | None = None
+    points: Floats | None = None
+    mirrored: bool = False
+    replaced: bool = False
+    seen: bool = True
+
+
+def sample_of(example: Example, rng: np.random.Generator) -> Sample:
+    """A random view of a joint or, one time in eight, of the bone beside it."""
+    end, beside, mirrored = example.end, rng.random() < 0.125, rng.random() < 0.25
+    shift = rng.uniform(-1, 1, 2) * (0.25 if rng.random() < 0.5 else 0.9)
+    if beside:
+        to_knee = 1 if end is HIP else -1
+        shift[1] = to_knee * (rng.uniform(1.5, 3.5) if rng.random() < 0.7 else -rng.uniform(1.5, 2.2))
+    step = np.exp(rng.normal(0, 0.11) + rng.normal(0, 0.05, 2)) / PIXELS_PER_PLATEAU
+    turned = Pose(*shift, 1.0, rng.normal(0, 0.08 if end is HIP else 0.12), mirrored).unit_to_image
+    to_image = example.pose.unit_to_image @ turned @ scaling(*step, tuple(-step * (VIEW_PX - 1) / 2))
+    view, inside = sample_view(pixels_of(example.image), to_image, (VIEW_PX, VIEW_PX))
+    points = transform(np.linalg.inv(to_image), example.points_px)
+    centre = np.full(2, VIEW_PX / 2) if beside else end.centre(points)
+
+    hardware = 1.0 if beside else rng.random()
+    if hardware < 0.14:
+        view = (paint_replacement if hardware < 0.08 else paint_fixation)(view, end, points, rng)
+    view = on_long_leg_film(view, end, centre, mirrored, rng)
+    view, kept, exposed = films.cut(view, centre, rng)
+    view = network_input(view, inside & kept)
+    if beside:
+        return Sample(view)
+    column, row = np.rint(centre).clip(0, VIEW_PX - 1).astype(int)
+    return Sample(view, end, points, mirrored, hardware < 0.08, bool(exposed[row, column]))
+
+
+def on_long_leg_film(view: Pixels, end: End, centre: Floats, mirrored: bool, rng: np.random.Generator) -> Pixels:
+    """A view of a joint at `centre` with any of the faults of long-leg films."""
+    if rng.random() < (0.75 if end is HIP else 0.35):
+        view = films.under_soft_tissue(view, rng)
+    for fault, chance in ((films.with_grid, 0.35), (films.with_ruler, 0.2), (films.with_seam, 0.2)):
+        if rng.random() < chance:
+            view = fault(view, rng)
+    if end is HIP and rng.random() < 0.3:
+        view = films.with_shield(view, centre, -1 if mirrored else 1, rng)
+    return films.as_stored(view, rng)
+
+
+@cache
+def _small(image: Path) -> Pixels:
+    pixels = read_radiograph(image).pixels
+    return stretch(block_means(pixels, max(1, max(pixels.shape) // (3 * VIEW_PX))), 0.0)
+
+
+def background_of(images: Sequence[Path], rng: np.random.Generator) -> Sample:
+    """A random view of a film that shows neither a hip nor an ankle."""
+    pixels = _small(images[rng.integers(len(images))])
+    size = np.array(pixels.shape[::-1])
+    step = size.max() * rng.uniform(0.3, 0.9) / VIEW_PX
+    pose = Pose(*size * rng.uniform(0.2, 0.8, 2), step, rng.normal(0, 0.2), rng.random() < 0.5)
+    view, inside = sample_view(pixels, pose.unit_to_image @ scaling(1, 1, (-VIEW_PX / 2,) * 2), (VIEW_PX, VIEW_PX))
+    return Sample(network_input(on_long_leg_film(view, HIP, rng.uniform(0, VIEW_PX, 2), False, rng), inside))

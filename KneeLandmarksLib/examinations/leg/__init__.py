@@ -35,7 +35,7 @@ class LegExamination(KneeExamination):
     quantities = (*KneeExamination.quantities, *QUANTITIES)
     finding_explanations: ClassVar[Mapping[str, str]] = {**KneeExamination.finding_explanations, **EXPLANATIONS}
     line_styles = (*KneeExamination.line_styles, *LINE_STYLES)
-    measuring_methods: ClassVar[Mapping[str, str]] = {**KneeExamination.measuring_methods, **MEASURING}
+    measuring_methods: ClassVar[dict[str, str]] = {**KneeExamination.measuring_methods, **MEASURING}
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         from .reading import read_leg

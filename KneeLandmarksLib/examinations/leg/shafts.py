@@ -24,6 +24,12 @@ _SLOPES = np.linspace(-0.5, 0.5, 15)
 # fibula or a nail.
 _FAINTEST_EDGE = 0.07
 _CLEAR_LEAD = 1.5
+# A shaft that leans further than this from the usual is broken, or belongs to a knee of the other side.
+_ODD_LEAN_SDS = 2.3
+# Pairs of edges whose middles differ by less than this angle, in radians, are no rivals.
+_SAME_LEAN = 0.02
+# A shaft runs on as the line from the knee does: the mean and the SD of their difference in slope.
+_COURSE = (0.0, 0.1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ TIBIA = Shaft(1, (0.37, 0.05), (0.06, 0.08), (0.12, 0.1))
 
 @dataclass(frozen=True, eq=False)
 class Middle:
-    """A shaft's middle and breadth, in square pixels. It is not `sure` if another pair of edges is nearly as good."""
+    """A shaft's middle and breadth, in square pixels. It is not `sure` if it has a close rival, or leans oddly."""
 
     point: Floats
     breadth: float
@@ -69,29 +75,41 @@ def find_middle(pixels: np.ndarray, aspect: float, bone: Pose, shaft: Shaft, dis
     spread = float(np.ptp(np.percentile(view, [2, 98])))
     if not spread > 0:
         return None
-    rising, falling = _edge_strengths(view / spread, inside)
+    lateral, medial = (_Edges.of(strengths, to_unit) for strengths in _edge_strengths(view / spread, inside))
+    if not (len(lateral.x) and len(medial.x)):
+        return None
 
-    x = transform(to_unit, np.stack([np.arange(columns), np.zeros(columns)], axis=1))[:, 0]
-    (lateral, lateral_slope), (medial, medial_slope) = (
-        (each.max(axis=0), _SLOPES[each.argmax(axis=0)]) for each in (rising, falling)
-    )
-    breadth, lean = x[None] - x[:, None], (x[None] + x[:, None]) / 2 / distance
-    flare, course = medial_slope[None] - lateral_slope[:, None], -(medial_slope[None] + lateral_slope[:, None]) / 2
-    scores = np.log(lateral[:, None] * medial[None])
-    # A shaft runs on as the line from the knee does.
-    for values, (mean, sd) in (
-        (breadth, shaft.breadth),
-        (lean, shaft.lean),
-        (flare, shaft.flare),
-        (course - lean, (0, 0.1)),
-    ):
+    breadth, lean = medial.x - lateral.x[:, None], (medial.x + lateral.x[:, None]) / 2 / distance
+    flare, course = medial.slope - lateral.slope[:, None], -(medial.slope + lateral.slope[:, None]) / 2
+    scores = np.log(medial.strength * lateral.strength[:, None])
+    priors = ((breadth, shaft.breadth), (lean, shaft.lean), (flare, shaft.flare), (course - lean, _COURSE))
+    for values, (mean, sd) in priors:
         scores -= 0.25 * ((values - mean) / sd) ** 2
     first, second = np.unravel_index(scores.argmax(), scores.shape)
-    rival = scores[np.abs(lean - lean[first, second]) > 0.025].max()
-    edges = transform(bone.unit_to_image @ to_unit, [(_peak(lateral, int(first)), 0), (_peak(medial, int(second)), 0)])
-    if min(lateral[first], medial[second]) < _FAINTEST_EDGE or not inside[0, [first, second]].all():
+    if min(lateral.strength[first], medial.strength[second]) < _FAINTEST_EDGE:
         return None
-    return Middle(edges.mean(axis=0), math.dist(*edges), bool(scores.max() - rival > _CLEAR_LEAD))
+    rival = scores[np.abs(lean - lean[first, second]) > _SAME_LEAN].max(initial=-np.inf)
+    edges = transform(bone.unit_to_image, [(x, shaft.towards * distance) for x in (lateral.x[first], medial.x[second])])
+    usual = abs(lean[first, second] - shaft.lean[0]) < _ODD_LEAN_SDS * shaft.lean[1]
+    return Middle(edges.mean(axis=0), math.dist(*edges), bool(usual and scores.max() - rival > _CLEAR_LEAD))
+
+
+@dataclass(frozen=True, eq=False)
+class _Edges:
+    """The places along the level sought at which a line steps more sharply than its neighbours."""
+
+    x: Floats
+    slope: Floats
+    strength: Floats
+
+    @classmethod
+    def of(cls, strengths: Floats, to_unit: Floats) -> _Edges:
+        best = strengths.max(axis=0)
+        peaks = 1 + np.flatnonzero((best[1:-1] > best[:-2]) & (best[1:-1] >= best[2:]))
+        before, at, after = best[peaks - 1], best[peaks], best[peaks + 1]
+        # The top of the parabola through each peak and its neighbours.
+        columns = peaks + (after - before) / (2 * (2 * at - before - after))
+        return cls(to_unit[0, 2] + _STEP * columns, _SLOPES[strengths[:, peaks].argmax(axis=0)], at)
 
 
 def _edge_strengths(view: np.ndarray, inside: np.ndarray) -> tuple[Floats, Floats]:
@@ -101,13 +119,6 @@ def _edge_strengths(view: np.ndarray, inside: np.ndarray) -> tuple[Floats, Float
     columns = np.arange(view.shape[1]) + _SLOPES[:, None, None] * rows * _ROW_STEP / _STEP
     along = ndimage.map_coordinates(steps, np.broadcast_arrays(rows, columns), order=1)
     # Both ends must show it, or a shaft that a collimator cuts short would be carried on.
-    far, near = along[:, :3].mean(axis=1), along[:, 3:].mean(axis=1)
+    far, near = along[:, :2].mean(axis=1), along[:, 2:].mean(axis=1)
     rising, falling = (np.sqrt((sign * far).clip(1e-3) * (sign * near).clip(1e-3)) for sign in (1, -1))
     return rising, falling
-
-
-def _peak(values: Floats, index: int) -> float:
-    """The top of the parabola through a sample and its neighbours."""
-    before, at, after = values[np.clip([index - 1, index, index + 1], 0, len(values) - 1)]
-    bend = 2 * at - before - after
-    return index + (float(np.clip((after - before) / (2 * bend), -1, 1)) if bend > 0 else 0.0)

@@ -69,7 +69,7 @@ class LegData:
         if draw < 0.06 and self.backgrounds:
             return background_of(self.backgrounds, rng)
         examples = self.hips if draw < 0.66 else self.ankles
-        return sample_of(examples[rng.integers(len(examples))], rng)
+        return sample_of(examples[int(rng.integers(len(examples)))], rng)
 
 
 def loss_of(cells: Tensor, batch: Sequence[Sample]) -> Tensor:
@@ -116,7 +116,8 @@ def train(
     """Train on the CPU, or go on from `checkpoint`. `report` gets the number of each step and its loss."""
     losses = list(load_checkpoint(network, checkpoint).losses) if checkpoint.exists() else []
     dtype, first = fastest_dtype(torch.device("cpu")), len(losses)
-    optimiser = Optimiser(network.to(memory_format=torch.channels_last), weight_decay=0.05, dtype=dtype)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = Optimiser(network, weight_decay=0.05, dtype=dtype)
     for step in range(first, steps):
         rng = np.random.default_rng([steps, step])
         batch = [data.sample(rng) for _ in range(_BATCH_SIZE)]

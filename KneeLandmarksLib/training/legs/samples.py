@@ -41,13 +41,14 @@ class Example:
     def pose(self) -> Pose:
         """At its centre, along the leg, and as wide as this person's plateau is likely to be."""
         centre = self.end.centre(self.points_px)
+        width = self.end.breadth_of(self.points_px) / self.end.breadth
         if self.end is HIP:
             x, y = (self.points_px[2] + self.points_px[4]) / 2 - centre
             angle = math.atan2(-x, y) + (_NECK_ANGLE if self.left else -_NECK_ANGLE)
         else:
             x, y = centre - self.points_px[4]
             angle = math.atan2(-x, y)
-        return Pose(*centre, self.end.breadth_of(self.points_px) / self.end.breadth, angle, self.left)
+        return Pose(centre[0], centre[1], width, angle, self.left)
 
 
 def read_examples(table: Path, end: End, data: Path, split: str) -> list[Example]:
@@ -88,8 +89,8 @@ def sample_of(example: Example, rng: np.random.Generator) -> Sample:
         to_knee = 1 if end is HIP else -1
         shift[1] = to_knee * (rng.uniform(1.5, 3.5) if rng.random() < 0.7 else -rng.uniform(1.5, 2.2))
     step = np.exp(rng.normal(0, 0.11) + rng.normal(0, 0.05, 2)) / PIXELS_PER_PLATEAU
-    turned = Pose(*shift, 1.0, rng.normal(0, 0.08 if end is HIP else 0.12), mirrored).unit_to_image
-    to_image = example.pose.unit_to_image @ turned @ scaling(*step, tuple(-step * (VIEW_PX - 1) / 2))
+    turned = Pose(shift[0], shift[1], 1.0, rng.normal(0, 0.08 if end is HIP else 0.12), mirrored).unit_to_image
+    to_image = example.pose.unit_to_image @ turned @ scaling(step[0], step[1], tuple(-step * (VIEW_PX - 1) / 2))
     view, inside = sample_view(pixels_of(example.image), to_image, (VIEW_PX, VIEW_PX))
     points = transform(np.linalg.inv(to_image), example.points_px)
     centre = np.full(2, VIEW_PX / 2) if beside else end.centre(points)
@@ -126,9 +127,10 @@ def _small(image: Path) -> Pixels:
 
 def background_of(images: Sequence[Path], rng: np.random.Generator) -> Sample:
     """A random view of a film that shows neither a hip nor an ankle."""
-    pixels = _small(images[rng.integers(len(images))])
+    pixels = _small(images[int(rng.integers(len(images)))])
     size = np.array(pixels.shape[::-1])
     step = size.max() * rng.uniform(0.3, 0.9) / VIEW_PX
-    pose = Pose(*size * rng.uniform(0.2, 0.8, 2), step, rng.normal(0, 0.2), rng.random() < 0.5)
+    x, y = size * rng.uniform(0.2, 0.8, 2)
+    pose = Pose(x, y, step, rng.normal(0, 0.2), rng.random() < 0.5)
     view, inside = sample_view(pixels, pose.unit_to_image @ scaling(1, 1, (-VIEW_PX / 2,) * 2), (VIEW_PX, VIEW_PX))
     return Sample(network_input(on_long_leg_film(view, HIP, rng.uniform(0, VIEW_PX, 2), False, rng), inside))

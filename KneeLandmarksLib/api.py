@@ -14,6 +14,7 @@ from .core.errors import InputError
 from .core.knee import Knee
 from .core.options import ImageOptions
 from .core.radiograph import Radiograph, Side, Spacing
+from .examinations.own import Measurements, measurements_for, redefined
 from .files.images import grey_values, read_radiograph
 from .inference.model import Model
 
@@ -30,11 +31,13 @@ def detect(
     side: Side | None = None,
     mirrored: bool | None = None,
     model: Model | str | Path | None = None,
+    measurements: Measurements | None = None,
 ) -> list[Knee]:
     """Landmark and measure every frontal knee of one radiograph, in order from the left of the image.
 
     An array is (rows, columns), or (rows, columns, 3 or 4) in colour. `spacing_mm` is a pixel's width, or (x, y); it,
     `side` and `mirrored` override what a file says. `model` is a model folder or, to load it only once, a `Model`.
+    `measurements` is a table of your own distances, angles and ratios, in place of the model's.
     """
     if isinstance(image, np.ndarray):
         if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "uif":
@@ -51,4 +54,6 @@ def detect(
         radiograph = replace(radiograph, spacing=Spacing(width_mm, *height_mm))
     if not isinstance(model, Model):
         model = Model.load(model) if model else _bundled_model()
-    return analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored)).knees
+    own = measurements_for(model.scheme.measurements if measurements is None else measurements, model.scheme)
+    record = analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored))
+    return redefined(record, own).knees

@@ -13,8 +13,18 @@ from .core.knee import MAIN_PART, Knee, Reason
 from .core.options import ImageOptions
 from .core.quantity import Column, Quantity
 from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
-from .core.scheme import Scheme
-from .examinations import editing, examination_for, examination_named, examination_of, register
+from .core.scheme import MEASUREMENT_KINDS, Measurement, Scheme
+from .examinations import (
+    editing,
+    examination_for,
+    examination_named,
+    examination_of,
+    findings,
+    grades,
+    own,
+    quantities_of,
+    register,
+)
 from .examinations.differences import changes, curve_names, merge, moved_points
 from .examinations.examination import Examination, Line, Style
 from .files import coordinates
@@ -24,6 +34,7 @@ from .files.limits import check_single_image
 from .files.markups import SIDE_COLOURS, read_markups
 from .files.metadata import Metadata
 from .files.raw_films import LinearResponse
+from .files.schemes import parse_measurement, read_measurements, write_measurements
 from .inference.card import read_card
 from .inference.model import Model
 from .measurement.calibration import calibrate_by_marker, with_options
@@ -43,10 +54,12 @@ __all__ = [  # noqa: RUF022
     "ADDED", "MAIN_PART", "Knee", "Limb", "Reason", "Record", "Rejection", "Verdict",
     # What to show
     "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
-    "examination_for", "examination_named", "examination_of", "register",
+    "examination_for", "examination_named", "examination_of", "findings", "quantities_of", "register",
     "Cutout", "cut_out", "pixel_sizes_mm",
     # Editing
-    "changes", "curve_names", "editing", "follow_edge", "merge", "moved_points",
+    "changes", "curve_names", "editing", "follow_edge", "grades", "merge", "moved_points",
+    # A user's own measurements
+    "MEASUREMENT_KINDS", "Measurement", "own", "parse_measurement", "read_measurements", "write_measurements",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
 ]

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
+import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -16,13 +20,19 @@ from KneeLandmarksLib.frontend import (
     ImageOptions,
     InputError,
     Knee,
+    Measurement,
     Radiograph,
+    Scheme,
     Side,
     Spacing,
     calibrate_by_marker,
     examination_named,
     export_record,
+    own,
+    parse_measurement,
+    read_card,
     read_radiograph,
+    write_measurements,
 )
 
 from . import packages
@@ -45,6 +55,7 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
 
     # Closing the scene empties the parameter node, and the next image must not silently get another model.
     _chosen_model = ""
+    _chosen_measurements = "{}"
     examination = ""
 
     def __init__(self) -> None:
@@ -61,6 +72,38 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     def model_folder(self, folder: StrPath | None) -> None:
         KneeLandmarksLogic._chosen_model = str(folder or "")
         self.getParameterNode().SetParameter("Model", str(folder or ""))
+
+    @property
+    def scheme(self) -> Scheme:
+        """The points of the model that is in use."""
+        return _scheme_of(self.model_folder)
+
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        """The user's own, for the model that is in use. Assign a list, a table's path, or None for the model's."""
+        chosen = self._measurements_by_model().get(str(self.model_folder or ""))
+        return self.scheme.measurements if chosen is None else tuple(parse_measurement(*each) for each in chosen)
+
+    @measurements.setter
+    def measurements(self, given: Sequence[Measurement] | StrPath | None) -> None:
+        lists, model = self._measurements_by_model(), str(self.model_folder or "")
+        lists.pop(model, None)
+        if given is not None:
+            lists[model] = [(each.title, each.kind, each.points) for each in own.measurements_for(given, self.scheme)]
+        KneeLandmarksLogic._chosen_measurements = json.dumps(lists)
+        self.getParameterNode().SetParameter("Measurements", json.dumps(lists))
+        results.apply_measurements(self.scheme, self.measurements)
+
+    def measurements_file(self) -> Path | None:
+        """A table of the chosen `measurements` for a command. None while they are the model's."""
+        chosen = self._measurements_by_model().get(str(self.model_folder or ""))
+        if chosen is None:
+            return None
+        # Named for its content, so that a command that is running, or was copied, keeps its table.
+        name = f"measurements-{zlib.crc32(json.dumps(chosen).encode()):08x}.csv"
+        if not (path := Path(slicer.app.temporaryPath, "KneeLandmarks", name)).exists():
+            write_measurements(path, self.measurements)
+        return path
 
     def load(self, path: StrPath) -> Node:
         """Read a radiograph as the command line does, and show it as a new volume."""
@@ -97,6 +140,23 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     def knees(self, volume: Node, *, index: int | None = None) -> list[Knee]:
         """The knees as the markups have them now, in order across the image."""
         return edits.record_of(_plane(volume, index)).knees
+
+    def set_grade(
+        self, volume: Node, number: int, value: int | None, name: str | None = None, *, index: int | None = None
+    ) -> Knee:
+        """Give knee 1, 2 and so on a grade or, with None, the model's again. `name` says which, if it has several."""
+        plane = _plane(volume, index)
+        results.set_grade(plane, _limb_id(plane, number), value, name)
+        return knees.stored_record(plane).knees[number - 1]
+
+    def place_part(
+        self, volume: Node, number: int, name: str, at_ras: Sequence[float], *, index: int | None = None
+    ) -> Knee:
+        """Put a further part of a knee's limb, such as its hip, at a point in world coordinates."""
+        plane = _plane(volume, index)
+        x, y = plane.from_world([at_ras])[0].tolist()
+        results.place_part(plane, _limb_id(plane, number), name, (x, y))
+        return knees.stored_record(plane).knees[number - 1]
 
     def point_lists(self, volume: Node, *, index: int | None = None) -> list[Node]:
         """The landmarks node of each knee, in the same order."""
@@ -148,10 +208,21 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         require_packages()
         return export_record(*results.exported(_plane(volume, index)), Path(folder), formats, overwrite=overwrite)
 
-    def detection_arguments(self, plane: Plane) -> tuple[Radiograph, Path | None, Examination | None]:
+    def detection_arguments(
+        self, plane: Plane
+    ) -> tuple[Radiograph, Path | None, Examination | None, Sequence[Measurement]]:
         """What `tasks.detect` needs for a plane, in this process or in a worker."""
         examination = examination_named(self.examination) if self.examination else None
-        return sources.with_pixels(plane), self.model_folder, examination
+        return (
+            sources.with_pixels(plane),
+            self.model_folder,
+            examination,
+            own.measurements_for(self.measurements, self.scheme),
+        )
+
+    def _measurements_by_model(self) -> dict[str, list[Any]]:
+        text = self.getParameterNode().GetParameter("Measurements") or KneeLandmarksLogic._chosen_measurements
+        return dict(json.loads(text))
 
     def _aspect(self, volume: Node) -> float:
         return sources.describe(Plane.of(volume)).pixel_aspect
@@ -167,6 +238,24 @@ def require_packages() -> None:
     if missing := packages.missing():
         names = ", ".join(each.name for each in missing)
         raise InputError(f"These packages are missing: {names}. Open the Knee Landmarks module and press Install.")
+
+
+def _scheme_of(folder: Path | None) -> Scheme:
+    """Read again only if the folder's files have changed, since the panel asks at every step of a drag."""
+    files = [path for pattern in ("*.json", "*.csv") for path in folder.glob(pattern)] if folder else []
+    return _read_scheme(folder, tuple((path.name, path.stat().st_mtime_ns) for path in files if path.exists()))
+
+
+@lru_cache(maxsize=1)
+def _read_scheme(folder: Path | None, stamps: object) -> Scheme:
+    return read_card(folder).scheme
+
+
+def _limb_id(plane: Plane, number: int) -> int:
+    limbs = edits.record_of(plane).limbs
+    if not 1 <= number <= len(limbs):
+        raise InputError(f"The image has {len(limbs)} knees, counted from 1; got {number}.")
+    return limbs[number - 1].id
 
 
 def _plane(volume: Node, index: int | None) -> Plane:

@@ -29,17 +29,23 @@ def add_detection_options(parser: argparse.ArgumentParser) -> None:
     add("--magnification", type=float, metavar="FACTOR", help="divide pixel sizes that are not calibrated by this")
     add("--mirrored", action="store_const", const=True, help="the films show the patient's right on the right")
     add("--model", type=Path, metavar="DIR", help="a trained model (default: the bundled one)")
+    add_measurements_option(parser)
     add("--jobs", type=int, metavar="N", help=f"worker processes (default here: {default_jobs()})")
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     add("--timeout", type=float, default=TIMEOUT_S, metavar="S", help="give up on an image (default: %(default)g s)")
     add_progress_option(parser)
 
 
+def add_measurements_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--measurements`."""
+    words = "a table of your own distances, angles and ratios, with the columns name, kind and point_1 to point_4"
+    parser.add_argument("--measurements", type=Path, metavar="FILE", help=words)
+
+
 def detection_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those options, as keywords of `detect_cohort` and `run_study`."""
-    same = {
-        name: getattr(arguments, name) for name in ("side", "magnification", "mirrored", "model", "jobs", "scheduler")
-    }
+    names = ("side", "magnification", "mirrored", "model", "measurements", "jobs", "scheduler")
+    same = {name: getattr(arguments, name) for name in names}
     return same | {"spacing_mm": arguments.spacing, "timeout_s": arguments.timeout}
 
 

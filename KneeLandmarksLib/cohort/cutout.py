@@ -14,6 +14,8 @@ from ..examinations import examination_of
 
 # How much is kept beside the landmarks, above and below them, and round a handle, as shares of the landmarks' width.
 _AROUND, _AROUND_HANDLES = (0.2, 0.4), 0.1
+# Round a point of another part: enough for a femoral head.
+_AROUND_PARTS = 0.5
 # A single point, or a tight cluster, has no width to go by, and gets this share of the image's.
 _LEAST_WIDTH = 0.08
 # How far black and white lie beyond the joint's greys, as shares of their range, so that the bones' edges show.
@@ -45,7 +47,7 @@ class Cutout:
 
 
 def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
-    """The surroundings of a knee and its other parts. It is turned by quarters only, and never left mirrored."""
+    """The surroundings of a knee and of each of its other parts, on black. It is turned by quarters, never mirrored."""
     pixel, size = np.array([1, radiograph.aspect]), np.array(radiograph.pixels.shape[::-1])
     upright = examination_of(knee).upright_axes(knee, radiograph.aspect)
     down = np.array([0.0, 1.0]) if upright is None else upright[1]
@@ -53,13 +55,15 @@ def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     axes = np.array([np.array([down[1], -down[0]]) * (-1 if radiograph.mirrored else 1), down])
     own = _placed([knee.points_px], size)
     width_px = max(float(np.ptp(own * pixel @ axes[0])), _LEAST_WIDTH * float(size.min()))
-    points = _placed([part.points_px for part in knee.parts.values()], size)
     around = width_px * (_AROUND @ np.abs(axes)) / pixel
     handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
     near = _AROUND_HANDLES * width_px / pixel
-    corners = np.vstack([points - around, points + around, handles - near, handles + near])
-    rows, columns = _box(corners, size)
-    kept = replace(radiograph, pixels=radiograph.pixels[rows, columns].copy(), raw_picture=radiograph.picture)
+    boxes = [np.vstack([own - around, own + around, handles - near, handles + near])]
+    for part in (part for part in knee.other_parts.values() if np.isfinite(part.points_px).any()):
+        points, room = _placed([part.points_px], size), _AROUND_PARTS * width_px / pixel
+        boxes.append(np.vstack([points - room, points + room]))
+    rows, columns = _box(np.vstack(boxes), size)
+    kept = replace(radiograph, pixels=_only(radiograph.pixels, boxes), raw_picture=radiograph.picture)
     # The joint alone sets the window, so that the air beside the knee does not flatten the bone.
     dark, bright = np.percentile(
         radiograph.pixels[_box(np.vstack([own - near / 2, own + near / 2]), size)], [5, 99.8]
@@ -75,6 +79,17 @@ def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
     widths = [cutout.width_px * spacing.x_mm for cutout, spacing in zip(cutouts, spacings, strict=True) if spacing]
     width = float(np.median(widths or [cutout.width_px for cutout in cutouts] or 1))
     return [size.x_mm if size else width / cutout.width_px for cutout, size in zip(cutouts, spacings, strict=True)]
+
+
+def _only(pixels: np.ndarray, boxes: Sequence[Floats]) -> np.ndarray:
+    """The pixels in the box round all these points, with the darkest grey wherever none of their own boxes lies."""
+    size = np.array(pixels.shape[::-1])
+    (rows, columns), parts = _box(np.vstack(boxes), size), [_box(each, size) for each in boxes]
+    kept = np.full_like(pixels[rows, columns], min(pixels[part].min() for part in parts))
+    for down, across in parts:
+        top, left = down.start - rows.start, across.start - columns.start
+        kept[top : down.stop - rows.start, left : across.stop - columns.start] = pixels[down, across]
+    return kept
 
 
 def _box(points_px: Floats, size: Floats) -> tuple[slice, slice]:

@@ -11,10 +11,11 @@ from dataclasses import replace
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..examinations import examination_for
+from ..examinations.own import Measurements, measurements_for
 from ..files.inputs import Input
 from ..inference.card import read_card
 from ..study.rows import Row
-from . import overlays, places
+from . import overlays, own_measurements, places
 from .cluster import ClusterPool
 from .folder import ResultsFolder
 from .job import Job, Outcome, software_identity
@@ -25,19 +26,25 @@ from .store import Listing, Origin
 
 
 class Run:
-    """`options` hold for every image, where no manifest says otherwise. `progress` is that of `detect_cohort`."""
+    """`options` hold for every image, where no manifest says otherwise. The rest are those of `detect_cohort`."""
 
     def __init__(
-        self, pool: LocalPool | ClusterPool, options: ImageOptions, progress: Callable[..., None] | None
+        self,
+        pool: LocalPool | ClusterPool,
+        options: ImageOptions,
+        progress: Callable[..., None] | None,
+        measurements: Measurements | None = None,
     ) -> None:
         self._pool, self._options, self._progress = pool, options, progress
         self._card = read_card(pool.setup.model)
         self._examination = pool.setup.examination or examination_for(self._card.scheme)
         self._software = software_identity(self._card, self._examination)
+        self._measurements = None if measurements is None else measurements_for(measurements, self._card.scheme)
 
     def fill(self, folder: ResultsFolder, inputs: Sequence[Input], listings: Sequence[Listing]) -> Summary:
         """Process the registered inputs that have no valid result, close the pool, and write the tables."""
         given = {listing.id: each for listing, each in zip(listings, inputs, strict=True)}
+        measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme)
         _redraw_unsafe_overlays(folder, given)
         pending, gone = self._plan(folder, listings, given), _gone(folder, given)
         done = reused = len(given) - len(pending)
@@ -57,7 +64,7 @@ class Run:
             report()
             while pending:
                 jobs = [
-                    Job(id_, given[id_].path, self._for(each), self._software, anonymous)
+                    Job(id_, given[id_].path, self._for(each), self._software, anonymous, measurements)
                     for id_, each in pending.items()
                 ]
                 for job, outcome in self._pool.run(jobs):

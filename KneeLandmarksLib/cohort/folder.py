@@ -144,6 +144,15 @@ class ResultsFolder:
                 self._notify_of_lapsed_verdicts(listing, old, record)
             return record
 
+    def restate(self, listing: Listing, action: Callable[[Record], Record]) -> Record | None:
+        """Apply to an image's record what is no edit, so that markups which a person has edited can stay."""
+        with self.films_lock:
+            old, theirs = self._load(listing)
+            if old is None or not old.limbs:
+                return None
+            self._write(listing, old, action(old), {}, theirs=theirs)
+            return old
+
     def load(self, film_id: int) -> Record:
         """An image's record, with any edits made in its markups."""
         with self.films_lock:

@@ -8,8 +8,10 @@ from pathlib import Path
 from .. import __version__
 from ..core.errors import InputError
 from ..core.options import ImageOptions
+from ..core.scheme import Measurement
 from ..examinations import examination_for
 from ..examinations.examination import Examination
+from ..examinations.own import redefined
 from ..inference.card import Card
 from ..record.record import Record
 from . import overlays, places
@@ -24,6 +26,7 @@ class Job:
     options: ImageOptions
     software: str
     anonymous: bool = False
+    measurements: tuple[Measurement, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Processor:
         try:
             stamp, fingerprint, radiograph = places.stamp(job.path), places.fingerprint(job.path), self._read(job.path)
             record = self._analyse(radiograph, self._model, job.options, examination=self._examination)
+            record = redefined(record, job.measurements)
             pictures = (overlays.jpeg(radiograph, limb.knee, anonymous=job.anonymous) for limb in record.limbs)
             return Outcome(record, tuple(pictures), stamp, fingerprint)
         except InputError as error:

@@ -14,6 +14,7 @@ from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..examinations import editing, examination_of
+from ..examinations.own import Measurements, redefined
 from ..files.cells import absolute_path
 from ..files.labels import Labelled, is_markups, label_files, placed_points
 from ..files.markups import MarkedImage, MarkedKnee, file_mark, read_markups
@@ -23,7 +24,7 @@ from ..measurement.calibration import pixel_size
 from ..record.record import OUTSIDE, Limb, Reading, Record
 from ..report.tables import check_replaceable, write_tables
 from ..study.rows import Sheet
-from . import places
+from . import own_measurements, places
 from .exported import adopt
 from .folder import ResultsFolder, is_results_folder
 from .labelled import checked, records_from_labels
@@ -57,6 +58,7 @@ def measure_saved(
     spacing_mm: float | None = None,
     magnification: float | None = None,
     unit_mm: float | None = None,
+    measurements: Measurements | None = None,
     progress: Callable[..., None] | None = None,
 ) -> Summary:
     """Measure the knees of markups files, folders of them and tables of landmarks, into two tables in `out`.
@@ -65,6 +67,7 @@ def measure_saved(
     Another tool's markups whose image is not found have no
     pixels: `unit_mm` is then the true length of one of their units. If `out` is a results folder and the sources
     are its own, that folder takes in the edits made to its markups and rewrites its tables and report.
+    `measurements` is a table of the user's own, in place of those that the knees were saved with.
     """
     check_positive(unit_mm=unit_mm)
     options = ImageOptions(spacing_mm, magnification=magnification)
@@ -76,6 +79,8 @@ def measure_saved(
         if spacing_mm or magnification or unit_mm or not all(_is_own(path.resolve(), folder) for path in paths):
             raise InputError(f"{out} holds the results of detect, and only takes in its own markups. Choose another.")
         with ResultsFolder(folder) as results:
+            if measurements is not None:
+                own_measurements.change(results, measurements)
             rows = publish(results)
             return Summary.of(folder, rows, results.notices, images=len({row.key[0] for row in rows}))
     (markups, tables), outputs = _find(paths), Outputs(folder)
@@ -99,6 +104,9 @@ def measure_saved(
     # Images that could not be read belong to the examination of the others.
     usual = next((examination_of(knee).name for sheet in sheets for knee in sheet.record.knees), "")
     sheets = [replace(sheet, record=replace(sheet.record, examination=usual)) for sheet in _numbered_apart(sheets)]
+    if measurements is not None:
+        own = own_measurements.checked(measurements, (sheet.record for sheet in sheets))
+        sheets = [replace(sheet, record=redefined(sheet.record, own)) for sheet in sheets]
     rows = write_tables(outputs, sheets)
     return Summary.of(
         folder, rows, [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note)], images=len(sheets)

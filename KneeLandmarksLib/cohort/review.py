@@ -25,11 +25,12 @@ from typing import Self
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
-from ..examinations import editing, examination_of, independent
+from ..examinations import editing, examination_of, grades, independent
 from ..examinations.differences import changes, curve_names
+from ..examinations.own import redefined
 from ..measurement.calibration import with_options
 from ..record.record import Limb, Record, Verdict
-from . import publish
+from . import own_measurements, publish
 from .folder import ResultsFolder
 from .store import Item
 
@@ -91,7 +92,8 @@ class Review:
     """An open results folder. A run may be filling it meanwhile, and other people reviewing it.
 
     `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not inside it. An
-    `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work.
+    `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work,
+    or the model's grades.
     """
 
     def __init__(
@@ -148,8 +150,8 @@ class Review:
         return notices
 
     def items(self) -> list[Item]:
-        """Every knee, least trustworthy first: flagged ones before `ok` ones, each by falling doubt."""
-        return sorted(self._items(), key=lambda item: (item.status == "ok", -item.doubt, item.key))
+        """Every knee, least trustworthy first: flagged ones, those with a doubted finding, then the rest."""
+        return sorted(self._items(), key=lambda item: (item.status == "ok", not item.flagged, -item.doubt, item.key))
 
     def disagreements(self) -> list[Item]:
         """The knees whose readers disagree. `load(key).limb.opinions` has each one's view."""
@@ -161,8 +163,8 @@ class Review:
         return sorted(passed, key=lambda item: hashlib.sha256(f"{seed} {item.key}".encode()).digest())[: max(size, 0)]
 
     def queue(self, *, sample: int = 0, seed: int = 0) -> list[Item]:
-        """The flagged knees, least trustworthy first, and then the sample. Those with a verdict stay in it."""
-        flagged = [item for item in self.items() if item.status != "ok"]
+        """The knees with a flag or a doubted finding, and then the sample. Those with a verdict stay in it."""
+        flagged = [item for item in self.items() if item.flagged]
         return list(dict.fromkeys(flagged + self.sample(sample, seed=seed)))
 
     def quality(self, sample: int, *, seed: int = 0) -> Quality:
@@ -231,16 +233,38 @@ class Review:
 
         return self.save(key, read_again(knee.flagged({flag: False}), self.radiograph(key)))
 
-    def accept(self, key: Key, *, compartment: str = "", comment: str = "") -> Case:
-        """Vouch for the knee as it was loaded, or withdraw the rejection of one of its compartments."""
-        return self.set_verdict(key, "accepted", compartment=compartment, comment=comment)
+    def set_grade(self, key: Key, value: int | None, name: str | None = None) -> Case:
+        """Give a grade or, with None, go back to the model's. `name` is needed if the knee has several grades."""
+        knee = self._seen[key][-1] if key in self._seen else self.load(key).knee
+        return self.save(key, grades.with_grade(knee, value, name), base=knee)
 
-    def reject(self, key: Key, reason: str | None = None, *, compartment: str = "", comment: str = "") -> Case:
-        """Take the measurements of the knee, or of one compartment, out of the tables. `reason` is a `Rejection`."""
-        return self.set_verdict(key, "rejected", reason, compartment=compartment, comment=comment)
+    def place_part(self, key: Key, name: str, at_px: tuple[float, float]) -> Case:
+        """Put a further part, such as a hip that was missed, at (x, y)."""
+        case = self.load(key)
+        return self.save(key, editing.with_part_at(case.knee, name, at_px, case.film.aspect), base=case.knee)
+
+    def accept(self, key: Key, *, compartment: str = "", finding: str = "", comment: str = "") -> Case:
+        """Vouch for the knee as it was loaded, or for one finding, or withdraw the rejection of a compartment.
+
+        Accepting the knee leaves its findings as doubtful as they were. Accepting a grade makes it this reader's.
+        """
+        return self.set_verdict(key, "accepted", compartment=compartment, finding=finding, comment=comment)
+
+    def reject(
+        self, key: Key, reason: str | None = None, *, compartment: str = "", finding: str = "", comment: str = ""
+    ) -> Case:
+        """Take the values of the knee, a compartment or a finding out of the tables. `reason` is a `Rejection`."""
+        return self.set_verdict(key, "rejected", reason, compartment=compartment, finding=finding, comment=comment)
 
     def set_verdict(
-        self, key: Key, verdict: Verdict, reason: str | None = None, *, compartment: str = "", comment: str = ""
+        self,
+        key: Key,
+        verdict: Verdict,
+        reason: str | None = None,
+        *,
+        compartment: str = "",
+        finding: str = "",
+        comment: str = "",
     ) -> Case:
         """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused.
 
@@ -248,17 +272,34 @@ class Review:
         disagreement between readers.
         """
 
-        def judge(limb: Limb, _: float) -> Limb:
+        def judge(limb: Limb, aspect: float) -> Limb:
             self._check_unchanged(key, limb)
             theirs = limb.decisions
-            if not compartment and theirs.verdict not in ("", verdict, self._verdicts.get(key, theirs.verdict)):
+            if self.independent and finding and finding not in grades.without_models_grades(limb).knee.findings:
+                raise InputError(f"There is no {finding} to judge. An independent reader gives a grade of their own.")
+            if not (compartment or finding) and theirs.verdict not in (
+                "",
+                verdict,
+                self._verdicts.get(key, theirs.verdict),
+            ):
                 raise editing.CollisionError(
                     f"{theirs.reviewer} has {theirs.verdict} this knee meanwhile. Load it and look again."
                 )
-            return editing.judge(limb, verdict, self.reviewer, reason=reason, compartment=compartment, comment=comment)
+            return editing.judge(
+                limb,
+                verdict,
+                self.reviewer,
+                reason=reason,
+                compartment=compartment,
+                finding=finding,
+                comment=comment,
+                aspect=aspect,
+            )
 
         case = self._change(key, judge)
-        if not compartment:
+        if finding:
+            self._seen[key] = [case.knee]
+        elif not compartment:
             self._verdicts[key] = case.limb.decisions.verdict
         return case
 
@@ -284,7 +325,8 @@ class Review:
         if self.independent:
             raise InputError("Add a missed knee in an ordinary review, so that every reader gets it.")
         film_id = key if isinstance(key, int) else key[0]
-        record = self._folder.change(film_id, lambda record: editing.add(record, knee, self.reviewer))
+        own = own_measurements.listed(self._folder)
+        record = self._folder.change(film_id, lambda record: redefined(editing.add(record, knee, self.reviewer), own))
         case = self._drawn(self._case((film_id, max(limb.id for limb in record.limbs)), record))
         self._seen[case.key] = [case.knee]
         return case

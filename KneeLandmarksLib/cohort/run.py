@@ -22,6 +22,7 @@ from .pool import LocalPool, Setup, default_jobs
 if TYPE_CHECKING:
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
+    from ..examinations.own import Measurements
     from ..study.rows import Row
 
 StrPath = str | os.PathLike[str]
@@ -63,6 +64,7 @@ def detect_cohort(
     mirrored: bool | None = None,
     model: StrPath | None = None,
     examination: Examination | None = None,
+    measurements: Measurements | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     anonymous: bool = False,
@@ -73,7 +75,8 @@ def detect_cohort(
 
     Only images without a result for their present file, options, model and library are processed, so the same call
     finishes an interrupted one. A manifest's `spacing_mm`, `side` and `mirrored` come before those given here.
-    `examination` replaces the model's usual one. `scheduler` is the address of a Dask scheduler, whose workers then
+    `examination` replaces the model's usual one. `measurements` is a table of the user's own, in place of the model's;
+    the folder keeps them for later runs. `scheduler` is the address of a Dask scheduler, whose workers then
     replace the `jobs` local ones. An image that takes longer than `timeout_s` gets an error row.
     `progress(done, total, errors=...)` is called after each image is stored, and once more with `stage` before the
     tables are written.
@@ -84,7 +87,7 @@ def detect_cohort(
         from .filling import Run
         from .folder import ResultsFolder
 
-        run = Run(pool, options, progress)
+        run = Run(pool, options, progress, measurements)
         given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         found = find_inputs(given, exclude=[Path(out, MARKUPS), Path(out, OVERLAYS)])
         if not found:

@@ -6,7 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..core.errors import InputError
 from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
+from ..examinations.findings import awaiting_review, standing
+from ..examinations.grades import grades_of
 from ..record import codec
 from ..record.record import Limb, Record, Verdict, reader_key
 
@@ -69,7 +71,8 @@ class Listing:
 class Item:
     """A knee as one line of a list. `key` identifies it for good; `name` and `number` are what a person reads.
 
-    `views` has the line as each independent reader sees it, and under "" as one does who has not begun.
+    `views` has the line as each independent reader sees it, and under "" as one does who has not begun. `doubted`
+    are the findings that wait for review, of which `doubted_grades` are hidden from such a reader.
     """
 
     key: tuple[int, int]
@@ -84,10 +87,20 @@ class Item:
     edited: bool
     disagreements: tuple[str, ...] = ()
     views: Mapping[str, Item] = field(default_factory=dict, compare=False)
+    has_findings: bool = False
+    doubted: tuple[str, ...] = ()
+    doubted_grades: tuple[str, ...] = ()
+
+    @property
+    def flagged(self) -> bool:
+        """Whether the knee or one of its findings is in doubt."""
+        return self.status != "ok" or bool(self.doubted)
 
     def seen_by(self, reader: str) -> Item:
         """The line with nothing in it that another reader did."""
-        return self.views.get(reader_key(reader)) or self.views.get("", self)
+        view = self.views.get(reader_key(reader)) or self.views.get("", self)
+        others = tuple(name for name in view.doubted if name not in view.doubted_grades)
+        return replace(view, doubted=others, doubted_grades=()) if view.doubted_grades else view
 
 
 @dataclass(frozen=True)
@@ -234,6 +247,7 @@ class Store:
 
 def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> Item:
     readers = ("", *limb.readers) if views and limb.readings else ()
+    doubted, grades = awaiting_review(limb), {each.finding for each in grades_of(limb.knee)}
     return Item(
         (listing.id, limb.id),
         listing.name,
@@ -247,4 +261,7 @@ def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> I
         bool(limb.decisions.edits),
         limb.decisions.disagreements,
         {reader_key(name): _item(listing, number, limb.seen_by(name), views=False) for name in readers},
+        bool(standing(limb).findings),
+        doubted,
+        tuple(name for name in doubted if name in grades),
     )

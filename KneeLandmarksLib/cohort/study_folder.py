@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ..examinations import examination_named
 from ..examinations.knee import KneeExamination
 from ..study.change import Change
 from ..study.entries import Entry, Study
@@ -73,10 +74,10 @@ def publish_study(
     from ..study import outcomes
     from ..study.selection import select
 
-    examination = next(iter(examinations_of(rows)), KneeExamination())
+    examination = next(iter(examinations_of(rows)), examination_named(KneeExamination.name))
     selection = select(study, places, rows, copies)
     stages, results = outcomes.flow(selection), outcomes.results(selection, examination)
-    write_study_tables(folder.outputs, selection, examination, stages, results)
+    write_study_tables(folder.outputs, selection, stages, results)
     folder.notices[:] = [notice for notice in folder.notices if not notice.startswith(_OVERVIEW)]
     filmed, analysed = stages[1].remaining, stages[-1].remaining
     usable = sum(not each.exclusion for knee in selection.knees for each in knee)
@@ -90,7 +91,7 @@ def publish_study(
 def _counts(film: Entry, knee: Item) -> bool:
     """`selection.shows_knee`, as far as a list of knees can tell."""
     if knee.verdict == "rejected":
-        return promises_knee(film)
+        return promises_knee(film) or (knee.has_findings and not film.view.is_other)
     return knee.status == "ok" or knee.verdict == "accepted" or not film.view.is_other
 
 

@@ -28,6 +28,7 @@ from .study_folder import read_study, write_study
 if TYPE_CHECKING:
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
+    from ..examinations.own import Measurements
 
 # Reporting every header would flood a program that reads the progress.
 _HEADERS_A_REPORT = 200
@@ -49,6 +50,7 @@ def run_study(
     mirrored: bool | None = None,
     model: StrPath | None = None,
     examination: Examination | None = None,
+    measurements: Measurements | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     timeout_s: float = TIMEOUT_S,
@@ -81,7 +83,7 @@ def run_study(
             progress(done, total, stage="reading the headers")
 
     with closing(open_pool(model, examination, jobs, scheduler, timeout_s)) as pool:
-        run = Run(pool, options, progress)
+        run = Run(pool, options, progress, measurements)
         with ResultsFolder(out, create=True, key=key_path) as folder, folder.only_run():
             sources, earlier = read_key(key_path), read_study(folder.store)
             _check_folder(folder, earlier, sources)

@@ -101,6 +101,14 @@ class Part:
             raise InputError(f"The points do not fit their scheme, which has {count} landmarks.")
 
 
+@dataclass(frozen=True)
+class ReaderGrade:
+    """A grade that a person gave."""
+
+    value: int
+    who: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Knee:
     """One knee, or one structure of another scheme, and what was found from it.
@@ -109,6 +117,7 @@ class Knee:
     the limb. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`.
     `measurements` maps column names to values and leaves out what could not be measured. `findings` gives, for each
     finding that is judged for itself, the reasons to doubt it. `examination` is empty for the scheme's usual one.
+    `reader_grades` has, by name, the grades in `measurements` that are a person's and not the model's.
     """
 
     scheme: Scheme
@@ -127,6 +136,7 @@ class Knee:
     other_parts: Mapping[str, Part] = field(default_factory=dict)
     findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     examination: str = ""
+    reader_grades: Mapping[str, ReaderGrade] = field(default_factory=dict)
 
     @property
     def status(self) -> Literal["ok", "review"]:
@@ -163,6 +173,17 @@ class Knee:
         curves = dict(part.curves)
         margins = Margins(curves.pop(FEMORAL_MARGIN), curves.pop(TIBIAL_MARGIN)) if FEMORAL_MARGIN in curves else None
         return replace(replace(self, **vars(part)), curves=curves, margins=margins)
+
+    def graded(self, grades: Mapping[str, ReaderGrade]) -> Knee:
+        """The knee with people's grades in place of those that it has, and without the model's probability or doubt."""
+        models = {f"{name}_probability" for name in grades}
+        values = {column: value for column, value in self.measurements.items() if column not in models}
+        return replace(
+            self,
+            measurements=values | {f"{name}_grade": float(grade.value) for name, grade in grades.items()},
+            findings={**self.findings, **dict.fromkeys(grades, ())},
+            reader_grades={**self.reader_grades, **grades},
+        )
 
     def flagged(self, reasons: Mapping[Reason, bool]) -> Knee:
         """The knee with each of these reasons raised or cleared."""

@@ -13,6 +13,7 @@ UNITS = {
     "deg": ("°", 2),
     "share": ("share of femoral width", 5),
     "px": ("px", 2),
+    "ratio": ("ratio", 4),
     "grade": ("grade", 0),
     "probability": ("probability", 3),
 }
@@ -26,13 +27,14 @@ class Quantity:
     an edit, and a reader may set it. A `short_title` makes it one of the few that pictures and summaries show.
     `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
     films are magnified alike, or nothing. A reader can reject all the quantities of one `compartment`. A `finding`
-    is judged apart from the landmarks, in the column `<finding>_status`. `grades` are the values that a grade can have.
+    is judged apart from the landmarks, in the column `<finding>_status`. `grades` are the values that a grade can have;
+    a grade is a finding of its own name. A `definition` ends the sentence "<title> was ..." of a methods text.
     """
 
     name: str
     title: str
     units: tuple[str, ...]
-    kind: Literal["length", "angle", "grade"] = "length"
+    kind: Literal["length", "angle", "ratio", "grade"] = "length"
     source: Literal["geometry", "image"] = "geometry"
     short_title: str = ""
     uncertain: bool = False
@@ -40,6 +42,7 @@ class Quantity:
     compartment: str = ""
     finding: str = ""
     grades: tuple[int, ...] = ()
+    definition: str = ""
 
     def column(self, *, sized: bool = True) -> Column:
         """The column to show for an image with a pixel size, or for one without."""
@@ -83,7 +86,15 @@ class Column:
     @property
     def shown_as(self) -> tuple[int, str]:
         """The factor and the symbol with which people are shown a value: a share is a percentage."""
-        return (100, "%") if self.unit == "share" else (1, "" if self.unit == "grade" else UNITS[self.unit][0])
+        return (
+            (100, "%") if self.unit == "share" else (1, "" if self.unit in ("grade", "ratio") else UNITS[self.unit][0])
+        )
+
+    def text(self, value: float) -> str:
+        """A value with its symbol, as short as a picture or a narrow table needs it."""
+        factor, symbol = self.shown_as
+        decimals = {"grade": 0, "ratio": 2}.get(self.unit, 1)
+        return f"{factor * value:z.{decimals}f}{'' if symbol in ('', '°') else ' '}{symbol}"
 
     @property
     def uncertainty(self) -> Column:

@@ -1,9 +1,77 @@
-"""Landmark schemes: which points a model places."""
+"""Landmark schemes: which points a model places, and what its user has asked to be measured and graded."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from .errors import InputError
+from .quantity import Quantity
+
+# How many points each kind of measurement can have, and what it then is.
+MEASUREMENT_KINDS = {
+    "distance": {2: "the distance from {0} to {1}", 3: "the distance from {0} to the line through {1} and {2}"},
+    "angle": {
+        3: "the angle at {1} between {0} and {2}",
+        4: "the angle between the directions {0} to {1} and {2} to {3}",
+    },
+    "signed_angle": {
+        3: "the angle at {1}, clockwise from {0} to {2} as on a right side",
+        4: "the angle from the direction {0} to {1} to that of {2} to {3}, clockwise as on a right side",
+    },
+    "ratio": {4: "the distance from {0} to {1} over that from {2} to {3}"},
+}
+# It has to fit a picture and a table's heading.
+_LONGEST_TITLE = 60
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A distance, an angle or a ratio between some landmarks, as in `MEASUREMENT_KINDS`. `name` starts its columns."""
+
+    name: str
+    title: str
+    kind: Literal["distance", "angle", "signed_angle", "ratio"]
+    points: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not self.name or len(self.title) > _LONGEST_TITLE:
+            raise InputError(f"A measurement needs a name of letters or digits, at most {_LONGEST_TITLE} long.")
+        if self.kind not in MEASUREMENT_KINDS:
+            raise InputError(f"The kind of {self.title!r} is {self.kind[:40]!r}; use {', '.join(MEASUREMENT_KINDS)}.")
+        if len(self.points) not in (counts := MEASUREMENT_KINDS[self.kind]):
+            needed = " or ".join(map(str, counts))
+            raise InputError(f"The {self.kind} {self.title!r} needs {needed} points; got {len(self.points)}.")
+        lines = [self.points] if len(self.points) < 4 else [self.points[:2], self.points[2:]]
+        if any(len(set(line)) < len(line) for line in lines):
+            raise InputError(f"The {self.kind} {self.title!r} has one point twice, where it needs two different ones.")
+
+    @cached_property
+    def quantity(self) -> Quantity:
+        """Its declaration."""
+        definition = MEASUREMENT_KINDS[self.kind][len(self.points)].format(*self.points)
+        length = Quantity(self.name, self.title, ("mm", "px"), short_title=self.title, definition=definition)
+        if self.kind == "ratio":
+            return replace(length, units=("ratio",), kind="ratio")
+        return length if self.kind == "distance" else replace(length, units=("deg",), kind="angle")
+
+
+@dataclass(frozen=True)
+class Grading:
+    """A user's own graded column, which a model has learnt. It is a finding of the same name."""
+
+    name: str
+    values: tuple[int, ...]
+    title: str = ""
+
+    @cached_property
+    def quantity(self) -> Quantity:
+        """Its declaration."""
+        title, units = self.title or self.name, ("grade", "probability")
+        return Quantity(self.name, title, units, "grade", "image", title, finding=self.name, grades=self.values)
 
 
 @dataclass(frozen=True)
@@ -11,12 +79,20 @@ class Scheme:
     """The named points of a structure.
 
     `outline` names further points that are predicted for measuring and are not reported as landmarks. A `sided`
-    structure comes as a left and a right one that mirror each other.
+    structure comes as a left and a right one that mirror each other. `grades` and `measurements` are a user's own.
+    Two schemes with the same points are equal whatever those are, since points pass between them as they are.
     """
 
     landmarks: tuple[str, ...]
     outline: tuple[str, ...] = ()
     sided: bool = True
+    grades: tuple[Grading, ...] = field(default=(), compare=False)
+    measurements: tuple[Measurement, ...] = field(default=(), compare=False)
+
+    @property
+    def quantities(self) -> tuple[Quantity, ...]:
+        """The declarations of its grades and measurements."""
+        return (*(each.quantity for each in self.grades), *(each.quantity for each in self.measurements))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -30,3 +106,21 @@ class Scheme:
     def rows(self, landmarks: Iterable[str]) -> list[int]:
         """Where some landmarks are in an array of points."""
         return [self.landmarks.index(name) for name in landmarks]
+
+
+def spelt_for(measurements: Iterable[Measurement], landmarks: Sequence[str]) -> tuple[Measurement, ...]:
+    """The measurements with their points spelt as these landmarks are. Refuses one that needs another point."""
+
+    def loose(name: str) -> str:
+        return re.sub(r"[-_ ]", "", name).casefold()
+
+    spellings, spelt = {loose(name): name for name in landmarks}, []
+    for each in measurements:
+        points = tuple(point if point in landmarks else spellings.get(loose(point), "") for point in each.points)
+        if "" in points:
+            raise InputError(
+                f"The measurement {each.title!r} needs the point {each.points[points.index('')][:40]!r}. "
+                f"The points are: {', '.join(landmarks)}."
+            )
+        spelt.append(replace(each, points=points))
+    return tuple(spelt)

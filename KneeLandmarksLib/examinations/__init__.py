@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..core.errors import InputError
 from ..core.knee import Knee
-from ..core.quantity import Column, columns_of
+from ..core.quantity import Column, Quantity, columns_of
 from ..core.scheme import Scheme
 from .examination import Examination
 from .leg import LegExamination
@@ -33,6 +33,11 @@ def examination_for(scheme: Scheme) -> Examination:
 def examination_of(knee: Knee) -> Examination:
     """The examination that made a knee, and that measures and draws it."""
     return examination_named(knee.examination) if knee.examination else examination_for(knee.scheme)
+
+
+def quantities_of(knee: Knee) -> tuple[Quantity, ...]:
+    """All that is measured on a knee: its examination's quantities, and its scheme's."""
+    return examination_of(knee).quantities_with(knee.scheme.quantities)
 
 
 def known_columns() -> dict[str, Column]:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.knee import MAIN_PART, Knee, Part
+from ..core.knee import MAIN_PART, Knee, Part, ReaderGrade
 from . import examination_of
+from .grades import grades_of, with_grade
 
 # Smaller moves are the rounding of a file, or of Slicer's scene.
 _UNMOVED_PX = 0.01
 
 
 def changes(before: Knee, after: Knee) -> list[str]:
-    """The names of what differs: landmarks, curves, `outline`, `side`, `spacing`, flags and values such as a grade."""
+    """The names of what differs: landmarks, curves, `outline`, `side`, `spacing`, flags and readers' grades."""
     old, new = _editable(before), _editable(after)
     return [name for name in {**old, **new} if np.any(_differs(old.get(name), new.get(name)))]
 
@@ -36,16 +37,22 @@ def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
             collisions.append(name)
         by_point = np.ndim(moved) and np.ndim(_differs(wanted, current))
         merged[name] = np.where(moved[:, None], wanted, current) if by_point else wanted  # type: ignore[arg-type]
-    examination, knee = examination_of(theirs), theirs
-    for name, part in {**mine.parts, **theirs.parts}.items():
-        knee = knee.with_part(name, _rebuilt(name, part, [*part.curves, *mine.parts.get(name, part).curves], merged))
+    examination, knee = examination_of(theirs), replace(theirs, other_parts={})
+    for name, part in (theirs.parts | _parts_anew(base, mine, theirs)).items():
+        # A part has gone if all its points have, as when the click that added it is undone.
+        if any(merged.get(landmark) is not None for landmark in part.scheme.landmarks):
+            curves = [*part.curves, *mine.parts.get(name, part).curves]
+            knee = knee.with_part(name, _rebuilt(name, part, curves, merged))
     if curve_names(mine) != curve_names(base):
         # The curves were read off the image anew, and bring their own doubts and uncertainties.
         doubts = {each: each in mine.reasons for each in set(mine.reasons) ^ set(base.reasons)}
         knee = replace(knee.flagged(doubts), measurements=mine.measurements)
-    values = {**knee.measurements, **{name: merged[name] for name in _image_values(theirs)}}
-    values = {name: value for name, value in values.items() if value is not None}
-    knee = replace(knee, side=merged["side"], spacing=merged["spacing"], measurements=values)
+    knee = replace(knee, side=merged["side"], spacing=merged["spacing"])
+    for grade in grades_of(theirs):
+        if (value := merged[grade.column().name]) is None:
+            knee = with_grade(knee, None, grade.name)
+        elif value != _readers_grades(theirs)[grade.column().name]:
+            knee = knee.graded({grade.name: ReaderGrade(value)})
     return knee.flagged({flag: merged[flag.value] for flag in examination.flags}), collisions
 
 
@@ -61,12 +68,38 @@ def _editable(knee: Knee) -> dict[str, Any]:
         items |= {**dict(zip(part.scheme.landmarks, part.points_px[:, None], strict=True)), **part.curves}
         items[_outline_name(name)] = part.outline_px
     flags = {flag.value: flag in knee.reasons for flag in examination_of(knee).flags}
-    return items | {"side": knee.side, "spacing": knee.spacing} | flags | _image_values(knee)
+    return items | {"side": knee.side, "spacing": knee.spacing} | flags | _readers_grades(knee)
 
 
-def _image_values(knee: Knee) -> dict[str, float | None]:
-    read = [quantity for quantity in examination_of(knee).quantities if quantity.source == "image"]
-    return {column.name: knee.measurements.get(column.name) for each in read for column in each.value_columns}
+def _readers_grades(knee: Knee) -> dict[str, int | None]:
+    """By column. The model's grade is nobody's work, so a reader who gives the same one has changed something."""
+    given = {name: grade.value for name, grade in knee.reader_grades.items()}
+    return {each.column().name: given.get(each.name) for each in grades_of(knee)}
+
+
+def _parts_anew(base: Knee, mine: Knee, theirs: Knee) -> dict[str, Part]:
+    """The further parts that `mine` brings whole, with their uncertainties: new ones, and those only it has changed."""
+
+    def is_as_it_was(name: str, knee: Knee) -> bool:
+        old, new = base.other_parts.get(name), knee.other_parts.get(name)
+        return not np.any(_differs(old and old.points_px, new and new.points_px))
+
+    return {
+        name: part
+        for name, part in mine.other_parts.items()
+        if name not in theirs.other_parts
+        or (is_as_it_was(name, theirs) and _is_remade(base.other_parts.get(name), part))
+    }
+
+
+def _is_remade(before: Part | None, after: Part) -> bool:
+    """Whether a part was made anew, by a click or by going back to the model's, and not only dragged."""
+    if before is None or before.scheme != after.scheme or before.model != after.model:
+        return True
+    old, new = (
+        None if each.uncertainty_px is None else np.isnan(each.uncertainty_px).tolist() for each in (before, after)
+    )
+    return old != new
 
 
 def _outline_name(part_name: str) -> str:
@@ -74,14 +107,15 @@ def _outline_name(part_name: str) -> str:
 
 
 def _rebuilt(name: str, part: Part, curve_names: list[str], items: Mapping[str, Any]) -> Part:
-    points_px = np.vstack([items[landmark] for landmark in part.scheme.landmarks])
+    found = (items.get(landmark) for landmark in part.scheme.landmarks)
+    points_px = np.vstack([np.full((1, 2), np.nan) if point is None else point for point in found])
     # A moved point loses its uncertainty, which was the model's.
     known = part.uncertainty_px
     return replace(
         part,
         points_px=points_px,
         uncertainty_px=None if known is None else np.where(moved_points(part.points_px, points_px), np.nan, known),
-        outline_px=items[_outline_name(name)],
+        outline_px=items.get(_outline_name(name)),
         curves={curve: items[curve] for curve in curve_names if items.get(curve) is not None},
     )
 

@@ -7,19 +7,23 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee
 from ..core.radiograph import Spacing
 from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
-from . import examination_of
+from . import examination_of, grades, quantities_of
 from .differences import changes, curve_names, merge
+from .own import with_measurements, with_own_values
 
 # Two knees closer than this share of their width are the same knee.
 _SAME_KNEE = 0.4
 # A scheme of one point has no extent, and gets this one.
 _LEAST_WIDTH_PX = 20.0
+# Measuring a stored knee again moves a value by less than this, in any unit.
+_SAME_VALUE = 1e-4
 
 
 class CollisionError(InputError):
@@ -27,8 +31,13 @@ class CollisionError(InputError):
 
 
 def measured(knee: Knee, aspect: float) -> Knee:
-    """The knee measured and checked again by its examination."""
-    return examination_of(knee).measure(knee, aspect)
+    """The knee measured and checked again, with its scheme's measurements and its readers' grades."""
+    return grades.with_grades_that_count(with_own_values(examination_of(knee).measure(knee, aspect), aspect))
+
+
+def with_part_at(knee: Knee, name: str, at_px: ArrayLike, aspect: float) -> Knee:
+    """The knee with one of its examination's `further_parts` where a person clicked, whether or not it had one."""
+    return examination_of(knee).add_part(knee, name, np.asarray(at_px, np.float64), aspect)
 
 
 def followed(before: Knee, marked: Knee, aspect: float) -> Knee:
@@ -50,6 +59,7 @@ def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee 
     current = limb.knee
     if edited.scheme != current.scheme:
         raise InputError("An edited knee must have the landmarks of the knee that it replaces.")
+    edited = grades.claimed(base or current, edited)
     knee, collisions = merge(base or current, edited, current)
     if collisions:
         people = ", ".join(dict.fromkeys(limb.decisions.edits.get(name, "a new run") for name in collisions))
@@ -61,22 +71,45 @@ def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee 
         return limb
     restored = set(changed) - set(changes(limb.automatic, knee)) if limb.automatic else set()
     seen = _readings_up_to(limb, base or current)
-    return limb.with_reading(Reading(who, _now(), seen, measured(knee, aspect), (*changed,), (*sorted(restored),)))
+    signed = {name: replace(grade, who=grade.who or who) for name, grade in knee.reader_grades.items()}
+    knee = measured(grades.with_models_grades(knee.graded(signed), limb.automatic, edited, current), aspect)
+    findings, apart = _concerned(current, knee)
+    reading = Reading(who, _now(), seen, knee, (*changed,), (*sorted(restored),), findings=findings, apart=apart)
+    old_parts = {name: part for name, part in knee.other_parts.items() if name in current.other_parts}
+    return limb.with_reading(replace(reading, adds_part=not changes(current, replace(knee, other_parts=old_parts))))
 
 
 def judge(
-    limb: Limb, verdict: Verdict, who: str, *, reason: str | None = None, compartment: str = "", comment: str = ""
+    limb: Limb,
+    verdict: Verdict,
+    who: str,
+    *,
+    reason: str | None = None,
+    compartment: str = "",
+    finding: str = "",
+    comment: str = "",
+    aspect: float = 1.0,
 ) -> Limb:
-    """The limb, or one compartment of it, accepted, rejected for a `Rejection`, or with "" neither."""
+    """The limb, or one compartment or finding of it, accepted, rejected for a `Rejection`, or with "" neither."""
     if verdict not in ("", "accepted", "rejected"):
         raise InputError(f"A verdict is 'accepted', 'rejected' or ''; got {verdict!r}.")
     code = reason and "_".join(reason.lower().split())
     if code and (verdict != "rejected" or code not in tuple(Rejection)):
         raise InputError(f"A rejection's reason is one of {', '.join(Rejection)}; got {reason!r}.")
-    compartments = {quantity.compartment for quantity in examination_of(limb.knee).quantities} - {""}
+    compartments = {quantity.compartment for quantity in quantities_of(limb.knee)} - {""}
     if compartment and compartment not in compartments:
         raise InputError(f"The compartments are {', '.join(sorted(compartments)) or 'none'}; got {compartment!r}.")
     reading = Reading(who, _now(), len(limb.readings), limb.knee, verdict=verdict, comment=comment)
+    if finding:
+        if compartment or finding not in limb.knee.findings:
+            known = ", ".join(limb.knee.findings) or "none"
+            raise InputError(f"Judge a compartment, or one of this knee's findings ({known}); got {finding!r}.")
+        if verdict == "accepted" and any(each.finding == finding for each in grades.grades_of(limb.knee)):
+            # To accept a grade is to give it, so that no later model's can take its place under that verdict.
+            limb = limb.with_reading(replace(reading, verdict="", findings=(finding,), apart=True))
+            value = limb.knee.measurements.get(grades.grade_named(limb.knee, finding).column().name)
+            return edit(limb, grades.with_grade(limb.knee, value, finding), who, aspect=aspect)
+        return limb.with_reading(replace(reading, findings=(finding,), apart=True))
     return limb.with_reading(replace(reading, rejection=Rejection(code) if code else None, compartment=compartment))
 
 
@@ -91,6 +124,7 @@ def add(record: Record, knee: Knee, who: str) -> Record:
         raise InputError("A knee needs at least one placed point.")
     if nearest(knee, [limb for limb in record.limbs if limb.decisions.verdict != "rejected"]):
         raise InputError("This image already has a knee there. Edit that one, or reject it first.")
+    knee = with_measurements(knee, record.limbs[0].knee.scheme.measurements, record.aspect) if record.limbs else knee
     knee = measured(replace(knee, spacing=knee.spacing or record.spacing), record.aspect)
     limb = Limb(
         max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),)
@@ -100,12 +134,7 @@ def add(record: Record, knee: Knee, who: str) -> Record:
 
 def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
     """The limb, with the model's answer and every reading, measured at another pixel size. That is no edit."""
-
-    def sized(knee: Knee | None) -> Knee | None:
-        return knee and measured(replace(knee, spacing=spacing), aspect)
-
-    readings = tuple(replace(each, knee=sized(each.knee)) for each in limb.readings)
-    return replace(limb, automatic=sized(limb.automatic), readings=readings)
+    return limb.mapped(lambda knee: measured(replace(knee, spacing=spacing), aspect))
 
 
 def can_carry_over(old: Record, new: Record) -> bool:
@@ -147,7 +176,12 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
         readings = (Reading(limb.automatic.model, "", 0, limb.automatic, (ADDED,)), *readings)
 
     def update(knee: Knee, reading: Reading) -> Knee:
-        edits = (limb.seen_by(reading.who) if reading.independent else limb.reviewed).decisions.edits
+        decisions = (limb.seen_by(reading.who) if reading.independent else limb.reviewed).decisions
+        edits = decisions.edits
+        if record.limbs:
+            scheme = record.limbs[0].knee.scheme
+            knee = with_measurements(knee, scheme.measurements, record.aspect)
+            knee = replace(knee, scheme=replace(knee.scheme, grades=scheme.grades))
         knee = knee if "spacing" in edits else replace(knee, spacing=record.spacing)
         # A fit that swaps medial and lateral says nothing about the person's knee.
         if automatic and np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4:
@@ -157,10 +191,34 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
                 own = dict.fromkeys(knee.reasons if curve_names(knee) else (), True) | own
             side = knee.side if "side" in edits else automatic.side
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
+            # A verdict on a finding is about the parts that the reader saw.
+            if not decisions.finding_verdicts:
+                parts = {**automatic.other_parts, **knee.other_parts}
+                knee = replace(knee, other_parts=parts, findings={**automatic.findings, **knee.findings})
+            knee = grades.with_models_grades(knee, automatic, knee)
         return measured(knee, record.aspect)
 
     updated = tuple(replace(each, knee=each.knee and update(each.knee, each)) for each in readings)
     return replace(limb, automatic=automatic, readings=updated)
+
+
+def _concerned(before: Knee, after: Knee) -> tuple[tuple[str, ...], bool]:
+    """The findings that an edit has altered, and whether it has left the rest of the knee as it was."""
+    altered = {
+        quantity.finding
+        for quantity in quantities_of(after)
+        for column in quantity.value_columns
+        if _is_altered(before.measurements.get(column.name), after.measurements.get(column.name))
+    }
+    altered |= {name for name, doubts in after.findings.items() if doubts != before.findings.get(name)}
+    grade_names = {*before.reader_grades, *after.reader_grades}
+    altered |= {name for name in grade_names if before.reader_grades.get(name) != after.reader_grades.get(name)}
+    own_part = replace(after, other_parts=before.other_parts, reader_grades=before.reader_grades)
+    return tuple(sorted(altered - {""})), "" not in altered and not changes(before, own_part)
+
+
+def _is_altered(before: float | None, after: float | None) -> bool:
+    return before != after if before is None or after is None else abs(after - before) > _SAME_VALUE
 
 
 def _readings_up_to(limb: Limb, knee: Knee) -> int:

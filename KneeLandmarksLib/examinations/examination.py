@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 from ..core.errors import InputError
 from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
@@ -87,6 +89,15 @@ class Examination:
     methods: ClassVar[str] = "One convolutional network located each structure, and a second placed its landmarks."
     # More of it, by a pattern such as "length_*". Each text is used only if such a column has a value.
     measuring_methods: ClassVar[Mapping[str, str]] = {}
+
+    def quantities_with(self, own: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
+        """Its quantities and then a scheme's own, which take the place of any with the same name."""
+        return tuple({each.name: each for each in (*self.quantities, *own)}.values()) if own else self.quantities
+
+    def placed_parts(self, knee: Knee) -> list[str]:
+        """Those of its `further_parts` that a knee has."""
+        parts = knee.other_parts
+        return [name for name in self.further_parts if name in parts and np.isfinite(parts[name].points_px).any()]
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..core.errors import InputError
+from ..core.quantity import Quantity
 from ..record.agreement import Tolerance
 from ..record.record import REVIEW, Limb, Record, reader_key
-from . import editing, examination_of
-from .examination import Examination
+from . import editing, quantities_of
+from .grades import without_models_grades
 
 # By unit, for the main quantities. The OAI's reader, on the same film twice, differs by 0.19 mm (SD) at x = 0.25, so
-# 0.5 mm is seldom chance; the share is that of an 80 mm femur. Any difference in a grade is a disagreement.
-TOLERANCES = {"mm": 0.5, "share": 0.5 / 80, "deg": 1.0, "grade": 0.0}
+# 0.5 mm is seldom chance; the share is that of an 80 mm femur, and the ratio that of two lengths of 25 mm. Any
+# difference in a grade is a disagreement.
+TOLERANCES = {"mm": 0.5, "share": 0.5 / 80, "ratio": 0.5 / 25, "deg": 1.0, "grade": 0.0}
 # Elsewhere on the joint the same reader's SD is up to twice as large.
 OTHER_QUANTITIES_FACTOR = 2
 
 
-def tolerances(examination: Examination) -> tuple[Tolerance, ...]:
-    """How far readers may differ in each quantity whose change is a result."""
+def tolerances(quantities: Sequence[Quantity]) -> tuple[Tolerance, ...]:
+    """How far readers may differ in each quantity whose change is a result.
+
+    A finding that has angles goes by those: two good clicks on a hip differ by more than a joint space may.
+    """
+    with_angles = {each.finding for each in quantities if each.kind == "angle"} - {""}
     return tuple(
         Tolerance(
             quantity.name,
@@ -29,32 +35,42 @@ def tolerances(examination: Examination) -> tuple[Tolerance, ...]:
                 if column.unit in TOLERANCES
             },
             quantity.compartment,
+            quantity.finding,
+            quantity.kind == "grade",
         )
-        for quantity in examination.quantities
+        for quantity in quantities
         if quantity.over_time == "change" or quantity.kind == "grade"
+        if quantity.kind != "length" or quantity.finding not in with_angles
     )
 
 
 def seen_by(record: Record, reader: str) -> Record:
-    """An image's record with nothing in it that another reader did."""
-    return replace(record, limbs=tuple(limb.seen_by(reader) for limb in record.limbs))
+    """An image's record with nothing in it that another reader did, and none of the model's grades."""
+    return replace(record, limbs=tuple(without_models_grades(limb.seen_by(reader)) for limb in record.limbs))
 
 
 def read(limb: Limb, reader: str, action: Callable[[Limb], Limb]) -> Limb:
     """The limb with the readings that `action`, such as an edit, adds to an independent reader's view of it."""
     view = limb.seen_by(reader)
     for reading in action(view).readings[len(view.readings) :]:
-        limb = replace(limb, tolerances=tolerances(examination_of(view.knee)))
+        limb = replace(limb, tolerances=tolerances(quantities_of(view.knee)))
         limb = limb.with_reading(replace(reading, independent=True))
     return limb
 
 
 def settle(limb: Limb, taken: str, who: str, *, comment: str = "") -> Limb:
-    """The limb with the last word that one of its `opinions` is right: that knee, and that verdict."""
+    """The limb with the last word that one of its `opinions` is right: that knee, and that verdict.
+
+    A grade that only the others gave stays.
+    """
     names = {reader_key(name): name for name in (*limb.readers, *limb.opinions)}
     if (name := names.get(reader_key(taken))) is None:
         raise InputError(f"{taken!r} has not read this knee. Its readers: {', '.join(limb.readers) or 'none'}.")
     view = limb.reviewed if name == REVIEW else limb.seen_by(name)
     verdict, reason = view.decisions.verdict or "accepted", view.decisions.rejection
     reading = editing.judge(view, verdict, who, reason=reason, comment=comment).readings[-1]
-    return limb.with_reading(replace(reading, base=len(limb.readings), taken_from=name))
+    others = {each: grade for each, grade in limb.knee.reader_grades.items() if each not in view.knee.reader_grades}
+    if undecided := sorted(others.keys() & set(limb.decisions.disputed_findings)):
+        raise InputError(f"{taken} gave no {undecided[0]} grade, and the others differ in it. Take one of theirs.")
+    knee = view.knee if view.replaced else view.knee.graded(others)
+    return limb.with_reading(replace(reading, knee=knee, base=len(limb.readings), taken_from=name))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, reduce
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.knee import Knee, Reason
+from ..core.knee import Knee, ReaderGrade, Reason
 from ..core.radiograph import Spacing
 from .agreement import Tolerance, disagreements
 
@@ -45,7 +45,9 @@ class Reading:
     `changed` names what was edited, and `restored` those of them that are back as the model had them. A `verdict` of
     "" withdraws an earlier one. With a `compartment`, the verdict is on that compartment's quantities alone.
     An `independent` reading was made without sight of anybody else's. An ordinary one that continues from such a
-    reader's knee names that reader in `taken_from`.
+    reader's knee names that reader in `taken_from`. `findings` are those that an edit altered or that a verdict is on,
+    and `apart` says that the reading concerns nothing else. An edit that only `adds_part` prepares the knee for
+    independent readers.
     """
 
     who: str
@@ -60,6 +62,14 @@ class Reading:
     comment: str = ""
     independent: bool = False
     taken_from: str = ""
+    findings: tuple[str, ...] = ()
+    apart: bool = False
+    adds_part: bool = False
+
+    @property
+    def judges_the_whole(self) -> bool:
+        """Whether it gives or withdraws a verdict on the knee itself."""
+        return self.verdict is not None and not (self.compartment or self.apart)
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,8 @@ class Decisions:
     """What a limb's readings add up to. `edits` maps what was changed to who changed it.
 
     `disagreements` names what readers differ in, until that is settled. `independent` says that the verdict is
-    independent readers' alone, who may not have known whose film it is, or of which visit.
+    independent readers' alone, who may not have known whose film it is, or of which visit. `finding_verdicts` has
+    the verdict on a finding and who gave it, and `disputed_findings` are those that readers differ in.
     """
 
     edits: Mapping[str, str] = field(default_factory=dict)
@@ -78,22 +89,41 @@ class Decisions:
     comment: str = ""
     disagreements: tuple[str, ...] = ()
     independent: bool = False
+    finding_verdicts: Mapping[str, tuple[Verdict, str]] = field(default_factory=dict)
+    disputed_findings: tuple[str, ...] = ()
+
+    @property
+    def has_verdict(self) -> bool:
+        """Whether any stands: on the knee, a compartment or a finding."""
+        return bool(self.verdict or self.rejected_compartments or self.finding_verdicts)
 
     def after(self, reading: Reading) -> Decisions:
-        """The decisions once a further reading is counted. An edit ends an acceptance of the knee as it stood."""
+        """The decisions once a further reading is counted. An edit ends the acceptance of what it alters."""
         now = replace(self, comment=reading.comment or self.comment)
         if reading.changed:
             edits = {**self.edits, **dict.fromkeys(reading.changed, reading.who)}
             now = replace(now, edits={name: who for name, who in edits.items() if name not in reading.restored})
-            now = replace(now, verdict="", reviewer="") if self.verdict == "accepted" else now
+            now = replace(now, verdict="", reviewer="") if self.verdict == "accepted" and not reading.apart else now
+        if reading.findings:
+            now = replace(now, finding_verdicts=_finding_verdicts(self.finding_verdicts, reading))
         if reading.compartment:
             others = set(self.rejected_compartments) - {reading.compartment}
             rejected = others | {reading.compartment} if reading.verdict == "rejected" else others
             return replace(now, rejected_compartments=tuple(sorted(rejected)))
-        if reading.verdict is None:
+        if not reading.judges_the_whole:
             return now
         reviewer = reading.who if reading.verdict else ""
-        return replace(now, verdict=reading.verdict, reviewer=reviewer, rejection=reading.rejection)
+        return replace(now, verdict=reading.verdict or "", reviewer=reviewer, rejection=reading.rejection)
+
+
+def _finding_verdicts(before: Mapping[str, tuple[Verdict, str]], reading: Reading) -> dict[str, tuple[Verdict, str]]:
+    """A rejection lasts until somebody judges or corrects that very finding."""
+    kept = {
+        name: given
+        for name, given in before.items()
+        if name not in reading.findings or (given[0] == "rejected" and not reading.apart)
+    }
+    return kept | (dict.fromkeys(reading.findings, (reading.verdict, reading.who)) if reading.verdict else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +144,22 @@ class Limb:
     def decisions(self) -> Decisions:
         """What counts of the readings. This and `knee` are the one rule for that: the first of the `opinions` counts.
 
-        Its verdict does not while another opinion disagrees with it.
+        Its verdict does not while another opinion disagrees with it in more than a finding.
         """
         if not self.readers:
             return reduce(Decisions.after, self.readings, Decisions())
         first, every = self._counting.decisions, [each.decisions for each in self.opinions.values()]
-        if found := disagreements(list(self.opinions.values()), self.tolerances):
+        found, graders = self._disagreements, {f"{name}_grade": each.who for name, each in self._grades.items()}
+        first = replace(
+            first,
+            edits={**graders, **first.edits},
+            disagreements=tuple(found),
+            finding_verdicts={name: given for each in every[::-1] for name, given in each.finding_verdicts.items()},
+            disputed_findings=tuple(dict.fromkeys(filter(None, found.values()))),
+        )
+        if "" in found.values():
             rejected = tuple(sorted({name for each in every for name in each.rejected_compartments}))
-            return Decisions(first.edits, rejected_compartments=rejected, comment=first.comment, disagreements=found)
+            return replace(first, verdict="", reviewer="", rejection=None, rejected_compartments=rejected)
         agreeing = [each.reviewer for each in every if each.verdict == first.verdict != ""]
         reviewer = ";".join(dict.fromkeys(agreeing)) or first.reviewer
         return replace(first, reviewer=reviewer, independent=bool(first.verdict) and not self._review[1])
@@ -130,7 +168,8 @@ class Limb:
     def knee(self) -> Knee:
         """The knee that counts: as the first of the `opinions` has it, else as a reviewer or the model left it."""
         if self.readers:
-            return self._counting.knee.flagged({Reason.READERS_DISAGREE: bool(self.decisions.disagreements)})
+            counting = self._counting.knee.flagged({Reason.READERS_DISAGREE: "" in self._disagreements.values()})
+            return counting if Reason.REPLACED_JOINT in counting.reasons else counting.graded(self._grades)
         read = (reading.knee for reading in reversed(self.readings) if reading.knee and self.touched)
         if knee := next(read, self.automatic):
             # A settlement starts from the knee as it was flagged.
@@ -170,7 +209,7 @@ class Limb:
     def touched(self) -> bool:
         """Whether a person's edit or verdict stands, so that no later run may replace the knee."""
         decisions = self.decisions
-        stands = decisions.edits or decisions.verdict or decisions.rejected_compartments or decisions.disagreements
+        stands = decisions.edits or decisions.has_verdict or decisions.disagreements
         return bool(stands or not self.automatic or (self.readers and self.opinions))
 
     @property
@@ -201,6 +240,11 @@ class Limb:
             reading = replace(reading, taken_from=next(iter(self.opinions), REVIEW))
         return replace(self, readings=(*self.readings, reading))
 
+    def mapped(self, action: Callable[[Knee], Knee]) -> Limb:
+        """The limb with the same done to the model's knee and to that of every reading."""
+        readings = tuple(replace(each, knee=each.knee and action(each.knee)) for each in self.readings)
+        return replace(self, automatic=self.automatic and action(self.automatic), readings=readings)
+
     def without_history(self) -> Limb:
         """For export: who did what stays, but of the knee's states only those that decide what counts."""
         lines = [reader_key(each.who) if each.independent else REVIEW for each in self.readings]
@@ -216,6 +260,16 @@ class Limb:
         return next(iter(self.opinions.values()), self.reviewed)
 
     @cached_property
+    def _disagreements(self) -> dict[str, str]:
+        return disagreements(list(self.opinions.values()), self.tolerances)
+
+    @cached_property
+    def _grades(self) -> dict[str, ReaderGrade]:
+        """Each grade as the first of the `opinions` has it that gives one."""
+        views = reversed(self.opinions.values())
+        return {name: grade for view in views for name, grade in view.knee.reader_grades.items()}
+
+    @cached_property
     def _review(self) -> tuple[Limb, int]:
         """The limb as ordinary reviewers have it, and how many readings their verdict has settled."""
         readings: list[Reading] = []
@@ -225,14 +279,18 @@ class Limb:
                 readings, settled = [*self._preparation, *_own(self.readings[:index], reading.taken_from)], 0
             if not reading.independent:
                 readings.append(reading)
-                settled = index + 1 if reading.verdict is not None and not reading.compartment else settled
+                settled = index + 1 if reading.judges_the_whole else settled
         review = Limb(self.id, self.automatic, tuple(readings))
         return review, settled if review.decisions.verdict else 0
 
     @property
     def _leading(self) -> list[Reading]:
         """The readings before the first that is independent, or that moves a point."""
-        return list(takewhile(lambda each: not each.independent and set(each.changed) <= _PREPARING, self.readings))
+
+        def prepares(reading: Reading) -> bool:
+            return not reading.independent and (reading.adds_part or set(reading.changed) <= _PREPARING)
+
+        return list(takewhile(prepares, self.readings))
 
     @cached_property
     def _preparation(self) -> tuple[Reading, ...]:
@@ -242,7 +300,7 @@ class Limb:
         """Whether anything stands beyond the preparation."""
         decisions = self.decisions
         changed = {name for each in self.readings if each not in preparation for name in each.changed}
-        return bool(decisions.verdict or decisions.rejected_compartments or changed & decisions.edits.keys())
+        return bool(decisions.has_verdict or changed & decisions.edits.keys())
 
 
 def reader_key(name: str) -> str:

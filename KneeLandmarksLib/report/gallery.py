@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from ..core.errors import InputError
 from ..core.quantity import Column
+from ..examinations.findings import REJECTED, finding_titles
 from ..study.change import EXPLANATIONS, Change
 from ..study.pseudonyms import fold
 from ..study.rows import Row
@@ -57,6 +58,10 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[Change], *, in_order: bo
         "columns": [{"name": name, "texts": list(texts[name]), "isTime": name in timing} for name in names],
         "subjects": _subjects(rows, visits if in_order else [None] * len(rows)),
         "pairReasons": EXPLANATIONS,
+        "findingTitles": finding_titles(declared),
+        "findingReasons": {
+            code: sentence for reasons in summary.finding_reasons(rows).values() for code, sentence, _ in reasons
+        },
     }
 
 
@@ -70,6 +75,8 @@ def _measure(column: Column) -> dict[str, Any]:
         "unit": column.shown_as[1],
         "decimals": min(column.decimals, 2),
         "finding": quantity.finding,
+        # The least range of a plot, so that noise does not look steep.
+        "span": 0.2 if quantity.kind == "ratio" else 2,
     }
 
 
@@ -80,7 +87,8 @@ def _card(row: Row) -> dict[str, Any]:
         "knee": row.number,
         # The verdict has a line of its own.
         "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
-        "doubted": {name: doubts for name, doubts in row.findings.items() if doubts},
+        "doubted": {name: doubts for name, doubts in row.findings.items() if set(doubts) - {REJECTED}},
+        "judged": _judged(row),
         "reviewer": decisions.reviewer,
         "rejection": decisions.rejection,
         "withheld": decisions.rejected_compartments,
@@ -90,6 +98,19 @@ def _card(row: Row) -> dict[str, Any]:
         # Quoted and relative, so that no cell can point the browser at another host.
         "overlay": quote(row.overlay, errors="replace"),
     }
+
+
+def _judged(row: Row) -> dict[str, str]:
+    """Who set, accepted or rejected each finding, in words, with the model's grade beside a reader's."""
+    words = {}
+    for name, who in row.finding_reviewers.items():
+        grade = next((each for each in row.quantities if each.finding == name and each.kind == "grade"), None)
+        if REJECTED in row.findings[name] or not grade:
+            words[name] = f"{'rejected' if REJECTED in row.findings[name] else 'accepted'} by {who}"
+        else:
+            models = row.automatic.measurements.get(grade.column().name) if row.automatic else None
+            words[name] = f"set by {who}" + ("" if models is None else f"; the model's is {models:g}")
+    return words
 
 
 def _values(numbers: Mapping[str, float], keys: Sequence[tuple[str, str, int]]) -> list[list[float]]:
@@ -122,7 +143,9 @@ def _add_pairs(
             indexes[labels[f"{prefix}image"], labels[f"{prefix}knee"], labels["side"]] for prefix in ("baseline_", "")
         )
         pair = {"baseline": baseline, "status": change.status, "reasons": change.reasons}
-        cards[later]["pair"] = pair | {"changes": _values(change.numbers, keys)}
+        numbers = {name: value for each in (change, *change.findings.values()) for name, value in each.numbers.items()}
+        pair["doubted"] = {name: each.reasons for name, each in change.findings.items() if each.reasons}
+        cards[later]["pair"] = pair | {"changes": _values(numbers, keys)}
 
 
 def _subjects(rows: Sequence[Row], visits: Sequence[Visit | None]) -> list[dict[str, Any]]:

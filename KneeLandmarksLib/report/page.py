@@ -12,6 +12,8 @@ import numpy as np
 
 from .. import __version__
 from ..core.quantity import UNITS
+from ..examinations.findings import finding_titles
+from ..examinations.own import OWN_STYLE
 from ..files import atomic
 from ..study.change import EXPLANATIONS, Change
 from ..study.rows import Row, examinations_of
@@ -46,7 +48,7 @@ def write_report(
     environment.globals.update(
         subject_link=subject_link, subject_title=subject_title, most_listed=_MOST_LISTED, share=UNITS["share"][0]
     )
-    ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], -_distrust(row)))
+    ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not any(row.findings.values()), -_distrust(row)))
     page = environment.get_template("report.html").render(
         _context(rows),
         change={"error": problem} if problem else _change(changes or [], rows),
@@ -58,9 +60,12 @@ def write_report(
 
 def _context(rows: Sequence[Row]) -> dict[str, Any]:
     knees = [row for row in rows if row.found]
-    kept = [knee for knee in knees if knee.state != "rejected"]
+    # A rejected knee keeps the findings that a reader has vouched for.
+    kept = [knee for knee in knees if knee.state != "rejected" or knee.findings]
     examinations, measures = examinations_of(knees or rows), summary.usual_columns(kept)
     styles = (style for each in examinations for style in (*each.curves.values(), *each.line_styles))
+    own = [OWN_STYLE] if any(each.kind != "grade" for some in {knee.own for knee in knees} for each in some) else []
+    graded = [column for column in measures if column.quantity.kind == "grade"]
     return {
         "version": __version__,
         "noun": examinations[0].noun if examinations else "knee",
@@ -76,13 +81,17 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "unsized": sum(knee.spacing is None for knee in kept),
         "reasons": summary.reason_counts(knees),
         "findings": summary.doubted_findings(knees),
+        "finding_reasons": summary.finding_reasons(knees),
+        "finding_statistics": summary.finding_statistics(kept),
+        "distributions": summary.distributions(kept),
         "rejections": Counter(k.decisions.rejection or "" for k in knees if k.state == "rejected").most_common(),
         "histograms": summary.histograms(kept),
         "statistics": summary.statistics(kept),
         "groups": summary.groups([row for row in rows if row.found or row.status == "missing"], measures),
-        "group_titles": [summary.title(column) for column in measures],
+        "group_titles": [summary.title(column) for column in measures if column not in graded],
+        "group_grades": [summary.title(column) for column in graded],
         "failures": sorted((row for row in rows if not row.found), key=lambda row: _STATE_ORDER[row.state]),
-        "legend": list(dict.fromkeys(styles)),
+        "legend": [*dict.fromkeys(styles), *own],
     }
 
 
@@ -95,21 +104,37 @@ def _change(changes: Sequence[Change], rows: Sequence[Row]) -> dict[str, Any] | 
     """The pairs by status and reason, and the change in the main quantities at each follow-up visit."""
     if not changes:
         return None
-    clean = sorted((each for each in changes if each.status == "ok"), key=lambda change: change.numbers.get("years", 0))
-    samples: dict[str, list[float]] = defaultdict(list)
+    samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for column in summary.usual_columns(rows):
         name, title = column.named("change"), summary.title(column)
-        for change in (change for change in clean if name in change.numbers):
+        own = (change.of(column.quantity.finding) for change in changes)
+        clean = (each for each in own if each and each.status == "ok" and name in each.numbers)
+        for change in sorted(clean, key=lambda change: change.numbers.get("years", 0)):
             years = change.numbers.get("years")
             when = change.labels["visit"] if years is None else _period(years)
-            samples[f"{title}, {when}"].append(change.numbers[name] * column.shown_as[0])
+            samples[f"{title}, {when}", column.quantity.kind == "grade"].append(
+                change.numbers[name] * column.shown_as[0]
+            )
+    findings = {
+        title: Counter(change.findings[name].status for change in changes if name in change.findings)
+        for name, title in finding_titles(summary.quantities(rows)).items()
+    }
     reasons = Counter(reason for change in changes for reason in change.reasons)
     return {
         "error": "",
         "states": Counter(change.status for change in changes),
         "flagged": [change for change in changes if change.status == "review"],
         "reasons": [(code, EXPLANATIONS[code], count) for code, count in reasons.most_common()],
-        "statistics": [summary.describe(name, np.array(values)) for name, values in samples.items()],
+        "statistics": [
+            summary.describe(name, np.array(each)) for (name, graded), each in samples.items() if not graded
+        ],
+        # How many grades fell, stayed, rose by one, and rose by more.
+        "grades": {
+            name: np.bincount(np.clip(each, -1, 2).astype(int) + 1, minlength=4).tolist()
+            for (name, graded), each in samples.items()
+            if graded
+        },
+        "findings": {title: states for title, states in findings.items() if states},
     }
 
 

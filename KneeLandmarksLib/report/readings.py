@@ -9,12 +9,12 @@ from functools import reduce
 
 from ..core.errors import InputError
 from ..core.knee import Knee
-from ..core.quantity import columns_of
+from ..core.quantity import Quantity, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import READINGS_FILE
 from ..files.tables import write_table
 from ..record.record import REVIEW, Decisions, Limb, Reading, reader_key
-from ..study.rows import Row, Sheet, examinations_of
+from ..study.rows import Row, Sheet, quantities_in
 from ..study.visits import time_columns
 
 Cells = dict[str, object]
@@ -38,7 +38,7 @@ class _Work:
 def reading_rows(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Cells]:
     """A row for each of an image's knees and each person who has read it. `rows` are the image's in `knees.csv`."""
     for row in (row for row in rows if row.found and sheet.record.limb(row.key[1]).readings):
-        limb, quantities = sheet.record.limb(row.key[1]), row.examination.quantities
+        limb = sheet.record.limb(row.key[1])
         for work in (*_independent_work(limb), *_ordinary_work(limb)):
             last, decisions, knee = work.readings[-1], work.decisions, work.knee
             cells: Cells = {name: row.columns[name] for name in _carried([row])}
@@ -58,9 +58,9 @@ def reading_rows(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Cells]:
                 "comment": decisions.comment,
                 "edited": ";".join(decisions.edits),
             }
-            kept = [each for each in quantities if each.compartment not in decisions.rejected_compartments]
-            values = knee.measurements if knee and decisions.verdict != "rejected" else {}
-            for name, column in columns_of(kept).items():
+            cells |= {f"{name}_verdict": verdict for name, (verdict, _) in decisions.finding_verdicts.items()}
+            values = knee.measurements if knee else {}
+            for name, column in columns_of(each for each in row.quantities if _vouches_for(work, each)).items():
                 cells[name] = round(values[name], column.decimals or None) if name in values else None
             yield cells
 
@@ -73,11 +73,21 @@ def write_readings(outputs: Outputs, readings: Sequence[Cells], rows: Sequence[R
         if readings:
             outputs.notices.append(f"{READINGS_FILE} was not written: the folder has one of its own. Rename that.")
         return
-    quantities = (quantity for examination in examinations_of(rows) for quantity in examination.quantities)
+    quantities = quantities_in(rows)
     values = [name for name, column in columns_of(quantities).items() if not column.is_uncertainty]
-    columns = [*_LEADING, *_carried(rows), *_READING, *values]
+    verdicts = dict.fromkeys(f"{each.finding}_verdict" for each in quantities if each.finding)
+    columns = [*_LEADING, *_carried(rows), *_READING, *values, *verdicts]
     with outputs.replacing(READINGS_FILE) as path:
         write_table(path, columns, ([cells.get(name) for name in columns] for cells in readings), decimals=7)
+
+
+def _vouches_for(work: _Work, quantity: Quantity) -> bool:
+    """Whether a quantity's value in their knee is this person's. A grade is only if they gave it."""
+    decisions, (verdict, _) = work.decisions, work.decisions.finding_verdicts.get(quantity.finding, ("", ""))
+    if quantity.kind == "grade":
+        given = work.knee.reader_grades.get(quantity.name) if work.knee else None
+        return bool(given and reader_key(given.who) == reader_key(work.readings[0].who)) and verdict != "rejected"
+    return (verdict or decisions.verdict) != "rejected" and quantity.compartment not in decisions.rejected_compartments
 
 
 def _carried(rows: Iterable[Row]) -> list[str]:
@@ -112,7 +122,8 @@ def _ordinary_work(limb: Limb) -> Iterator[_Work]:
             stands = (standing.verdict, standing.reviewer) == (decisions.verdict, name)
         else:
             compartments = set(decisions.rejected_compartments) & set(standing.rejected_compartments)
-            stands = name in standing.edits.values() or bool(compartments)
+            judged = any(who == name for _, who in standing.finding_verdicts.values())
+            stands = name in standing.edits.values() or bool(compartments) or judged
         outcome = "ended" if not stands else _outcome(limb, REVIEW) if REVIEW in limb.opinions else "counts"
         yield _Work(own, decisions, own[-1].knee, outcome)
 

@@ -7,11 +7,15 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from ..core.quantity import Quantity
 from ..examinations.examination import Examination
+from ..examinations.findings import finding_titles
 from ..study import change, outcomes
 from ..study.outcomes import Result, Stage
+from ..study.rows import Row
 from ..study.schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
-from ..study.selection import Exclusion, Selection
+from ..study.selection import Exclusion, Observation, Selection
+from .summary import grade_counts
 
 _STAGES = {
     "in_export": "In the export",
@@ -51,17 +55,20 @@ def study_context(
     sized = any(result.column.unit == "mm" for result in results)
     shown = [result for result in results if result.column == result.column.quantity.column(sized=sized)]
     unflagged = [result for result in shown if result.pairs == outcomes.UNFLAGGED]
-    schedule, declared = study.schedule, {each.name: each for each in examination.quantities}
+    schedule, declared = study.schedule, {each.name: each for each in selection.quantities}
     used = [each.chosen.row for each in observations if each.chosen and not each.exclusion]
     visits: dict[str, Counter[Exclusion | None]] = defaultdict(Counter)
     for observation in sorted(observations, key=lambda each: each.visit):
         visits[observation.name][observation.exclusion] += 1
+    given = {name for each in observations for name in each.findings}
     uncertainties = {
         quantity.title: median(values)
-        for quantity in examination.quantities
+        for quantity in selection.quantities
         if (values := [value for row in used if (value := row.measurements.get(f"{quantity.name}_uncertainty_mm"))])
     }
     return {
+        "grades": _grades(observations, selection.quantities),
+        "findings": [title for name, title in finding_titles(selection.quantities).items() if name in given],
         "stages": [(_STAGES[stage.remaining.name], stage.remaining, stage.lost) for stage in stages],
         "reasons": _REASONS,
         "files": len(study.entries),
@@ -81,3 +88,17 @@ def study_context(
         "visits": visits,
         "exclusions": [None, *(each for each in Exclusion if any(counts[each] for counts in visits.values()))],
     }
+
+
+def _grades(
+    observations: Sequence[Observation], quantities: Sequence[Quantity]
+) -> dict[str, dict[str, dict[int, int]]]:
+    """How many knees have each value of each grade at each visit."""
+    grades = {}
+    for quantity in (each for each in quantities if each.kind == "grade"):
+        visits: dict[str, list[Row]] = defaultdict(list)
+        for each in sorted(observations, key=lambda each: each.visit):
+            visits[each.name] += [each.findings[quantity.finding].row] if quantity.finding in each.findings else []
+        if any(visits.values()):
+            grades[quantity.title] = {name: grade_counts(quantity.column(), rows) for name, rows in visits.items()}
+    return grades

@@ -6,16 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..core.quantity import Column, columns_of
-from ..examinations.examination import Examination
 from ..files.outputs import Outputs
 from ..files.result_names import FLOW_FILE, INVENTORY_FILE, REPEATS_FILE, STATISTICS_FILE, STUDY_FILE
 from ..files.tables import write_table
-from ..study.change import change_decimals
+from ..study.change import change_decimals, finding_change_cells
 from ..study.entries import Use
 from ..study.outcomes import Result, Stage
 from ..study.rows import Row
 from ..study.selection import Exclusion, Observation, Selection
-from .tables import carried_names, measurement_cells
+from .tables import carried_names, finding_columns, measurement_cells
 
 Cells = dict[str, object]
 
@@ -63,12 +62,19 @@ _STATISTICS = (
 
 
 def write_study_tables(
-    outputs: Outputs, selection: Selection, examination: Examination, stages: Sequence[Stage], results: Sequence[Result]
+    outputs: Outputs, selection: Selection, stages: Sequence[Stage], results: Sequence[Result]
 ) -> None:
     """Write all five."""
-    measured, changes = columns_of(examination.quantities), change_decimals(examination.quantities)
-    findings = dict.fromkeys(f"{each.finding}_status" for each in examination.quantities if each.finding)
-    values = [*_DESCRIBING, *measured, *findings, *changes]
+    quantities = selection.quantities
+    measured, changes = columns_of(quantities), change_decimals(quantities)
+    findings = finding_columns(quantities, "status", "reasons", "reviewed_by", "image")
+    values = [
+        *_DESCRIBING,
+        *measured,
+        *findings,
+        *changes,
+        *finding_columns(quantities, "change_status", "change_reasons"),
+    ]
     names = dict.fromkeys(name for knee in selection.knees for each in knee for name in each.columns)
     carried, lasting = carried_names(names, [*_LEADING, *values]), _lasting_columns(selection.knees)
     observations = (
@@ -79,7 +85,7 @@ def write_study_tables(
     tables: dict[str, tuple[Sequence[str], Iterable[Cells | Sequence[object]]]] = {
         INVENTORY_FILE: (_INVENTORY, _inventory(selection)),
         STUDY_FILE: ([*_LEADING, *carried.values(), *values], observations),
-        REPEATS_FILE: ([*_REPEATS, *measured], _repeats(selection, measured)),
+        REPEATS_FILE: ([*_REPEATS, *measured, *finding_columns(quantities, "status")], _repeats(selection, measured)),
         FLOW_FILE: (_FLOW, _flow(stages)),
         STATISTICS_FILE: (_STATISTICS, map(_statistics, results)),
     }
@@ -140,7 +146,13 @@ def _observation(
             "reviewed_by": row.decisions.reviewer,
             "edited": ";".join(row.decisions.edits),
         }
-        cells |= _values(row, measured) if row.replaced or not ended else {}
+        cells |= _values_of(row, "", measured) if row.replaced or not ended else {}
+    for name, knee in observation.findings.items():
+        cells |= _values_of(knee.row, name, measured)
+        cells |= {f"{name}_image": knee.entry.code, f"{name}_reviewed_by": knee.row.finding_reviewers.get(name)}
+    cells |= finding_change_cells(observation.finding_changes, changes)
+    if years := [each.numbers["years"] for each in observation.finding_changes.values() if "years" in each.numbers]:
+        cells["years"] = round(years[0], changes["years"])
     if change:
         cells["change_status"] = change.status
         cells |= {name: round(value, changes[name]) for name, value in change.numbers.items()}
@@ -149,6 +161,12 @@ def _observation(
 
 def _values(row: Row, measured: dict[str, Column]) -> Cells:
     return measurement_cells(row.measurements, row.findings, measured)
+
+
+def _values_of(row: Row, finding: str, measured: dict[str, Column]) -> Cells:
+    """The cells of one finding or, with "", of what belongs to none."""
+    columns = {name: column for name, column in measured.items() if column.quantity.finding == finding}
+    return measurement_cells(row.measurements, {finding: row.findings[finding]} if finding else {}, columns)
 
 
 def _repeats(selection: Selection, measured: dict[str, Column]) -> Iterator[Cells]:

@@ -14,8 +14,9 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.quantity import Column, Quantity
+from ..examinations.findings import REJECTED, explanation, finding_titles
 from ..files.cells import parse_number
-from ..study.rows import Row, examinations_of
+from ..study.rows import Row, examinations_of, quantities_in
 from ..study.visits import read_visits
 
 _MOST_BINS = 28
@@ -50,7 +51,8 @@ class Statistics:
 class Group:
     """The knees, found or missing, that share a value in one of the manifest's columns.
 
-    `means` has the mean of each main quantity, with the number of knees that went into it.
+    `means` has the mean of each main quantity, with the number of knees that went into it, and `grades` how many
+    knees have each value of each grade.
     """
 
     value: str
@@ -59,29 +61,34 @@ class Group:
     flagged: int
     usable: int
     means: list[tuple[float | None, int]]
+    grades: list[dict[int, int]]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """How many trusted knees have each value of a grade. `by_readers` are those among them that a person graded."""
+
+    title: str
+    counts: dict[int, int]
+    by_readers: int
+    waiting: int
 
 
 def title(column: Column) -> str:
     """A column's name and unit as the page shows them. Shares become percentages."""
-    return column.title.replace("share of", "% of").removesuffix(" (grade)")
-
-
-def is_trusted(knee: Row, quantity: Quantity) -> bool:
-    """Whether a knee's value may go into a mean. A finding is judged for itself, and not with the landmarks."""
-    return knee.findings.get(quantity.finding) == () if quantity.finding else knee.usable
+    return column.title.replace("share of", "% of").removesuffix(" (grade)").removesuffix(" (ratio)")
 
 
 def values(column: Column, knees: Sequence[Row], *, trusted: bool = True) -> np.ndarray:
     """The trusted values of a column, or the others, as the page shows them."""
-    name, quantity = column.name, column.quantity
-    chosen = (knee for knee in knees if name in knee.measurements and is_trusted(knee, quantity) == trusted)
+    name, finding = column.name, column.quantity.finding
+    chosen = (knee for knee in knees if name in knee.measurements and knee.trusts(finding) == trusted)
     return np.array([knee.measurements[name] for knee in chosen]) * column.shown_as[0]
 
 
 def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
-    """The quantities of these knees' examinations: all, or those that have a short title or are a finding."""
-    declared = dict.fromkeys(quantity for each in examinations_of(knees) for quantity in each.quantities)
-    return [quantity for quantity in declared if quantity.short_title or quantity.finding or not main]
+    """The quantities of these knees: all, or those that have a short title or are a finding."""
+    return [quantity for quantity in quantities_in(knees) if quantity.short_title or quantity.finding or not main]
 
 
 def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
@@ -128,11 +135,21 @@ def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
 
 
 def doubted_findings(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
-    """Each finding that is in doubt on some knee: its name, its quantities' titles, and on how many knees."""
-    counts = Counter(name for knee in knees for name, doubts in knee.findings.items() if doubts)
-    declared = quantities(knees)
-    titles = {name: ", ".join(each.title for each in declared if each.finding == name) for name in counts}
-    return [(name, titles[name] or name, count) for name, count in counts.most_common()]
+    """Each finding that waits for review on some knee: its name, its title, and on how many knees."""
+    counts = Counter(name for knee in knees for name, doubts in knee.findings.items() if set(doubts) - {REJECTED})
+    titles = finding_titles(quantities(knees))
+    return [(name, titles.get(name, name), count) for name, count in counts.most_common()]
+
+
+def finding_reasons(knees: Sequence[Row]) -> dict[str, list[tuple[str, str, int]]]:
+    """For each finding in doubt, each reason's code, explanation and number of knees, commonest first."""
+    counts = Counter(
+        (name, code, knee.examination) for knee in knees for name, doubts in knee.findings.items() for code in doubts
+    )
+    reasons = defaultdict(list)
+    for (name, code, examination), count in counts.most_common():
+        reasons[name].append((code, explanation(examination, code), count))
+    return dict(reasons)
 
 
 def histograms(knees: Sequence[Row]) -> list[Histogram]:
@@ -144,12 +161,40 @@ def histograms(knees: Sequence[Row]) -> list[Histogram]:
 def _histogram(column: Column, trusted: np.ndarray, waiting: np.ndarray) -> Histogram:
     both = np.concatenate([trusted, waiting])
     if column.quantity.kind == "grade":
-        ticks = np.arange(min(round(both.min()), 0), round(both.max()) + 1)
+        ticks = np.array(_grade_range(column, both))
         edges = np.append(ticks, ticks[-1] + 1) - 0.5
     else:
-        edges, ticks = _edges_and_ticks(both, from_zero=column.quantity.kind == "length")
+        # A tenth of a ratio matters as much as a millimetre or a degree.
+        factor = 10 if column.quantity.kind == "ratio" else 1
+        scaled = _edges_and_ticks(both * factor, from_zero=column.quantity.kind == "length")
+        edges, ticks = (each / factor for each in scaled)
     counts = [np.histogram(np.clip(part, edges[0], edges[-1]), edges)[0].tolist() for part in (trusted, waiting)]
     return Histogram(title(column), edges.tolist(), counts[0], counts[1], ticks.tolist())
+
+
+def _grade_range(column: Column, found: np.ndarray) -> range:
+    every = [*(column.quantity.grades or (0,)), *np.rint(found).astype(int).tolist()]
+    return range(min(every), max(every) + 1)
+
+
+def grade_counts(column: Column, knees: Sequence[Row]) -> dict[int, int]:
+    """How many trusted knees have each value of a grade, in order."""
+    found = values(column, knees)
+    return {grade: int((found == grade).sum()) for grade in _grade_range(column, found)}
+
+
+def distributions(knees: Sequence[Row]) -> list[Distribution]:
+    """Each grade that some knee has. Grades are ranks, and have no mean."""
+    return [
+        Distribution(
+            title(column),
+            grade_counts(column, knees),
+            len(values(column, [knee for knee in knees if column.quantity.finding in knee.finding_reviewers])),
+            len(values(column, knees, trusted=False)),
+        )
+        for column in usual_columns(knees)
+        if column.quantity.kind == "grade"
+    ]
 
 
 def _edges_and_ticks(values: np.ndarray, *, from_zero: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -177,8 +222,23 @@ def describe(name: str, values: np.ndarray) -> Statistics:
 
 
 def statistics(knees: Sequence[Row]) -> list[Statistics]:
-    """Every quantity over its trusted values."""
-    return [describe(title(column), found) for column in columns(knees) if len(found := values(column, knees))]
+    """Every quantity but the grades, over its trusted values."""
+    return _described(columns(knees), knees)
+
+
+def finding_statistics(knees: Sequence[Row]) -> dict[str, list[Statistics]]:
+    """The same for each finding that has such quantities, by its title."""
+    every, titles = columns(knees), finding_titles(quantities(knees))
+    found = {
+        heading: _described([each for each in every if each.quantity.finding == name], knees)
+        for name, heading in titles.items()
+    }
+    return {heading: rows for heading, rows in found.items() if rows}
+
+
+def _described(wanted: Sequence[Column], knees: Sequence[Row]) -> list[Statistics]:
+    measured = (column for column in wanted if column.quantity.kind != "grade")
+    return [describe(title(column), found) for column in measured if len(found := values(column, knees))]
 
 
 def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[Group]]:
@@ -216,7 +276,7 @@ def _group_keys(column: str, texts: list[str]) -> dict[str, tuple[int, float]]:
 
 
 def _group(column: str, knees: list[Row], measures: Sequence[Column]) -> Group:
-    samples = (values(measure, knees) for measure in measures)
+    samples = (values(measure, knees) for measure in measures if measure.quantity.kind != "grade")
     return Group(
         knees[0].columns.get(column, ""),
         found=sum(knee.found for knee in knees),
@@ -224,6 +284,7 @@ def _group(column: str, knees: list[Row], measures: Sequence[Column]) -> Group:
         flagged=sum(bool(knee.reasons) for knee in knees),
         usable=sum(knee.usable for knee in knees),
         means=[(float(sample.mean()) if len(sample) else None, len(sample)) for sample in samples],
+        grades=[grade_counts(measure, knees) for measure in measures if measure.quantity.kind == "grade"],
     )
 
 
@@ -234,4 +295,6 @@ def methods(knees: Sequence[Row]) -> list[str]:
         names = set().union(*(knee.measurements for knee in knees if knee.examination == examination))
         measuring = examination.measuring_methods.items()
         texts += [examination.methods, *(text for pattern, text in measuring if fnmatch.filter(names, pattern))]
+    own = dict.fromkeys(each for some in dict.fromkeys(knee.own for knee in knees) for each in some)
+    texts += [f"{each.title} was {each.definition}." for each in own if each.definition]
     return list(dict.fromkeys(texts))

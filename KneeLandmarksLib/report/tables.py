@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.quantity import Column, columns_of
+from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
-from ..study.rows import Row, Sheet, examinations_of, rows_of
+from ..study.rows import Row, Sheet, quantities_in, rows_of
 from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
@@ -41,10 +41,12 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
 
     with outputs.replacing(LANDMARKS_FILE) as path:
         write_table(path, LANDMARK_COLUMNS, points())
-    quantities = [quantity for examination in examinations_of(rows) for quantity in examination.quantities]
+    quantities = quantities_in(rows)
     measured = columns_of(quantities)
-    values = [*measured, *dict.fromkeys(f"{each.finding}_status" for each in quantities if each.finding)]
-    automatic = [f"auto_{name}" for name in ("side", "status", *values)]
+    values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by")]
+    automatic = [
+        f"auto_{name}" for name in ("side", "status", *measured, *finding_columns(quantities, "status", "reasons"))
+    ]
     ours = [*_LEADING, *_DESCRIBING, *values, *_TRAILING, *automatic]
     carried = carried_names(dict.fromkeys(name for row in rows for name in row.columns), ours)
     # The model's own answer is of interest once anybody has given another.
@@ -106,14 +108,21 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
     for prefix, answer in (("", row), ("auto_", row.automatic)):
         values = measurement_cells(answer.measurements, answer.findings, measured) if answer else {}
         cells |= {prefix + name: value for name, value in values.items()}
-    return cells
+    return cells | {f"{name}_reviewed_by": who for name, who in row.finding_reviewers.items()}
+
+
+def finding_columns(quantities: Iterable[Quantity], *endings: str) -> list[str]:
+    """The names of each finding's columns with these endings."""
+    findings = dict.fromkeys(each.finding for each in quantities if each.finding)
+    return [f"{finding}_{ending}" for finding in findings for ending in endings]
 
 
 def measurement_cells(
     measurements: Mapping[str, float], findings: Mapping[str, tuple[str, ...]], measured: Mapping[str, Column]
 ) -> dict[str, object]:
-    """The values of the `measured` columns, rounded, and the status of each finding."""
+    """The values of the `measured` columns, rounded, and the status and reasons of each finding."""
     cells: dict[str, object] = {f"{name}_status": "review" if doubts else "ok" for name, doubts in findings.items()}
+    cells |= {f"{name}_reasons": ";".join(doubts) for name, doubts in findings.items()}
     known = {name: value for name, value in measurements.items() if name in measured}
     return cells | {name: round(value, measured[name].decimals or None) for name, value in known.items()}
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from math import hypot, inf
 from pathlib import Path
@@ -19,7 +19,7 @@ from ..files.cells import parse_flag
 from ..files.tables import column_key, write_table
 from .identity import Sighting, find_mismatches
 from .pseudonyms import fold
-from .rows import Row, examinations_of
+from .rows import Row, quantities_in
 from .views import View
 from .visits import BASELINE, Visit, read_visits, time_columns, unclear_pair, years_between
 
@@ -43,6 +43,8 @@ EXPLANATIONS = {
     ),
     "model_differs": "The two films were measured with different models.",
     "knee_needs_review": "The knee needs review on one of the two films.",
+    "finding_needs_review": "The finding needs review on one of the two films.",
+    "replaced_between": "The joint was replaced between the two films, so the change includes the operation's.",
     "late_baseline": "The subject's first visit has no usable film of this knee, so a later one is the baseline.",
     "repeated_visit": "The knee appears more than once at this visit; reject all but one.",
     "repeated_baseline": "The knee appears more than once at baseline; reject all but one.",
@@ -57,15 +59,27 @@ _LEADING = (
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """A row of `change.csv`. `numbers` are follow-up minus baseline, so narrowing is negative."""
+    """A row of `change.csv`. `numbers` are follow-up minus baseline, so narrowing is negative.
+
+    Each of the `findings` has a change of its own, perhaps from another film of the baseline. A film that stands for
+    findings alone is not `compared` in anything else.
+    """
 
     labels: dict[str, str]
     reasons: tuple[str, ...]
     numbers: dict[str, float]
+    findings: Mapping[str, Change] = field(default_factory=dict)
+    compared: bool = True
+
+    def of(self, finding: str) -> Change | None:
+        """The change of a finding or, with "", of all that belongs to none."""
+        return self.findings.get(finding) if finding else self
 
     @property
     def status(self) -> str:
         """`ended` from a replacement on, else `review` if there is any reason for doubt, else `ok`."""
+        if not self.compared:
+            return ""
         return "ended" if "replaced_joint" in self.reasons else "review" if self.reasons else "ok"
 
     @property
@@ -90,9 +104,23 @@ class Visited:
 
     @property
     def measured(self) -> bool:
-        """Whether it has a length to follow. An angle needs only landmarks, and does not make a baseline."""
-        followed = _followed(self.row.examination.quantities)
-        return any(column.name in self.row.measurements for column in followed if column.quantity.kind == "length")
+        """Whether it has a length of its examination to follow: an angle needs only landmarks, and makes no baseline.
+
+        Without an outline there are no such lengths, and any value does.
+        """
+        row = self.row
+        lengths = [each for each in _followed(row.examination.quantities, "") if each.quantity.kind == "length"]
+        needed = lengths if lengths and (row.outlined or not row.own) else _followed(row.quantities, "")
+        return any(column.name in row.measurements for column in needed)
+
+    def differs_in_view(self, other: Visited) -> bool:
+        """Whether the headers or the pixels tell that two films position the knee differently."""
+        return self.view.differs_from(other.view) or self.is_long_leg != other.is_long_leg
+
+    @property
+    def is_long_leg(self) -> bool:
+        """By its header, or by what was found on it."""
+        return self.view is View.LONG_LEG or self.row.whole_limb
 
     @property
     def replaced(self) -> bool:
@@ -102,20 +130,39 @@ class Visited:
 
 def write_change(path: Path, changes: Sequence[Change], rows: Sequence[Row]) -> None:
     """Write `change.csv` for the changes of these rows."""
-    decimals = change_decimals(tuple(dict.fromkeys(q for each in examinations_of(rows) for q in each.quantities)))
+    quantities = quantities_in(rows)
+    decimals = change_decimals(quantities)
+    endings = ("change_status", "change_reasons", "baseline_image")
+    judged = [f"{finding}_{ending}" for finding in findings_in(quantities) for ending in endings]
 
     def cells(change: Change) -> dict[str, object]:
         rounded = {name: round(value, decimals[name]) for name, value in change.numbers.items()}
         words = {"status": change.status, "reasons": ";".join(change.reasons), "message": change.message}
-        return {**change.labels, **words, **rounded}
+        return {**change.labels, **words, **rounded, **finding_change_cells(change.findings, decimals)}
 
-    write_table(path, list(dict.fromkeys([*_LEADING, *decimals])), map(cells, changes), decimals=5)
+    write_table(path, list(dict.fromkeys([*_LEADING, *decimals, *judged])), map(cells, changes), decimals=5)
+
+
+def finding_change_cells(changes: Mapping[str, Change], decimals: Mapping[str, int | None]) -> dict[str, object]:
+    """What a table says of each finding's change."""
+    cells: dict[str, object] = {}
+    for finding, change in changes.items():
+        cells |= {name: round(value, decimals[name]) for name, value in change.numbers.items() if name != "years"}
+        cells[f"{finding}_change_status"], cells[f"{finding}_change_reasons"] = change.status, ";".join(change.reasons)
+        cells[f"{finding}_baseline_image"] = change.labels["baseline_image"]
+    return cells
+
+
+def findings_in(quantities: Iterable[Quantity]) -> list[str]:
+    """The findings that some quantities belong to."""
+    return list(dict.fromkeys(each.finding for each in quantities if each.finding))
 
 
 def change_decimals(quantities: tuple[Quantity, ...]) -> dict[str, int | None]:
     """The names of a change's numbers in the order of a table, each with the decimals to keep."""
     scales = {f"{quantity.name}_change_percent": 3 for quantity in quantities if quantity.over_time == "scale"}
-    followed = sorted(_followed(quantities), key=lambda column: (column.unit != "mm", column.is_uncertainty))
+    followed = sorted(_followed(quantities, ""), key=lambda column: (column.unit != "mm", column.is_uncertainty))
+    followed += [column for finding in findings_in(quantities) for column in _followed(quantities, finding)]
     return {"years": 3} | scales | {column.named("change"): column.decimals or None for column in followed}
 
 
@@ -183,21 +230,83 @@ def follow(films: Sequence[Visited], first_visit: float) -> Iterator[tuple[Visit
             yield film, _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
 
 
+def finding_rank(film: Visited, finding: str) -> tuple[int, ...] | None:
+    """Orders a visit's films by how well they can stand for a finding, best first. None for one without it.
+
+    A finding's first quantity is its chief one, so a long leg's film comes before a knee's for alignment. Otherwise
+    the knee's own film does.
+    """
+    row = film.row
+    declared = [each for each in row.quantities if each.finding == finding]
+    given = [n for n, each in enumerate(declared) if any(c.name in row.measurements for c in each.value_columns)]
+    if finding not in row.findings:
+        return None
+    is_grade = any(each.kind == "grade" for each in declared)
+    return (
+        *(bool(film.mismatch), given[0] if given else len(declared), is_grade and film.is_long_leg),
+        *(not row.trusts(finding), -len(given), finding not in row.finding_reviewers),
+    )
+
+
+def follow_finding(films: Sequence[Visited], finding: str, first_visit: float) -> Iterator[tuple[Visited, Change]]:
+    """A finding's change at each later visit, from one knee's films in order of time. A replacement does not end it."""
+    ranks = {film: rank for film in films if film.visit and (rank := finding_rank(film, finding))}
+    visits: dict[float, list[Visited]] = defaultdict(list)
+    for film in ranks:
+        visits[film.order].append(film)
+    best = [[film for film in same if ranks[film] == min(map(ranks.__getitem__, same))] for same in visits.values()]
+    # The baseline is the first visit to have the chief quantity that any has.
+    baselines = min(best, key=lambda same: ranks[same[0]][1], default=[])
+    for same in (same for same in best if same[0].order > baselines[0].order):
+        for film in same:
+            baseline, doubts = baselines[0], _finding_doubts(baselines[0], film, finding)
+            doubts["late_baseline"] = baseline.order > first_visit
+            doubts |= {"repeated_baseline": len(baselines) > 1, "repeated_visit": len(same) > 1}
+            if numbers := _differences(baseline.row, film.row, finding):
+                yield film, _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
+
+
+def joined(changes: Iterable[tuple[Visited, Change]], findings: Mapping[str, Mapping[Visited, Change]]) -> list[Change]:
+    """One knee's rows of `change.csv`: a film's own change together with its findings'."""
+    rows = list(changes)
+    for finding, film, change in ((name, *item) for name, each in findings.items() for item in each.items()):
+        knee = film.order, film.row.image, film.row.number
+        index = next(
+            (n for n, (each, _) in enumerate(rows) if (each.order, each.row.image, each.row.number) == knee), -1
+        )
+        if index < 0:
+            years = {name: value for name, value in change.numbers.items() if name == "years"}
+            rows.append((film, Change(change.labels, (), years, compared=False)))
+        own = rows[index][1]
+        rows[index] = film, replace(own, findings={**own.findings, finding: change})
+    return [change for _, change in sorted(rows, key=lambda row: row[0].order)]
+
+
 def _subject_changes(films: list[Visited]) -> Iterator[Change]:
     _check_order(films)
     # A film from before the visit that is called the baseline, such as one for screening, is no part of the follow-up.
     start = BASELINE.order if any(film.visit == BASELINE for film in films) else -inf
     films = sorted((film for film in films if film.order >= start), key=lambda film: film.order)
     mismatches = find_other_knees({film.row: film.order for film in films if film.visit})
-    # A rejection does not undo a replacement.
-    counted = [
-        film if _is_confirmed(film.row) else replace(film, mismatch=mismatches.get(film.row, ""))
-        for film in films
-        if film.row.replaced or (film.row.status in ("ok", "review", "missing") and film.row.state != "rejected")
+    films = [
+        film if _is_confirmed(film.row) else replace(film, mismatch=mismatches.get(film.row, "")) for film in films
     ]
-    for side in SIDES:
-        # A film that failed, or shows the other knee, still tells when the subject's first visit was.
-        yield from (change for _, change in follow([film for film in counted if film.row.side == side], films[0].order))
+    # A film that failed, or shows the other knee, still tells when the subject's first visit was.
+    first_visit = films[0].order if films else 0
+    for side in (*SIDES, None):
+        own = [film for film in films if film.row.side == side and (film.row.found or film.row.status == "missing")]
+        # A rejection does not undo a replacement.
+        counted = [film for film in own if film.row.replaced or film.row.state != "rejected"]
+        counted = [film for film in counted if not _gives_way(film, counted)]
+        findings = dict.fromkeys(name for film in own for name in film.row.findings)
+        by_finding = {name: dict(follow_finding(own, name, first_visit)) for name in findings}
+        yield from joined(follow(counted, first_visit), by_finding)
+
+
+def _gives_way(film: Visited, films: Sequence[Visited]) -> bool:
+    """Whether a long leg's film is there for its findings alone, since its visit has a film of the knee as well."""
+    others = (each for each in films if each.order == film.order and each.measured and not each.is_long_leg)
+    return film.is_long_leg and not film.replaced and any(each.row.usable or not film.row.usable for each in others)
 
 
 def _is_confirmed(row: Row) -> bool:
@@ -207,8 +316,10 @@ def _is_confirmed(row: Row) -> bool:
 
 
 @cache
-def _followed(quantities: tuple[Quantity, ...]) -> list[Column]:
-    columns = [column for each in quantities if each.over_time == "change" for column in each.value_columns]
+def _followed(quantities: tuple[Quantity, ...], finding: str) -> list[Column]:
+    """The columns of a finding, or of none, whose change is a result. Two films' pixels may differ in size."""
+    changing = (each for each in quantities if each.over_time == "change" and each.finding == finding)
+    columns = [column for each in changing for column in each.value_columns if column.unit != "px"]
     return columns + [column.uncertainty for column in columns if column.quantity.uncertain and column.unit == "mm"]
 
 
@@ -222,11 +333,14 @@ def _check_order(films: list[Visited]) -> None:
         )
 
 
-def _differences(baseline: Row, later: Row) -> dict[str, float]:
+def _differences(baseline: Row, later: Row, finding: str = "") -> dict[str, float]:
     old, new, examination = baseline.measurements, later.measurements, later.examination
     numbers, repositioning = {}, _repositioning(baseline, later)
-    for column in _followed(examination.quantities):
+    for column in _followed(later.quantities, finding):
         if (name := column.name) not in old or name not in new:
+            continue
+        # A finding's angles hold whatever the pixel sizes, so its lengths go and the pair stays.
+        if finding and column.unit == "mm" and _sources_differ(baseline, later):
             continue
         if column.is_uncertainty:
             # What unchanged knees show between visits includes repositioning, which no single film can tell.
@@ -235,7 +349,7 @@ def _differences(baseline: Row, later: Row) -> dict[str, float]:
         else:
             numbers[column.named("change")] = new[name] - old[name]
     for scale in (quantity.column() for quantity in examination.quantities if quantity.over_time == "scale"):
-        if old.get(scale.name) and scale.name in new:
+        if not finding and old.get(scale.name) and scale.name in new:
             numbers[f"{scale.quantity.name}_change_percent"] = 100 * (new[scale.name] / old[scale.name] - 1)
     return numbers
 
@@ -271,17 +385,32 @@ def _years(baseline: Visited, later: Visited) -> float | None:
     return years_between(baseline.visit, later.visit) if baseline.visit and later.visit else None
 
 
+def _sources_differ(*rows: Row) -> bool:
+    # Each film may have its own magnification factor or marker size: that is still one way to calibrate.
+    return len({row.spacing and re.sub(r"[\d.]+", "", row.spacing.source) for row in rows}) > 1
+
+
+def _finding_doubts(first: Visited, second: Visited, finding: str) -> dict[str, bool]:
+    rows = first.row, second.row
+    by_readers = all(finding in row.finding_reviewers for row in rows)
+    return {
+        **{film.mismatch: True for film in (first, second) if film.mismatch},
+        "replaced_between": first.row.replaced != second.row.replaced,
+        "view_differs": first.view.differs_from(second.view) and not (first.is_long_leg and second.is_long_leg),
+        "model_differs": first.row.model != second.row.model and not by_readers,
+        "finding_needs_review": not all(row.trusts(finding) for row in rows),
+    }
+
+
 def _doubts(first: Visited, second: Visited, numbers: dict[str, float]) -> dict[str, bool]:
     baseline, later = first.row, second.row
-    # Each film may have its own magnification factor or marker size: that is still one way to calibrate.
-    sources = {row.spacing and re.sub(r"[\d.]+", "", row.spacing.source) for row in (baseline, later)}
     scales = [abs(value) for name, value in numbers.items() if name.endswith("_percent")]
     return {
         **{film.mismatch: True for film in (first, second) if film.mismatch},
         "implausible_change": not _is_plausible(first, second),
-        "view_differs": first.view.differs_from(second.view),
+        "view_differs": first.differs_in_view(second),
         "position_differs": _repositioning(baseline, later) > 1,
-        "spacing_source_differs": len(sources) > 1,
+        "spacing_source_differs": _sources_differ(baseline, later),
         "femoral_width_differs": max(scales, default=0) > LARGEST_WIDTH_CHANGE_PERCENT,
         "model_differs": baseline.model != later.model,
         "knee_needs_review": not (baseline.usable and later.usable),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.quantity import Column
+from ..core.quantity import Column, Quantity
 from ..examinations.examination import Examination
 from . import statistics
+from .change import Change
 from .selection import Exclusion, Observation, Selection
 from .statistics import Estimate
 
@@ -51,7 +52,10 @@ class Detectable:
 
 @dataclass(frozen=True)
 class Result:
-    """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last."""
+    """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last.
+
+    Grades have no mean: only progressors, whose grade rose by at least the threshold.
+    """
 
     group: str
     pairs: str
@@ -102,11 +106,12 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
         groups[f"{study.group_by} = {knee[0].columns.get(study.group_by or '') or '(empty)'}"].append(knee)
     visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
     found: list[Result] = []
-    for column in main_columns(examination):
+    for column in main_columns(examination, selection.quantities or examination.quantities):
         detectable = _detectable(selection, examination, column)
         threshold = detectable.change if detectable and column.quantity.name in examination.follow_up else None
         if threshold and column.unit == "mm":
             threshold = study.progression_mm or threshold
+        threshold = 1 if column.quantity.kind == "grade" else threshold
         for group in sorted(groups):
             for pairs in (UNFLAGGED, WITH_FLAGGED):
                 for visit in visits:
@@ -114,12 +119,10 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
     return found
 
 
-def main_columns(examination: Examination) -> list[Column]:
+def main_columns(examination: Examination, quantities: Iterable[Quantity]) -> list[Column]:
     """The columns whose change a study reports."""
-    main = (each for each in examination.quantities if each.short_title or examination.change_sd_mm(each.name))
-    return [
-        column for each in main if each.over_time == "change" and each.kind != "grade" for column in each.value_columns
-    ]
+    main = (each for each in quantities if each.short_title or each.finding or examination.change_sd_mm(each.name))
+    return [column for each in main if each.over_time == "change" for column in each.value_columns]
 
 
 def _count(name: str, knees: Sequence[Knee]) -> Count:
@@ -131,6 +134,17 @@ def _pairs(knee: Knee, pairs: str) -> list[Observation]:
     allowed = (None,) if pairs == UNFLAGGED else (None, Exclusion.IMPLAUSIBLE_CHANGE)
     measured = [each for each in knee[1:] if each.exclusion in allowed and each.change and each.change.numbers]
     return [each for each in measured if pairs == WITH_FLAGGED or (each.change and each.change.status == "ok")]
+
+
+def _changes(knee: Knee, pairs: str, finding: str) -> list[tuple[float, Change]]:
+    """Each such visit with its change. A finding's has its own status, whatever became of the widths."""
+    if not finding:
+        return [(each.visit, each.change) for each in _pairs(knee, pairs) if each.change]
+    trusted = (
+        each for each in knee[1:] if finding in each.finding_changes and each.findings[finding].row.trusts(finding)
+    )
+    changes = ((each.visit, each.finding_changes[finding]) for each in trusted)
+    return [(visit, change) for visit, change in changes if pairs == WITH_FLAGGED or change.status == "ok"]
 
 
 def _why_no_follow_up(knee: Knee) -> str | None:
@@ -149,10 +163,12 @@ def _why_flagged(knee: Knee) -> str | None:
 
 
 def _detectable(selection: Selection, examination: Examination, column: Column) -> Detectable | None:
+    if column.quantity.kind == "grade":
+        return None
     takes = ([each.chosen, *each.retests] for knee in selection.knees for each in knee if each.chosen and each.retests)
     values = (
-        [take.row.measurements[column.name] for take in group if column.name in take.row.measurements]
-        for group in takes
+        [row.measurements[column.name] for row in rows if column.name in row.measurements]
+        for rows in ([take.row for take in group if take.row.trusts(column.quantity.finding)] for group in takes)
     )
     repeats = [group for group in values if len(group) > 1]
     if len(repeats) >= FEWEST_RETESTS:
@@ -174,9 +190,8 @@ def _result(
     name = column.named("change")
     subjects, changes, rates = [], [], []
     for knee in knees:
-        numbers = [
-            each.change.numbers for each in _pairs(knee, pairs) if each.change and visit in (each.visit, math.inf)
-        ]
+        followed = _changes(knee, pairs, column.quantity.finding)
+        numbers = [change.numbers for month, change in followed if visit in (month, math.inf)]
         if numbers := [each for each in numbers if name in each]:
             subjects.append(knee[0].subject)
             changes.append(numbers[-1][name])
@@ -184,13 +199,14 @@ def _result(
     if not changes:
         return
     timed = [(rate, subject) for rate, subject in zip(rates, subjects, strict=True) if not math.isnan(rate)]
-    progressed = [change < -threshold for change in changes] if threshold else []
+    is_grade = column.quantity.kind == "grade"
+    progressed = [change >= threshold if is_grade else change < -threshold for change in changes] if threshold else []
     ended = (
         any(each.exclusion is Exclusion.REPLACED_JOINT and each.visit <= visit for each in knee)
         for knee in knees
         if not knee[0].exclusion
     )
-    yield Result(
+    result = Result(
         *(group, pairs, column, LAST_VISIT if math.isinf(visit) else f"{visit:g}", len(set(subjects)), len(changes)),
         change=statistics.mean(changes, subjects),
         sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
@@ -202,6 +218,12 @@ def _result(
         progressors=sum(progressed) if threshold else None,
         progressor_share=statistics.proportion(progressed, subjects) if threshold else Estimate(),
         replaced=sum(ended),
+    )
+    nothing = Estimate()
+    yield (
+        replace(result, change=nothing, sd=math.nan, rate=nothing, rate_knees=0, response_mean=nothing)
+        if is_grade
+        else result
     )
 
 

@@ -6,17 +6,20 @@ in memory.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Reason
+from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
+from ..examinations.findings import standing
 from ..examinations.knee import KneeExamination
 from ..files.inputs import IMAGE_COLUMNS, agreed_columns
 from ..record.record import Decisions, Limb, Record
@@ -63,7 +66,9 @@ class Row:
     """A row of `knees.csv`. `key` is (film id, limb id), and `columns` are the manifest's for this knee.
 
     `measurements` and `findings` leave out what a person rejected, so that no mean takes it in. `bones` are the
-    outlines by which a subject's knee is known again.
+    outlines by which a subject's knee is known again. `findings` has only the doubts that still stand, and
+    `finding_reviewers` who set or judged a finding. `own` are the quantities of the knee's scheme. `whole_limb` says
+    that the film shows further parts, such as the hip, and `outlined` that its model draws more than landmarks.
     """
 
     image: str
@@ -90,6 +95,19 @@ class Row:
     overlay: str = ""
     picture: str = ""
     bones: tuple[Floats, ...] = ()
+    finding_reviewers: Mapping[str, str] = field(default_factory=dict)
+    own: tuple[Quantity, ...] = ()
+    whole_limb: bool = False
+    outlined: bool = True
+
+    @property
+    def quantities(self) -> tuple[Quantity, ...]:
+        """Its examination's, and its scheme's."""
+        return self.examination.quantities_with(self.own)
+
+    def trusts(self, finding: str) -> bool:
+        """Whether a finding's values may go into an analysis or, with "", the values that belong to none."""
+        return self.findings.get(finding) == () if finding else self.usable
 
     @property
     def found(self) -> bool:
@@ -139,16 +157,31 @@ def examinations_of(rows: Iterable[Row]) -> list[Examination]:
     return list(dict.fromkeys(row.examination for row in rows))
 
 
+def quantities_in(rows: Sequence[Row]) -> tuple[Quantity, ...]:
+    """The quantities that tables of these rows have columns for.
+
+    A model that draws no outline cannot give all that its examination declares, and has only what it gave some knee.
+    """
+    rows = [row for row in rows if row.found] or rows
+    kinds = {(row.examination, row.own): row for row in rows}
+    declared = {quantity.name: quantity for row in kinds.values() for quantity in row.quantities}.values()
+    if any(row.outlined for row in rows):
+        return tuple(declared)
+    answers = (answer for row in rows for answer in (row, row.automatic) if answer)
+    given, own = {name for each in answers for name in each.measurements}, {each for _, some in kinds for each in some}
+    return tuple(each for each in declared if each in own or any(column.name in given for column in each.columns))
+
+
+@lru_cache(maxsize=64)
+def _shared(quantities: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
+    """One copy for all rows."""
+    return quantities
+
+
 def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     knee, decisions, automatic, examination = limb.knee, limb.decisions, limb.automatic, examination_of(limb.knee)
     rejected = decisions.verdict == "rejected"
-    withheld = [each for each in examination.quantities if each.compartment in decisions.rejected_compartments]
-    hidden = {column.name for quantity in withheld for column in quantity.columns}
-    values = (
-        {name: value for name, value in knee.measurements.items() if name not in hidden}
-        if hidden
-        else knee.measurements
-    )
+    values, findings, reviewers = standing(limb)
     return replace(
         row,
         **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
@@ -156,8 +189,13 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         examination=examination,
         key=(sheet.film_id, limb.id),
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
-        measurements={} if rejected else values,
-        findings={} if rejected else knee.findings,
+        measurements=values,
+        findings=findings,
+        finding_reviewers=reviewers,
+        own=_shared(knee.scheme.quantities),
+        whole_limb=bool(examination.placed_parts(knee)),
+        # Points from a table of labels have no model, and keep every column.
+        outlined=bool(knee.scheme.outline or not knee.model),
         automatic=Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings)
         if automatic
         else None,

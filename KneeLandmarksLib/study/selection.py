@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from ..core.knee import Reason
+from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side
+from ..examinations.knee import KneeExamination
 from . import change
 from .change import Change, Visited
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
-from .rows import Row
+from .rows import Row, quantities_in
 from .schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
 from .timeline import Place, by_subject, own_columns, promises_knee
 from .views import Kind, View
@@ -72,17 +75,24 @@ class Candidate:
         """Whether it shows that the subject's own knee has been replaced."""
         return self.row.replaced and not self.mismatch
 
+    @property
+    def is_long_leg(self) -> bool:
+        """By its header, or by what was found on it."""
+        return self.entry.view is View.LONG_LEG or self.row.whole_limb
+
 
 @dataclass(frozen=True, eq=False)
 class Observation:
     """A row of `study.csv`. `chosen` is the knee that stands for the visit, and `retests` are further takes of it.
 
     `image` is the chosen knee's film, or the film on which the knee should have been. `change` is from the baseline
-    visit, and has numbers only if the knee is the subject's own at both visits, and usable at baseline.
+    visit, and has numbers only if the knee is the subject's own at both visits, and usable at baseline. Each of
+    the `findings` has a film of its own, whose row also has the doubts that only the study can raise, and its change
+    is among the `finding_changes`.
     """
 
     subject: str
-    side: Side
+    side: Side | None
     visit: float
     name: str
     exclusion: Exclusion | None
@@ -93,6 +103,8 @@ class Observation:
     retests: tuple[Candidate, ...] = ()
     change: Change | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    findings: Mapping[str, Candidate] = field(default_factory=dict)
+    finding_changes: Mapping[str, Change] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -105,6 +117,7 @@ class Selection:
     changes: list[Change]
     uses: dict[str, tuple[Use, str]]
     copies: dict[str, str]
+    quantities: tuple[Quantity, ...] = ()
 
 
 def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copies: dict[str, str]) -> Selection:
@@ -117,13 +130,18 @@ def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copie
     for row in rows:
         owners[row.picture].add(subjects.get(row.image))
     shared = {picture for picture, people in owners.items() if len(people) > 1}
-    selection = Selection(study, places, [], [], {}, copies)
+    selection = Selection(
+        study, places, [], [], {}, copies, quantities_in(rows) if rows else KneeExamination.quantities
+    )
+    found = {row.side for row in rows if row.found}
+    sides = (None,) if found == {None} else SIDES
     for entries in by_subject(study.entries).values():
         own = [entry for entry in entries if entry.unused in (None, Use.ERROR) and entry.code not in copies]
         subject = _Subject(selection, own, films, shared)
         if subject.candidates or any(entry.kind in (Kind.KNEE, Kind.PICTURE) for entry in own):
-            selection.knees.extend(subject.follow(side) for side in SIDES)
-    used = {each.chosen.entry.code for knee in selection.knees for each in knee if each.chosen}
+            selection.knees.extend(subject.follow(side) for side in sides)
+    chosen = (film for knee in selection.knees for each in knee for film in (each.chosen, *each.findings.values()))
+    used = {film.entry.code for film in chosen if film}
     for entry in study.entries:
         use = Use.DUPLICATE if entry.code in copies else entry.unused
         use = use or (Use.USED if entry.code in used else _unused(entry, places[entry.code], films[entry.code]))
@@ -135,7 +153,11 @@ def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copie
 def shows_knee(entry: Entry, row: Row) -> bool:
     """A header that names another view casts enough doubt that only an unflagged or accepted knee overrules it."""
     believed = row.usable or not entry.view.is_other
-    return row.found and believed and (row.state != "rejected" or row.replaced or promises_knee(entry))
+    return (
+        row.found
+        and believed
+        and (row.state != "rejected" or row.replaced or bool(row.findings) or promises_knee(entry))
+    )
 
 
 def _unused(entry: Entry, place: Place, rows: Sequence[Row]) -> Use:
@@ -172,7 +194,7 @@ class _Subject:
             {month: f"{month:g}" for month in self.study.schedule.months} or dict(sorted(named.items())) or {0: "0"}
         )
 
-    def follow(self, side: Side) -> list[Observation]:
+    def follow(self, side: Side | None) -> list[Observation]:
         """One knee's observations. Its changes are added to the selection's."""
         own = [each for each in self.candidates if each.row.side == side]
         views = Counter(view for view, _ in {(each.entry.view, each.place.visit) for each in own if each.usable})
@@ -183,10 +205,11 @@ class _Subject:
                 (each for each in own if each.place.visit == visit), key=lambda each: self._rank(each, views)
             )
             observation = self._with_film(side, visit, ranked) if ranked else self._without_film(side, visit)
+            observation = replace(observation, findings=_chosen_for_findings(observation, ranked))
             if any(self._is_before(each, observation) for each in replaced):
                 ended = Exclusion.REPLACED_JOINT
                 observation = replace(observation, exclusion=ended, message=ended.explanation, retests=())
-            observations.append(observation)
+            observations.append(_with_doubts(observation))
         return list(self._with_changes(observations))
 
     def _rank(self, knee: Candidate, views: Counter[View]) -> tuple[object, ...]:
@@ -195,42 +218,44 @@ class _Subject:
         uncertainty = sum(value for name, value in row.measurements.items() if name.endswith("_uncertainty_share"))
         return (
             *(not knee.usable, not knee.replaced, row.state == "rejected", len(row.decisions.rejected_compartments)),
-            *(entry.view.is_other, -views[entry.view], (*_VIEW_ORDER, entry.view).index(entry.view)),
+            *(entry.view.is_other, knee.is_long_leg, -views[entry.view], (*_VIEW_ORDER, entry.view).index(entry.view)),
             *(row.spacing is None, entry.for_processing, row.lossy),
             *(abs(days - planned) // SAME_VISIT_DAYS, row.state != "accepted", uncertainty, entry.code),
         )
 
-    def _with_film(self, side: Side, visit: float, ranked: list[Candidate]) -> Observation:
+    def _with_film(self, side: Side | None, visit: float, ranked: list[Candidate]) -> Observation:
         best, exclusion = ranked[0], _exclusion(ranked[0])
         exposures = {best.entry.exposure: best}
         for other in ranked[1:] if best.usable else ():
             soon = abs((other.place.days or 0) - (best.place.days or 0)) <= SAME_VISIT_DAYS
             alike = not (other.entry.view.is_other or other.entry.view.differs_from(best.entry.view))
-            if other.usable and soon and alike:
+            if other.usable and soon and alike and other.is_long_leg == best.is_long_leg:
                 exposures.setdefault(other.entry.exposure, other)
         message = " ".join([exclusion.explanation, best.row.message]).strip() if exclusion else ""
         observation = self._on(best.entry, side, visit, exclusion, message)
         return replace(observation, chosen=best, retests=tuple(exposures.values())[1:])
 
-    def _without_film(self, side: Side, visit: float) -> Observation:
+    def _without_film(self, side: Side | None, visit: float) -> Observation:
         there = [entry for entry in self.entries if self.places[entry.code].visit == visit]
         with_knee = {each.entry.code for each in self.candidates if each.place.visit == visit}
         for entry in sorted(there, key=lambda entry: not entry.view.is_frontal):
             rows = self.films[entry.code]
             # Beside a film of the other knee, one that names no view and shows no knee is most likely a lateral.
             blank = entry.code not in with_knee and (entry.view.is_frontal or not with_knee)
-            if blank and side in (entry.sides or SIDES) and (not rows or rows[0].status == "error"):
+            if blank and side in (None, *(entry.sides or SIDES)) and (not rows or rows[0].status == "error"):
                 cause = rows[0].message if rows else entry.message or Use.WAITING.explanation
                 return self._on(entry, side, visit, Exclusion.ERROR, cause)
             expected = len(entry.sides) == len(SIDES) and (blank or entry.code in with_knee)
             missing = any(row.status == "missing" and row.side == side for row in rows) and entry.code in with_knee
-            if missing or expected or (blank and side in (entry.sides or SIDES)):
+            if missing or expected or (blank and side in (None, *(entry.sides or SIDES))):
                 return self._on(entry, side, visit, Exclusion.NOT_FOUND, Exclusion.NOT_FOUND.explanation)
         exclusion = Exclusion.SIDE_NOT_FILMED if there else Exclusion.NO_FILM
         message = exclusion.explanation if there else exclusion.explanation + self._unplaced(visit)
         return Observation(self.entries[0].subject, side, visit, self.visits[visit], exclusion, message)
 
-    def _on(self, entry: Entry, side: Side, visit: float, exclusion: Exclusion | None, message: str) -> Observation:
+    def _on(
+        self, entry: Entry, side: Side | None, visit: float, exclusion: Exclusion | None, message: str
+    ) -> Observation:
         place = self.places[entry.code]
         columns = own_columns(self.study, entry.columns_for(side), place)
         when = (visit, self.visits[visit])
@@ -255,10 +280,12 @@ class _Subject:
             each: _visited(each, each.chosen) for each in observations if each.chosen and each.exclusion != "rejected"
         }
         changes = dict(change.follow(list(films.values()), first_visit=0))
-        self.changes.extend(changes.values())
         baseline = observations[0]
+        followed = {name: _follow_finding(observations, name) for name in _findings_of(observations)}
+        self.changes.extend(change.joined(changes.items(), followed))
         for each in observations:
             found = changes.get(films[each]) if each in films else None
+            of_findings = dict(_finding_changes(each, baseline, followed))
             if each is not baseline and not each.exclusion and baseline.exclusion:
                 each = replace(
                     each, message=f"It has no change, since the baseline is excluded ({baseline.exclusion})."
@@ -270,7 +297,56 @@ class _Subject:
                 each = replace(
                     each, exclusion=Exclusion.IMPLAUSIBLE_CHANGE if implausible else None, message=found.message
                 )
-            yield replace(each, change=found)
+            yield replace(each, change=found, finding_changes=of_findings)
+
+
+def _chosen_for_findings(observation: Observation, ranked: Sequence[Candidate]) -> dict[str, Candidate]:
+    """Of films that serve a finding equally well, the first of `ranked` does."""
+    chosen = {}
+    for name in dict.fromkeys(name for knee in ranked for name in knee.row.findings):
+        ranks = {knee: rank for knee in ranked if (rank := change.finding_rank(_at_its_time(observation, knee), name))}
+        chosen[name] = min(ranks, key=ranks.__getitem__)
+    return chosen
+
+
+def _with_doubts(observation: Observation) -> Observation:
+    """A finding is in doubt on a knee that may be another's, or that shows no implant although it should by now."""
+    findings = {}
+    for name, knee in observation.findings.items():
+        unseen = observation.exclusion is Exclusion.REPLACED_JOINT and not knee.row.replaced
+        doubts = (*knee.row.findings[name], knee.mismatch, Reason.REPLACED_JOINT.value if unseen else "")
+        standing = tuple(dict.fromkeys(filter(None, doubts)))
+        if standing != knee.row.findings[name]:
+            knee = replace(knee, row=replace(knee.row, findings={**knee.row.findings, name: standing}))
+        findings[name] = knee
+    return replace(observation, findings=findings)
+
+
+def _findings_of(observations: Sequence[Observation]) -> list[str]:
+    return list(dict.fromkeys(name for each in observations for name in each.findings))
+
+
+def _follow_finding(observations: Sequence[Observation], finding: str) -> dict[Visited, Change]:
+    films = [_at_its_time(each, each.findings[finding]) for each in observations if finding in each.findings]
+    return dict(change.follow_finding(films, finding, first_visit=0))
+
+
+def _finding_changes(
+    observation: Observation, baseline: Observation, followed: Mapping[str, Mapping[Visited, Change]]
+) -> Iterator[tuple[str, Change]]:
+    """A visit's changes from the baseline visit. They have numbers on the terms on which the widths' have."""
+    for name, changes in followed.items():
+        for film, found in changes.items():
+            if film.order == observation.visit and "late_baseline" not in found.reasons and name in baseline.findings:
+                sound = baseline.findings[name].row.trusts(name) and not film.mismatch
+                yield name, found if sound else replace(found, numbers={})
+
+
+def _at_its_time(observation: Observation, knee: Candidate) -> Visited:
+    """A film that need not be the observation's own, and may be of another day."""
+    days = knee.place.days
+    time = Visit(observation.visit, "") if days is None else Visit(days / DAYS_A_YEAR, "years")
+    return Visited(knee.row, time, observation.name, observation.visit, knee.mismatch, knee.entry.view)
 
 
 def _exclusion(knee: Candidate) -> Exclusion | None:
@@ -284,7 +360,6 @@ def _exclusion(knee: Candidate) -> Exclusion | None:
 
 
 def _visited(observation: Observation, knee: Candidate) -> Visited:
-    time = Visit(observation.visit, "") if observation.days is None else Visit(observation.days / DAYS_A_YEAR, "years")
     if observation.exclusion is Exclusion.REPLACED_JOINT:
         knee = replace(knee, row=replace(knee.row, replaced=True), mismatch="")
-    return Visited(knee.row, time, observation.name, observation.visit, knee.mismatch, knee.entry.view)
+    return _at_its_time(observation, knee)

@@ -12,7 +12,16 @@ from KneeLandmarksLib.examinations.examination import Line, Style
 from KneeLandmarksLib.examinations.knee import KneeExamination
 
 HEIGHT = Quantity("patellar_height", "Patellar height", ("mm", "px"), short_title="patella")
-GRADE = Quantity("toy", "Toy grade", ("grade",), "grade", "image", short_title="toy grade", finding="toy")
+GRADE = Quantity(
+    "toy",
+    "Toy grade",
+    ("grade", "probability"),
+    "grade",
+    "image",
+    short_title="toy grade",
+    finding="toy",
+    grades=(0, 1, 2, 3, 4),
+)
 AXIS = Style("patellar axis", "#ff0000")
 # Where the toy puts the patella, above the notch.
 APEX_PX = 20
@@ -23,6 +32,7 @@ class ToyExamination(KneeExamination):
     quantities = (*KneeExamination.quantities, HEIGHT, GRADE)
     curves = {**KneeExamination.curves, "patellar_edge": Style("patellar edge", "#0000ff")}  # noqa: RUF012
     line_styles = (*KneeExamination.line_styles, AXIS)
+    finding_explanations = {"faint": "The toy is faint."}  # noqa: RUF012
 
     def read_image(self, knee, radiograph, networks):
         knee = super().read_image(knee, radiograph, networks)
@@ -30,7 +40,11 @@ class ToyExamination(KneeExamination):
         edge = apex + np.array([(-30, -10), (0, 5), (30, -10)])
         knee = knee.with_part("patella", Part(Scheme(("apex",)), apex, curves={"patellar_edge": edge}, model="toy"))
         grade, doubts = (2.0, ()) if knee.side == "right" else (3.0, ("faint",))
-        return replace(knee, measurements={**knee.measurements, "toy_grade": grade}, findings={"toy": doubts})
+        return replace(
+            knee,
+            measurements={**knee.measurements, "toy_grade": grade, "toy_probability": 0.75},
+            findings={"toy": doubts},
+        )
 
     def measure(self, knee, aspect):
         knee = super().measure(knee, aspect)
@@ -47,5 +61,41 @@ class ToyExamination(KneeExamination):
         return np.array([knee.parts["patella"].points_px[0], knee.landmarks_px["F12"]])
 
 
-TOY = ToyExamination()
+LEAN = Quantity("lean", "Lean", ("deg",), "angle", short_title="lean", finding="stance")
+SPLAY = Quantity("splay", "Splay", ("deg",), "angle", finding="stance")
+
+
+class ToyLegExamination(ToyExamination):
+    """With a finding of the geometry too, from a part that it finds below a right knee and misses below a left one."""
+
+    name = "toy leg"
+    quantities = (*ToyExamination.quantities, LEAN, SPLAY)
+    further_parts = {"foot": "the heel"}  # noqa: RUF012
+
+    def read_image(self, knee, radiograph, networks):
+        knee = super().read_image(knee, radiograph, networks)
+        below = np.add(knee.landmarks_px["F12"], (0, 200))
+        return self.add_part(knee, "foot", below, 1) if knee.side == "right" else knee
+
+    def add_part(self, knee, name, at_px, aspect):
+        return knee.with_part(name, Part(Scheme(("heel",)), np.array([at_px], float)))
+
+    def measure(self, knee, aspect):
+        knee = super().measure(knee, aspect)
+        values = {name: value for name, value in knee.measurements.items() if name != "lean_deg"}
+        for line in self._shin(knee):
+            values["lean_deg"] = float(np.degrees(np.arctan2(*np.diff(line.points_px, axis=0)[0])))
+        doubts = () if "lean_deg" in values else ("no_foot",)
+        return replace(knee, measurements=values, findings={**knee.findings, "stance": doubts})
+
+    def lines(self, knee, aspect):
+        return [*super().lines(knee, aspect), *self._shin(knee)]
+
+    def _shin(self, knee):
+        ends = [np.array([knee.landmarks_px["F12"], knee.parts[name].points_px[0]]) for name in self.placed_parts(knee)]
+        return [Line("shin", each, Style("shin", "#00ffff"), LEAN) for each in ends]
+
+
+TOY, TOY_LEG = ToyExamination(), ToyLegExamination()
 register(TOY)
+register(TOY_LEG)

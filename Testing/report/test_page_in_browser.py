@@ -165,7 +165,7 @@ def test_rejections_findings_and_failures_are_told_with_users_text_as_text(repor
     expect(report.locator("#subject-title")).to_have_text(f"subject {HOSTILE}")
     report.keyboard.press("Escape")
     report.click("#findings a")
-    expect(report.locator("#cards .message")).to_have_text("To review: toy grade (too faint).")
+    expect(report.locator("#cards .message")).to_have_text("Toy grade to review: Too faint.")
     expect(report.locator("#cards dd").last).to_have_text("3")
     report.click(".tile.error")
     assert shown(report) == [HOSTILE]

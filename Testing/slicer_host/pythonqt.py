@@ -48,6 +48,8 @@ class QFileDialog:
     def getOpenFileName(cls, parent, caption, folder, name_filter):
         return cls.chosen
 
+    getSaveFileName = getOpenFileName
+
     @classmethod
     def getExistingDirectory(cls, parent, caption):
         return cls.chosen

@@ -73,7 +73,7 @@ def review(app, panel, folder):
     ui.reviewerEdit.setText("reader 1")
     panel.review.open(folder / "results")
     app.wait_until(lambda: ui.acceptButton.enabled)
-    app.press("3")
+    app.press("i")
     app.wait_until(lambda: ui.acceptButton.enabled)
     ui.folderPath.setCurrentPath("study/results")
     shoot(app, "review", 960, panel.detect, panel.review)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from KneeLandmarksLib import frontend
-from KneeLandmarksLib.frontend import Examination, Knee, Model, Radiograph, Record
+from KneeLandmarksLib.frontend import Examination, Knee, Measurement, Model, Radiograph, Record
 
 
 def detect(
     radiograph: Radiograph,
     model_folder: Path | None,
     examination: Examination | None,
+    measurements: Sequence[Measurement],
     near_px: tuple[float, float] | None = None,
 ) -> Record:
     """The knees of a radiograph or, with `near_px`, only the one at that point."""
     if examination:
         frontend.register(examination)
-    return frontend.analyse(radiograph, load_model(model_folder), examination=examination, near_px=near_px)
+    record = frontend.analyse(radiograph, load_model(model_folder), examination=examination, near_px=near_px)
+    return frontend.own.redefined(record, measurements)
 
 
 def read_again(knee: Knee, radiograph: Radiograph, examination: Examination) -> Knee:

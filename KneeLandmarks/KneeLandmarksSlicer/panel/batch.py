@@ -37,6 +37,7 @@ class BatchSection(CommandSection):
             "--magnification": ui.magnificationBox.value > 1 and ui.magnificationBox.value,
             "--side": SIDES[ui.sideBox.currentIndex],
             "--model": self.logic.model_folder,
+            "--measurements": self.logic.measurements_file(),
             "--jobs": ui.jobsBox.value,
         }
         words = [str(word) for name, value in options.items() if value for word in (name, value)]

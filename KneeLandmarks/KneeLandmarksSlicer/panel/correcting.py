@@ -13,18 +13,21 @@ from ..background import tasks
 from ..background.worker import Request, Worker
 from ..scene import edits, knees, results, sources
 from ..scene.planes import Plane
+from .findings import FindingsSection
 from .section import PanelState, Section, add_shortcut, guarded
 
 
 class CorrectingSection(Section):
-    """`selected` gives the knee that the buttons act on."""
+    """`selected` gives the knee that the buttons act on, and `look_at` shows one of its parts."""
 
     form = "Correcting"
 
-    def __init__(self, panel: PanelState, selected: Callable[[], Limb | None]) -> None:
+    def __init__(self, panel: PanelState, selected: Callable[[], Limb | None], look_at: Callable[[str], None]) -> None:
         super().__init__(panel)
         ui, self._selected = self.ui, selected
         self._worker = Worker()
+        self.findings = FindingsSection(panel, selected, look_at)
+        self.widget.layout().insertWidget(self.widget.layout().indexOf(ui.messageLabel), self.findings.widget)
         self._flag_boxes: dict[Reason, qt.QCheckBox] = {}
         # The plane, limb id and state of the knee whose curves are being read off the image.
         self._rereading: tuple[Plane, int, Knee] | None = None
@@ -57,6 +60,7 @@ class CorrectingSection(Section):
         if plane != self._about:
             self._about = plane
             self.say("")
+        self.findings.refresh()
         self.widget.setVisible(bool(plane and limb))
         if not (plane and limb):
             return

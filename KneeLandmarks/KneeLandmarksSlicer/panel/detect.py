@@ -9,9 +9,11 @@ from KneeLandmarksLib.frontend import ADDED, InputError, Limb, Record
 
 from ..background import tasks
 from ..background.worker import Request
-from ..scene import knees, markups, planes, results, sources, views
+from ..scene import knees, planes, results, sources, views
 from ..scene.planes import Node, Plane
+from ..scene.pointer import Pointer
 from .correcting import CorrectingSection
+from .findings import doubts_in_words, points_to_show
 from .section import BAD, DOUBTFUL, GOOD, PanelState, Section, count, guarded, show_text
 from .table import Cell, Table
 
@@ -27,9 +29,9 @@ class DetectSection(Section):
         self._table = Table(ui.kneeTable, stretching=2)
         self._asked: Plane | None = None
         self._about: Plane | None = None
-        self._pointer: Node = None
+        self._pointer: Pointer | None = None
         self._background_id: str | None = None
-        self.correcting = CorrectingSection(panel, self.selected)
+        self.correcting = CorrectingSection(panel, self.selected, self._look_at)
         ui.body.layout().insertWidget(ui.body.layout().indexOf(ui.messageLabel), self.correcting.widget)
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         ui.volumeSelector.currentNodeIDChanged.connect(self.on_selector)
@@ -66,6 +68,10 @@ class DetectSection(Section):
                 self.ui.kneeTable.selectRow(row)
                 views.show(self.panel.plane, limb.knee.points_px)
 
+    def _look_at(self, part: str) -> None:
+        if self.panel.plane and (limb := self.selected()):
+            views.show(self.panel.plane, points_to_show(limb, part))
+
     def refresh(self) -> None:
         ui, plane, record = self.ui, self.panel.plane, self.panel.record
         if plane != self._about:
@@ -80,6 +86,8 @@ class DetectSection(Section):
         if record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
         reasons = dict.fromkeys(reason.explanation for limb in record.limbs for reason in limb.knee.reasons)
+        doubts = (each for limb in record.limbs for each in doubts_in_words(limb).items())
+        reasons |= dict.fromkeys(f"{title}: {words}" for title, words in doubts)
         if plane and (unreadable := knees.unreadable_knees(plane.volume)):
             show_text(ui.reasonLabel, "\n".join(unreadable), BAD)
         elif plane and results.is_outdated(plane, record):
@@ -178,26 +186,21 @@ class DetectSection(Section):
     @guarded
     def _on_add(self, *_: object) -> None:
         if self._pointer:
-            markups.stop_placing()
+            self._pointer.take(None)
         elif self.panel.plane and self.panel.has_packages(self._on_add):
             views.show(self.panel.plane)
-            self._pointer = markups.add_markups("Fiducial", "Middle of the knee", (1.0, 1.0, 1.0))
-            self._pointer.SetSaveWithScene(False)
-            markups.start_placing(self._pointer)
+            self._pointer = Pointer("Middle of the knee")
             self.say("Click the middle of the joint.")
 
     def _follow_pointer(self) -> None:
         """Once the click has come, or the user has left place mode, the pointer is removed."""
         pointer, plane = self._pointer, self.panel.plane
-        if pointer is None or (markups.is_placing(pointer) and not pointer.GetNumberOfDefinedControlPoints()):
+        if pointer is None or pointer.waiting:
             return
         self._pointer = None
         self.say("")
-        if slicer.mrmlScene.IsNodePresent(pointer):
-            clicks = markups.read_pixels(pointer, plane).tolist() if plane else []
-            slicer.mrmlScene.RemoveNode(pointer)
-            if clicks:
-                self._on_click(*clicks[0])
+        if click := pointer.take(plane):
+            self._on_click(*click)
 
     @guarded
     def _on_click(self, x: float, y: float) -> None:
@@ -215,7 +218,7 @@ def _row(number: int, limb: Limb) -> list[Cell]:
     status = ", ".join(filter(None, (knee.status, change, decisions.verdict)))
     colour = BAD if decisions.verdict == "rejected" else GOOD if knee.status == "ok" or decisions.verdict else DOUBTFUL
     acts = (*decisions.edits.items(), (decisions.verdict, decisions.reviewer))
-    reasons = filter(None, (decisions.rejection, *knee.reasons))
+    reasons = filter(None, (decisions.rejection, *knee.reasons, *(f"check {title}" for title in doubts_in_words(limb))))
     return [
         Cell(f"{number} {knee.side or ''}  "),
         Cell(f"{status}  ", colour, "\n".join(f"{name}: {person}" for name, person in acts if name)),

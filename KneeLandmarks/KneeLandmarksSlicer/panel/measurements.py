@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from KneeLandmarksLib.frontend import Column, Limb, Quantity, examination_of
+from KneeLandmarksLib.frontend import Column, Limb, Quantity, examination_of, findings, quantities_of
 
 from ..scene import edits, knees
 from .section import BAD, DOUBTFUL, PanelState, Section, guarded, show_text
@@ -21,7 +21,7 @@ class MeasurementsSection(Section):
 
     def refresh(self) -> None:
         plane, limbs = self.panel.plane, self.panel.record.limbs
-        quantities = list(dict.fromkeys(each for limb in limbs for each in examination_of(limb.knee).quantities))
+        quantities = list(dict.fromkeys(each for limb in limbs for each in quantities_of(limb.knee)))
         self.widget.setVisible(bool(quantities))
         if not (plane and quantities):
             return
@@ -31,7 +31,8 @@ class MeasurementsSection(Section):
         columns = [column for each in quantities for column in _columns(each, sized=sized, every=every)]
         known = {name for limb in limbs for knee in (limb.knee, limb.automatic) if knee for name in knee.measurements}
         columns = [column for column in columns if column.name in known]
-        rows = [[Cell(_title(each), tip=each.title), *(_cell(limb, each) for limb in limbs)] for each in columns]
+        judged = [(limb, findings.standing(limb)) for limb in limbs]
+        rows = [[Cell(_title(each), tip=each.title), *(_cell(*knee, each) for knee in judged)] for each in columns]
         self._table.fill(["", *(f"{n} {limb.knee.side or ''}" for n, limb in enumerate(limbs, 1))], rows)
         notes = [] if sized else ["Without a pixel size, lengths are in pixels or relative to the knee's size."]
         if any("(" in cell.text for row in rows for cell in row[1:]):
@@ -61,18 +62,20 @@ def _title(column: Column) -> str:
 def _text(column: Column, value: float | None) -> str:
     """A decimal fewer than the tables keep, and two fewer again for a percentage."""
     factor = column.shown_as[0]
-    return "-" if value is None else f"{factor * value:.{max(column.decimals - len(str(factor)), 0)}f}"
+    return "-" if value is None else f"{factor * value:z.{max(column.decimals - len(str(factor)), 0)}f}"
 
 
-def _cell(limb: Limb, column: Column) -> Cell:
+def _cell(limb: Limb, standing: findings.Standing, column: Column) -> Cell:
     quantity, knee = column.quantity, limb.knee
-    if quantity.compartment in limb.decisions.rejected_compartments:
+    doubts, who = standing.findings.get(quantity.finding, ()), standing.reviewers.get(quantity.finding)
+    if quantity.compartment in limb.decisions.rejected_compartments or findings.REJECTED in doubts:
         return Cell("rejected ", BAD)
     shown, automatic = (_text(column, each.measurements.get(column.name)) for each in (knee, limb.automatic or knee))
-    if shown != automatic:
+    if shown != automatic or quantity.name in knee.reader_grades:
         shown += f" ({automatic})"
     elif (uncertainty := knee.measurements.get(column.uncertainty.name)) is not None:
         shown += f" ± {_text(column, uncertainty)}"
-    if doubts := knee.findings.get(quantity.finding):
-        return Cell(f"{shown}, review ", DOUBTFUL, ", ".join(doubts).replace("_", " "))
-    return Cell(f"{shown} ")
+    if doubts and column.name in knee.measurements:
+        words = " ".join(findings.explanation(examination_of(knee), code) for code in doubts)
+        return Cell(f"{shown}, review ", DOUBTFUL, words)
+    return Cell(f"{shown} ", tip=f"{'Set' if quantity.kind == 'grade' else 'Accepted'} by {who}." if who else "")

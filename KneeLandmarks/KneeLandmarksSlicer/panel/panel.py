@@ -19,6 +19,7 @@ from .export import ExportSection
 from .labelling import LabellingSection
 from .measurements import MeasurementsSection
 from .options import OptionsSection
+from .own_measurements import OwnMeasurementsSection
 from .reading import ReadingSection
 from .review import ReviewSection
 from .section import Section
@@ -41,6 +42,7 @@ class Panel:
         self.setup = SetupSection(self)
         self.detect = DetectSection(self)
         self.measurements = MeasurementsSection(self)
+        self.own_measurements = OwnMeasurementsSection(self)
         self.options = OptionsSection(self, self.detect)
         self.export = ExportSection(self)
         self.review = ReviewSection(self, self.detect)
@@ -51,7 +53,7 @@ class Panel:
         self.training = TrainingSection(self, self.labelling, self.detect)
         self.tracking = TrackingSection(self)
         self._sections = [
-            *(self.setup, self.detect, self.measurements, self.options),
+            *(self.setup, self.detect, self.measurements, self.own_measurements, self.options),
             *(self.export, self.batch, self.study, self.review, self.reading),
             *(self.labelling, self.training, self.tracking),
         ]
@@ -65,6 +67,16 @@ class Panel:
     def reviewing(self) -> bool:
         """Whether the chosen picture belongs to the results folder that is under review."""
         return self.plane is not None and self.plane == self.review.plane
+
+    @property
+    def awaiting_image(self) -> bool:
+        """Whether a review has moved on, and its next image is still to come."""
+        return self.reviewing and self.review.loading
+
+    @property
+    def blinded(self) -> bool:
+        """Whether a reader is at work who must not see the model's grades."""
+        return self._blinded
 
     def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
         """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""

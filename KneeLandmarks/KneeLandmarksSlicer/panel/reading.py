@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 
-from KneeLandmarksLib.frontend import InputError, Limb, Record, Rejection, Verdict, pixel_sizes_mm
+from KneeLandmarksLib.frontend import MAIN_PART, Floats, InputError, Limb, Record, Rejection, Verdict, pixel_sizes_mm
 
 from ..background.table_writer import TableWriter
 from ..scene import edits, knees
@@ -18,12 +18,13 @@ from ..scene.planes import Plane
 from ..scene.side_by_side import SideBySide, letter
 from . import reading_words
 from .correcting import CorrectingSection
+from .findings import points_to_show
 from .reading_queue import ReadingQueue
 from .review import ReviewSection
 from .review_queue import FILTERS
-from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, fill_box, guarded, path_of, show_text
+from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, guarded, path_of, show_text
 from .table import Table
-from .verdicts import VerdictSection, compartment_texts, compartments
+from .verdicts import VerdictSection
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -36,7 +37,8 @@ _FOLDER_SETTING, _KEY_SETTING = "KneeLandmarks/ReadingFolder", "KneeLandmarks/Re
 class _CurrentFilm:
     """The panel as the correcting tools see it during reading: its picture is the film that the keys act on."""
 
-    reviewing = True
+    reviewing = blinded = True
+    awaiting_image = False
 
     def __init__(self, panel: PanelState) -> None:
         self._panel, self.logic, self.worker = panel, panel.logic, panel.worker
@@ -73,7 +75,7 @@ class ReadingSection(VerdictSection):
         self._views, self._writer = SideBySide(), TableWriter(self._tell, self._tell_failure)
         self._film_table, self._reader_table = Table(ui.filmTable, stretching=2), Table(ui.readerTable, stretching=1)
         self._tools = _CurrentFilm(panel)
-        self.correcting = CorrectingSection(self._tools, self._tools.limb)
+        self.correcting = CorrectingSection(self._tools, self._tools.limb, self._look_at)
         ui.toolsRow.layout().addWidget(self.correcting.widget)
         self._save_timer = qt.QTimer()
         self._save_timer.setSingleShot(True)
@@ -154,9 +156,7 @@ class ReadingSection(VerdictSection):
         self.correcting.refresh()
         count = len(self._queue.knees[self._shown]) if self._queue and self._shown is not None else 0
         limbs = [self._films[index].limb if index in self._films else None for index in range(count)]
-        self._film_table.fill(
-            ("Film", "Verdict", "Flags"), [reading_words.film_row(letter(n), limb) for n, limb in enumerate(limbs)]
-        )
+        self._film_table.fill(*reading_words.film_table({letter(n): limb for n, limb in enumerate(limbs)}))
         ui.filmTable.selectRow(self._current)
         self._views.mark(self._current)
         colours = film.reader_colours if film else {}
@@ -167,8 +167,7 @@ class ReadingSection(VerdictSection):
         for widget in (ui.acceptButton, ui.rejectButton, ui.acceptAllButton, ui.commentEdit):
             widget.setEnabled(film is not None)
         if film:
-            texts = compartment_texts(film.limb)
-            fill_box(ui.compartmentBox, texts, min(max(ui.compartmentBox.currentIndex, 0), len(texts) - 1))
+            self.list_scopes(film.limb)
             ui.commentEdit.setPlaceholderText(film.limb.decisions.comment or "Comment")
 
     def _follow_edits(self) -> None:
@@ -255,7 +254,7 @@ class ReadingSection(VerdictSection):
             knees.set_drag_mode(self._films[index].plane.volume, self._drag_mode)
             queue.update(key, cases[key].limb)
         films = [self._films.get(index) for index in range(len(keys))]
-        self._views.show([(film.plane, film.points_px) if film else None for film in films])
+        self._views.show([_framed(film, MAIN_PART) if film else None for film in films])
         self._shown = queue.position
         self._choose(next(iter(self._waiting() or sorted(self._films)), 0))
         if len(cutouts) < len(keys):
@@ -304,17 +303,27 @@ class ReadingSection(VerdictSection):
     def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         if (film := self._film) and self._is_free():
             self._save()
-            compartment = ("", *compartments(film.limb))[self.ui.compartmentBox.currentIndex]
-            film.judge(verdict, reason, compartment, self.ui.commentEdit.text.strip())
-            self._go_on(stay=bool(compartment))
+            scope, comment = self.chosen_scope(film.limb), self.ui.commentEdit.text.strip()
+            film.judge(verdict, reason, compartment=scope.compartment, finding=scope.finding, comment=comment)
+            self.ui.commentEdit.setText("")
+            self._count()
+            self._choose(self._current)
+            if not self.stay_for_more(film.limb, scope):
+                self._go_on()
 
-    def _go_on(self, *, stay: bool = False) -> None:
+    def _look_at(self, part: str) -> None:
+        """Show the same part on every film."""
+        count = len(self._queue.knees[self._shown]) if self._queue and self._shown is not None else 0
+        films = [self._films.get(index) for index in range(count)]
+        self._views.show([_framed(film, part) if film else None for film in films])
+
+    def _go_on(self) -> None:
         self.ui.commentEdit.setText("")
         self._count()
-        self.say("Now give the verdict on the rest of this knee." if stay else "")
+        self.say("")
         waiting = self._waiting()
-        self._choose(self._current if stay or not waiting else waiting[0])
-        if self._queue and not (stay or waiting):
+        self._choose(waiting[0] if waiting else self._current)
+        if self._queue and not waiting:
             if upcoming := self._queue.upcoming():
                 self._go(upcoming[0])
             else:
@@ -417,9 +426,13 @@ class ReadingSection(VerdictSection):
     def _on_accept_all(self, *_: object) -> None:
         if self._film and self._is_free() and self._review and self._review.independent:
             self._save_all()
-            flagged = [index for index in self._waiting() if self._films[index].limb.knee.reasons]
+            flagged = [index for index in self._waiting() if reading_words.flags(self._films[index].limb)]
             for index in (index for index in self._waiting() if index not in flagged):
-                self._films[index].judge("accepted", None, "", "")
+                self._films[index].judge("accepted")
             self._go_on()
             if flagged:
                 self.say("A flagged film needs a verdict of its own.", DOUBTFUL)
+
+
+def _framed(film: BlindedFilm, part: str) -> tuple[Plane, Floats]:
+    return film.plane, film.points_px if part == MAIN_PART else points_to_show(film.limb, part)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,7 +37,9 @@ class ReadingQueue:
         self.knees = [[item.key for item in series.visits] for series in order]
         self.pending = {key for key, item in items.items() if self._is_pending(item.verdict, item.disagreements)}
         self._entries = {
-            key: Entry(*key, "", "", flagged=bool(item.reasons), verdict=item.verdict, edited=item.edited)
+            key: Entry(
+                *key, "", "", flagged=bool(item.reasons), verdict=item.verdict, edited=item.edited, doubted=item.doubted
+            )
             for key, item in items.items()
         }
         self.filter = _ALL
@@ -92,7 +93,7 @@ class ReadingQueue:
     def update(self, key: Key, limb: Limb) -> None:
         """Take note of a film's present state."""
         decisions = limb.decisions
-        self._entries[key] = replace(self._entries[key], verdict=decisions.verdict, edited=bool(decisions.edits))
+        self._entries[key] = self._entries[key].updated(limb)
         self.pending.discard(key)
         if self._is_pending(decisions.verdict, decisions.disagreements):
             self.pending.add(key)

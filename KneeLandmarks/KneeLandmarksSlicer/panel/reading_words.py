@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from KneeLandmarksLib.frontend import Column, Limb, examination_of
+from KneeLandmarksLib.frontend import Column, Limb, grades, quantities_of
 
+from .findings import doubts_in_words
 from .section import BAD, DOUBTFUL, GOOD, count
 from .table import Cell
 
@@ -22,18 +23,34 @@ def progress(review: Review, done: int, total: int) -> str:
     return f"{review.reviewer} has {'read' if review.independent else 'settled'} {done:,} of {count(total, 'knee')}."
 
 
-def film_row(name: str, limb: Limb | None) -> list[Cell]:
-    """A film's letter and side, its verdict, and its flags."""
-    if limb is None:
-        return [Cell(name), Cell("cannot be read  ", BAD), Cell("")]
-    flags = ", ".join(limb.knee.reasons).replace("_", " ")
-    return [Cell(f"{name} {limb.knee.side or ''}  "), _verdict(limb), Cell(flags, DOUBTFUL, limb.knee.message)]
+def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[Cell]]]:
+    """The header, and for each film its letter and side, its verdict, its flags, and the grades that readers gave."""
+    graded = dict.fromkeys(each for limb in limbs.values() if limb for each in grades.grades_of(limb.knee))
+    rows = []
+    for name, limb in limbs.items():
+        if limb is None:
+            rows.append([Cell(name), Cell("cannot be read  ", BAD), *[Cell("")] * (1 + len(graded))])
+        else:
+            cells = [Cell(f"{name} {limb.knee.side or ''}  "), _verdict(limb), Cell(flags(limb), DOUBTFUL, _why(limb))]
+            rows.append([*cells, *(_value(limb, each.column()) for each in graded)])
+    return ["Film", "Verdict", "Flags", *(each.short_title or each.title for each in graded)], rows
+
+
+def flags(limb: Limb) -> str:
+    """What is in doubt, in short. The model's doubt about a grade would tell of that grade."""
+    checks = (f"check {title}" for title in doubts_in_words(limb, with_grades=False))
+    return ", ".join([*limb.knee.reasons, *checks]).replace("_", " ")
+
+
+def _why(limb: Limb) -> str:
+    findings = (f"{title}: {words}" for title, words in doubts_in_words(limb, with_grades=False).items())
+    return " ".join([limb.knee.message, *findings]).strip()
 
 
 def doubts(limb: Limb) -> str:
     """What a knee's readers differ in, with their comments, or else why it is flagged."""
     if not (names := limb.decisions.disagreements):
-        return limb.knee.message
+        return _why(limb)
     columns = _disputed(limb)
     about = [name.replace("_", " ") for name in names if all(name != column.quantity.name for column in columns)]
     about += [count(len(columns), "value")] if columns else []
@@ -63,19 +80,22 @@ def _verdict(limb: Limb) -> Cell:
     decisions = limb.decisions
     words = [decisions.verdict, decisions.rejection or ("replaced joint" if limb.replaced else "")]
     words += ["edited" if decisions.edits else "", *(f"no {name}" for name in decisions.rejected_compartments)]
+    words += [f"{name} {verdict}" for name, (verdict, _) in decisions.finding_verdicts.items()]
     colour = {"accepted": GOOD, "rejected": BAD}.get(decisions.verdict, "")
     return Cell(f"{', '.join(filter(None, words)).replace('_', ' ') or 'none yet'}  ", colour)
 
 
 def _disputed(limb: Limb) -> list[Column]:
-    """The main quantities first."""
-    quantities = [each for each in examination_of(limb.knee).quantities if each.name in limb.decisions.disagreements]
-    quantities.sort(key=lambda each: not each.short_title)
+    """Grades first, since no line shows them, and then the main quantities."""
+    quantities = [each for each in quantities_of(limb.knee) if each.name in limb.decisions.disagreements]
+    quantities.sort(key=lambda each: (each.kind != "grade", not each.short_title))
     return [each.column(sized=limb.knee.spacing is not None) for each in quantities]
 
 
 def _value(limb: Limb, column: Column) -> Cell:
-    value, (factor, symbol) = limb.knee.measurements.get(column.name), column.shown_as
-    if value is None or limb.decisions.verdict == "rejected":
-        return Cell("-")
-    return Cell(f"{factor * value:.{min(column.decimals, 1)}f} {symbol}", tip=column.title)
+    """A grade is shown only if it is a reader's."""
+    value, quantity = limb.knee.measurements.get(column.name), column.quantity
+    shown = (
+        quantity.name in limb.knee.reader_grades if quantity.kind == "grade" else limb.decisions.verdict != "rejected"
+    )
+    return Cell(column.text(value), tip=column.title) if shown and value is not None else Cell("-")

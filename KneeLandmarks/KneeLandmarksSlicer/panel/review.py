@@ -18,8 +18,8 @@ from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
-from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, count, fill_box, guarded, path_of
-from .verdicts import VerdictSection, compartment_texts, compartments
+from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, count, guarded, path_of
+from .verdicts import VerdictSection
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -82,6 +82,11 @@ class ReviewSection(VerdictSection):
         """The image under review."""
         return self._image.plane if self._image else None
 
+    @property
+    def loading(self) -> bool:
+        """Whether the queue's image is still being read."""
+        return bool(self._loading)
+
     @guarded
     def open(self, folder: Path | None, key: Path | None = None) -> None:
         """Start to review a folder. `key` is a study's, if that is not in its usual place, and is remembered."""
@@ -111,8 +116,7 @@ class ReviewSection(VerdictSection):
         for widget in (ui.acceptButton, ui.rejectButton, ui.commentEdit):
             widget.setEnabled(limb is not None)
         if limb:
-            texts = compartment_texts(limb)
-            fill_box(ui.compartmentBox, texts, min(max(ui.compartmentBox.currentIndex, 0), len(texts) - 1))
+            self.list_scopes(limb)
             ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
         hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
         ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}")
@@ -228,18 +232,17 @@ class ReviewSection(VerdictSection):
         ui, limb, image = self.ui, self._limb_on_view(), self._image
         if not (limb and image):
             return
-        compartment = ("", *compartments(limb))[ui.compartmentBox.currentIndex]
+        scope, comment = self.chosen_scope(limb), ui.commentEdit.text.strip()
         try:
-            image.judge(limb.id, verdict, reason, compartment=compartment, comment=ui.commentEdit.text.strip())
+            image.judge(limb.id, verdict, reason, compartment=scope.compartment, finding=scope.finding, comment=comment)
         finally:
             self._after_saving()
         ui.commentEdit.setText("")
         self._reset_choices()
         entry, position = self._queue.current, self._queue.position
-        if compartment:
-            done = "rejected" if verdict == "rejected" else "no longer rejected"
-            self.say(f"The {compartment} compartment is {done}. Now give the verdict on the rest.")
-        elif entry and limb.id != entry.limb_id:
+        if self.stay_for_more(image.record.limb(limb.id), scope):
+            return
+        if entry and limb.id != entry.limb_id:
             self._go(position)
         elif position < len(self._queue.entries) - 1:
             self._go(position + 1)

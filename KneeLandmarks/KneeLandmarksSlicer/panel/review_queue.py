@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from KneeLandmarksLib.frontend import Record, Verdict
+from KneeLandmarksLib.frontend import Limb, Record, Verdict, findings
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -27,10 +27,24 @@ class Entry:
     flagged: bool = False
     verdict: Verdict = ""
     edited: bool = False
+    doubted: tuple[str, ...] = ()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the knee, or one of its `doubted` findings, has no verdict."""
+        return not self.verdict or bool(self.doubted)
 
     def __str__(self) -> str:
-        text = f"{self.name}: {self.about}{', edited' if self.edited else ''}"
+        checks = "".join(f", check {name}" for name in self.doubted)
+        text = f"{self.name}: {self.about}{checks}{', edited' if self.edited else ''}"
         return f"{text} [{self.verdict}]" if self.verdict else text
+
+    def updated(self, limb: Limb) -> Entry:
+        """The line for the knee's present state."""
+        decisions = limb.decisions
+        return replace(
+            self, verdict=decisions.verdict, edited=bool(decisions.edits), doubted=findings.awaiting_review(limb)
+        )
 
     def matches(self, search: str) -> bool:
         """Whether each typed word is in the line or the manifest's columns, in any letter case."""
@@ -40,8 +54,8 @@ class Entry:
 
 FILTERS: dict[str, Callable[[Entry], bool]] = {
     "All": lambda entry: True,
-    "No verdict": lambda entry: not entry.verdict,
-    "Flagged": lambda entry: entry.flagged,
+    "No verdict": lambda entry: entry.waiting,
+    "Flagged": lambda entry: entry.flagged or bool(entry.doubted),
     "Edited": lambda entry: entry.edited,
     "Accepted": lambda entry: entry.verdict == "accepted",
     "Rejected": lambda entry: entry.verdict == "rejected",
@@ -74,7 +88,7 @@ class ReviewQueue:
     def narrow(self, search: str, filter_name: str) -> None:
         """List the entries that match, and move to the first without a verdict."""
         self.entries = [entry for entry in self._all if FILTERS[filter_name](entry) and entry.matches(search)]
-        self._fill(next((row for row, entry in enumerate(self.entries) if not entry.verdict), 0))
+        self._fill(next((row for row, entry in enumerate(self.entries) if entry.waiting), 0))
 
     def move_to(self, position: int) -> None:
         """Select a row, without reporting that as the user's click."""
@@ -85,11 +99,11 @@ class ReviewQueue:
 
     def update(self, film_id: int, record: Record) -> None:
         """Show an image's present verdicts and edits. A knee that was added becomes the current entry."""
-        here, decisions = self.current, {limb.id: limb.decisions for limb in record.limbs}
+        here, limbs = self.current, {limb.id: limb for limb in record.limbs}
 
         def updated(entry: Entry) -> Entry:
-            now = decisions.get(entry.limb_id or 0) if entry.film_id == film_id else None
-            return replace(entry, verdict=now.verdict, edited=bool(now.edits)) if now else entry
+            limb = limbs.get(entry.limb_id or 0) if entry.film_id == film_id else None
+            return entry.updated(limb) if limb else entry
 
         self._all = [updated(entry) for entry in self._all]
         for row, entry in enumerate(self.entries):
@@ -128,6 +142,7 @@ def _entries_of(review: Review, kind: int, sample: int) -> list[Entry]:
             bool(item.reasons),
             item.verdict,
             item.edited,
+            item.doubted,
         )
         for item in (review.items() if kind == EVERY else review.queue(sample=sample))
     ]

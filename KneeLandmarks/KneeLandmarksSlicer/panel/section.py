@@ -36,6 +36,14 @@ class PanelState(Protocol):
     def reviewing(self) -> bool:
         """Whether the chosen picture belongs to the results folder that is under review."""
 
+    @property
+    def awaiting_image(self) -> bool:
+        """Whether a review has moved on, and its next image is still to come."""
+
+    @property
+    def blinded(self) -> bool:
+        """Whether a reader is at work who must not see the model's grades."""
+
     def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
         """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""
 

@@ -55,6 +55,7 @@ class StudySection(CommandSection):
             "--visits": ui.visitsEdit.text.strip(),
             "--key": self.key(),
             "--model": self.logic.model_folder,
+            "--measurements": self.logic.measurements_file(),
         }
         words = [f"{name}={value}" for name, value in options.items() if value]
         words += ["--file-magnification"] if ui.magnificationBox.checked else []

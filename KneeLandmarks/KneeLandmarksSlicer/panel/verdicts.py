@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of
+from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of, findings, quantities_of
 
-from .section import Section, add_shortcut, guarded
+from .section import Section, add_shortcut, fill_box, guarded
 
-_REASONS = (None, *Rejection)
-# With the key that rejects for that reason.
+# The key that rejects for each reason. The digits are for grades.
+_KEYS = {Rejection.NOT_A_KNEE: "K", Rejection.BAD_FIT: "B", Rejection.BAD_FILM: "I", Rejection.REPLACED_JOINT: "J"}
+_REASONS = (None, *_KEYS)
 _REASON_TEXTS = [
     "No reason given",
-    *(f"{reason.replace('_', ' ').capitalize()} ({key})" for key, reason in enumerate(Rejection, 1)),
+    *(f"{reason.replace('_', ' ').capitalize()} ({key})" for reason, key in _KEYS.items()),
 ]
 
 
+class Scope(NamedTuple):
+    """What a verdict is about: the whole knee, unless it names a compartment or a finding."""
+
+    title: str
+    compartment: str = ""
+    finding: str = ""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it names neither."""
+        return not (self.compartment or self.finding)
+
+
 class VerdictSection(Section):
-    """A section whose form has Accept, Reject and a list of reasons."""
+    """A section whose form has Accept, Reject, and the lists of reasons and of scopes."""
 
     def connect_verdicts(self, row: Any) -> list[Any]:
         """Connect those, and return the keys for them, which work while `row` is visible."""
@@ -27,15 +41,48 @@ class VerdictSection(Section):
         return [
             add_shortcut(row, "A", self._on_accept),
             add_shortcut(row, "X", self._on_reject),
-            add_shortcut(row, "1", self._on_not_a_knee),
-            add_shortcut(row, "2", self._on_bad_fit),
-            add_shortcut(row, "3", self._on_bad_film),
-            add_shortcut(row, "4", self._on_replaced),
+            add_shortcut(row, _KEYS[Rejection.NOT_A_KNEE], self._on_not_a_knee),
+            add_shortcut(row, _KEYS[Rejection.BAD_FIT], self._on_bad_fit),
+            add_shortcut(row, _KEYS[Rejection.BAD_FILM], self._on_bad_film),
+            add_shortcut(row, _KEYS[Rejection.REPLACED_JOINT], self._on_replaced),
         ]
 
     def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         """Give the verdict on the knee that is on view, if there is one."""
         raise NotImplementedError
+
+    def list_scopes(self, limb: Limb) -> None:
+        """Offer what a verdict on this knee can be about."""
+        box, scopes = self.ui.compartmentBox, self._scopes(limb)
+        texts = [f"{'Whole' if each.is_whole else 'Only'} {each.title}" for each in scopes]
+        fill_box(box, texts, box.currentIndex if 0 <= box.currentIndex < len(texts) else 0)
+
+    def chosen_scope(self, limb: Limb) -> Scope:
+        """The one that the list shows."""
+        return self._scopes(limb)[self.ui.compartmentBox.currentIndex]
+
+    def stay_for_more(self, limb: Limb, judged: Scope) -> bool:
+        """After a verdict, choose and name what else of the knee needs one. False if the reader may go on."""
+        scopes, waiting = self._scopes(limb), findings.awaiting_review(limb)
+        self.list_scopes(limb)
+        if judged.compartment or not (judged.is_whole or limb.decisions.verdict):
+            self.say(f"That verdict was on this alone: {judged.title}. Now give the one on the rest.")
+            return True
+        if doubted := next((each for each in scopes if each.finding in waiting and each != judged), None):
+            self.ui.compartmentBox.setCurrentIndex(scopes.index(doubted))
+            self.say(f"The {doubted.title} is in doubt. Correct it, accept it (A), reject it (X) or leave it (N).")
+        return doubted is not None
+
+    def _scopes(self, limb: Limb) -> list[Scope]:
+        knee = limb.knee
+        declared = [each for each in quantities_of(knee) if not (each.kind == "grade" and self.panel.blinded)]
+        compartments = dict.fromkeys(each.compartment for each in declared if each.compartment)
+        titles = {each.finding: each.title if each.name == each.finding else each.finding for each in declared}
+        return [
+            Scope(examination_of(knee).noun),
+            *(Scope(name, compartment=name) for name in compartments),
+            *(Scope(title, finding=name) for name, title in titles.items() if name in knee.findings),
+        ]
 
     @guarded
     def _on_accept(self, *_: object) -> None:
@@ -60,13 +107,3 @@ class VerdictSection(Section):
     @guarded
     def _on_replaced(self, *_: object) -> None:
         self.judge("rejected", Rejection.REPLACED_JOINT)
-
-
-def compartments(limb: Limb) -> list[str]:
-    """Those that can have a verdict of their own."""
-    return list(dict.fromkeys(each.compartment for each in examination_of(limb.knee).quantities if each.compartment))
-
-
-def compartment_texts(limb: Limb) -> list[str]:
-    """What a verdict can be about: the whole, or one of the `compartments`."""
-    return [f"Whole {examination_of(limb.knee).noun}", *(f"Only {name}" for name in compartments(limb))]

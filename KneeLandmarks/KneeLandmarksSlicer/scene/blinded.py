@@ -14,7 +14,7 @@ import slicer
 from KneeLandmarksLib.frontend import Cutout, Floats, InputError, Limb, Verdict, changes, editing, examination_of
 
 from . import edits, knees, markups, sources
-from .planes import Node, Plane, fill_volume
+from .planes import OF_A_FOLDER, Node, Plane, fill_volume
 from .side_by_side import letter
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class BlindedFilm:
     def __init__(self, review: Review, index: int, case: Case, cutout: Cutout, pixel_mm: float) -> None:
         self._review, self._index = review, index
         self._volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", f"Film {letter(index)}")
+        self._volume.SetAttribute(OF_A_FOLDER, "true")
         self._volume.CreateDefaultDisplayNodes()
         self._volume.GetDisplayNode().SetAutoWindowLevel(0)
         self._readers_lines: list[Node] = []
@@ -88,11 +89,23 @@ class BlindedFilm:
             return True
         return False
 
-    def judge(self, verdict: Verdict, reason: str | None, compartment: str, comment: str) -> None:
-        """Accept or reject the knee as it was last saved, or one compartment."""
+    def judge(
+        self,
+        verdict: Verdict,
+        reason: str | None = None,
+        *,
+        compartment: str = "",
+        finding: str = "",
+        comment: str = "",
+    ) -> None:
+        """Accept or reject the knee as it was last saved, or one compartment or finding."""
         with self._changing():
             key = self.case.key
-            self._draw(self._review.set_verdict(key, verdict, reason, compartment=compartment, comment=comment))
+            self._draw(
+                self._review.set_verdict(
+                    key, verdict, reason, compartment=compartment, finding=finding, comment=comment
+                )
+            )
 
     def take(self, reader: str, comment: str) -> None:
         """Settle a disagreement with one reader's knee and verdict."""

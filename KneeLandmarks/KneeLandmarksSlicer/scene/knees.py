@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.frontend import MAIN_PART, SIDE_COLOURS, Floats, InputError, Limb, Record, examination_of
+from KneeLandmarksLib.frontend import MAIN_PART, SIDE_COLOURS, Floats, InputError, Limb, Record, examination_of, own
 
 from .. import KNEE_ATTRIBUTE
 from . import markups
@@ -213,14 +213,20 @@ def _shapes(drawn: Drawn) -> dict[str, _Shape]:
         for curve, points_px in part.curves.items():
             style = examination.curves[curve]
             shapes[f"curve:{curve}"] = _Shape("Curve", style.title, style.colour, points_px)
+    lines = own.lines_of(knee, aspect)
+    refused = {name for name, (verdict, _) in decisions.finding_verdicts.items() if verdict == "rejected"}
     if handles := examination.handles(knee, aspect):
         shapes[HANDLES] = _Shape("Fiducial", "handles", colour, np.array(list(handles.values())), list(handles))
-    for line in examination.lines(knee, aspect):
+    for line in lines:
         if line.main or not line.quantity or shows_every_line(drawn.plane.volume):
-            rejected = line.quantity and line.quantity.compartment in decisions.rejected_compartments
+            quantity = line.quantity
+            rejected = quantity and (
+                quantity.compartment in decisions.rejected_compartments or quantity.finding in refused
+            )
+            is_only = quantity and sum(each.quantity is quantity for each in lines) == 1
             shapes[f"line:{line.name}"] = _Shape(
                 "Line" if len(line.points_px) <= 2 else "Curve",
-                line.quantity.title.lower() if line.quantity else line.name.replace("_", " "),
+                quantity.title.lower() if quantity and is_only else line.name.replace("_", " "),
                 _REJECTED_COLOUR if rejected else line.style.colour,
                 line.points_px,
                 faint=not line.main,
@@ -266,6 +272,8 @@ def _add_node(point_list: Node, role: str, shape: _Shape) -> Node:
     node.SetLocked(True)
     if shape.labels:
         _label_points(node)
+    if role.startswith("line:") and shape.kind == "Curve":
+        node.SetCurveTypeToLinear()
     if role == HANDLES:
         node.GetDisplayNode().SetGlyphType(slicer.vtkMRMLMarkupsDisplayNode.Square2D)
     return node

@@ -15,6 +15,8 @@ from KneeLandmarksLib.frontend import Floats, InputError, Radiograph, check_sing
 Node = Any
 # On a volume whose rows Slicer's reader put in the opposite order to the file's, as it does to make IJK right-handed.
 ROWS_REVERSED = "KneeLandmarks.RowsReversed"
+# On a volume that shows an image of a results folder.
+OF_A_FOLDER = "KneeLandmarks.OfAFolder"
 
 
 def has_pixels(volume: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,16 +12,20 @@ from KneeLandmarksLib.frontend import (
     InputError,
     Knee,
     Limb,
+    Measurement,
     Reason,
     Record,
+    Scheme,
     curve_names,
     editing,
     examination_of,
+    grades,
+    own,
     pixel_digest,
 )
 
 from . import edits, knees, sources
-from .planes import Node, Plane
+from .planes import OF_A_FOLDER, Node, Plane
 
 
 def would_lose_edits(plane: Plane, found: Record) -> bool:
@@ -79,6 +84,28 @@ def set_flag(plane: Plane, limb_id: int, flag: Reason, raised: bool) -> Knee | N
         return flagged
     edits.change(plane, limb_id, knee, flagged)
     return None
+
+
+def set_grade(plane: Plane, limb_id: int, value: int | None, name: str | None = None) -> None:
+    """Give a reader's grade or, with None, go back to the model's."""
+    knee = edits.record_of(plane).limb(limb_id).knee
+    edits.change(plane, limb_id, knee, grades.with_grade(knee, value, name))
+
+
+def place_part(plane: Plane, limb_id: int, name: str, at_px: tuple[float, float]) -> None:
+    """Put a further part of the limb at (x, y)."""
+    record = edits.record_of(plane)
+    if not all(-0.5 <= at < size - 0.5 for at, size in zip(at_px, plane.shape[::-1], strict=True)):
+        raise InputError("That point lies outside the image.")
+    knee = record.limb(limb_id).knee
+    edits.change(plane, limb_id, knee, editing.with_part_at(knee, name, at_px, record.aspect))
+
+
+def apply_measurements(scheme: Scheme, measurements: Sequence[Measurement]) -> None:
+    """Give the scene's knees of a scheme these own measurements. Those of a results folder keep the folder's."""
+    for plane in {drawn.plane for drawn in knees.drawn_knees() if drawn.limb.knee.scheme == scheme}:
+        if not plane.volume.GetAttribute(OF_A_FOLDER):
+            knees.show_record(plane, own.redefined(edits.record_of(plane), measurements))
 
 
 def reset(plane: Plane, limb_id: int) -> None:

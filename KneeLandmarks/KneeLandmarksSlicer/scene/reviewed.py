@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from KneeLandmarksLib.frontend import Knee, Radiograph, Verdict, changes, editing, merge
 
 from . import edits, knees, sources
-from .planes import Plane
+from .planes import OF_A_FOLDER, Plane
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -26,6 +26,7 @@ class ReviewedImage:
         self.film_id, self._review, self._prefers_own = film_id, review, prefers_own
         self._saving = False
         self.plane = Plane.of(sources.load_radiograph(radiograph, name))
+        self.plane.volume.SetAttribute(OF_A_FOLDER, "true")
         self._show_saved()
         # A knee that is added now must get the pixel size that the others were given in an earlier visit.
         typed = (limb.knee.spacing for limb in self.record.limbs if "spacing" in limb.decisions.edits)
@@ -44,7 +45,14 @@ class ReviewedImage:
             self._saving = False
 
     def judge(
-        self, limb_id: int, verdict: Verdict, reason: str | None = None, *, compartment: str = "", comment: str = ""
+        self,
+        limb_id: int,
+        verdict: Verdict,
+        reason: str | None = None,
+        *,
+        compartment: str = "",
+        finding: str = "",
+        comment: str = "",
     ) -> None:
         """Accept or reject a knee as the scene shows it. If the folder has it otherwise, show that and raise."""
         seen = edits.record_of(self.plane).limb(limb_id)
@@ -55,7 +63,8 @@ class ReviewedImage:
             raise editing.CollisionError(
                 f"No verdict was given: {', '.join(changed)} of this knee changed meanwhile. Look at it again."
             )
-        self._review.set_verdict((self.film_id, limb_id), verdict, reason, compartment=compartment, comment=comment)
+        key = self.film_id, limb_id
+        self._review.set_verdict(key, verdict, reason, compartment=compartment, finding=finding, comment=comment)
         self._show_saved()
 
     def comment(self, limb_id: int, text: str) -> None:

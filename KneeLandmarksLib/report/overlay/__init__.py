@@ -13,17 +13,19 @@ from ...core.knee import MAIN_PART, Knee
 from ...core.radiograph import Radiograph
 from ...examinations import examination_of
 from ...examinations.examination import Line
+from ...examinations.own import lines_of
 from ...measurement.curves import spline
 from .anonymous import paste_strip
+from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_line, draw_lines, draw_points, value_text
 from .greys import GROUND, has_dark_bone, to_greys, window
 from .labels import LINE_HEIGHT, Labels
+from .limb import with_limb
 from .view import View, placed
 
 # (columns, rows). The film is sampled at half this size, which is about the detail of a 0.3 mm film.
 SIZE = (720, 432)
 # The rows at the bottom that are kept for the values and the small view, and the most columns that the latter takes.
 _FOOTER, _SMALL_VIEW_COLUMNS = 96, 144
-_POINT_COLOUR, _NAME_COLOUR, _OUTLINE_COLOUR = "#ffffff", "#ffb020", "#8a949e"
 # How much wider and how much taller than what is drawn a picture is.
 _FIELD = (1.16, 1.06)
 # What lies further from the joint than this many of its widths, such as a hip, shows only in the small view.
@@ -36,11 +38,12 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     """An RGB picture of the joint, turned upright and never mirrored, with bone bright.
 
     Points that their examination cannot turn upright are drawn as they lie in the image, with their names. With
-    `anonymous`, the picture shows so little of the film that no text on it can be read.
+    `anonymous`, the picture shows so little of the film that no text on it can be read. A knee with further
+    parts, such as its hip, gets views of the whole limb as well.
     """
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
     axes, parts = examination.upright_axes(knee, radiograph.aspect), knee.parts
-    lines = [line for line in examination.lines(knee, radiograph.aspect) if np.isfinite(line.points_px).all()]
+    lines = [line for line in lines_of(knee, radiograph.aspect) if np.isfinite(line.points_px).all()]
     curves = [
         Line(name, points / pixel, examination.curves[name])
         for part in parts.values()
@@ -48,7 +51,9 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
         if len(points := spline(controls * pixel)) > 1
     ]
     points_px = placed(np.vstack([part.points_px for part in parts.values()]))
-    view = _view(radiograph, knee, [points_px, *(line.points_px for line in lines + curves)], axes)
+    # A finding's lines run on along the limb, and must not draw the view away from the joint.
+    about_the_joint = [line.points_px for line in lines + curves if not _is_finding(line)]
+    view = _view(radiograph, knee, [points_px, *about_the_joint], axes)
     note, dark_bone = "", False
     if anonymous:
         picture, note = _anonymous_film(radiograph, view, knee, upright=axes is not None)
@@ -57,21 +62,31 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     picture = picture.convert("RGB")
 
     pen = ImageDraw.Draw(picture)
-    for line in lines:
-        _draw_line(pen, view.of(line.points_px), line.style.colour, 3 if line.main else 1)
+    draw_lines(pen, view, [line for line in lines if _is_finding(line)], 2)
+    draw_lines(pen, view, [line for line in lines if not _is_finding(line)], 3)
     for curve in curves:
-        _draw_line(pen, view.of(curve.points_px), curve.style.colour, 2)
-    _draw_points(pen, view.of(points_px), 3, _POINT_COLOUR)
-    _ring_short_lines(pen, view, lines)
+        draw_line(pen, view.of(curve.points_px), curve.style.colour, 2)
+    draw_points(pen, view.of(points_px), 3, POINT_COLOUR)
+    _ring_short_lines(pen, view, [line for line in lines if not _is_finding(line)])
 
     small = _small_view(radiograph, view, knee, lines, axes, shown=not anonymous, dark_bone=dark_bone)
     corner = (0, picture.height - small.height)
     picture.paste(small, corner)
     labels = Labels(picture, [(*corner, small.width, picture.height)])
-    _write_labels(labels, view, knee, lines, named=[name for name in parts if name != MAIN_PART or axes is None])
+    whole_limb = bool(examination.placed_parts(knee)) and len(placed(knee.points_px)) > 1
+    # The limb's views have a place of their own for the findings' values.
+    valued = [line for line in lines if not (whole_limb and _is_finding(line))]
+    _write_labels(labels, view, knee, valued, examination.landmarks if axes is not None else ())
     if note:
-        labels.below(note, _OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
-    return picture
+        labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
+    if not whole_limb:
+        return picture
+    upright = np.eye(2) if axes is None else axes
+    return with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
+
+
+def _is_finding(line: Line) -> bool:
+    return bool(line.quantity and line.quantity.finding)
 
 
 def _view(radiograph: Radiograph, knee: Knee, drawn_px: Sequence[Floats], upright: Floats | None) -> View:
@@ -106,8 +121,10 @@ def _anonymous_film(radiograph: Radiograph, view: View, knee: Knee, *, upright: 
     """The model's outline with what may be shown of the film, and a note that says which that is."""
     picture, half = Image.new("L", view.size, GROUND), view.halved()
     if knee.outline_px is not None:
-        _draw_points(ImageDraw.Draw(picture), view.of(placed(knee.outline_px)), 3, _OUTLINE_COLOUR)
-    joint_px = placed(np.vstack([knee.points_px, *knee.parts[MAIN_PART].curves.values()]))
+        draw_points(ImageDraw.Draw(picture), view.of(placed(knee.outline_px)), 3, OUTLINE_COLOUR)
+    # A user's own points may lie anywhere, and must not widen the strip.
+    landmarks_px = knee.points_px[knee.scheme.rows(examination_of(knee).landmarks or knee.scheme.landmarks)]
+    joint_px = placed(np.vstack([landmarks_px, *knee.parts[MAIN_PART].curves.values()]))
     if upright and paste_strip(picture, radiograph, half, half.of(joint_px)):
         return picture, "Anonymous: the film is blurred along the joint"
     return picture, "Anonymous: the film is left out, as it may hold text"
@@ -138,25 +155,16 @@ def _small_view(
     picture = picture.convert("RGB")
     pen = ImageDraw.Draw(picture)
     pen.rectangle((0, 0, columns - 1, rows - 1), outline="black")
-    pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=_NAME_COLOUR)
+    pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=NAME_COLOUR)
 
     def is_outside(points_px: Floats) -> np.ndarray:
         return np.asarray(abs(large.of(points_px) / large.size - 0.5).max(axis=1, initial=0) > 0.5)
 
     for line in (line for line in lines if line.main and is_outside(line.points_px).any()):
-        _draw_line(pen, view.of(line.points_px), line.style.colour, 1)
+        draw_line(pen, view.of(line.points_px), line.style.colour, 1)
     for points_px in (placed(part.points_px) for part in knee.other_parts.values()):
-        _draw_points(pen, view.of(points_px[is_outside(points_px)]), 2, _POINT_COLOUR)
+        draw_points(pen, view.of(points_px[is_outside(points_px)]), 2, POINT_COLOUR)
     return picture
-
-
-def _draw_line(pen: ImageDraw.ImageDraw, points: Floats, colour: str, width: int) -> None:
-    pen.line(np.rint(points).ravel().tolist(), colour, width)
-
-
-def _draw_points(pen: ImageDraw.ImageDraw, points: Floats, radius: int, colour: str) -> None:
-    for x, y in np.rint(points).tolist():
-        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "black")
 
 
 def _ring_short_lines(pen: ImageDraw.ImageDraw, view: View, lines: Sequence[Line]) -> None:
@@ -168,15 +176,13 @@ def _ring_short_lines(pen: ImageDraw.ImageDraw, view: View, lines: Sequence[Line
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=line.style.colour, width=3)
 
 
-def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line], named: Sequence[str]) -> None:
-    """Each main line's value below it in the footer, and the names of the points of the parts in `named`."""
-    for line in (line for line in lines if line.main):
-        column = line.quantity and line.quantity.column(sized=knee.spacing is not None)
-        if column and (value := knee.measurements.get(column.name)) is not None:
-            factor, symbol = column.shown_as
-            text = f"{column.quantity.short_title or column.quantity.title}: {factor * value:.1f} {symbol}"
+def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line], familiar: Sequence[str]) -> None:
+    """Each main line's value below it in the footer, and the names of the points but the `familiar` ones."""
+    last = {line.quantity: line for line in lines if line.main}
+    for line in last.values():
+        if text := value_text(knee, line):
             labels.below(text, line.style.colour, view.of(line.points_px[-1])[0], view.size[1] - 3 * LINE_HEIGHT)
-    for part in (part for name, part in knee.parts.items() if name in named):
+    for part in knee.parts.values():
         for name, (x, y) in zip(part.scheme.landmarks, view.of(part.points_px).tolist(), strict=True):
-            if np.isfinite(x + y):
-                labels.beside(name, _NAME_COLOUR, x, y)
+            if name not in familiar and math.isfinite(x + y):
+                labels.beside(name, NAME_COLOUR, x, y)

@@ -31,6 +31,10 @@ class Labels:
         above = ((left, y) for y in range(top - LINE_HEIGHT, -1, -LINE_HEIGHT) for left in lefts)
         self._write(text, colour, chain(places, above))
 
+    def at(self, text: str, colour: str, left: int, top: int) -> None:
+        """Write with this upper left corner, or further left if the picture ends too soon."""
+        self._write(text, colour, [(min(left, self._picture.width - _width(text)), top)])
+
     def beside(self, text: str, colour: str, x: float, y: float) -> None:
         """Write next to the point (x, y), or not at all if there is no room."""
         width, tops = _width(text), (round(y) - LINE_HEIGHT, round(y) + 2)

@@ -1,6 +1,6 @@
 // One row as a card. Every cell reaches the page as a text node, never as markup.
 const byId = (id) => document.getElementById(id);
-const { rows, measures, columns, subjects, pairReasons } = JSON.parse(byId("data").textContent);
+const { rows, measures, columns, subjects, pairReasons, findingTitles, findingReasons } = JSON.parse(byId("data").textContent);
 const names = new Intl.Collator(undefined, { numeric: true });
 // A card names this many of the manifest's columns. The enlarged one names all.
 const CARD_COLUMNS = 6;
@@ -57,6 +57,7 @@ function review(row) {
   const verdict = { accepted: "Accepted", rejected: "Rejected" }[row.state];
   const sentences = [
     verdict && `${verdict}${row.reviewer ? ` by ${row.reviewer}` : ""}${row.rejection ? `: ${inWords(row.rejection)}` : ""}.`,
+    ...Object.entries(row.judged ?? {}).map(([finding, words]) => `${findingTitles[finding]} ${words}.`),
     row.withheld && `Rejected in part: ${row.withheld.join(", ")}.`,
     row.disagreements && `Readers differ in: ${row.disagreements.join(", ")}.`,
     row.editors && `Edited by ${row.editors.join(", ")}.`,
@@ -66,22 +67,23 @@ function review(row) {
 }
 
 function doubtedFindings(row) {
-  const sentences = Object.entries(row.doubted ?? {}).map(([finding, doubts]) => {
-    const titles = new Set(measures.filter((measure) => measure.finding === finding).map(({ short }) => short));
-    return `To review: ${[...titles].join(", ") || finding} (${doubts.map(inWords).join(", ")}).`;
-  });
+  const sentences = Object.entries(row.doubted ?? {}).map(([finding, doubts]) =>
+    `${findingTitles[finding] ?? finding} to review: ${doubts.map((code) => findingReasons[code]).join(" ")}`);
   return sentences.length > 0 && element("p", "message", sentences.join(" "));
 }
 
 function change(row, { preferred, full, withChange }) {
   const { pair } = row;
   const shown = full || withChange;
-  if (!pair || (pair.status === "ok" && !shown)) return null;
+  if (!pair || (["ok", ""].includes(pair.status) && !shown)) return null;
+  const doubts = Object.entries(pair.doubted).map(([finding, codes]) =>
+    `${findingTitles[finding]}: ${codes.map((code) => pairReasons[code]).join(" ")}`);
   const baseline = rows[pair.baseline];
   const heading = link(row.person.link, `Change from ${visitOf(baseline) ? `visit ${visitOf(baseline)}` : shortName(baseline)}`);
-  return element("div", "pair", element("p", "name", heading, element("span", `badge ${pair.status}`, pair.status)),
+  return element("div", "pair", element("p", "name", heading, pair.status && element("span", `badge ${pair.status}`, pair.status)),
     shown && valueList(pair.changes, preferred, { signed: true }),
-    pair.reasons.length > 0 && element("p", "message", pair.reasons.map((code) => pairReasons[code]).join(" ")));
+    pair.reasons.length > 0 && element("p", "message", pair.reasons.map((code) => pairReasons[code]).join(" ")),
+    shown && doubts.length > 0 && element("p", "message", doubts.join(" ")));
 }
 
 // `options` are `preferred` (a measure's index), `full`, `withChange`, `sought(name, text)` and `enlarge()`.

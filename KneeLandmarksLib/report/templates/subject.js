@@ -11,10 +11,10 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-// Round numbers that span some values with their uncertainties, and at least 2, so that noise does not look steep.
-function ticksFor(values) {
+// Round numbers that span some values with their uncertainties, and at least `span`.
+function ticksFor(values, span) {
   const [low, high] = [-1, 1].map((sign) => sign * Math.max(...values.map(([value, error = 0]) => sign * value + error)));
-  const margin = Math.max(2 - (high - low), 0) / 2;
+  const margin = Math.max(span - (high - low), 0) / 2;
   const least = (high - low + 2 * margin) / 5;
   const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
   const first = Math.floor((values.every(([value]) => value >= 0) ? Math.max(low - margin, 0) : low - margin) / step);
@@ -28,7 +28,7 @@ function plot(visits, all, index) {
   const points = visits.filter(plotted);
   const timed = all.filter(({ time }) => time !== null);
   if (!points.length || timed[0].time === timed.at(-1).time) return null;
-  const ticks = ticksFor(all.filter(plotted).map(({ row }) => row.values[index]));
+  const ticks = ticksFor(all.filter(plotted).map(({ row }) => row.values[index]), measure.span);
   const x = (time) => PLOT.left + 24 + (PLOT.right - PLOT.left - 48) * (time - timed[0].time) / (timed.at(-1).time - timed[0].time);
   const y = (value) => PLOT.bottom - (PLOT.bottom - PLOT.top) * (value - ticks[0]) / (ticks.at(-1) - ticks[0]);
   const svg = blankPlot.cloneNode();
@@ -44,9 +44,10 @@ function plot(visits, all, index) {
     free = x(time) + 3.2 * label.length + 4;
     svg.append(shape("text", { x: x(time), y: PLOT.bottom + 16, "text-anchor": "middle" }, label));
   }
-  const isSound = ({ row }) => isTrusted(row, measure) && (row.pair?.status ?? "ok") === "ok";
+  const isSoundPair = ({ pair }) => !pair || (measure.finding ? !pair.doubted[measure.finding] : pair.status === "ok");
+  const isSound = ({ row }) => isTrusted(row, measure) && isSoundPair(row);
   const baselines = new Set(visits.map(({ row }) => row.pair && rows[row.pair.baseline]));
-  const joined = points.filter((point) => isSound(point) && (point.row.pair || baselines.has(point.row)));
+  const joined = points.filter((point) => isSound(point) && (measure.finding || point.row.pair || baselines.has(point.row)));
   svg.append(shape("polyline", { class: "trend", points: joined.map(({ row, time }) => `${x(time)},${y(row.values[index][0])}`).join(" ") }));
   for (const point of points) {
     const [value, error = 0] = point.row.values[index];

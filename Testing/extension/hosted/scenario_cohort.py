@@ -237,9 +237,9 @@ def test_a_verdict_takes_a_reason_a_comment_or_one_compartment(app, panel, revie
     ui = panel.review.ui
     go_to(app, ui, "huge right")
     ui.commentEdit.setText("=wrong size")
-    app.press("3")
+    app.press("i")
     go_to(app, ui, "huge left")
-    ui.reasonBox.setCurrentText("Not a knee (1)")
+    ui.reasonBox.setCurrentText("Not a knee (K)")
     app.click(ui.rejectButton)
     go_to(app, ui, "good right")
     assert ui.reasonBox.currentIndex == 0

@@ -181,7 +181,7 @@ def test_a_reader_edits_and_judges_by_keys_and_goes_on_where_they_stopped(app, p
     app.press("xa")
     assert verdicts(app) == ["none yet", "accepted, edited, no lateral"]
     ui.commentEdit.setText("blurred")
-    app.press("3")
+    app.press("i")
     await_films(app)
     assert (ui.numberBox.value, ui.progressLabel.text) == (2, "AB has read 1 of 2 knees.")
     assert verdicts(app) == ["none yet"] * 2 and not panel.reading.correcting.ui.undoButton.enabled

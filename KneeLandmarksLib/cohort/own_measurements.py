@@ -1,0 +1,94 @@
+"""A results folder has one list of its user's own measurements, for all its images and for later runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..core.errors import InputError
+from ..core.scheme import Measurement, Scheme
+from ..examinations.own import Measurements, measurements_for, redefined
+from ..files import atomic
+from ..record import codec
+from ..record.record import Record
+from . import overlays
+from .folder import ResultsFolder
+from .publish import read_picture
+from .store import Listing
+
+_SETTING = "measurements"
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """The list, whether it was `given` and is not the model's, and whether every record has been brought in line."""
+
+    measurements: tuple[Measurement, ...] = ()
+    given: bool = False
+    applied: bool = True
+
+
+def for_run(folder: ResultsFolder, given: tuple[Measurement, ...] | None, scheme: Scheme) -> tuple[Measurement, ...]:
+    """A run's measurements: those given to it, else to an earlier one, else the model's. All results get them."""
+    if given is None and (earlier := _setting(folder)).given:
+        try:
+            given = measurements_for(earlier.measurements, scheme)
+        except InputError as error:
+            raise InputError(
+                f"{folder.path} has measurements from an earlier run. {error} Give --measurements."
+            ) from None
+    measurements = measurements_for(scheme.measurements, scheme) if given is None else given
+    _apply(folder, _Setting(measurements, given is not None))
+    return measurements
+
+
+def listed(folder: ResultsFolder) -> tuple[Measurement, ...]:
+    """Those that its results have."""
+    return _setting(folder).measurements
+
+
+def change(folder: ResultsFolder, given: Measurements) -> None:
+    """Give every result other measurements, from the points that it has."""
+    with folder.only_run():
+        records = (folder.store.record(listing.id) for listing in folder.store.listings() if listing.current)
+        _apply(folder, _Setting(checked(given, filter(None, records)), given=True))
+
+
+def checked(given: Measurements, records: Iterable[Record]) -> tuple[Measurement, ...]:
+    """The measurements, if each of their points is on some knee of these records."""
+    names = dict.fromkeys(name for record in records for knee in record.knees for name in knee.scheme.landmarks)
+    if not names:
+        raise InputError("There are no points to take the measurements from.")
+    return measurements_for(given, Scheme(tuple(names)))
+
+
+def _setting(folder: ResultsFolder) -> _Setting:
+    return codec.from_json(folder.store.setting(_SETTING, "{}"), _Setting)
+
+
+def _apply(folder: ResultsFolder, setting: _Setting) -> None:
+    """Stored first as not applied, so that the next run finishes the work if this one is stopped."""
+    earlier, store = _setting(folder), folder.store
+    if earlier.measurements != setting.measurements or not earlier.applied:
+        store.set(_SETTING, codec.to_json(_Setting(setting.measurements, setting.given, applied=False)))
+        for listing in store.listings():
+            if old := folder.restate(listing, lambda record: redefined(record, setting.measurements)):
+                _redraw(folder, listing, old, setting.measurements)
+    if setting != _setting(folder):
+        store.set(_SETTING, codec.to_json(setting))
+
+
+def _redraw(folder: ResultsFolder, listing: Listing, old: Record, measurements: tuple[Measurement, ...]) -> None:
+    """An image that is out of reach keeps its overlays, unless they show a measurement that is no more."""
+    radiograph = None
+    with suppress(InputError):
+        radiograph = read_picture(folder, listing, old)
+    with folder.films_lock:
+        for limb in (folder.store.record(listing.id) or old).shown:
+            file = overlays.path(folder.path, listing.name, limb.id)
+            if file.is_file() and overlays.is_sealed(file.read_bytes()):
+                if radiograph:
+                    atomic.write_bytes(file, overlays.jpeg(radiograph, limb.knee, anonymous=folder.images.anonymous))
+                elif any(each not in measurements for knee in old.knees for each in knee.scheme.measurements):
+                    file.unlink()

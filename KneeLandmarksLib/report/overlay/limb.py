@@ -1,0 +1,94 @@
+"""The overlay of a whole limb: the joint's picture, the limb from end to end, and a close-up of each further part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ...core.geometry import Floats
+from ...core.knee import Knee
+from ...core.radiograph import Radiograph
+from ...examinations import examination_of, quantities_of
+from ...examinations.examination import Line
+from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_lines, draw_points
+from .greys import GROUND, to_greys, window
+from .labels import LINE_HEIGHT, Labels
+from .view import View, placed
+
+# The limb's view lies left of the joint's picture, and below that a row of close-ups and then the values.
+_LIMB_COLUMNS, _CLOSE_UP_ROWS = 240, 216
+# In widths of the joint: how tall a close-up is, which holds a femoral head twice, and the room beyond the limb's ends.
+_CLOSE_UP_FIELD, _END_ROOM = 1.3, 0.7
+
+
+def with_limb(
+    joint: Image.Image,
+    radiograph: Radiograph,
+    knee: Knee,
+    lines: Sequence[Line],
+    upright: Floats,
+    *,
+    shown: bool,
+    dark_bone: bool,
+) -> Image.Image:
+    """The joint's picture with the other views round it. They have the film only if it may be `shown`."""
+    examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
+    picture = Image.new("RGB", (_LIMB_COLUMNS + joint.width, joint.height + _CLOSE_UP_ROWS))
+    picture.paste(joint, (_LIMB_COLUMNS, 0))
+    own = placed(knee.points_px) * pixel
+    width = max(float(np.ptp(own @ upright.T, axis=0).max()), 1.0)
+    others_px = placed(np.vstack([part.points_px for part in knee.other_parts.values()]))
+
+    def drawn(view: View, main_width: int, radius: int) -> Image.Image:
+        part = _film(radiograph, view, dark_bone) if shown else Image.new("RGB", view.size, (GROUND,) * 3)
+        pen = ImageDraw.Draw(part)
+        draw_lines(pen, view, lines, main_width)
+        draw_points(pen, view.of(others_px), radius, POINT_COLOUR)
+        pen.rectangle((0, 0, part.width - 1, part.height - 1), outline="black")
+        return part
+
+    whole = _whole_view(np.vstack([own, others_px * pixel]), upright, width, picture.height, radiograph.aspect)
+    picture.paste(drawn(whole, 1, 2))
+    columns, labels = joint.width // (len(examination.further_parts) + 1), Labels(picture)
+    for number, name in enumerate(examination.further_parts):
+        left, title = _LIMB_COLUMNS + number * columns, name.replace("_", " ")
+        if name in examination.placed_parts(knee):
+            centre = placed(knee.other_parts[name].points_px).mean(axis=0) * pixel @ upright.T
+            step = _CLOSE_UP_FIELD * width / _CLOSE_UP_ROWS
+            view = View.centred((columns, _CLOSE_UP_ROWS), upright, centre, step, radiograph.aspect)
+            picture.paste(drawn(view, 2, 3), (left, joint.height))
+            labels.at(title, NAME_COLOUR, left + 1, joint.height + 1)
+        else:
+            labels.at(f"no {title}", OUTLINE_COLOUR, left + 1, joint.height + 1)
+    _write_values(labels, knee, lines, picture.width - columns + 4, joint.height + 4)
+    return picture
+
+
+def _whole_view(points: Floats, upright: Floats, width: float, rows: int, aspect: float) -> View:
+    """The view of points in square pixels in which the limb runs straight down, however it lies on the film."""
+    along = points @ upright[1]
+    down = points[along.argmax()] - points[along.argmin()]
+    down = down / np.linalg.norm(down) if down.any() else upright[1]
+    axes, size = np.array([(down[1], -down[0]), down]), (_LIMB_COLUMNS, rows)
+    low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
+    return View.centred(size, axes, (low + high) / 2, ((high - low + 2 * _END_ROOM * width) / size).max(), aspect)
+
+
+def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
+    pixels = view.pixels(radiograph) * (-1 if dark_bone else 1)
+    # Each view has its own window, from its middle: a hip lies under far more tissue than an ankle.
+    side = view.size[0] // 5
+    return to_greys(pixels, *window(pixels[::3, side:-side:3])).convert("RGB")
+
+
+def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:
+    """The findings that follow from the geometry, each in the colour of its line."""
+    colours = {line.quantity: line.style.colour for line in reversed(lines)}
+    for quantity in (each for each in quantities_of(knee) if each.finding and each.source == "geometry"):
+        column = quantity.column(sized=knee.spacing is not None)
+        if column.name in knee.measurements:
+            text = f"{quantity.short_title or quantity.title}: {column.text(knee.measurements[column.name])}"
+            labels.at(text, colours.get(quantity, POINT_COLOUR), left, top)
+            top += LINE_HEIGHT

@@ -47,7 +47,7 @@ class Cutout:
 
 
 def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
-    """The surroundings of a knee and of each of its other parts, on black. It is turned by quarters, never mirrored."""
+    """The surroundings of a knee and of its further parts, on black. It is turned by quarters, never mirrored."""
     pixel, size = np.array([1, radiograph.aspect]), np.array(radiograph.pixels.shape[::-1])
     upright = examination_of(knee).upright_axes(knee, radiograph.aspect)
     down = np.array([0.0, 1.0]) if upright is None else upright[1]
@@ -59,8 +59,8 @@ def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
     near = _AROUND_HANDLES * width_px / pixel
     boxes = [np.vstack([own - around, own + around, handles - near, handles + near])]
-    for part in (part for part in knee.other_parts.values() if np.isfinite(part.points_px).any()):
-        points, room = _placed([part.points_px], size), _AROUND_PARTS * width_px / pixel
+    for name in examination_of(knee).placed_parts(knee):
+        points, room = _placed([knee.parts[name].points_px], size), _AROUND_PARTS * width_px / pixel
         boxes.append(np.vstack([points - room, points + room]))
     rows, columns = _box(np.vstack(boxes), size)
     kept = replace(radiograph, pixels=_only(radiograph.pixels, boxes), raw_picture=radiograph.picture)

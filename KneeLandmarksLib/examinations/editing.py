@@ -72,11 +72,11 @@ def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee 
     restored = set(changed) - set(changes(limb.automatic, knee)) if limb.automatic else set()
     seen = _readings_up_to(limb, base or current)
     signed = {name: replace(grade, who=grade.who or who) for name, grade in knee.reader_grades.items()}
+    knee = _with_doubts_of(_with_doubts_of(knee, edited), limb.automatic)
     knee = measured(grades.with_models_grades(knee.graded(signed), limb.automatic, edited, current), aspect)
     findings, apart = _concerned(current, knee)
     reading = Reading(who, _now(), seen, knee, (*changed,), (*sorted(restored),), findings=findings, apart=apart)
-    old_parts = {name: part for name, part in knee.other_parts.items() if name in current.other_parts}
-    return limb.with_reading(replace(reading, adds_part=not changes(current, replace(knee, other_parts=old_parts))))
+    return limb.with_reading(replace(reading, adds_part=_only_adds_parts(changed, current, knee)))
 
 
 def judge(
@@ -193,8 +193,9 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
             # A verdict on a finding is about the parts that the reader saw.
             if not decisions.finding_verdicts:
-                parts = {**automatic.other_parts, **knee.other_parts}
-                knee = replace(knee, other_parts=parts, findings={**automatic.findings, **knee.findings})
+                knee = replace(
+                    _with_doubts_of(knee, automatic), other_parts={**automatic.other_parts, **knee.other_parts}
+                )
             knee = grades.with_models_grades(knee, automatic, knee)
         return measured(knee, record.aspect)
 
@@ -215,6 +216,25 @@ def _concerned(before: Knee, after: Knee) -> tuple[tuple[str, ...], bool]:
     altered |= {name for name in grade_names if before.reader_grades.get(name) != after.reader_grades.get(name)}
     own_part = replace(after, other_parts=before.other_parts, reader_grades=before.reader_grades)
     return tuple(sorted(altered - {""})), "" not in altered and not changes(before, own_part)
+
+
+def _only_adds_parts(changed: Iterable[str], before: Knee, after: Knee) -> bool:
+    examination = examination_of(after)
+    added = [
+        after.parts[name] for name in examination.placed_parts(after) if name not in examination.placed_parts(before)
+    ]
+    return set(changed) <= {name for part in added for name in (*part.scheme.landmarks, *part.curves)}
+
+
+def _with_doubts_of(knee: Knee, other: Knee | None) -> Knee:
+    """The knee with another state's doubts too. Some were read off the image, and measuring drops those that are past.
+
+    So a doubtful point that is moved, and then moved back, is doubtful again.
+    """
+    findings = dict(knee.findings)
+    for name, doubts in other.findings.items() if other else ():
+        findings[name] = tuple(dict.fromkeys((*findings.get(name, ()), *doubts)))
+    return replace(knee, findings=findings)
 
 
 def _is_altered(before: float | None, after: float | None) -> bool:

@@ -68,7 +68,7 @@ class Row:
     `measurements` and `findings` leave out what a person rejected, so that no mean takes it in. `bones` are the
     outlines by which a subject's knee is known again. `findings` has only the doubts that still stand, and
     `finding_reviewers` who set or judged a finding. `own` are the quantities of the knee's scheme. `whole_limb` says
-    that the film shows further parts, such as the hip, and `outlined` that its model draws more than landmarks.
+    that the film should show further parts, such as the hip, and `outlined` that its model draws more than landmarks.
     """
 
     image: str
@@ -193,7 +193,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         findings=findings,
         finding_reviewers=reviewers,
         own=_shared(knee.scheme.quantities),
-        whole_limb=bool(examination.placed_parts(knee)),
+        whole_limb=not knee.other_parts.keys().isdisjoint(examination.further_parts),
         # Points from a table of labels have no model, and keep every column.
         outlined=bool(knee.scheme.outline or not knee.model),
         automatic=Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohort.support import LEFT, RIGHT, drag, rows
+from examinations.analytic_legs import plain_leg
 from examinations.toy import TOY, TOY_LEG
 
 from KneeLandmarksLib import InputError, Reason, bundled
@@ -15,6 +16,7 @@ from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.examinations import editing, grades
 from KneeLandmarksLib.examinations.differences import changes
 from KneeLandmarksLib.measurement.edits import move_landmarks
+from KneeLandmarksLib.record.record import Limb
 
 GRADE = ("toy_grade", "toy_probability", "toy_status", "toy_reasons", "toy_reviewed_by", "auto_toy_grade")
 LEAN = ("stance_status", "stance_reasons", "stance_reviewed_by")
@@ -212,3 +214,22 @@ def test_a_grade_written_into_the_measurements_is_the_readers_too(finished):
     knee = editing.edit(limb, replace(limb.knee, measurements={**limb.knee.measurements, "toy_grade": 0}), "AB").knee
     assert (knee.reader_grades["toy"].who, knee.findings["toy"]) == ("AB", ())
     assert "toy_probability" not in knee.measurements and grades.grades_of(knee) == [TOY.quantities[-1]]
+
+
+def test_a_doubtful_hip_that_is_moved_back_is_doubtful_again():
+    knee = editing.measured(replace(plain_leg(), findings={"alignment": ("hip_cut_off",)}), 1)
+    moved = editing.edit(Limb(1, knee), editing.with_part_at(knee, "hip", (152, 130), 1), "AB")
+    undone = editing.edit(moved, knee, "AB").knee
+    assert [each.findings["alignment"] for each in (knee, moved.knee, undone)] == [
+        ("hip_cut_off",),
+        (),
+        ("hip_cut_off",),
+    ]
+
+
+def test_independent_readers_start_from_a_part_that_a_reviewer_has_added(results):
+    with Review(results, reviewer="AB") as review:
+        lean = review.place_part(LEFT, "foot", (500, 500)).knee.measurements["lean_deg"]
+    with Review(results, reviewer="CD", independent=True) as review:
+        assert review.accept(LEFT).knee.measurements["lean_deg"] == pytest.approx(lean)
+    assert cells(results, ("stance_status", "review")) == ("ok", "accepted")

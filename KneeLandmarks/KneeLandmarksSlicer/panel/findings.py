@@ -174,10 +174,20 @@ def points_to_show(limb: Limb, name: str) -> Floats:
     return np.vstack([knee.parts[name].points_px + shift for shift in (-reach, reach)])
 
 
-def doubts_in_words(limb: Limb, *, with_grades: bool = True) -> dict[str, str]:
+def judged_quantities(limb: Limb, *, blinded: bool) -> list[Quantity]:
+    """Those that a reader can judge. A blinded one sees no model's grade, and no film but round the limb's parts."""
+    sees_limb = bool(examination_of(limb.knee).placed_parts(limb.knee))
+    return [
+        each
+        for each in quantities_of(limb.knee)
+        if not (blinded and each.finding) or (sees_limb and each.kind != "grade")
+    ]
+
+
+def doubts_in_words(limb: Limb, *, blinded: bool = False) -> dict[str, str]:
     """The reasons of each finding that waits for review, by its title."""
     examination, doubts = examination_of(limb.knee), findings.standing(limb).findings
-    titles = findings.finding_titles(each for each in quantities_of(limb.knee) if with_grades or each.kind != "grade")
+    titles = findings.finding_titles(judged_quantities(limb, blinded=blinded))
     return {
         titles[name]: " ".join(findings.explanation(examination, code) for code in doubts[name])
         for name in findings.awaiting_review(limb)

@@ -38,12 +38,12 @@ def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[C
 
 def flags(limb: Limb) -> str:
     """What is in doubt, in short. The model's doubt about a grade would tell of that grade."""
-    checks = (f"check {title}" for title in doubts_in_words(limb, with_grades=False))
+    checks = (f"check {title}" for title in doubts_in_words(limb, blinded=True))
     return ", ".join([*limb.knee.reasons, *checks]).replace("_", " ")
 
 
 def _why(limb: Limb) -> str:
-    findings = (f"{title}: {words}" for title, words in doubts_in_words(limb, with_grades=False).items())
+    findings = (f"{title}: {words}" for title, words in doubts_in_words(limb, blinded=True).items())
     return " ".join([limb.knee.message, *findings]).strip()
 
 

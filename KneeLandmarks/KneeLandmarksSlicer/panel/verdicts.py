@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of, findings, quantities_of
+from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of, findings
 
+from .findings import judged_quantities
 from .section import Section, add_shortcut, fill_box, guarded
 
 # The key that rejects for each reason. The digits are for grades.
@@ -75,7 +76,7 @@ class VerdictSection(Section):
 
     def _scopes(self, limb: Limb) -> list[Scope]:
         knee = limb.knee
-        declared = [each for each in quantities_of(knee) if not (each.kind == "grade" and self.panel.blinded)]
+        declared = judged_quantities(limb, blinded=self.panel.blinded)
         compartments = dict.fromkeys(each.compartment for each in declared if each.compartment)
         titles = {each.finding: each.title if each.name == each.finding else each.finding for each in declared}
         return [

@@ -132,8 +132,8 @@ def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, p
     for _ in range(2):
         app.wait_until(lambda: ui.acceptButton.enabled)
         (film,) = table_text(ui.filmTable)
-        assert film[2:] == ["check Stance" if "left" in film[0] else "", "-"] and "faint" not in ui.doubtLabel.text
-        app.press("4xx" if "left" in film[0] else "4vvva")
+        assert film[2:] == ["", "-"] and "faint" not in ui.doubtLabel.text
+        app.press("4x" if "left" in film[0] else "4vvva")
     assert not layout_faults(app.window)
     app.click(ui.stopButton)
     begin("EF", ui.settleButton)

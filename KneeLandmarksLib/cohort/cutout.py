@@ -58,19 +58,18 @@ def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     around = width_px * (_AROUND @ np.abs(axes)) / pixel
     handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
     near = _AROUND_HANDLES * width_px / pixel
-    boxes = [np.vstack([own - around, own + around, handles - near, handles + near])]
+    boxes = [_box(np.vstack([own - around, own + around, handles - near, handles + near]), size)]
     for name in examination_of(knee).placed_parts(knee):
         points, room = _placed([knee.parts[name].points_px], size), _AROUND_PARTS * width_px / pixel
-        boxes.append(np.vstack([points - room, points + room]))
-    rows, columns = _box(np.vstack(boxes), size)
-    kept = replace(radiograph, pixels=_only(radiograph.pixels, boxes), raw_picture=radiograph.picture)
+        boxes.append(_box(np.vstack([points - room, points + room]), size))
     # The joint alone sets the window, so that the air beside the knee does not flatten the bone.
     dark, bright = np.percentile(
         radiograph.pixels[_box(np.vstack([own - near / 2, own + near / 2]), size)], [5, 99.8]
     ).tolist()
-    black = max(dark - _WINDOW_ROOM[0] * (bright - dark), float(kept.pixels.min()))
+    black = max(dark - _WINDOW_ROOM[0] * (bright - dark), float(radiograph.pixels[boxes[0]].min()))
     window = black, bright + _WINDOW_ROOM[1] * (bright - dark)
-    return Cutout(kept, (columns.start, rows.start), window, axes, width_px)
+    corner_px, pixels = _only(radiograph.pixels, boxes, (black, bright))
+    return Cutout(replace(radiograph, pixels=pixels, raw_picture=radiograph.picture), corner_px, window, axes, width_px)
 
 
 def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
@@ -81,15 +80,22 @@ def pixel_sizes_mm(cutouts: Sequence[Cutout]) -> list[float]:
     return [size.x_mm if size else width / cutout.width_px for cutout, size in zip(cutouts, spacings, strict=True)]
 
 
-def _only(pixels: np.ndarray, boxes: Sequence[Floats]) -> np.ndarray:
-    """The pixels in the box round all these points, with the darkest grey wherever none of their own boxes lies."""
-    size = np.array(pixels.shape[::-1])
-    (rows, columns), parts = _box(np.vstack(boxes), size), [_box(each, size) for each in boxes]
-    kept = np.full_like(pixels[rows, columns], min(pixels[part].min() for part in parts))
-    for down, across in parts:
-        top, left = down.start - rows.start, across.start - columns.start
-        kept[top : down.stop - rows.start, left : across.stop - columns.start] = pixels[down, across]
-    return kept
+def _only(
+    pixels: np.ndarray, boxes: Sequence[tuple[slice, slice]], greys: tuple[float, float]
+) -> tuple[tuple[int, int], np.ndarray]:
+    """The corner (x, y) and the pixels of the box round all boxes, darkest outside them.
+
+    The first keeps its values. The others are stretched to its `greys`: a hip lies under far more tissue than a knee.
+    """
+    top, left = (min(box[axis].start for box in boxes) for axis in (0, 1))
+    bottom, right = (max(box[axis].stop for box in boxes) for axis in (0, 1))
+    kept = np.full((bottom - top, right - left), pixels[boxes[0]].min())
+    for rows, columns in boxes[::-1]:
+        part = pixels[rows, columns]
+        if (rows, columns) != boxes[0]:
+            part = np.interp(part, np.percentile(part, [1, 99.8]), greys)
+        kept[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left] = part
+    return (left, top), kept
 
 
 def _box(points_px: Floats, size: Floats) -> tuple[slice, slice]:

@@ -22,7 +22,7 @@ from .examination import Line, Style
 
 # A table, or what it holds.
 Measurements = str | os.PathLike[str] | Sequence[Measurement]
-OWN_STYLE = Style("own measurement", "#a6e22e")
+OWN_STYLE = Style("own measurement", "#ff4040")
 # Every stored knee and every overlay carries them all.
 MOST_MEASUREMENTS = 100
 # The tables make columns of such names themselves.

@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohort.support import RIGHT
+from examinations.analytic_legs import plain_leg
 
 from KneeLandmarksLib.cohort.cutout import cut_out, pixel_sizes_mm
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.core.knee import MAIN_PART
+from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.files.coordinates import pixels_to_lps
 
 
@@ -61,3 +63,13 @@ def test_a_film_without_a_pixel_size_is_shown_as_wide_as_the_others(film):
     size_mm = film[0].spacing.x_mm
     assert pixel_sizes_mm([cutout, unsized]) == pytest.approx([size_mm, size_mm / 2])
     assert pixel_sizes_mm([]) == []
+
+
+def test_a_long_leg_keeps_its_three_joints_in_one_window_and_nothing_between_them():
+    pixels = np.random.default_rng(0).integers(100, 200, (1100, 300), np.uint16)
+    pixels[:300] += 3000
+    cutout = cut_out(Radiograph(pixels), plain_leg())
+    shown = cutout.in_place(1, 0).pixels
+    hip, thigh, knee = (shown[row - 20 : row + 20, 130:170] for row in (130, 350, 560))
+    assert (knee == pixels[540:580, 130:170]).all() and np.ptp(thigh) == 0
+    assert cutout.window[0] <= hip.min() < hip.max() - 80 < cutout.window[1]

@@ -130,7 +130,7 @@ def test_they_reach_the_tables_change_the_report_and_the_overlay(finished):
     page = (finished / "report.html").read_text(encoding="utf-8")
     assert "Histogram: Overhang" in page and "Spine gap was the distance from T3 to T5." in page
     red, green, blue = np.moveaxis(np.asarray(Image.open(finished / row["overlay"]), int), 2, 0)
-    assert ((abs(red - 166) < 20) & (green > 200) & (blue < 90)).sum() > 500
+    assert ((red > 200) & (green < 90) & (blue < 90)).sum() > 500
 
 
 def test_they_follow_a_point_that_is_moved_in_a_review_or_in_the_markups(results, tmp_path):

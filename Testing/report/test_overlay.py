@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from examinations.analytic_legs import knee_of, leg_mm, millimetres
 from examinations.toy import TOY
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,9 +10,11 @@ from PIL import Image, ImageColor
 from report.phantom_knees import measured
 
 from benchmarks.joint_phantoms import Phantom
+from KneeLandmarksLib.core.geometry import Pose
 from KneeLandmarksLib.core.knee import Knee, Part
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.examinations import editing
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 from KneeLandmarksLib.report.overlay.labels import Labels
@@ -138,3 +141,27 @@ def test_the_frame_that_is_drawn_is_the_one_that_was_measured_in(mirrored):
     assert np.linalg.norm(lateral - medial) == pytest.approx(knee.measurements["femoral_width_px"])
     for name, x in (("medial_epicondyle", 0), ("jsw_x250", 0.25), ("lateral_epicondyle", 1)):
         assert (lines[name] - medial) @ along == pytest.approx(x, abs=1e-6)
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_a_long_leg_has_close_ups_of_its_hip_and_ankle_beside_an_unchanged_one_of_its_knee(quarters):
+    landmarks, points = leg_mm(hka=-8)
+    shape = (1100, 400)[:: -1 if quarters else 1]
+    mm_to_px = Pose(shape[1] / 2, shape[0] / 2, 1, quarters * np.pi / 2).unit_to_image
+    x, y = millimetres(mm_to_px, shape)
+    # A disc on the hip, a smaller one on the ankle, and a shaft that makes bone bright.
+    discs = [
+        np.hypot(x - points[name][0], y - points[name][1]) < radius for name, radius in (("hip", 24), ("ankle", 12))
+    ]
+    film = Radiograph((discs[0] | discs[1] | ((abs(x) < 35) & (abs(y) < 60))).astype(np.float32))
+    whole, alone = (editing.measured(knee_of(landmarks, each, mm_to_px), 1) for each in (points, {}))
+    picture, knees = (np.asarray(draw_overlay(film, knee), int) for knee in (whole, alone))
+    assert (picture[:336, 240:] == knees[:336]).all(axis=2).mean() > 0.97
+    for left, radius_mm in ((240, 24), (456, 12)):
+        rows, columns = np.nonzero(picture[456:, left : left + 216].min(axis=2) > 200)
+        assert (columns.mean(), rows.mean() + 24) == pytest.approx((108, 108), abs=3)
+        assert np.ptp(columns) == pytest.approx(2 * radius_mm * 216 / (1.3 * 77), abs=6)
+    assert np.ptp(np.nonzero(picture[:, :240].min(axis=2) > 200)[0]) > 550
+    other = replace(film, pixels=np.where(abs(y) > 100, np.random.default_rng(0).random(shape), film.pixels))
+    first, second = (np.asarray(draw_overlay(each, whole, anonymous=True)) for each in (film, other))
+    assert (first == second).all()

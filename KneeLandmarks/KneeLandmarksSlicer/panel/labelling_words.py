@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from KneeLandmarksLib.frontend import Scheme, examination_for
-from KneeLandmarksLib.labelling import FEWEST_POINTS, ImageScore, LabelFolder, Queue, Structure
+from KneeLandmarksLib.labelling import ImageScore, LabelFolder, Queue, Structure
 
 from ..scene.labelled import LabelledImage
 from .section import count
@@ -58,7 +58,7 @@ def prompt(image: LabelledImage) -> str:
     if image.is_finished:
         return "This image is labelled. Add any structure that is missing, or press Label next."
     if structure.settled.all() and not structure.is_finished:
-        return f"A structure needs {FEWEST_POINTS} visible points. Place them, or press Remove."
+        return "A structure needs a visible point. Place one, or press Remove."
     hint = examination_for(image.scheme).landmark_hints.get(name, "")
     prompts = {
         "to place": f"Click {name} in the image." if image.is_placing else f"Press Place, and click {name}.",

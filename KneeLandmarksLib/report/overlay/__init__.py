@@ -160,9 +160,9 @@ def _small_view(
     def is_outside(points_px: Floats) -> np.ndarray:
         return np.asarray(abs(large.of(points_px) / large.size - 0.5).max(axis=1, initial=0) > 0.5)
 
-    for line in (line for line in lines if line.main and is_outside(line.points_px).any()):
-        draw_line(pen, view.of(line.points_px), line.style.colour, 1)
-    for points_px in (placed(part.points_px) for part in knee.other_parts.values()):
+    if knee.other_parts:
+        draw_lines(pen, view, [line for line in lines if line.main and is_outside(line.points_px).any()], 1)
+        points_px = placed(np.vstack([part.points_px for part in knee.other_parts.values()]))
         draw_points(pen, view.of(points_px[is_outside(points_px)]), 2, POINT_COLOUR)
     return picture
 
@@ -182,7 +182,8 @@ def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line],
     for line in last.values():
         if text := value_text(knee, line):
             labels.below(text, line.style.colour, view.of(line.points_px[-1])[0], view.size[1] - 3 * LINE_HEIGHT)
-    for part in knee.parts.values():
-        for name, (x, y) in zip(part.scheme.landmarks, view.of(part.points_px).tolist(), strict=True):
-            if name not in familiar and math.isfinite(x + y):
-                labels.beside(name, NAME_COLOUR, x, y)
+    parts = knee.parts.values()
+    names = (name for part in parts for name in part.scheme.landmarks)
+    for name, (x, y) in zip(names, view.of(np.vstack([part.points_px for part in parts])).tolist(), strict=True):
+        if name not in familiar and 0 <= x < view.size[0] and 0 <= y < view.size[1]:
+            labels.beside(name, NAME_COLOUR, x, y)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from PIL import ImageDraw
@@ -20,10 +21,14 @@ def draw_line(pen: ImageDraw.ImageDraw, points: Floats, colour: str, width: int)
     pen.line(np.rint(points).ravel().tolist(), colour, width)
 
 
-def draw_lines(pen: ImageDraw.ImageDraw, view: View, lines: Iterable[Line], main_width: int) -> None:
+def draw_lines(pen: ImageDraw.ImageDraw, view: View, lines: Sequence[Line], main_width: int) -> None:
     """Lines of the image, of which those that are not main are thin."""
+    if not lines:
+        return
+    # All at once: a knee has twenty lines, and numpy takes longer to start on each than Pillow to draw it.
+    numbers = iter(np.rint(view.of(np.vstack([line.points_px for line in lines]))).ravel().tolist())
     for line in lines:
-        draw_line(pen, view.of(line.points_px), line.style.colour, main_width if line.main else 1)
+        pen.line(list(islice(numbers, line.points_px.size)), line.style.colour, main_width if line.main else 1)
 
 
 def draw_points(pen: ImageDraw.ImageDraw, points: Floats, radius: int, colour: str) -> None:

@@ -24,6 +24,8 @@ class Labels:
         """Write as near to (`x`, `top`) as there is room: under `top` if possible, else above it."""
         width, (columns, rows) = _width(text), self._picture.size
         wanted = min(max(round(x - width / 2), 0), columns - width)
+        if self._write(text, colour, [(wanted, top)]):
+            return
         lefts = [wanted, *(left for box in self.taken for left in (box[2] + 2, box[0] - 2 - width))]
         places = [(left, y) for y in range(top, rows - LINE_HEIGHT + 1, LINE_HEIGHT) for left in lefts]
         # A label that slid far along its line would seem to belong to something else.
@@ -42,7 +44,8 @@ class Labels:
         if 0 <= x < self._picture.width:
             self._write(text, colour, [(left, top) for left in lefts for top in tops], boxed=False)
 
-    def _write(self, text: str, colour: str, places: Iterable[tuple[int, int]], *, boxed: bool = True) -> None:
+    def _write(self, text: str, colour: str, places: Iterable[tuple[int, int]], *, boxed: bool = True) -> bool:
+        """Write at the first place that is free. Says whether there was one."""
         width = _width(text)
         boxes = ((left, top, left + width, top + LINE_HEIGHT - 2) for left, top in places)
         if box := next(filter(self._is_free, boxes), None):
@@ -54,6 +57,7 @@ class Labels:
                 for word in _words(text):
                     self._picture.paste(ink, (left, box[1] + shift), word)
                     left += word.width
+        return box is not None
 
     def _is_free(self, box: Box) -> bool:
         left, top, right, bottom = box
@@ -61,6 +65,7 @@ class Labels:
         return inside and not any(left < r and x < right and top < b and y < bottom for x, y, r, b in self.taken)
 
 
+@functools.lru_cache(maxsize=64)
 def _width(text: str) -> int:
     return sum(word.width for word in _words(text)) + 2 * _PADDING
 

@@ -18,7 +18,7 @@ from .labels import LINE_HEIGHT, Labels
 from .view import View, placed
 
 # The limb's view lies left of the joint's picture, and below that a row of close-ups and then the values.
-_LIMB_COLUMNS, _CLOSE_UP_ROWS = 240, 216
+_LIMB_COLUMNS, _CLOSE_UP_ROWS, _VALUE_COLUMNS = 240, 216, 288
 # In widths of the joint: how tall a close-up is, which holds a femoral head twice, and the room beyond the limb's ends.
 _CLOSE_UP_FIELD, _END_ROOM = 1.3, 0.7
 
@@ -40,18 +40,20 @@ def with_limb(
     own = placed(knee.points_px) * pixel
     width = max(float(np.ptp(own @ upright.T, axis=0).max()), 1.0)
     others_px = placed(np.vstack([part.points_px for part in knee.other_parts.values()]))
+    centre_px = own.mean(axis=0) / pixel
+    along_limb = [line for line in lines if np.linalg.norm((line.points_px - centre_px) * pixel, axis=1).max() > width]
 
     def drawn(view: View, main_width: int, radius: int) -> Image.Image:
         part = _film(radiograph, view, dark_bone) if shown else Image.new("RGB", view.size, (GROUND,) * 3)
         pen = ImageDraw.Draw(part)
-        draw_lines(pen, view, lines, main_width)
+        draw_lines(pen, view, along_limb, main_width)
         draw_points(pen, view.of(others_px), radius, POINT_COLOUR)
         pen.rectangle((0, 0, part.width - 1, part.height - 1), outline="black")
         return part
 
     whole = _whole_view(np.vstack([own, others_px * pixel]), upright, width, picture.height, radiograph.aspect)
     picture.paste(drawn(whole, 1, 2))
-    columns, labels = joint.width // (len(examination.further_parts) + 1), Labels(picture)
+    columns, labels = (joint.width - _VALUE_COLUMNS) // len(examination.further_parts), Labels(picture)
     for number, name in enumerate(examination.further_parts):
         left, title = _LIMB_COLUMNS + number * columns, name.replace("_", " ")
         if name in examination.placed_parts(knee):
@@ -62,7 +64,7 @@ def with_limb(
             labels.at(title, NAME_COLOUR, left + 1, joint.height + 1)
         else:
             labels.at(f"no {title}", OUTLINE_COLOUR, left + 1, joint.height + 1)
-    _write_values(labels, knee, lines, picture.width - columns + 4, joint.height + 4)
+    _write_values(labels, knee, lines, picture.width - _VALUE_COLUMNS + 4, joint.height + 4)
     return picture
 
 
@@ -79,8 +81,8 @@ def _whole_view(points: Floats, upright: Floats, width: float, rows: int, aspect
 def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
     pixels = view.pixels(radiograph) * (-1 if dark_bone else 1)
     # Each view has its own window, from its middle: a hip lies under far more tissue than an ankle.
-    side = view.size[0] // 5
-    return to_greys(pixels, *window(pixels[::3, side:-side:3])).convert("RGB")
+    side, end = view.size[0] // 4, view.size[1] // 8
+    return to_greys(pixels, *window(pixels[end:-end:3, side:-side:3])).convert("RGB")
 
 
 def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:

@@ -61,7 +61,8 @@ class View:
         low = np.clip(np.floor(corners.min(axis=0) - step), 0, size - 1).astype(int)
         high = np.clip(np.ceil(corners.max(axis=0) + step) + 1, low + 1, size).astype(int)
         region = radiograph.pixels[low[1] : high[1] : skip[1], low[0] : high[0] : skip[0]]
-        reduced = Image.fromarray(region.astype(np.float32)).reduce(tuple(block.tolist()))
+        reduced = Image.fromarray(region.astype(np.float32))
+        reduced = reduced.reduce(tuple(block.tolist())) if block.max() > 1 else reduced
         (across, down), first = skip * block, low + skip * (block - 1) / 2
         reduced_to_image = scaling(across, down, (first[0], first[1]))
         # Pillow counts from a pixel's corner, and we from its centre.

@@ -78,7 +78,7 @@ def test_a_scheme_of_ones_own_is_clicked_point_by_point(app, panel, start, tmp_p
         Image.fromarray(pixels).save(tmp_path / "images" / f"{number}.png")
     (tmp_path / "images" / "broken.png").write_bytes(b"no picture")
     section, ui = panel.labelling, panel.labelling.ui
-    assert start("tip") is None and "at least 2" in ui.messageLabel.text
+    assert start("tip, tip") is None and "named twice" in ui.messageLabel.text
     image = start("tip, side, tail, foot")
 
     def click(*point_px):

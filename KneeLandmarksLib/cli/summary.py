@@ -31,6 +31,9 @@ def _lines(summary: Summary) -> list[str]:
     parts += [f"{failed:,} failed"] if failed else []
     reused = f" ({summary.reused:,} already done)" if summary.reused else ""
     lines = [f"{_count(summary.images, 'image')}{reused}: {', '.join(parts)}."]
+    if summary.doubted:
+        doubted = (f"{name} on {_count(number, 'knee')}" for name, number in summary.doubted.items())
+        lines.append(f"Findings to review: {', '.join(doubted)}.")
     lines += [f"  {image}: {message}" for image, message in summary.errors[:_ERRORS_SHOWN]]
     if len(summary.errors) > _ERRORS_SHOWN:
         lines.append(f"  The other {len(summary.errors) - _ERRORS_SHOWN:,} are in knees.csv.")

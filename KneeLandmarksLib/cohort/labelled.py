@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,20 +11,23 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.knee import Knee, Reason
+from ..core.geometry import Floats
+from ..core.knee import Knee, Part, ReaderGrade, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
+from ..examinations import examination_for, quantities_of
 from ..examinations.editing import measured
+from ..examinations.findings import REJECTED
 from ..files import tables
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
-from ..files.labels import Labelled, read_labels
+from ..files.labels import Labelled, placed_points, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..measurement.calibration import pixel_size
 from ..record.migration import is_calibrated
-from ..record.record import Limb, Reading, Record
+from ..record.record import Limb, Reading, Record, Verdict
 
 
 def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]:
@@ -60,22 +64,63 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
 
 
 def checked(knee: Knee, label: Labelled) -> Knee:
-    """Points that no model has vouched for, with the reasons to doubt them."""
+    """Points that no model has vouched for, sorted into their limb's parts, with the reasons to doubt them."""
+    points = knee.landmarks_px
+    parts = {name: some for name, some in _part_landmarks(points).items() if points.keys() & some}
+    if parts:
+        own = tuple(name for name in points if not any(name in some for some in parts.values()))
+        own = KNEE_LANDMARKS if set(own) <= set(KNEE_LANDMARKS) else own
+        others = {name: Part(Scheme(some), _points(points, some)) for name, some in parts.items()}
+        knee = replace(
+            knee, scheme=replace(knee.scheme, landmarks=own), points_px=_points(points, own), other_parts=others
+        )
+        label = replace(label, points_px=placed_points(knee))
     return replace(knee, reasons=knee_reasons(label)) if knee.scheme.has(KNEE_LANDMARKS) else knee
+
+
+def _part_landmarks(names: Collection[str]) -> Mapping[str, tuple[str, ...]]:
+    """Those of the knee's examination, if these are a knee's points. Some of its own may be missing."""
+    is_knee = len(set(names) & set(KNEE_LANDMARKS)) > len(KNEE_LANDMARKS) / 2
+    return examination_for(Scheme(KNEE_LANDMARKS)).part_landmarks if is_knee else {}
+
+
+def _points(points_px: Mapping[str, tuple[float, float]], names: Sequence[str]) -> Floats:
+    return np.array([points_px.get(name, (np.nan, np.nan)) for name in names])
 
 
 def _limb(number: int, label: Labelled, row: tables.Record | None, spacing: Spacing | None, aspect: float) -> Limb:
     names = KNEE_LANDMARKS if label.points_px.keys() <= set(KNEE_LANDMARKS) else tuple(label.points_px)
-    points_px = np.array([label.points_px.get(name, (np.nan, np.nan)) for name in names])
-    knee = Knee(Scheme(names), label.side, points_px, spacing=spacing)
+    knee = checked(Knee(Scheme(names), label.side, _points(label.points_px, names), spacing=spacing), label)
     if row is None:
-        return Limb(number, None, (Reading("", "", 0, measured(checked(knee, label), aspect)),))
-    knee = measured(knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason}), aspect)
-    limb = Limb(
-        number, None, (Reading(row.text("edited_by"), "", 0, knee, (*filter(None, row.text("edited").split(";")),)),)
-    )
-    accepted = Reading(row.text("reviewed_by"), "", 1, knee, verdict="accepted")
-    return limb.with_reading(accepted) if row.text("review") == "accepted" else limb
+        return Limb(number, None, (Reading("", "", 0, measured(knee, aspect)),))
+    edited = tuple(filter(None, row.text("edited").split(";")))
+    knee = knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason})
+    knee = _with_findings(measured(knee, aspect), row, edited)
+    limb = Limb(number, None, (Reading(row.text("edited_by"), "", 0, knee, edited),))
+    if row.text("review") == "accepted":
+        limb = limb.with_reading(Reading(row.text("reviewed_by"), "", 1, knee, verdict="accepted"))
+    for name in knee.findings:
+        verdict: Verdict = "rejected" if row.text(f"{name}_reasons") == REJECTED else "accepted"
+        if (who := row.text(f"{name}_reviewed_by")) and (verdict == "rejected" or row.text(f"{name}_status") == "ok"):
+            limb = limb.with_reading(Reading(who, "", 1, knee, verdict=verdict, findings=(name,), apart=True))
+    return limb
+
+
+def _with_findings(knee: Knee, row: tables.Record, edited: Collection[str]) -> Knee:
+    """A measured knee with what only its row holds: grades, and doubts that were read off the image."""
+    values, findings, given = dict(knee.measurements), dict(knee.findings), {}
+    for quantity in (each for each in quantities_of(knee) if each.finding and row.text(f"{each.finding}_status")):
+        finding, stated = quantity.finding, row.text(f"{quantity.finding}_reasons").split(";")
+        findings[finding] = tuple(dict.fromkeys(filter(None, (*stated, *findings.get(finding, ())))))
+        if quantity.source == "image":
+            values |= {each.name: value for each in quantity.columns if (value := row.number(each.name)) is not None}
+            if (
+                (column := quantity.column().name) in edited
+                and column in values
+                and row.text(f"{finding}_status") == "ok"
+            ):
+                given[quantity.name] = ReaderGrade(int(values[column]), row.text(f"{finding}_reviewed_by"))
+    return replace(knee, measurements=values, findings=findings, reader_grades=given)
 
 
 def _knee_rows(path: Path) -> dict[tuple[Path, int | None], tables.Record]:

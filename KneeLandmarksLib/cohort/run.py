@@ -9,7 +9,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +31,10 @@ TIMEOUT_S = 120.0
 
 @dataclass(frozen=True)
 class Summary:
-    """What became of a run's inputs. `counts` is rows of `knees.csv` by status; `reused` images were already done."""
+    """What became of a run's inputs. `counts` is rows of `knees.csv` by status; `reused` images were already done.
+
+    `doubted` is how many knees have each finding waiting for review.
+    """
 
     folder: Path
     images: int
@@ -39,6 +42,7 @@ class Summary:
     counts: Mapping[str, int]
     errors: tuple[tuple[str, str], ...] = ()
     notices: tuple[str, ...] = ()
+    doubted: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def exit_status(self) -> int:
@@ -49,9 +53,8 @@ class Summary:
     def of(cls, folder: Path, rows: Sequence[Row], notices: Iterable[str], *, images: int, reused: int = 0) -> Summary:
         """The summary of these rows."""
         errors = tuple((row.image, row.message) for row in rows if row.status == "error")
-        return cls(
-            folder, images, reused, dict(Counter(row.status for row in rows)), errors, (*dict.fromkeys(notices),)
-        )
+        counts, doubted = Counter(row.status for row in rows), Counter(name for row in rows for name in row.doubted)
+        return cls(folder, images, reused, dict(counts), errors, (*dict.fromkeys(notices),), dict(doubted))
 
 
 def detect_cohort(

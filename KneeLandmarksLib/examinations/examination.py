@@ -72,6 +72,8 @@ class Examination:
     landmark_hints: ClassVar[Mapping[str, str]] = {}
     # The parts beside the main one that a reader can add with one click, by name, each with what to click on.
     further_parts: ClassVar[Mapping[str, str]] = {}
+    # The landmarks of every part beside the main one, by the part's name, to tell them apart in a table of points.
+    part_landmarks: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()

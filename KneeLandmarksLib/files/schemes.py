@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -42,7 +43,7 @@ def read_scheme(fields: Mapping[str, Any], folder: Path) -> Scheme:
 
 def parse_measurement(name: str, kind: str, points: Sequence[str]) -> Measurement:
     """A measurement as a person types it."""
-    title, kind = _UNIT.sub("", " ".join(name.split())), column_key(kind)
+    title, kind = _UNIT.sub("", " ".join(unicodedata.normalize("NFC", name).split())), column_key(kind)
     kind = _KIND_SYNONYMS.get(kind, kind)
     # "Insall-Salvati ratio" has the column insall_salvati_ratio.
     key = column_key(title).removesuffix("_ratio" if kind == "ratio" else "")

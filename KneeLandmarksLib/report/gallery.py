@@ -87,7 +87,7 @@ def _card(row: Row) -> dict[str, Any]:
         "knee": row.number,
         # The verdict has a line of its own.
         "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
-        "doubted": {name: doubts for name, doubts in row.findings.items() if set(doubts) - {REJECTED}},
+        "doubted": {name: row.findings[name] for name in row.doubted},
         "judged": _judged(row),
         "reviewer": decisions.reviewer,
         "rejection": decisions.rejection,

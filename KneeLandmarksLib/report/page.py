@@ -48,7 +48,7 @@ def write_report(
     environment.globals.update(
         subject_link=subject_link, subject_title=subject_title, most_listed=_MOST_LISTED, share=UNITS["share"][0]
     )
-    ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not any(row.findings.values()), -_distrust(row)))
+    ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not row.doubted, -_distrust(row)))
     page = environment.get_template("report.html").render(
         _context(rows),
         change={"error": problem} if problem else _change(changes or [], rows),
@@ -65,6 +65,7 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
     examinations, measures = examinations_of(knees or rows), summary.usual_columns(kept)
     styles = (style for each in examinations for style in (*each.curves.values(), *each.line_styles))
     own = [OWN_STYLE] if any(each.kind != "grade" for some in {knee.own for knee in knees} for each in some) else []
+    measures = [column for column in measures if column.quantity.short_title or column.quantity.kind == "grade"]
     graded = [column for column in measures if column.quantity.kind == "grade"]
     return {
         "version": __version__,

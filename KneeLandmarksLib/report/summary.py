@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.quantity import Column, Quantity
-from ..examinations.findings import REJECTED, explanation, finding_titles
+from ..examinations.findings import explanation, finding_titles
 from ..files.cells import parse_number
 from ..study.rows import Row, examinations_of, quantities_in
 from ..study.visits import read_visits
@@ -136,7 +136,7 @@ def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
 
 def doubted_findings(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
     """Each finding that waits for review on some knee: its name, its title, and on how many knees."""
-    counts = Counter(name for knee in knees for name, doubts in knee.findings.items() if set(doubts) - {REJECTED})
+    counts = Counter(name for knee in knees for name in knee.doubted)
     titles = finding_titles(quantities(knees))
     return [(name, titles.get(name, name), count) for name, count in counts.most_common()]
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from math import hypot, inf
+from math import hypot, inf, remainder
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -346,6 +346,9 @@ def _differences(baseline: Row, later: Row, finding: str = "") -> dict[str, floa
             # What unchanged knees show between visits includes repositioning, which no single film can tell.
             between_visits = _NINE_IN_TEN * (examination.change_sd_mm(column.quantity.name) or 0) * repositioning
             numbers[column.named("change")] = max(hypot(new[name], old[name]), between_visits)
+        elif column.unit == "deg":
+            # From 179 to -179 degrees is a turn of 2.
+            numbers[column.named("change")] = remainder(new[name] - old[name], 360)
         else:
             numbers[column.named("change")] = new[name] - old[name]
     for scale in (quantity.column() for quantity in examination.quantities if quantity.over_time == "scale"):

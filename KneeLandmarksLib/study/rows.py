@@ -19,7 +19,7 @@ from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
-from ..examinations.findings import standing
+from ..examinations.findings import REJECTED, standing
 from ..examinations.knee import KneeExamination
 from ..files.inputs import IMAGE_COLUMNS, agreed_columns
 from ..record.record import Decisions, Limb, Record
@@ -104,6 +104,11 @@ class Row:
     def quantities(self) -> tuple[Quantity, ...]:
         """Its examination's, and its scheme's."""
         return self.examination.quantities_with(self.own)
+
+    @property
+    def doubted(self) -> list[str]:
+        """The findings that wait for review."""
+        return [name for name, doubts in self.findings.items() if doubts and REJECTED not in doubts]
 
     def trusts(self, finding: str) -> bool:
         """Whether a finding's values may go into an analysis or, with "", the values that belong to none."""

@@ -13,7 +13,7 @@ from KneeLandmarksLib import InputError, Reason, bundled
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.examinations import editing, grades
+from KneeLandmarksLib.examinations import editing, examination_named, grades
 from KneeLandmarksLib.examinations.differences import changes
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.record.record import Limb
@@ -233,3 +233,27 @@ def test_independent_readers_start_from_a_part_that_a_reviewer_has_added(results
     with Review(results, reviewer="CD", independent=True) as review:
         assert review.accept(LEFT).knee.measurements["lean_deg"] == pytest.approx(lean)
     assert cells(results, ("stance_status", "review")) == ("ok", "accepted")
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        (None, ("-7.0", "ok", "")),
+        ("review,doubtful_hip,", ("-7.0", "review", "doubtful_hip")),
+        ("ok,,AB", ("-7.0", "ok", "")),
+        ("review,rejected,AB", ("", "review", "rejected")),
+    ],
+)
+def test_a_table_of_points_gives_the_legs_parts_and_keeps_their_doubts(tmp_path, monkeypatch, stated, expected):
+    parts = plain_leg(hka=-7).parts
+    names = {name: part.scheme.landmarks for name, part in parts.items() if name != "knee"}
+    monkeypatch.setattr(type(examination_named("knee")), "part_landmarks", names)
+    points = (each for part in parts.values() for each in zip(part.scheme.landmarks, part.points_px, strict=True))
+    lines = "".join(f"a.png,1,right,{name},{x},{y}\n" for name, (x, y) in points)
+    (tmp_path / "landmarks.csv").write_text(f"image,knee,side,landmark,x_px,y_px\n{lines}")
+    if stated:
+        header = "image,knee,reasons,spacing_x_mm,spacing_y_mm,spacing_source,alignment_status,alignment_reasons"
+        (tmp_path / "knees.csv").write_text(f"{header},alignment_reviewed_by\na.png,1,,1,1,user,{stated}\n")
+    summary = measure_saved(tmp_path / "landmarks.csv", tmp_path / "out")
+    assert cells(tmp_path / "out", ("hka_deg", "alignment_status", "alignment_reasons"), 0) == expected
+    assert summary.doubted == ({"alignment": 1} if "doubtful_hip" in expected else {})

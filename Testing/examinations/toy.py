@@ -29,7 +29,7 @@ APEX_PX = 20
 
 class ToyExamination(KneeExamination):
     name = "toy"
-    quantities = (*KneeExamination.quantities, HEIGHT, GRADE)
+    quantities = (*(each for each in KneeExamination.quantities if each.kind != "grade"), HEIGHT, GRADE)
     curves = {**KneeExamination.curves, "patellar_edge": Style("patellar edge", "#0000ff")}  # noqa: RUF012
     line_styles = (*KneeExamination.line_styles, AXIS)
     finding_explanations = {"faint": "The toy is faint."}  # noqa: RUF012
@@ -40,9 +40,10 @@ class ToyExamination(KneeExamination):
         edge = apex + np.array([(-30, -10), (0, 5), (30, -10)])
         knee = knee.with_part("patella", Part(Scheme(("apex",)), apex, curves={"patellar_edge": edge}, model="toy"))
         grade, doubts = (2.0, ()) if knee.side == "right" else (3.0, ("faint",))
+        values = {name: value for name, value in knee.measurements.items() if not name.startswith("kl_")}
         return replace(
             knee,
-            measurements={**knee.measurements, "toy_grade": grade, "toy_probability": 0.75},
+            measurements={**values, "toy_grade": grade, "toy_probability": 0.75},
             findings={"toy": doubts},
         )
 

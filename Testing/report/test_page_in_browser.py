@@ -83,10 +83,10 @@ def search(report, text):
 
 
 def test_the_least_trustworthy_come_first_a_page_at_a_time(report):
-    assert shown(report) == [f"k{i}" for i in range(109, 61, -1)]
+    assert shown(report) == ["graded", *(f"k{i}" for i in range(109, 62, -1))]
     assert report.locator("#cards img").first.evaluate("image => image.naturalWidth") == 20
     report.click("#gallery footer >> text=Next")
-    assert shown(report)[0] == "k61"
+    assert shown(report)[0] == "k62"
     expect(report.locator(".card").first).to_be_in_viewport(ratio=1)
 
 
@@ -121,15 +121,15 @@ def test_a_new_sort_or_search_scrolls_to_its_first_result(report, size):
 
 
 def test_the_enlarged_view_steps_and_keeps_the_place(report):
-    report.locator("#cards button").nth(46).click()
+    report.locator("#cards button").nth(45).click()
     zoom = report.locator("#zoom")
     zoom.get_by_text("Next").click()
     report.keyboard.press("ArrowRight")
-    assert shown(zoom) == ["k61"]
+    assert shown(zoom) == ["k62"]
     for part in (zoom.get_by_text("49 of 118"), zoom.get_by_text("femoral margin"), zoom.locator("img")):
         expect(part).to_be_in_viewport(ratio=0.99)
     report.keyboard.press("Escape")
-    expect(report.get_by_alt_text("Overlay of k61").first).to_be_in_viewport()
+    expect(report.get_by_alt_text("Overlay of k62").first).to_be_in_viewport()
     expect(report.locator("#cards button").first).to_be_focused()
 
 

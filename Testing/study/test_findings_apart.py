@@ -53,7 +53,7 @@ def test_widths_and_grade_come_from_the_knee_film_and_alignment_from_the_long_le
     )
     assert cells(later, "image", "jsw_x250_change_mm", "change_status", "repeats") == ("2", "-0.5", "ok", "0")
     assert cells(later, "toy_image", "toy_grade", "toy_change_grade", "toy_change_status") == ("2", "3", "1", "ok")
-    assert cells(later, "stance_image", "lean_change_deg", "stance_change_status") == ("3", "-2", "ok")
+    assert cells(later, "stance_image", "lean_change_deg", "stance_change_status") == ("3", "-2.0", "ok")
     assert [row["used"] for row in rows(tmp_path, "inventory.csv")] == ["1"] * 4
     assert results["lean_deg", "unflagged"].change.value == -2
     graded = results["toy_grade", "unflagged"]
@@ -80,7 +80,7 @@ def test_a_replaced_knee_keeps_its_alignment_and_the_operations_change_is_flagge
     replaced = knee(None, None, 0, **REPLACED)
     (_, later, last), results = tables(film(0, knee(lean=-8)), film(365, replaced), film(730, knee(lean=1)))
     assert cells(later, "exclusion", "lean_deg", "stance_status") == ("replaced_joint", "0", "ok")
-    assert cells(later, "lean_change_deg", "stance_change_reasons") == ("8", "replaced_between")
+    assert cells(later, "lean_change_deg", "stance_change_reasons") == ("8.0", "replaced_between")
     assert ("lean_deg", "unflagged") not in results and results["lean_deg", "with_flagged"].knees == 1
     assert cells(last, "toy_status", "stance_reasons") == ("review", "replaced_joint"), "It should show an implant."
     assert tables(film(0, replaced), film(365, replaced))[1]["lean_deg", "unflagged"].knees == 1
@@ -110,7 +110,7 @@ def test_change_over_time_pairs_each_kind_of_film_with_its_own(tmp_path):
         "",
     )
     assert cells(long, "image", "status", "jsw_x250_change_mm", "toy_change_status") == ("l1", "", "", "")
-    assert cells(long, "stance_baseline_image", "lean_change_deg", "stance_change_status") == ("l0", "-1", "ok")
+    assert cells(long, "stance_baseline_image", "lean_change_deg", "stance_change_status") == ("l0", "-1.0", "ok")
 
 
 def test_a_knee_model_without_an_outline_has_only_the_columns_that_it_fills():

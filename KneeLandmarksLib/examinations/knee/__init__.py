@@ -1,4 +1,4 @@
-"""The knee's examination: its margins, joint-space widths and convergence angle.
+"""The knee's examination: its margins, joint-space widths, convergence angle and grade.
 
 `measurement` is imported where it is used, because a run that only stores results never needs the scipy behind it.
 """
@@ -20,6 +20,7 @@ from ...measurement.frame import EPICONDYLES, landmark_points, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
+from .grade import GRADE_EXPLANATIONS, KL_GRADE, read_grades
 from .lines import LINE_STYLES, PLATEAU_RIM, knee_lines
 from .methods import LANDMARKING, MEASURING
 
@@ -44,7 +45,8 @@ class KneeExamination(Examination):
         for name in KNEE_ROWS[bone]
     }
     paired = True
-    quantities = QUANTITIES
+    quantities = (*QUANTITIES, KL_GRADE)
+    finding_explanations: ClassVar[Mapping[str, str]] = GRADE_EXPLANATIONS
     follow_up = FOLLOW_UP
     follow_up_source = FOLLOW_UP_SOURCE
     curves: ClassVar[Mapping[str, Style]] = {
@@ -65,7 +67,8 @@ class KneeExamination(Examination):
         knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
         knee = measure_knee(knee, radiograph, networks)
         # Coarse pixels look like motion, and are then the true cause.
-        return knee.flagged({Reason.BLURRED: False}) if Reason.TOO_FEW_PIXELS in knee.reasons else knee
+        knee = knee.flagged({Reason.BLURRED: False}) if Reason.TOO_FEW_PIXELS in knee.reasons else knee
+        return read_grades(knee, radiograph, networks)
 
     def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
         from .other_leg import LEAST_LIKENESS, likeness_of_other_leg

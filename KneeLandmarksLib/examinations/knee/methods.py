@@ -21,4 +21,13 @@ MEASURING = {
         "The joint line convergence angle lay between the tangents of the condyles and of the plateau, positive when "
         "they converged medially."
     ),
+    "*_probability": (
+        "A further network graded each joint that was not replaced, on a band through both compartments that the "
+        "landmarks had aligned. Its probabilities were calibrated on held-out subjects. The grade nearest to the "
+        "expected one was reported, and was marked for review where it was unsure or the film was unfit for grading."
+    ),
+    "kl_probability": (
+        "The network for the Kellgren-Lawrence grade (Ann Rheum Dis 1957;16:494-502) had been trained on the central "
+        "readings of the Osteoarthritis Initiative."
+    ),
 }

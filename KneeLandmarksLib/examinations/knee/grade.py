@@ -1,0 +1,84 @@
+"""The Kellgren-Lawrence grade, and any other that a model has learned: reading it, and when to doubt it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.errors import InputError
+from ...core.geometry import Floats
+from ...core.knee import Knee, Reason
+from ...core.knee_scheme import KNEE_LANDMARKS
+from ...core.quantity import Quantity
+from ...core.radiograph import Radiograph
+from ...inference.model import Networks
+
+KL_GRADE = Quantity(
+    "kl",
+    "Kellgren-Lawrence grade",
+    ("grade", "probability"),
+    "grade",
+    "image",
+    short_title="KL",
+    finding="kl",
+    grades=(0, 1, 2, 3, 4),
+)
+UNSURE_GRADE = "unsure_grade"
+GRADE_EXPLANATIONS = {UNSURE_GRADE: "The model is unsure of the grade: a reader's may well be far from it."}
+
+_MOST_CHANCE_OF_TWO_OFF, _MOST_CHANCE_OF_ANOTHER = 0.12, 0.3
+_FEWEST_PIXELS_ACROSS = 75
+_SPOILING = (Reason.CUT_BY_EDGE, Reason.DOUBTFUL_FIT, Reason.HARDWARE, Reason.GROWTH_PLATES)
+
+
+def network_name(grade: str) -> str:
+    """The name of the network that reads a grade, and of its file in a model folder."""
+    return f"grade_{grade}"
+
+
+def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
+    """The knee with each grade that `networks` can read off a radiograph in which bone is bright, and its doubts.
+
+    The knee's own checks must have been made. A replaced joint gets no grade.
+    """
+    from .joint_view import equalised, joint_pose, joint_view
+
+    pose = joint_pose(knee.points_px[knee.scheme.rows(KNEE_LANDMARKS)] * (1, radiograph.aspect))
+    if pose is None or Reason.REPLACED_JOINT in knee.reasons:
+        return knee
+    band = equalised(joint_view(radiograph.pixels, radiograph.aspect, pose))
+    doubts = [reason.value for reason in knee.reasons if reason in _SPOILING]
+    if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
+        doubts.append(Reason.TOO_FEW_PIXELS.value)
+    values, findings = dict(knee.measurements), dict(knee.findings)
+    for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):
+        if network_name(grade.name) in networks:
+            probabilities = _probabilities(band, grade, networks)
+            rank = reported_rank(probabilities)
+            values[f"{grade.name}_grade"] = float(grade.grades[rank])
+            values[f"{grade.name}_probability"] = float(probabilities[rank])
+            findings[grade.finding] = (*doubts, UNSURE_GRADE) if is_unsure(probabilities) else tuple(doubts)
+    return replace(knee, measurements=values, findings=findings)
+
+
+def reported_rank(probabilities: Floats) -> int:
+    """The place in the scale that lies nearest to the expected one, which is far off less often than the likeliest."""
+    return round(float(probabilities @ np.arange(len(probabilities))))
+
+
+def is_unsure(probabilities: Floats) -> bool:
+    """Whether a reader's grade may well be two or more from the reported one; on a scale of two or three, any other."""
+    steps = np.abs(np.arange(len(probabilities)) - reported_rank(probabilities))
+    if len(probabilities) <= 3:
+        return bool(probabilities[steps >= 1].sum() > _MOST_CHANCE_OF_ANOTHER)
+    return bool(probabilities[steps >= 2].sum() > _MOST_CHANCE_OF_TWO_OFF)
+
+
+def _probabilities(band: np.ndarray, grade: Quantity, networks: Networks) -> Floats:
+    """The chance that a reader gives each of the grade's values."""
+    logits = networks.run(network_name(grade.name), {"band": band[None, None]})[0][0].astype(np.float64)
+    if len(logits) != len(grade.grades):
+        raise InputError(f"The model's {network_name(grade.name)}.onnx is not for the grades that its card lists.")
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()

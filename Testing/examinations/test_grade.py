@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from KneeLandmarksLib import Reason, bundled, detect
+from KneeLandmarksLib.core.geometry import Pose, transform
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.examinations.knee.grade import read_grades
+from KneeLandmarksLib.examinations.knee.joint_view import equalised, joint_pose, joint_view
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.card import read_card
+
+
+class Answering(dict):
+    """Stands in for a model's networks, with the probabilities that each gives."""
+
+    def run(self, name, inputs):
+        return [np.log([self[name]])]
+
+
+@pytest.fixture(scope="module")
+def film():
+    return read_radiograph(bundled.SAMPLE)
+
+
+@pytest.fixture(scope="module")
+def knee(film):
+    return detect(film)[0]
+
+
+@pytest.fixture(scope="module")
+def shape():
+    card = read_card()
+    return card.shapes.mean[card.scheme.rows(KNEE_LANDMARKS)]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.builds(Pose, st.floats(0, 3e3), st.floats(0, 3e3), st.floats(20, 900), st.floats(-3.1, 3.1), st.booleans()))
+def test_the_joint_is_aligned_however_the_knee_lies(shape, pose):
+    expected = pose.unit_to_image @ joint_pose(shape).unit_to_image
+    assert joint_pose(transform(pose.unit_to_image, shape)).unit_to_image == pytest.approx(expected, abs=1e-6)
+    assert joint_pose(shape).unit_to_image == pytest.approx(np.eye(3), abs=0.025)
+
+
+def test_collapsed_or_unplaced_points_give_no_joint(shape):
+    assert joint_pose(0 * shape) is None and joint_pose(np.vstack([100 * shape[1:], (np.nan, np.nan)])) is None
+
+
+def test_the_band_is_the_same_under_another_curve_and_pixel_shape(film, knee):
+    pose, grey = joint_pose(knee.points_px), film.pixels / film.pixels.max()
+    band = equalised(joint_view(grey, 1, pose))
+    assert np.abs(equalised(joint_view(grey**2, 1, pose)) - band).mean() < 0.02
+    assert np.abs(equalised(joint_view(grey[::2], 2, pose)) - band).mean() < 0.02
+    assert np.isfinite(equalised(0 * band)).all()
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "grade", "doubts"),
+    [
+        ((0.01, 0.02, 0.1, 0.8, 0.07), 3, ()),
+        ((0.4, 0.3, 0.28, 0.01, 0.01), 1, ()),
+        ((0.2, 0.05, 0.6, 0.14, 0.01), 2, ("unsure_grade",)),
+    ],
+)
+def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, knee, probabilities, grade, doubts):
+    graded = read_grades(knee, film, Answering(grade_kl=probabilities))
+    assert (graded.measurements["kl_grade"], graded.findings["kl"]) == (grade, doubts)
+    assert graded.measurements["kl_probability"] == pytest.approx(probabilities[grade])
+
+
+@pytest.mark.parametrize(
+    ("reason", "spoils"),
+    [
+        (Reason.CUT_BY_EDGE, True),
+        (Reason.GROWTH_PLATES, True),
+        (Reason.HARDWARE, True),
+        (Reason.DOUBTFUL_MARGIN, False),
+        (Reason.TOO_FEW_PIXELS, False),
+        (Reason.DOUBTFUL_SIDE, False),
+    ],
+)
+def test_the_grade_is_judged_apart_from_the_widths(film, knee, reason, spoils):
+    graded = read_grades(knee.flagged({reason: True}), film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01)))
+    assert graded.findings["kl"] == ((reason.value,) if spoils else ())
+
+
+def test_a_replaced_joint_is_not_graded(film, knee):
+    replaced = replace(knee, measurements={}, findings={}).flagged({Reason.REPLACED_JOINT: True})
+    graded = read_grades(replaced, film, Answering(grade_kl=(0.2,) * 5))
+    assert not graded.measurements and not graded.findings

@@ -13,13 +13,13 @@ from ..evaluation.output import summary_text, write_evaluation
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     add = parser.add_argument
-    add("predicted", type=Path, metavar="PREDICTED", help="a results folder, or a table of landmarks or measurements")
+    add("predicted", type=Path, metavar="PREDICTED", help="a results folder, or a table of landmarks or readings")
     add(
         "reference",
         type=Path,
         nargs="?",
         metavar="REFERENCE",
-        help="labels in any format, your own readings, or the OAI's table",
+        help="labels in any format, your own readings or grades, or the OAI's table",
     )
     add("--spacing", type=float, metavar="MM", help="a pixel's width, for images that have none in a table")
     add("--split", metavar="NAME", help="only the reference images with this value in their `split` column")

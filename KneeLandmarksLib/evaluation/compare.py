@@ -17,10 +17,12 @@ from ..files.labels import point_names
 from ..files.tables import column_key
 from ..measurement.calibration import pixel_size
 from ..record.record import reader_key
+from .grades import compare_grades, summarise_grades
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
 from .oai import is_oai_table, read_oai
 from .readers import read_by_both, read_reader
+from .readings import Measures
 from .sources import Source, read_source
 from .widths import ReadKnee, compare_widths, summarise_widths
 
@@ -36,6 +38,8 @@ class Evaluation:
     widths: Sequence[ReadKnee]
     summary: Mapping[str, Any]
     codes: Mapping[Path, str]
+    grades: Sequence[ReadKnee]
+    measures: Measures
 
 
 def evaluate(
@@ -47,7 +51,7 @@ def evaluate(
     by: str | None = None,
     readers: tuple[str, str] | None = None,
 ) -> Evaluation:
-    """Compare whichever of points and measurements both sides have.
+    """Compare whichever of points, measurements and grades both sides have.
 
     `spacing_mm` serves the images for which no table gives a pixel size. `split` keeps the reference images with that
     value in their `split` column. `by` names a column, such as a grade, for whose values the landmark figures are also
@@ -63,10 +67,14 @@ def evaluate(
         ours, theirs = read_reader(predicted, readers[0]), read_reader(reference, readers[1], columns=columns)
     else:
         ours = read_source(predicted)
-        theirs = read_oai(reference, ours) if is_oai_table(reference) else read_source(reference, columns=columns)
+        is_oai = is_oai_table(reference)
+        theirs = read_oai(reference, ours) if is_oai else read_source(reference, columns=columns, like=ours)
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
+    grades = compare_grades(ours, theirs, images, are_readers=bool(readers)) if ours.readings is not None else []
     ours, theirs, counts = read_by_both(ours, theirs, images, are_readers=bool(readers))
+    if counts and not (counts["read_by_both"] or grades):
+        raise InputError("No knee has been read by both, so there is nothing to compare.")
     notes += [*ours.notes, *theirs.notes]
     codes = {image: code for image, our in images.items() if (code := our and ours.codes.get(our))} | {**theirs.codes}
     landmarks = None
@@ -80,11 +88,16 @@ def evaluate(
         if left_out := [name for name in point_names(theirs.labels or ()) if name not in landmarks.names]:
             notes.append(f"Never predicted, and left out of every figure: {', '.join(left_out)}.")
     widths = compare_widths(ours, theirs, images) if ours.readings is not None else []
-    if not (landmarks and landmarks.knees) and not widths and not counts:
+    if not (landmarks and landmarks.knees) and not (widths or grades or counts):
         raise InputError(
             f"There is nothing to compare: {ours.path} and {theirs.path} must both have points, or both "
             f"measurements, for the same images. A results folder has both. {' '.join(notes)}".rstrip()
         )
+    scored = {each.reference.image for each in grades} | {
+        each.label.image for each in (landmarks.knees if landmarks else ())
+    }
+    if len({theirs.facts.text(image, "split").lower() for image in scored}) > 1:
+        notes.append("The overall figures mix splits, and training images flatter a model. Choose one with --split.")
     summary = {
         "predicted": str(ours.path),
         "reference": str(theirs.path),
@@ -92,11 +105,12 @@ def evaluate(
         "images_not_given": len(chosen) - len(images),
         "readers": counts,
         "landmarks": landmarks and summarise_landmarks(landmarks),
-        "groups": _groups(landmarks, theirs, by, notes) if landmarks else {},
-        "widths": summarise_widths(widths),
+        "groups": _groups(landmarks, theirs, by) if landmarks else {},
+        "widths": summarise_widths(widths, theirs.measures),
+        "grades": summarise_grades(grades, theirs.measures),
         "notes": notes,
     }
-    return Evaluation(landmarks, widths, _plain(summary), codes)
+    return Evaluation(landmarks, widths, _plain(summary), codes, grades, theirs.measures)
 
 
 def _choose_split(reference: Source, split: str | None) -> list[Path]:
@@ -191,17 +205,14 @@ def _spacing(sides: Sequence[tuple[Source, Path]], options: ImageOptions) -> Spa
     return pixel_size(options, stated, aspect)
 
 
-def _groups(result: LandmarkErrors, reference: Source, by: str | None, notes: list[str]) -> dict[str, Any]:
+def _groups(result: LandmarkErrors, reference: Source, by: str | None) -> dict[str, Any]:
     def grouped(column: str) -> dict[str, list[KneeErrors]]:
         groups: dict[str, list[KneeErrors]] = {}
         for knee in result.knees:
             groups.setdefault(reference.facts.text(knee.label.image, column, knee.label.side).lower(), []).append(knee)
         return groups
 
-    splits = grouped("split")
-    if len(splits) > 1:
-        notes.append("The overall figures mix splits, and training images flatter a model. Choose one with --split.")
-    groups = grouped(by) if by else splits
+    groups = grouped(by or "split")
     if by and set(groups) == {""}:
         raise InputError(f"Neither the reference nor an images.csv beside it has values in a column {by!r}.")
     return {

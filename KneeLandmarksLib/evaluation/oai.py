@@ -1,4 +1,7 @@
-"""The Osteoarthritis Initiative's joint-space tables, as they are issued. They name a subject and no image."""
+"""The Osteoarthritis Initiative's tables of joint space and of grades, as they are issued.
+
+They name a subject and no image.
+"""
 
 from __future__ import annotations
 
@@ -13,15 +16,16 @@ from ..core.radiograph import Side
 from ..files.cells import absolute_path
 from ..files.tables import Record, first_words, read_table
 from ..study.visits import column_texts, read_visits, time_columns
-from .readings import MEASURES, Reading, numbers_of, without_impossible
+from .readings import Reading, numbers_of, unreadable_notes, without_impossible
 from .sources import Source
 
 _SIDES: dict[str, Side] = {"1": "right", "2": "left"}
 # A side comes as `1` or as `1: Right`.
 _CODED_SIDE = re.compile(r"([12])(?:[.,]0+)?(?:\s*:\s*(.+))?")
+_KL = "kl_grade"
 # For each visit, the table's column for each of our measures.
 _COLUMNS = {
-    visit: {ours: f"V{visit:02}{name}" for name, ours in OAI_COLUMNS.items() if ours in MEASURES}
+    visit: {ours: f"V{visit:02}{name}" for name, ours in {**OAI_COLUMNS, "XRKL": _KL}.items()}
     for visit in OAI_VISIT_MONTHS
 }
 _ALL_COLUMNS = [column for columns in _COLUMNS.values() for column in columns.values()]
@@ -31,8 +35,12 @@ _LONGEST_YEARS = 50
 
 
 def is_oai_table(path: Path) -> bool:
-    """Whether a file has the OAI's columns of widths."""
-    return not first_words(path).isdisjoint(map(str.lower, _ALL_COLUMNS))
+    """Whether a file has the OAI's columns of widths or grades. A table of images may borrow the grade's name."""
+    words = first_words(path)
+    named = (
+        column for each in _COLUMNS.values() for name, column in each.items() if name != _KL or "image" not in words
+    )
+    return not words.isdisjoint(map(str.lower, named))
 
 
 def read_oai(path: Path, results: Source) -> Source:
@@ -51,10 +59,11 @@ def read_oai(path: Path, results: Source) -> Source:
         films[_subject(row.record["subject"]), visit].append(row)
     readings: dict[tuple[Path, Side], Reading] = {}
     left_out: Counter[str] = Counter()
+    unreadable: list[InputError] = []
     for record in table:
         for visit in visits:
             candidates = films.get((_subject(record["ID"]), visit))
-            if not candidates or not (values := numbers_of(record, _COLUMNS[visit])):
+            if not candidates or not (values := numbers_of(record, _COLUMNS[visit], unreadable)):
                 continue
             side = _side(record)
             images = _images_of(side, candidates)
@@ -70,8 +79,8 @@ def read_oai(path: Path, results: Source) -> Source:
             f"{path} has no reading at {_named(visits)} for a subject, side and visit of {results.path}. "
             f"`subject` must be the OAI's ID, which an anonymous folder replaces by a code. {' '.join(notes)}".rstrip()
         )
-    possible, impossible = without_impossible(list(readings.values()))
-    return Source(table.path, None, possible, results.facts, notes=[*notes, *impossible])
+    possible, impossible = without_impossible(list(readings.values()), results.measures)
+    return Source(table.path, None, possible, results.facts, notes=[*notes, *unreadable_notes(unreadable), *impossible])
 
 
 def _visits(rows: Sequence[Reading], offered: Sequence[int]) -> tuple[list[int | None], list[str]]:

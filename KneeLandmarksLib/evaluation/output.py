@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..examinations import known_columns
+from ..core.quantity import UNITS
 from ..files.labels import Labelled
 from ..files.outputs import Outputs
 from ..files.result_names import SET_ASIDE
@@ -26,6 +27,7 @@ _SUMMARY_FILE = "evaluation.json"
 _PART_FILES = {
     "landmarks": ("landmark_errors.csv", "cumulative_error.png"),
     "widths": ("width_differences.csv", "bland_altman.png"),
+    "grades": ("grade_differences.csv", "grade_agreement.png"),
 }
 _COVERAGE = "within_uncertainty_percent"
 
@@ -36,13 +38,14 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     blocks += [_landmark_text(summary["landmarks"])] if summary["landmarks"] else []
     blocks += [_group_text(summary["groups"])] if summary["groups"] else []
     blocks += [_width_text(summary["widths"])] if summary["widths"] else []
+    blocks += map(_grade_text, summary["grades"].values())
     return "\n\n".join(
         [*blocks, "\n".join(["In brackets: 95 % bootstrap intervals over subjects.", *summary["notes"]])]
     )
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], list[str]]:
-    """Write evaluation.json, and a table and a plot for points and for measurements. Returns their names, and notices.
+    """Write evaluation.json, and a table and a plot for each part of it. Returns their names, and notices.
 
     A foreign file with one of these names stops it before anything is written. An edited one is set aside.
     """
@@ -69,12 +72,21 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], l
     if knees := evaluation.widths:
         columns = ["status", "measure", "predicted", "reference", "difference", "uncertainty"]
         rows = (
-            [*knee(k.reference), k.ours and k.ours.status, name, a, b, a - b, k.uncertainty(name)]
+            [*knee(k.reference), k.status(name), name, a, b, a - b, k.uncertainty(name)]
             for k in knees
             for name in k.reference.values
             for a, b in [k.pair(name)]
         )
-        write("widths", columns, rows, plots.bland_altman_plot(knees))
+        write("widths", columns, rows, plots.bland_altman_plot(knees, evaluation.measures))
+    if knees := evaluation.grades:
+        columns = ["status", "measure", "predicted", "reference", "difference", "probability"]
+        rows = (
+            [*knee(k.reference), k.status(name), name, *map(_whole, (a, b, a - b)), k.uncertainty(name)]
+            for k in knees
+            for name in k.reference.values
+            for a, b in [k.pair(name)]
+        )
+        write("grades", columns, rows, plots.grade_plot(evaluation.summary["grades"]))
     # An earlier evaluation's files would pass for this one's.
     for name in sorted({name for pair in _PART_FILES.values() for name in pair} - set(names)):
         outputs.remove(name)
@@ -85,8 +97,12 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], l
     return names, outputs.notices
 
 
+def _whole(value: float) -> int | None:
+    return int(value) if math.isfinite(value) else None
+
+
 def _file_names(summary: Mapping[str, Any]) -> list[str]:
-    return [_SUMMARY_FILE, *(name for part, pair in _PART_FILES.items() if summary[part] for name in pair)]
+    return [_SUMMARY_FILE, *(name for part, pair in _PART_FILES.items() if summary.get(part) for name in pair)]
 
 
 def _set_aside_unrecorded(outputs: Outputs) -> None:
@@ -170,14 +186,37 @@ def _width_text(widths: Mapping[str, Any]) -> str:
     rows = [header]
     within: list[list[object]] = [["Measure", "All knees, %", "ok knees, %"]]
     for measure, each in widths.items():
-        digits = max(known_columns()[measure].decimals - 1, 2)
+        digits = max(UNITS[each["unit"]][1] - 1, 2)
         limits = " to ".join(_number(each[key]["value"], digits) for key in ("lower_limit", "upper_limit"))
         bias, sd = _estimate(each["bias"], digits), _number(each["sd"]["value"], digits)
         rows.append([measure, each["knees"], each["not_measured"], bias, sd, limits, _estimate(each["icc"], 3)])
+        if each["finding"] and (ok := each["ok_only"])["knees"] < each["knees"]:
+            bias, sd, lower, upper = (_number(ok[key], digits) for key in ("bias", "sd", "lower_limit", "upper_limit"))
+            words = f"  {each['finding']}_status ok"
+            rows.append([words, ok["knees"], "", bias, sd, f"{lower} to {upper}", _number(ok["icc"], 3)])
         if each[_COVERAGE]["value"] is not None:
             within.append([measure, _estimate(each[_COVERAGE], 1), _number(each["ok_only"][_COVERAGE], 1)])
     text = f"Measurements: predicted minus reference, knees for review included\n{_columns(rows)}"
     return f"{text}\n\nThe reference lies within the stated uncertainty\n{_columns(within)}" if within[1:] else text
+
+
+def _grade_text(figures: Mapping[str, Any]) -> str:
+    ok = figures["ok_only"]
+    rows: list[list[object]] = [["", "All knees", "ok knees"], ["Graded by both", figures["knees"], ok["knees"]]]
+    rows.append(["Not graded", figures["not_graded"], ""])
+    for key, words, digits in (
+        ("kappa", "Quadratic weighted kappa", 3),
+        ("exact_percent", "The same grade, %", 1),
+        ("within_one_percent", "At most one apart, %", 1),
+        ("bias", "Mean of predicted minus reference", 2),
+    ):
+        rows.append([words, _estimate(figures[key], digits), _number(ok[key], digits)])
+    if figures["calibration"]:
+        rows.append(["Calibration error", _number(figures["calibration_error"], 3), ""])
+    # A person's own table has no statuses.
+    rows = rows if ok["knees"] else [row[:2] for row in rows[1:]]
+    table = [[f"Reference {grade}", *row] for grade, row in zip(figures["scale"], figures["confusion"], strict=True)]
+    return f"{figures['title']}\n{_columns(rows)}\n\n{_columns([['Predicted', *figures['scale']], *table])}"
 
 
 def _estimate(estimate: Mapping[str, Any], digits: int) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from ..cohort.folder import ResultsFolder
 from ..cohort.true_images import true_images
 from ..core.errors import InputError
-from ..examinations import known_columns
+from ..examinations import quantities_of
+from ..examinations.findings import standing
 from ..files.labels import Labelled, placed_points
-from ..record.record import Limb, reader_key
-from .readings import MEASURES, Reading
+from ..record.record import reader_key
+from .readings import Reading
 from .sources import Source, read_source
 
 Pair = tuple[Reading | None, Reading | None]
@@ -31,7 +32,13 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> So
             for number, limb in enumerate(record.shown if record and image in rows else (), 1):
                 names.update(limb.readers)
                 view = limb.seen_by(reader)
-                knee, decisions = view.knee, view.decisions
+                knee, decisions, (values, findings, _) = view.knee, view.decisions, standing(view)
+                doubts = {
+                    column.name: findings[each.finding]
+                    for each in quantities_of(knee)
+                    for column in each.value_columns
+                    if each.finding in findings
+                }
                 if decisions.verdict != "rejected":
                     labels.append(Labelled(image, number, knee.side, placed_points(knee), source.path))
                 readings.append(
@@ -41,10 +48,12 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> So
                         side=knee.side,
                         status=view.status,
                         verdict=decisions.verdict,
-                        values=_values(view),
+                        values={name: value for name, value in values.items() if name in source.measures},
                         uncertainties={},
-                        edited=bool(decisions.edits),
+                        edited=any(not name.endswith("_grade") for name in decisions.edits),
                         was_read=bool(decisions.verdict),
+                        statuses={name: "review" if each else "ok" for name, each in doubts.items()},
+                        own_grades=frozenset(f"{name}_grade" for name in knee.reader_grades),
                     )
                 )
     if reader_key(reader) not in map(reader_key, names):
@@ -77,8 +86,6 @@ def read_by_both(
     if not all(has_readers):
         left_out = f"{len(pairs) - len(kept):,} knees that nobody has read are left out: both have one model's answer."
         return ours, replace(theirs, notes=[*theirs.notes, left_out] if len(kept) < len(pairs) else theirs.notes), None
-    if not kept:
-        raise InputError("No knee has been read by both, so there is nothing to compare.")
     both = [(a, b) for a, b in kept if a and b]
     counts = {
         "read_by_both": len(both),
@@ -92,17 +99,6 @@ def read_by_both(
     # Whichever of the two rejected a knee, it has no pair of values.
     valued = [pair for pair in both if all(each.verdict != "rejected" for each in pair)]
     return _only(ours, [a for a, _ in valued]), _only(theirs, [b for _, b in valued]), counts
-
-
-def _values(view: Limb) -> dict[str, float]:
-    decisions, columns = view.decisions, known_columns()
-    return {
-        name: value
-        for name, value in view.knee.measurements.items()
-        if name in MEASURES
-        and decisions.verdict != "rejected"
-        and columns[name].quantity.compartment not in decisions.rejected_compartments
-    }
 
 
 def _pairs(ours: Source, theirs: Source, images: Mapping[Path, Path | None]) -> Iterator[Pair]:

@@ -6,15 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..cohort.folder import ResultsFolder, is_results_folder
 from ..cohort.true_images import TrueImage, true_images
 from ..core.errors import InputError
+from ..core.quantity import Quantity
 from ..core.radiograph import Spacing
+from ..examinations import quantities_of
 from ..files.cells import absolute_path
 from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
-from .readings import MEASURES, Reading, read_readings, without_impossible
+from .readings import Measures, Reading, measure_named, measures_with, read_readings, without_impossible
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class Source:
     """Points and measurements, either of which may be absent, and what tables say about their images.
 
     `codes` are what an anonymous results folder calls its images. `notes` tell the user what was left out.
-    `pictures` has the digest of the pixels of each image of a results folder.
+    `pictures` has the digest of the pixels of each image of a results folder. Rows may have any of `measures`.
     """
 
     path: Path
@@ -33,6 +36,7 @@ class Source:
     notes: Sequence[str] = ()
     is_results: bool = False
     pictures: Mapping[Path, str] = field(default_factory=dict)
+    measures: Measures = field(default_factory=measures_with)
 
     @property
     def folder(self) -> Path:
@@ -56,10 +60,11 @@ class Source:
         return None
 
 
-def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
+def read_source(path: Path, *, columns: Sequence[str] = (), like: Source | None = None) -> Source:
     """A results folder or either of its tables, labels in any format, or a table of measurements.
 
     Facts about images (and `columns`) come from the source's own tables first, and then from an images.csv beside it.
+    A table may have any measure of the source that it is `like`, such as that model's own grade.
     """
     path = absolute_path(path)
     folder = path if path.is_dir() else path.parent
@@ -67,25 +72,36 @@ def read_source(path: Path, *, columns: Sequence[str] = ()) -> Source:
     # A table of the user's that happens to have the name is no record of a run.
     is_results = own and {"image", "status"} <= first_words(folder / KNEES_FILE)
     points, measures = (folder / LANDMARKS_FILE if own and (folder / LANDMARKS_FILE).is_file() else path), None
+    known = {**(like.measures if like else {}), **measures_with(_own_quantities(folder) if is_results else ())}
     if is_results:
         measures = folder / KNEES_FILE
     elif path.is_file() and "x_px" not in (keys := first_words(path)) and "image" in keys:
         measures = path
-        if not keys & set(MEASURES):
+        if not any(measure_named(key, known) for key in keys):
             raise InputError(
                 f"{path} has neither points (columns image, landmark, x_px, y_px) nor measurements. "
-                f"Name a column of measurements as in {KNEES_FILE}, such as {MEASURES[0]}."
+                f"Name a column of measurements as in {KNEES_FILE}, such as {next(iter(known))} or kl_grade."
             )
     has_points = points.name == LANDMARKS_FILE if is_results else measures is None
     labels = read_labels(points, allow_empty=is_results) if has_points else None
     tables = filter(None, (points, measures, folder / IMAGES_FILE))
     facts = read_image_facts(tables, ["subject", "split", "spacing_x_mm", "spacing_y_mm", "spacing_source", *columns])
     if measures is None:
-        return Source(path, labels, None, facts)
+        return Source(path, labels, None, facts, measures=known)
+    readings, notes = read_readings(measures, known, is_results=is_results)
     if is_results:
-        return _with_paths(Source(path, labels, read_readings(measures), facts), true_images(folder))
-    readings, notes = without_impossible(read_readings(measures))
-    return Source(path, labels, readings, facts, notes=notes)
+        return _with_paths(Source(path, labels, readings, facts, measures=known), true_images(folder))
+    readings, impossible = without_impossible(readings, known)
+    return Source(path, labels, readings, facts, notes=[*notes, *impossible], measures=known)
+
+
+def _own_quantities(folder: Path) -> tuple[Quantity, ...]:
+    """What is measured on a results folder's knees, which includes its model's own grades and measurements."""
+    if not is_results_folder(folder):
+        return ()
+    with ResultsFolder(folder, read_only=True) as results:
+        records = (results.store.record(listing.id) for listing in results.store.listings() if listing.current)
+        return next((quantities_of(knee) for record in records if record for knee in record.knees), ())
 
 
 def _with_paths(source: Source, images: Mapping[Path, TrueImage]) -> Source:
@@ -99,4 +115,5 @@ def _with_paths(source: Source, images: Mapping[Path, TrueImage]) -> Source:
         {image.path: image.code for image in images.values() if image.code},
         is_results=True,
         pictures={image.path: image.picture for image in images.values() if image.picture},
+        measures=source.measures,
     )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from . import statistics
-from .readings import MEASURES, Reading
+from .readings import Measures, Reading
 from .sources import Source
 
 
@@ -33,15 +33,31 @@ class ReadKnee:
         """The uncertainty that we state for our value; NaN if there is none."""
         return self.ours.uncertainties.get(measure, math.nan) if self.ours else math.nan
 
+    def status(self, measure: str) -> str:
+        """The status of our value; empty if we have no such knee."""
+        return self.ours.status_of(measure) if self.ours else ""
+
 
 def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, Path | None]) -> list[ReadKnee]:
-    """Pair rows by image and side, or by knee number. A reading has no position, so a wrong side is a missed knee."""
+    """The knees for which the reference has a length, an angle or any other measure but a grade."""
+    names = [name for name, each in reference.measures.items() if each.unit != "grade"]
+    return pair_rows(predicted, reference, images, names)
+
+
+def pair_rows(
+    predicted: Source, reference: Source, images: Mapping[Path, Path | None], measures: Collection[str]
+) -> list[ReadKnee]:
+    """Pair the rows that have any of `measures`, by image and side or by knee number.
+
+    A reading has no position, so a wrong side is a missed knee.
+    """
     found: dict[Path | None, list[Reading]] = {}
     for reading in predicted.readings or ():
         if reading.is_knee:
             found.setdefault(reading.image, []).append(reading)
     knees, seen = [], set()
-    for reading in reference.readings or ():
+    for row in reference.readings or ():
+        reading = replace(row, values={name: row.values[name] for name in measures if name in row.values})
         if reading.image not in images or not reading.values:
             continue
         if (key := (reading.image, reading.side, reading.knee)) in seen:
@@ -62,9 +78,9 @@ def compare_widths(predicted: Source, reference: Source, images: Mapping[Path, P
     return knees
 
 
-def read_measures(knees: Sequence[ReadKnee]) -> list[str]:
+def read_measures(knees: Sequence[ReadKnee], measures: Measures) -> list[str]:
     """The measures that the reader gave for any knee."""
-    return [measure for measure in MEASURES if any(measure in knee.reference.values for knee in knees)]
+    return [measure for measure in measures if any(measure in knee.reference.values for knee in knees)]
 
 
 def pairs_of(knees: Sequence[ReadKnee], measure: str) -> Floats:
@@ -72,17 +88,19 @@ def pairs_of(knees: Sequence[ReadKnee], measure: str) -> Floats:
     return np.reshape([knee.pair(measure) for knee in knees], (-1, 2))
 
 
-def summarise_widths(knees: Sequence[ReadKnee]) -> dict[str, Any]:
+def summarise_widths(knees: Sequence[ReadKnee], measures: Measures) -> dict[str, Any]:
     """For each measure: agreement with 95 % intervals over subjects, and the same figures for `ok` knees alone."""
     summary = {}
-    is_ok = np.array([knee.ours is not None and knee.ours.status == "ok" for knee in knees], dtype=bool)
-    for measure in read_measures(knees):
+    for measure in read_measures(knees, measures):
+        is_ok = np.array([knee.status(measure) == "ok" for knee in knees], dtype=bool)
         pairs = pairs_of(knees, measure)
         both = np.isfinite(pairs).all(axis=1)
         subjects = [knees[index].subject for index in np.flatnonzero(both).tolist()]
         rows = np.column_stack([pairs, [knee.uncertainty(measure) for knee in knees]])
         intervals = statistics.bootstrap_intervals(rows[both], subjects, _figures)
         summary[measure] = {
+            "unit": measures[measure].unit,
+            "finding": measures[measure].quantity.finding,
             "knees": int(both.sum()),
             "subjects": len(set(subjects)),
             "not_measured": int((np.isfinite(pairs[:, 1]) & ~both).sum()),
@@ -95,4 +113,9 @@ def summarise_widths(knees: Sequence[ReadKnee]) -> dict[str, Any]:
 def _figures(rows: Floats) -> dict[str, float]:
     """For (N, 3): our value, the reader's, and our uncertainty."""
     pairs, uncertainties = rows[:, :2], rows[:, 2]
-    return {**statistics.agreement(pairs), "within_uncertainty_percent": statistics.coverage(pairs, uncertainties)}
+    mean_absolute = statistics.mean_error(np.abs(pairs[:, 0] - pairs[:, 1]))
+    return {
+        **statistics.agreement(pairs),
+        "mean_absolute_difference": mean_absolute,
+        "within_uncertainty_percent": statistics.coverage(pairs, uncertainties),
+    }

@@ -1,0 +1,1 @@
+"""Training of a network that grades a knee from its joint."""

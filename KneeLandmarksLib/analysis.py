@@ -13,6 +13,7 @@ from .core.options import ImageOptions
 from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
 from .examinations.checks import decide_side, fit_reasons
+from .examinations.editing import measured
 from .examinations.examination import Examination
 from .inference.finding import overlap
 from .inference.locating import locate, locate_at
@@ -122,4 +123,4 @@ def _read(knee: Knee, radiograph: Radiograph, model: Model, *, dark_bone: bool) 
     examination, pixels = examination_of(knee), radiograph.pixels
     if dark_bone:
         radiograph = replace(radiograph, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
-    return examination.measure(examination.read_image(knee, radiograph, model.networks), radiograph.aspect)
+    return measured(examination.read_image(knee, radiograph, model.networks), radiograph.aspect)

@@ -18,7 +18,7 @@ from ...measurement.joint import aspect_of
 from ..examination import Line
 from ..knee import KneeExamination
 from .axes import LINE_STYLES, axes_of, leg_lines
-from .points import ANKLE, HIP, one_point
+from .points import ANKLE, HIP, PARTS, landmark_of, one_point
 from .quantities import ALIGNMENT, COLUMNS, QUANTITIES
 from .words import EXPLANATIONS, MEASURING
 
@@ -32,6 +32,7 @@ class LegExamination(KneeExamination):
         HIP: "the centre of the femoral head",
         ANKLE: "the centre of the ankle's plafond",
     }
+    part_landmarks: ClassVar[Mapping[str, tuple[str, ...]]] = {name: (landmark_of(name),) for name in PARTS}
     quantities = (*KneeExamination.quantities, *QUANTITIES)
     finding_explanations: ClassVar[Mapping[str, str]] = {**KneeExamination.finding_explanations, **EXPLANATIONS}
     line_styles = (*KneeExamination.line_styles, *LINE_STYLES)

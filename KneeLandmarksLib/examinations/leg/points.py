@@ -15,15 +15,21 @@ from ...measurement.frame import landmark_points, medial_direction
 
 HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT = "hip", "ankle", "femoral_shaft", "tibial_shaft"
 FEMORAL_IMPLANT, TIBIAL_IMPLANT = "femoral_implant", "tibial_implant"
+PARTS = (HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT, FEMORAL_IMPLANT, TIBIAL_IMPLANT)
 UNKNOWN = np.full(2, np.nan)
+
+
+def landmark_of(name: str) -> str:
+    """The name of a part's one landmark."""
+    return f"{name}_centre"
 
 
 def one_point(
     name: str, point_px: Floats, radius_px: float | None = None, pose: Pose | None = None, model: str = ""
 ) -> Part:
-    """The part `name`, whose one landmark is `<name>_centre`. `radius_px` is its uncertainty."""
+    """The part `name` with its landmark at (x, y), whose uncertainty is `radius_px`."""
     uncertainty_px = None if radius_px is None else np.array([radius_px])
-    return Part(Scheme((f"{name}_centre",)), np.array([point_px], float), uncertainty_px, pose=pose, model=model)
+    return Part(Scheme((landmark_of(name),)), np.array([point_px], float), uncertainty_px, pose=pose, model=model)
 
 
 def point_of(knee: Knee, name: str, aspect: float) -> Floats:

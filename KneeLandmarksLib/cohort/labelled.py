@@ -24,7 +24,7 @@ from ..files import tables
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
 from ..files.labels import Labelled, placed_points, read_labels
-from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
+from ..files.result_names import FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..measurement.calibration import pixel_size
 from ..record.migration import is_calibrated
 from ..record.record import Limb, Reading, Record, Verdict
@@ -41,6 +41,7 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
     for label in read_labels(path):
         by_image[label.image].append(label)
     rows, implied, records = _knee_rows(path), _implied_spacings(path), {}
+    further = _further_points(path)
     for image, labels in by_image.items():
         stated, aspect = None, 1.0
         with suppress(InputError):
@@ -58,6 +59,9 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
                 spacing = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source))
                 own = replace(own, spacing_mm=None) if spacing.is_users else own
             aspect = spacing.y_mm / spacing.x_mm if spacing else aspect
+            known = {name for names in _part_landmarks(label.points_px).values() for name in names}
+            others = {name: point for name, point in further.get((image, label.knee), {}).items() if name in known}
+            label = replace(label, points_px={**label.points_px, **others})
             limbs.append(_limb(number, label, row, pixel_size(own, spacing, aspect), aspect))
         records[image] = Record(tuple(limbs), aspect=aspect)
     return records
@@ -130,6 +134,19 @@ def _knee_rows(path: Path) -> dict[tuple[Path, int | None], tables.Record]:
             table = tables.read_table(path.with_name(KNEES_FILE), needed)
             return {(row.path(), row.integer("knee")): row for row in table if row["knee"]}
     return {}
+
+
+def _further_points(path: Path) -> dict[tuple[Path, int | None], dict[str, tuple[float, float]]]:
+    """Each knee's points in the table of its limb's other parts. One that was not found is NaN."""
+    beside, columns = path.with_name(FURTHER_LANDMARKS_FILE), ("image", "knee", "landmark", "x_px", "y_px")
+    points: dict[tuple[Path, int | None], dict[str, tuple[float, float]]] = defaultdict(dict)
+    if path.name == LANDMARKS_FILE and tables.first_words(beside) >= set(columns):
+        for row in tables.read_table(beside, columns):
+            x, y = row.number("x_px"), row.number("y_px")
+            points[row.path(), row.integer("knee")][row["landmark"]] = (
+                (np.nan, np.nan) if x is None or y is None else (x, y)
+            )
+    return points
 
 
 def _implied_spacings(path: Path) -> dict[Path, Spacing]:

@@ -140,7 +140,8 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
         # Results may have been written into a folder of images, so only what a run writes is left out.
         skipped = (OVERLAYS, MARKUPS) if {KNEES_FILE, DATABASE_FILE} & set(files) else ()
         if "evaluation.json" in files:
-            files = [name for name in files if name not in ("cumulative_error.png", "bland_altman.png")]
+            plots = ("cumulative_error.png", "bland_altman.png", "grade_agreement.png")
+            files = [name for name in files if name not in plots]
         folders[:] = sorted((name for name in folders if not _is_hidden(name) and name not in skipped), key=_natural)
         base = Path(parent)
         yield from (base / name for name in sorted(files, key=_natural) if not _is_hidden(name))

@@ -13,6 +13,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,8 +104,9 @@ def markups_text(
         properties = {"name": " ".join(filter(None, words)), **_appearance(colour, labels=kind == "Fiducial")}
         lists.append(PointList(kind, labels, descriptions, pixels_to_lps(points_px, record.pixel_to_lps), properties))
 
-    for number, (limb, text) in enumerate(zip(record.limbs, texts, strict=True), 1):  # noqa: B007
-        for part_name, part in limb.knee.parts.items():
+    # Every knee comes before any further part, so that a knee's nodes have the same places with or without those.
+    for main, (number, (limb, text)) in product((True, False), enumerate(zip(record.limbs, texts, strict=True), 1)):  # noqa: B007
+        for part_name, part in ({MAIN_PART: limb.knee.parts[MAIN_PART]} if main else limb.knee.other_parts).items():
             node, title = (_MAIN_NODE, "") if part_name == MAIN_PART else (part_name, part_name)
             add("Fiducial", node, part.scheme.landmarks, part.points_px, title, SIDE_COLOURS[limb.knee.side])
             for curve, points_px in () if fcsv else part.curves.items():

@@ -27,9 +27,12 @@ class Outputs:
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
         """Raise if one of these files exists and was never ours."""
-        ledger = self._ledger()
-        if taken := [name for name in names if name not in ledger and (self.folder / name).exists()]:
+        if taken := list(filter(self.is_foreign, names)):
             raise InputError(f"{self.folder} has a {taken[0]} of its own, which would be lost. Choose another folder.")
+
+    def is_foreign(self, name: str) -> bool:
+        """Whether a file exists and was never ours."""
+        return name not in self._ledger() and (self.folder / name).exists()
 
     @contextmanager
     def replacing(self, name: str) -> Iterator[Path]:

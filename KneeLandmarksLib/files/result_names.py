@@ -3,7 +3,7 @@
 from pathlib import Path
 
 KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE = "knees.csv", "landmarks.csv", "change.csv"
-READINGS_FILE = "readings.csv"
+READINGS_FILE, FURTHER_LANDMARKS_FILE = "readings.csv", "further_landmarks.csv"
 REPORT_FILE, KEY_FILE, DATABASE_FILE = "report.html", "key.csv", "results.sqlite"
 MARKUPS, OVERLAYS, SET_ASIDE = "markups", "overlays", "set_aside"
 STUDY_FILE, INVENTORY_FILE, REPEATS_FILE = "study.csv", "inventory.csv", "repeats.csv"

@@ -67,9 +67,7 @@ def reading_rows(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Cells]:
 
 def write_readings(outputs: Outputs, readings: Sequence[Cells], rows: Sequence[Row]) -> None:
     """Write the table. People keep their own readings under its name, and such a file stays."""
-    try:
-        outputs.refuse_foreign([READINGS_FILE])
-    except InputError:
+    if outputs.is_foreign(READINGS_FILE):
         if readings:
             outputs.notices.append(f"{READINGS_FILE} was not written: the folder has one of its own. Rename that.")
         return

@@ -1,15 +1,16 @@
-"""`knees.csv`, `landmarks.csv` and `readings.csv`, from records."""
+"""`knees.csv`, the tables of points and `readings.csv`, from records."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.knee import MAIN_PART
 from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
-from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
+from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, quantities_in, rows_of
@@ -32,15 +33,18 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     """Write the tables, holding the points of only one image at a time. Returns the rows of `knees.csv`."""
     rows: list[Row] = []
     readings: list[Cells] = []
+    further: list[tuple[object, ...]] = []
 
     def points() -> Iterator[tuple[object, ...]]:
         for sheet in sheets:
             rows.extend(own := rows_of(sheet))
             readings.extend(reading_rows(sheet, own))
-            yield from _point_rows(sheet)
+            further.extend(_point_rows(sheet, further=True))
+            yield from _point_rows(sheet, further=False)
 
     with outputs.replacing(LANDMARKS_FILE) as path:
         write_table(path, LANDMARK_COLUMNS, points())
+    _write_further(outputs, further)
     quantities = quantities_in(rows)
     measured = columns_of(quantities)
     values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by")]
@@ -127,12 +131,24 @@ def measurement_cells(
     return cells | {name: round(value, measured[name].decimals or None) for name, value in known.items()}
 
 
-def _point_rows(sheet: Sheet) -> Iterator[tuple[object, ...]]:
+def _write_further(outputs: Outputs, points: Sequence[tuple[object, ...]]) -> None:
+    """Apart from `landmarks.csv`, which is a table of labels for one scheme."""
+    if not points:
+        outputs.remove(FURTHER_LANDMARKS_FILE)
+    elif outputs.is_foreign(FURTHER_LANDMARKS_FILE):
+        outputs.notices.append(f"{FURTHER_LANDMARKS_FILE} was not written: the folder has one of its own. Rename that.")
+    else:
+        with outputs.replacing(FURTHER_LANDMARKS_FILE) as path:
+            write_table(path, LANDMARK_COLUMNS, points)
+
+
+def _point_rows(sheet: Sheet, *, further: bool) -> Iterator[tuple[object, ...]]:
+    """The rows of each knee's own landmarks, or of its limb's other parts."""
     for number, limb in sheet.numbered():
         knee, decisions = limb.knee, limb.decisions
         size_mm = (knee.spacing.x_mm, knee.spacing.y_mm) if knee.spacing else np.nan
         review = decisions.verdict, decisions.reviewer, decisions.rejection
-        for part_name, part in knee.parts.items():
+        for part_name, part in (knee.other_parts if further else {MAIN_PART: knee.parts[MAIN_PART]}).items():
             unknown = np.full_like(part.points_px, np.nan)
             uncertainty_px = unknown[:, 0] if part.uncertainty_px is None else part.uncertainty_px
             values = np.column_stack([part.points_px, part.points_px * size_mm, uncertainty_px]).tolist()

@@ -15,7 +15,10 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.measurement.quantities import COLUMNS
+from KneeLandmarksLib.core.quantity import columns_of
+from KneeLandmarksLib.examinations import examination_named
+
+COLUMNS = columns_of(examination_named("knee").quantities)
 
 
 def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study):
@@ -34,6 +37,7 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
     assert outputs(study / "results").keys() == named | {
         "knees.csv",
         "landmarks.csv",
+        "further_landmarks.csv",
         "readings.csv",
         "report.html",
         ".written.json",

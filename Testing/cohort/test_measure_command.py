@@ -6,7 +6,9 @@ import pytest
 from cohort.support import LEFT, drag, outputs, rows
 
 from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.measurement.quantities import COLUMNS
 
 
@@ -171,3 +173,13 @@ def test_a_stated_pixel_size_comes_before_the_headers(study, tmp_path):
         (tmp_path / "points.csv").write_text(table)
         assert measure(tmp_path / "points.csv", "--out", tmp_path / "out") == 0
         assert rows(tmp_path / "out")[0]["plateau_width_mm"] == expected_mm
+
+
+def test_the_legs_points_have_a_table_of_their_own_which_measure_takes_along(results, tmp_path):
+    assert {row["landmark"] for row in rows(results, "landmarks.csv")} == set(KNEE_LANDMARKS)
+    assert "femoral_shaft_centre" in {row["landmark"] for row in rows(results, "further_landmarks.csv")}
+    (out := tmp_path / "out").mkdir()
+    (out / "further_landmarks.csv").write_text("mine")
+    assert "further_landmarks.csv was not written" in measure_saved(results / "landmarks.csv", out).notices[0]
+    assert (out / "further_landmarks.csv").read_text() == "mine"
+    assert float(rows(out)[0]["fta_deg"]) == pytest.approx(float(rows(results)[0]["fta_deg"]), abs=0.011)

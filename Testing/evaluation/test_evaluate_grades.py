@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from KneeLandmarksLib.examinations.grades import with_grade
 from PIL import Image
 
 from KneeLandmarksLib import bundled
@@ -17,6 +16,7 @@ from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.evaluation.output import summary_text
 from KneeLandmarksLib.examinations import _REGISTERED
 from KneeLandmarksLib.examinations.examination import Examination
+from KneeLandmarksLib.examinations.grades import with_grade
 from KneeLandmarksLib.files.tables import read_table, write_table
 from KneeLandmarksLib.study.grade_statistics import calibration_error, confusion, weighted_kappa
 

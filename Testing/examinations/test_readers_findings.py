@@ -13,7 +13,7 @@ from KneeLandmarksLib import InputError, Reason, bundled
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.examinations import editing, examination_named, grades
+from KneeLandmarksLib.examinations import editing, grades
 from KneeLandmarksLib.examinations.differences import changes
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.record.record import Limb
@@ -134,7 +134,10 @@ def test_a_missed_part_takes_one_click_reaches_the_markups_and_can_be_taken_back
         x, y = before.knee.landmarks_px["F12"]
         after = review.place_part(LEFT, "foot", (x + 100, y + 100))
     assert cells(results, ("lean_deg", "stance_status", "edited")) == ("45.0", "ok", "heel")
-    assert [row["edited_by"] for row in rows(results, "landmarks.csv") if row["landmark"] == "heel"] == ["", "AB"]
+    assert [row["edited_by"] for row in rows(results, "further_landmarks.csv") if row["landmark"] == "heel"] == [
+        "",
+        "AB",
+    ]
     drag(results / "markups" / "a.mrk.json", node=-1, by_mm=(-100 * before.knee.spacing.x_mm, 0))
     measure_saved(results, tmp_path)
     assert cells(tmp_path, ["lean_deg"]) == ("0.0",)
@@ -244,10 +247,8 @@ def test_independent_readers_start_from_a_part_that_a_reviewer_has_added(results
         ("review,rejected,AB", ("", "review", "rejected")),
     ],
 )
-def test_a_table_of_points_gives_the_legs_parts_and_keeps_their_doubts(tmp_path, monkeypatch, stated, expected):
+def test_a_table_of_points_gives_the_legs_parts_and_keeps_their_doubts(tmp_path, stated, expected):
     parts = plain_leg(hka=-7).parts
-    names = {name: part.scheme.landmarks for name, part in parts.items() if name != "knee"}
-    monkeypatch.setattr(type(examination_named("knee")), "part_landmarks", names)
     points = (each for part in parts.values() for each in zip(part.scheme.landmarks, part.points_px, strict=True))
     lines = "".join(f"a.png,1,right,{name},{x},{y}\n" for name, (x, y) in points)
     (tmp_path / "landmarks.csv").write_text(f"image,knee,side,landmark,x_px,y_px\n{lines}")

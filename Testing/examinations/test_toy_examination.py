@@ -43,7 +43,8 @@ def test_it_reaches_the_tables_the_report_the_overlay_and_the_markups(finished):
         ("3", "review", "ok"),
     ]
     assert (float(right["patellar_height_px"]), bool(right["jsw_x250_mm"])) == (APEX_PX, True)
-    assert [row["landmark"] for row in rows(finished, "landmarks.csv")[15:18]] == ["F15", "apex", "T0"]
+    assert [row["landmark"] for row in rows(finished, "landmarks.csv")[15:17]] == ["F15", "T0"]
+    assert [row["landmark"] for row in rows(finished, "further_landmarks.csv")] == ["apex"] * 4
     change = rows(finished, "change.csv")[0]
     assert (change["toy_change_grade"], change["patellar_height_change_mm"]) == ("0", "0.0")
     page = (finished / "report.html").read_text(encoding="utf-8")
@@ -51,7 +52,7 @@ def test_it_reaches_the_tables_the_report_the_overlay_and_the_markups(finished):
     red, green, blue = np.moveaxis(np.asarray(Image.open(finished / right["overlay"]), int), 2, 0)
     assert (red - np.maximum(green, blue) > 150).any()
     names = [node["name"] for node in json.loads((finished / right["markups"]).read_bytes())["markups"]]
-    assert [name.split(maxsplit=4)[-1] for name in names[4:6]] == ["patella", "patellar edge"]
+    assert [name.split(maxsplit=4)[-1] for name in names[8:10]] == ["patella", "patellar edge"]
 
 
 def test_its_grade_outlives_a_drag_and_a_reader_can_set_it(results):
@@ -70,7 +71,7 @@ def test_its_grade_outlives_a_drag_and_a_reader_can_set_it(results):
 
 
 def test_its_second_part_comes_back_from_the_markups(results, tmp_path):
-    drag(results / "markups" / "a.mrk.json", node=4, by_mm=(0, -3))
+    drag(results / "markups" / "a.mrk.json", node=8, by_mm=(0, -3))
     for out in (tmp_path / "measured", results):
         measure_saved(results, out)
         row, untouched = rows(out)[0], rows(out)[2]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +52,12 @@ def write_films(folder: Path, count: int) -> list[Path]:
     for path in paths[1:]:
         shutil.copyfile(paths[0], path)
     return paths
+
+
+def run_train(labels: Path, model: Path, *options: object) -> None:
+    """Run `knee-landmarks train`, unless an earlier call has finished it. A failed model is a result too."""
+    if not (model / "card.json").exists():
+        call = [sys.executable, "-m", "KneeLandmarksLib", "train", *map(str, (labels, "--out", model, *options))]
+        status = subprocess.run(call, stdout=sys.stderr).returncode
+        if not (model / "card.json").exists():
+            raise SystemExit(status)

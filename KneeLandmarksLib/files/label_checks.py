@@ -77,6 +77,17 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
     return faults
 
 
+def points_outside(label: Labelled, *, within: float) -> list[str]:
+    """The points that lie outside their image by at most this share of its size. None if it cannot be read."""
+    try:
+        rows, columns = read_metadata(label.image).shape
+    except InputError:
+        return []
+    size = np.array([columns, rows])
+    outside = [names[0] for _, names, _ in _outside(label, rows, columns)]
+    return [name for name in outside if (np.abs(label.points_px[name] - size / 2) <= (0.5 + within) * size).all()]
+
+
 def knee_reasons(label: Labelled) -> tuple[Reason, ...]:
     """Why a knee's points, which no model has vouched for, need review. Its image need not exist."""
     found, mirrored = set(), bool(label.options.mirrored)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..core.geometry import Pose, is_upright
 from .finding import find, guesses_at, overlap
 from .model import Model
-from .placing import Fit, doubt_of, place
+from .placing import Fit, doubt_of, look_closer, run_stage_2
 from .prepared_image import PreparedImage
 from .proposals import Proposal
 
@@ -44,11 +44,11 @@ def locate(film: PreparedImage, model: Model, *, paired: bool) -> list[tuple[Fit
     proposals = find(film, model)
     located: list[tuple[Fit, float]] = []
     for proposal in as_pair(proposals, model.card.calibration.sure_score) if paired else proposals:
-        fit = place(film, model, proposal)
+        fit = run_stage_2(film, model, proposal)
         likely = proposal.score > model.card.calibration.sure_score * _LIKELY_SHARE
         credible = likely or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
-            located.append((fit, proposal.score))
+            located.append((look_closer(film, model, fit), proposal.score))
     return sorted(located, key=lambda item: item[0].pose.x)
 
 
@@ -56,8 +56,8 @@ def locate_at(film: PreparedImage, model: Model, x: float, y: float) -> tuple[Fi
     """The best fit round a point that a user chose, however poor. The user's word stands in for stage 1's logit."""
     fits = []
     for guess in guesses_at(film, model, x, y):
-        fits.append(place(film, model, guess))
+        fits.append(run_stage_2(film, model, guess))
         if doubt_of(fits[-1], model.card) < 1 and overlap(fits[-1].pose, Pose(x, y, 0.0)):
             break
     there = [fit for fit in fits if overlap(fit.pose, Pose(x, y, 0.0))]
-    return min(there or fits, key=lambda fit: fit.cost), math.inf if there else -math.inf
+    return look_closer(film, model, min(there or fits, key=lambda fit: fit.cost)), math.inf if there else -math.inf

@@ -64,11 +64,23 @@ def bundled_networks() -> Networks:
 
 
 class Model:
-    """A card and its two networks. `threads` is how many each network may use; the default is every core."""
+    """A card and its networks. `threads` is how many each network may use; the default is every core.
 
-    def __init__(self, card: Card, finder_graph: bytes, placer_graph: bytes, *, threads: int | None = None) -> None:
+    `look_graphs` has the graph of each of the card's `looks`.
+    """
+
+    def __init__(
+        self,
+        card: Card,
+        finder_graph: bytes,
+        placer_graph: bytes,
+        look_graphs: Mapping[str, bytes] | None = None,
+        *,
+        threads: int | None = None,
+    ) -> None:
         self.card = card
         self._finder, self._placer = _session(finder_graph, threads), _session(placer_graph, threads)
+        self._looks = {name: _session(graph, threads) for name, graph in (look_graphs or {}).items()}
         self.networks = bundled_networks()
 
     @classmethod
@@ -78,11 +90,14 @@ class Model:
         card = read_card(folder)
         try:
             finder, placer = ((folder / name).read_bytes() for name in GRAPH_FILES.values())
+            looks = {name: (folder / f"{name}.onnx").read_bytes() for name in card.looks}
         except OSError as error:
             raise InputError(f"The model in {folder} is incomplete: {error}") from error
-        if digest_of(finder, placer) != card.digest:
+        if digest_of(finder, placer) != card.digest or any(
+            digest_of(looks[name]) != look.digest for name, look in card.looks.items()
+        ):
             raise InputError(f"The networks in {folder} are damaged, or are not the ones that its card describes.")
-        model = cls(card, finder, placer, threads=threads)
+        model = cls(card, finder, placer, looks, threads=threads)
         if network_files(folder) != network_files(bundled.NETWORKS):
             model.networks = Networks(folder)
         return model
@@ -110,3 +125,8 @@ class Model:
         inputs = {each.name: given[each.name] for each in self._placer.get_inputs()}
         points, errors, implant = self._placer.run(None, inputs)
         return points[0].astype(np.float64), errors[0].astype(np.float64), float(implant[0])
+
+    def run_look(self, name: str, patches: np.ndarray) -> tuple[Floats, Floats]:
+        """One of the card's `looks`, as a `PatchNetwork`."""
+        points, covariances = self._looks[name].run(None, {"image": patches})
+        return points.astype(np.float64), covariances.astype(np.float64)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..core.geometry import Floats, Pose, transform
-from .card import Card
+from .card import ADDED_LOOK, LAST_LOOK, Card
+from .looks import sight, weigh
 from .model import Model
 from .prepared_image import PreparedImage
 from .proposals import Proposal
@@ -24,13 +26,16 @@ _SURE_OF_POLARITY = 2.0
 _LOGIT_PER_COST = 10.0
 # A collapsed fit must not shrink the next crop to nothing, so a pass keeps at least this share of the width.
 _LEAST_WIDTH_KEPT = 0.5
+# Just past the limit, so that an untested model's fits are all flagged, and none is dropped for that alone.
+_UNTESTED_DOUBT = 1.01
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """All the scheme's points (N, 2) on the film, and their expected errors (N,) in widths of the structure.
 
-    `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too.
+    `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too. `added_doubt` is as
+    `AddedPoints.doubt`.
     """
 
     points: Floats
@@ -39,6 +44,7 @@ class Fit:
     inverted: bool
     replaced: float
     side_evidence: float = 0.0
+    added_doubt: float = 0.0
 
     @property
     def cost(self) -> float:
@@ -48,7 +54,8 @@ class Fit:
 
 def doubt_of(fit: Fit, card: Card) -> float:
     """The expected error of the worst landmarks, as a share of the model's limit."""
-    return worst_error(fit.errors[: len(card.scheme.landmarks)]) / card.calibration.error_limit
+    doubt = worst_error(fit.errors[: card.core_count]) / card.calibration.error_limit
+    return max(doubt, fit.added_doubt, _UNTESTED_DOUBT * card.untested)
 
 
 def worst_error(errors: np.ndarray) -> float:
@@ -61,7 +68,7 @@ def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, num
     crop, matrix = film.view(window, pose, inverted=inverted)
     points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
-    fitted = model.card.shapes.pose(points[: len(model.scheme.landmarks)], mirrored=pose.mirrored)
+    fitted = model.card.shapes.pose(points[: model.card.core_count], mirrored=pose.mirrored)
     fitted = replace(fitted, width=max(fitted.width, _LEAST_WIDTH_KEPT * pose.width))
     return Fit(points, errors * window.span / window.columns * pose.width / fitted.width, fitted, inverted, replaced)
 
@@ -91,7 +98,30 @@ def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool) -> 
 
 
 def place(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
-    """Landmark one structure. Where stage 1 is unsure of polarity or side, stage 2 tries both and has a vote."""
+    """Landmark one structure."""
+    return look_closer(film, model, run_stage_2(film, model, proposal))
+
+
+def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
+    """Complete a fit of stage 2 with the model's last look and its added points, where it has them."""
+    card, pose, points, errors, doubt = model.card, fit.pose, fit.points.copy(), fit.errors, 0.0
+    if card.look:
+        rows = card.scheme.rows(card.look.landmarks)
+        guesses = pose.to_unit(points[rows])
+        seen = sight(film, pose, fit.inverted, guesses, card.look, partial(model.run_look, LAST_LOOK))
+        points[rows] = transform(pose.unit_to_image, weigh(guesses, seen, card.look)[0])
+    if added := card.added:
+        guesses = added.guess(pose.to_unit(points))
+        seen = sight(film, pose, fit.inverted, guesses, added.look, partial(model.run_look, ADDED_LOOK))
+        placed, vagueness = weigh(guesses, seen, added.look)
+        points = np.insert(points, card.core_count, transform(pose.unit_to_image, placed), axis=0)
+        errors = np.insert(errors, card.core_count, added.radii(vagueness) / card.calibration.radius_factor)
+        doubt = added.doubt(vagueness)
+    return replace(fit, points=points, errors=errors, added_doubt=doubt)
+
+
+def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
+    """Stage 2's own points. Where stage 1 is unsure of polarity or side, stage 2 tries both and has a vote."""
     fit = _converge(film, model, proposal.pose, proposal.inverted > 0)
     if abs(proposal.inverted) < _SURE_OF_POLARITY:
         fit = min(fit, _converge(film, model, proposal.pose, not fit.inverted), key=lambda f: f.cost)

@@ -1,5 +1,6 @@
 """Making labels and following a training run, without a user interface and without torch."""
 
+from ..core.scheme import Scheme
 from ..files.inputs import Input, file_key, find_inputs
 from . import runs
 from .folder import LabelFolder
@@ -13,6 +14,7 @@ __all__ = [
     "Input",
     "LabelFolder",
     "Queue",
+    "Scheme",
     "Structure",
     "can_guess",
     "file_key",

@@ -167,7 +167,7 @@ class LabelFolder:
                 raise InputError(f"{self.table}: {label.image.name} has a point {name}, which is not in the scheme.")
             index = self.scheme.landmarks.index(name) if name in self.scheme.landmarks else keys.index(name_key(name))
             points_px[index] = point
-        return Structure(label.side, points_px, np.ones(len(keys), bool))
+        return Structure.labelled(label.side, points_px)
 
     def _named(self, structure: Structure) -> dict[str, tuple[float, float]]:
         points = zip(self.scheme.landmarks, structure.points_px.tolist(), strict=True)

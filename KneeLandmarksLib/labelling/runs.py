@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..inference.card import CARD_FILE
+from ..inference.card import CARD_FILE, Card
 
 # `train` reports in thousandths.
 WHOLE = 1000
@@ -24,13 +24,31 @@ def state_of(folder: Path) -> Literal["new", "stopped", "finished"]:
         return "new"
 
 
+def finished_fields(card: Card) -> dict[str, Any]:
+    """What the `done` event says of a new model."""
+    about = card.about
+    return {
+        "model": card.identity,
+        **about["validation"],
+        "steps": about["steps"],
+        "failure": about.get("failure"),
+        "added_points": about.get("added_points", []),
+        "doubtful_points": about.get("doubtful_points", []),
+    }
+
+
 def summary(finished: Mapping[str, Any]) -> str:
-    """The `finished` event in words."""
-    text = f"It found {finished['found']} of {finished['held_out']} held-out labels"
+    """The `done` event in words, but for its `failure`."""
+    added, doubtful = ", ".join(finished["added_points"]), ", ".join(finished["doubtful_points"])
+    text = f"It keeps the knee's landmarks and widths, and adds {added}. " if added else ""
+    if not finished["held_out"]:
+        return f"{text}One subject cannot test a model, so all its results will need review. Label a second."
+    text += f"It found {finished['found']} of {finished['held_out']} held-out labels"
     if not finished["found"]:
-        return f"{text}, so nothing shows that it works. Label more images, or train for longer."
+        return f"{text}."
     millimetres = f" ({finished['mean_error_mm']:.2f} mm)" if finished["mean_error_mm"] is not None else ""
-    return f"{text}, with a mean error of {finished['mean_error_px']:.2f} px{millimetres}."
+    text += f", with a mean error of {finished['mean_error_px']:.2f} px{millimetres}."
+    return f"{text} Most results will need review for {doubtful}: label that on more knees." if doubtful else text
 
 
 @dataclass

@@ -18,8 +18,8 @@ from ..core.scheme import Scheme
 from ..files.point_names import knee_spelling
 
 State = Literal["to place", "guess", "confirmed", "not visible"]
-# Training needs two points for a structure's size and turn.
-FEWEST_POINTS = 2
+# One point can be added to a knee. Any other model needs two, and takes a structure with one for a place to pass over.
+FEWEST_POINTS = 1
 
 
 def name_key(name: str) -> str:
@@ -31,7 +31,7 @@ def parse_scheme(text: str, *, sided: bool) -> Scheme:
     """The scheme whose point names are typed with commas, semicolons, tabs or line ends between them."""
     names = knee_spelling([name for part in re.split(r"[,;\t\r\n]", text) if (name := part.strip())])
     if len(names) < FEWEST_POINTS:
-        raise InputError(f"Name at least {FEWEST_POINTS} points, with commas between them.")
+        raise InputError("Name the points, with commas between them.")
     keys = [name_key(name) for name in names]
     if repeated := [name for index, name in enumerate(names) if keys[index] in keys[:index]]:
         raise InputError(f"The point {repeated[0]} is named twice.")
@@ -40,7 +40,9 @@ def parse_scheme(text: str, *, sided: bool) -> Scheme:
 
 def can_guess(model: Scheme, wanted: Scheme) -> bool:
     """Whether a model places this scheme's points. It lacks any that none of its labels had."""
-    return model.sided == wanted.sided and set(model.landmarks) <= set(wanted.landmarks)
+    # A user's own T1 is not the knee's, unless the model has also learnt other points of theirs.
+    added_to_knee = model.has(KNEE_LANDMARKS) and set(wanted.landmarks) & set(model.landmarks) - set(KNEE_LANDMARKS)
+    return bool(added_to_knee) or (model.sided == wanted.sided and set(model.landmarks) <= set(wanted.landmarks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +60,18 @@ class Structure:
         return cls(side, np.full((count, 2), np.nan), np.zeros(count, bool))
 
     @classmethod
+    def labelled(cls, side: Side | None, points_px: ArrayLike) -> Structure:
+        """A finished one, from (N, 2) points. A point that is NaN is not visible."""
+        points = np.array(points_px, float)
+        return cls(side, points, np.ones(len(points), bool))
+
+    @classmethod
     def guessed(cls, scheme: Scheme, knee: Knee, shape: tuple[int, ...]) -> Structure:
         """A model's answer on an image of (rows, columns), without the points that it put outside."""
         found = knee.landmarks_px
         points_px = np.array([found.get(name, (np.nan, np.nan)) for name in scheme.landmarks])
         points_px[~is_inside(points_px, shape)] = np.nan
-        return replace(cls.blank(scheme, knee.side), points_px=points_px)
+        return replace(cls.blank(scheme, knee.side if scheme.sided else None), points_px=points_px)
 
     @property
     def placed(self) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""Stage 2's training crops: a structure seen through a randomly misplaced and warped window."""
+"""Training crops: structures seen through randomly misplaced and warped windows."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -11,7 +13,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.geometry import Floats, Pose, Window, transform
+from ..core.sampling import Pixels, block_means
 from .recipe import Jitter
+
+# A view is worked out at nodes about this many pixels apart. Between them, a warp is straight to 0.02 pixels.
+_NODE_SPACING_PX = 6
+# Source pixels for each of the output. Detection shrinks an image until the step is at most 1.45.
+_USUAL_STEP = 1.1
 
 
 def misplace(jitter: Jitter, rng: np.random.Generator) -> Floats:
@@ -22,12 +30,6 @@ def misplace(jitter: Jitter, rng: np.random.Generator) -> Floats:
     return Pose(x, y, math.exp(scale), turn).unit_to_image @ np.array(
         [[1, shear, 0], [0, math.exp(stretch), 0], [0, 0, 1]]
     )
-
-
-def resample(images: Tensor, grid: Tensor) -> Tensor:
-    """`grid_sample` with edge values continued outside. The grid is clamped here, as MPS long had no such mode."""
-    limit = grid.new_tensor([1 - 1 / images.shape[3], 1 - 1 / images.shape[2]])
-    return functional.grid_sample(images, grid.clamp(-limit, limit), align_corners=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +45,14 @@ class Warp:
         """A random warp. With an amplitude of zero it moves nothing."""
         return cls(rng.normal(0, 3.5, (2, 3)), rng.uniform(0, 2 * math.pi, 3), rng.normal(0, amplitude, (3, 2)))
 
-    def __call__(self, points: Tensor) -> Tensor:
-        waves, phases, amplitudes = (points.new_tensor(a) for a in (self.waves, self.phases, self.amplitudes))
-        return points + torch.sin(points @ waves + phases) @ amplitudes
+    def __call__(self, points: Floats) -> Floats:
+        return points + np.sin(points @ self.waves + self.phases) @ self.amplitudes
 
     def inverse(self, points: Floats) -> Floats:
         """The points that the warp carries to `points`, by fixed-point iteration."""
         guess = points
         for _ in range(6):
-            guess = points - np.sin(guess @ self.waves + self.phases) @ self.amplitudes
+            guess = guess + points - self(guess)
         return guess
 
 
@@ -63,19 +64,55 @@ class View:
     warp: Warp
     unit_to_image: Floats
 
-    def render(self, pixels: np.ndarray, device: torch.device) -> Tensor:
-        """What the window sees, (1, 1, rows, columns). Edge values continue outside the image, as in detection."""
-
-        def affine(matrix: Floats, points: Tensor) -> Tensor:
-            return points @ points.new_tensor(matrix[:2, :2].T) + points.new_tensor(matrix[:2, 2])
-
-        axes = [torch.arange(count, device=device, dtype=torch.float32) for count in self.window.shape[::-1]]
-        grid = torch.stack(torch.meshgrid(axes, indexing="xy"), dim=-1)
-        grid = affine(self.unit_to_image, self.warp(affine(self.window.pixel_to_unit, grid)))
-        grid = (2 * grid + 1) / grid.new_tensor(pixels.shape[::-1]) - 1
-        return resample(torch.from_numpy(np.ascontiguousarray(pixels)).to(device)[None, None], grid[None])
+    def source(self, points: Floats) -> Floats:
+        """Where points of the window lie in the image."""
+        return transform(self.unit_to_image, self.warp(transform(self.window.pixel_to_unit, points)))
 
     def locate(self, points: Floats) -> Floats:
         """Where points of the image appear in the window."""
         unit = self.warp.inverse(transform(np.linalg.inv(self.unit_to_image), points))
         return transform(np.linalg.inv(self.window.pixel_to_unit), unit)
+
+
+def render(views: Sequence[View], images: Sequence[np.ndarray]) -> Tensor:
+    """What views of one size see of their images, (B, 1, rows, columns), in one warp.
+
+    Edge values continue outside an image, as in detection.
+    """
+    shape = views[0].window.shape
+    axes = [np.linspace(0, count - 1, count // _NODE_SPACING_PX + 2) for count in shape[::-1]]
+    nodes = np.stack(np.meshgrid(*axes), axis=-1)
+    sources = np.array([view.source(nodes.reshape(-1, 2)).T for view in views])
+    # Only the part of each image that its view sees is copied, into the top left of a common canvas.
+    sizes = np.array([image.shape[::-1] for image in images])
+    low = np.clip(np.floor(sources.min(axis=2)), 0, sizes - 1).astype(int)
+    extent = np.clip(np.ceil(sources.max(axis=2)), low, sizes - 1).astype(int) + 1 - low
+    size = np.maximum(extent.max(axis=0), 2)
+    canvas = np.zeros((len(views), 1, size[1], size[0]), np.float32)
+    for plane, image, (left, top), (columns, rows) in zip(canvas[:, 0], images, low, extent, strict=True):
+        plane[:rows, :columns] = image[top : top + rows, left : left + columns]
+        plane[:rows, columns:] = plane[:rows, columns - 1 : columns]
+        plane[rows:] = plane[rows - 1]
+    coarse = ((sources - low[..., None]) * 2 / (size[:, None] - 1) - 1).reshape(len(views), 2, *nodes.shape[:2])
+    grid = functional.interpolate(torch.from_numpy(coarse).float(), shape, mode="bilinear", align_corners=True)
+    return functional.grid_sample(
+        torch.from_numpy(canvas), grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=True
+    )
+
+
+def sample_quickly(pixels: np.ndarray, output_to_image: Floats, shape: tuple[int, int]) -> Pixels:
+    """As `core.sampling.sample` on a small float32 image, in a third of the time: it shrinks by whole blocks only."""
+    step = math.sqrt(abs(output_to_image[0, 0] * output_to_image[1, 1] - output_to_image[0, 1] * output_to_image[1, 0]))
+    block = min(max(round(step / _USUAL_STEP), 1), *pixels.shape)
+    blocks = block_means(pixels, block) if block > 1 else pixels
+    size = np.array(blocks.shape[::-1])[:, None] * block
+    to_grid = (2 * output_to_image[:2] + (0, 0, 1)) / size - (0, 0, 1)
+    grid = torch.from_numpy(to_grid.astype(np.float32) @ pixel_grid(shape)).view(1, 2, *shape).permute(0, 2, 3, 1)
+    image = torch.from_numpy(blocks)[None, None]
+    return functional.grid_sample(image, grid, padding_mode="border", align_corners=False)[0, 0].numpy()
+
+
+@cache
+def pixel_grid(shape: tuple[int, int]) -> np.ndarray:
+    """The x, the y and a 1 of every pixel of a (rows, columns) image, as a float32 array of three rows."""
+    return np.vstack([np.indices(shape)[::-1].reshape(2, -1), np.ones(math.prod(shape))]).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +17,18 @@ from ..core.options import ImageOptions
 from ..core.scheme import Scheme
 from ..files.images import read_metadata
 from ..files.inputs import Input, find_inputs
-from ..files.label_checks import check_labels, with_sides
+from ..files.label_checks import check_labels, points_outside, with_sides
 from ..files.labels import Labelled, point_names, read_labels
 from ..measurement.calibration import pixel_size
 from .companion_tables import CompanionTables, is_test
 from .reviewed import without_unreviewed
 
+_log = logging.getLogger(__name__)
+
 # Two points are the fewest that give a position, a size and an angle.
-_FEWEST_POINTS = 2
+FEWEST_POINTS = 2
+# As a share of the image's size. Further out, a point suggests that the labels belong to another image or scale.
+_JUST_OUTSIDE = 0.1
 _FAULTS_SHOWN = 30
 
 
@@ -32,6 +37,7 @@ class Example:
     """One labelled structure. `points_px` follow the scheme's names, NaN where there is no label.
 
     `inverted` says that bone is dark, and is None where no table tells. `complete` is as in `Labelled`.
+    `taught_px` are the labels with a starting model's points in their gaps: learnt, but never validated on.
     """
 
     image: Path
@@ -42,6 +48,17 @@ class Example:
     aspect: float
     inverted: bool | None
     complete: bool = True
+    taught_px: Floats | None = None
+
+    @property
+    def to_learn_px(self) -> Floats:
+        """The points that the networks are given."""
+        return self.points_px if self.taught_px is None else self.taught_px
+
+    @property
+    def square_to_learn(self) -> Floats:
+        """Those, as they would lie if the pixels were square."""
+        return self.to_learn_px * (1, self.aspect)
 
     @property
     def square_px(self) -> Floats:
@@ -77,7 +94,7 @@ def read_dataset(
     ]
     if not labelled:
         raise InputError(f"Every image of {labels} is in the test split, or has a knee that awaits review.")
-    labelled = with_sides(labelled)
+    labelled = with_sides(_without_points_just_outside(labelled))
     if faults := check_labels(labelled):
         listed = "\n".join(str(fault) for fault in faults[:_FAULTS_SHOWN])
         raise InputError(f"The labels have {len(faults)} fault(s):\n{listed}")
@@ -98,13 +115,56 @@ def read_dataset(
     return Dataset(scheme, tuple(examples), (), tuple(outlined), tuple(inputs))
 
 
-def split(data: Dataset, *, folds: int, validation_share: float, seed: int) -> list[Dataset]:
-    """Hold out a share of the subjects or, with several folds, each subject in one of them."""
+def _without_points_just_outside(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """Such a point counts as missing. A structure with no other is left out, and is not learnt as background."""
+    kept, notes, incomplete = [], [], set()
+    for item in labelled:
+        outside = points_outside(item, within=_JUST_OUTSIDE)
+        notes += [f"{name} of {item.image.name}" for name in outside]
+        if points_px := {name: point for name, point in item.points_px.items() if name not in outside}:
+            kept.append(replace(item, points_px=points_px))
+        else:
+            incomplete.add(item.image)
+    if notes:
+        listed = ", ".join(notes[:_FAULTS_SHOWN]) + (" ..." if len(notes) > _FAULTS_SHOWN else "")
+        _log.warning("%d point(s) lie just outside their image, and count as missing: %s.", len(notes), listed)
+    if not kept:
+        raise InputError("Every labelled point lies outside its image.")
+    return [replace(item, complete=False) if item.image in incomplete else item for item in kept]
+
+
+def for_both_stages(data: Dataset) -> Dataset:
+    """The data of a model that has only the labels to tell it where a structure lies, and which side it is.
+
+    A structure with a single point marks one that could not be labelled: it is neither learnt nor background.
+    """
+    if data.scheme.landmarks == KNEE_LANDMARKS and not data.scheme.sided:
+        raise InputError("Knees need a side. Give it in the labels, or in an images.csv beside them.")
+    count = len(data.scheme.landmarks)
+    marks = [each for each in data.training if np.isfinite(each.points_px[:count, 0]).sum() < FEWEST_POINTS]
+    if len(marks) == len(data.training):
+        raise InputError(f"A structure needs {FEWEST_POINTS} points or more, unless they are added to a knee.")
+    if not marks:
+        return data
+    _log.warning("Left out %d structure(s) with a single point.", len(marks))
+    images = {each.image for each in marks}
+    others = [each for each in data.training if each not in marks]
+    unplaced = np.isnan([each.points_px[:count, 0] for each in others]).all(axis=0)
+    if unplaced.any():
+        raise InputError(f"{data.scheme.landmarks[unplaced.argmax()]} is never labelled together with another point.")
+    return replace(data, training=tuple(replace(e, complete=False) if e.image in images else e for e in others))
+
+
+def split(data: Dataset, *, folds: int, validation_share: float, seed: int, fewest: int = 1) -> list[Dataset]:
+    """Hold out a share of the subjects or, with several folds, each subject in one of them.
+
+    At least `fewest` are held out, as far as that is at most a third. A single subject is not held out.
+    """
     subjects = np.random.default_rng(seed).permutation(sorted({example.subject for example in data.training}))
-    if folds < 1 or len(subjects) < max(2, folds):
+    if not 1 <= folds <= len(subjects):
         raise InputError(f"The labels cover {len(subjects)} subject(s), which cannot be split for {folds} fold(s).")
-    count = min(len(subjects) - 1, math.ceil(validation_share * len(subjects)))
-    groups = np.array_split(subjects, folds) if folds > 1 else [subjects[:count]]
+    count = max(math.ceil(validation_share * len(subjects)), min(fewest, len(subjects) // 3))
+    groups = np.array_split(subjects, folds) if folds > 1 else [subjects[: min(count, len(subjects) - 1)]]
     return [_without(data, set(group.tolist())) for group in groups]
 
 
@@ -125,13 +185,6 @@ def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
     without_side = [item for item in labelled if item.side is None]
     if 0 < len(without_side) < len(labelled):
         raise InputError(f"{without_side[0].source}: {without_side[0].image.name} has no side, but other images do.")
-    for item in labelled:
-        if len(item.points_px) < _FEWEST_POINTS:
-            raise InputError(f"{item.source}: {item.image.name} has fewer than {_FEWEST_POINTS} points.")
-    if names == KNEE_LANDMARKS and without_side:
-        raise InputError(
-            f"{without_side[0].source}: knees need a side. Give it in the labels, or in an images.csv beside them."
-        )
     return Scheme(names, outline, sided=not without_side)
 
 

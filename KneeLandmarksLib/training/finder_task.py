@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,20 +14,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.geometry import Floats, Pose, scaling, transform
-from ..core.sampling import sample
 from ..core.scheme import Scheme
 from ..inference.proposals import CLOSE_LOOK, FINDER_CHANNELS, FINDER_STRIDE, TYPICAL_WIDTH_PX
 from .appearance import vary_appearance
+from .batches import Batch, BatchedTask, as_tensor
 from .clutter import as_stitched, harshly_toned, in_band, with_border, with_drawing, with_marker
+from .crops import pixel_grid, sample_quickly
 from .deformity import JointLine, sample_deformed
 from .implants import maybe_paint
 from .losses import finder_loss, weighted_mean
+from .recipe import Appearance
 from .scenes import Scene
 
 _SHAPE = CLOSE_LOOK.shape
 _SIZE = CLOSE_LOOK.columns
 _WIDTHS_PX = (16.0, 95.0)
-_GRID = np.stack(np.meshgrid(np.arange(_SIZE), np.arange(_SIZE)), axis=-1).astype(float)
+_CELLS = np.stack(np.meshgrid(*[np.arange(0.0, _SIZE, FINDER_STRIDE)] * 2), axis=-1)
 _REPLACED = FINDER_CHANNELS.index("replaced")
 
 # Seven windows in ten show a structure. Most of the rest show what could be taken for one.
@@ -63,7 +65,7 @@ class Drawn(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FinderTask:
+class FinderTask(BatchedTask):
     """`labelled` scenes are shown alone and in composites; `films` hold structures, decoys or nothing.
 
     `hard_share` of the windows show severe disease, or a film that is stretched, cut down, drawn on or harshly toned.
@@ -76,6 +78,11 @@ class FinderTask:
     implant_share: float
     hard_share: float = 0.0
     teacher: nn.Module | None = None
+    appearance: Appearance = field(default_factory=Appearance)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Workers only make batches, so they do not get the teacher, which may be on a GPU."""
+        return vars(self) | {"teacher": None}
 
     @cached_property
     def _kinds(self) -> tuple[list[Scene], list[Scene], list[Scene]]:
@@ -89,23 +96,27 @@ class FinderTask:
         gaps = sorted(((joint.narrowest, scene) for scene, joint in joints if joint), key=lambda item: item[0])
         return [scene for _, scene in gaps[: math.ceil(_SEVERE_QUANTILE * len(gaps))]]
 
-    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
-        """The loss on one random batch."""
-        images, targets, counted, hard = zip(*(self.draw(rng, device) for _ in range(batch_size)), strict=True)
-        batch = torch.cat(images)
-        cells = network(batch)
-        wanted = cells.new_tensor(np.array(targets))
-        total = finder_loss(cells, wanted, cells.new_tensor(np.array(counted)))
-        # The teacher has seen no hard window, so it is asked only about the others.
-        asked = [i for i in range(batch_size) if not hard[i] and targets[i][0].any()]
-        if self.teacher and asked:
+    def batch(self, rng: np.random.Generator, size: int) -> Batch:
+        images, targets, counted, hard = zip(*(self.draw(rng) for _ in range(size)), strict=True)
+        return {
+            "images": torch.cat(images),
+            "targets": as_tensor(targets),
+            "counted": as_tensor(counted),
+            "plain": 1 - as_tensor(hard),
+        }
+
+    def score(self, network: nn.Module, batch: Batch) -> Tensor:
+        cells, targets = network(batch["images"]), batch["targets"]
+        total = finder_loss(cells, targets, batch["counted"])
+        if self.teacher:
             with torch.no_grad():
-                taught = self.teacher(batch[asked])[:, _REPLACED]
-            gaps = functional.smooth_l1_loss(cells[asked, _REPLACED], taught, reduction="none")
-            total = total + _TEACHER_WEIGHT * weighted_mean(gaps, wanted[asked, 0])
+                taught = self.teacher(batch["images"])[:, _REPLACED]
+            gaps = functional.smooth_l1_loss(cells[:, _REPLACED], taught, reduction="none")
+            # The teacher has seen no hard window, so it is asked only about the others.
+            total = total + _TEACHER_WEIGHT * weighted_mean(gaps, targets[:, 0] * batch["plain"][:, None, None])
         return total
 
-    def draw(self, rng: np.random.Generator, device: torch.device) -> Drawn:
+    def draw(self, rng: np.random.Generator) -> Drawn:
         """One random window."""
         hard = rng.random() < self.hard_share
         pixels, truths = self._subject(rng, hard)
@@ -113,7 +124,7 @@ class FinderTask:
         for clutter, share in _CLUTTER + (_HARD_CLUTTER if hard else ()):
             if rng.random() < share:
                 pixels = clutter(pixels, poses, rng)
-        image = vary_appearance(torch.from_numpy(pixels).to(device)[None, None], rng, coarsest=2.0)
+        image = vary_appearance(torch.from_numpy(pixels)[None, None], rng, coarsest=2.0, settings=self.appearance)
         inverted = rng.random() < _INVERTED_SHARE
         return Drawn(-image if inverted else image, *_encode(truths, inverted), hard)
 
@@ -152,7 +163,7 @@ class FinderTask:
         if joint:
             window = sample_deformed(pixels, to_scene, unit_to_window, _SIZE, joint, rng)
         else:
-            window = sample(pixels, to_scene, _SHAPE)
+            window = sample_quickly(pixels, to_scene, _SHAPE)
         return window, _truths(scene, to_scene, focus, replaced), to_scene
 
     def _anywhere(self, scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, list[_Truth]]:
@@ -161,7 +172,7 @@ class FinderTask:
         step = math.sqrt(pixels.size) / _log_uniform(80, 500, rng)
         window = Pose(x, y, step, _turn(rng), self.scheme.sided and rng.random() < 0.5)
         to_scene = window.unit_to_image @ Pose(-_SIZE / 2, -_SIZE / 2, 1.0).unit_to_image
-        return sample(pixels, to_scene, _SHAPE), _truths(scene, to_scene, None, False)
+        return sample_quickly(pixels, to_scene, _SHAPE), _truths(scene, to_scene, None, False)
 
     def _placement(self, rng: np.random.Generator) -> Pose:
         """Where in the window the focus goes: as a close look would show it, or anywhere at any size."""
@@ -185,15 +196,16 @@ class FinderTask:
         if backgrounds and rng.random() < 0.5:
             background = self._anywhere(_choose(backgrounds, rng), rng)[0] * rng.uniform(0.2, 1)
         else:
-            background = np.full(_SHAPE, rng.uniform(0, 0.3) if rng.random() < 0.85 else 1.0)
-        size = np.array(np.load(scene.path, mmap_mode="r").shape[::-1])
-        depth = 0.5 - np.abs(transform(to_scene, _GRID) / size - 0.5)
+            background = np.full(_SHAPE, rng.uniform(0, 0.3) if rng.random() < 0.85 else 1.0, np.float32)
+        to_shares = (to_scene[:2] / np.array(scene.shape[::-1])[:, None]).astype(np.float32)
+        depth = 0.5 - np.abs(to_shares @ pixel_grid(_SHAPE) - 0.5).reshape(2, *_SHAPE)
         if rng.random() < 0.25:
-            cover = (depth > 0).all(axis=-1).astype(float)
+            cover = (depth > 0).all(axis=0)
         else:
             # Continued edge values look like shafts and soft tissue, so the limb may run on well past the crop.
-            overhang = np.array([rng.uniform(0, 0.15), _log_uniform(0.05, 3, rng)])
-            cover = np.clip((depth + overhang) / (overhang + rng.uniform(0.01, 0.08, 2)), 0, 1).prod(axis=-1)
+            overhang = np.array([rng.uniform(0, 0.15), _log_uniform(0.05, 3, rng)], np.float32)[:, None, None]
+            fade = overhang + rng.uniform(0.01, 0.08, (2, 1, 1)).astype(np.float32)
+            cover = np.clip((depth + overhang) / fade, 0, 1).prod(axis=0)
         floor = rng.uniform(0, 0.5)
         return (background + cover * (floor + (1 - floor) * pixels - background)).astype(np.float32), truths
 
@@ -225,13 +237,12 @@ def _truths(scene: Scene, to_scene: Floats, focus: Pose | None, replaced: bool) 
 
 def _encode(truths: list[_Truth], inverted: bool) -> tuple[Floats, Floats]:
     """The inverse of `inference.proposals.decode`."""
-    cells = _GRID[::FINDER_STRIDE, ::FINDER_STRIDE]
-    targets = np.full((len(FINDER_CHANNELS), *cells.shape[:2]), np.nan)
+    targets = np.full((len(FINDER_CHANNELS), *_CELLS.shape[:2]), np.nan)
     targets[0] = 0.0
-    counted = np.ones(cells.shape[:2])
+    counted = np.ones(_CELLS.shape[:2])
     for truth in truths:
         pose = truth.pose
-        offsets = (pose.x, pose.y) - cells
+        offsets = (pose.x, pose.y) - _CELLS
         distances = np.linalg.norm(offsets, axis=-1)
         radius = max(0.27 * pose.width, 0.8 * FINDER_STRIDE)
         counted[distances < 1.6 * radius] = 0.0

@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from ..core.geometry import Floats, Pose, Window, scaling
 from . import losses
-from .crops import View, Warp, resample
+from .batches import Batch, BatchedTask, as_tensor
+from .crops import View, Warp, render
 from .recipe import Kneel, Regulariser
 from .scenes import Scene, pick
 
@@ -23,7 +24,7 @@ _CENTRE_ZOOM = 1 / 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class KneelTask:
+class KneelTask(BatchedTask):
     """With `centre_only`, every point's label is the structure's centre: the low-cost labels of the pretraining."""
 
     window: Window
@@ -33,40 +34,47 @@ class KneelTask:
     unlabelled_share: float
     centre_only: bool
 
-    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
-        """Wing loss under mixup (Zhang et al. 2018), plus the regulariser on labelled and unlabelled crops."""
-        settings = self.settings
-        crops, located = zip(*(self._crop(s, rng, device) for s in pick(self.labelled, batch_size, rng)), strict=True)
-        images = torch.cat(crops)
-        targets = images.new_tensor(np.array(located))
+    def batch(self, rng: np.random.Generator, size: int) -> Batch:
+        """Labelled crops and their share in a mixup. With the regulariser, unlabelled ones too, and each one's T."""
+        settings, regularised = self.settings, self.settings.regulariser.weight and not self.centre_only
+        scenes = pick(self.labelled, size, rng)
+        scenes += pick(self.unlabelled, round(size * self.unlabelled_share), rng) if regularised else []
+        views, located = zip(*(self._view(scene, rng) for scene in scenes), strict=True)
+        images = render(views, [_degraded(scene.pixels(), rng) for scene in scenes])
+        for image in images:
+            if rng.random() < 0.5:
+                side = round(settings.cutout * self.window.columns)
+                top, left = (int(rng.integers(length - side + 1)) for length in self.window.shape)
+                image[:, top : top + side, left : left + side] = 0
         share = float(rng.beta(settings.mixup_alpha, settings.mixup_alpha)) if settings.mixup_alpha else 1.0
-        share = max(share, 1 - share)
+        batch = {"images": images, "targets": as_tensor(located[:size]), "share": as_tensor([max(share, 1 - share)])}
+        if regularised:
+            batch["moved"], batch["matrices"] = transformed(images, settings.regulariser, rng)
+        return batch
+
+    def score(self, network: nn.Module, batch: Batch) -> Tensor:
+        """Wing loss under mixup (Zhang et al. 2018), plus the regulariser on labelled and unlabelled crops."""
+        settings, targets, share = self.settings, batch["targets"], batch["share"][0]
+        images = batch["images"][: len(targets)]
         points, errors, *_ = network(share * images + (1 - share) * images.roll(1, 0))
-        total = images.new_zeros(())
+        # Not KNEEL's: it trains only the estimate of the error, which detection needs.
+        likelihood = losses.error_likelihood(errors, losses.distance(points, targets))
+        total = losses.weighted_mean(likelihood, losses.inside(targets, self.window.shape))
         for weight, wanted in ((share, targets), (1 - share, targets.roll(1, 0))):
             wing = losses.wing(points, wanted, settings.wing_width, settings.wing_curvature)
             total = total + weight * losses.weighted_mean(wing, losses.inside(wanted, self.window.shape))
-        # Not KNEEL's: it trains only the estimate of the error, which detection needs.
-        likelihood = losses.error_likelihood(errors, losses.distance(points, targets))
-        total = total + losses.weighted_mean(likelihood, losses.inside(targets, self.window.shape))
-        if settings.regulariser.weight and not self.centre_only:
-            extra = pick(self.unlabelled, round(batch_size * self.unlabelled_share), rng)
-            images = torch.cat([images, *(self._crop(scene, rng, device)[0] for scene in extra)])
-            total = total + settings.regulariser.weight * regularise(network, images, settings.regulariser, rng)
+        if "moved" in batch:
+            gap = regularise(network, batch["images"], batch["moved"], batch["matrices"])
+            total = total + settings.regulariser.weight * gap
         return total
 
-    def _crop(self, scene: Scene, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Floats]:
+    def _view(self, scene: Scene, rng: np.random.Generator) -> tuple[View, Floats]:
         instance = scene.instances[int(rng.integers(len(scene.instances)))]
         pose, points = instance.pose, instance.points
         if self.centre_only:
             pose, points = replace(pose, width=pose.width * _CENTRE_ZOOM), np.full(points.shape, (pose.x, pose.y))
         view = View(self.window, Warp.draw(rng, 0.0), pose.unit_to_image @ self._geometry(rng))
-        crop = view.render(_degraded(scene.pixels(), rng), device)
-        if rng.random() < 0.5:
-            side = round(self.settings.cutout * self.window.columns)
-            top, left = (int(rng.integers(size - side + 1)) for size in self.window.shape)
-            crop[..., top : top + side, left : left + side] = 0
-        return crop, view.locate(points)
+        return view, view.locate(points)
 
     def _geometry(self, rng: np.random.Generator) -> Floats:
         """A random crop of a padded image; in 70 % of draws also, each half the time, a distortion and a zoom."""
@@ -81,8 +89,8 @@ class KneelTask:
         return matrix
 
 
-def regularise(network: nn.Module, images: Tensor, ranges: Regulariser, rng: np.random.Generator) -> Tensor:
-    """Equation 19 of the thesis on a (B, 1, H, W) batch, with a gradient through both of its terms."""
+def transformed(images: Tensor, ranges: Regulariser, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Each of (B, 1, H, W) images under a random transform T of the regulariser, and the matrices (B, 3, 3) of T."""
     rows, columns = images.shape[2:]
     centre = scaling(1, 1, ((columns - 1) / 2, (rows - 1) / 2))
     draws = np.transpose(
@@ -92,9 +100,13 @@ def regularise(network: nn.Module, images: Tensor, ranges: Regulariser, rng: np.
     to_grid = scaling(2 / columns, 2 / rows) @ np.linalg.inv(centre)
     theta = images.new_tensor((to_grid @ np.linalg.inv(matrices) @ np.linalg.inv(to_grid))[:, :2])
     grid = functional.affine_grid(theta, list(images.shape), align_corners=False)
-    moved = resample(images, grid)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False), as_tensor(matrices)
+
+
+def regularise(network: nn.Module, images: Tensor, moved: Tensor, matrices: Tensor) -> Tensor:
+    """Equation 19 of the thesis on images and their `transformed` twins, with a gradient through both of its terms."""
     points, moved_points = network(torch.cat([images, moved]))[0].chunk(2)
-    return losses.equivariance(points, moved_points, images.new_tensor(matrices), (rows, columns))
+    return losses.equivariance(points, moved_points, matrices, images.shape[2:])
 
 
 def _distortion(turn: float, scale: float, shear_x: float, shear_y: float) -> Floats:

@@ -64,6 +64,20 @@ def square_pixels(pixels: np.ndarray, aspect: float) -> np.ndarray:
     return pixels if aspect == 1 else shrink(pixels, (round(pixels.shape[0] * aspect), pixels.shape[1]))
 
 
+def by_image(examples: Sequence[Example]) -> list[list[Example]]:
+    """The examples of each image."""
+    groups = itertools.groupby(sorted(examples, key=lambda e: e.image), key=lambda e: e.image)
+    return [list(group) for _, group in groups]
+
+
+def bright_square_pixels(group: Sequence[Example]) -> tuple[np.ndarray, list[Floats]]:
+    """The image of some examples, with square pixels and bright bone, and each one's points to learn on it."""
+    radiograph = read_radiograph(group[0].image)
+    pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
+    shapes: list[Floats] = [(e.to_learn_px + 0.5) * (1, len(pixels) / len(radiograph.pixels)) - 0.5 for e in group]
+    return -pixels if group[0].inverted else pixels, shapes
+
+
 def close_up(cache: SceneCache, pixels: np.ndarray, instance: Instance, window: Window) -> Scene:
     """Cache what stage 2 can see of one structure, a little finer than it sees it."""
     reach = 0.75 * window.span * max(1, window.rows / window.columns)
@@ -90,11 +104,8 @@ def cache_examples(
         # Stage 1 takes all that has no label for background, so it must not see a real structure that has none.
         wholes.extend([cache.whole(pixels, instances)] if group[0].complete else own)
 
-    for image, grouped in itertools.groupby(sorted(examples, key=lambda e: e.image), key=lambda e: e.image):
-        group, radiograph = list(grouped), read_radiograph(image)
-        pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
-        pixels = -pixels if group[0].inverted else pixels
-        shapes = [(e.points_px + 0.5) * (1, len(pixels) / len(radiograph.pixels)) - 0.5 for e in group]
+    for group in by_image(examples):
+        pixels, shapes = bright_square_pixels(group)
         sides = [example.mirrored for example in group]
         keep(pixels, shapes, sides)
         if partners and not card.scheme.sided:

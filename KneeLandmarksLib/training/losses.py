@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from monai.losses import FocalLoss
 from torch import Tensor
 from torch.nn import functional
 
 from .networks import HEATMAP_STRIDE, cell_centres
 
+# Most cells are plainly empty. The focal loss (Lin et al. 2017) leaves the gradient to those that are still wrong.
+_FOCAL = FocalLoss(gamma=1.0, reduction="none")
+
 
 def inside(points: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Which points lie where a heatmap of a (rows, columns) input can put them. False for NaN."""
-    limit = points.new_tensor([shape[1], shape[0]]) - HEATMAP_STRIDE
-    return ((points >= 0) & (points <= limit)).all(dim=-1)
+    x, y = points.unbind(dim=-1)
+    return (x >= 0) & (y >= 0) & (x <= shape[1] - HEATMAP_STRIDE) & (y <= shape[0] - HEATMAP_STRIDE)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -59,9 +63,10 @@ def equivariance(points: Tensor, moved_points: Tensor, matrices: Tensor, shape: 
 def finder_loss(cells: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
     """Stage 1's loss on (B, channels, H, W) outputs. `counted` (B, H, W) masks the score; NaN masks the rest."""
     present = targets[:, 0]
-    misses = (cells[:, 0].sigmoid() - present).abs().detach()
-    score = functional.binary_cross_entropy_with_logits(cells[:, 0], present, reduction="none")
-    total = (score * (0.1 + misses) * counted).sum() / present.sum().clamp_min(len(cells))
+    plain = functional.binary_cross_entropy_with_logits(cells[:, 0], present, reduction="none")
+    total = ((0.1 * plain + _FOCAL(cells[:, :1], targets[:, :1])[:, 0]) * counted).sum() / present.sum().clamp_min(
+        len(cells)
+    )
     known, wanted = targets.isfinite() & (present[:, None] > 0), targets.nan_to_num()
     for channels, weight in ((slice(1, 3), 1.0), (slice(3, 4), 3.0), (slice(4, 6), 2.0)):
         errors = functional.smooth_l1_loss(cells[:, channels], wanted[:, channels], reduction="none", beta=0.02)

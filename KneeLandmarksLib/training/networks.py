@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from monai.networks.blocks import Convolution
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..inference.proposals import FINDER_CHANNELS
+from .machine import memory_format
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 HEATMAP_STRIDE = 4
@@ -72,7 +73,7 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         with torch.autocast(images.device.type, enabled=False):
-            inputs = normalise(images).contiguous(memory_format=torch.channels_last)
+            inputs = normalise(images).contiguous(memory_format=memory_format(images.device))
         # Pooling before the norm is nearly the same function, and spares a CPU the norm's largest tensor.
         fine = self.layer1(functional.relu(self.bn1(self.maxpool(self.conv1(inputs)))))
         middle = self.layer2(fine)
@@ -165,14 +166,29 @@ class ResNetPlacer(Placer):
     def __init__(self, parents: Sequence[int]) -> None:
         super().__init__(parents, 64, 256)
         self.encoder = Encoder((1, 2, 2))
-        self.from_coarse, self.from_middle = _block(256, 96, 1), _block(128, 96, 1)
-        self.middle = nn.Sequential(_block(96, 96, 3), _block(96, 64, 1))
-        self.fine = _block(64, 64, 3)
+        for name, layer in decoder_layers(deep=True).items():
+            self.add_module(name, layer)
 
     def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        fine, middle, coarse = self.encoder(images)
-        middle = self.middle(self.from_middle(middle) + _doubled(self.from_coarse(coarse)))
-        return self.fine(fine + _doubled(middle)), coarse
+        encoded = self.encoder(images)
+        return decode(self, *encoded), encoded[2]
+
+
+def decoder_layers(*, deep: bool) -> dict[str, nn.Module]:
+    """The layers that `decode` runs. Only a `deep` decoder reads the encoder's third stage."""
+    return ({"from_coarse": _block(256, 96, 1)} if deep else {}) | {
+        "from_middle": _block(128, 96, 1),
+        "middle": nn.Sequential(_block(96, 96, 3), _block(96, 64, 1)),
+        "fine": _block(64, 64, 3),
+    }
+
+
+def decode(layers: Any, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
+    """Features at stride 4 from an encoder's, by a module that has the `decoder_layers` as its attributes."""
+    middle = layers.from_middle(middle)
+    if hasattr(layers, "from_coarse"):
+        middle = middle + _doubled(layers.from_coarse(coarse))
+    return layers.fine(fine + _doubled(layers.middle(middle)))
 
 
 def _doubled(features: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ from ..files.atomic import write_text
 from ..files.images import read_radiograph
 from ..inference.card import Card
 from .dataset import Example
-from .recipe import Phase
 from .validation import ValidationFit
 from .weights import PhaseState
 
@@ -26,18 +25,19 @@ _WORST_SHOWN = 6
 def write_page(
     folder: Path,
     card: Card,
-    phases: Sequence[Phase],
+    names: Sequence[str],
+    networks: Sequence[str],
     curves: Sequence[Sequence[PhaseState]],
     found: Sequence[ValidationFit],
     missed: Sequence[Example],
 ) -> None:
-    """Write the page. `curves` has each fold's state after each phase."""
+    """Write the page. `names` are the fits' points, and `curves` each fold's state after each phase of `networks`."""
     worst = sorted(found, key=lambda each: -np.nanmean(each.errors))[:_WORST_SHOWN]
     template = jinja2.Template(Path(__file__).with_name("training.html").read_text("utf-8"), autoescape=True)
     page = template.render(
         card=card,
-        curves=_picture(_curves(phases, curves)),
-        errors=_picture(_errors(card, found)) if found else None,
+        curves=_picture(_curves(networks, curves)),
+        errors=_picture(_errors(card, names, found)) if found else None,
         worst=[(each, _picture(_case(each))) for each in worst],
         missed=missed,
     )
@@ -50,26 +50,24 @@ def _picture(figure: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _curves(phases: Sequence[Phase], curves: Sequence[Sequence[PhaseState]]) -> Figure:
-    networks = list(dict.fromkeys(phase.network for phase in phases))
+def _curves(phases: Sequence[str], curves: Sequence[Sequence[PhaseState]]) -> Figure:
+    networks = list(dict.fromkeys(phases))
     figure = Figure(figsize=(11, 3), layout="constrained")
     for network, axes in zip(networks, figure.subplots(1, len(networks), squeeze=False)[0], strict=True):
         for fold in curves:
-            losses = np.concatenate(
-                [p.losses for phase, p in zip(phases, fold, strict=True) if phase.network == network]
-            )
+            losses = np.concatenate([p.losses for phase, p in zip(phases, fold, strict=True) if phase == network])
             axes.plot(uniform_filter1d(losses, 1 + len(losses) // 60, mode="nearest"))
         axes.set(title=network, xlabel="step", ylabel="training loss", yscale="log")
     return figure
 
 
-def _errors(card: Card, found: Sequence[ValidationFit]) -> Figure:
+def _errors(card: Card, names: Sequence[str], found: Sequence[ValidationFit]) -> Figure:
     in_mm = card.about["validation"]["mean_error_mm"] is not None
     errors = np.array([each.errors_mm if in_mm else each.errors_px for each in found])
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.boxplot([column[np.isfinite(column)] for column in errors.T])
-    axes.set_xticklabels(card.scheme.landmarks, rotation=45, ha="right", parse_math=False)
+    axes.set_xticklabels(names, rotation=45, ha="right", parse_math=False)
     axes.set(ylabel=f"error, {'mm' if in_mm else 'px'}", ylim=(0, None))
     return figure
 
@@ -77,7 +75,8 @@ def _errors(card: Card, found: Sequence[ValidationFit]) -> Figure:
 def _case(found: ValidationFit) -> Figure:
     """Draw labels and fit on a crop of the structure, since a film's corners may hold a name."""
     radiograph, labels = read_radiograph(found.example.image), found.example.points_px[: len(found.points_px)]
-    centre, reach = np.nanmean(labels, axis=0), 0.65 * np.ptp(found.points_px, axis=0).max()
+    low, high = np.nanmin(labels, axis=0), np.nanmax(labels, axis=0)
+    centre, reach = (low + high) / 2, 0.65 * max((high - low).max(), found.fit.pose.width)
     (left, top), (right, bottom) = np.maximum(centre - reach, 0).astype(int), (centre + reach).astype(int) + 1
     figure = Figure(figsize=(3.6, 3.6))
     axes = figure.add_axes((0, 0, 1, 1))

@@ -36,7 +36,7 @@ def _pattern(example: Example, card: Card, window: Window) -> np.ndarray:
     """The signs of a structure's local contrast, as a unit vector."""
     radiograph = read_radiograph(example.image)
     film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
-    pose = card.shapes.pose(example.square_px[: len(card.scheme.landmarks)], mirrored=example.mirrored)
+    pose = card.shapes.pose(example.square_to_learn[: len(card.scheme.landmarks)], mirrored=example.mirrored)
     view = film.view(window, pose, inverted=(film.sign < 0) != bool(example.inverted))[0]
     detail = view - ndimage.gaussian_filter(view, 3)
     pattern = np.tanh(detail / (np.abs(detail).mean() + 1e-9)).ravel()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +13,13 @@ from ..core.geometry import Floats
 from ..files.atomic import write_bytes
 from ..files.images import read_radiograph
 from ..files.inputs import find_inputs
-from ..inference.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
+from ..inference.card import ADDED_LOOK, CARD_FILE, GRAPH_FILES, LAST_LOOK, Card, digest_of
 from ..inference.locating import locate
 from ..inference.model import Model
 from ..inference.prepared_image import PreparedImage
 from .companion_tables import is_test
 from .implants import paint_replacement
+from .model_folder import write_card
 from .quantising import quantise
 
 # More images only widen the ranges, by their odd extremes.
@@ -29,11 +29,12 @@ _PAINTED_SHARE = 0.4
 
 
 class _Recorder(Model):
-    """A model that keeps every input of its two networks."""
+    """A model that keeps every input of its networks."""
 
-    def __init__(self, card: Card, finder_graph: bytes, placer_graph: bytes) -> None:
-        super().__init__(card, finder_graph, placer_graph, threads=1)
-        self.seen: dict[str, list[np.ndarray]] = {stage: [] for stage in GRAPH_FILES}
+    def __init__(self, card: Card, graphs: Mapping[str, bytes]) -> None:
+        looks = {name: graphs[name] for name in card.looks}
+        super().__init__(card, graphs["finder"], graphs["placer"], looks, threads=1)
+        self.seen: dict[str, list[np.ndarray]] = {name: [] for name in graphs}
 
     def run_finder(self, image: np.ndarray) -> np.ndarray:
         self.seen["finder"].append(image[None, None])
@@ -43,25 +44,36 @@ class _Recorder(Model):
         self.seen["placer"].append(crop[None, None])
         return super().run_placer(crop, early=early)
 
+    def run_look(self, name: str, patches: np.ndarray) -> tuple[Floats, Floats]:
+        self.seen[name].append(patches)
+        return super().run_look(name, patches)
+
 
 def quantise_model(folder: Path, images: Sequence[Path], out: Path) -> Card:
     """Write the model in `folder` to the new folder `out`, with 8-bit networks. No image of a test split is used."""
     card = Model.load(folder).card
     if out.exists():
         raise InputError(f"{out} exists already, and is left as it is. Choose another folder.")
-    if card.about.get("quantised"):
+    graphs = {name: (folder / f"{name}.onnx").read_bytes() for name in (*GRAPH_FILES, *card.looks)}
+    floating = [name for name, graph in graphs.items() if b"QLinearConv" not in graph]
+    if not floating:
         raise InputError(f"The model in {folder} has 8-bit networks already.")
-    graphs = {stage: (folder / name).read_bytes() for stage, name in GRAPH_FILES.items()}
-    seen = _typical_inputs(_Recorder(card, *graphs.values()), images)
+    seen = _typical_inputs(_Recorder(card, graphs), images)
     if not seen["placer"]:
         raise InputError("The model finds nothing in these images, so they cannot scale its networks.")
-    graphs = {stage: quantise(graph, seen[stage]) for stage, graph in graphs.items()}
-    for stage, graph in graphs.items():
-        write_bytes(out / GRAPH_FILES[stage], graph)
-        shutil.copyfile(folder / WEIGHT_FILES[stage], out / WEIGHT_FILES[stage])
-    card = replace(card, digest=digest_of(*graphs.values()), about={**card.about, "quantised": True})
-    write_bytes(out / CARD_FILE, card.to_json().encode())
-    return read_card(out)
+    graphs |= {name: quantise(graphs[name], seen[name]) for name in floating}
+    for path in folder.iterdir():
+        if path.is_file() and path.name != CARD_FILE and path.suffix != ".html":
+            write_bytes(out / path.name, graphs.get(path.name.removesuffix(".onnx")) or path.read_bytes())
+    looks = {name: replace(look, digest=digest_of(graphs[name])) for name, look in card.looks.items()}
+    card = replace(
+        card,
+        digest=digest_of(graphs["finder"], graphs["placer"]),
+        look=looks.get(LAST_LOOK),
+        added=card.added and replace(card.added, look=looks[ADDED_LOOK]),
+        about={**card.about, "quantised": True},
+    )
+    return write_card(card, out)
 
 
 def _typical_inputs(model: _Recorder, images: Sequence[Path]) -> dict[str, list[np.ndarray]]:

@@ -6,13 +6,14 @@ import math
 import re
 import tomllib
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 from ..core.errors import InputError
 
 RECIPES = Path(__file__).with_name("recipes")
-NETWORKS = ("finder", "placer", "centre")
+NETWORKS = ("finder", "placer", "look", "centre")
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,11 @@ class Phase:
     """A stretch of training of one network, with a rate that moves linearly from `rate[0]` to `rate[1]`.
 
     Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
-    unlabelled images; this phase and later ones learn from them. `centre` is the placer, learning only the centre.
-    With `keep`, the placer as this phase leaves it takes turns with the final one. With `all_labels`, the model is
-    validated first, and the phase then learns from the labels alone, the held-out ones included. With
-    `hard_share`, a finder that already works learns that share of hard windows, as `FinderTask` describes them.
+    unlabelled images; this phase and later ones learn from them. With `label_views`, stage 2 first labels those images
+    again, from so many views. `centre` is the placer, learning only the centre. With `keep`, the placer as this phase
+    leaves it takes turns with the final one. Phases with `all_labels` come after validation, and learn from the
+    held-out labels too. With `hard_share`, a finder that already works learns that share of hard windows, as
+    `FinderTask` describes them.
     """
 
     network: str
@@ -32,6 +34,7 @@ class Phase:
     epochs: float = 0.0
     batch_size: int = 16
     relabel: bool = False
+    label_views: int = 0
     keep: bool = False
     all_labels: bool = False
     outlined_share: float = 0.8
@@ -46,6 +49,8 @@ class Phase:
             raise ValueError("a phase needs a batch of 2 or more, rates from 0, and an outlined_share under 1")
         if not 0 <= self.hard_share <= (1 if self.network == "finder" else 0):
             raise ValueError("hard_share is for the finder's phases, and lies between 0 and 1")
+        if self.label_views and (self.network != "placer" or self.label_views < 3):
+            raise ValueError("label_views is for the placer's phases, and needs 3 views or more")
 
     def length(self, examples: int) -> int:
         """The number of steps, given the number of labelled structures."""
@@ -62,6 +67,45 @@ class Jitter:
     shear: float = 0.03
     shift: float = 0.022
     warp: float = 0.007
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """How grey values are varied: the share of the crops that gets each change, and how strong it is.
+
+    `transform` lists more of MONAI's intensity transforms, each with its `name` and its arguments.
+    """
+
+    gamma_share: float = 0.8
+    gamma_sd: float = 0.35
+    window_share: float = 0.15
+    shading_share: float = 0.6
+    shading_sd: float = 0.15
+    sharpening_share: float = 0.35
+    coarse_share: float = 0.3
+    noise_share: float = 0.5
+    noise_sd: float = 0.035
+    transform: tuple[dict, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "transform" and not 0 <= value <= 1:
+                raise ValueError(f"{name} must lie between 0 and 1")
+
+
+@dataclass(frozen=True)
+class Adding:
+    """How the look at added points is trained. It takes `steps`, and `steps_per_point` for each labelled point."""
+
+    steps: int = 300
+    steps_per_point: float = 5.0
+    most_steps: int = 4000
+    batch_size: int = 16
+    rate: tuple[float, float] = (3e-3, 0.0)
+
+    def __post_init__(self) -> None:
+        if min(self.steps, self.most_steps) < 1 or self.batch_size < 2 or min(self.steps_per_point, *self.rate) < 0:
+            raise ValueError("adding needs at least one step, a batch of 2 or more, and rates from 0")
 
 
 @dataclass(frozen=True)
@@ -98,6 +142,7 @@ class Recipe:
     name: str
     phase: tuple[Phase, ...]
     validation_share: float = 0.15
+    fewest_held_out: int = 1
     crop_pixels: int = 224 * 144
     pixels_across: int = 0
     crop_margin: float = 0.1
@@ -113,7 +158,11 @@ class Recipe:
     few_labels: int = 0
     implant_share: float = 0.05
     weight_decay: float = 0.05
+    most_unlabelled: int = 0
+    look_zoom: float = 2.0
     jitter: Jitter = field(default_factory=Jitter)
+    appearance: Appearance = field(default_factory=Appearance)
+    adding: Adding = field(default_factory=Adding)
     kneel: Kneel | None = None
 
     def __post_init__(self) -> None:
@@ -121,12 +170,30 @@ class Recipe:
             raise ValueError("there is no [[phase]]")
         if not 0 < self.validation_share < 1:
             raise ValueError("validation_share must lie between 0 and 1")
-        if any(phase.all_labels for phase in self.phase[:-1]):
-            raise ValueError("only the last phase can have all_labels")
+        if any(first.all_labels and not second.all_labels for first, second in pairwise(self.phase)):
+            raise ValueError("only the last phases can have all_labels")
+        if self.look_zoom < 1 or self.most_unlabelled < 0:
+            raise ValueError("look_zoom must be 1 or more, and most_unlabelled 0 or more")
+        if self.kneel and self.trains("look"):
+            raise ValueError("a look starts from our own stage 2, so it cannot go with a [kneel] table")
         if self.crop_pixels <= 0 or self.pixels_across < 0 or self.heatmap_sigma_px <= 0:
             raise ValueError("crop_pixels, pixels_across and heatmap_sigma_px must be above zero")
         if self.kneel is None and any(phase.network == "centre" for phase in self.phase):
             raise ValueError("a centre phase needs a [kneel] table")
+
+    def trains(self, network: str) -> bool:
+        """Whether any phase trains this network."""
+        return any(phase.network == network for phase in self.phase)
+
+    def without(self, network: str) -> Recipe:
+        """The recipe without one network's phases. The next phase labels the unlabelled images in their place."""
+        phases, relabel = [], False
+        for phase in self.phase:
+            relabel = relabel or phase.relabel
+            if phase.network != network:
+                phases.append(replace(phase, relabel=relabel))
+                relabel = False
+        return replace(self, phase=tuple(phases))
 
     def for_labels(self, count: int) -> Recipe:
         """The recipe for this many labels. Past `few_labels`, self-made labels are given less weight."""

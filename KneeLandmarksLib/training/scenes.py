@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,21 @@ from ..core.sampling import sample, stretch
 
 _FINDER_WIDTH_PX = 110
 _FINDER_SIDE_PX = 800
+# Enough for the labelled scenes of a small run, which are drawn again and again, and at most 80 MB.
+_SCENES_IN_MEMORY = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """One structure in a scene. `points` follow the scheme's names, NaN where unknown."""
+    """One structure in a scene. `points` follow the scheme's names, NaN where unknown.
+
+    `trust` weighs each point of a label that the model made itself.
+    """
 
     pose: Pose
     points: Floats
     side_known: bool = True
+    trust: Floats | None = None
 
     def moved(self, scale: float, offset: tuple[float, float]) -> Instance:
         """The same structure after the image is scaled and then shifted."""
@@ -43,7 +50,17 @@ class Scene:
 
     def pixels(self) -> np.ndarray:
         """The image, as float32 in 0-1."""
-        return np.load(self.path).astype(np.float32) / 255
+        return _stored(self.path) * np.float32(1 / 255)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The image's (rows, columns)."""
+        return _stored(self.path).shape
+
+
+@lru_cache(_SCENES_IN_MEMORY)
+def _stored(path: Path) -> np.ndarray:
+    return np.load(path)
 
 
 def pick(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> list[Scene]:
@@ -56,7 +73,7 @@ class SceneCache:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._numbers = folder, itertools.count()
+        self._folder = folder
 
     def whole(self, pixels: np.ndarray, instances: tuple[Instance, ...], decoys: tuple[Pose, ...] = ()) -> Scene:
         """Keep a whole image, no larger than stage 1 can use."""
@@ -82,6 +99,6 @@ class SceneCache:
         columns, rows = np.maximum(np.rint((high - low) * scale), 2).astype(int)
         origin = low - 0.5 + 0.5 / scale
         kept = sample(pixels, scaling(1 / scale, 1 / scale, (origin[0], origin[1])), (rows, columns))
-        path = self._folder / f"{next(self._numbers)}.npy"
+        path = self._folder / f"{uuid.uuid4().hex}.npy"
         np.save(path, np.rint(255 * stretch(kept, 0.1)).astype(np.uint8))
         return Scene(path, tuple(i.moved(scale, (-origin[0] * scale, -origin[1] * scale)) for i in instances))

@@ -39,11 +39,16 @@ _MOST_AT_ONCE = 4
 
 @dataclass(frozen=True, eq=False)
 class SelfLabelled:
-    """Whole films for stage 1 and close-ups for stage 2. `rough_films` fit poorly, as severe disease does."""
+    """Whole films for stage 1 and close-ups for stage 2. `rough_films` fit poorly, as severe disease does.
+
+    `candidates` are all the close-ups, trusted or not, for later rounds to label again. `read` counts the images.
+    """
 
     films: list[Scene]
     close_ups: list[Scene]
     rough_films: list[Scene] = field(default_factory=list)
+    candidates: list[Scene] = field(default_factory=list)
+    read: int = 0
 
 
 def label_images(
@@ -68,6 +73,8 @@ def label_images(
         [scene for scene, error in films if error <= _ROUGH * typical],
         [scene for scene, error in close_ups if error <= _PRECISE * typical],
         [scene for scene, error in films if error > _ROUGH * typical],
+        [scene for scene, _ in close_ups],
+        seen,
     )
     _log.info(
         "Looked at %d unlabelled images; trusted %d, and %d close-ups.", seen, len(kept.films), len(kept.close_ups)

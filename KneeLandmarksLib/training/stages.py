@@ -1,4 +1,4 @@
-"""The two networks of one model, as they are started, run and saved together."""
+"""The networks of one model, as they are started, run and saved together."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ import torch
 from ..core.errors import InputError
 from ..core.scheme import Scheme
 from ..files.atomic import write_bytes
-from ..inference.card import CARD_FILE, GRAPH_FILES, WEIGHT_FILES, Card, digest_of, read_card
+from ..inference.card import CARD_FILE, GRAPH_FILES, LAST_LOOK, WEIGHT_FILES, Card, digest_of, read_card
 from ..inference.model import Model
 from . import weights
 from .hourglass import HourglassPlacer
 from .layout import mirror_partners, parents_of
+from .looker import Looker, Sighter
+from .machine import memory_format
 from .networks import IMAGENET_WEIGHTS, Encoder, Finder, Placer, ResNetPlacer
 from .recipe import Recipe
 from .symmetry import FlipAveraged, Symmetry
@@ -23,27 +25,31 @@ from .symmetry import FlipAveraged, Symmetry
 
 @dataclass(frozen=True)
 class Stages:
-    """Stage 1 and stage 2. `kept` are earlier snapshots of stage 2, which the saved model also holds.
+    """Stage 1, stage 2 and perhaps a last look. `kept` are earlier snapshots of stage 2, which the model also holds.
 
-    With a `symmetry`, stage 2 learns from mirrored crops too, and the model looks at each crop both ways.
+    With a `symmetry`, stage 2 learns from mirrored crops too, and the model looks at each crop both ways. `unchanged`
+    gives, for each network that no phase trains, the model folder whose files are taken as they are.
     """
 
     finder: Finder
     placer: Placer
     symmetry: Symmetry | None = None
+    look: Looker | None = None
     kept: list[Placer] = field(default_factory=list)
+    unchanged: dict[str, Path] = field(default_factory=dict)
 
     @classmethod
     def untrained(cls, scheme: Scheme, recipe: Recipe, device: torch.device) -> Stages:
-        """Random networks, in the memory layout that convolutions are fastest with."""
+        """Random networks, in the memory layout that suits the device."""
         parents, partners, kneel = parents_of(scheme), mirror_partners(scheme, recipe.pairs), recipe.kneel
         stages = cls(
             Finder(),
             HourglassPlacer(parents, kneel.width, kneel.depth) if kneel else ResNetPlacer(parents),
             Symmetry(partners, scheme.sided) if partners and recipe.mirror_share and not kneel else None,
+            Looker(len(scheme.landmarks), deep=False) if recipe.trains(LAST_LOOK) else None,
         )
-        for network in (stages.finder, stages.placer):
-            network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for network in filter(None, (stages.finder, stages.placer, stages.look)):
+            network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         return stages
 
     def load_imagenet(self) -> None:
@@ -52,39 +58,63 @@ class Stages:
             for module in (*self.finder.children(), *self.placer.children()):
                 if isinstance(module, Encoder):
                     module.load_imagenet()
-        except OSError as error:
+        except Exception as error:  # The client passes on the errors of whichever HTTP library it uses.
+            cause = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
             raise InputError(
-                f"Cannot download {IMAGENET_WEIGHTS} ({error}). `--from bundled` needs no network."
+                f"Cannot get the ImageNet weights {IMAGENET_WEIGHTS} from huggingface.co ({cause}). Behind a proxy, "
+                "set HTTPS_PROXY, or HF_ENDPOINT for a mirror. `--from bundled` needs no network."
             ) from error
 
-    def load_model(self, folder: Path, scheme: Scheme) -> None:
-        """Start from a model folder. Of a model with another scheme, only the encoders are used."""
-        only_encoder = read_card(folder).scheme != scheme
+    def load_model(self, folder: Path, *, only_encoders: bool) -> None:
+        """Start from a model folder's weights."""
         for stage, name in WEIGHT_FILES.items():
-            weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoder)
+            weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoders)
+
+    def save_weights(self, folder: Path) -> None:
+        """Write what `load_model` reads."""
+        for stage, name in WEIGHT_FILES.items():
+            source = self.unchanged.get(stage)
+            content = (source / name).read_bytes() if source else weights.compact_weights(getattr(self, stage))
+            write_bytes(folder / name, content)
 
     def for_inference(self, placer: Placer) -> torch.nn.Module:
         """Wrap stage 2 in flip averaging, if the structure is symmetric."""
         return FlipAveraged(placer, self.symmetry) if self.symmetry else placer
 
     def model(self, card: Card, *, threads: int | None = None) -> Model:
-        """The networks as they are now, run the way that detection runs them."""
-        return Model(card, *_graphs([self], card), threads=threads or torch.get_num_threads())
+        """Both stages as they are now, run the way that detection runs them, with any look that is unchanged."""
+        looks = {LAST_LOOK: _look_graph([self], card)} if card.look else {}
+        return Model(card, *_graphs([self], card), looks, threads=threads or torch.get_num_threads())
 
 
 def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
     """Write a model that averages its members, and continues from the first. A folder with a card is complete."""
-    (folder / CARD_FILE).unlink(missing_ok=True)
     graphs = _graphs(members, card)
-    for (stage, name), graph in zip(GRAPH_FILES.items(), graphs, strict=True):
+    files = dict(zip(GRAPH_FILES.values(), graphs, strict=True))
+    if card.look:
+        files[f"{LAST_LOOK}.onnx"] = _look_graph(members, card)
+        card = replace(card, look=replace(card.look, digest=digest_of(files[f"{LAST_LOOK}.onnx"])))
+    (folder / CARD_FILE).unlink(missing_ok=True)
+    for name, graph in files.items():
         write_bytes(folder / name, graph)
-        write_bytes(folder / WEIGHT_FILES[stage], weights.compact_weights(getattr(members[0], stage)))
+    members[0].save_weights(folder)
     write_bytes(folder / CARD_FILE, replace(card, digest=digest_of(*graphs)).to_json().encode())
     return read_card(folder)
 
 
 def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
+    unchanged = {stage: (folder / f"{stage}.onnx").read_bytes() for stage, folder in members[0].unchanged.items()}
     placers = [member.for_inference(member.placer) for member in members]
     earlier = [member.for_inference(placer) for member in members for placer in member.kept]
-    finders = [member.finder for member in members]
-    return weights.finder_graph(finders), weights.placer_graph(placers, earlier, card.window)
+    return (
+        unchanged.get("finder") or weights.finder_graph([member.finder for member in members]),
+        unchanged.get("placer") or weights.placer_graph(placers, earlier, card.window),
+    )
+
+
+def _look_graph(members: Sequence[Stages], card: Card) -> bytes:
+    assert card.look
+    if folder := members[0].unchanged.get(LAST_LOOK):
+        return (folder / f"{LAST_LOOK}.onnx").read_bytes()
+    lookers = [member.look for member in members if member.look]
+    return weights.look_graph(Sighter(lookers, card.scheme.rows(card.look.landmarks)), card.look)

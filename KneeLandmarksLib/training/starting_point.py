@@ -1,38 +1,31 @@
-"""What a run starts from, and what it inherits if that is a model of the same landmarks."""
+"""The weights that a run starts from."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from .. import bundled
-from ..core.geometry import transform
 from ..core.scheme import Scheme
-from ..files.images import read_radiograph
-from ..inference.card import Card, read_card
-from ..inference.model import Model
-from ..inference.placing import place
-from ..inference.prepared_image import PreparedImage
-from ..inference.proposals import Proposal
-from .dataset import Example
+from ..inference.card import WEIGHT_FILES, Card, read_card
 from .networks import IMAGENET_WEIGHTS, ResNetPlacer
-from .recipe import Recipe
 from .stages import Stages
 
-# At the full rate, a few labels would wipe out what the model learnt from thousands.
-_FINE_TUNING_RATE_FACTOR = 0.1
+# In a run's checkpoints: the networks as they were validated, before they learnt the held-out labels.
+VALIDATED = Path("checkpoints", "validated")
 
 
 @dataclass(frozen=True)
 class StartingPoint:
-    """The weights that a run starts from. `name` goes on the new card; `folder` and `card` are a starting model's."""
+    """`name` goes on the new card; `folder` and `card` are a starting model's.
+
+    A `continued` run starts from the model that it will replace.
+    """
 
     name: str
     folder: Path | None = None
     card: Card | None = None
+    continued: bool = False
 
     @classmethod
     def of(cls, start: str | Path) -> StartingPoint:
@@ -43,38 +36,33 @@ class StartingPoint:
         card = read_card(folder)
         return cls(card.identity, folder, card)
 
-    def load_into(self, stages: Stages, scheme: Scheme, *, freeze_stem: bool) -> None:
+    @classmethod
+    def continuing(cls, folder: Path) -> StartingPoint:
+        """From the finished model in the run's own folder."""
+        return replace(cls.of(folder), continued=True)
+
+    @property
+    def has_learnt_held_out(self) -> bool:
+        """Whether a continued run's weights have already seen the labels that it will be validated on."""
+        learnt = self.continued and self.card and self.card.about.get("held_out_learnt_after_validation")
+        return bool(learnt) and self._weights(0) == self.folder
+
+    def load_into(self, stages: Stages, scheme: Scheme, *, freeze_stem: bool, fold: int = 0) -> None:
         """Give random networks their starting weights. A random stem is never frozen."""
-        if freeze_stem and self.name != "scratch" and isinstance(stages.placer, ResNetPlacer):
+        origin = self.card.about.get("started_from") if self.continued and self.card else self.name
+        if freeze_stem and origin != "scratch" and isinstance(stages.placer, ResNetPlacer):
             stages.placer.encoder.freeze_stem()
-        if self.folder:
-            stages.load_model(self.folder, scheme)
+        if self.card:
+            stages.load_model(self._weights(fold), only_encoders=self.card.with_added(None).scheme != scheme)
         elif self.name != "scratch":
             stages.load_imagenet()
 
-    def card_to_fine_tune(self, scheme: Scheme) -> Card | None:
-        """The starting model's card, if a run on this scheme is a fine-tuning of it."""
-        same = self.card and (self.card.scheme.landmarks, self.card.scheme.sided) == (scheme.landmarks, scheme.sided)
-        return self.card if same and not scheme.outline else None
-
-
-def for_fine_tuning(recipe: Recipe) -> Recipe:
-    """The recipe with its learning rates lowered for fine-tuning."""
-    phases = (
-        replace(phase, rate=(_FINE_TUNING_RATE_FACTOR * phase.rate[0], _FINE_TUNING_RATE_FACTOR * phase.rate[1]))
-        for phase in recipe.phase
-    )
-    return replace(recipe, phase=tuple(phases))
-
-
-def with_outline(example: Example, model: Model) -> Example:
-    """The example with the model's own outline added, so that a fine-tuned model still measures joint space."""
-    if not model.scheme.outline:
-        return example
-    radiograph = read_radiograph(example.image)
-    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
-    pose = model.card.shapes.pose(example.square_px, mirrored=example.mirrored)
-    fit = place(film, model, Proposal(pose, math.inf, mirrored=math.inf, inverted=0.0, replaced=-math.inf))
-    outline_px = transform(film.to_stored, fit.points[len(example.points_px) :])
-    points_px = np.concatenate([example.points_px, outline_px])
-    return replace(example, points_px=points_px, inverted=film.has_dark_bone(fit.inverted))
+    def _weights(self, fold: int) -> Path:
+        """A continued run goes on from weights that have not seen its held-out labels, if they are still there."""
+        assert self.folder
+        assert self.card
+        if not self.continued:
+            return self.folder
+        validated = [self.folder / VALIDATED] if self.card.about.get("held_out_learnt_after_validation") else []
+        folders = [*validated, self.folder / f"fold-{fold + 1}"]
+        return next((f for f in folders if all((f / name).is_file() for name in WEIGHT_FILES.values())), self.folder)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -20,6 +22,7 @@ from torch import Tensor, nn
 from ..core.errors import InputError
 from ..core.geometry import Window
 from ..files.atomic import write_bytes
+from ..inference.looks import Look
 from .networks import Finder
 
 _OPSET = 17
@@ -96,7 +99,7 @@ class _Placers(nn.ModuleList):
 def finder_graph(finders: Sequence[Finder]) -> bytes:
     """Stage 1 as ONNX, for one image of any size that is a multiple of its stride."""
     axes = {"image": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}
-    return _graph(_Finders(finders), (128, 128), ["cells"], axes).SerializeToString()
+    return _graph(_Finders(finders), (1, 1, 128, 128), ["cells"], axes).SerializeToString()
 
 
 def placer_graph(placers: Sequence[nn.Module], earlier: Sequence[nn.Module], window: Window) -> bytes:
@@ -105,10 +108,11 @@ def placer_graph(placers: Sequence[nn.Module], earlier: Sequence[nn.Module], win
     Detection averages two passes anyway, so states that take turns are as good as their mean, at half its cost.
     """
     outputs = ["points", "errors", "implant"]
-    model = _graph(_Placers(placers), window.shape, outputs, None)
+    shape = (1, 1, *window.shape)
+    model = _graph(_Placers(placers), shape, outputs, None)
     if earlier:
         graphs = {
-            "then_branch": _graph(_Placers(earlier), window.shape, outputs, None).graph,
+            "then_branch": _graph(_Placers(earlier), shape, outputs, None).graph,
             "else_branch": model.graph,
         }
         branches = {name: compose.add_prefix_graph(graph, name, rename_inputs=False) for name, graph in graphs.items()}
@@ -121,8 +125,15 @@ def placer_graph(placers: Sequence[nn.Module], earlier: Sequence[nn.Module], win
     return model.SerializeToString()
 
 
-def _graph(network: nn.Module, shape: tuple[int, int], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
-    example = torch.rand(1, 1, *shape, device=next(network.parameters()).device)
+def look_graph(sighter: nn.Module, look: Look) -> bytes:
+    """A look as ONNX, for one patch of each of its landmarks."""
+    shape = (len(look.landmarks), 1, *look.window.shape)
+    return _graph(sighter, shape, ["points", "covariances"], None).SerializeToString()
+
+
+def _graph(network: nn.Module, shape: tuple[int, ...], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
+    # A copy on the CPU gives the same graph whatever trained it, and takes none of a GPU's memory for its trace.
+    network, example = copy.deepcopy(network).cpu(), torch.linspace(0, 1, math.prod(shape)).reshape(shape)
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter needs no further package, and its graphs load in ONNX Runtime 1.18.

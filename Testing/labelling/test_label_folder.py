@@ -47,7 +47,7 @@ def test_a_typed_scheme():
         ("head", "neck", "lesser trochanter"), sided=False
     )
     assert parse_scheme(",".join(KNEE_LANDMARKS[::-1]).lower(), sided=False) == Scheme(KNEE_LANDMARKS)
-    for text, problem in {"": "at least 2", "head": "at least 2", "C 1, c-1": "named twice"}.items():
+    for text, problem in {"": "Name the points", "C 1, c-1": "named twice"}.items():
         with pytest.raises(InputError, match=problem):
             parse_scheme(text, sided=True)
 
@@ -55,6 +55,11 @@ def test_a_typed_scheme():
 def test_the_knee_model_does_not_guess_vertebrae_of_the_same_names():
     assert not can_guess(Scheme(KNEE_LANDMARKS), parse_scheme("T1, T2, T3", sided=True))
     assert can_guess(Scheme(("b", "a")), Scheme(("a", "b", "c")))
+
+
+def test_a_knee_model_guesses_the_points_that_were_added_to_it():
+    assert can_guess(Scheme((*KNEE_LANDMARKS, "fibula")), parse_scheme("fibula", sided=False))
+    assert not can_guess(Scheme((*KNEE_LANDMARKS, "fibula")), parse_scheme("T1, patella", sided=True))
 
 
 def test_a_guess_outside_the_image_is_left_to_place():

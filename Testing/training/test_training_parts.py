@@ -11,14 +11,18 @@ from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.inference.looks import Look
 from KneeLandmarksLib.inference.proposals import decode
 from KneeLandmarksLib.training import losses
-from KneeLandmarksLib.training.crops import View, Warp, misplace
+from KneeLandmarksLib.training.batches import batches
+from KneeLandmarksLib.training.crops import View, Warp, misplace, render, sample_quickly
+from KneeLandmarksLib.training.distributed import Process
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.hourglass import Hourglass
 from KneeLandmarksLib.training.implants import paint_replacement
-from KneeLandmarksLib.training.kneel_task import KneelTask, regularise
+from KneeLandmarksLib.training.kneel_task import KneelTask, regularise, transformed
 from KneeLandmarksLib.training.layout import mirror_partners
+from KneeLandmarksLib.training.look_task import LookTask, Patch
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
 from KneeLandmarksLib.training.optimiser import Optimiser
 from KneeLandmarksLib.training.placer_task import PlacerTask
@@ -27,7 +31,7 @@ from KneeLandmarksLib.training.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.stages import Stages
 from KneeLandmarksLib.training.symmetry import FlipAveraged, Symmetry
 
-CPU = torch.device("cpu")
+PHASE = "[[phase]]\nnetwork = 'placer'\nsteps = 3\nrate = [1, 0]\n"
 
 
 def blob(shape, centre, sigma):
@@ -71,8 +75,10 @@ def test_the_regulariser_transforms_images_and_points_alike():
     def centroids(batch):
         return soft_argmax(batch / batch.sum(dim=(2, 3), keepdim=True), stride=1)
 
-    assert regularise(centroids, images, ranges, rng) < 0.02
-    assert regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], images, ranges, rng) > 2
+    assert regularise(centroids, images, *transformed(images, ranges, rng)) < 0.02
+    assert (
+        regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], images, *transformed(images, ranges, rng)) > 2
+    )
 
 
 def test_wing_loss_is_logarithmic_then_linear():
@@ -86,8 +92,20 @@ def test_labels_follow_the_pixels_through_jitter_and_warp(seed):
     rng = np.random.default_rng(seed)
     point, pose = rng.uniform(120, 180, 2), Pose(150, 150, 200, 0.2, seed % 2 == 1)
     view = View(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ misplace(Jitter(), rng))
-    crop = view.render(blob((300, 300), point, 3), CPU)[0, 0].numpy()
+    crop = render([view, view], [blob((300, 300), point, 3), np.ones((420, 50))])[0, 0].numpy()
     assert centroid(crop) == pytest.approx(view.locate(point), abs=0.05)
+
+
+def test_a_batchs_small_image_is_continued_by_its_own_edge():
+    view = View(Window(32, 32, 1.0), Warp.draw(np.random.default_rng(0), 0.0), Pose(20, 20, 60).unit_to_image)
+    assert render([view, view], [np.full((9, 7), 0.5), np.ones((80, 80))])[0].numpy() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("step", [0.6, 1.2, 2.3, 4.6])
+def test_quick_sampling_keeps_a_points_place(step):
+    point, matrix = np.array([148.3, 157.9]), Pose(150, 150, step, 0.3).unit_to_image @ Pose(-30, -20, 1).unit_to_image
+    window = sample_quickly(blob((301, 299), point, 2.5 * step), matrix, (48, 64))
+    assert centroid(window) == pytest.approx(transform(np.linalg.inv(matrix), point), abs=0.05)
 
 
 def test_labels_follow_the_pixels_into_the_cache(tmp_path):
@@ -107,7 +125,7 @@ def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypat
     )
     task, rng, hits = FinderTask([scene], [scene], Scheme(("a", "b"), sided=True), 0.0), np.random.default_rng(0), []
     for _ in range(60):
-        image, targets, *_ = task.draw(rng, CPU)
+        image, targets, *_ = task.draw(rng)
         targets = np.nan_to_num(targets)
         targets[[0, 6, 7]] = 20 * targets[[0, 6, 7]] - 10
         for proposal in decode(targets, np.eye(3)):
@@ -135,9 +153,10 @@ def test_unlabelled_crops_are_held_to_their_self_made_labels_and_not_to_the_netw
 
         recipe = replace(read_recipe("default"), unlabelled_share=1.0, equivariance_weight=1.0, ghost=0.0)
         task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(1), [scene], unlabelled=[scene])
-        return task.loss(network, np.random.default_rng(0), 4, CPU).item()
+        return task.score(network, task.batch(np.random.default_rng(0), 4)).item()
 
-    assert loss(10.0) - loss(0.0) == pytest.approx(20, abs=2)
+    # The distance counts once itself, and once in the likelihood of an expected error of 1.
+    assert loss(10.0) - loss(0.0) == pytest.approx(2 * np.hypot(10, 10), abs=3)
 
 
 def outermost_blobs(images):
@@ -157,7 +176,7 @@ def test_mirrored_crops_get_their_partners_labels(tmp_path, monkeypatch):
 
     def loss(symmetry):
         task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(2), [scene], unlabelled=[scene], symmetry=symmetry)
-        return task.loss(outermost_blobs, np.random.default_rng(1), 8, CPU).item()
+        return task.score(outermost_blobs, task.batch(np.random.default_rng(1), 8)).item()
 
     assert loss(Symmetry([1, 0], sided=False)) == pytest.approx(loss(None), abs=0.05)
     assert loss(Symmetry([0, 1], sided=False)) > loss(None) + 10
@@ -181,20 +200,24 @@ def test_a_knees_points_pair_up_across_the_joint():
 
 
 def test_every_task_keeps_its_tensors_on_the_chosen_device(tmp_path, monkeypatch):
-    """torch's `meta` device computes nothing, but refuses a tensor that was left on the CPU, as a GPU does."""
+    """torch's `meta` device refuses a tensor that was left on the CPU, as a GPU does, and any value that is read."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     device, scheme, window = torch.device("meta"), Scheme(("a", "b"), sided=True), Window(64, 64, 1.0)
     instance = Instance(Pose(100, 100, 80), np.array([(80.0, 90.0), (120.0, 100.0)]))
     scenes = [SceneCache(tmp_path).whole(blob((200, 200), (100, 100), 30), (instance,))]
+    single = replace(scenes[0], instances=(replace(instance, points=instance.points[:1]),))
     recipe = replace(read_recipe("default"), pairs=(("a", "b"),))
     kneel = replace(read_recipe("kneel-plus").kneel, width=4, depth=1)
-    ours, theirs = (Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe, kneel=kneel)))
+    ours, theirs = (
+        Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe.without("look"), kneel=kneel))
+    )
     for network, task in (
         (ours.finder, FinderTask(scenes, scenes, scheme, 0.1, 0.5, copy.deepcopy(ours.finder))),
         (ours.placer, PlacerTask(window, recipe, np.ones(2), scenes, scenes, scenes, 0.5, 0.1, ours.symmetry)),
         (theirs.placer, KneelTask(window, kneel, scenes, scenes, 0.5, False)),
+        (ours.look, LookTask(Look(("a",), 64, (1.0,), (0.1,)), [Patch(single, 0)], recipe.appearance)),
     ):
-        task.loss(network, np.random.default_rng(0), 8, device).backward()
+        task.score(network, next(batches(task, (0,), 0, 8, Process(device)))).backward()
         Optimiser(network, weight_decay=0.05, dtype=torch.bfloat16).step(1e-3)
         assert {p.grad.device for p in network.parameters() if p.grad is not None} == {device}
 
@@ -220,7 +243,8 @@ def test_the_hourglass_has_kneels_size():
         ("[[phase]]\nnetwork = 'unet'\nsteps = 3\nrate = [1, 0]", "network out of"),
         ("[[phase]]\nnetwork = 'finder'\nsteps = 3", "rate"),
         ("[[phase]]\nnetwork = 'finder'\nsteps = '3'\nrate = [1, 0]", "steps cannot be '3'"),
-        ("[[phase]]\nnetwork = 'placer'\nsteps = 3\nrate = [1, 0]\nall_labels = true\n" * 2, "only the last"),
+        ("[[phase]]\nnetwork = 'placer'\nsteps = 3\nrate = [1, 0]\nall_labels = true\n" + PHASE, "only the last"),
+        (f"[appearance]\nnoise_share = 2\n{PHASE}", "noise_share must lie"),
         ("[[phase", "not valid"),
     ],
 )
@@ -231,7 +255,7 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "share"), [("default", 8, 1.0), ("default", 200, 0.25), ("bundled", 200, 0.2)]
+    ("name", "count", "share"), [("default", 8, 1.5), ("default", 120, 0.375), ("bundled", 200, 0.2)]
 )
 def test_unlabelled_crops_give_way_to_many_labels(name, count, share):
     assert read_recipe(name).for_labels(count).unlabelled_share == share

@@ -1,15 +1,16 @@
 """Whole runs on a made-up structure: a bright kite whose four corners are the landmarks."""
 
-import csv
 import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageOps
 
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
+
+from training.kites import NAMES, kite, recipe
 
 from KneeLandmarksLib import InputError, Model, bundled, detect
 from KneeLandmarksLib.analysis import analyse
@@ -19,7 +20,7 @@ from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.card import Card
-from KneeLandmarksLib.training.dataset import read_dataset, split
+from KneeLandmarksLib.training.dataset import for_both_stages, read_dataset, split
 from KneeLandmarksLib.training.finder_task import FinderTask
 from KneeLandmarksLib.training.layout import fit_frame
 from KneeLandmarksLib.training.placer_task import PlacerTask
@@ -28,59 +29,6 @@ from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.stages import Stages
 from KneeLandmarksLib.training.starting_point import StartingPoint
-
-NAMES = ("tip", "starboard", "tail", "port")
-KITE = np.array([(0, -0.35), (0.4, -0.05), (0, 0.55), (-0.4, -0.05)])
-RECIPE = """
-crop_pixels = 4096
-pairs = [["port", "starboard"]]
-mirror_share = 0.4
-[[phase]]
-network = "finder"
-steps = {finder}
-batch_size = 8
-rate = [6e-3, 1e-4]
-[[phase]]
-network = "placer"
-steps = {placer}
-batch_size = 8
-rate = [8e-3, 1e-3]
-[[phase]]
-network = "placer"
-steps = {last}
-batch_size = 8
-rate = [2e-3, 0.0]
-relabel = true
-"""
-
-
-def kite(rng):
-    points = (KITE + rng.normal(0, 0.045, KITE.shape)) * rng.uniform(70, 100) + rng.uniform(70, 110, 2)
-    large = Image.new("L", (720, 720), 50)
-    ImageDraw.Draw(large).polygon((4 * points + 1.5).ravel().tolist(), fill=190)
-    return (np.asarray(large.reduce(4)) + rng.normal(0, 6, (180, 180))).astype(np.uint8), points
-
-
-@pytest.fixture
-def labels(tmp_path):
-    rng = np.random.default_rng(0)
-    (tmp_path / "unlabelled").mkdir()
-    with (tmp_path / "labels.csv").open("w", newline="") as table:
-        writer = csv.writer(table)
-        writer.writerow(["image", "side", "landmark", "x_px", "y_px"])
-        for number in range(24):
-            pixels, points = kite(rng)
-            Image.fromarray(pixels).save(tmp_path / f"{number}.png")
-            rows = [[f"{number}.png", "", name, *point] for name, point in zip(NAMES, points, strict=True)]
-            writer.writerows(rows[:3] if number == 5 else rows)
-    for number in range(6):
-        Image.fromarray(kite(rng)[0]).save(tmp_path / "unlabelled" / f"{number}.png")
-    return tmp_path / "labels.csv"
-
-
-def recipe(folder, finder=2, placer=2, last=2):
-    (folder / "recipe.toml").write_text(RECIPE.format(finder=finder, placer=placer, last=last))
-    return folder / "recipe.toml"
 
 
 def test_another_scheme_is_learnt_to_well_under_the_error_of_its_mean_shape(labels, tmp_path):
@@ -138,8 +86,10 @@ def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path
 
 @pytest.mark.parametrize("folds", [1, 2])
 def test_held_out_labels_are_learnt_only_after_validation_and_by_no_fold(labels, tmp_path, monkeypatch, folds):
-    events, loss = [], PlacerTask.loss
-    monkeypatch.setattr(PlacerTask, "loss", lambda task, *rest: events.append(len(task.labelled)) or loss(task, *rest))
+    events, score = [], PlacerTask.score
+    monkeypatch.setattr(
+        PlacerTask, "score", lambda task, *rest: events.append(len(task.labelled)) or score(task, *rest)
+    )
     monkeypatch.setattr("KneeLandmarksLib.training.trainer.validate_example", lambda *_: events.append("validated"))
     path = recipe(tmp_path, 1, 1, 1)
     path.write_text(path.read_text() + "all_labels = true")
@@ -184,10 +134,18 @@ def test_an_untrained_model_calls_nothing_ok(labels, tmp_path):
     train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch")
     model = Model.load(tmp_path / "model")
     (found,) = analyse(read_radiograph(tmp_path / "0.png"), model, near_px=(90, 90)).knees
-    assert found.status == "review"
+    assert found.status == "review" and found.doubt < 100
 
 
-def test_a_label_outside_its_image_stops_the_run_before_it_starts(labels, tmp_path):
+def test_a_label_just_outside_its_image_is_missing_and_a_single_point_only_marks_a_place(labels, caplog):
+    labels.write_text(labels.read_text() + "5.png,,port,-6,20\nunlabelled/0.png,,tip,90,40\n")
+    data = for_both_stages(read_dataset(labels))
+    assert "port of 5.png" in caplog.text and "1 structure(s) with a single point" in caplog.text
+    assert len(data.training) == 24
+    assert np.isnan(data.training[5].points_px[:, 0]).tolist() == [False, False, False, True]
+
+
+def test_a_label_far_outside_its_image_stops_the_run_before_it_starts(labels, tmp_path):
     labels.write_text(labels.read_text() + "5.png,,port,900,20\n")
     with pytest.raises(InputError, match=r"5\.png.*port"):
         train(labels, tmp_path / "model", start="scratch")
@@ -237,16 +195,17 @@ def test_kneel_plus_runs_when_scaled_down(labels, tmp_path):
     assert np.isfinite(points).all()
 
 
-def test_running_out_of_memory_halves_the_batch_and_says_so(labels, tmp_path, monkeypatch, caplog):
-    loss, sizes = FinderTask.loss, []
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
+def test_running_out_of_memory_halves_the_batch_and_says_so(labels, tmp_path, monkeypatch, caplog, error):
+    score, sizes = FinderTask.score, []
 
-    def on_a_small_gpu(task, network, rng, batch_size, device):
-        sizes.append(batch_size)
-        if batch_size > 4:
-            raise torch.OutOfMemoryError
-        return loss(task, network, rng, batch_size, device)
+    def on_a_small_gpu(task, network, batch):
+        sizes.append(len(batch["images"]))
+        if sizes[-1] > 4:
+            raise error
+        return score(task, network, batch)
 
-    monkeypatch.setattr(FinderTask, "loss", on_a_small_gpu)
+    monkeypatch.setattr(FinderTask, "score", on_a_small_gpu)
     train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", device="cpu")
     assert sizes == [8, 4, 4]
     assert "batch size is now 4" in caplog.text
@@ -259,11 +218,10 @@ from pathlib import Path
 from KneeLandmarksLib.training import trainer, run
 
 def run_phases(self, *arguments, run_phases=trainer.Trainer.run_phases):
-    positions = run_phases(self, *arguments)
+    run_phases(self, *arguments)
     Path(__file__).with_name(f"rank{{self.process.rank}}").write_text(
-        f"{{self.stages.placer.heatmaps.tolist()}}\\n{{positions[0].losses}}"
+        f"{{self.stages.placer.heatmaps.tolist()}}\\n{{self.states[0].losses}}"
     )
-    return positions
 
 trainer.Trainer.run_phases = run_phases
 run.train({str(labels)!r}, {str(tmp_path / "model")!r}, recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
@@ -274,23 +232,6 @@ run.train({str(labels)!r}, {str(tmp_path / "model")!r}, recipe={str(recipe(tmp_p
     assert weights == other_weights
     assert losses != other_losses
     assert Model.load(tmp_path / "model").scheme.landmarks == NAMES
-
-
-def test_a_fine_tuned_knee_model_still_measures_joint_space(tmp_path):
-    rows = ["image,side,landmark,x_px,y_px"]
-    for name in ("a.dcm", "b.dcm"):
-        (tmp_path / name).write_bytes(bundled.SAMPLE.read_bytes())
-        rows += [
-            f"{name},{k.side},{point},{x},{y}"
-            for k in detect(bundled.SAMPLE)
-            for point, (x, y) in k.landmarks_px.items()
-        ]
-    (tmp_path / "labels.csv").write_text("\n".join(rows))
-    (tmp_path / "short.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 2\nbatch_size = 4\nrate = [1e-3, 0]")
-    card = train(tmp_path / "labels.csv", tmp_path / "mine", recipe=tmp_path / "short.toml", start="bundled")
-    assert card.about["started_from"] == Model.load().identity
-    for mine, theirs in zip(detect(bundled.SAMPLE, model=tmp_path / "mine"), detect(bundled.SAMPLE), strict=True):
-        assert mine.measurements["jsw_x250_mm"] == pytest.approx(theirs.measurements["jsw_x250_mm"], abs=0.1)
 
 
 @pytest.mark.parametrize("anonymous", [False, True])

@@ -18,14 +18,14 @@ from .section import DOUBTFUL, GOOD, PanelState, Section, choose_folders, guarde
 from .trained_models import TrainedModels
 from .training_curve import draw_curves
 
-# In the order of the form's lists. After the last start comes a model folder.
-_STARTS = ("imagenet", "bundled", "scratch")
+# In the order of the form's lists. After the last start comes a model folder. The first leaves it to the command.
+_STARTS = ("", "bundled", "imagenet", "scratch")
 _DEVICES = (None, "cpu", "cuda", "mps")
 _PYTHON_SETTING = "KneeLandmarks/TrainingPython"
 
 
 class TrainingSection(Section):
-    """Resume is the same call again: the command finds its own checkpoints."""
+    """Resume is the same call again: the command finds its own checkpoints. Train further adds `--continue`."""
 
     form = "Training"
 
@@ -55,6 +55,7 @@ class TrainingSection(Section):
             box.currentIndexChanged.connect(self._on_option)
         ui.folderButton.clicked.connect(self._on_folder)
         ui.trainButton.clicked.connect(self._on_train)
+        ui.continueButton.clicked.connect(self._on_continue)
         ui.stopButton.clicked.connect(self._on_stop)
         ui.useButton.clicked.connect(self._on_use)
         ui.reportButton.clicked.connect(self._on_report)
@@ -78,6 +79,7 @@ class TrainingSection(Section):
         ui.busyRow.setVisible(self._process is not None)
         ui.stopButton.setEnabled(not self._stopping)
         ui.resultRow.setVisible(state == "finished" and idle)
+        ui.continueButton.setEnabled(bool(path_of(ui.labelsPath)))
         ui.useButton.setEnabled(out != self.logic.model_folder)
         ui.curveLabel.setVisible(out == self._out and any(self._progress.phases))
         show_text(ui.stageLabel, self._stage if self._process else "")
@@ -88,11 +90,11 @@ class TrainingSection(Section):
         if self._process:
             self._process.abandon()
 
-    def _arguments(self, labels: Path, out: Path) -> list[str]:
+    def _arguments(self, labels: Path, out: Path, continued: bool) -> list[str]:
         ui = self.ui
         recipe = [*self._recipes, path_of(ui.recipePath)][ui.recipeBox.currentIndex]
         start = [*_STARTS, path_of(ui.startPath)][ui.startBox.currentIndex]
-        if not (recipe and start):
+        if recipe is None or start is None:
             raise InputError("Choose the model to start from." if recipe else "Choose the recipe's file.")
         options = {
             "--out": out,
@@ -105,7 +107,7 @@ class TrainingSection(Section):
             "--progress": "json",
         }
         words = [str(word) for name, value in options.items() if value for word in (name, value)]
-        return [str(LAUNCHER), "train", str(labels), *words]
+        return [str(LAUNCHER), "train", str(labels), *words, *["--continue"] * continued]
 
     def _on_option(self, *_: object) -> None:
         self.panel.refresh()
@@ -116,6 +118,13 @@ class TrainingSection(Section):
 
     @guarded
     def _on_train(self, *_: object) -> None:
+        self._start(continued=False)
+
+    @guarded
+    def _on_continue(self, *_: object) -> None:
+        self._start(continued=True)
+
+    def _start(self, *, continued: bool) -> None:
         ui = self.ui
         labels, out, python = path_of(ui.labelsPath), path_of(ui.outputPath), path_of(ui.pythonPath)
         if self._process or self._installing or not (labels and out):
@@ -125,15 +134,18 @@ class TrainingSection(Section):
         # Said now, and not after a download of gigabytes.
         if not labels.exists():
             raise InputError(f"{labels} does not exist. Finish labelling some images first.")
-        if runs.state_of(out) == "finished":
-            raise InputError(f"{out} already holds a model, and is left as it is. Choose another folder.")
-        arguments = self._arguments(labels, out)
+        if runs.state_of(out) == "finished" and not continued:
+            raise InputError(
+                f"{out} already holds a model, and is left as it is. Choose another folder, or press Train further."
+            )
+        arguments = self._arguments(labels, out, continued)
+        again = self._on_continue if continued else self._on_train
         if python:
             arguments = training_setup.in_other_python(python, arguments)
-        elif not (self._has_torch() and self.panel.has_packages(self._on_train, "train")):
+        elif not (self._has_torch() and self.panel.has_packages(again, "train")):
             return
         qt.QSettings().setValue(_PYTHON_SETTING, str(python or ""))
-        if out != self._out or runs.state_of(out) == "new":
+        if out != self._out or runs.state_of(out) != "stopped":
             self._progress = runs.Progress()
         self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
         self._refusal, self._phase = "", None
@@ -188,10 +200,13 @@ class TrainingSection(Section):
         process, self._process = self._process, None
         self._clock.stop()
         self._show_progress()
-        if runs.state_of(self._out) == "finished":
+        finished = self._finished
+        if finished and finished["failure"]:
+            self.fail(f"{finished['failure']} Press Train further to go on from here.")
+        elif finished:
             self.models.add(self._out)
-        if finished := self._finished:
-            colour = GOOD if finished["found"] == finished["held_out"] else DOUBTFUL
+            sound = finished["found"] == finished["held_out"] > 0 and not finished["doubtful_points"]
+            colour = GOOD if sound else DOUBTFUL
             self.say(f"{self._out.name} is trained, and listed under Detect. {runs.summary(finished)}", colour)
         elif self._refusal:
             self.fail(self._refusal)
@@ -199,6 +214,8 @@ class TrainingSection(Section):
             self.fail(f"Training ended with status {status}.\n{process.output_tail if process else ''}".strip())
         elif runs.state_of(self._out) == "stopped":
             self.say("Stopped. Resume goes on from the last checkpoint, unless the labels or the recipe change.")
+        elif runs.state_of(self._out) == "finished":
+            self.say("Stopped. The model is as it was, and Train further goes on from the last checkpoint.")
         else:
             self.say("Stopped.")
 

@@ -1,8 +1,11 @@
 """The Train section. One real run of a few steps is stopped, and resumed in another Python."""
 
+import json
 import os
+import shutil
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 from PIL import Image, ImageDraw
 
+from KneeLandmarksLib import bundled
 from KneeLandmarksLib.labelling.runs import state_of
 
 PHASE = '[[phase]]\nnetwork = "{}"\nsteps = {}\nbatch_size = 2\nrate = [1e-3, 1e-4]\n'
@@ -34,7 +38,7 @@ def ui(app, panel, tmp_path, monkeypatch):
     for edit in (ui.unlabelledPath, ui.pythonPath):
         edit.setCurrentPath("")
     ui.recipeBox.setCurrentIndex(ui.recipeBox.count - 1)
-    ui.startBox.setCurrentIndex(2)
+    ui.startBox.setCurrentIndex(3)
     ui.deviceBox.setCurrentIndex(1)
     ui.minutesBox.setValue(0)
     ui.pairsEdit.setText("b = d")
@@ -50,7 +54,7 @@ def train(app, ui):
 
 
 @pytest.mark.skipif(not find_spec("monai"), reason="needs the `train` extra")
-def test_a_run_is_stopped_resumed_in_another_python_and_offered_in_detect(app, panel, ui, tmp_path):
+def test_a_run_is_stopped_resumed_in_another_python_and_says_that_it_failed(app, panel, ui, tmp_path):
     app.click(ui.trainButton)
     app.wait_until(lambda: state_of(tmp_path / "kites") == "stopped" or ui.trainButton.enabled, 600)
     app.click(ui.stopButton)
@@ -60,13 +64,32 @@ def test_a_run_is_stopped_resumed_in_another_python_and_offered_in_detect(app, p
     written = checkpoint.stat().st_mtime_ns
 
     ui.pythonPath.setCurrentPath(sys.executable)
-    assert "kites is trained" in train(app, ui)
+    message = train(app, ui)
+    assert "does not work" in message and "only 4 steps" in message and "Train further" in message
     assert checkpoint.stat().st_mtime_ns == written and not app.questions
+    assert ui.continueButton.visible and not panel.training.models.box.visible
+    assert "already holds a model" in train(app, ui)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the other Python is a shell script")
+def test_a_model_is_trained_further_and_offered_in_detect(app, panel, ui, tmp_path):
+    shutil.copytree(bundled.MODEL, tmp_path / "kites", ignore=shutil.ignore_patterns("*.safetensors"))
+    done = {"event": "done", "held_out": 2, "found": 2, "mean_error_px": 1.5, "mean_error_mm": None, "failure": None}
+    done |= {"added_points": [], "doubtful_points": []}
+    (python := tmp_path / "python").write_text(
+        f"#!/bin/sh\necho \"$@\" > '{tmp_path}/call'\necho '{json.dumps(done)}'\n"
+    )
+    python.chmod(0o755)
+    ui.pythonPath.setCurrentPath(str(python))
+    ui.startBox.setCurrentIndex(0)
+    app.click(ui.continueButton)
+    app.wait_until(lambda: ui.trainButton.enabled)
+    call = (tmp_path / "call").read_text().split()
+    assert "--continue" in call and "--from" not in call and "kites is trained" in ui.messageLabel.text
     models = panel.training.models
     assert models.box.visible and models.box.itemText(1).startswith("kites") and panel.logic.model_folder is None
     app.click(ui.useButton)
     assert panel.logic.model_folder == tmp_path / "kites" and models.box.currentIndex == 1
-    assert "already holds a model" in train(app, ui)
     models.box.setCurrentIndex(0)
     models.box.activated.emit(0)
     assert panel.logic.model_folder is None
@@ -104,3 +127,38 @@ def test_torch_comes_from_the_pytorch_extension_after_asking_and_before_the_rest
     app.agree = True
     train(app, ui)
     assert calls == ["torch>=2.5", ("train", 1)]
+
+
+@pytest.mark.parametrize(
+    ("platform", "folder", "versions"),
+    [
+        ("win32", "C:/Slicer/lib/Python/Lib/site-packages", ">=2.7"),
+        (
+            "win32",
+            "C:/Users/annabel.lee/AppData/Local/slicer.org/3D Slicer 5.12.2/lib/Python/Lib/site-packages",
+            "<2.13",
+        ),
+        ("linux", "/long" * 30, ">=2.7"),
+    ],
+)
+def test_windows_gets_no_torch_whose_paths_would_be_too_long(panel, monkeypatch, platform, folder, versions):
+    setup = sys.modules["KneeLandmarksSlicer.training_setup"]
+    monkeypatch.setattr(setup, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(setup, "_site_packages", lambda: Path(folder))
+    assert setup._versions(">=2.7").endswith(versions)
+
+
+def test_half_a_torch_is_removed_after_asking_and_a_whole_one_never(app, panel, tmp_path, monkeypatch):
+    setup = sys.modules["KneeLandmarksSlicer.training_setup"]
+    monkeypatch.setattr(setup, "_site_packages", lambda: tmp_path)
+    monkeypatch.setattr(setup.packages, "missing", lambda extra="": [])
+    for name in ("torch", "torch-2.13.0+cu130.dist-info", "torchvision"):
+        (tmp_path / name).mkdir()
+    (record := tmp_path / "torch-2.13.0+cu130.dist-info" / "RECORD").touch()
+    assert setup.ensure_torch() and not app.questions
+    record.unlink()
+    app.agree = False
+    assert not setup.ensure_torch() and (tmp_path / "torch").exists()
+    app.agree = True
+    assert setup.ensure_torch()
+    assert [path.name for path in tmp_path.glob("torch*")] == ["torchvision"]

@@ -1,0 +1,163 @@
+"""Runs that fail or go on, and how far a model, a look and a self-made label are trusted."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs the `train` extra")
+
+from released import unpack
+from safetensors.torch import load_file
+from training.kites import NAMES, recipe
+
+from KneeLandmarksLib import InputError, Model
+from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.core.geometry import Pose, Window, transform
+from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.core.shapes import ShapeModel
+from KneeLandmarksLib.inference.card import Card, read_card
+from KneeLandmarksLib.inference.looks import Look, Sighting, weigh
+from KneeLandmarksLib.inference.placing import Fit, doubt_of
+from KneeLandmarksLib.training.calibration import calibrated
+from KneeLandmarksLib.training.dataset import Example, read_dataset, split
+from KneeLandmarksLib.training.last_look import choose_look
+from KneeLandmarksLib.training.outcome import verdict
+from KneeLandmarksLib.training.recipe import read_recipe
+from KneeLandmarksLib.training.run import train
+from KneeLandmarksLib.training.stages import Stages
+from KneeLandmarksLib.training.starting_point import StartingPoint
+from KneeLandmarksLib.training.steady_labels import trust_of
+from KneeLandmarksLib.training.validation import ValidationFit
+from KneeLandmarksLib.training.weights import PhaseState
+
+POSE = Pose(200, 200, 100)
+SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+CARD = Card("square", Scheme(NAMES, sided=False), Window(64, 64, 1.2), ShapeModel(SQUARE, np.zeros((0, 8))))
+
+
+def held_out(unit, expected=0.01, sighting=None):
+    example = Example(None, "", False, transform(POSE.unit_to_image, SQUARE), None, 1.0, False)
+    fit = Fit(transform(POSE.unit_to_image, unit), np.full(4, expected), POSE, False, -9.0)
+    return ValidationFit(example, fit, 4, 5.0, sighting)
+
+
+def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_validated_weights(labels, tmp_path, capsys):
+    path, out = recipe(tmp_path, 50, 50, 2), tmp_path / "model"
+    path.write_text(path.read_text() + "all_labels = true")
+    call = list(map(str, ["train", labels, "--out", out, "--from", "scratch", "--recipe", path]))
+    assert main([*call, "--minutes", "0.01"]) == 1
+    assert "only 3 of the recipe's 102 steps" in (said := capsys.readouterr().err) and "--continue" in said
+    first = read_card(out)
+    assert first.untested and first.about["failure"] in (out / "training.html").read_text().replace("&#39;", "'")
+
+    stages = Stages.untrained(first.scheme, read_recipe(path), torch.device("cpu"))
+    StartingPoint.continuing(out).load_into(stages, first.scheme, freeze_stem=False)
+    validated, final = (load_file(f / "placer.safetensors")["heatmaps"] for f in (out / "checkpoints/validated", out))
+    assert torch.equal(stages.placer.heatmaps, validated) and not torch.equal(validated, final)
+
+    recipe(tmp_path)
+    main([*call, "--continue", "--progress", "json"])
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["steps"] == 6
+    about = read_card(out).about
+    assert (about["started_from"], about["continued_from"]) == ("scratch", first.identity)
+    assert Model.load(out / "earlier" / first.identity).identity == first.identity
+
+
+def test_a_released_model_is_continued_only_with_its_own_points(labels, tmp_path):
+    (folder := tmp_path / "released").mkdir()
+    unpack(folder)
+    before = read_card(folder / "model")
+    with pytest.raises(InputError, match="other points"):
+        train(labels, folder / "model", continued=True)
+    text, side = labels.read_text(), "right" * before.scheme.sided
+    for ours, theirs in zip(NAMES, before.scheme.landmarks, strict=True):
+        text = text.replace(f",,{ours},", f",{side},{theirs},")
+    labels.write_text(text)
+    (tmp_path / "short.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 1\nbatch_size = 2\nrate = [1e-3, 0]")
+    after = train(labels, folder / "model", continued=True, recipe=tmp_path / "short.toml")
+    assert (after.window, after.about["continued_from"]) == (before.window, before.identity)
+    assert after.digest != before.digest
+
+
+def test_a_recipe_that_would_validate_an_untrained_network_is_refused(labels, tmp_path):
+    (tmp_path / "r.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 1\nrate = [1e-3, 0]\nall_labels = true")
+    with pytest.raises(InputError, match="untrained placer"):
+        train(labels, tmp_path / "model", recipe=tmp_path / "r.toml", start="scratch")
+
+
+@pytest.mark.parametrize(
+    ("offset", "tried", "losses", "cause"),
+    [
+        (0.01, 3, [1.0] * 13, None),
+        (0.01, 5, [1.0] * 3000, "finds 2 of the 5.*labels"),
+        (0.1, 2, [1.0] * 3000, "14 % of"),
+        (0.1, 2, [np.nan] * 3000, "rates are too high"),
+    ],
+)
+def test_a_failure_is_told_by_the_result_and_explained_by_the_run(offset, tried, losses, cause):
+    failure = verdict([held_out(SQUARE + offset)] * 2, tried, [PhaseState(1, losses)], 3000, timed=True).get("failure")
+    assert re.search(cause, failure) if cause else failure is None
+
+
+def test_the_default_recipe_holds_out_three_of_ten_subjects_and_none_of_one(labels):
+    data, default = read_dataset(labels), read_recipe("default")
+    for count, expected in {1: 0, 3: 1, 10: 3, 24: 4}.items():
+        some = replace(data, training=data.training[:count])
+        (part,) = split(
+            some, folds=1, validation_share=default.validation_share, seed=0, fewest=default.fewest_held_out
+        )
+        assert len(part.validation) == expected
+
+
+@pytest.mark.parametrize(("unlabelled", "most_flagged"), [(0, 0.08), (28, 0.04)])
+def test_few_held_out_fits_seldom_give_a_limit_that_flags_usual_fits(unlabelled, most_flagged):
+    rng, flagged = np.random.default_rng(0), []
+
+    def usual():
+        expected = 0.005 * rng.lognormal(0, 0.35)
+        return held_out(SQUARE + rng.normal(0, expected, (4, 2)), expected)
+
+    for _ in range(40):
+        card = calibrated(CARD, [usual(), usual()], [(usual().fit, 5.0) for _ in range(unlabelled)], None)
+        flagged += [doubt_of(usual().fit, card) > 1 for _ in range(20)]
+        assert doubt_of(held_out(SQUARE, 0.03).fit, card) > 1
+    assert np.mean(flagged) < most_flagged
+
+
+def test_a_look_moves_a_point_onto_an_edge_and_not_along_it():
+    sighting = Sighting(np.array([[(0.02, 0.02)]]), np.array([[np.diag([1e-7, 1.0])]]))
+    points, _ = weigh(np.zeros((1, 2)), sighting, Look(("a",), 64, (0.4,), (0.02,)))
+    assert points[0] == pytest.approx((0.02, 0), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("noise", "kept"), [((0.002,) * 4, NAMES), ((0.002, 0.002, 0.002, 0.1), NAMES[:3]), ((0.2,) * 4, None)]
+)
+def test_a_last_look_is_kept_only_at_the_points_where_it_helps(noise, kept):
+    rng, covariances = np.random.default_rng(0), np.tile(1e-5 * np.eye(2), (1, 4, 1, 1))
+    covariances[0, 3] *= 10
+    found = [
+        held_out(
+            SQUARE + rng.normal(0, 0.02, (4, 2)),
+            sighting=Sighting((SQUARE + rng.normal(0, 1, (4, 2)) * np.array(noise)[:, None])[None], covariances),
+        )
+        for _ in range(30)
+    ]
+    look, after = choose_look(Look(NAMES, 64, (0.2,) * 4, (0.0,) * 4), found)
+    assert (look and look.landmarks) == kept
+    assert (np.mean([each.errors for each in after]) < 0.7 * np.mean([each.errors for each in found])) == bool(kept)
+
+
+def test_self_made_labels_are_kept_only_if_steady_and_plausible():
+    rng = np.random.default_rng(0)
+    shapes = rng.normal(0, 0.3, (12, 2)) * rng.normal(1, 0.1, (60, 1, 2)) + rng.normal(0, 0.003, (60, 12, 2))
+    scatter = rng.uniform(0.004, 0.006, (60, 12))
+    shapes[0, 5] += 0.1
+    scatter[1] *= 4
+    scatter[:, 7] *= 10
+    trust = trust_of(shapes, scatter)
+    assert not trust[:2].any()
+    assert trust[:, 7].mean() > 0.6

@@ -21,6 +21,9 @@ from .dataset import Example
 from .recipe import Recipe
 from .scenes import Instance, Scene, SceneCache
 
+# Enlarging coarse images further than this adds no detail, and costs steps. The heatmaps need so many pixels anyway.
+_MOST_ENLARGEMENT, _FEWEST_PIXELS_ACROSS = 1.5, 112
+
 
 def parents_of(scheme: Scheme) -> list[int]:
     """For each point, the outline point that it began as, or itself."""
@@ -47,13 +50,15 @@ def fit_frame(examples: Sequence[Example], scheme: Scheme, recipe: Recipe) -> tu
     """The shape model, and a window of the recipe's size that holds the mean of every point with a margin to spare."""
     count = len(scheme.landmarks)
     shapes = fit_shape_model([e.square_px[:count] for e in examples], [e.mirrored for e in examples])
-    unit = [shapes.pose(e.square_px[:count], mirrored=e.mirrored).to_unit(e.square_px) for e in examples]
+    poses = [shapes.pose(e.square_px[:count], mirrored=e.mirrored) for e in examples]
+    unit = [pose.to_unit(e.square_px) for pose, e in zip(poses, examples, strict=True)]
     mean = np.nanmean(unit, axis=0)
     # Labels that vary much need more room than the margin.
     room = np.maximum(recipe.crop_margin, 2.5 * np.nanstd(unit, axis=0))
     low, high = np.nanmin(mean - room, axis=0), np.nanmax(mean + room, axis=0)
     extent = np.full(2, recipe.kneel.span) if recipe.kneel else high - low
-    pixels_across = recipe.pixels_across or math.sqrt(recipe.crop_pixels / extent.prod())
+    worthwhile = max(_MOST_ENLARGEMENT * float(np.median([pose.width for pose in poses])), _FEWEST_PIXELS_ACROSS)
+    pixels_across = min(recipe.pixels_across, worthwhile) or math.sqrt(recipe.crop_pixels / extent.prod())
     columns, rows = (max(2, round(n / FINDER_STRIDE)) * FINDER_STRIDE for n in extent * pixels_across)
     x, y = ((low + high) / 2).round(3).tolist()
     return shapes, Window(columns, rows, round(float(max(extent[0], extent[1] * columns / rows)), 3), (x, y))

@@ -7,7 +7,9 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ..core.geometry import Pose
 from ..examinations import examination_for
 from ..files.images import read_radiograph
 from ..files.inputs import Input
-from ..inference.finding import distinct, inspect, overlap, survey
+from ..inference.finding import distinct, find, inspect, overlap, survey
 from ..inference.locating import as_pair
 from ..inference.model import Model
 from ..inference.placing import Fit, place, worst_error
@@ -27,8 +29,13 @@ from .scenes import Instance, Scene, SceneCache
 
 _log = logging.getLogger(__name__)
 
-# Logits: how sure stage 1 must be when nobody has counted, and how far ahead of the runner-up when someone has.
-_SURE = 1.0
+# Where nobody has counted, a candidate is a structure or a decoy by these shares of a structure's usual logit. A finder
+# that has seen two films gave hips over 0.55 of that, and up to 0.33 to the half-dozen decoys of each film.
+_SURE_SHARE, _DECOY_SHARE = 0.6, 0.35
+# The usual logit is that of this many images' best candidates, within bounds: a finder that is surer than the upper one
+# must not take hard cases for decoys, and one that finds nothing must not take its decoys for structures.
+_IMAGES_FOR_USUAL, _USUAL_LOGITS = 8, (1.7, 4.0)
+# Logits: how far ahead of the runner-up stage 1 must be where someone has counted, and how sure of a side.
 _LEAD = 0.5
 _SURE_OF_SIDE = 2.0
 # Fits with more expected error than this many times the median are rough, or else too poor for stage 2.
@@ -60,15 +67,15 @@ def label_images(
     """
     films: list[tuple[Scene, float]] = []
     close_ups: list[tuple[Scene, float]] = []
-    seen = 0
+    seen, usual = 0, _usual_logit(inputs, model)
     with ThreadPoolExecutor(min(threads, _MOST_AT_ONCE)) as pool:
         while seen < len(inputs) and time.monotonic() < deadline:
             some = inputs[seen : seen + 4 * _MOST_AT_ONCE]
-            for film, near in filter(None, pool.map(lambda item: _label(item, model, cache, boxes_only), some)):
-                films.append(film)
+            for film, near in pool.map(lambda item: _label(item, model, cache, usual, boxes_only), some):
+                films += film
                 close_ups += near
             seen += len(some)
-    typical = np.median([error for scene, error in films if scene.instances] or [0.0])
+    typical = np.median([error for scene, error in films or close_ups if scene.instances] or [0.0])
     kept = SelfLabelled(
         [scene for scene, error in films if error <= _ROUGH * typical],
         [scene for scene, error in close_ups if error <= _PRECISE * typical],
@@ -82,21 +89,32 @@ def label_images(
     return kept
 
 
+def _usual_logit(inputs: Sequence[Input], model: Model) -> float:
+    best = []
+    for item in islice((item for item in inputs if _count(item) is None), _IMAGES_FOR_USUAL):
+        with suppress(InputError):
+            radiograph = read_radiograph(item.path)
+            best += [p.score for p in find(PreparedImage.of(radiograph.pixels, radiograph.aspect), model)[:1]]
+    return float(np.clip(np.median(best or [0.0]), *_USUAL_LOGITS))
+
+
+def _count(item: Input) -> int | None:
+    text = item.columns.get("knees", "").strip()
+    return int(text) if text.isdigit() else None
+
+
 def _label(
-    item: Input, model: Model, cache: SceneCache, boxes_only: bool
-) -> tuple[tuple[Scene, float], list[tuple[Scene, float]]] | None:
-    """An image and its close-ups, each with its worst expected error. None if the model's view cannot be trusted."""
+    item: Input, model: Model, cache: SceneCache, usual: float, boxes_only: bool
+) -> tuple[list[tuple[Scene, float]], list[tuple[Scene, float]]]:
+    """The whole image, if all of it can be trusted, and its close-ups. Each comes with its worst expected error."""
     try:
         radiograph = read_radiograph(item.path)
     except InputError as error:
         _log.warning("Left out of the unlabelled images: %s", error)
-        return None
+        return [], []
     pixels = square_pixels(radiograph.pixels, radiograph.aspect).astype(np.float32)
-    film, count = PreparedImage.of(pixels), item.columns.get("knees", "").strip()
-    judged = select_detections(film, model, int(count) if count.isdigit() else None)
-    if judged is None:
-        return None
-    chosen, decoys = judged
+    film = PreparedImage.of(pixels)
+    chosen, decoys = select_detections(film, model, _count(item), usual)
     fits = [_box(p, model) if boxes_only else place(film, model, p) for p in chosen]
     pixels = -pixels if fits and film.has_dark_bone(fits[0].inverted) else pixels
     instances = tuple(
@@ -108,28 +126,25 @@ def _label(
         for instance, error in zip(instances, errors, strict=True)
         if instance.side_known
     ]
-    return (cache.whole(pixels, instances, decoys), max(errors, default=0.0)), close_ups
+    return [] if decoys is None else [(cache.whole(pixels, instances, decoys), max(errors, default=0.0))], close_ups
 
 
 def select_detections(
-    film: PreparedImage, model: Model, count: int | None
-) -> tuple[list[Proposal], tuple[Pose, ...]] | None:
-    """The structures on a film and the decoys beside them, or None if the model's view of it cannot be trusted."""
+    film: PreparedImage, model: Model, count: int | None, usual_logit: float
+) -> tuple[list[Proposal], tuple[Pose, ...] | None]:
+    """The sure structures on a film, and the decoys beside them: None if the rest may hold another structure."""
     candidates = survey(film, model)
     if count == 0:
         return [], tuple(candidate.pose for candidate in candidates)
     found = distinct([p for candidate in candidates if (p := inspect(film, model, candidate))])
     if count is None:
-        chosen = [p for p in found if p.score > _SURE]
-        if not chosen or any(-_SURE < p.score <= _SURE for p in found):
-            return None
+        chosen = [p for p in found if p.score > _SURE_SHARE * usual_logit]
+        clear = bool(chosen) and all(p.score < _DECOY_SHARE * usual_logit for p in found[len(chosen) :])
     else:
-        chosen = found[:count]
-        if len(chosen) < count or any(chosen[-1].score - p.score < _LEAD for p in found[count:]):
-            return None
-    # Without a count, a rejected candidate may be a structure after all.
-    decoys = [c.pose for c in candidates if count and not any(overlap(c.pose, p.pose) for p in chosen)]
-    return as_pair(chosen, -math.inf) if examination_for(model.scheme).paired else chosen, tuple(decoys)
+        clear = len(found) >= count and all(found[count - 1].score - p.score >= _LEAD for p in found[count:])
+        chosen = found[:count] if clear else []
+    decoys = tuple(c.pose for c in candidates if not any(overlap(c.pose, p.pose) for p in chosen))
+    return as_pair(chosen, -math.inf) if examination_for(model.scheme).paired else chosen, decoys if clear else None
 
 
 def _box(proposal: Proposal, model: Model) -> Fit:

@@ -21,6 +21,8 @@ from KneeLandmarksLib.core.shapes import ShapeModel
 from KneeLandmarksLib.inference.card import Card, read_card
 from KneeLandmarksLib.inference.looks import Look, Sighting, weigh
 from KneeLandmarksLib.inference.placing import Fit, doubt_of
+from KneeLandmarksLib.inference.proposals import Proposal
+from KneeLandmarksLib.training import self_labelling
 from KneeLandmarksLib.training.calibration import calibrated
 from KneeLandmarksLib.training.dataset import Example, read_dataset, split
 from KneeLandmarksLib.training.last_look import choose_look
@@ -161,3 +163,22 @@ def test_self_made_labels_are_kept_only_if_steady_and_plausible():
     trust = trust_of(shapes, scatter)
     assert not trust[:2].any()
     assert trust[:, 7].mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("logits", "count", "chosen", "decoys"),
+    [
+        ((3.9, 3.8, 0.8, -0.1), None, 2, 2),
+        ((3.9, 2.0, 0.8), None, 1, None),
+        ((1.0,), None, 0, None),
+        ((1.0, 0.2), 1, 1, 1),
+    ],
+)
+def test_a_young_finders_decoys_do_not_cost_an_image_and_a_doubt_costs_only_its_background(
+    monkeypatch, logits, count, chosen, decoys
+):
+    proposals = [Proposal(Pose(200 * place, 0, 50), logit, 0, 0, 0) for place, logit in enumerate(logits)]
+    monkeypatch.setattr(self_labelling, "survey", lambda *_: proposals)
+    monkeypatch.setattr(self_labelling, "inspect", lambda film, model, candidate: candidate)
+    structures, others = self_labelling.select_detections(None, CARD, count, 4.0)
+    assert (len(structures), others and len(others)) == (chosen, decoys)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from ..core.geometry import Floats, Pose, transform
+from ..core.sampling import stretch
 from .card import ADDED_LOOK, LAST_LOOK, Card
 from .looks import sight, weigh
 from .model import Model
@@ -26,16 +28,21 @@ _SURE_OF_POLARITY = 2.0
 _LOGIT_PER_COST = 10.0
 # A collapsed fit must not shrink the next crop to nothing, so a pass keeps at least this share of the width.
 _LEAST_WIDTH_KEPT = 0.5
-# Just past the limit, so that an untested model's fits are all flagged, and none is dropped for that alone.
-_UNTESTED_DOUBT = 1.01
+# Just past the limit, so that a fit is flagged, and is not dropped for that alone.
+_JUST_DOUBTFUL = 1.01
+# Wires, rulers and drawn lines throw stage 2 off, and look like metal to it. A fit with this much doubt, or with this
+# implant logit, is tried again without all that is bright and thinner than this share of the crop, as no implant is.
+_THROWN_OFF_DOUBT, _THROWN_OFF_LOGIT, _THIN_SHARE = 1.5, -1.0, 0.03
+# That fit is taken if its cost is lower by this much, and overrules an implant only with a logit under this.
+_CLEARLY_BETTER, _CLEARLY_NATURAL = 0.15, -3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """All the scheme's points (N, 2) on the film, and their expected errors (N,) in widths of the structure.
 
-    `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too. `added_doubt` is as
-    `AddedPoints.doubt`.
+    `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too. `least_doubt` is doubt that
+    the errors do not show: that of added points, or of a fit that needed thin lines taken off the image.
     """
 
     points: Floats
@@ -44,7 +51,7 @@ class Fit:
     inverted: bool
     replaced: float
     side_evidence: float = 0.0
-    added_doubt: float = 0.0
+    least_doubt: float = 0.0
 
     @property
     def cost(self) -> float:
@@ -55,7 +62,7 @@ class Fit:
 def doubt_of(fit: Fit, card: Card) -> float:
     """The expected error of the worst landmarks, as a share of the model's limit."""
     doubt = worst_error(fit.errors[: card.core_count]) / card.calibration.error_limit
-    return max(doubt, fit.added_doubt, _UNTESTED_DOUBT * card.untested)
+    return max(doubt, fit.least_doubt, _JUST_DOUBTFUL * card.untested)
 
 
 def worst_error(errors: np.ndarray) -> float:
@@ -63,9 +70,11 @@ def worst_error(errors: np.ndarray) -> float:
     return float(np.mean(errors**4) ** 0.25)
 
 
-def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, number: int) -> Fit:
+def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, number: int, opened: bool) -> Fit:
     window = model.card.window
     crop, matrix = film.view(window, pose, inverted=inverted)
+    if opened:
+        crop = stretch(ndimage.grey_opening(crop, 2 * int(_THIN_SHARE * window.columns / 2) + 1))
     points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
     fitted = model.card.shapes.pose(points[: model.card.core_count], mirrored=pose.mirrored)
@@ -78,13 +87,13 @@ def _misalignment(crop: Pose, fitted: Pose) -> float:
     return float(np.linalg.norm(crop.to_unit(transform(fitted.unit_to_image, ends)) - ends, axis=1).max())
 
 
-def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool) -> Fit:
+def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool, *, opened: bool = False) -> Fit:
     """The mean of the last two passes. Their disagreement is the thesis's equivariance error, and adds to the doubt."""
-    passes = [_one_pass(film, model, pose, inverted, 0)]
+    passes = [_one_pass(film, model, pose, inverted, 0, opened)]
     while len(passes) < _MOST_PASSES:
         aligned = _misalignment(pose, passes[-1].pose) < _ALIGNED
         pose = passes[-1].pose
-        passes.append(_one_pass(film, model, pose, inverted, len(passes)))
+        passes.append(_one_pass(film, model, pose, inverted, len(passes), opened))
         if aligned:
             break
     first, second = passes[-2:]
@@ -104,7 +113,7 @@ def place(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
 
 def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
     """Complete a fit of stage 2 with the model's last look and its added points, where it has them."""
-    card, pose, points, errors, doubt = model.card, fit.pose, fit.points.copy(), fit.errors, 0.0
+    card, pose, points, errors, doubt = model.card, fit.pose, fit.points.copy(), fit.errors, fit.least_doubt
     if card.look:
         rows = card.scheme.rows(card.look.landmarks)
         guesses = pose.to_unit(points[rows])
@@ -116,8 +125,8 @@ def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
         placed, vagueness = weigh(guesses, seen, added.look)
         points = np.insert(points, card.core_count, transform(pose.unit_to_image, placed), axis=0)
         errors = np.insert(errors, card.core_count, added.radii(vagueness) / card.calibration.radius_factor)
-        doubt = added.doubt(vagueness)
-    return replace(fit, points=points, errors=errors, added_doubt=doubt)
+        doubt = max(doubt, added.doubt(vagueness))
+    return replace(fit, points=points, errors=errors, least_doubt=doubt)
 
 
 def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
@@ -130,4 +139,20 @@ def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
         other = _converge(film, model, replace(proposal.pose, mirrored=not proposal.pose.mirrored), fit.inverted)
         evidence += _LOGIT_PER_COST * (other.cost - fit.cost)
         fit = fit if evidence >= 0 else other
+    if model.card.knows_implants and proposal.score > model.card.calibration.sure_score:
+        fit = _despite_thin_lines(film, model, proposal, fit)
     return replace(fit, side_evidence=abs(evidence), replaced=max(fit.replaced, proposal.replaced))
+
+
+def _despite_thin_lines(film: PreparedImage, model: Model, proposal: Proposal, fit: Fit) -> Fit:
+    """The fit or, if lines seem to have thrown it off, a better one without them. That one stays doubtful."""
+    if (
+        worst_error(fit.errors[: model.card.core_count]) < _THROWN_OFF_DOUBT * model.card.calibration.error_limit
+        and fit.replaced < _THROWN_OFF_LOGIT
+    ):
+        return fit
+    other = _converge(film, model, replace(proposal.pose, mirrored=fit.pose.mirrored), fit.inverted, opened=True)
+    if other.cost > fit.cost - _CLEARLY_BETTER:
+        return fit
+    replaced = other.replaced if other.replaced < _CLEARLY_NATURAL else max(other.replaced, fit.replaced)
+    return replace(other, replaced=replaced, least_doubt=_JUST_DOUBTFUL)

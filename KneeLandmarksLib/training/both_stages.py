@@ -149,6 +149,11 @@ class StagesRun:
         }
         others = [fit for trainer in trainers for fit in trainer.unlabelled_fits]
         card = calibrated(replace(card, about=about), found, others, self._inherited)
+        if basis.parent and {"finder", "placer"} <= set(self._kept):
+            # Only a look was trained, and the flags do not go by that.
+            parent = basis.parent
+            about["parent"] = parent.about.get("parent", dict(parent.about))
+            card = replace(parent, name=card.name, look=card.look, about=about)
         return replace(card, untested=card.untested or "failure" in about), found
 
     @property

@@ -28,6 +28,8 @@ _FITS_TO_RECALIBRATE = 20
 # Between structures, the logarithms of expected errors and of shape residuals have about this standard deviation. It
 # counts as this many fits, so that two or three that happen to be alike do not give a narrow limit.
 _USUAL_LOG_SD, _PRIOR_FITS = 0.3, 4
+# A fit is unusual this far above the median. On its validation knees, that gives about the bundled model's limit.
+_DEVIATIONS = 3.0
 # The standard deviation of normal values, for each unit of their median absolute deviation.
 _SD_PER_MAD = 1.4826
 
@@ -59,20 +61,20 @@ def calibrated(
         calibration = replace(inherited, radius_factor=max(radius_factor, inherited.radius_factor))
         return replace(card, calibration=calibration, untested=False)
     fits, scores = zip(*((each.fit, each.score) for each in found), *others, strict=True)
-    unusual = _upper_limit([worst_error(fit.errors[: card.core_count]) for fit in fits], 2.2)
+    unusual = _upper_limit([worst_error(fit.errors[: card.core_count]) for fit in fits])
     residuals = [card.shapes.residual(fit.points[: card.core_count], mirrored=fit.pose.mirrored) for fit in fits]
     calibration = Calibration(
         radius_factor=radius_factor,
         error_limit=round(min(unusual, _WIDEST_RADIUS / radius_factor), 5),
-        shape_limit=round(max(_upper_limit(residuals, 3.0), 0.04), 5),
+        shape_limit=round(max(_upper_limit(residuals), 0.04), 5),
         sure_score=round(float(np.median(scores)) / 2, 2),
     )
     return replace(card, calibration=calibration, untested=False)
 
 
-def _upper_limit(values: Sequence[float], deviations: float) -> float:
+def _upper_limit(values: Sequence[float]) -> float:
     """A high quantile of a log-normal fit. It goes by medians, since an unlabelled image's fit may be far off."""
     logs, count = np.log(np.maximum(values, 1e-6)), len(values)
     sd = _SD_PER_MAD * np.median(np.abs(logs - np.median(logs)))
     variance = ((count - 1) * sd**2 + _PRIOR_FITS * _USUAL_LOG_SD**2) / (count - 1 + _PRIOR_FITS)
-    return math.exp(np.median(logs) + deviations * math.sqrt(variance * (1 + 1 / count)))
+    return math.exp(np.median(logs) + _DEVIATIONS * math.sqrt(variance * (1 + 1 / count)))

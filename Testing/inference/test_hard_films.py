@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from KneeLandmarksLib import Model, bundled
+from KneeLandmarksLib import Model, Reason, bundled, detect
 from KneeLandmarksLib.core.geometry import scaling
 from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.files.images import read_radiograph
@@ -73,3 +73,23 @@ def test_knees_are_found_on_an_equalised_film_under_a_readers_lines(pixels, mode
     for ends in ((0, 355, 1120, 350), (0, 375, 1120, 385), (280, 0, 285, 720), (840, 0, 835, 720)):
         ImageDraw.Draw(picture).line(ends, 255, 4)
     assert sides_found(np.asarray(picture), model) == ["right", "left"]
+
+
+def behind_wires(pixels):
+    rows, columns = np.indices(pixels.shape)
+    return stretch(pixels) + 0.5 * ((rows % 100 < 6) | (columns % 100 < 6))
+
+
+def test_a_knee_behind_a_wire_grid_is_placed_and_reviewed_but_not_taken_for_replaced(model, pixels):
+    for knee, plain in zip(detect(behind_wires(pixels), model=model), detect(pixels, model=model), strict=True):
+        assert np.linalg.norm(knee.points_px - plain.points_px, axis=1).mean() < 0.02 * plain.pose.width
+        assert Reason.DOUBTFUL_FIT in knee.reasons and Reason.REPLACED_JOINT not in knee.reasons
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_implant_behind_a_wire_grid_stays_flagged(model, pixels, seed):
+    implants = pytest.importorskip("KneeLandmarksLib.training.implants")
+    painted = implants.paint_replacement(
+        stretch(pixels), detect(pixels, model=model)[0].pose, np.random.default_rng(seed)
+    )
+    assert Reason.REPLACED_JOINT in detect(behind_wires(painted), model=model)[0].reasons

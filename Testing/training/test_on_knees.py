@@ -16,6 +16,7 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference.looks import Look
 from KneeLandmarksLib.training.basis import choose_basis
 from KneeLandmarksLib.training.dataset import read_dataset
 from KneeLandmarksLib.training.guessing import fit_guess
@@ -158,6 +159,17 @@ def test_labels_of_its_own_landmarks_fine_tune_the_model_and_keep_its_finder_and
     assert (tmp_path / "finder.onnx").read_bytes() == (bundled.MODEL / "finder.onnx").read_bytes()
     for ours, theirs in zip(detect(bundled.SAMPLE, model=tmp_path), detect(bundled.SAMPLE), strict=True):
         assert ours.measurements["jsw_x250_mm"] == pytest.approx(theirs.measurements["jsw_x250_mm"], abs=0.1)
+
+
+def test_a_recipe_of_look_phases_leaves_both_stages_and_their_limits_as_they_are(films, tmp_path, monkeypatch):
+    monkeypatch.setattr("KneeLandmarksLib.training.both_stages.why_no_look", lambda *_: "")
+    chosen = Look(("T4", "F9"), 64, (0.2, 0.2), (0.05, 0.05))
+    monkeypatch.setattr("KneeLandmarksLib.training.both_stages.choose_look", lambda _, found: (chosen, found))
+    (tmp_path / "look.toml").write_text("[[phase]]\nnetwork = 'look'\nsteps = 2\nrate = [1e-3, 0]")
+    card = train(films.labels(KNEE_LANDMARKS, range(2)), tmp_path / "model", recipe=tmp_path / "look.toml")
+    assert (card.digest, card.calibration) == (Model.load().card.digest, Model.load().card.calibration)
+    moved = detect(bundled.SAMPLE, model=tmp_path / "model")[0].points_px != detect(bundled.SAMPLE)[0].points_px
+    assert np.array(KNEE_LANDMARKS)[moved.any(axis=1)].tolist() == ["T4", "F9"]
 
 
 def test_only_the_new_among_mixed_labels_are_learnt_and_one_is_enough(films):

@@ -17,6 +17,7 @@ from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.card import Card
@@ -245,6 +246,10 @@ def test_a_results_folder_teaches_only_what_is_ok_or_was_reviewed(tmp_path, anon
         flagged = sorted(item.key for item in review.queue(sample=0))
         for key in flagged[:3]:
             review.accept(key)
-    examples = read_dataset(tmp_path / "results").training
+    data = read_dataset(tmp_path / "results")
+    examples = data.training
+    assert data.scheme.landmarks == KNEE_LANDMARKS
+    if not anonymous:
+        assert read_dataset(tmp_path / "results" / "markups").scheme.landmarks == KNEE_LANDMARKS
     p, q = ("subject_0001", "subject_0002") if anonymous else ("p", "q")
     assert [(each.image.name, each.subject) for each in examples] == [("a.dcm", p)] * 2 + [("b.dcm", q)] * 2

@@ -35,7 +35,7 @@ class LegExamination(KneeExamination):
     part_landmarks: ClassVar[Mapping[str, tuple[str, ...]]] = {name: (landmark_of(name),) for name in PARTS}
     quantities = (*KneeExamination.quantities, *QUANTITIES)
     finding_explanations: ClassVar[Mapping[str, str]] = {**KneeExamination.finding_explanations, **EXPLANATIONS}
-    line_styles = (*KneeExamination.line_styles, *LINE_STYLES)
+    line_styles = (*KneeExamination.line_styles, *LINE_STYLES)  # type: ignore[assignment]
     measuring_methods: ClassVar[dict[str, str]] = {**KneeExamination.measuring_methods, **MEASURING}
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:

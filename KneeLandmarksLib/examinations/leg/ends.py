@@ -81,7 +81,7 @@ class Search:
         cells, to_film = self._answer(self.bone, replace(_SURVEY, centre=(0.0, self.end.towards * distance)))
         present = cells[..., network.PRESENT]
         peaks = np.argwhere((present == ndimage.maximum_filter(present, 5)) & (present > _WORTH_A_LOOK))
-        return [self._vote(cells, STRIDE * peak[::-1], to_film) for peak in peaks]
+        return [self._vote(cells, STRIDE * peak[::-1].astype(float), to_film) for peak in peaks]
 
     def _inspect(self, candidate: Found) -> Found:
         """The mean of several close looks, along the line from the knee. Their disagreement adds to the error."""

@@ -64,7 +64,7 @@ ENDS = (HIP, ANKLE)
 
 def sample_view(pixels: np.ndarray, view_to_image: Floats, shape: tuple[int, int]) -> tuple[Pixels, np.ndarray]:
     """The pixels under a (rows, columns) grid, and which of them lie inside the image."""
-    places = transform(view_to_image, np.stack(np.mgrid[: shape[0], : shape[1]][::-1], axis=-1))
+    places = transform(view_to_image, _grid(shape))
     inside = ((places > -0.5) & (places < np.array(pixels.shape[::-1]) - 0.5)).all(axis=-1)
     return sample(pixels, view_to_image, shape), inside
 
@@ -84,4 +84,8 @@ def network_input(view: Pixels, inside: np.ndarray) -> Pixels:
 
 def cell_positions(shape: tuple[int, ...]) -> Floats:
     """Where the (rows, columns) cells of an answer lie in its view, as (rows, columns, 2) of (x, y)."""
-    return STRIDE * np.stack(np.mgrid[: shape[0], : shape[1]][::-1], axis=-1).astype(np.float64)
+    return STRIDE * _grid(shape)
+
+
+def _grid(shape: tuple[int, ...]) -> Floats:
+    return np.moveaxis(np.indices(shape[:2], float)[::-1], 0, -1)

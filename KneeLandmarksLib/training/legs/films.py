@@ -71,7 +71,7 @@ def with_ruler(view: Pixels, rng: np.random.Generator) -> Pixels:
         if number % 4 == 0 and breadth > 10:
             draw.text((left + breadth * 0.5, row), str(rng.integers(10, 99)), 255)
     cover = np.asarray(canvas.rotate(rng.normal(0, 4), Image.Resampling.BILINEAR), np.float32) / 255
-    return view + cover * float(view.std()) * _log_uniform(rng, 0.5, 4)
+    return (view + cover * float(view.std()) * _log_uniform(rng, 0.5, 4)).astype(np.float32)
 
 
 def with_shield(view: Pixels, centre: Floats, medial: float, rng: np.random.Generator) -> Pixels:

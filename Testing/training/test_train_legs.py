@@ -31,12 +31,13 @@ def test_labels_follow_the_picture_through_every_warp(data, monkeypatch):
     monkeypatch.setattr(samples, "paint_fixation", lambda view, *_: view)
     monkeypatch.setattr(samples, "network_input", lambda view, _: view)
     monkeypatch.setattr(samples.films, "cut", lambda view, *_: (view, view > -1, view > -1))
+    monkeypatch.setattr(samples.films, "ended", lambda view, *_: (view, view > -1))
     rng = np.random.default_rng(0)
     drawn = [samples.sample_of(example, rng) for example in 15 * [*data.hips, *data.ankles]]
     plain = [
         each for each in drawn if each.end and not each.replaced and (abs(each.end.centre(each.points) - 64) < 52).all()
     ]
-    assert len(plain) > 30
+    assert len(plain) > 20
     for each in plain:
         brightest = np.unravel_index(each.view.argmax(), each.view.shape)[::-1]
         assert each.end.centre(each.points) == pytest.approx(brightest, abs=1)

@@ -11,7 +11,7 @@ from scipy import ndimage, special
 from ...core.geometry import Floats, Pose, Window, scaling, transform
 from ...inference.model import Networks
 from . import network
-from .network import ENDS, HIP, PIXELS_PER_PLATEAU, STRIDE, VIEW_PX, End, network_input, sample_view
+from .network import ENDS, PIXELS_PER_PLATEAU, STRIDE, VIEW_PX, End, network_input, sample_view
 
 _CLOSE = Window(VIEW_PX, VIEW_PX, VIEW_PX / PIXELS_PER_PLATEAU)
 # Wide enough for a bone that leans 17 degrees from where its joint line points.
@@ -125,8 +125,8 @@ class Search:
         return Found(Pose(x, y, max(self.end.breadth_of(points), 1.0)), present, mirrored, replaced, error)
 
     def _hidden(self, pose: Pose) -> float:
-        """The share of the head, or of the bone just above the plafond, that is outside the image or black."""
-        window = Window(48, 48, 3.0, (0.0, 0.0 if self.end is HIP else -0.4))
+        """The share of the head's circle, or of the circle through the plafond's corners, that is outside the image or black."""
+        window = Window(48, 48, 3.0)
         view, inside = sample_view(self.pixels, self._to_image(pose) @ window.pixel_to_unit, window.shape)
         shown = inside & (view > view.min() + _BLANK * np.ptp(view))
         joint = np.hypot(*np.mgrid[-23.5:24, -23.5:24]) < 8

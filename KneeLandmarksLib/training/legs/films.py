@@ -86,6 +86,24 @@ def with_shield(view: Pixels, centre: Floats, medial: float, rng: np.random.Gene
     return (view + cover * (level - view)).astype(np.float32)
 
 
+def ended(view: Pixels, row: float, towards: int, rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
+    """End the exposure at a row, and give the pixels that are still in the image. `towards` is 1 if it ends below.
+
+    Beyond a collimator the film is bright and may show a ghost of the limb. A shaft that runs into it looks like an ankle.
+    """
+    x, y = _grid(view)
+    beyond = towards * (y - row + rng.normal(0, 0.05) * (x - x.mean()))
+    cover = (0.5 + beyond / _log_uniform(rng, 1, 12)).clip(0, 1)
+    ghost = ndimage.uniform_filter(view, int(rng.integers(10, 25)))
+    if rng.random() < 0.2:
+        outside = np.zeros_like(view)
+    else:
+        outside = (
+            rng.uniform(0, 1) * (ghost - ghost.mean()) + np.percentile(view, 95) + rng.uniform(-0.5, 4) * view.std()
+        )
+    return (view + cover * (outside - view)).astype(np.float32), beyond < _log_uniform(rng, 1, 150)
+
+
 def as_stored(view: Pixels, rng: np.random.Generator) -> Pixels:
     """Through a display curve, into what a whole leg leaves of 8 bits for one joint, and perhaps into a JPEG."""
     view = (view - view.min()) / (np.ptp(view) + 1e-6)

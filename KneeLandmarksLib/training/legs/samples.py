@@ -82,7 +82,7 @@ class Sample:
 
 
 def sample_of(example: Example, rng: np.random.Generator) -> Sample:
-    """A random view of a joint or, one time in eight, of the bone beside it."""
+    """A random view of a joint or, one time in eight, of the bone beside it. The film may end before the joint."""
     end, beside, mirrored = example.end, rng.random() < 0.125, rng.random() < 0.25
     shift = rng.uniform(-1, 1, 2) * (0.25 if rng.random() < 0.5 else 0.9)
     if beside:
@@ -98,10 +98,17 @@ def sample_of(example: Example, rng: np.random.Generator) -> Sample:
     hardware = 1.0 if beside else rng.random()
     if hardware < 0.14:
         view = (paint_replacement if hardware < 0.08 else paint_fixation)(view, end, points, rng)
+    lost = False
+    if rng.random() < (0.5 if beside else 0.25):
+        # In plateau widths past the centre: well short of the joint, or well beyond it.
+        lost = rng.random() < 0.6
+        past = -rng.uniform(0.25 if end is HIP else 0.08, 1.3) if lost else rng.uniform(0.3, 1.1)
+        view, in_image = films.ended(view, centre[1] + end.towards * past * PIXELS_PER_PLATEAU, end.towards, rng)
+        inside &= in_image
     view = on_long_leg_film(view, end, centre, mirrored, rng)
     view, kept, exposed = films.cut(view, centre, rng)
     view = network_input(view, inside & kept)
-    if beside:
+    if beside or lost:
         return Sample(view)
     column, row = np.rint(centre).clip(0, VIEW_PX - 1).astype(int)
     return Sample(view, end, points, mirrored, hardware < 0.08, bool(exposed[row, column]))

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,12 +25,17 @@ from PIL import Image
 from KneeLandmarksLib import bundled
 from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.core.knee import Knee
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph
+from KneeLandmarksLib.core.scheme import Scheme
+from KneeLandmarksLib.examinations.editing import measured
 from KneeLandmarksLib.examinations.leg.axes import axes_of
+from KneeLandmarksLib.examinations.leg.points import one_point
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
 from KneeLandmarksLib.inference.model import Model
 
+JOINT_ANGLES = ("mldfa_deg", "mpta_deg")
 KINDS = ("one leg", "both legs", "strips")
 
 
@@ -55,8 +60,14 @@ def knees_of(pixels: np.ndarray, model: Model) -> list[Knee]:
     return [limb.knee for limb in analyse(Radiograph(pixels), model).limbs]
 
 
+def true_angles(leg: Leg) -> Mapping[str, float]:
+    """By curves through the manual landmarks."""
+    parts = {"hip": one_point("hip", leg.points_px[0]), "ankle": one_point("ankle", leg.points_px[3])}
+    return measured(Knee(Scheme(KNEE_LANDMARKS), None, leg.points_px[4:], other_parts=parts), 1.0).measurements
+
+
 def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
-    errors, misses_mm, outcomes = [], [], Counter[str]()
+    errors, joint_errors, misses_mm, outcomes = [], [], [], Counter[str]()
     for pixels, legs in films(kind, parts, count):
         knees = knees_of(pixels, model)
         for leg in legs:
@@ -73,11 +84,15 @@ def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
             else:
                 axes = axes_of(near[0], 1.0)
                 errors.append(near[0].measurements.get("hka_deg", np.inf) - leg.hka_deg)
+                true = true_angles(leg)
+                joint_errors.append([near[0].measurements.get(name, np.nan) - true[name] for name in JOINT_ANGLES])
                 found = np.array([axes.hip, axes.notch, axes.spines, axes.ankle])
-                misses_mm.append(np.linalg.norm(found - leg.points_px, axis=1) * leg.pixel_mm)
+                misses_mm.append(np.linalg.norm(found - leg.points_px[:4], axis=1) * leg.pixel_mm)
     total, sizes = outcomes.pop("legs"), np.abs(errors)
     print(f"{kind}: {len(errors)} of {total} ok. Others: {dict(outcomes)}")
     print(f"  HKA error: mean {sizes.mean():.2f}, bias {np.mean(errors):+.2f}, worst {sizes.max():.2f} degrees")
+    joint_sizes = np.abs(joint_errors)
+    print(f"  mLDFA, MPTA: mean {joint_sizes.mean(axis=0).round(2)}, worst {joint_sizes.max(axis=0).round(1)} degrees")
     print(f"  hip, notch, spines, ankle: {np.mean(misses_mm, axis=0).round(1)} mm")
 
 

@@ -16,6 +16,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from KneeLandmarksLib.core.geometry import Floats, Pose, scaling, transform
+from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.sampling import sample
 from KneeLandmarksLib.examinations.leg.network import ANKLE, HIP, sample_view
 from KneeLandmarksLib.files.labels import read_labels
@@ -41,7 +42,7 @@ class KneeCrop:
 
 @dataclass(frozen=True, eq=False)
 class Leg:
-    """A picture with bright bone, its pixel size, and the true (hip, notch, spines, ankle) in its pixels."""
+    """A picture with bright bone, its pixel size, and its true points: hip, notch, spines, ankle, and the 16."""
 
     pixels: np.ndarray
     pixel_mm: float
@@ -99,6 +100,7 @@ def join(hip: Example, knee: KneeCrop, ankle: Example, hka_deg: float, rng: np.r
         *(notch + spines) / 2, 1 / KNEE_PIXEL_MM, math.atan2(across[1], across[0]) - tilt, knee.left
     ).unit_to_image
     notch, spines = transform(np.linalg.inv(mm_to_knee), [notch, spines])
+    landmarks = transform(np.linalg.inv(mm_to_knee), [knee.points[name] for name in KNEE_LANDMARKS])
     femur_mm = plateau_mm * rng.normal(5.6, 0.25)
     tibia_mm, half = femur_mm * rng.normal(0.85, 0.02), math.radians(hka_deg) / 2
     hip_at = notch + femur_mm * np.array([-math.sin(half), -math.cos(half)])
@@ -117,7 +119,7 @@ def join(hip: Example, knee: KneeCrop, ankle: Example, hka_deg: float, rng: np.r
     outside_knee = (np.abs(transform(TO_MM, [(x, 0) for x in range(SHAPE[1])])[:, 0]) - 50).clip(0) / 12
     pieces[1] = (pieces[1][0] * np.exp(-(outside_knee**2)), *pieces[1][1:])
     picture = _bridged(pieces) + rng.normal(0, 0.004, SHAPE)
-    points_px = transform(np.linalg.inv(TO_MM), [hip_at, notch, spines, ankle_at])
+    points_px = transform(np.linalg.inv(TO_MM), [hip_at, notch, spines, ankle_at, *landmarks])
     return Leg(picture.astype(np.float32), STEP_MM, points_px, hka_deg)
 
 
@@ -211,7 +213,7 @@ def as_strip(leg: Leg, rng: np.random.Generator) -> Leg:
         pixels[np.hypot(x - points[0, 0] - rng.uniform(52, 75), y - points[0, 1] - rng.uniform(-10, 35)) < 32] = (
             pixels.max()
         )
-    left = int((points[:, 0].min() + points[:, 0].max()) / 2 - 64 + rng.uniform(-10, 10))
+    left = int((points[:4, 0].min() + points[:4, 0].max()) / 2 - 64 + rng.uniform(-10, 10))
     strip = pixels[:, left : left + 128]
     greys = np.rint(255 * (strip - strip.min()) / np.ptp(strip)).astype(np.uint8)
     greys, border = np.array(ImageOps.equalize(Image.fromarray(greys))), int(rng.integers(2, 9))

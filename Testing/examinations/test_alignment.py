@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.geometry import Pose, scaling
-from KneeLandmarksLib.core.knee import Reason
+from KneeLandmarksLib.core.knee import Margins, Reason
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.examinations.editing import edit, measured
 from KneeLandmarksLib.examinations.leg import LegExamination
@@ -110,6 +110,20 @@ def test_a_fit_too_rough_for_widths_serves_a_whole_leg_and_not_the_shafts():
     assert doubts(rough) == ()
     assert doubts(without(rough, "hip", "ankle")) == ("doubtful_knee", "unclear_side")
     assert doubts(replace(rough, uncertainty_px=np.full(16, 6.0))) == ("doubtful_knee",)
+
+
+def test_a_doubtful_margin_does_not_tilt_the_joint_line():
+    knee = plain_leg()
+    tibia, femur = knee.points_px[:9], knee.points_px[9:]
+    jumped = replace(knee, margins=Margins(femur, tibia - np.outer(np.arange(9) > 5, (0, 6))))
+    assert measured(jumped, 1.0).measurements["mpta_deg"] > 90
+    assert measured(jumped.flagged({Reason.DOUBTFUL_MARGIN: True}), 1.0).measurements["mpta_deg"] == pytest.approx(87)
+
+
+def test_a_childs_unfinished_bone_ends_need_review():
+    child = plain_leg().flagged({Reason.GROWTH_PLATES: True})
+    coarse = child.flagged({Reason.TOO_FEW_PIXELS: True})
+    assert [doubts(each) for each in (child, without(coarse, "hip"), coarse)] == [("doubtful_knee",)] * 2 + [()]
 
 
 def test_a_replaced_knee_keeps_its_alignment_by_the_implants_centres():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ...core.geometry import Floats
-from ...core.knee import Knee
+from ...core.knee import Knee, Reason
 from ...core.quantity import Quantity
 from ...measurement.alignment import Axes
 from ...measurement.frame import medial_direction
@@ -22,10 +23,13 @@ LINE_STYLES = (MECHANICAL, LOAD, ANATOMICAL)
 
 
 def axes_of(knee: Knee, aspect: float) -> Axes:
-    """The axes of a knee that has the 16 landmarks. Its tangents are those of the joint line convergence angle."""
+    """The axes of a knee that has the 16 landmarks. Its tangents touch the margins, unless those are in doubt."""
     hip, femoral_shaft, tibial_shaft, ankle = (
         point_of(knee, name, aspect) for name in (HIP, FEMORAL_SHAFT, TIBIAL_SHAFT, ANKLE)
     )
+    # On coarse strips, a margin that jumps to the rim put the plateau 6 degrees off, and the landmarks 1.5 at most.
+    if {Reason.DOUBTFUL_MARGIN, Reason.TOO_FEW_PIXELS} & set(knee.reasons):
+        knee = replace(knee, margins=None)
     needs_tangents = np.isfinite([hip, ankle]).any()
     tangents = Joint.of(knee, aspect).tangents() if needs_tangents else (None, None)
     condyles, plateau = (UNKNOWN if axes is None else axes[0] for axes in tangents)

@@ -25,8 +25,8 @@ _OF_PARTS = {
 }
 _LASTING = ("replaced_hip", "replaced_ankle", "sides_differ")
 
-# A logit, and an expected error in plateau widths: 0.05 is about 4 mm, or half a degree.
-_SURELY_PRESENT, _LARGEST_ERROR = 1.0, 0.05
+# A logit, and an expected error in plateau widths: 0.06 is 4.6 mm, whose part across the leg is 0.4 degrees.
+_SURELY_PRESENT, _LARGEST_ERROR = 1.0, 0.06
 _MOST_HIDDEN = 0.25
 # The 90 % radius of the notch and the spines, in plateau widths. This one is worth about a degree of the leg's angle.
 _LARGEST_KNEE_RADIUS = 0.055
@@ -83,6 +83,9 @@ def doubts_of(knee: Knee, read: tuple[str, ...], axes: Axes, aspect: float) -> t
 def _is_unclear(knee: Knee, plateau: float, *, whole: bool) -> bool:
     """A whole leg's axes are four times as long as the shafts', so a fit too rough for widths may still serve."""
     if {Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE} & set(knee.reasons):
+        return True
+    # On a coarse long-leg film, wires and seams pass for growth plates.
+    if Reason.GROWTH_PLATES in knee.reasons and not (whole and Reason.TOO_FEW_PIXELS in knee.reasons):
         return True
     if not whole or knee.uncertainty_px is None:
         return Reason.DOUBTFUL_FIT in knee.reasons

@@ -125,7 +125,7 @@ class Search:
         return Found(Pose(x, y, max(self.end.breadth_of(points), 1.0)), present, mirrored, replaced, error)
 
     def _hidden(self, pose: Pose) -> float:
-        """The share of the head's circle, or of the circle through the plafond's corners, that is outside the image or black."""
+        """The share of the circle round the head or the plafond that is outside the image, or black."""
         window = Window(48, 48, 3.0)
         view, inside = sample_view(self.pixels, self._to_image(pose) @ window.pixel_to_unit, window.shape)
         shown = inside & (view > view.min() + _BLANK * np.ptp(view))

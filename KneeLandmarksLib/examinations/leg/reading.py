@@ -28,7 +28,7 @@ _HALF_A_BONE = 2.5
 # A logit. Below it, a candidate is no help to a reader.
 _WORTH_SHOWING = -1.0
 # The radius that holds the true centre nine times in ten, over the expected error, on the validation rows.
-_RADIUS_FACTOR = 2.0
+_RADIUS_FACTOR = 1.9
 # The 90 % radius of a shaft's middle or an implant's centre, in plateau widths: two samples of their views.
 _EDGE_RADIUS = 0.025
 

@@ -35,6 +35,12 @@ def window(values: np.ndarray) -> tuple[float, float]:
     return low, high if high > low else low + max(abs(low), 1)
 
 
+def equalised(pixels: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """Each value's rank, from 0 to 1, among those of a picture's `middle`. NaN stays."""
+    levels, counts = np.unique(_known(middle), return_counts=True)
+    return np.interp(pixels, levels, (counts.cumsum() - counts / 2) / counts.sum()) if len(levels) else pixels
+
+
 def to_greys(pixels: np.ndarray, darkest: float, brightest: float) -> Image.Image:
     """An 8-bit picture, with the plain ground where a pixel is NaN."""
     greys = _DARKEST + (pixels - darkest) * ((_BRIGHTEST - _DARKEST) / (brightest - darkest))

@@ -13,7 +13,7 @@ from ...core.radiograph import Radiograph
 from ...examinations import examination_of, quantities_of
 from ...examinations.examination import Line
 from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_lines, draw_points
-from .greys import GROUND, to_greys, window
+from .greys import GROUND, equalised, to_greys
 from .labels import LINE_HEIGHT, Labels
 from .view import View, placed
 
@@ -80,9 +80,9 @@ def _whole_view(points: Floats, upright: Floats, width: float, rows: int, aspect
 
 def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
     pixels = view.pixels(radiograph) * (-1 if dark_bone else 1)
-    # Each view has its own window, from its middle: a hip lies under far more tissue than an ankle.
+    # Each view is equalised on its own middle: a hip under much tissue spans only a few of a film's greys.
     side, end = view.size[0] // 4, view.size[1] // 8
-    return to_greys(pixels, *window(pixels[end:-end:3, side:-side:3])).convert("RGB")
+    return to_greys(equalised(pixels, pixels[end:-end:3, side:-side:3]), 0, 1).convert("RGB")
 
 
 def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:

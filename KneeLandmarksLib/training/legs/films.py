@@ -89,7 +89,7 @@ def with_shield(view: Pixels, centre: Floats, medial: float, rng: np.random.Gene
 def ended(view: Pixels, row: float, towards: int, rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
     """End the exposure at a row, and give the pixels that are still in the image. `towards` is 1 if it ends below.
 
-    Beyond a collimator the film is bright and may show a ghost of the limb. A shaft that runs into it looks like an ankle.
+    Beyond a collimator the film is bright, with a ghost of the limb. A shaft that runs into it looks like an ankle.
     """
     x, y = _grid(view)
     beyond = towards * (y - row + rng.normal(0, 0.05) * (x - x.mean()))

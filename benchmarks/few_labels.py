@@ -115,7 +115,7 @@ def score(model: Model, references: list[Reference]) -> dict[str, list]:
         best = min(range(len(fits)), key=lambda index: gaps[index].mean(), default=None)
         on_it = best is not None and gaps[best].mean() < 2 * WORST_MM
         errors.append(gaps[best].tolist() if on_it else [np.nan] * len(truth))
-        passed.append(on_it and fits[best].status == "ok")
+        passed.append(bool(on_it) and fits[best].status == "ok")
     return {"errors_mm": errors, "ok": passed}
 
 

@@ -19,13 +19,15 @@ VALIDATED = Path("checkpoints", "validated")
 class StartingPoint:
     """`name` goes on the new card; `folder` and `card` are a starting model's.
 
-    A `continued` run starts from the model that it will replace.
+    A `continued` run starts from the model that it will replace. It `has_learnt_held_out` if its weights have already
+    seen the labels that it will be validated on.
     """
 
     name: str
     folder: Path | None = None
     card: Card | None = None
     continued: bool = False
+    has_learnt_held_out: bool = False
 
     @classmethod
     def of(cls, start: str | Path) -> StartingPoint:
@@ -39,13 +41,10 @@ class StartingPoint:
     @classmethod
     def continuing(cls, folder: Path) -> StartingPoint:
         """From the finished model in the run's own folder."""
-        return replace(cls.of(folder), continued=True)
-
-    @property
-    def has_learnt_held_out(self) -> bool:
-        """Whether a continued run's weights have already seen the labels that it will be validated on."""
-        learnt = self.continued and self.card and self.card.about.get("held_out_learnt_after_validation")
-        return bool(learnt) and self._weights(0) == self.folder
+        start = replace(cls.of(folder), continued=True)
+        assert start.card
+        learnt = start.card.about.get("held_out_learnt_after_validation") and start._weights(0) == folder
+        return replace(start, has_learnt_held_out=bool(learnt or start.card.about.get("held_out_learnt_before")))
 
     def load_into(self, stages: Stages, scheme: Scheme, *, freeze_stem: bool, fold: int = 0) -> None:
         """Give random networks their starting weights. A random stem is never frozen."""

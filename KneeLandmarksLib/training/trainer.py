@@ -48,7 +48,7 @@ _log = logging.getLogger(__name__)
 # In the loss, against 1 for an outline point, whose label is machine-made.
 _LANDMARK_WEIGHT = 2.0
 # The most of the remaining time that reading the unlabelled images may take, and that labelling them again may.
-_SELF_LABELLING_SHARE = 0.15
+_READING_SHARE, _ROUND_SHARE = 0.15, 0.3
 # Kept back from the deadline for each image that the model is validated or calibrated on.
 _SECONDS_PER_VALIDATION = 0.2
 
@@ -239,7 +239,7 @@ class Trainer:
         if phase.label_views and labelled.candidates:
             rng = np.random.default_rng([self.seed, index])
             steady = steady_labels(
-                labelled.candidates, self.stages, self.card, phase.label_views, rng, _until(deadline)
+                labelled.candidates, self.stages, self.card, phase.label_views, rng, _until(deadline, _ROUND_SHARE)
             )
             _log.info("Labelled the close-ups again, and kept %d of %d.", len(steady), len(labelled.candidates))
             labelled = replace(labelled, close_ups=steady)
@@ -258,7 +258,9 @@ class Trainer:
             inputs = inputs[: sum(p.length(len(self.data.training)) * p.batch_size for p in recipe.phase[index:])]
         model, threads = self.stages.model(self.card, threads=1), torch.get_num_threads()
         placed = "placer" in self.stages.unchanged or any(p.network == "placer" for p in recipe.phase[:index])
-        labelled = label_images(inputs, model, self.cache, _until(deadline), boxes_only=not placed, threads=threads)
+        labelled = label_images(
+            inputs, model, self.cache, _until(deadline, _READING_SHARE), boxes_only=not placed, threads=threads
+        )
         self.images_read = max(self.images_read, labelled.read)
         return labelled
 
@@ -267,6 +269,6 @@ def _is_empty(item: Input) -> bool:
     return item.columns.get("knees", "").strip() == "0"
 
 
-def _until(deadline: float) -> float:
+def _until(deadline: float, share: float) -> float:
     now = time.monotonic()
-    return now + _SELF_LABELLING_SHARE * (deadline - now)
+    return now + share * (deadline - now)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ from KneeLandmarksLib.training.calibration import calibrated
 from KneeLandmarksLib.training.dataset import Example, read_dataset, split
 from KneeLandmarksLib.training.last_look import choose_look
 from KneeLandmarksLib.training.outcome import verdict
-from KneeLandmarksLib.training.recipe import read_recipe
+from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.stages import Stages
 from KneeLandmarksLib.training.starting_point import StartingPoint
@@ -60,11 +61,14 @@ def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_vali
     validated, final = (load_file(f / "placer.safetensors")["heatmaps"] for f in (out / "checkpoints/validated", out))
     assert torch.equal(stages.placer.heatmaps, validated) and not torch.equal(validated, final)
 
+    assert not StartingPoint.continuing(out).has_learnt_held_out
+    shutil.rmtree(out / "checkpoints")
     recipe(tmp_path)
     main([*call, "--continue", "--progress", "json"])
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["steps"] == 6
     about = read_card(out).about
     assert (about["started_from"], about["continued_from"]) == ("scratch", first.identity)
+    assert about["held_out_learnt_before"]
     assert Model.load(out / "earlier" / first.identity).identity == first.identity
 
 
@@ -82,6 +86,25 @@ def test_a_released_model_is_continued_only_with_its_own_points(labels, tmp_path
     after = train(labels, folder / "model", continued=True, recipe=tmp_path / "short.toml")
     assert (after.window, after.about["continued_from"]) == (before.window, before.identity)
     assert after.digest != before.digest
+
+
+def test_one_label_gives_an_untested_model_through_every_phase_of_the_default_recipe(labels, tmp_path):
+    labels.write_text("\n".join(labels.read_text().splitlines()[:5]))
+    text = re.sub(
+        r"(?m)^steps = \d+\n(batch_size = \d+\n)?",
+        "steps = 1\nbatch_size = 2\n",
+        (RECIPES / "default.toml").read_text(),
+    )
+    (tmp_path / "short.toml").write_text(text)
+    card = train(
+        labels,
+        tmp_path / "model",
+        recipe=tmp_path / "short.toml",
+        start="scratch",
+        unlabelled=[tmp_path / "unlabelled"],
+    )
+    assert card.untested and card.about["validation"]["held_out"] == 0
+    assert (card.about["steps"], card.about["unlabelled_read"]) == (8, 6)
 
 
 def test_a_recipe_that_would_validate_an_untrained_network_is_refused(labels, tmp_path):

@@ -90,7 +90,9 @@ def train_margins(
     torch.manual_seed(seed)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        folder = Path(shutil.copytree(model, Path(scratch, "model"), copy_function=shutil.copyfile))
+        # These would describe the model that was copied, and not the new one.
+        stale = shutil.ignore_patterns("bundle", "checkpoints", "earlier")
+        folder = Path(shutil.copytree(model, Path(scratch, "model"), ignore=stale, copy_function=shutil.copyfile))
         trainer = _Trainer(Path(scratch), 60 * minutes, seed, progress)
         rate, share = _RATE_ANEW if anew else _RATE_FURTHER, 1 - _SURROUNDINGS_SHARE * bool(findings)
         network = MarginNetwork()

@@ -85,34 +85,48 @@ def _fixation(rng: np.random.Generator) -> list[Floats]:
     return [part * (1, direction) for part in parts]
 
 
-def _coverage(parts: list[Floats], pose: Pose, shape: tuple[int, ...], blur_px: float) -> np.ndarray:
-    canvas = Image.new("L", (shape[1] * _SUPERSAMPLING, shape[0] * _SUPERSAMPLING))
-    matrix = scaling(_SUPERSAMPLING, _SUPERSAMPLING) @ pose.unit_to_image
+def _coverage(
+    parts: list[Floats], pose: Pose, shape: tuple[int, ...], blur_px: float
+) -> tuple[tuple[slice, slice], np.ndarray]:
+    """The box of an image that the parts reach, which may be empty, and how far they cover each of its pixels."""
+    corners = transform(pose.unit_to_image, np.concatenate(parts))
+    low, high = corners.min(axis=0) - 4 * blur_px - 1, corners.max(axis=0) + 4 * blur_px + 2
+    (left, top), (right, bottom) = np.clip([low, high], 0, shape[::-1]).astype(int).tolist()
+    box = slice(top, bottom), slice(left, right)
+    if left == right or top == bottom:
+        return box, np.zeros((bottom - top, right - left), np.float32)
+    canvas = Image.new("L", ((right - left) * _SUPERSAMPLING, (bottom - top) * _SUPERSAMPLING))
+    matrix = scaling(_SUPERSAMPLING, _SUPERSAMPLING) @ scaling(1, 1, (-left, -top)) @ pose.unit_to_image
     for part in parts:
         ImageDraw.Draw(canvas).polygon(transform(matrix, part).ravel().tolist(), fill=255)
-    return ndimage.gaussian_filter(np.asarray(canvas.reduce(_SUPERSAMPLING), np.float32) / 255, blur_px)
+    return box, ndimage.gaussian_filter(np.asarray(canvas.reduce(_SUPERSAMPLING), np.float32) / 255, blur_px)
 
 
 def _with_metal(pixels: np.ndarray, parts: list[Floats], pose: Pose, rng: np.random.Generator) -> np.ndarray:
     """Metal is flat and the densest thing in the limb, but after post-processing often not by much."""
-    bone = pixels[_coverage([_box(-0.4, 0.4, -0.5, 0.4)], pose, pixels.shape, 0) > 0.5]
+    box, cover = _coverage([_box(-0.4, 0.4, -0.5, 0.4)], pose, pixels.shape, 0)
+    bone = pixels[box][::2, ::2][cover[::2, ::2] > 0.5]
     if not bone.size:
         return pixels
-    low, high = np.percentile(bone, [5, 97])
+    low, high = np.percentile(bone, [5, 97]).tolist()
     level = high + max(high - low, 0.15) * float(np.exp(rng.uniform(np.log(0.12), np.log(2.0))))
-    metal = level + rng.uniform(0, 0.3) * (ndimage.uniform_filter(pixels, max(2, round(pose.width / 8))) - high)
-    metal += rng.normal(0, rng.uniform(0, 0.012), pixels.shape)
-    cover = _coverage(parts, pose, pixels.shape, pose.width * rng.uniform(0.001, 0.005))
-    return (pixels + cover * (metal - pixels)).astype(np.float32)
+    shine_through, noise = rng.uniform(0, 0.3), rng.uniform(0, 0.012)
+    box, cover = _coverage(parts, pose, pixels.shape, pose.width * rng.uniform(0.001, 0.005))
+    pixels = pixels.astype(np.float32)
+    metal = level + shine_through * (ndimage.uniform_filter(pixels[box], max(2, round(pose.width / 8))) - high)
+    metal += noise * rng.standard_normal(cover.shape, np.float32)
+    pixels[box] += cover * (metal - pixels[box])
+    return pixels
 
 
 def paint_replacement(pixels: np.ndarray, pose: Pose, rng: np.random.Generator) -> np.ndarray:
     """A copy of a float image with bright bone in which the knee at `pose` has a total or partial replacement."""
     metal, gap = _total(rng) if rng.random() < 0.65 else _partial(rng)
-    cover = _coverage([gap], pose, pixels.shape, 0.015 * pose.width)
+    box, cover = _coverage([gap], pose, pixels.shape, 0.015 * pose.width)
     if (cover > 0.5).any():
-        soft_tissue = np.percentile(pixels[cover > 0.5], rng.uniform(3, 30)) - rng.uniform(0, 0.12)
-        pixels = pixels - rng.uniform(0.7, 1) * cover * np.maximum(pixels - soft_tissue, 0)
+        pixels = pixels.astype(np.float32)
+        soft_tissue = np.percentile(pixels[box][cover > 0.5], rng.uniform(3, 30)) - rng.uniform(0, 0.12)
+        pixels[box] -= rng.uniform(0.7, 1) * cover * np.maximum(pixels[box] - soft_tissue, 0)
     return _with_metal(pixels, metal, pose, rng)
 
 

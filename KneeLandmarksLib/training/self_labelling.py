@@ -86,6 +86,8 @@ def label_images(
     _log.info(
         "Looked at %d unlabelled images; trusted %d, and %d close-ups.", seen, len(kept.films), len(kept.close_ups)
     )
+    if any(_count(item) != 0 for item in inputs[:seen]) and not close_ups:
+        _log.warning("Stage 2 gets none of the unlabelled images: stage 1 is not yet sure of a structure or its side.")
     return kept
 
 

@@ -33,7 +33,7 @@ def print_agreement(items: Sequence[Input], folder: Path, model: Path | None) ->
     """Run `detect` on the images alone, told neither side nor polarity, and `evaluate` against their grades."""
     rows = [(str(item.path), item.side, item.subject, item.columns["kl"]) for item in items]
     write_table(folder / "grades.csv", ["image", "side", "subject", "kl"], rows)
-    detect_cohort([item.path for item in items], folder / "results", model=model)
+    detect_cohort([item.path for item in items], folder / "results", model=model, jobs=1)
     evaluation = evaluate(folder / "results", folder / "grades.csv")
     write_evaluation(evaluation, folder / "evaluation")
     print(summary_text(evaluation.summary))

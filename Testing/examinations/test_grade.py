@@ -6,12 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from KneeLandmarksLib import Reason, bundled, detect
+from KneeLandmarksLib.analysis import read_again
 from KneeLandmarksLib.core.geometry import Pose, transform
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
+from KneeLandmarksLib.core.sampling import shrink
+from KneeLandmarksLib.examinations import editing
 from KneeLandmarksLib.examinations.knee.grade import read_grades
 from KneeLandmarksLib.examinations.knee.joint_view import equalised, joint_pose, joint_view
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.card import read_card
+from KneeLandmarksLib.record.record import Limb
 
 
 class Answering(dict):
@@ -77,6 +82,7 @@ def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, k
         (Reason.CUT_BY_EDGE, True),
         (Reason.GROWTH_PLATES, True),
         (Reason.HARDWARE, True),
+        (Reason.DRAWN_ON, True),
         (Reason.DOUBTFUL_MARGIN, False),
         (Reason.TOO_FEW_PIXELS, False),
         (Reason.DOUBTFUL_SIDE, False),
@@ -85,6 +91,31 @@ def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, k
 def test_the_grade_is_judged_apart_from_the_widths(film, knee, reason, spoils):
     graded = read_grades(knee.flagged({reason: True}), film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01)))
     assert graded.findings["kl"] == ((reason.value,) if spoils else ())
+
+
+def test_a_coarse_film_has_a_grade_before_it_has_none_to_trust(film):
+    for factor, doubts in ((2.5, ()), (4, ("too_few_pixels",))):
+        knee = detect(shrink(film.pixels, tuple(round(size / factor) for size in film.pixels.shape)))[0]
+        assert Reason.TOO_FEW_PIXELS in knee.reasons and "kl_grade" in knee.measurements
+        assert tuple(doubt for doubt in knee.findings["kl"] if doubt != "unsure_grade") == doubts
+
+
+def test_the_flag_of_a_replaced_joint_takes_the_grade_away_and_gives_it_back(film, knee):
+    limb = editing.edit(Limb(1, knee), knee.flagged({Reason.REPLACED_JOINT: True}), "AB")
+    assert "kl_grade" not in limb.knee.measurements and "kl" not in limb.knee.findings
+    # As if the model had set the flag, and so had never graded the knee.
+    limb = Limb(1, read_again(limb.knee, film))
+    assert "kl_grade" not in limb.knee.measurements
+    limb = editing.edit(limb, read_again(limb.knee.flagged({Reason.REPLACED_JOINT: False}), film), "AB")
+    assert limb.knee.measurements["kl_probability"] == knee.measurements["kl_probability"]
+    assert limb.knee.findings["kl"] == knee.findings["kl"] and not limb.knee.reader_grades
+
+
+def test_real_knees_of_grades_0_and_4_are_told_apart(shared_data):
+    images = [each for each in find_inputs([shared_data / "knees/images.csv"]) if each.columns["split"] == "test"]
+    for grade in (0, 4):
+        chosen = [each for each in images if each.columns["kl"] == str(grade)][:8]
+        assert abs(np.mean([detect(each.path)[0].measurements["kl_grade"] for each in chosen]) - grade) <= 0.75
 
 
 def test_a_replaced_joint_is_not_graded(film, knee):

@@ -4,7 +4,7 @@ from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.examinations.knee import KneeExamination
 
 SAMPLE_BY_VERSION = {
-    2: {
+    3: {
         "jsw_x250_mm": 6.42,
         "jsw_x800_mm": 6.01,
         "jsw_min_medial_mm": 5.13,
@@ -12,6 +12,8 @@ SAMPLE_BY_VERSION = {
         "rim_distance_mm": 4.63,
         "femoral_width_mm": 86.61,
         "jlca_deg": -0.24,
+        "kl_grade": 0,
+        "kl_probability": 0.82,
     }
 }
 

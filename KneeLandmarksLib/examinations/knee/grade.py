@@ -27,9 +27,18 @@ KL_GRADE = Quantity(
 UNSURE_GRADE = "unsure_grade"
 GRADE_EXPLANATIONS = {UNSURE_GRADE: "The model is unsure of the grade: a reader's may well be far from it."}
 
-_MOST_CHANCE_OF_TWO_OFF, _MOST_CHANCE_OF_ANOTHER = 0.12, 0.3
-_FEWEST_PIXELS_ACROSS = 75
-_SPOILING = (Reason.CUT_BY_EDGE, Reason.DOUBTFUL_FIT, Reason.HARDWARE, Reason.GROWTH_PLATES)
+# Over all held-out knees, the chance of being two off is about 3 %. This is three times that.
+_MOST_CHANCE_OF_TWO_OFF = 0.09
+# On a scale of two or three values, a neighbouring one is already another diagnosis.
+_MOST_CHANCE_OF_ANOTHER = 0.3
+# About 1 mm a pixel. Shrunk to that, 95 % of held-out knees keep their grade; shrunk to 65 pixels, 88 %.
+_FEWEST_PIXELS_ACROSS = 80
+# These misplace the band, hide osteophytes, or are unlike anything that the network was shown. An unclear margin or
+# a tilted beam spoils a width, but readers grade such films.
+_SPOILING = (
+    *(Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT),
+    *(Reason.DRAWN_ON, Reason.CLIPPED, Reason.BLURRED, Reason.SEAM, Reason.HARDWARE, Reason.GROWTH_PLATES),
+)
 
 
 def network_name(grade: str) -> str:
@@ -42,19 +51,19 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
 
     The knee's own checks must have been made. A replaced joint gets no grade.
     """
-    from .joint_view import equalised, joint_pose, joint_view
+    from .joint_view import joint_pose, joint_view, looks_at
 
     pose = joint_pose(knee.points_px[knee.scheme.rows(KNEE_LANDMARKS)] * (1, radiograph.aspect))
     if pose is None or Reason.REPLACED_JOINT in knee.reasons:
         return knee
-    band = equalised(joint_view(radiograph.pixels, radiograph.aspect, pose))
+    bands = looks_at(joint_view(radiograph.pixels, radiograph.aspect, pose))
     doubts = [reason.value for reason in knee.reasons if reason in _SPOILING]
     if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
         doubts.append(Reason.TOO_FEW_PIXELS.value)
     values, findings = dict(knee.measurements), dict(knee.findings)
     for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):
         if network_name(grade.name) in networks:
-            probabilities = _probabilities(band, grade, networks)
+            probabilities = _probabilities(bands, grade, networks)
             rank = reported_rank(probabilities)
             values[f"{grade.name}_grade"] = float(grade.grades[rank])
             values[f"{grade.name}_probability"] = float(probabilities[rank])
@@ -63,8 +72,8 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
 
 
 def reported_rank(probabilities: Floats) -> int:
-    """The place in the scale that lies nearest to the expected one, which is far off less often than the likeliest."""
-    return round(float(probabilities @ np.arange(len(probabilities))))
+    """The median's place in the scale. It is far off less often than the likeliest, since grade 1 is seldom that."""
+    return int(np.searchsorted(np.cumsum(probabilities), 0.5))
 
 
 def is_unsure(probabilities: Floats) -> bool:
@@ -75,9 +84,10 @@ def is_unsure(probabilities: Floats) -> bool:
     return bool(probabilities[steps >= 2].sum() > _MOST_CHANCE_OF_TWO_OFF)
 
 
-def _probabilities(band: np.ndarray, grade: Quantity, networks: Networks) -> Floats:
+def _probabilities(bands: list[Floats], grade: Quantity, networks: Networks) -> Floats:
     """The chance that a reader gives each of the grade's values."""
-    logits = networks.run(network_name(grade.name), {"band": band[None, None]})[0][0].astype(np.float64)
+    answers = [networks.run(network_name(grade.name), {"band": band[None, None]})[0][0] for band in bands]
+    logits = np.mean(answers, axis=0, dtype=np.float64)
     if len(logits) != len(grade.grades):
         raise InputError(f"The model's {network_name(grade.name)}.onnx is not for the grades that its card lists.")
     odds = np.exp(logits - logits.max())

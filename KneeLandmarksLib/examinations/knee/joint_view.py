@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import ndimage
 
 from ...core.geometry import Floats, Pose, Window, scaling
 from ...core.knee_scheme import KNEE_LANDMARKS, KNEE_PEAKS
@@ -12,6 +13,9 @@ from ...core.sampling import Pixels, sample, stretch
 
 # In plateau widths: both margins with room for osteophytes, at about 0.37 mm a pixel.
 BAND = Window(256, 112, 1.23, (0.0, 0.02))
+# The two looks at a joint lie this many pixels apart, along both axes.
+_APART = 12
+JOINT = Window(BAND.columns + _APART, BAND.rows + _APART, BAND.span * (1 + _APART / BAND.columns), BAND.centre)
 
 _MEDIAL = [KNEE_LANDMARKS.index(name) for name in ("T6", "T7", "T8", "F13", "F14", "F15")]
 _LATERAL = [KNEE_LANDMARKS.index(name) for name in ("T2", "T1", "T0", "F11", "F10", "F9")]
@@ -36,9 +40,14 @@ def joint_pose(points: Floats) -> Pose | None:
     return Pose(float(centre[0]), float(centre[1]), width, math.atan2(y, x), mirrored)
 
 
-def joint_view(pixels: np.ndarray, aspect: float, pose: Pose, window: Window = BAND) -> Pixels:
+def joint_view(pixels: np.ndarray, aspect: float, pose: Pose, window: Window = JOINT) -> Pixels:
     """The image's grey values in a window on the joint, with the lateral side on the left."""
     return sample(pixels, scaling(1, 1 / aspect) @ pose.unit_to_image @ window.pixel_to_unit, window.shape)
+
+
+def looks_at(view: Pixels) -> list[Pixels]:
+    """Two equalised bands of a `JOINT` view, of which one is smoothed. Together they depend less on sharpness."""
+    return [equalised(ndimage.gaussian_filter(view, 1.0)[:-_APART, :-_APART]), equalised(view[_APART:, _APART:])]
 
 
 def equalised(view: Pixels) -> Pixels:

@@ -23,8 +23,8 @@ MEASURING = {
     ),
     "*_probability": (
         "A further network graded each joint that was not replaced, on a band through both compartments that the "
-        "landmarks had aligned. Its probabilities were calibrated on held-out subjects. The grade nearest to the "
-        "expected one was reported, and was marked for review where it was unsure or the film was unfit for grading."
+        "landmarks had aligned. Its probabilities were calibrated on held-out subjects. Their median was "
+        "reported, and was marked for review where it was unsure or the film was unfit for grading."
     ),
     "kl_probability": (
         "The network for the Kellgren-Lawrence grade (Ann Rheum Dis 1957;16:494-502) had been trained on the central "

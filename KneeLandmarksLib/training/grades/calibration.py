@@ -17,7 +17,7 @@ from ...inference.model import import_runtime
 from ...study.grade_statistics import calibration_error, weighted_kappa
 from .examples import Example
 from .network import Grader
-from .variation import plain_band
+from .variation import plain_bands
 
 # The fit is drawn toward a temperature of 1, as by about five more knees, so that a few cannot send it far.
 _PULL = 2.5
@@ -37,7 +37,7 @@ class Validation:
 @torch.no_grad()
 def calibrate(network: Grader, held_out: Sequence[Example]) -> None:
     """Scale the last layer, so that the logits give the held-out knees' grades their true chances."""
-    logits = torch.cat([network(torch.from_numpy(plain_band(each.view))[None, None]) for each in held_out])
+    logits = torch.stack([network(torch.from_numpy(plain_bands(each.view))).mean(dim=0) for each in held_out])
     temperature = fit_temperature(logits.numpy(), np.array([each.rank for each in held_out]))
     for parameter in network.grades.parameters():
         parameter.div_(temperature)
@@ -59,9 +59,10 @@ def validate(graph: bytes, held_out: Sequence[Example]) -> Validation:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    chances = [softmax(session.run(None, {"band": plain_band(each.view)[None, None]})[0][0]) for each in held_out]
+    logits = [[session.run(None, {"band": band[None]})[0][0] for band in plain_bands(each.view)] for each in held_out]
+    chances = softmax(np.mean(logits, axis=1), axis=1)
     pairs = np.array([(reported_rank(own), each.rank) for own, each in zip(chances, held_out, strict=True)])
-    stated, hits = np.array(chances)[np.arange(len(pairs)), pairs[:, 0]], pairs[:, 0] == pairs[:, 1]
+    stated, hits = chances[np.arange(len(pairs)), pairs[:, 0]], pairs[:, 0] == pairs[:, 1]
     kappa = weighted_kappa(pairs)
     return Validation(
         len(held_out),

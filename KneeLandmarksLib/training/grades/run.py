@@ -22,7 +22,7 @@ from ...inference.card import WEIGHT_FILES, network_files
 from ...inference.model import Model
 from ..distributed import Process, process_group
 from ..loop import Schedule, fastest_dtype, fit
-from ..machine import tuned_for_training
+from ..machine import memory_format, tuned_for_training
 from ..optimiser import Optimiser
 from ..weights import load_matching
 from .calibration import Validation, calibrate, validate
@@ -95,7 +95,8 @@ def train_grades(
     """Write `out`: a copy of `model` (by default the bundled one) that also gives the grade in a table's `column`.
 
     The same call continues a run that was stopped. `unlabelled` images teach the network to give a knee one grade
-    however its film looks. `progress` gets thousandths done, 1000 and, by keyword, the `loss`.
+    however its film looks. `minutes` shortens the run if need be. `progress` gets thousandths done, 1000 and, by
+    keyword, the `loss`.
     """
     deadline = None if minutes is None else time.monotonic() + 60 * minutes - _CLOSING_SECONDS
     if recipe not in _RECIPES:
@@ -137,7 +138,7 @@ def _train(
     progress: Callable[..., None],
 ) -> None:
     """Go through the phases, or through what the checkpoints beside `stem` say is left of them."""
-    network.to(process.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(process.device, memory_format=memory_format(process.device))  # type: ignore[call-overload]
     optimiser = Optimiser(network, weight_decay=_WEIGHT_DECAY, dtype=fastest_dtype(process.device))
     work = np.cumsum([0, *(phase.work for phase in phases)])
     ends = np.interp(work, (0, work[-1]), (_FINDING_SHARE, 1))
@@ -147,7 +148,7 @@ def _train(
         fit(
             optimiser,
             GradeTask(examples, network.grades.out_features, paired=phase.paired),
-            Schedule(steps, phase.rates, phase.batch_size, (seed, number), seconds),
+            Schedule(steps, phase.rates, phase.batch_size, (seed, number), seconds, ends_early=True),
             process,
             stem.with_suffix(f".{number}.safetensors"),
             _part_of(progress, ends[number], ends[number + 1]),

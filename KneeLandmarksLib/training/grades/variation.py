@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ...core.geometry import Floats, Pose, scaling
+from ...core.geometry import Floats, Pose, Window, scaling
 from ...core.sampling import Pixels, stretch
-from ...examinations.knee.joint_view import BAND, equalised
+from ...examinations.knee.joint_view import BAND, JOINT, equalised, looks_at
 from ..margins.films import equalised as locally_equalised
 from .joints import STORED
 
@@ -21,9 +21,9 @@ _BAND_ACROSS_PX = BAND.columns / BAND.span
 _COARSEST_ACROSS_PX = 60
 
 
-def plain_band(view: np.ndarray) -> Pixels:
-    """A stored view as detection shows it to the network."""
-    return equalised(_resampled(view, np.eye(3)))
+def plain_bands(view: np.ndarray) -> Pixels:
+    """(looks, 1, rows, columns): a stored view as detection shows it to the network."""
+    return np.array(looks_at(_resampled(view, np.eye(3), JOINT)))[:, None]
 
 
 def varied_bands(view: np.ndarray, rng: np.random.Generator, hard: Sequence[bool]) -> list[Pixels]:
@@ -42,13 +42,13 @@ def _misplaced(rng: np.random.Generator, size: float) -> Floats:
     return Pose(x, y, math.exp(scale), turn).unit_to_image
 
 
-def _resampled(view: np.ndarray, unit_map: Floats) -> Pixels:
-    matrix = np.linalg.solve(STORED.pixel_to_unit, unit_map @ BAND.pixel_to_unit)
+def _resampled(view: np.ndarray, unit_map: Floats, window: Window = BAND) -> Pixels:
+    matrix = np.linalg.solve(STORED.pixel_to_unit, unit_map @ window.pixel_to_unit)
     margin = BAND.rows // 2
     # Pillow counts from a pixel's corner.
     matrix = scaling(1, 1, (margin + 0.5, margin + 0.5)) @ matrix @ scaling(1, 1, (-0.5, -0.5))
     image = Image.fromarray(np.pad(view, margin, mode="edge").astype(np.float32) / 255)
-    size, terms = BAND.shape[::-1], matrix[:2].ravel().tolist()
+    size, terms = window.shape[::-1], matrix[:2].ravel().tolist()
     return np.asarray(image.transform(size, Image.Transform.AFFINE, terms, Image.Resampling.BICUBIC))
 
 

@@ -1,0 +1,140 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from KneeLandmarksLib import Model, bundled, detect
+from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.sampling import stretch
+from KneeLandmarksLib.evaluation.compare import evaluate
+from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view, looks_at
+from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.files.inputs import Input
+from KneeLandmarksLib.files.tables import read_table, write_table
+from KneeLandmarksLib.inference.model import bundled_networks
+from KneeLandmarksLib.training.grades import run
+from KneeLandmarksLib.training.grades.calibration import fit_temperature
+from KneeLandmarksLib.training.grades.examples import gather
+from KneeLandmarksLib.training.grades.export import load_graph
+from KneeLandmarksLib.training.grades.joints import joints_of
+from KneeLandmarksLib.training.grades.labels import read_graded
+from KneeLandmarksLib.training.grades.network import Grader
+from KneeLandmarksLib.training.grades.variation import plain_bands, varied_bands
+
+COLUMNS = ["image", "subject", "side", "Medial JSN grade", "split"]
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    """Nine subjects with the sample's two knees, as negatives. Then a test image, and a blank one."""
+    folder = tmp_path_factory.mktemp("graded")
+    pixels = np.rint(255 - 255 * stretch(read_radiograph(bundled.SAMPLE).pixels, 0)).astype(np.uint8)
+    for number in range(10):
+        Image.fromarray(pixels).reduce(2).save(folder / f"{number}.png")
+    Image.new("L", (99, 99)).save(folder / "blank.png")
+    rows = [(f"{n}.png", n, side, grade, "") for n in range(9) for side, grade in (("R", 1), ("L", 2))]
+    write_table(folder / "grades.csv", COLUMNS, [*rows, ("9.png", 9, "R", 3, "test"), ("blank.png", 0, "R", 1, "")])
+    return folder / "grades.csv"
+
+
+@pytest.fixture(scope="module")
+def joints(tmp_path_factory):
+    return joints_of(Input(bundled.SAMPLE), Model.load(), tmp_path_factory.mktemp("joints"))
+
+
+def test_training_sees_what_detection_sees(joints):
+    pixels = read_radiograph(bundled.SAMPLE).pixels
+    for joint, knee in zip(joints, detect(bundled.SAMPLE), strict=True):
+        bands = looks_at(joint_view(pixels, 1, joint_pose(knee.points_px)))
+        assert joint.side == knee.side and np.abs(plain_bands(joint.view)[:, 0] - bands).mean() < 0.01
+
+
+def test_a_network_that_is_read_back_gives_its_graphs_answers(joints):
+    rng, network = np.random.default_rng(0), Grader(5)
+    bands = np.concatenate([varied_bands(joint.view, rng, (False, True, True)) for joint in joints])[:, None]
+    load_graph(network, bundled.NETWORKS / "grade_kl.onnx", torch.from_numpy(bands), with_grades=True)
+    expected = np.vstack([bundled_networks().run("grade_kl", {"band": band[None]})[0] for band in bands])
+    network.encoder.layer3.train()
+    found = network(torch.from_numpy(bands)).softmax(dim=1).detach().numpy()
+    assert found == pytest.approx(torch.from_numpy(expected).softmax(dim=1).numpy(), abs=0.06)
+
+
+def test_overconfident_logits_are_cooled_by_their_factor():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 1.5, (4000, 4))
+    assert fit_temperature(3 * logits, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)) == pytest.approx(
+        3, 0.06
+    )
+
+
+def test_each_grade_goes_with_its_own_knee_and_no_subject_is_on_both_sides(table, joints, tmp_path):
+    graded = read_graded(table, "medial jsn")
+    assert (graded.name, graded.scale) == ("medial_jsn", (1, 2))
+    examples = gather(graded, [table.parent], Model.load(), tmp_path, seed=0, report=lambda done: None)
+    assert (len(examples.training), len(examples.held_out), len(examples.ungraded)) == (12, 6, 0)
+    assert not {each.subject for each in examples.training} & {each.subject for each in examples.held_out}
+    assert [(path.name, why) for path, why in examples.left_out] == [("blank.png", "No right knee was found.")]
+    for each in examples.training:
+        assert np.argmin([np.abs(plain_bands(each.view) - plain_bands(j.view)).mean() for j in joints]) == each.rank
+
+
+def test_a_stopped_run_ends_in_a_model_that_gives_the_new_grade_beside_kl(table, tmp_path, monkeypatch, capsys):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "_RECIPES", {"default": (run._Phase(2, (1e-3, 0.0), paired=True),)})
+    monkeypatch.setattr(run, "_FEWEST_STEPS", 1)
+    monkeypatch.setattr(run, "_TYPICAL_KNEES", 4)
+    model, results = tmp_path / "jsn", tmp_path / "results"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, "calibrate", stop)
+        run.train_grades(table, "Medial JSN grade", model)
+    monkeypatch.setattr(run.GradeTask, "loss", None)  # The checkpoint has every step.
+    status = main(["train", str(table), "--grades", "medial_jsn", "--out", str(model), "--progress", "json"])
+    printed = capsys.readouterr()
+    done = json.loads(printed.out.splitlines()[-1])
+    assert (done["column"], done["held_out"]) == ("medial_jsn_grade", 6) and "blank.png" in printed.err
+    assert status == bool(done["failure"]) == (done["kappa"] < 0.4)
+    assert all(path.is_file() for path in model.iterdir())
+    assert main(["train", str(table), "--grades", "medial_jsn", "--out", str(model)]) == 2
+
+    assert (
+        main(["detect", str(table.parent / "0.png"), "--out", str(results), "--model", str(model), "--jobs", "1"]) == 0
+    )
+    for row, knee in zip(read_table(results / "knees.csv", ["image"]), detect(table.parent / "0.png"), strict=True):
+        assert row["medial_jsn_grade"] in ("1", "2") and row["medial_jsn_status"] and row["model"] == done["model"]
+        assert row.number("kl_probability") == pytest.approx(knee.measurements["kl_probability"], abs=0.01)
+    assert evaluate(results, table).summary["grades"]["medial_jsn_grade"]["knees"] == 2
+
+
+@pytest.mark.parametrize(
+    ("heading", "grades", "options", "message"),
+    [
+        ("jsn", (0, 1, 2, 9), (), "with a gap"),
+        ("jsn", (0, 1, -99), (), "line 4: jsn -99 is not from 0 to 9"),
+        ("KL", (0, 1, 5), (), "line 4: KL 5 is not from 0 to 4"),
+        ("jsn", (0, 1.5), (), "line 3: jsn '1.5' is not a whole number"),
+        ("jsn", (2, 2, ""), (), "only the grade 2"),
+        ("jsn", (0, 1), (), "2 subject"),
+        ("jlca", (0, 1), (), "belongs to another column"),
+        ("jsn", (0, 1) * 5, (), "10 of the 10 graded ones cannot be used"),
+        ("jsn", (0, 1), ("--pairs", "A=B"), "--pairs is for training landmarks"),
+    ],
+)
+def test_what_cannot_be_learnt_is_refused_and_leaves_nothing(tmp_path, capsys, heading, grades, options, message):
+    write_table(tmp_path / "t.csv", ["image", heading], [(f"{n}.png", grade) for n, grade in enumerate(grades)])
+    assert main(["train", str(tmp_path / "t.csv"), "--grades", heading, "--out", str(tmp_path / "m"), *options]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "m").exists()
+
+
+def test_of_a_results_folder_only_readers_grades_are_learnt(tmp_path):
+    rows = [("a", "right", 0, "AB"), ("a", "left", 3, ""), ("b", "left", 2, "CD")]
+    write_table(tmp_path / "knees.csv", ["image", "side", "kl_grade", "kl_reviewed_by"], rows)
+    graded = read_graded(tmp_path, "KL")
+    assert [(each.image.path.name, each.grade) for each in graded.knees] == [("a", 0), ("b", 2)]
+    assert graded.scale == (0, 1, 2, 3, 4)
+    with pytest.raises(InputError, match="no column 'jsn'"):
+        read_graded(tmp_path, "jsn")

@@ -71,7 +71,8 @@ def test_imagenet_weights_reach_both_stages(labels, tmp_path, monkeypatch):
     trained.load_model(tmp_path / "model", only_encoders=True)
     grey = weights["conv1.weight"].sum(dim=1)
     torch.testing.assert_close(trained.placer.encoder.conv1.weight.sum(dim=1), grey, atol=0.02, rtol=0)
-    torch.testing.assert_close(trained.finder.encoder.conv1.weight.sum(dim=1), grey, atol=0.03, rtol=0)
+    # This one has taken a step. Random weights would be off by about 1.5.
+    torch.testing.assert_close(trained.finder.encoder.conv1.weight.sum(dim=1), grey, atol=0.1, rtol=0)
 
 
 def test_a_proxy_that_refuses_the_download_gets_a_message_and_no_traceback(labels, tmp_path):

@@ -55,13 +55,15 @@ def print_consistency(name: str, items: Sequence[Input], model: Model) -> None:
                 place = _place(knee, pixels, mirrored=change == "mirrored")
                 same = (other for other in others if np.abs(_place(other, image) - place).max() < 0.1)
                 grade = next((other.measurements.get("kl_grade", np.nan) for other in same), np.nan)
-                pairs[change].append((grade, knee.measurements["kl_grade"]))
+                pairs[change].append((grade, knee.measurements["kl_grade"], not knee.findings["kl"]))
     print(f"{name}: {grades.total():,} knees; by grade {[grades[grade] for grade in range(5)]}; {dict(doubts)}")
     for change, values in ((change, np.array(values)) for change, values in pairs.items()):
         steps, found = np.abs(values[:, 0] - values[:, 1]), np.isfinite(values[:, 0])
+        was_ok = values[:, 2] == 1
         print(
-            f"  {change}: the same grade in {np.mean(steps == 0):.1%}, two or more apart in {np.sum(steps > 1)}, "
-            f"lost in {np.sum(~found)}; kappa {weighted_kappa(values[found]):.3f}"
+            f"  {change}: the same grade in {np.mean(steps == 0):.1%} ({np.mean(steps[was_ok] == 0):.1%} of the "
+            f"{was_ok.sum()} that were ok), two or more apart in {np.sum(steps > 1)}, "
+            f"lost in {np.sum(~found)}; kappa {weighted_kappa(values[found, :2]):.3f}"
         )
 
 

@@ -87,7 +87,7 @@ def is_unsure(probabilities: Floats) -> bool:
 def _probabilities(bands: list[Floats], grade: Quantity, networks: Networks) -> Floats:
     """The chance that a reader gives each of the grade's values."""
     answers = [networks.run(network_name(grade.name), {"band": band[None, None]})[0][0] for band in bands]
-    logits = np.mean(answers, axis=0, dtype=np.float64)
+    logits = np.array(answers, np.float64).mean(axis=0)
     if len(logits) != len(grade.grades):
         raise InputError(f"The model's {network_name(grade.name)}.onnx is not for the grades that its card lists.")
     odds = np.exp(logits - logits.max())

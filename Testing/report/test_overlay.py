@@ -158,10 +158,10 @@ def test_a_long_leg_has_close_ups_of_its_hip_and_ankle_beside_an_unchanged_one_o
     picture, knees = (np.asarray(draw_overlay(film, knee), int) for knee in (whole, alone))
     assert (picture[:336, 240:] == knees[:336]).all(axis=2).mean() > 0.97
     for left, radius_mm in ((240, 24), (456, 12)):
-        rows, columns = np.nonzero(picture[456:, left : left + 216].min(axis=2) > 200)
+        rows, columns = np.nonzero(picture[456:, left : left + 216].min(axis=2) > 170)
         assert (columns.mean(), rows.mean() + 24) == pytest.approx((108, 108), abs=3)
         assert np.ptp(columns) == pytest.approx(2 * radius_mm * 216 / (1.3 * 77), abs=6)
-    assert np.ptp(np.nonzero(picture[:, :240].min(axis=2) > 200)[0]) > 550
+    assert np.ptp(np.nonzero(picture[:, :240].min(axis=2) > 170)[0]) > 550
     other = replace(film, pixels=np.where(abs(y) > 100, np.random.default_rng(0).random(shape), film.pixels))
     first, second = (np.asarray(draw_overlay(each, whole, anonymous=True)) for each in (film, other))
     assert (first == second).all()

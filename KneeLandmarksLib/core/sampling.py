@@ -49,10 +49,19 @@ def sample(pixels: np.ndarray, output_to_image: Floats, shape: tuple[int, int]) 
             region_to_image = region_to_image @ scaling(block, block, ((block - 1) / 2, (block - 1) / 2))
         region_to_image = region_to_image @ resized_to_original((reduced[1], reduced[0]), region.shape)
         region = shrink(region, (reduced[1], reduced[0]))
-    matrix = np.linalg.solve(region_to_image, output_to_image)
-    return ndimage.affine_transform(
-        region.astype(np.float32, copy=False), matrix[1::-1, 1::-1], matrix[1::-1, 2], shape, order=1, mode="nearest"
-    )
+    return _bilinear(region.astype(np.float32, copy=False), np.linalg.solve(region_to_image, output_to_image), shape)
+
+
+def _bilinear(pixels: Pixels, matrix: Floats, shape: tuple[int, int]) -> Pixels:
+    """Pillow gives the same values as scipy in under half the time, but cannot continue an edge."""
+    rows, columns = shape
+    corners = transform(matrix, [(0, 0), (columns - 1, 0), (0, rows - 1), (columns - 1, rows - 1)])
+    if (corners < 0).any() or (corners > np.subtract(pixels.shape[::-1], 1)).any():
+        return ndimage.affine_transform(pixels, matrix[1::-1, 1::-1], matrix[1::-1, 2], shape, order=1, mode="nearest")
+    # Pillow's (0, 0) is the corner of the first pixel.
+    coefficients = (scaling(1, 1, (0.5, 0.5)) @ matrix @ scaling(1, 1, (-0.5, -0.5)))[:2].ravel().tolist()
+    image = Image.fromarray(pixels)
+    return np.array(image.transform((columns, rows), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR))
 
 
 def stretch(pixels: np.ndarray, clip_percent: float = 0.5) -> Pixels:

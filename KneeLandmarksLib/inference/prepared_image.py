@@ -45,7 +45,8 @@ class PreparedImage:
         (left, top), (right, bottom) = _without_bleed(exposed, thumbnail.shape)
         coarse = stretch(thumbnail[top:bottom:3, left:right:3], 0.0)
         # Bone is the smaller part of a film, so the values' long tail points toward it.
-        sign = -1.0 if np.mean((coarse - coarse.mean()) ** 3) < 0 else 1.0
+        centred = coarse - coarse.mean()
+        sign = -1.0 if np.mean(centred * centred * centred) < 0 else 1.0
         return cls(pixels, aspect, thumbnail, factor, exposed, sign)
 
     @property

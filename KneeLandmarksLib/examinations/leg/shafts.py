@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from ...core.geometry import Floats, Pose, scaling, transform
@@ -115,9 +116,12 @@ class _Edges:
 def _edge_strengths(view: np.ndarray, inside: np.ndarray) -> tuple[Floats, Floats]:
     """For each of `_SLOPES` and each column, how sharply a line from there steps up, and down, medially."""
     steps = ndimage.gaussian_filter1d(view, 1.0, axis=1, order=1) * math.sqrt(math.tau) * inside
-    rows = np.arange(len(view))[:, None]
-    columns = np.arange(view.shape[1]) + _SLOPES[:, None, None] * rows * _ROW_STEP / _STEP
-    along = ndimage.map_coordinates(steps, np.broadcast_arrays(rows, columns), order=1)
+    rows = np.arange(_ROWS)
+    # Each row as it is under every shift that a slope can give it.
+    shifted = sliding_window_view(np.pad(steps, ((0, 0), (_ROWS, _ROWS + 1))), view.shape[1], axis=1)
+    shares, shifts = np.modf(_ROWS + _SLOPES[:, None] * rows * _ROW_STEP / _STEP)
+    lower, upper = (shifted[rows, shifts.astype(int) + more] for more in (0, 1))
+    along = lower + shares[..., None] * (upper - lower)
     # Both ends must show it, or a shaft that a collimator cuts short would be carried on.
     far, near = along[:, :2].mean(axis=1), along[:, 2:].mean(axis=1)
     rising, falling = (np.sqrt((sign * far).clip(1e-3) * (sign * near).clip(1e-3)) for sign in (1, -1))

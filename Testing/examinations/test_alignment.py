@@ -106,9 +106,9 @@ def test_bones_out_of_proportion_need_review(odd):
 
 
 def test_a_fit_too_rough_for_widths_serves_a_whole_leg_and_not_the_shafts():
-    rough = plain_leg().flagged(dict.fromkeys((Reason.DOUBTFUL_FIT, Reason.TOO_FEW_PIXELS, Reason.DOUBTFUL_SIDE), True))
+    rough = plain_leg().flagged(dict.fromkeys((Reason.DOUBTFUL_FIT, Reason.TOO_FEW_PIXELS), True))
     assert doubts(rough) == ()
-    assert doubts(without(rough, "hip", "ankle")) == ("doubtful_knee", "unclear_side")
+    assert doubts(without(rough, "hip", "ankle")) == ("doubtful_knee",)
     assert doubts(replace(rough, uncertainty_px=np.full(16, 6.0))) == ("doubtful_knee",)
 
 
@@ -134,6 +134,13 @@ def test_a_replaced_knee_keeps_its_alignment_by_the_implants_centres():
     replaced = measured(knee.flagged({Reason.REPLACED_JOINT: True}), 1.0)
     assert replaced.measurements["hka_deg"] == pytest.approx(-math.degrees(4 / 430 + 4 / 365), abs=0.01)
     assert replaced.findings["alignment"] == ("replaced_knee",)
+    assert not {"mldfa_deg", "mpta_deg"} & set(replaced.measurements)
+
+
+def test_a_pixel_size_that_the_knee_belies_gives_angles_and_no_lengths():
+    values = measured(replace(plain_leg(hka=-3), spacing=Spacing(1.5, 1.5)), 1.0).measurements
+    assert values["hka_deg"] == pytest.approx(-3)
+    assert not {"mad_mm", "femur_length_mm", "tibia_length_mm"} & set(values)
 
 
 def test_the_lines_show_the_angles_that_are_measured():

@@ -85,7 +85,8 @@ def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, k
         (Reason.DRAWN_ON, True),
         (Reason.DOUBTFUL_MARGIN, False),
         (Reason.TOO_FEW_PIXELS, False),
-        (Reason.DOUBTFUL_SIDE, False),
+        (Reason.DOUBTFUL_SIDE, True),
+        (Reason.SIDE_CONFLICT, True),
     ],
 )
 def test_the_grade_is_judged_apart_from_the_widths(film, knee, reason, spoils):

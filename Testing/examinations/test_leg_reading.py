@@ -74,7 +74,7 @@ def test_the_ends_and_shafts_are_found_where_the_knee_leads(left, aspect, turn, 
     ("answers", "expected"),
     [
         ({"replaced": 3}, ("replaced_hip", "replaced_ankle")),
-        ({"mirrored": 1}, ("sides_differ",)),
+        ({"mirrored": 1}, ("hip_of_other_side", "ankle_of_other_side")),
         ({"error": 0.6}, ("doubtful_hip", "doubtful_ankle")),
     ],
 )
@@ -82,6 +82,16 @@ def test_a_doubted_end_keeps_its_angle_for_review(answers, expected):
     knee = read(*film(), **answers)
     assert knee.findings["alignment"] == expected
     assert "hka_deg" in knee.measurements
+
+
+def test_hip_and_ankle_settle_an_unclear_side_only_on_an_upright_film():
+    knee, radiograph = film()
+    knee = knee.flagged({Reason.DOUBTFUL_SIDE: True})
+    assert read(knee, radiograph).findings["alignment"] == ()
+    assert read(knee, radiograph, mirrored=-1).findings["alignment"] == ("unclear_side",)
+    upside_down = replace(knee, points_px=knee.points_px * (1, -1) + (0, len(radiograph.pixels) - 1))
+    flipped = read(upside_down, replace(radiograph, pixels=radiograph.pixels[::-1]))
+    assert (flipped.findings["alignment"], "hka_deg" in flipped.measurements) == (("unclear_side",), True)
 
 
 def test_a_whole_leg_without_its_hip_says_so():

@@ -34,9 +34,9 @@ _MOST_CHANCE_OF_ANOTHER = 0.3
 # About 1 mm a pixel. Shrunk to that, 95 % of held-out knees keep their grade; shrunk to 65 pixels, 88 %.
 _FEWEST_PIXELS_ACROSS = 80
 # These misplace the band, hide osteophytes, or are unlike anything that the network was shown. An unclear margin or
-# a tilted beam spoils a width, but readers grade such films.
+# a tilted beam spoils a width, but readers grade such films. A grade of an unclear side may be the other knee's.
 _SPOILING = (
-    *(Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT),
+    *(Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_SIDE, Reason.SIDE_CONFLICT),
     *(Reason.DRAWN_ON, Reason.CLIPPED, Reason.BLURRED, Reason.SEAM, Reason.HARDWARE, Reason.GROWTH_PLATES),
 )
 

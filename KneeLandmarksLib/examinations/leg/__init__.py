@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from ...core.geometry import Floats
-from ...core.knee import Knee
+from ...core.knee import Knee, Reason
 from ...core.radiograph import Radiograph
 from ...inference.model import Networks
 from ...measurement.joint import aspect_of
@@ -56,7 +56,9 @@ class LegExamination(KneeExamination):
         values = {name: value for name, value in knee.measurements.items() if name not in COLUMNS}
         findings = {name: codes for name, codes in knee.findings.items() if name != ALIGNMENT}
         if knee.other_parts:
-            axes, pixel_mm = axes_of(knee, aspect), knee.spacing.x_mm if knee.spacing else math.nan
+            # A wrong pixel size leaves the angles right, so it costs the lengths and not the status.
+            pixel_mm = knee.spacing.x_mm if knee.spacing and Reason.IMPLAUSIBLE_SIZE not in knee.reasons else math.nan
+            axes = axes_of(knee, aspect)
             ours = {f"{name}_deg": value for name, value in axes.angles_deg().items()}
             ours |= {f"{name}_mm": value * pixel_mm for name, value in axes.lengths_px().items()}
             ours = {name: ours[name] for name in COLUMNS if math.isfinite(ours[name])}

@@ -30,7 +30,7 @@ def axes_of(knee: Knee, aspect: float) -> Axes:
     # On coarse strips, a margin that jumps to the rim put the plateau 6 degrees off, and the landmarks 1.5 at most.
     if {Reason.DOUBTFUL_MARGIN, Reason.TOO_FEW_PIXELS} & set(knee.reasons):
         knee = replace(knee, margins=None)
-    needs_tangents = np.isfinite([hip, ankle]).any()
+    needs_tangents = np.isfinite([hip, ankle]).any() and Reason.REPLACED_JOINT not in knee.reasons
     tangents = Joint.of(knee, aspect).tangents() if needs_tangents else (None, None)
     condyles, plateau = (UNKNOWN if axes is None else axes[0] for axes in tangents)
     medial, distal = medial_direction(knee) * (1, aspect), distal_direction(knee) * (1, aspect)

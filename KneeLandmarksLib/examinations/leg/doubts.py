@@ -21,9 +21,11 @@ _OF_PARTS = {
     "doubtful_ankle": (ANKLE,),
     "hip_cut_off": (HIP,),
     "ankle_cut_off": (ANKLE,),
+    "hip_of_other_side": (HIP,),
+    "ankle_of_other_side": (ANKLE,),
     "doubtful_shaft": (FEMORAL_SHAFT, TIBIAL_SHAFT),
 }
-_LASTING = ("replaced_hip", "replaced_ankle", "sides_differ")
+_LASTING = ("replaced_hip", "replaced_ankle")
 
 # A logit, and an expected error in plateau widths: 0.06 is 4.6 mm, whose part across the leg is 0.4 degrees.
 _SURELY_PRESENT, _LARGEST_ERROR = 1.0, 0.06
@@ -48,7 +50,7 @@ def doubts_of_end(found: Found, name: str, plateau: float) -> list[str]:
     raised = {
         f"{name}_cut_off": found.hidden > _MOST_HIDDEN,
         f"doubtful_{name}": unclear,
-        "sides_differ": found.mirrored > 0 and not unclear,
+        f"{name}_of_other_side": found.mirrored > 0 and not unclear,
     }
     return [code for code, is_raised in raised.items() if is_raised]
 
@@ -73,10 +75,7 @@ def doubts_of(knee: Knee, read: tuple[str, ...], axes: Axes, aspect: float) -> t
     raised["out_of_proportion"] = any(value < low or value > high for value, (low, high) in ranges)
     raised["replaced_knee"] = Reason.REPLACED_JOINT in knee.reasons
     raised["doubtful_knee"] = not raised["replaced_knee"] and _is_unclear(knee, plateau, whole=whole)
-    # A hip and an ankle that look like the knee's side settle the doubt.
-    raised["unclear_side"] = Reason.SIDE_CONFLICT in knee.reasons or (
-        Reason.DOUBTFUL_SIDE in knee.reasons and not whole
-    )
+    raised["unclear_side"] = bool({Reason.SIDE_CONFLICT, Reason.DOUBTFUL_SIDE} & set(knee.reasons))
     return tuple(code for code in EXPLANATIONS if raised[code])
 
 

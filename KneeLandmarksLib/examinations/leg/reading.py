@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from ...core.geometry import Pose
+from ...core.geometry import Pose, is_upright
 from ...core.knee import Knee, Reason
 from ...core.radiograph import Radiograph
+from ...files.coordinates import screen_down
 from ...inference.model import Networks
 from ...measurement.frame import landmark_points
 from ..knee import ADULT_PLATEAU_MM
@@ -27,6 +29,8 @@ _TYPICAL_PLATEAU_MM = 77
 _HALF_A_BONE = 2.5
 # A logit. Below it, a candidate is no help to a reader.
 _WORTH_SHOWING = -1.0
+# A logit, about 5 %. A hip and an ankle that are both below it confirm the knee's side.
+_SAME_SIDE = -3.0
 # The radius that holds the true centre nine times in ten, over the expected error, on the validation rows.
 _RADIUS_FACTOR = 1.9
 # The 90 % radius of a shaft's middle or an implant's centre, in plateau widths: two samples of their views.
@@ -62,7 +66,14 @@ def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bo
             knee = _doubted(knee, doubts_of_end(each, name, search.bone.width))
         elif whole_leg:
             knee = knee.with_part(name, one_point(name, UNKNOWN))
-    return knee
+    confirmed = len(sure) == len(searches) and all(each and each.mirrored < _SAME_SIDE for each in found.values())
+    return knee.flagged({Reason.DOUBTFUL_SIDE: False}) if confirmed and _hangs_as_usual(radiograph, bones) else knee
+
+
+def _hangs_as_usual(radiograph: Radiograph, bones: Bones) -> bool:
+    """Whether only the anatomy can have left the side unclear. On a flipped film, hip and ankle flip with the knee."""
+    x, y = radiograph.orientation.down or screen_down(radiograph.pixel_to_lps)
+    return is_upright(bones.femur.angle - math.atan2(-x, y)) and not radiograph.orientation.doubtful
 
 
 def _is_sure(found: Found, search: Search) -> bool:

@@ -9,11 +9,12 @@ EXPLANATIONS = {
     "ankle_cut_off": "The edge of the film cuts the ankle.",
     "replaced_hip": "The hip looks replaced.",
     "replaced_ankle": "The ankle looks replaced.",
-    "replaced_knee": "The knee is replaced, so its centre and joint lines are the implant's.",
+    "replaced_knee": "The knee is replaced, so its centre is the implant's, and it has no mLDFA or MPTA.",
     "doubtful_knee": "The knee's centre or joint lines are unclear.",
     "doubtful_shaft": "A shaft's edges are unclear, as where the fibula or metal overlaps it.",
-    "sides_differ": "The hip or the ankle looks like the other side's, so varus and valgus may be swapped.",
-    "unclear_side": "The knee's side is in doubt, so varus and valgus may be swapped.",
+    "hip_of_other_side": "The hip looks like the other side's: it is another leg's, or varus and valgus are swapped.",
+    "ankle_of_other_side": "The ankle looks like the other side's: it is another leg's, or the knee's side is wrong.",
+    "unclear_side": "The knee's side is in doubt, so this may be the other leg, or varus and valgus may be swapped.",
     "out_of_proportion": "The femur, tibia and knee are out of proportion, or a bone points away from the knee.",
 }
 

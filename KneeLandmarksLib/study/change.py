@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,9 +17,9 @@ from ..core.radiograph import SIDES
 from ..examinations.examination import FollowUp
 from ..files.cells import parse_flag
 from ..files.tables import column_key, write_table
-from .identity import Sighting, find_mismatches
 from .pseudonyms import fold
 from .rows import Row, quantities_in
+from .same_knee import are_two_knees, find_other_knees
 from .views import View
 from .visits import BASELINE, Visit, read_visits, time_columns, unclear_pair, years_between
 
@@ -62,7 +62,7 @@ class Change:
     """A row of `change.csv`. `numbers` are follow-up minus baseline, so narrowing is negative.
 
     Each of the `findings` has a change of its own, perhaps from another film of the baseline. A film that stands for
-    findings alone is not `compared` in anything else.
+    findings alone is not `compared` in anything else. `baseline` is the film that the change is from.
     """
 
     labels: dict[str, str]
@@ -70,6 +70,7 @@ class Change:
     numbers: dict[str, float]
     findings: Mapping[str, Change] = field(default_factory=dict)
     compared: bool = True
+    baseline: Visited | None = None
 
     def of(self, finding: str) -> Change | None:
         """The change of a finding or, with "", of all that belongs to none."""
@@ -92,7 +93,8 @@ class Change:
 class Visited:
     """A row at its place in time. `label` is what tables call the visit, and films of one visit have one `order`.
 
-    `mismatch` is why the knee may not be the subject's, as `find_other_knees` says.
+    `mismatch` is why the knee may not be the subject's, as `find_other_knees` says, and `confirmed` is the user's
+    word that it is.
     """
 
     row: Row
@@ -101,6 +103,7 @@ class Visited:
     order: float
     mismatch: str = ""
     view: View = View.UNKNOWN
+    confirmed: bool = False
 
     @property
     def measured(self) -> bool:
@@ -182,27 +185,9 @@ def find_changes(rows: Sequence[Row]) -> list[Change] | None:
     subjects: dict[str, list[Visited]] = defaultdict(list)
     for row, visit in zip(rows, visits, strict=True):
         label = ", ".join(filter(None, map(row.columns.get, shown)))
-        subjects[fold(row.subject)].append(Visited(row, visit, label, visit.order if visit else inf))
+        order = visit.order if visit else inf
+        subjects[fold(row.subject)].append(Visited(row, visit, label, order, confirmed=_is_confirmed(row)))
     return [change for films in subjects.values() for change in _subject_changes(films)]
-
-
-def find_other_knees(visits: Mapping[Row, float], shared: Collection[str] = ()) -> dict[Row, str]:
-    """The reason to doubt that it is the subject's, for those of one subject's knees that have one.
-
-    `visits` orders the rows in time. `shared` are the pictures that another subject has too.
-    """
-    rows = {
-        Sighting(row.image, visit, row.side, row.bones): row
-        for row, visit in visits.items()
-        if row.usable and row.side and row.bones
-    }
-    found: dict[Row, str] = {rows[sighting]: reason for sighting, reason in find_mismatches(list(rows)).items()}
-    # A knee whose shape cannot be trusted, such as a replaced one, shares the verdict on its film.
-    by_image, compared = {row.image: reason for row, reason in found.items()}, set(rows.values())
-    found |= {row: by_image[row.image] for row in visits if row.image in by_image and row not in compared}
-    sides = {row.side for row in compared if row not in found and row.picture not in shared}
-    vouched = {row.image for row in visits if row.side in sides and row not in found}
-    return {row: "shared_picture" for row in visits if row.picture in shared and row.image not in vouched} | found
 
 
 def follow(films: Sequence[Visited], first_visit: float) -> Iterator[tuple[Visited, Change]]:
@@ -238,7 +223,7 @@ def finding_rank(film: Visited, finding: str) -> tuple[int, ...] | None:
     """
     row = film.row
     declared = [each for each in row.quantities if each.finding == finding]
-    given = [n for n, each in enumerate(declared) if any(c.name in row.measurements for c in each.value_columns)]
+    given = [declared.index(each) for each in _given(row, finding)]
     if finding not in row.findings:
         return None
     is_grade = any(each.kind == "grade" for each in declared)
@@ -248,22 +233,34 @@ def finding_rank(film: Visited, finding: str) -> tuple[int, ...] | None:
     )
 
 
+def chief_quantity(row: Row, finding: str) -> Quantity | None:
+    """The first of a finding's quantities that a row has."""
+    return next(iter(_given(row, finding)), None)
+
+
 def follow_finding(films: Sequence[Visited], finding: str, first_visit: float) -> Iterator[tuple[Visited, Change]]:
-    """A finding's change at each later visit, from one knee's films in order of time. A replacement does not end it."""
+    """A finding's change at each later visit, from one knee's films in order of time. A replacement does not end it.
+
+    A film's baseline is the first visit to have that film's chief quantity. Beside a visit's best film, a lesser one
+    has a change only if that reaches further back, as a knee's film does beside the first long leg's.
+    """
     ranks = {film: rank for film in films if film.visit and (rank := finding_rank(film, finding))}
-    visits: dict[float, list[Visited]] = defaultdict(list)
-    for film in ranks:
-        visits[film.order].append(film)
-    best = [[film for film in same if ranks[film] == min(map(ranks.__getitem__, same))] for same in visits.values()]
-    # The baseline is the first visit to have the chief quantity that any has.
-    baselines = min(best, key=lambda same: ranks[same[0]][1], default=[])
-    for same in (same for same in best if same[0].order > baselines[0].order):
-        for film in same:
-            baseline, doubts = baselines[0], _finding_doubts(baselines[0], film, finding)
-            doubts["late_baseline"] = baseline.order > first_visit
-            doubts |= {"repeated_baseline": len(baselines) > 1, "repeated_visit": len(same) > 1}
-            if numbers := _differences(baseline.row, film.row, finding):
-                yield film, _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
+    chief = {film: chief_quantity(film.row, finding) for film in ranks}
+    for order in dict.fromkeys(film.order for film in ranks):
+        there, reached = sorted((film for film in ranks if film.order == order), key=ranks.__getitem__), order
+        for quantity in dict.fromkeys(chief[film] for film in there):
+            same = _best({film: ranks[film] for film in there if chief[film] == quantity})
+            earlier = (film for film in ranks if film.order < reached and quantity in _given(film.row, finding))
+            baselines = _best(
+                {film: (film.order, bool(film.mismatch), chief[film] != quantity, *ranks[film]) for film in earlier}
+            )
+            for film in same if baselines else ():
+                baseline, doubts = baselines[0], _finding_doubts(baselines[0], film, finding)
+                doubts["late_baseline"] = baseline.order > first_visit
+                doubts |= {"repeated_baseline": len(baselines) > 1, "repeated_visit": len(same) > 1}
+                if numbers := _differences(baseline.row, film.row, finding):
+                    reached = baseline.order
+                    yield film, _change(baseline, film, [reason for reason, holds in doubts.items() if holds], numbers)
 
 
 def joined(changes: Iterable[tuple[Visited, Change]], findings: Mapping[str, Mapping[Visited, Change]]) -> list[Change]:
@@ -287,10 +284,9 @@ def _subject_changes(films: list[Visited]) -> Iterator[Change]:
     # A film from before the visit that is called the baseline, such as one for screening, is no part of the follow-up.
     start = BASELINE.order if any(film.visit == BASELINE for film in films) else -inf
     films = sorted((film for film in films if film.order >= start), key=lambda film: film.order)
-    mismatches = find_other_knees({film.row: film.order for film in films if film.visit})
-    films = [
-        film if _is_confirmed(film.row) else replace(film, mismatch=mismatches.get(film.row, "")) for film in films
-    ]
+    long_legs = {film.row for film in films if film.is_long_leg}
+    mismatches = find_other_knees({film.row: film.order for film in films if film.visit}, long_legs)
+    films = [film if film.confirmed else replace(film, mismatch=mismatches.get(film.row, "")) for film in films]
     # A film that failed, or shows the other knee, still tells when the subject's first visit was.
     first_visit = films[0].order if films else 0
     for side in (*SIDES, None):
@@ -307,6 +303,16 @@ def _gives_way(film: Visited, films: Sequence[Visited]) -> bool:
     """Whether a long leg's film is there for its findings alone, since its visit has a film of the knee as well."""
     others = (each for each in films if each.order == film.order and each.measured and not each.is_long_leg)
     return film.is_long_leg and not film.replaced and any(each.row.usable or not film.row.usable for each in others)
+
+
+def _given(row: Row, finding: str) -> list[Quantity]:
+    declared = (each for each in row.quantities if each.finding == finding)
+    return [each for each in declared if any(column.name in row.measurements for column in each.value_columns)]
+
+
+def _best(ranks: Mapping[Visited, tuple[float, ...]]) -> list[Visited]:
+    least = min(ranks.values(), default=())
+    return [film for film, rank in ranks.items() if rank == least]
 
 
 def _is_confirmed(row: Row) -> bool:
@@ -393,11 +399,20 @@ def _sources_differ(*rows: Row) -> bool:
     return len({row.spacing and re.sub(r"[\d.]+", "", row.spacing.source) for row in rows}) > 1
 
 
+def _mismatches(first: Visited, second: Visited) -> dict[str, bool]:
+    """Two usable knee films have judged each other. Any other pair may disagree without either film being blamed."""
+    films = first, second
+    if blamed := {film.mismatch: True for film in films if film.mismatch}:
+        return blamed
+    settled = any(film.confirmed for film in films) or all(film.row.usable and not film.is_long_leg for film in films)
+    return {"other_person": not settled and are_two_knees(first.row, second.row)}
+
+
 def _finding_doubts(first: Visited, second: Visited, finding: str) -> dict[str, bool]:
     rows = first.row, second.row
     by_readers = all(finding in row.finding_reviewers for row in rows)
     return {
-        **{film.mismatch: True for film in (first, second) if film.mismatch},
+        **_mismatches(first, second),
         "replaced_between": first.row.replaced != second.row.replaced,
         "view_differs": first.view.differs_from(second.view) and not (first.is_long_leg and second.is_long_leg),
         "model_differs": first.row.model != second.row.model and not by_readers,
@@ -409,7 +424,7 @@ def _doubts(first: Visited, second: Visited, numbers: dict[str, float]) -> dict[
     baseline, later = first.row, second.row
     scales = [abs(value) for name, value in numbers.items() if name.endswith("_percent")]
     return {
-        **{film.mismatch: True for film in (first, second) if film.mismatch},
+        **_mismatches(first, second),
         "implausible_change": not _is_plausible(first, second),
         "view_differs": first.differs_in_view(second),
         "position_differs": _repositioning(baseline, later) > 1,
@@ -427,4 +442,4 @@ def _change(baseline: Visited, film: Visited, reasons: list[str], numbers: dict[
         labels |= {f"{prefix}image": one.row.image, f"{prefix}knee": str(one.row.number or "")}
     if (years := _years(baseline, film)) is not None:
         numbers = numbers | {"years": years}
-    return Change(labels, tuple(reasons), numbers)
+    return Change(labels, tuple(reasons), numbers, baseline=baseline)

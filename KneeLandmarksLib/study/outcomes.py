@@ -140,10 +140,8 @@ def _changes(knee: Knee, pairs: str, finding: str) -> list[tuple[float, Change]]
     """Each such visit with its change. A finding's has its own status, whatever became of the widths."""
     if not finding:
         return [(each.visit, each.change) for each in _pairs(knee, pairs) if each.change]
-    trusted = (
-        each for each in knee[1:] if finding in each.finding_changes and each.findings[finding].row.trusts(finding)
-    )
-    changes = ((each.visit, each.finding_changes[finding]) for each in trusted)
+    followed = ((each.visit, each.finding_changes[finding]) for each in knee[1:] if finding in each.finding_changes)
+    changes = ((visit, change) for visit, change in followed if "finding_needs_review" not in change.reasons)
     return [(visit, change) for visit, change in changes if pairs == WITH_FLAGGED or change.status == "ok"]
 
 

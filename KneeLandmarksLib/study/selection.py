@@ -16,6 +16,7 @@ from .change import Change, Visited
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
 from .rows import Row, quantities_in
+from .same_knee import find_other_knees
 from .schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
 from .timeline import Place, by_subject, own_columns, promises_knee
 from .views import Kind, View
@@ -87,8 +88,8 @@ class Observation:
 
     `image` is the chosen knee's film, or the film on which the knee should have been. `change` is from the baseline
     visit, and has numbers only if the knee is the subject's own at both visits, and usable at baseline. Each of
-    the `findings` has a film of its own, whose row also has the doubts that only the study can raise, and its change
-    is among the `finding_changes`.
+    the findings has its `finding_films`: the best for each chief quantity, and the best of all first. Their rows also
+    have the doubts that only the study can raise. Its change is among the `finding_changes`.
     """
 
     subject: str
@@ -103,8 +104,13 @@ class Observation:
     retests: tuple[Candidate, ...] = ()
     change: Change | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    findings: Mapping[str, Candidate] = field(default_factory=dict)
+    finding_films: Mapping[str, Sequence[Candidate]] = field(default_factory=dict)
     finding_changes: Mapping[str, Change] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> dict[str, Candidate]:
+        """The film that stands for each finding."""
+        return {name: films[0] for name, films in self.finding_films.items()}
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,9 @@ def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copie
         if subject.candidates or any(entry.kind in (Kind.KNEE, Kind.PICTURE) for entry in own):
             selection.knees.extend(subject.follow(side) for side in sides)
     chosen = (film for knee in selection.knees for each in knee for film in (each.chosen, *each.findings.values()))
+    pairs = (pair for each in selection.changes for pair in each.findings.values())
     used = {film.entry.code for film in chosen if film}
+    used |= {pair.labels[name] for pair in pairs for name in ("baseline_image", "image")}
     for entry in study.entries:
         use = Use.DUPLICATE if entry.code in copies else entry.unused
         use = use or (Use.USED if entry.code in used else _unused(entry, places[entry.code], films[entry.code]))
@@ -185,7 +193,7 @@ class _Subject:
             if shows_knee(entry, row)
         ]
         visits = {each.row: each.place.visit for each in seen if each.place.visit is not None}
-        mismatches = change.find_other_knees(visits, shared)
+        mismatches = find_other_knees(visits, {each.row for each in seen if each.is_long_leg}, shared)
         self.candidates = [
             replace(each, mismatch="" if each.entry.confirmed else mismatches.get(each.row, "")) for each in seen
         ]
@@ -205,7 +213,7 @@ class _Subject:
                 (each for each in own if each.place.visit == visit), key=lambda each: self._rank(each, views)
             )
             observation = self._with_film(side, visit, ranked) if ranked else self._without_film(side, visit)
-            observation = replace(observation, findings=_chosen_for_findings(observation, ranked))
+            observation = replace(observation, finding_films=_chosen_for_findings(observation, ranked))
             if any(self._is_before(each, observation) for each in replaced):
                 ended = Exclusion.REPLACED_JOINT
                 observation = replace(observation, exclusion=ended, message=ended.explanation, retests=())
@@ -285,12 +293,12 @@ class _Subject:
         self.changes.extend(change.joined(changes.items(), followed))
         for each in observations:
             found = changes.get(films[each]) if each in films else None
-            of_findings = dict(_finding_changes(each, baseline, followed))
+            of_findings = dict(_finding_changes(each, followed))
             if each is not baseline and not each.exclusion and baseline.exclusion:
                 each = replace(
                     each, message=f"It has no change, since the baseline is excluded ({baseline.exclusion})."
                 )
-            if found and (baseline.exclusion or (each.chosen and each.chosen.mismatch)):
+            if found and (baseline.exclusion or (each.chosen and each.chosen.mismatch) or _is_of_two_knees(found)):
                 found = replace(found, numbers={})
             elif found and not each.exclusion:
                 implausible = Exclusion.IMPLAUSIBLE_CHANGE in found.reasons
@@ -300,26 +308,31 @@ class _Subject:
             yield replace(each, change=found, finding_changes=of_findings)
 
 
-def _chosen_for_findings(observation: Observation, ranked: Sequence[Candidate]) -> dict[str, Candidate]:
+def _chosen_for_findings(observation: Observation, ranked: Sequence[Candidate]) -> dict[str, list[Candidate]]:
     """Of films that serve a finding equally well, the first of `ranked` does."""
     chosen = {}
     for name in dict.fromkeys(name for knee in ranked for name in knee.row.findings):
         ranks = {knee: rank for knee in ranked if (rank := change.finding_rank(_at_its_time(observation, knee), name))}
-        chosen[name] = min(ranks, key=ranks.__getitem__)
+        best: dict[Quantity | None, Candidate] = {}
+        for knee in sorted(ranks, key=ranks.__getitem__):
+            best.setdefault(change.chief_quantity(knee.row, name), knee)
+        chosen[name] = list(best.values())
     return chosen
 
 
 def _with_doubts(observation: Observation) -> Observation:
     """A finding is in doubt on a knee that may be another's, or that shows no implant although it should by now."""
-    findings = {}
-    for name, knee in observation.findings.items():
+
+    def doubted(knee: Candidate, name: str) -> Candidate:
         unseen = observation.exclusion is Exclusion.REPLACED_JOINT and not knee.row.replaced
         doubts = (*knee.row.findings[name], knee.mismatch, Reason.REPLACED_JOINT.value if unseen else "")
         standing = tuple(dict.fromkeys(filter(None, doubts)))
-        if standing != knee.row.findings[name]:
-            knee = replace(knee, row=replace(knee.row, findings={**knee.row.findings, name: standing}))
-        findings[name] = knee
-    return replace(observation, findings=findings)
+        if standing == knee.row.findings[name]:
+            return knee
+        return replace(knee, row=replace(knee.row, findings={**knee.row.findings, name: standing}))
+
+    films = {name: [doubted(knee, name) for knee in knees] for name, knees in observation.finding_films.items()}
+    return replace(observation, finding_films=films)
 
 
 def _findings_of(observations: Sequence[Observation]) -> list[str]:
@@ -327,26 +340,31 @@ def _findings_of(observations: Sequence[Observation]) -> list[str]:
 
 
 def _follow_finding(observations: Sequence[Observation], finding: str) -> dict[Visited, Change]:
-    films = [_at_its_time(each, each.findings[finding]) for each in observations if finding in each.findings]
+    films = [_at_its_time(each, knee) for each in observations for knee in each.finding_films.get(finding, ())]
     return dict(change.follow_finding(films, finding, first_visit=0))
 
 
 def _finding_changes(
-    observation: Observation, baseline: Observation, followed: Mapping[str, Mapping[Visited, Change]]
+    observation: Observation, followed: Mapping[str, Mapping[Visited, Change]]
 ) -> Iterator[tuple[str, Change]]:
     """A visit's changes from the baseline visit. They have numbers on the terms on which the widths' have."""
     for name, changes in followed.items():
         for film, found in changes.items():
-            if film.order == observation.visit and "late_baseline" not in found.reasons and name in baseline.findings:
-                sound = baseline.findings[name].row.trusts(name) and not film.mismatch
+            if film.order == observation.visit and "late_baseline" not in found.reasons and found.baseline:
+                sound = found.baseline.row.trusts(name) and not (film.mismatch or _is_of_two_knees(found))
                 yield name, found if sound else replace(found, numbers={})
+
+
+def _is_of_two_knees(pair: Change) -> bool:
+    return Exclusion.OTHER_PERSON in pair.reasons
 
 
 def _at_its_time(observation: Observation, knee: Candidate) -> Visited:
     """A film that need not be the observation's own, and may be of another day."""
     days = knee.place.days
     time = Visit(observation.visit, "") if days is None else Visit(days / DAYS_A_YEAR, "years")
-    return Visited(knee.row, time, observation.name, observation.visit, knee.mismatch, knee.entry.view)
+    when = time, observation.name, observation.visit
+    return Visited(knee.row, *when, knee.mismatch, knee.entry.view, knee.entry.confirmed)
 
 
 def _exclusion(knee: Candidate) -> Exclusion | None:

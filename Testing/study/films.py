@@ -1,5 +1,6 @@
 """A study of films whose values are given."""
 
+import numpy as np
 from report.cohort_tables import as_rows, knee_row
 
 from KneeLandmarksLib.study.entries import Entry, Study
@@ -12,6 +13,14 @@ from KneeLandmarksLib.study.visits import read_visits
 NO_KNEE = {"status": "no_knee", "side": None, "measurements": {}}
 FLAGGED = {"status": "review", "reasons": "doubtful_fit"}
 REPLACED = knee_row(None, status="review", reasons="replaced_joint")
+
+
+def bones(seed, bend=0.0, side="right"):
+    """Two outlines that `seed` bends by about 2 % of their width, and `bend` by that share more."""
+    angles = np.linspace(0, np.pi, 20)
+    arc = 50 * np.column_stack([np.cos(angles), np.sin(angles)])
+    noise = np.random.default_rng(seed).normal(0, 1, (2, 2, 20, 2))
+    return tuple((arc + own + bend * 75 * extra) * (1 if side == "right" else -1, 1) for own, extra in noise)
 
 
 def film(day, *knees, view=View.AP, label="", **entry):

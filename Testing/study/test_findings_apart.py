@@ -6,7 +6,7 @@ import pytest
 from cohort.support import rows
 from examinations.toy import TOY_LEG
 from report.cohort_tables import as_rows, knee_row
-from study.films import FLAGGED, REPLACED, film, study
+from study.films import FLAGGED, REPLACED, bones, film, study
 
 from KneeLandmarksLib.files.outputs import Outputs
 from KneeLandmarksLib.report.study_tables import write_study_tables
@@ -111,6 +111,115 @@ def test_change_over_time_pairs_each_kind_of_film_with_its_own(tmp_path):
     )
     assert cells(long, "image", "status", "jsw_x250_change_mm", "toy_change_status") == ("l1", "", "", "")
     assert cells(long, "stance_baseline_image", "lean_change_deg", "stance_change_status") == ("l0", "-1.0", "ok")
+
+
+def in_change_table(finding, *visits):
+    """A finding's changes as `detect` finds them, by their two films. Film `1b` is the second of the second visit."""
+    films = [
+        each | {"image": f"{visit}{letter}", "subject": "s", "visit": f"{visit}y"}
+        for visit, knees in enumerate(visits)
+        for letter, each in zip("abc", knees, strict=False)
+    ]
+    changes = filter(None, (each.of(finding) for each in find_changes(as_rows(films))))
+    return {(each.labels["baseline_image"], each.labels["image"]): each for each in changes}
+
+
+def shaped(seed, lean=None, reasons="", **cells):
+    return knee(lean=lean, bones=bones(seed), status="review" if reasons else "ok", reasons=reasons, **cells)
+
+
+@pytest.mark.parametrize("flagged", [(0,), (1,), (0, 1)])
+@pytest.mark.parametrize("leans", [(None, None), (-3, 5), (-3, None), (None, 5)])
+@pytest.mark.parametrize(
+    "reason", ["too_few_pixels", "doubtful_margin", "beam_misses_plateau", "implausible_size", "side_conflict"]
+)
+def test_a_strangers_findings_have_no_change_to_use_whatever_flags_the_widths(reason, leans, flagged):
+    def visits(*seeds):
+        return [shaped(seeds[n], leans[n], reason if n in flagged else "") for n in (0, 1)]
+
+    for seed, reasons in ((2, ("other_person",)), (1, ())):
+        first, second = visits(1, seed)
+        assert in_change_table("toy", [first], [second])["0a", "1a"].reasons == reasons
+        selection = study(film(0, first), film(365, second))
+        assert {each.status for each in selection.knees[0][1].finding_changes.values()} == {
+            "review" if reasons else "ok"
+        }
+        counted = {each.column.name for each in outcomes.results(selection, TOY_LEG)}
+        assert not counted if reasons else "toy_grade" in counted
+    first, second = visits(1, 2)
+    assert in_change_table("toy", [first], [second | {"confirmed": "yes"}])["0a", "1a"].status == "ok"
+    assert study(film(0, first), film(365, second, confirmed=True)).knees[0][1].finding_changes["toy"].status == "ok"
+
+
+@pytest.mark.parametrize(("lean", "reasons"), [(None, ()), (1, ("other_person",))])
+def test_a_rough_fit_is_compared_only_on_a_whole_leg(lean, reasons):
+    changes = in_change_table("toy", [shaped(1, lean)], [shaped(2, lean, "doubtful_fit")])
+    assert changes["0a", "1a"].reasons == reasons
+
+
+@pytest.mark.parametrize("reasons", ["too_few_pixels", ""])
+@pytest.mark.parametrize("long_leg_days", [(0,), (0, 365), (0, 365, 730)])
+def test_a_straight_leg_costs_the_flexed_knee_nothing(tables, long_leg_days, reasons):
+    legs = [film(day, shaped(2, day / 365, reasons)) for day in long_leg_days]
+    (first, later, _), results = tables(*legs, film(0, shaped(1, width=5)), film(365, shaped(1, width=4.5)))
+    assert (first["usable"], *cells(later, "change_status", "jsw_x250_change_mm")) == ("1", "ok", "-0.5")
+    assert cells(later, "toy_change_status", "stance_change_status") == ("ok", "ok")
+    assert len(legs) == 1 or results["lean_deg", "unflagged"].change.value == 1
+
+
+@pytest.mark.parametrize("odd_one", [0, 1])
+def test_the_knee_films_tell_which_of_two_long_legs_is_the_strangers(odd_one):
+    legs = [film(365 * n, shaped(2 if n == odd_one else 1, 0, "too_few_pixels")) for n in (0, 1)]
+    selection = study(*legs, film(0, shaped(1)), film(365, shaped(1)))
+    assert [each.findings["stance"].is_long_leg for each in selection.knees[0][:2]] == [n != odd_one for n in (0, 1)]
+    assert "lean_deg" not in {each.column.name for each in outcomes.results(selection, TOY_LEG)}
+
+
+def splayed(splay):
+    row = knee()
+    return row | {"measurements": row["measurements"] | {"splay_deg": splay}}
+
+
+def long_leg(lean):
+    """It has the chief angle alone, as a coarse film has no FTA."""
+    row = knee(lean=lean, **COARSE)
+    del row["measurements"]["splay_deg"]
+    return row
+
+
+@pytest.mark.parametrize("long_legs", [(0,), (1,), (2,), (1, 2)])
+def test_a_long_leg_at_some_visits_costs_the_knee_films_no_change(long_legs):
+    visits = [[splayed(1 + n / 2), *([long_leg(3 * n)] if n in long_legs else [])] for n in range(3)]
+    expected = {("0a", "1a"): ((), {"splay_change_deg": 0.5}), ("0a", "2a"): ((), {"splay_change_deg": 1})}
+    if len(long_legs) == 2:
+        expected["1b", "2b"] = ("late_baseline",), {"lean_change_deg": 3}
+    assert {
+        pair: (each.reasons, {name: value for name, value in each.numbers.items() if name != "years"})
+        for pair, each in in_change_table("stance", *visits).items()
+    } == expected
+    selection = study(*(film(365 * n, each) for n, knees in enumerate(visits) for each in knees))
+    results = [each for each in outcomes.results(selection, TOY_LEG) if each.column.quantity.finding == "stance"]
+    assert {(each.column.name, each.visit, each.knees, each.change.value) for each in results} == {
+        ("splay_deg", "12", 1, 0.5),
+        ("splay_deg", "24", 1, 1),
+        ("splay_deg", "last", 1, 1),
+    }
+    assert results[-1].rate.value == pytest.approx(0.5, abs=0.001)
+
+
+def test_a_long_leg_alone_at_the_last_visit_leaves_the_earlier_change(tables):
+    (_, later, last), results = tables(film(0, splayed(1)), film(365, splayed(1.5)), film(730, long_leg(3)))
+    assert cells(later, "splay_change_deg", "stance_change_status") == ("0.5", "ok")
+    assert cells(last, "lean_deg", "lean_change_deg", "stance_change_status") == ("3", "", "")
+    assert results["splay_deg", "unflagged"].change.value == 0.5
+
+
+def test_a_change_between_knee_films_goes_by_their_doubts_and_not_the_long_legs(tables):
+    doubt = {"findings": {"stance": ("no_foot",)}}
+    _, results = tables(film(0, splayed(1)), film(365, splayed(2)), film(365, long_leg(3) | doubt))
+    assert results["splay_deg", "unflagged"].change.value == 1
+    _, results = tables(film(0, splayed(1)), film(365, splayed(2) | doubt), film(365, long_leg(3)))
+    assert ("splay_deg", "with_flagged") not in results
 
 
 def test_a_knee_model_without_an_outline_has_only_the_columns_that_it_fills():

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from report.cohort_tables import as_rows, knee_row
-from study.films import FLAGGED, NO_KNEE, REPLACED, film, study
+from study.films import FLAGGED, NO_KNEE, REPLACED, bones, film, study
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.examinations.knee import KneeExamination
@@ -19,14 +18,6 @@ from KneeLandmarksLib.study.views import Kind, View
 def right(*films, **design):
     """Each visit's name, and its exclusion or else the number of its film."""
     return {each.name: each.exclusion or int(each.image) for each in study(*films, **design).knees[0]}
-
-
-def bones(seed, bend=0.0, side="right"):
-    """Two outlines that `seed` bends by about 2 % of their width, and `bend` by that share more."""
-    angles = np.linspace(0, np.pi, 20)
-    arc = 50 * np.column_stack([np.cos(angles), np.sin(angles)])
-    noise = np.random.default_rng(seed).normal(0, 1, (2, 2, 20, 2))
-    return tuple((arc + own + bend * 75 * extra) * (1 if side == "right" else -1, 1) for own, extra in noise)
 
 
 def both(seed, mirrored=False):

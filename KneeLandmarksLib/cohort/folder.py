@@ -110,6 +110,9 @@ class ResultsFolder:
             (old, theirs), record = self._load(listing), outcome.record
             if old and editing.can_carry_over(old, record):
                 record = editing.carry_over(old, record)
+                if theirs and record.limbs and old.landmarks != record.landmarks:
+                    self._set_aside_markups(listing, "the model now places other landmarks")
+                    theirs = False
             else:
                 if old:
                     self._put_away(listing, old, theirs=theirs)
@@ -117,6 +120,7 @@ class ResultsFolder:
                 earlier = self.store.record(moved_from.id) if moved_from else self.store.readings_of(record.picture)
                 if earlier and editing.can_carry_over(earlier, record):
                     record = editing.carry_over(earlier, record)
+            self._notify_of_other_landmarks(record)
             drawn = dict(zip((limb.knee for limb in outcome.record.limbs), outcome.overlays, strict=True))
             pictures = {limb.id: drawn[limb.knee] for limb in record.shown if limb.knee in drawn}
             self._write(listing, old, record, pictures, theirs=theirs, put_listing=True)
@@ -278,6 +282,23 @@ class ResultsFolder:
                 self.notices.append(
                     f"{reviewer} had accepted a knee of {listing.name} before this edit. It needs a new verdict."
                 )
+
+    def _notify_of_other_landmarks(self, record: Record) -> None:
+        """Once for a run, since a new model may concern every image."""
+        notices = []
+        for limb in record.shown:
+            if not limb.decisions.verdict and any(each.lapsed for each in limb.readings):
+                notices.append(
+                    "Some accepted knees have new points that are in doubt, and that their readers never saw. "
+                    "They keep their edits and grades, and are back in the review's queue for a new verdict."
+                )
+            notices += [
+                f"This model does not place {name}, which readers have corrected. Their points are kept, and return "
+                "to the tables with a model that places it."
+                for each in limb.readings
+                for name in each.shelved_edits
+            ]
+        self.notices += [notice for notice in dict.fromkeys(notices) if notice not in self.notices]
 
     def _put_away(self, listing: Listing, old: Record, *, theirs: bool) -> None:
         """Keep people's work on a picture that the file no longer holds."""

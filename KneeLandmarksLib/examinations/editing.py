@@ -16,6 +16,7 @@ from ..core.radiograph import Spacing
 from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
 from . import examination_of, grades, quantities_of
 from .differences import changes, curve_names, merge
+from .other_landmarks import are_related, in_common, restated, with_landmarks
 from .own import with_measurements, with_own_values
 
 # Two knees closer than this share of their width are the same knee.
@@ -124,7 +125,10 @@ def add(record: Record, knee: Knee, who: str) -> Record:
         raise InputError("A knee needs at least one placed point.")
     if nearest(knee, [limb for limb in record.limbs if limb.decisions.verdict != "rejected"]):
         raise InputError("This image already has a knee there. Edit that one, or reject it first.")
-    knee = with_measurements(knee, record.limbs[0].knee.scheme.measurements, record.aspect) if record.limbs else knee
+    if record.limbs:
+        scheme = record.limbs[0].knee.scheme
+        knee = with_landmarks(knee, scheme.landmarks) if are_related(knee.scheme, scheme) else knee
+        knee = with_measurements(knee, scheme.measurements, record.aspect)
     knee = measured(replace(knee, spacing=knee.spacing or record.spacing), record.aspect)
     limb = Limb(
         max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),)
@@ -138,9 +142,9 @@ def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
 
 
 def can_carry_over(old: Record, new: Record) -> bool:
-    """Whether readings of `old` still mean something for `new`: the same picture, and the same landmarks."""
-    landmarks = {limb.knee.scheme.landmarks for limb in (*old.limbs, *new.limbs)}
-    return bool(new.error) or (old.picture == new.picture and len(landmarks) <= 1)
+    """Whether readings of `old` still mean something for `new`: the same picture, and the same structure."""
+    related = all(are_related(was.knee.scheme, now.knee.scheme) for was in old.limbs for now in new.limbs)
+    return bool(new.error) or (old.picture == new.picture and related)
 
 
 def carry_over(old: Record, new: Record) -> Record:
@@ -163,8 +167,9 @@ def carry_over(old: Record, new: Record) -> Record:
 
 def nearest(knee: Knee, limbs: Iterable[Limb]) -> Limb | None:
     """The limb that lies where `knee` does, if any."""
-    distances = {limb: float(np.linalg.norm(_centre(limb.knee) - _centre(knee))) for limb in limbs}
-    close = [limb for limb, distance in distances.items() if distance <= _SAME_KNEE * _width(limb.knee)]
+    pairs = {limb: in_common(limb.knee, knee) for limb in limbs}
+    distances = {limb: float(np.linalg.norm(_centre(its) - _centre(ours))) for limb, (its, ours) in pairs.items()}
+    close = [limb for limb, distance in distances.items() if distance <= _SAME_KNEE * _width(pairs[limb][0])]
     return min(close, key=distances.__getitem__, default=None)
 
 
@@ -174,8 +179,11 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
     if limb.readers and limb.automatic and not automatic:
         # Further independent readers need a knee to start from that is nobody's work.
         readings = (Reading(limb.automatic.model, "", 0, limb.automatic, (ADDED,)), *readings)
+    answers = [automatic if automatic and each.knee and _is_alike(each.knee, automatic) else None for each in readings]
+    if record.limbs:
+        readings = tuple(restated(readings, record.limbs[0].knee.scheme.landmarks, answers))
 
-    def update(knee: Knee, reading: Reading) -> Knee:
+    def update(knee: Knee, reading: Reading, automatic: Knee | None) -> Knee:
         decisions = (limb.seen_by(reading.who) if reading.independent else limb.reviewed).decisions
         edits = decisions.edits
         if record.limbs:
@@ -183,8 +191,7 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = with_measurements(knee, scheme.measurements, record.aspect)
             knee = replace(knee, scheme=replace(knee.scheme, grades=scheme.grades))
         knee = knee if "spacing" in edits else replace(knee, spacing=record.spacing)
-        # A fit that swaps medial and lateral says nothing about the person's knee.
-        if automatic and np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4:
+        if automatic:
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in edits}
             if not curve_names(automatic):
                 # The run has not looked at the curves of a knee whose flag a reader cleared, so their doubts stay.
@@ -199,8 +206,17 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = grades.with_models_grades(knee, automatic, knee)
         return measured(knee, record.aspect)
 
-    updated = tuple(replace(each, knee=each.knee and update(each.knee, each)) for each in readings)
+    updated = tuple(
+        replace(each, knee=each.knee and update(each.knee, each, answer))
+        for each, answer in zip(readings, answers, strict=True)
+    )
     return replace(limb, automatic=automatic, readings=updated)
+
+
+def _is_alike(knee: Knee, automatic: Knee) -> bool:
+    """A fit that swaps medial and lateral says nothing about the person's knee."""
+    knee, automatic = in_common(knee, automatic)
+    return bool(np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4)
 
 
 def _concerned(before: Knee, after: Knee) -> tuple[tuple[str, ...], bool]:

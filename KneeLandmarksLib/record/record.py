@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.knee import Knee, ReaderGrade, Reason
+from ..core.knee import Knee, Part, ReaderGrade, Reason
 from ..core.radiograph import Spacing
 from .agreement import Tolerance, disagreements
 
@@ -48,6 +48,9 @@ class Reading:
     reader's knee names that reader in `taken_from`. `findings` are those that an edit altered or that a verdict is on,
     and `apart` says that the reading concerns nothing else. An edit that only `adds_part` prepares the knee for
     independent readers.
+
+    A later model may place other landmarks. `unseen` are those that `knee` has gained since, and an acceptance has
+    `lapsed` while they are in doubt. `shelved` has the points that it has lost, as the reader left them.
     """
 
     who: str
@@ -65,6 +68,22 @@ class Reading:
     findings: tuple[str, ...] = ()
     apart: bool = False
     adds_part: bool = False
+    unseen: tuple[str, ...] = ()
+    lapsed: bool = False
+    shelved: Part | None = None
+
+    @property
+    def shelved_edits(self) -> tuple[str, ...]:
+        """The points that it moved, and that the present model does not place."""
+        return tuple(name for name in self.changed if self.shelved and name in self.shelved.scheme.landmarks)
+
+    @property
+    def in_force(self) -> Reading:
+        """As much of it as counts under the present model."""
+        if not (self.lapsed or self.shelved):
+            return self
+        changed = tuple(name for name in self.changed if name not in self.shelved_edits)
+        return replace(self, changed=changed, verdict="" if self.lapsed else self.verdict)
 
     @property
     def judges_the_whole(self) -> bool:
@@ -147,7 +166,7 @@ class Limb:
         Its verdict does not while another opinion disagrees with it in more than a finding.
         """
         if not self.readers:
-            return reduce(Decisions.after, self.readings, Decisions())
+            return reduce(Decisions.after, (each.in_force for each in self.readings), Decisions())
         first, every = self._counting.decisions, [each.decisions for each in self.opinions.values()]
         found, graders = self._disagreements, {f"{name}_grade": each.who for name, each in self._grades.items()}
         first = replace(
@@ -207,10 +226,11 @@ class Limb:
 
     @property
     def touched(self) -> bool:
-        """Whether a person's edit or verdict stands, so that no later run may replace the knee."""
+        """Whether a person's edit or verdict stands, or may again, so that no later run may replace the knee."""
         decisions = self.decisions
         stands = decisions.edits or decisions.has_verdict or decisions.disagreements
-        return bool(stands or not self.automatic or (self.readers and self.opinions))
+        waits = any(each.lapsed or each.shelved_edits for each in self.readings)
+        return bool(stands or waits or not self.automatic or (self.readers and self.opinions))
 
     @property
     def status(self) -> Literal["ok", "review"]:
@@ -344,6 +364,11 @@ class Record:
     def knees(self) -> list[Knee]:
         """The knee that counts of each limb."""
         return [limb.knee for limb in self.shown]
+
+    @property
+    def landmarks(self) -> set[tuple[str, ...]]:
+        """The lists of landmarks that its knees have: one, or none without a knee."""
+        return {limb.knee.scheme.landmarks for limb in self.limbs}
 
     @property
     def touched(self) -> bool:

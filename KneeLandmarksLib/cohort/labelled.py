@@ -42,6 +42,7 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
         by_image[label.image].append(label)
     rows, implied, records = _knee_rows(path), _implied_spacings(path), {}
     further = _further_points(path)
+    sided = any(label.side for labels in by_image.values() for label in labels)
     for image, labels in by_image.items():
         stated, aspect = None, 1.0
         with suppress(InputError):
@@ -62,7 +63,7 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
             known = {name for names in _part_landmarks(label.points_px).values() for name in names}
             others = {name: point for name, point in further.get((image, label.knee), {}).items() if name in known}
             label = replace(label, points_px={**label.points_px, **others})
-            limbs.append(_limb(number, label, row, pixel_size(own, spacing, aspect), aspect))
+            limbs.append(_limb(number, label, row, pixel_size(own, spacing, aspect), aspect, sided=sided))
         records[image] = Record(tuple(limbs), aspect=aspect)
     return records
 
@@ -92,9 +93,12 @@ def _points(points_px: Mapping[str, tuple[float, float]], names: Sequence[str]) 
     return np.array([points_px.get(name, (np.nan, np.nan)) for name in names])
 
 
-def _limb(number: int, label: Labelled, row: tables.Record | None, spacing: Spacing | None, aspect: float) -> Limb:
+def _limb(
+    number: int, label: Labelled, row: tables.Record | None, spacing: Spacing | None, aspect: float, *, sided: bool
+) -> Limb:
     names = KNEE_LANDMARKS if label.points_px.keys() <= set(KNEE_LANDMARKS) else tuple(label.points_px)
-    knee = checked(Knee(Scheme(names), label.side, _points(label.points_px, names), spacing=spacing), label)
+    scheme = Scheme(names, sided=sided or set(KNEE_LANDMARKS) <= set(names))
+    knee = checked(Knee(scheme, label.side, _points(label.points_px, names), spacing=spacing), label)
     if row is None:
         return Limb(number, None, (Reading("", "", 0, measured(knee, aspect)),))
     edited = tuple(filter(None, row.text("edited").split(";")))

@@ -13,12 +13,15 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import Knee
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Measurement, Scheme, spelt_for
 from ..files.schemes import read_measurements
 from ..measurement.between_points import segments, value_of
+from ..measurement.frame import medial_direction
 from ..record.record import Record
 from . import examination_for, examination_of, known_columns
 from .examination import Line, Style
+from .leg.points import distal_direction
 
 # A table, or what it holds.
 Measurements = str | os.PathLike[str] | Sequence[Measurement]
@@ -65,9 +68,11 @@ def with_own_values(knee: Knee, aspect: float) -> Knee:
     if not knee.scheme.measurements:
         return knee
     values, size_mm = _other_values(knee), knee.spacing.x_mm if knee.spacing else math.nan
-    mirrored = knee.scheme.sided and (knee.pose.mirrored if knee.pose else knee.side == "left")
+    mirrored = _is_mirrored(knee)
     for each in knee.scheme.measurements:
-        value = value_of(each, _points(knee, each, aspect), mirrored=mirrored)
+        if mirrored is None and each.kind == "signed_angle":
+            continue
+        value = value_of(each, _points(knee, each, aspect), mirrored=bool(mirrored))
         own = {column.name: value * (size_mm if column.unit == "mm" else 1) for column in each.quantity.columns}
         values |= {name: number for name, number in own.items() if math.isfinite(number)}
     return replace(knee, measurements=values)
@@ -100,6 +105,21 @@ def lines_of(knee: Knee, aspect: float) -> list[Line]:
         for number, points_px in enumerate(ends_px if np.isfinite(ends_px).all() else (), 1):
             lines.append(Line(f"{each.name} {number}", points_px, OWN_STYLE, each.quantity))
     return lines
+
+
+def _is_mirrored(knee: Knee) -> bool | None:
+    """Whether it lies in its pixels as a left one does, or None if nothing tells.
+
+    Its side does not, since the film may be mirrored.
+    """
+    if knee.scheme.has(KNEE_LANDMARKS):
+        (x, y), (u, v) = medial_direction(knee).tolist(), distal_direction(knee).tolist()
+        if turn := x * v - y * u:
+            return bool(turn < 0)
+    if knee.pose:
+        return knee.scheme.sided and knee.pose.mirrored
+    # A knee has a side even if its labels name none.
+    return None if knee.scheme.sided or set(knee.scheme.landmarks) & set(KNEE_LANDMARKS) else False
 
 
 def _points(knee: Knee, measurement: Measurement, aspect: float) -> Floats:

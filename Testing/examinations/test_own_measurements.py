@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohort.support import RIGHT, drag, rows
+from examinations.analytic_legs import plain_leg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -15,6 +16,7 @@ from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.cohort.study_run import run_study
+from KneeLandmarksLib.core.geometry import Pose
 from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Spacing
@@ -66,6 +68,7 @@ def test_values_hold_for_any_turn_side_and_pixel_shape(turn, x_mm, y_mm, left):
     shape_mm = np.array([0, 30, 30 + 40j, 10j]) * np.exp(1j * turn)
     points_px = np.column_stack([shape_mm.real * (-1 if left else 1) / x_mm, shape_mm.imag / y_mm])
     knee = Knee(Scheme(tuple("ABCD")), "left" if left else "right", points_px, spacing=Spacing(x_mm, y_mm))
+    knee = replace(knee, pose=Pose(0, 0, 30, turn, left))
     wanted = {
         ("distance", "AC"): 50,
         ("distance", "CAB"): 40,
@@ -78,6 +81,29 @@ def test_values_hold_for_any_turn_side_and_pixel_shape(turn, x_mm, y_mm, left):
     own = [parse_measurement(f"m{n}", kind, tuple(points)) for n, (kind, points) in enumerate(wanted)]
     values = with_measurements(knee, own, y_mm / x_mm).measurements
     assert [values[each.quantity.column().name] for each in own] == pytest.approx(list(wanted.values()))
+
+
+def signed_angle_from_a_table(folder, points_px, side, names):
+    lines = "".join(f"a.png,{side},{name},{x},{y}\n" for name, (x, y) in points_px.items())
+    labels = table(folder, f"image,side,landmark,x_px,y_px\n{lines}", "labels.csv")
+    measure_saved(labels, folder / "out", measurements=[parse_measurement("tilt", "signed_angle", names)])
+    return rows(folder / "out")[0]["tilt_deg"]
+
+
+@pytest.mark.parametrize("side", ["right", "left", ""])
+@pytest.mark.parametrize("flip", [(1, 1), (-1, 1), (1, -1)])
+def test_a_knees_own_points_give_the_sign_whatever_its_table_calls_it(tmp_path, side, flip):
+    points_px = dict(zip(KNEE_LANDMARKS, plain_leg(mldfa=88, mpta=87).points_px * flip + 900, strict=True))
+    del points_px["T1"]
+    assert float(signed_angle_from_a_table(tmp_path, points_px, side, ["T0", "T8", "F9", "F15"])) == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
+    ("names", "side", "expected"), [("ABC", "left", ""), ("ABC", "", "90.0"), (("T0", "T1", "T2"), "", "")]
+)
+def test_other_points_get_no_sign_that_a_mirrored_film_would_turn(tmp_path, names, side, expected):
+    points_px = dict(zip(names, [(20, 10), (10, 10), (10, 20)], strict=True))
+    assert signed_angle_from_a_table(tmp_path, points_px, side, list(names)) == expected
 
 
 def test_a_missing_point_or_pixel_size_or_a_line_without_length_gives_no_value():

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Part, ReaderGrade
-from . import examination_of
+from ..core.scheme import Scheme
+from ..record.record import ADDED
+from . import examination_for, examination_of
 from .grades import grades_of, with_grade
 
 # Smaller moves are the rounding of a file, or of Slicer's scene.
@@ -59,6 +62,25 @@ def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
 def curve_names(knee: Knee) -> set[str]:
     """The curves that a knee has, in any of its parts."""
     return {name for part in knee.parts.values() for name in part.curves}
+
+
+def check_landmark_names(scheme: Scheme) -> None:
+    """Refuse a landmark that is named like something else that a person can change: edits tell them apart by name."""
+    examination = examination_for(scheme)
+    others = [
+        *(name for names in examination.part_landmarks.values() for name in names),
+        *examination.curves,
+        *map(_outline_name, (MAIN_PART, *examination.part_landmarks)),
+        *(flag.value for flag in examination.flags),
+        *(each.column().name for each in examination.quantities_with(scheme.quantities) if each.kind == "grade"),
+        *("side", "spacing", ADDED),
+    ]
+    taken = {name.casefold() for name in others}
+    if clashes := [name for name in scheme.landmarks if name.casefold() in taken]:
+        raise InputError(
+            f"A point of your own cannot be called {' or '.join(map(repr, clashes))}: the {examination.noun}'s results "
+            f"already use that name. Rename it in the labels, for example to 'my_{clashes[0]}'."
+        )
 
 
 def _editable(knee: Knee) -> dict[str, Any]:

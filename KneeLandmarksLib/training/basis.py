@@ -11,6 +11,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Measurement, Scheme
+from ..examinations.differences import check_landmark_names
 from ..inference.card import Card
 from ..inference.model import Model
 from .dataset import FEWEST_POINTS, Dataset, Example, for_both_stages
@@ -61,6 +62,7 @@ class Basis:
 
 def choose_basis(asked: StartingPoint | None, data: Dataset, recipe: Recipe) -> Basis:
     """Build on the `asked` model if it can be done. Without one, that is the bundled model on knees, else ImageNet."""
+    check_landmark_names(data.scheme)
     start = asked or StartingPoint.of("bundled")
     if basis := _on_model(start, data, recipe, by_default=asked is None):
         return basis
@@ -146,6 +148,7 @@ def _adding(
         if (known & ~stray).any():
             points_px = np.where(stray[:, None], np.nan, match.example.points_px[rows])
             kept.append(replace(match, example=replace(match.example, points_px=points_px)))
+    check_landmark_names(replace(card.scheme, landmarks=(*card.scheme.landmarks, *new)))
     _warn_of_missed([example for example in data.training if example not in matches])
     _warn_of_lost_points(start.card, new)
     _log.info("The images show knees. %s keeps its landmarks and widths, and learns %s.", start.name, ", ".join(new))

@@ -188,6 +188,18 @@ def test_an_own_point_under_a_landmarks_name_is_refused(films):
         basis_of(films.labels(OWN, renamed={"bead": "T4"}))
 
 
+@pytest.mark.parametrize("name", ["hip_centre", "Tibial_Shaft_Centre", "rim", "side"])
+def test_an_own_point_under_a_name_of_the_results_is_refused(films, name):
+    with pytest.raises(InputError, match=f"cannot be called '{name}'"):
+        basis_of(films.labels(["bead"], [0], renamed={"bead": name}))
+
+
+def test_a_new_knee_model_cannot_have_a_leg_point_but_a_hip_model_can(films):
+    with pytest.raises(InputError, match="cannot be called 'hip_centre'"):
+        basis_of(films.labels([*KNEE_LANDMARKS, "bead"], renamed={"bead": "hip_centre"}), "scratch")
+    assert basis_of(films.labels(OWN, renamed={"bead": "hip_centre"}), "scratch").scheme.has(["hip_centre"])
+
+
 def test_a_slip_is_left_out_and_points_that_change_sides_get_a_model_of_their_own(films, caplog):
     labels = films.labels(["T0", "T8"], range(4), sides=False, renamed={"T0": "outer", "T8": "inner"})
     header, *rows = labels.read_text().splitlines()

@@ -185,6 +185,18 @@ class Knee:
             reader_grades={**self.reader_grades, **grades},
         )
 
+    def ungraded(self, source: Knee | None) -> Knee:
+        """The knee without its readers' grades, and with the model's as `source` has them, if it does."""
+        names = self.reader_grades.keys()
+        columns = {f"{name}_{unit}": name for name in names for unit in ("grade", "probability")}
+        values = {column: value for column, value in self.measurements.items() if column not in columns}
+        findings = {name: doubts for name, doubts in self.findings.items() if name not in names}
+        if source:
+            models = names - source.reader_grades.keys()
+            values |= {column: value for column, value in source.measurements.items() if columns.get(column) in models}
+            findings |= {name: doubts for name, doubts in source.findings.items() if name in models}
+        return replace(self, measurements=values, findings=findings, reader_grades={})
+
     def flagged(self, reasons: Mapping[Reason, bool]) -> Knee:
         """The knee with each of these reasons raised or cleared."""
         return replace(self, reasons=tuple(each for each in Reason if reasons.get(each, each in self.reasons)))

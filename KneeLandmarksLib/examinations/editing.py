@@ -77,7 +77,7 @@ def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee 
     knee = measured(grades.with_models_grades(knee.graded(signed), limb.automatic, edited, current), aspect)
     findings, apart = _concerned(current, knee)
     reading = Reading(who, _now(), seen, knee, (*changed,), (*sorted(restored),), findings=findings, apart=apart)
-    return limb.with_reading(replace(reading, adds_part=_only_adds_parts(changed, current, knee)))
+    return limb.with_reading(replace(reading, adds_part=_only_adds_parts(reading.other_changes, current, knee)))
 
 
 def judge(
@@ -239,7 +239,7 @@ def _only_adds_parts(changed: Iterable[str], before: Knee, after: Knee) -> bool:
     added = [
         after.parts[name] for name in examination.placed_parts(after) if name not in examination.placed_parts(before)
     ]
-    return set(changed) <= {name for part in added for name in (*part.scheme.landmarks, *part.curves)}
+    return bool(added) and set(changed) <= {name for part in added for name in (*part.scheme.landmarks, *part.curves)}
 
 
 def _with_doubts_of(knee: Knee, other: Knee | None) -> Knee:

@@ -73,6 +73,24 @@ class Reading:
     shelved: Part | None = None
 
     @property
+    def changed_grades(self) -> tuple[str, ...]:
+        """The columns of the grades that it gave or took back."""
+        return tuple(column for name in self.findings if (column := f"{name}_grade") in self.changed)
+
+    @property
+    def other_changes(self) -> tuple[str, ...]:
+        """All else that it changed."""
+        return tuple(name for name in self.changed if name not in self.changed_grades)
+
+    def without_grades(self, source: Knee | None) -> Reading:
+        """The reading as if nobody had graded the knee. `source` has the model's grades."""
+        if not (self.changed_grades or (self.knee and self.knee.reader_grades)):
+            return self
+        findings = tuple(name for name in self.findings if f"{name}_grade" not in self.changed)
+        knee = self.knee and self.knee.ungraded(source)
+        return replace(self, knee=knee, changed=self.other_changes, findings=findings)
+
+    @property
     def shelved_edits(self) -> tuple[str, ...]:
         """The points that it moved, and that the present model does not place."""
         return tuple(name for name in self.changed if self.shelved and name in self.shelved.scheme.landmarks)
@@ -212,7 +230,7 @@ class Limb:
         since = {reader_key(each.who) for each in self.readings[settled:] if each.independent}
         views = {name: self.seen_by(name) for name in self.readers if reader_key(name) in since}
         views = {REVIEW: review} | dict(sorted(views.items(), key=lambda item: not item[1].decisions.verdict))
-        return {name: view for name, view in views.items() if view._has_opinion(self._preparation)}
+        return {name: view for name, view in views.items() if view._has_opinion((*self._leading, *self._preparation))}
 
     @property
     def reviewed(self) -> Limb:
@@ -269,7 +287,7 @@ class Limb:
         """For export: who did what stays, but of the knee's states only those that decide what counts."""
         lines = [reader_key(each.who) if each.independent else REVIEW for each in self.readings]
         kept = {line: index for index, line in enumerate(lines)}.values()
-        prepared = max((n for n, each in enumerate(self._leading) if each.changed and self.readers), default=-1)
+        prepared = max((n for n, each in enumerate(self._leading) if each.other_changes and self.readers), default=-1)
         readings = (
             each if n in kept or n == prepared else replace(each, knee=None) for n, each in enumerate(self.readings)
         )
@@ -305,21 +323,26 @@ class Limb:
 
     @property
     def _leading(self) -> list[Reading]:
-        """The readings before the first that is independent, or that moves a point."""
+        """The readings before the first that is independent, or that moves a point. Grades may come between."""
 
         def prepares(reading: Reading) -> bool:
-            return not reading.independent and (reading.adds_part or set(reading.changed) <= _PREPARING)
+            return not reading.independent and (reading.adds_part or set(reading.other_changes) <= _PREPARING)
 
         return list(takewhile(prepares, self.readings))
 
     @cached_property
     def _preparation(self) -> tuple[Reading, ...]:
-        return tuple(each for each in self._leading if each.changed)
+        """What independent readers start from. A grade is an opinion, so it is no part of that."""
+        return tuple(
+            each.without_grades(self.automatic or self.readings[0].knee) for each in self._leading if each.other_changes
+        )
 
     def _has_opinion(self, preparation: tuple[Reading, ...]) -> bool:
         """Whether anything stands beyond the preparation."""
         decisions = self.decisions
-        changed = {name for each in self.readings if each not in preparation for name in each.changed}
+        changed = {
+            name for each in self.readings for name in (each.changed_grades if each in preparation else each.changed)
+        }
         return bool(decisions.has_verdict or changed & decisions.edits.keys())
 
 

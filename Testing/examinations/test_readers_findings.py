@@ -16,7 +16,8 @@ from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.examinations import editing, grades
 from KneeLandmarksLib.examinations.differences import changes
 from KneeLandmarksLib.measurement.edits import move_landmarks
-from KneeLandmarksLib.record.record import Limb
+from KneeLandmarksLib.record import codec
+from KneeLandmarksLib.record.record import Limb, Record
 
 GRADE = ("toy_grade", "toy_probability", "toy_status", "toy_reasons", "toy_reviewed_by", "auto_toy_grade")
 LEAN = ("stance_status", "stance_reasons", "stance_reviewed_by")
@@ -236,6 +237,27 @@ def test_independent_readers_start_from_a_part_that_a_reviewer_has_added(results
     with Review(results, reviewer="CD", independent=True) as review:
         assert review.accept(LEFT).knee.measurements["lean_deg"] == pytest.approx(lean)
     assert cells(results, ("stance_status", "review")) == ("ok", "accepted")
+
+
+@pytest.mark.parametrize("order", ["before", "together", "after", "taken back"])
+def test_they_get_that_part_whenever_the_reviewer_graded_and_never_the_grade(results, order):
+    with Review(results, reviewer="AB") as review:
+        knee = review.set_grade(LEFT, 1).knee if order in ("before", "taken back") else review.load(LEFT).knee
+        knee = grades.with_grade(knee, 1) if order == "together" else knee
+        review.save(LEFT, editing.with_part_at(knee, "foot", (500, 500), 1))
+        review.set_grade(LEFT, None if order == "taken back" else 1)
+    with Review(results, reviewer="CD", independent=True) as review:
+        for case in (review.load(LEFT), review.accept(LEFT)):
+            assert case.knee.other_parts["foot"].points_px.tolist() == [[500, 500]]
+            assert "toy_grade" not in codec.encode(case.film) and not case.knee.reader_grades
+    grade = ("3", "0.75", "review", "faint", "", "3") if order == "taken back" else ("1", "", "ok", "", "AB", "3")
+    assert cells(results, (*GRADE, "stance_status")) == (*grade, "ok")
+    with Review(results) as review:
+        limb = review.load(LEFT).limb
+    assert list(limb.opinions) == (["CD"] if order == "taken back" else ["", "CD"])
+    assert limb.seen_by("EF").knee.measurements["toy_probability"] == 0.75
+    (exported,) = codec.decode(codec.encode(Record((limb.without_history(),))))[0].limbs
+    assert exported.decisions == limb.decisions and not changes(exported.seen_by("EF").knee, limb.seen_by("EF").knee)
 
 
 @pytest.mark.parametrize(

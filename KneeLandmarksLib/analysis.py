@@ -113,7 +113,7 @@ def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
         points_px[:count],
         uncertainty_px=fit.errors[:count] * fit.pose.width * card.calibration.radius_factor / min(film.aspect, 1),
         outline_px=points_px[count:] if card.scheme.outline else None,
-        doubt=doubt_of(fit, card),
+        doubt=max(doubt_of(fit, card), fit.added_doubt),
         pose=fit.pose,
         model=model.identity,
     )

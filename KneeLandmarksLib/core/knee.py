@@ -25,6 +25,7 @@ class Reason(StrEnum):
     IMPLAUSIBLE_SIZE = "implausible_size"
     IMPLAUSIBLE_SHAPE = "implausible_shape"
     DOUBTFUL_FIT = "doubtful_fit"
+    DOUBTFUL_ADDED_POINT = "doubtful_added_point"
     DOUBTFUL_SIDE = "doubtful_side"
     SIDE_CONFLICT = "side_conflict"
     DOUBTFUL_MARGIN = "doubtful_margin"
@@ -51,6 +52,7 @@ _EXPLANATIONS = {
     Reason.IMPLAUSIBLE_SIZE: "At this pixel size the plateau is outside the adult range of 60-100 mm.",
     Reason.IMPLAUSIBLE_SHAPE: "The points form an unusual shape.",
     Reason.DOUBTFUL_FIT: "The model is unsure of the points.",
+    Reason.DOUBTFUL_ADDED_POINT: "The model is unsure of a point that was added to it, or the image cuts that off.",
     Reason.DOUBTFUL_SIDE: "The anatomy or the file's tags leave the side unclear.",
     Reason.SIDE_CONFLICT: "The stated side or orientation disagrees with the anatomy; the image may be mirrored.",
     Reason.DOUBTFUL_MARGIN: "A joint margin is unclear.",
@@ -114,7 +116,8 @@ class Knee:
     """One knee, or one structure of another scheme, and what was found from it.
 
     The points and curves are those of a `Part`, of which `margins` are two more curves. `other_parts` are the rest of
-    the limb. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`.
+    the limb. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`
+    and of `doubtful_added_point`.
     `measurements` maps column names to values and leaves out what could not be measured. `findings` gives, for each
     finding that is judged for itself, the reasons to doubt it. `examination` is empty for the scheme's usual one.
     `reader_grades` has, by name, the grades in `measurements` that are a person's and not the model's.

@@ -32,12 +32,14 @@ def fit_reasons(fit: Fit, score: float, film: PreparedImage, card: Card) -> dict
     """What may be wrong with a fit whose stage-1 logit was `score`, and whether it is."""
     count = len(card.scheme.landmarks)
     depth = film.depth(fit.points) / fit.pose.width
+    core, added, outline = np.split(depth, [card.core_count, count])
     residual = card.shapes.residual(fit.points[:count], mirrored=fit.pose.mirrored)
     return {
         Reason.REPLACED_JOINT: is_replaced(fit, card),
-        Reason.CUT_BY_EDGE: depth[:count].min() < _LANDMARK_CLEARANCE or depth.min() < -_OUTLINE_OVERHANG,
+        Reason.CUT_BY_EDGE: bool(core.min() < _LANDMARK_CLEARANCE or (outline < -_OUTLINE_OVERHANG).any()),
         Reason.IMPLAUSIBLE_SHAPE: residual > card.calibration.shape_limit,
         Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < card.calibration.sure_score,
+        Reason.DOUBTFUL_ADDED_POINT: fit.added_doubt > 1 or bool((added < _LANDMARK_CLEARANCE).any()),
     }
 
 

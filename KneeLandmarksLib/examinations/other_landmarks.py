@@ -15,7 +15,7 @@ from ..record.record import REVIEW, Reading, reader_key
 from . import examination_for
 
 # With one of these, the model does not vouch for a point that no reader has seen.
-_POINTS_IN_DOUBT = {Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT}
+_POINTS_IN_DOUBT = {Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_ADDED_POINT}
 
 
 class _Point(NamedTuple):

@@ -42,7 +42,8 @@ class Fit:
     """All the scheme's points (N, 2) on the film, and their expected errors (N,) in widths of the structure.
 
     `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too. `least_doubt` is doubt that
-    the errors do not show: that of added points, or of a fit that needed thin lines taken off the image.
+    the errors do not show: that of a fit that needed thin lines taken off the image. `added_doubt` is that of the
+    added points, which says nothing about the others.
     """
 
     points: Floats
@@ -52,6 +53,7 @@ class Fit:
     replaced: float
     side_evidence: float = 0.0
     least_doubt: float = 0.0
+    added_doubt: float = 0.0
 
     @property
     def cost(self) -> float:
@@ -60,7 +62,7 @@ class Fit:
 
 
 def doubt_of(fit: Fit, card: Card) -> float:
-    """The expected error of the worst landmarks, as a share of the model's limit."""
+    """The expected error of the worst landmarks of stage 2, as a share of the model's limit."""
     doubt = worst_error(fit.errors[: card.core_count]) / card.calibration.error_limit
     return max(doubt, fit.least_doubt, _JUST_DOUBTFUL * card.untested)
 
@@ -113,7 +115,7 @@ def place(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
 
 def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
     """Complete a fit of stage 2 with the model's last look and its added points, where it has them."""
-    card, pose, points, errors, doubt = model.card, fit.pose, fit.points.copy(), fit.errors, fit.least_doubt
+    card, pose, points, errors, doubt = model.card, fit.pose, fit.points.copy(), fit.errors, 0.0
     if card.look:
         rows = card.scheme.rows(card.look.landmarks)
         guesses = pose.to_unit(points[rows])
@@ -125,8 +127,8 @@ def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
         placed, vagueness = weigh(guesses, seen, added.look)
         points = np.insert(points, card.core_count, transform(pose.unit_to_image, placed), axis=0)
         errors = np.insert(errors, card.core_count, added.radii(vagueness) / card.calibration.radius_factor)
-        doubt = max(doubt, added.doubt(vagueness))
-    return replace(fit, points=points, errors=errors, least_doubt=doubt)
+        doubt = added.doubt(vagueness)
+    return replace(fit, points=points, errors=errors, added_doubt=doubt)
 
 
 def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:

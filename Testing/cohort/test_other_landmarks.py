@@ -65,8 +65,9 @@ def test_a_review_outlasts_added_points(results, plain):
     assert not notices and not (results / "set_aside").exists()
 
 
-def test_an_acceptance_does_not_vouch_for_a_doubtful_point_that_came_later(results, plain):
-    doubtful = with_point(plain, reasons=[Reason.DOUBTFUL_FIT])
+@pytest.mark.parametrize("reason", [Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_ADDED_POINT])
+def test_an_acceptance_does_not_vouch_for_a_doubtful_point_that_came_later(results, plain, reason):
+    doubtful = with_point(plain, reasons=[reason])
     with Review(results, reviewer="AB") as review:
         review.accept(RIGHT)
     with Review(results, reviewer="CD", independent=True) as review:

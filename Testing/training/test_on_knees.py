@@ -112,7 +112,8 @@ def test_an_own_point_that_cannot_be_seen_is_doubtful(films, mine):
     pixels[y - 30 : y + 50, max(x - 50, 0) : x + 50] = 90
     (hidden,), (theirs,) = detect(pixels, model=mine), detect(pixels)
     assert hidden.uncertainty_px[16] > 2 * BEAD_SD * hidden.pose.width > 2 * clear.uncertainty_px[16]
-    assert hidden.doubt > 1 > max(clear.doubt, theirs.doubt) and "doubtful_fit" in hidden.reasons
+    assert hidden.doubt > 1 > max(clear.doubt, theirs.doubt)
+    assert set(hidden.reasons) ^ set(theirs.reasons) == {"doubtful_added_point"} and hidden.findings == theirs.findings
 
 
 def test_own_points_reach_the_tables_and_can_be_evaluated(films, mine, tmp_path):
@@ -180,7 +181,9 @@ def test_only_the_new_among_mixed_labels_are_learnt_and_one_is_enough(films):
 def test_one_labelled_knee_gives_a_model_that_flags_every_knee(films, tmp_path):
     (tmp_path / "recipe.toml").write_text(SHORT.replace("120", "2"))
     train(films.labels(["bead"], [0]), tmp_path / "model", recipe=tmp_path / "recipe.toml")
-    assert all("doubtful_fit" in knee.reasons for knee in detect(bundled.SAMPLE, model=tmp_path / "model"))
+    for ours, theirs in zip(detect(bundled.SAMPLE, model=tmp_path / "model"), detect(bundled.SAMPLE), strict=True):
+        assert (ours.status, ours.reasons, ours.findings["kl"]) == ("review", ("doubtful_added_point",), ())
+        assert (ours.findings, ours.measurements) == (theirs.findings, theirs.measurements)
 
 
 def test_an_own_point_under_a_landmarks_name_is_refused(films):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from ..core.knee import MAIN_PART, Knee
+from ..core.knee import MAIN_PART, Knee, Reason
 from ..core.radiograph import Spacing
 from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
 from . import examination_of, grades, quantities_of
@@ -195,7 +195,8 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in edits}
             if not curve_names(automatic):
                 # The run has not looked at the curves of a knee whose flag a reader cleared, so their doubts stay.
-                own = dict.fromkeys(knee.reasons if curve_names(knee) else (), True) | own
+                doubts = set(knee.reasons if curve_names(knee) else ()) - {Reason.DOUBTFUL_ADDED_POINT}
+                own = dict.fromkeys(doubts, True) | own
             side = knee.side if "side" in edits else automatic.side
             knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
             # A verdict on a finding is about the parts that the reader saw.

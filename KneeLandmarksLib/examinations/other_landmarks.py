@@ -71,7 +71,9 @@ def restated(readings: Iterable[Reading], landmarks: Sequence[str], answers: Ite
         result.append(
             replace(
                 reading,
-                knee=_with_points(reading.knee, landmarks, _points_of(answer and answer.parts[MAIN_PART]) | known),
+                knee=_with_points(
+                    reading.knee, landmarks, _points_of(answer.parts[MAIN_PART] if answer else None) | known
+                ),
                 unseen=unseen,
                 shelved=_part(spare, known) if spare else None,
                 lapsed=in_doubt and reading.judges_the_whole and reading.verdict == "accepted",

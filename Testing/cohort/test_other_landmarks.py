@@ -101,6 +101,17 @@ def test_a_corrected_point_waits_for_a_model_that_places_it(results, plain):
     assert limb.knee.landmarks_px["bead"] == pytest.approx(bead) and limb.decisions.edits == {"bead": "AB", "T0": "CD"}
 
 
+def test_the_doubt_goes_with_the_point_also_where_a_reader_cleared_a_flag(plain):
+    knee = plain.knees[0]
+    replaced = replace(
+        plain, limbs=(Limb(1, replace(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,))),)
+    )
+    old = replaced.with_limb(editing.edit(replaced.limbs[0], knee, "AB"))
+    there = editing.carry_over(old, with_point(replaced, reasons=[Reason.DOUBTFUL_ADDED_POINT]))
+    assert there.knees[0].reasons == (Reason.DOUBTFUL_ADDED_POINT,)
+    assert editing.carry_over(there, replaced).knees[0].reasons == ()
+
+
 def test_edited_markups_are_taken_in_and_make_way(results, plain):
     file = results / rows(results)[0]["markups"]
     drag(file)

@@ -62,6 +62,8 @@ class Search:
     def find(self) -> Found | None:
         """The likeliest candidate, however poor. None if there is none."""
         nearest, furthest = self.end.distances
+        if not self.reaches(nearest - _SURVEY_STEP / 4):
+            return None
         candidates = []
         for distance in np.arange(nearest + _SURVEY_STEP / 4, furthest + _SURVEY_STEP / 2, _SURVEY_STEP):
             if self.reaches(distance - _SURVEY_STEP / 2):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.geometry import Floats, transform
+from ...core.geometry import Floats
 from ...core.sampling import Pixels, sample, stretch
 
 LEG_NETWORK = "legs"
@@ -64,8 +64,9 @@ ENDS = (HIP, ANKLE)
 
 def sample_view(pixels: np.ndarray, view_to_image: Floats, shape: tuple[int, int]) -> tuple[Pixels, np.ndarray]:
     """The pixels under a (rows, columns) grid, and which of them lie inside the image."""
-    places = transform(view_to_image, _grid(shape))
-    inside = ((places > -0.5) & (places < np.array(pixels.shape[::-1]) - 0.5)).all(axis=-1)
+    columns, rows = np.arange(shape[1]), np.arange(shape[0])[:, None]
+    x, y = (by_column * columns + (by_row * rows + offset) for by_column, by_row, offset in view_to_image[:2])
+    inside = (x > -0.5) & (x < pixels.shape[1] - 0.5) & (y > -0.5) & (y < pixels.shape[0] - 0.5)
     return sample(pixels, view_to_image, shape), inside
 
 
@@ -84,8 +85,4 @@ def network_input(view: Pixels, inside: np.ndarray) -> Pixels:
 
 def cell_positions(shape: tuple[int, ...]) -> Floats:
     """Where the (rows, columns) cells of an answer lie in its view, as (rows, columns, 2) of (x, y)."""
-    return STRIDE * _grid(shape)
-
-
-def _grid(shape: tuple[int, ...]) -> Floats:
-    return np.moveaxis(np.indices(shape[:2], float)[::-1], 0, -1)
+    return STRIDE * np.moveaxis(np.indices(shape[:2], float)[::-1], 0, -1)

@@ -23,7 +23,7 @@ _FAILED = 2.0
 # Even an image that the model is sure of teaches something, so that variety decides among such.
 _LEAST_UNCERTAINTY = 0.1
 # Faults that labels can cure, unlike an image that is cut or coarse.
-_CURABLE = (Reason.DOUBTFUL_FIT, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_SIDE)
+_CURABLE = (Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_ADDED_POINT, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_SIDE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,11 +35,16 @@ def steady_labels(
 
     It stops looking at `deadline`, on the monotonic clock.
     """
-    at_once, seen = max(1, _CROPS_AT_ONCE // views), list[Floats]()
-    while len(seen) < len(close_ups) and time.monotonic() < deadline:
-        seen += list(_points_in_views(close_ups[len(seen) : len(seen) + at_once], stages, card, views, rng))
-    if not seen:
+    at_once, done, seen = max(1, _CROPS_AT_ONCE // views), 0, np.empty(0)
+    while done < len(close_ups) and time.monotonic() < deadline:
+        some = _points_in_views(close_ups[done : done + at_once], stages, card, views, rng)
+        # One array for all. Small ones that outlive each batch split up the heap, by a megabyte for each close-up.
+        seen = seen if done else np.empty((len(close_ups), *some.shape[1:]), some.dtype)
+        seen[done : done + len(some)] = some
+        done += len(some)
+    if not done:
         return []
+    seen = seen[:done]
     scenes, points = close_ups[: len(seen)], np.median(seen, axis=1)
     poses = [
         card.shapes.pose(each[: card.core_count], mirrored=scene.instances[0].pose.mirrored)

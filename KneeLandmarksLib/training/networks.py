@@ -18,7 +18,8 @@ IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 HEATMAP_STRIDE = 4
 
 
-def _block(inputs: int, outputs: int, kernel_size: int) -> nn.Module:
+def conv_block(inputs: int, outputs: int, kernel_size: int) -> nn.Module:
+    """A convolution, a batch norm and a ReLU."""
     return Convolution(2, inputs, outputs, kernel_size=kernel_size, norm="batch", act="relu", bias=False)
 
 
@@ -88,7 +89,7 @@ class Finder(nn.Module):
         self.encoder = Encoder((1, 1, 2))
         output = nn.Conv2d(128, len(FINDER_CHANNELS), 1)
         nn.init.normal_(output.weight, std=0.01)
-        self.head = nn.Sequential(_block(256, 128, 1), _block(128, 128, 3), output)
+        self.head = nn.Sequential(conv_block(256, 128, 1), conv_block(128, 128, 3), output)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images)[2]).float()
@@ -176,10 +177,10 @@ class ResNetPlacer(Placer):
 
 def decoder_layers(*, deep: bool) -> dict[str, nn.Module]:
     """The layers that `decode` runs. Only a `deep` decoder reads the encoder's third stage."""
-    return ({"from_coarse": _block(256, 96, 1)} if deep else {}) | {
-        "from_middle": _block(128, 96, 1),
-        "middle": nn.Sequential(_block(96, 96, 3), _block(96, 64, 1)),
-        "fine": _block(64, 64, 3),
+    return ({"from_coarse": conv_block(256, 96, 1)} if deep else {}) | {
+        "from_middle": conv_block(128, 96, 1),
+        "middle": nn.Sequential(conv_block(96, 96, 3), conv_block(96, 64, 1)),
+        "fine": conv_block(64, 64, 3),
     }
 
 

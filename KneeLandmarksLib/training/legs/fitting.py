@@ -10,14 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ...examinations.leg import network as legs
 from ...examinations.leg.network import CHANNELS, ENDS, STRIDE, VIEW_PX, VOTING_PX
 from ..loop import fastest_dtype
-from ..networks import Encoder
+from ..networks import Encoder, conv_block
 from ..optimiser import Optimiser
 from ..quantising import quantise
 from ..weights import PhaseState, load_checkpoint, save_checkpoint
@@ -37,10 +36,10 @@ class LegNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder = Encoder((1, 2, 2))
-        self.from_coarse, self.from_middle = _convolution(256, 128, 1), _convolution(128, 128, 1)
+        self.from_coarse, self.from_middle = conv_block(256, 128, 1), conv_block(128, 128, 1)
         self.output = nn.Conv2d(96, len(ENDS) * CHANNELS, 1)
         nn.init.normal_(self.output.weight, std=0.01)
-        self.head = nn.Sequential(_convolution(128, 96, 3), _convolution(96, 96, 3))
+        self.head = nn.Sequential(conv_block(128, 96, 3), conv_block(96, 96, 3))
 
     def forward(self, images: Tensor) -> Tensor:
         _, middle, coarse = self.encoder(images)
@@ -49,10 +48,6 @@ class LegNetwork(nn.Module):
         )
         with torch.autocast(images.device.type, enabled=False):
             return self.output(features.float())
-
-
-def _convolution(inputs: int, outputs: int, kernel_size: int) -> nn.Module:
-    return Convolution(2, inputs, outputs, kernel_size=kernel_size, norm="batch", act="relu", bias=False)
 
 
 @dataclass(frozen=True)

@@ -165,3 +165,19 @@ def test_a_long_leg_has_close_ups_of_its_hip_and_ankle_beside_an_unchanged_one_o
     other = replace(film, pixels=np.where(abs(y) > 100, np.random.default_rng(0).random(shape), film.pixels))
     first, second = (np.asarray(draw_overlay(each, whole, anonymous=True)) for each in (film, other))
     assert (first == second).all()
+
+
+def test_a_knee_film_shows_each_shafts_point_between_its_edges():
+    landmarks, points = leg_mm(hka=-8)
+    points = {name: points[name] for name in ("femoral_shaft", "tibial_shaft")}
+    mm_to_px = Pose(150, 200, 1, 0.2).unit_to_image
+    x, y = millimetres(mm_to_px, (400, 300))
+    shafts = [(abs(x - across) < 15) & (abs(y - along) < 20) for across, along in points.values()]
+    film = Radiograph((shafts[0] | shafts[1] | ((abs(x) < 35) & (abs(y) < 60))).astype(np.float32))
+    knee = editing.measured(knee_of(landmarks, points, mm_to_px), 1)
+    side = np.asarray(draw_overlay(film, knee), int)[:, SIZE[0] :]
+    columns, rows = where(side, "point")
+    for end in (rows < 60, rows > 370):
+        bone = np.flatnonzero(side[round(rows[end].mean())].min(axis=1) > 170)
+        assert np.ptp(bone) > 45 and (bone[0] + bone[-1]) / 2 == pytest.approx(columns[end].mean(), abs=2)
+    assert draw_overlay(film, knee, anonymous=True).size == SIZE

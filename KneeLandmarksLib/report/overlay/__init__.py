@@ -19,7 +19,7 @@ from .anonymous import paste_strip
 from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_line, draw_lines, draw_points, value_text
 from .greys import GROUND, has_dark_bone, to_greys, window
 from .labels import LINE_HEIGHT, Labels
-from .limb import with_limb
+from .limb import with_limb, with_side_view
 from .view import View, placed
 
 # (columns, rows). The film is sampled at half this size, which is about the detail of a 0.3 mm film.
@@ -39,7 +39,7 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
 
     Points that their examination cannot turn upright are drawn as they lie in the image, with their names. With
     `anonymous`, the picture shows so little of the film that no text on it can be read. A knee with further
-    parts, such as its hip, gets views of the whole limb as well.
+    parts, such as its shafts or its hip, gets views of the limb as well.
     """
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
     axes, parts = examination.upright_axes(knee, radiograph.aspect), knee.parts
@@ -79,10 +79,13 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     _write_labels(labels, view, knee, valued, examination.landmarks if axes is not None else ())
     if note:
         labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
-    if not whole_limb:
-        return picture
-    upright = np.eye(2) if axes is None else axes
-    return with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
+    if whole_limb:
+        upright = np.eye(2) if axes is None else axes
+        return with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
+    beyond = [line for line in lines if line.main and _is_finding(line) and view.misses(line.points_px).any()]
+    if beyond and axes is not None and not anonymous:
+        return with_side_view(picture, radiograph, knee, beyond, axes, dark_bone=dark_bone)
+    return picture
 
 
 def _is_finding(line: Line) -> bool:
@@ -156,14 +159,10 @@ def _small_view(
     pen = ImageDraw.Draw(picture)
     pen.rectangle((0, 0, columns - 1, rows - 1), outline="black")
     pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=NAME_COLOUR)
-
-    def is_outside(points_px: Floats) -> np.ndarray:
-        return np.asarray(abs(large.of(points_px) / large.size - 0.5).max(axis=1, initial=0) > 0.5)
-
     if knee.other_parts:
-        draw_lines(pen, view, [line for line in lines if line.main and is_outside(line.points_px).any()], 1)
+        draw_lines(pen, view, [line for line in lines if line.main and large.misses(line.points_px).any()], 1)
         points_px = placed(np.vstack([part.points_px for part in knee.other_parts.values()]))
-        draw_points(pen, view.of(points_px[is_outside(points_px)]), 2, POINT_COLOUR)
+        draw_points(pen, view.of(points_px[large.misses(points_px)]), 2, POINT_COLOUR)
     return picture
 
 

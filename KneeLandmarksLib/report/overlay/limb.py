@@ -13,7 +13,7 @@ from ...core.radiograph import Radiograph
 from ...examinations import examination_of, quantities_of
 from ...examinations.examination import Line
 from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_lines, draw_points
-from .greys import GROUND, equalised, to_greys
+from .greys import GROUND, equalised, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .view import View, placed
 
@@ -21,6 +21,8 @@ from .view import View, placed
 _LIMB_COLUMNS, _CLOSE_UP_ROWS, _VALUE_COLUMNS = 240, 216, 288
 # In widths of the joint: how tall a close-up is, which holds a femoral head twice, and the room beyond the limb's ends.
 _CLOSE_UP_FIELD, _END_ROOM = 1.3, 0.7
+# The same for the view of a knee film's shafts.
+_SIDE_COLUMNS, _SIDE_ROOM = 128, 0.15
 
 
 def with_limb(
@@ -51,7 +53,8 @@ def with_limb(
         pen.rectangle((0, 0, part.width - 1, part.height - 1), outline="black")
         return part
 
-    whole = _whole_view(np.vstack([own, others_px * pixel]), upright, width, picture.height, radiograph.aspect)
+    size = (_LIMB_COLUMNS, picture.height)
+    whole = _whole_view(np.vstack([own, others_px * pixel]), upright, _END_ROOM * width, size, radiograph.aspect)
     picture.paste(drawn(whole, 1, 2))
     columns, labels = (joint.width - _VALUE_COLUMNS) // len(examination.further_parts), Labels(picture)
     for number, name in enumerate(examination.further_parts):
@@ -68,14 +71,32 @@ def with_limb(
     return picture
 
 
-def _whole_view(points: Floats, upright: Floats, width: float, rows: int, aspect: float) -> View:
+def with_side_view(
+    joint: Image.Image, radiograph: Radiograph, knee: Knee, lines: Sequence[Line], upright: Floats, *, dark_bone: bool
+) -> Image.Image:
+    """The joint's picture and, on its right, a narrow one of `lines` that run on along the shafts."""
+    pixel, points_px = (1, radiograph.aspect), np.vstack([line.points_px for line in lines])
+    room = _SIDE_ROOM * max(float(np.ptp(placed(knee.points_px) * pixel @ upright[0])), 1.0)
+    view = _whole_view(points_px * pixel, upright, room, (_SIDE_COLUMNS, joint.height), radiograph.aspect)
+    pixels = view.halved().pixels(radiograph, rough=True) * (-1 if dark_bone else 1)
+    side = to_greys(pixels, *window(pixels[::4, ::2])).resize(view.size, Image.Resampling.BILINEAR).convert("RGB")
+    pen = ImageDraw.Draw(side)
+    draw_lines(pen, view, lines, 1)
+    draw_points(pen, view.of(points_px), 2, POINT_COLOUR)
+    pen.line((0, 0, 0, side.height), "black", 3)
+    picture = joint.crop((0, 0, joint.width + side.width, joint.height))
+    picture.paste(side, (joint.width, 0))
+    return picture
+
+
+def _whole_view(points: Floats, upright: Floats, room: float, size: tuple[int, int], aspect: float) -> View:
     """The view of points in square pixels in which the limb runs straight down, however it lies on the film."""
     along = points @ upright[1]
     down = points[along.argmax()] - points[along.argmin()]
     down = down / np.linalg.norm(down) if down.any() else upright[1]
-    axes, size = np.array([(down[1], -down[0]), down]), (_LIMB_COLUMNS, rows)
+    axes = np.array([(down[1], -down[0]), down])
     low, high = (points @ axes.T).min(axis=0), (points @ axes.T).max(axis=0)
-    return View.centred(size, axes, (low + high) / 2, ((high - low + 2 * _END_ROOM * width) / size).max(), aspect)
+    return View.centred(size, axes, (low + high) / 2, ((high - low + 2 * room) / size).max(), aspect)
 
 
 def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:

@@ -36,6 +36,10 @@ class View:
         """Where points of the image lie in the picture."""
         return transform(self._from_image, points_px)
 
+    def misses(self, points_px: Floats) -> np.ndarray:
+        """Which of (N, 2) points of the image lie outside the picture."""
+        return np.asarray(abs(self.of(points_px) / self.size - 0.5).max(axis=1, initial=0) > 0.5)
+
     @property
     def corners_px(self) -> Floats:
         """The picture's corners in the image, in order round it."""

@@ -225,12 +225,15 @@ class Limb:
 
         An ordinary verdict, while it stands, settles all that readers did before it. Readers with a verdict come
         before those without, and then in order of name, so that a knee's visits all get one reader's values.
+        An ordinary review that has only graded the knee comes last, since it has no verdict to put in their place.
         """
         review, settled = self._review
         since = {reader_key(each.who) for each in self.readings[settled:] if each.independent}
         views = {name: self.seen_by(name) for name in self.readers if reader_key(name) in since}
-        views = {REVIEW: review} | dict(sorted(views.items(), key=lambda item: not item[1].decisions.verdict))
-        return {name: view for name, view in views.items() if view._has_opinion((*self._leading, *self._preparation))}
+        views = dict(sorted(views.items(), key=lambda item: not item[1].decisions.verdict))
+        prepared = (*self._leading, *self._preparation)
+        views = {REVIEW: review} | views if review._has_opinion(prepared, grades=False) else views | {REVIEW: review}
+        return {name: view for name, view in views.items() if view._has_opinion(prepared, grades=True)}
 
     @property
     def reviewed(self) -> Limb:
@@ -337,12 +340,11 @@ class Limb:
             each.without_grades(self.automatic or self.readings[0].knee) for each in self._leading if each.other_changes
         )
 
-    def _has_opinion(self, preparation: tuple[Reading, ...]) -> bool:
-        """Whether anything stands beyond the preparation."""
+    def _has_opinion(self, preparation: tuple[Reading, ...], *, grades: bool) -> bool:
+        """Whether anything stands beyond the preparation. `grades` says whether those count."""
         decisions = self.decisions
-        changed = {
-            name for each in self.readings for name in (each.changed_grades if each in preparation else each.changed)
-        }
+        changed = {name for each in self.readings if each not in preparation for name in each.other_changes}
+        changed |= {name for each in self.readings if grades for name in each.changed_grades}
         return bool(decisions.has_verdict or changed & decisions.edits.keys())
 
 

@@ -202,6 +202,26 @@ def test_readers_who_differ_in_a_grade_cost_no_width_and_can_be_settled(results)
     assert cells(results, GRADE, 0) == ("2", "", "ok", "", "EF", "2")
 
 
+@pytest.mark.parametrize("readers_first", [False, True])
+def test_an_ordinary_grade_leaves_the_readers_their_verdict_and_their_points(results, readers_first):
+    def grade():
+        with Review(results, reviewer="AB") as review:
+            review.set_grade(LEFT, 1)
+
+    def correct():
+        with Review(results, reviewer="CD", independent=True) as review:
+            review.save(LEFT, nudged(review.load(LEFT).knee))
+            review.accept(LEFT)
+
+    for step in (correct, grade) if readers_first else (grade, correct):
+        step()
+    for _ in range(2):
+        assert cells(results, ("review", "toy_grade", "toy_reviewed_by")) == ("accepted", "1", "AB")
+        assert "F12" in cells(results, ["edited"])[0]
+        with Review(results, reviewer="EF") as review:
+            review.comment(LEFT, "seen")
+
+
 def test_settling_with_a_reader_who_gave_no_grade_keeps_the_others(results):
     read(results, AB=None, CD=1)
     with Review(results, reviewer="CD", independent=True) as review:
@@ -254,7 +274,8 @@ def test_they_get_that_part_whenever_the_reviewer_graded_and_never_the_grade(res
     assert cells(results, (*GRADE, "stance_status")) == (*grade, "ok")
     with Review(results) as review:
         limb = review.load(LEFT).limb
-    assert list(limb.opinions) == (["CD"] if order == "taken back" else ["", "CD"])
+    assert list(limb.opinions) == (["CD"] if order == "taken back" else ["CD", ""])
+    assert limb.decisions.verdict == "accepted"
     assert limb.seen_by("EF").knee.measurements["toy_probability"] == 0.75
     (exported,) = codec.decode(codec.encode(Record((limb.without_history(),))))[0].limbs
     assert exported.decisions == limb.decisions and not changes(exported.seen_by("EF").knee, limb.seen_by("EF").knee)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..core.geometry import Floats, Pose, Window, transform
-from .prepared_image import PreparedImage
+
+# A card names its looks, and a run that only stores results never needs the scipy behind an image.
+if TYPE_CHECKING:
+    from .prepared_image import PreparedImage
 
 # From (N, 1, side, side) patches to each one's point (N, 2) and its heatmap's covariance (N, 2, 2), in their pixels.
 PatchNetwork = Callable[[np.ndarray], tuple[Floats, Floats]]

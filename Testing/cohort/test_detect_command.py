@@ -175,7 +175,7 @@ def test_a_launcher_with_its_own_copy_of_the_library_needs_no_main_guard_and_sta
         "from KneeLandmarksLib.cli import detect\n"
         "print('numpy' in sys.modules)\n"
         "detect.detect_cohort(sys.argv[1], sys.argv[2], jobs=2)\n"
-        "print('onnxruntime' in sys.modules)\n"
+        "print('onnxruntime' in sys.modules or 'scipy' in sys.modules)\n"
     )
     printed = subprocess.check_output([sys.executable, script, study / "films", out], text=True)
     assert printed.split() == ["False", "False"]

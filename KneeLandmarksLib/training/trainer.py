@@ -31,6 +31,7 @@ from .layout import bright_square_pixels, by_image, cache_examples, mirror_partn
 from .look_task import LookTask, Patch, cache_patches
 from .looker import Sighter
 from .loop import Schedule, fastest_dtype, fit
+from .matching import matched
 from .networks import ResNetPlacer
 from .optimiser import Optimiser
 from .placer_task import PlacerTask
@@ -206,7 +207,7 @@ class Trainer:
             labelled, wholes = labelled + self._held_out_scenes[0], wholes + self._held_out_scenes[1]
         # Points that the model gave itself without the held-out labels would hold it to what it knew then.
         stale = phase.all_labels and phase.network != "finder" and not (phase.relabel or phase.label_views)
-        extra = SelfLabelled([], []) if stale else self._unlabelled(index, deadline)
+        extra = SelfLabelled([], []) if stale else self._unlabelled(index, deadline, labelled)
         implant_share = recipe.implant_share if self.card.knows_implants else 0.0
         if phase.network == "finder":
             films = extra.films + (extra.rough_films if phase.hard_share else [])
@@ -229,7 +230,7 @@ class Trainer:
             self.stages.symmetry,
         )
 
-    def _unlabelled(self, index: int, deadline: float) -> SelfLabelled:
+    def _unlabelled(self, index: int, deadline: float, by_people: Sequence[Scene]) -> SelfLabelled:
         """Self-label anew if the phase asks, else reuse the last labels. Before any, take only known empty images."""
         phase = self.recipe.phase[index]
         begun = any(each.relabel or each.label_views for each in self.recipe.phase[: index + 1])
@@ -242,7 +243,7 @@ class Trainer:
                 labelled.candidates, self.stages, self.card, phase.label_views, rng, _until(deadline, _ROUND_SHARE)
             )
             _log.info("Labelled the close-ups again, and kept %d of %d.", len(steady), len(labelled.candidates))
-            labelled = replace(labelled, close_ups=steady)
+            labelled = replace(labelled, close_ups=matched(steady, by_people, self.card.window))
         self._self_labelled = labelled if begun else None
         return labelled
 

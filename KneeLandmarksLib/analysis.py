@@ -68,13 +68,15 @@ def analyse(
     )
 
 
-def read_again(knee: Knee, radiograph: Radiograph) -> Knee:
+def read_again(knee: Knee, radiograph: Radiograph, model: Model | None = None) -> Knee:
     """Read a stored knee's curves and values off its image anew, as after a flag has been cleared.
 
-    The bundled networks read it, whichever model placed its landmarks.
+    `model` is the one that placed its landmarks, with any margins and grades of its own. Without it, the bundled
+    networks read the knee.
     """
-    film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
-    model = Model.load()
+    if model and model.identity != knee.model:
+        raise InputError(f"This knee was found by the model {knee.model}, and not by {model.identity}.")
+    film, model = PreparedImage.of(radiograph.pixels, radiograph.aspect), model or Model.load()
     # Only a network can tell whether bone is dark.
     fit, _ = locate_at(film, model, *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
     return _read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted))

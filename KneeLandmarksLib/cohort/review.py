@@ -20,7 +20,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ..core.errors import InputError
 from ..core.knee import Knee, Reason
@@ -33,6 +33,9 @@ from ..record.record import Limb, Record, Verdict
 from . import own_measurements, publish
 from .folder import ResultsFolder
 from .store import Item
+
+if TYPE_CHECKING:
+    from ..inference.model import Model
 
 Key = tuple[int, int]
 
@@ -222,8 +225,11 @@ class Review:
         self._seen[key] = [knee, case.knee]
         return case
 
-    def set_flag(self, key: Key, flag: Reason, raised: bool) -> Case:
-        """Say that a joint has been replaced, or has not. A knee that was taken for replaced then gets its widths."""
+    def set_flag(self, key: Key, flag: Reason, raised: bool, *, model: Model | None = None) -> Case:
+        """Say that a joint has been replaced, or has not. A knee that was taken for replaced then gets its widths.
+
+        The bundled networks read it, unless the `model` of the run is given.
+        """
         knee = self.load(key).knee
         if flag not in examination_of(knee).flags:
             raise InputError(f"A reader can set only these flags: {', '.join(examination_of(knee).flags)}; got {flag}.")
@@ -231,7 +237,7 @@ class Review:
             return self.save(key, knee.flagged({flag: raised}))
         from ..analysis import read_again
 
-        return self.save(key, read_again(knee.flagged({flag: False}), self.radiograph(key)))
+        return self.save(key, read_again(knee.flagged({flag: False}), self.radiograph(key), model))
 
     def set_grade(self, key: Key, value: int | None, name: str | None = None) -> Case:
         """Give a grade or, with None, go back to the model's. `name` is needed if the knee has several grades."""

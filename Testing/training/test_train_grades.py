@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 from PIL import Image
 
 from KneeLandmarksLib import Model, bundled, detect
+from KneeLandmarksLib.analysis import read_again
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.sampling import stretch
@@ -108,6 +110,14 @@ def test_a_stopped_run_ends_in_a_model_that_gives_the_new_grade_beside_kl(table,
         assert row["medial_jsn_grade"] in ("1", "2") and row["medial_jsn_status"] and row["model"] == done["model"]
         assert row.number("kl_probability") == pytest.approx(knee.measurements["kl_probability"], abs=0.01)
     assert evaluate(results, table).summary["grades"]["medial_jsn_grade"]["knees"] == 2
+
+    # A knee that was taken for replaced gets the grade from its own model, and from no other.
+    own, film = Model.load(model), read_radiograph(table.parent / "0.png")
+    knee = detect(table.parent / "0.png", model=own)[0]
+    cleared = replace(knee, measurements={}, findings={})
+    assert read_again(cleared, film, own).measurements["medial_jsn_grade"] == knee.measurements["medial_jsn_grade"]
+    with pytest.raises(InputError, match="was found by the model"):
+        read_again(cleared, film, Model.load())
 
 
 @pytest.mark.parametrize(

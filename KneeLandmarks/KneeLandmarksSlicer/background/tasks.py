@@ -24,10 +24,11 @@ def detect(
     return frontend.own.redefined(record, measurements)
 
 
-def read_again(knee: Knee, radiograph: Radiograph, examination: Examination) -> Knee:
-    """A knee with its curves found anew on the image."""
+def read_again(knee: Knee, radiograph: Radiograph, examination: Examination, model_folder: Path | None) -> Knee:
+    """A knee with its curves found anew on the image: by the chosen model if the knee is that model's."""
     frontend.register(examination)
-    return frontend.read_again(knee, radiograph)
+    model = load_model(model_folder)
+    return frontend.read_again(knee, radiograph, model if model.identity == knee.model else None)
 
 
 def load_model(folder: Path | None) -> Model:

@@ -14,17 +14,17 @@ from ..background.worker import Request, Worker
 from ..scene import edits, knees, results, sources
 from ..scene.planes import Plane
 from .findings import FindingsSection
-from .section import PanelState, Section, add_shortcut, guarded
+from .section import KneeSection, PanelState, add_shortcut, guarded
 
 
-class CorrectingSection(Section):
+class CorrectingSection(KneeSection):
     """`selected` gives the knee that the buttons act on, and `look_at` shows one of its parts."""
 
     form = "Correcting"
 
     def __init__(self, panel: PanelState, selected: Callable[[], Limb | None], look_at: Callable[[str], None]) -> None:
-        super().__init__(panel)
-        ui, self._selected = self.ui, selected
+        super().__init__(panel, selected)
+        ui = self.ui
         self._worker = Worker()
         self.findings = FindingsSection(panel, selected, look_at)
         self.widget.layout().insertWidget(self.widget.layout().indexOf(ui.messageLabel), self.findings.widget)
@@ -86,13 +86,6 @@ class CorrectingSection(Section):
     def cleanup(self) -> None:
         self._worker.stop()
 
-    def _target(self) -> tuple[Plane, Limb]:
-        plane, limb = self.panel.plane, self._selected()
-        if not (plane and limb):
-            raise InputError("Select a knee first.")
-        self.say("")
-        return plane, limb
-
     @guarded
     def _on_drag_choice(self, *_: object) -> None:
         mode = next(mode for mode, button in self._modes.items() if button.checked)
@@ -136,7 +129,7 @@ class CorrectingSection(Section):
             if cleared := results.set_flag(plane, limb.id, flag, box.checked):
                 self._rereading = plane, limb.id, limb.knee
                 self.say("Measuring the knee...")
-                arguments = (cleared, sources.with_pixels(plane), examination_of(cleared))
+                arguments = (cleared, sources.with_pixels(plane), examination_of(cleared), self.logic.model_folder)
                 self._worker.submit(Request(tasks.read_again, arguments, self._on_read_again, self.on_failure))
 
     @guarded

@@ -9,7 +9,6 @@ import numpy as np
 from KneeLandmarksLib.frontend import (
     MAIN_PART,
     Floats,
-    InputError,
     Limb,
     Quantity,
     Reason,
@@ -24,7 +23,7 @@ from ..scene.planes import Plane
 from ..scene.pointer import Pointer
 from ..scene.watcher import scene_watcher
 from .button_row import ButtonRow, Choice
-from .section import PanelState, Section, add_shortcut, fill_box, guarded
+from .section import KneeSection, PanelState, add_shortcut, fill_box, guarded
 
 # The view of all parts together.
 WHOLE = ""
@@ -32,14 +31,14 @@ WHOLE = ""
 _REACH = 0.6
 
 
-class FindingsSection(Section):
+class FindingsSection(KneeSection):
     """`selected` gives the knee that it acts on. `look_at` shows one of that knee's parts, or the `WHOLE` limb."""
 
     form = "Findings"
 
     def __init__(self, panel: PanelState, selected: Callable[[], Limb | None], look_at: Callable[[str], None]) -> None:
-        super().__init__(panel)
-        ui, self._selected, self._look_at = self.ui, selected, look_at
+        super().__init__(panel, selected)
+        ui, self._look_at = self.ui, look_at
         self.grade_buttons = ButtonRow(ui.gradeChoices, self._on_grade)
         for digit in range(10):
             self.grade_buttons.add_key(str(digit), digit, self._on_digit)
@@ -106,13 +105,6 @@ class FindingsSection(Section):
         for widget in (ui.placeLabel, ui.placeChoices):
             widget.setVisible(bool(addable))
         ui.partRow.setVisible(bool(addable or _views(limb)))
-
-    def _target(self) -> tuple[Plane, Limb]:
-        plane, limb = self.panel.plane, self._selected()
-        if not (plane and limb):
-            raise InputError("Select a knee first.")
-        self.say("")
-        return plane, limb
 
     def _end_placing(self, plane: Plane | None) -> tuple[float, float] | None:
         placing, self._placing = self._placing, None

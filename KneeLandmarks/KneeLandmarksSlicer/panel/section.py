@@ -11,7 +11,7 @@ import ctk
 import qt
 import slicer
 
-from KneeLandmarksLib.frontend import InputError, Record
+from KneeLandmarksLib.frontend import InputError, Limb, Record
 
 from .. import MODULE_FOLDER
 from ..background.process import Event
@@ -109,6 +109,21 @@ class Section:
         bar.setRange(0, event["total"])
         bar.setValue(event["done"])
         bar.setFormat(f"{event['description']}: %v of %m")
+
+
+class KneeSection(Section):
+    """A section whose buttons act on the knee that `selected` gives."""
+
+    def __init__(self, panel: PanelState, selected: Callable[[], Limb | None]) -> None:
+        super().__init__(panel)
+        self._selected = selected
+
+    def _target(self) -> tuple[Plane, Limb]:
+        plane, limb = self.panel.plane, self._selected()
+        if not (plane and limb):
+            raise InputError("Select a knee first.")
+        self.say("")
+        return plane, limb
 
 
 def show_text(label: Any, text: str, colour: str = "") -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..core.errors import InputError, check_positive
 from ..labelling.runs import finished_fields, summary
 from ..training.recipe import parse_pairs
+from .extras import needs_train_extra
 from .progress import add_progress_option, print_event, progress
 
 
@@ -63,10 +64,8 @@ def _train(arguments: argparse.Namespace) -> int:
 
         return train_grades(arguments)
     started = time.monotonic()
-    try:
+    with needs_train_extra():
         from ..training.run import train
-    except ModuleNotFoundError as error:
-        raise InputError(f"Training needs {error.name}. Install the package with its `train` extra.") from error
 
     log = logging.getLogger("KneeLandmarksLib.training")
     log.setLevel(logging.WARNING if arguments.progress == "none" else logging.INFO)

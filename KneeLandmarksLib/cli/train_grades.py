@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..core.errors import InputError
+from .extras import needs_train_extra
 from .progress import print_event, progress
 
 _USED = ("labels", "grades", "out", "unlabelled", "recipe", "start", "minutes", "device", "seed", "progress")
@@ -19,10 +20,8 @@ _LEAST_KAPPA = 0.4
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the network grades held-out subjects. The status is 1 if it does not work."""
     _refuse_options_for_points(arguments)
-    try:
+    with needs_train_extra():
         from ..training.grades.run import train_grades
-    except ModuleNotFoundError as error:
-        raise InputError(f"Training needs {error.name}. Install the package with its `train` extra.") from error
 
     with progress(arguments.progress, "Training") as report:
         outcome = train_grades(

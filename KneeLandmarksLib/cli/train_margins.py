@@ -6,7 +6,8 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from ..core.errors import InputError, check_positive
+from ..core.errors import check_positive
+from .extras import needs_train_extra
 from .progress import add_progress_option, print_event, progress
 
 
@@ -25,10 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the network does on held-out images."""
     check_positive(minutes=arguments.minutes)
-    try:
+    with needs_train_extra():
         from ..training.margins.run import train_margins
-    except ModuleNotFoundError as error:
-        raise InputError(f"Training needs {error.name}. Install the package with its `train` extra.") from error
 
     with progress(arguments.progress, "Training") as report:
         outcome = train_margins(

@@ -7,7 +7,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -131,27 +131,35 @@ def look_graph(sighter: nn.Module, look: Look) -> bytes:
     return _graph(sighter, shape, ["points", "covariances"], None).SerializeToString()
 
 
-def _graph(network: nn.Module, shape: tuple[int, ...], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
-    # A copy on the CPU gives the same graph whatever trained it, and takes none of a GPU's memory for its trace.
-    network, example = copy.deepcopy(network).cpu(), torch.linspace(0, 1, math.prod(shape)).reshape(shape)
+def traced_graph(
+    network: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], axes: dict | None = None
+) -> bytes:
+    """A network on the CPU as float32 ONNX. `inputs` are examples by name, and `axes` names those that may vary."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter needs no further package, and its graphs load in ONNX Runtime 1.18.
         torch.onnx.export(
             network.eval(),
-            (example,),
+            tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
-            input_names=["image"],
+            input_names=list(inputs),
             output_names=outputs,
             dynamic_axes=axes,
             opset_version=_OPSET,
             dynamo=False,
         )
-    return _with_half_kernels(onnx.load_from_string(buffer.getvalue()))
+    return buffer.getvalue()
 
 
-def _with_half_kernels(model: onnx.ModelProto) -> onnx.ModelProto:
+def _graph(network: nn.Module, shape: tuple[int, ...], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
+    # A copy on the CPU gives the same graph whatever trained it, and takes none of a GPU's memory for its trace.
+    network, example = copy.deepcopy(network).cpu(), torch.linspace(0, 1, math.prod(shape)).reshape(shape)
+    return with_half_kernels(traced_graph(network, {"image": example}, outputs, axes))
+
+
+def with_half_kernels(graph: bytes) -> onnx.ModelProto:
     """Store kernels as float16 behind casts, which the runtime folds away as it loads: half the size, same speed."""
+    model = onnx.load_from_string(graph)
     for initializer in model.graph.initializer:
         if len(initializer.dims) == 4 and initializer.data_type == onnx.TensorProto.FLOAT:
             name = initializer.name

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,28 +15,18 @@ from ...core.errors import InputError
 from ...core.sampling import Pixels
 from ...examinations.knee.joint_view import BAND
 from ..quantising import quantise
-from ..weights import _OPSET
+from ..weights import traced_graph
 from .network import Grader
 
 
 def grader_graph(network: Grader, bands: Sequence[Pixels]) -> bytes:
     """The graph from one `band` to its `logits`, with its integers scaled for `bands`."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network.eval(),
-            (torch.rand(1, 1, *BAND.shape),),
-            buffer,  # type: ignore[arg-type]
-            input_names=["band"],
-            output_names=["logits"],
-            opset_version=_OPSET,
-            dynamo=False,
-        )
+    graph = traced_graph(network, {"band": torch.rand(1, 1, *BAND.shape)}, ["logits"])
     # The quantiser advises its own users, through the root logger, of a step that this graph does not need.
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        return quantise(buffer.getvalue(), [band[None, None] for band in bands])
+        return quantise(graph, [band[None, None] for band in bands])
     finally:
         logging.disable(disabled)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +17,7 @@ from ..loop import fastest_dtype
 from ..networks import Encoder, conv_block
 from ..optimiser import Optimiser
 from ..quantising import quantise
-from ..weights import PhaseState, load_checkpoint, save_checkpoint
+from ..weights import PhaseState, load_checkpoint, save_checkpoint, traced_graph
 from .samples import Example, Sample, background_of, sample_of
 
 _BATCH_SIZE = 24
@@ -131,16 +129,7 @@ def train(
 
 def leg_graph(network: LegNetwork, data: LegData, views: int = 100) -> bytes:
     """The network as 8-bit ONNX, for one view whose sides are multiples of 16, scaled on this many `views`."""
-    buffer, rng = io.BytesIO(), np.random.default_rng(0)
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network.eval(),
-            (torch.rand(1, 1, VIEW_PX, VIEW_PX),),
-            buffer,  # type: ignore[arg-type]
-            input_names=["view"],
-            output_names=["cells"],
-            dynamic_axes={"view": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    return quantise(buffer.getvalue(), [data.sample(rng).view[None, None] for _ in range(views)])
+    axes = {"view": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}
+    graph = traced_graph(network, {"view": torch.rand(1, 1, VIEW_PX, VIEW_PX)}, ["cells"], axes)
+    rng = np.random.default_rng(0)
+    return quantise(graph, [data.sample(rng).view[None, None] for _ in range(views)])

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import io
-import warnings
-
-import onnx
 import torch
 from torch import Tensor, nn
 
 from ...measurement.views import COMPARTMENT, SURROUNDINGS
-from ..weights import _OPSET, _with_half_kernels
+from ..weights import traced_graph, with_half_kernels
 from .network import MarginNetwork
 from .surroundings import SurroundingsNetwork
 
@@ -36,15 +32,4 @@ def surroundings_graph(network: SurroundingsNetwork) -> bytes:
 
 
 def _graph(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network.eval(),
-            tuple(inputs.values()),
-            buffer,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=outputs,
-            opset_version=_OPSET,
-            dynamo=False,
-        )
-    return _with_half_kernels(onnx.load_from_string(buffer.getvalue())).SerializeToString()
+    return with_half_kernels(traced_graph(network, inputs, outputs)).SerializeToString()

@@ -8,16 +8,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import data_parser, images_of
+from common import data_parser, images_of, run_train
 from consistency import moves_mm
 from label_efficiency_report import RUNS, Run, print_table, save_plot
 
@@ -30,12 +26,8 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input, find_inputs
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.files.tables import write_table
-from KneeLandmarksLib.training.recipe import RECIPES
 
 SPACING_MM = 0.3
-# KNEEL's recipes keep their epochs, rates and augmentation. `steps` is the length of stage 1's training.
-SCALED_DOWN = {"crop_pixels": 96 * 96, "span": 1.4, "width": 12, "depth": 3, "steps": 500}
-SCALED_DOWN_POOL = 300
 CHANGES = ("half size", "turned 10 degrees")
 
 
@@ -48,30 +40,12 @@ def write_labels(run: Run, data: Path, table: Path) -> None:
     write_table(table, ["image", "side", "landmark", "x_px", "y_px"], rows)
 
 
-def options_of(run: Run, data: Path, minutes: float, folder: Path) -> list[object]:
-    """What sets one run apart from the others."""
-    pool = data / "pool" / "images.csv"
-    if run.recipe == "default":
-        return ["--minutes", minutes, *(["--unlabelled", pool] if run.pool else [])]
-    recipe = (RECIPES / f"{run.recipe}.toml").read_text()
-    for setting, value in SCALED_DOWN.items():
-        recipe = re.sub(rf"(?m)^{setting} = .*", f"{setting} = {value}", recipe)
-    write_text(folder / f"{run.recipe}.toml", re.sub(r"(?m)^epochs = .*", r"\g<0>\nbatch_size = 8", recipe))
-    some = np.random.default_rng(0).permutation([str(item.path) for item in find_inputs([pool])])[:SCALED_DOWN_POOL]
-    write_table(folder / "pool.csv", ["image"], [[path] for path in some])
-    return ["--recipe", folder / f"{run.recipe}.toml", *(["--unlabelled", folder / "pool.csv"] if run.pool else [])]
-
-
 def train(run: Run, arguments: argparse.Namespace, folder: Path) -> None:
     """Train, unless an earlier call has."""
-    if (folder / "model" / "card.json").exists():
-        return
     write_labels(run, arguments.data, folder / "labels.csv")
-    call = [folder / "labels.csv", "--out", folder / "model", "--from", "imagenet", "--seed", run.seed]
-    call += options_of(run, arguments.data, arguments.minutes, folder)
-    start = time.monotonic()
-    subprocess.run([sys.executable, "-m", "KneeLandmarksLib", "train", *map(str, call)], check=True)
-    print(f"{run.name} took {(time.monotonic() - start) / 60:.1f} minutes.", flush=True)
+    options = ["--from", "imagenet", "--seed", run.seed, "--minutes", arguments.minutes]
+    pool = ["--unlabelled", arguments.data / "pool" / "images.csv"] if run.pool else []
+    run_train(folder / "labels.csv", folder / "model", *options, *pool)
 
 
 def score_crops(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -104,7 +78,7 @@ def score_films(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
 def main() -> None:
     parser = data_parser(__doc__, model=False)
     parser.add_argument("out", type=Path, metavar="OUT", help="a folder for the models, their scores and the plot")
-    parser.add_argument("--minutes", type=float, default=4, help="of each run of the default recipe")
+    parser.add_argument("--minutes", type=float, default=4, help="of each run")
     parser.add_argument("--only", nargs="+", choices=[run.name for run in RUNS], metavar="RUN", help="as 10-pool-0")
     arguments = parser.parse_args()
     scores = {}

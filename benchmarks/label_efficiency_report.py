@@ -21,25 +21,21 @@ class Run:
     labels: int
     pool: bool
     seed: int = 0
-    recipe: str = "default"
 
     @property
     def name(self) -> str:
         """The name of its folder."""
-        kind = self.recipe if self.recipe != "default" else "pool" if self.pool else "alone"
-        return f"{self.labels}-{kind}-{self.seed}"
+        return f"{self.labels}-{'pool' if self.pool else 'alone'}-{self.seed}"
 
     @property
     def twin(self) -> Run:
         """The run that this one is compared with."""
-        return replace(self, pool=False, recipe=self.recipe.removesuffix("-plus"))
+        return replace(self, pool=False)
 
 
 RUNS = (
     *(Run(10, pool, seed) for seed in range(3) for pool in (False, True)),
     *(Run(labels, pool) for labels in (56, 393) for pool in (False, True)),
-    Run(56, False, recipe="kneel"),
-    Run(56, True, recipe="kneel-plus"),
 )
 Scores = Mapping[Run, Mapping[str, Any]]
 
@@ -90,7 +86,7 @@ def _paired(scores: Scores, runs: Sequence[Run], key: str, scale: float, digits:
 def print_table(scores: Scores) -> None:
     """Markdown: a row for each kind of run, and under each that has the pool, its change from the row above."""
     print(
-        "| Labelled knees | Recipe | Mean error, mm (each seed) | Corners within 1 mm, % "
+        "| Labelled knees | Unlabelled | Mean error, mm (each seed) | Corners within 1 mm, % "
         "| Failed knees (of which marked `ok`) | Knees marked `review`, % "
         "| Whole films with the right number of knees, % | Shift when a film is halved or turned, mm |"
     )
@@ -98,7 +94,7 @@ def print_table(scores: Scores) -> None:
     for first, runs in _seeds(scores).items():
         figures, each = _figures(scores, runs), ", ".join(f"{_figures(scores, [run])['mean']:.2f}" for run in runs)
         cells = [
-            f"{first.labels} | `{first.recipe}`{' + unlabelled' if first.pool else ''}",
+            f"{first.labels} | {'yes' if first.pool else 'no'}",
             f"{figures['mean']:.2f}" + (f" ({each})" if len(runs) > 1 else ""),
             "{corner:.1f} | {lost:.2g} ({lost_ok:.2g}) | {review:.0f} | {count:.0f} | {move:.2f}".format(**figures),
         ]
@@ -110,12 +106,12 @@ def print_table(scores: Scores) -> None:
 
 
 def save_plot(scores: Scores, path: Path) -> None:
-    """The default recipe's figures against the number of labels. Dots are single seeds."""
+    """The figures against the number of labels. Dots are single seeds."""
     titles = {"mean": "Mean error, mm", "corner": "Corner score at 1 mm, %", "count": "Whole films counted right, %"}
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     for (key, title), axes in zip(titles.items(), figure.subplots(1, len(titles)), strict=True):
         for pool, colour, name in ((False, "#0072b2", "labels alone"), (True, "#d55e00", "with the pool")):
-            groups = {k.labels: runs for k, runs in _seeds(scores).items() if (k.pool, k.recipe) == (pool, "default")}
+            groups = {k.labels: runs for k, runs in _seeds(scores).items() if k.pool == pool}
             axes.plot(list(groups), [_figures(scores, runs)[key] for runs in groups.values()], color=colour, label=name)
             runs = [run for group in groups.values() for run in group]
             axes.scatter([run.labels for run in runs], [_figures(scores, [run])[key] for run in runs], 18, colour)

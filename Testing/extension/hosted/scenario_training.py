@@ -13,7 +13,8 @@ import pytest
 from packaging.requirements import Requirement
 from PIL import Image, ImageDraw
 
-from KneeLandmarksLib import bundled
+from KneeLandmarksLib import bundled, detect
+from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.labelling.runs import state_of
 
 PHASE = '[[phase]]\nnetwork = "{}"\nsteps = {}\nbatch_size = 2\nrate = [1e-3, 1e-4]\n'
@@ -69,6 +70,32 @@ def test_a_run_is_stopped_resumed_in_another_python_and_says_that_it_failed(app,
     assert checkpoint.stat().st_mtime_ns == written and not app.questions
     assert ui.continueButton.visible and not panel.training.models.box.visible
     assert "already holds a model" in train(app, ui)
+
+
+@pytest.mark.skipif(not find_spec("monai"), reason="needs the `train` extra")
+def test_a_point_that_is_taught_on_knees_is_detected_beside_the_widths_and_can_be_dragged(app, panel, ui, tmp_path):
+    knees, rows = detect(bundled.SAMPLE), ["image,landmark,x_px,y_px"]
+    gaps = [knee.points_px[knee.scheme.rows(("F14", "T7"))].mean(axis=0) for knee in knees]
+    for number in range(3):
+        Image.fromarray(read_radiograph(bundled.SAMPLE).pixels[10 * number :]).save(tmp_path / f"{number}.tif")
+        x, y = gaps[number % 2] - (0, 10 * number)
+        rows.append(f"{number}.tif,gap,{x},{y}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "recipe.toml").write_text(f"[adding]\nsteps = 10\nsteps_per_point = 0\n{PHASE.format('placer', 2)}")
+    ui.startBox.setCurrentIndex(0)
+    ui.pairsEdit.setText("")
+    assert "is trained" in train(app, ui)
+    app.click(ui.useButton)
+    volume = app.read_volume(bundled.SAMPLE)
+    app.click(panel.detect.ui.detectButton)
+    app.wait_until(lambda: panel.detect.ui.detectButton.enabled)
+    for limb, knee, gap in zip(panel.record.limbs, knees, gaps, strict=True):
+        assert limb.knee.landmarks_px["gap"] == pytest.approx(gap, abs=2)
+        assert limb.knee.measurements == pytest.approx(knee.measurements, abs=0.01)
+    points = panel.logic.point_lists(volume)[0]
+    panel.detect.select(panel.record.limbs[0].id)
+    app.view.drag(points.GetNthControlPointPositionWorld(points.GetControlPointIndexByLabel("gap")), (30, 0))
+    assert list(panel.record.limbs[0].decisions.edits) == ["gap"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the other Python is a shell script")

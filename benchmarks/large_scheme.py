@@ -1,18 +1,16 @@
 """Another scheme on large images: 19 points of BoneFinder's outlines, on right knees enlarged to 2,400 pixels.
 
-The points span most of the image, have no side and are not the knee's landmarks, so nothing made for knees helps.
+The points span most of the image and have no side, and the run starts from ImageNet, so nothing made for knees helps.
 """
 
 from __future__ import annotations
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import data_parser
+from common import data_parser, run_train
 from PIL import Image
 
 from KneeLandmarksLib.cohort.run import detect_cohort
@@ -66,8 +64,7 @@ def main() -> None:
         unseen = write_images(
             arguments, arguments.split, slice(first, first + (arguments.limit or 999)), out / "unseen"
         )
-        call = ["train", labelled / "labels.csv", "--out", out / "model", "--minutes", arguments.minutes]
-        subprocess.run([sys.executable, "-m", "KneeLandmarksLib", *call], check=True)
+        run_train(labelled / "labels.csv", out / "model", "--from", "imagenet", "--minutes", arguments.minutes)
         detect_cohort([unseen / "images.csv"], out / "results", model=out / "model")
         print(summary_text(evaluate(out / "results", unseen / "labels.csv").summary))
 

@@ -104,8 +104,7 @@ def test_one_label_gives_an_untested_model_through_every_phase_of_the_default_re
         unlabelled=[tmp_path / "unlabelled"],
     )
     assert card.untested and card.about["validation"]["held_out"] == 0
-    phases = text.count("[[phase]]") - text.count('network = "look"')
-    assert (card.about["steps"], card.about["unlabelled_read"]) == (phases, 6)
+    assert (card.about["steps"], card.about["unlabelled_read"]) == (9, 6)
 
 
 def test_a_recipe_that_would_validate_an_untrained_network_is_refused(labels, tmp_path):

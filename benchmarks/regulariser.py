@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, metavar="OUT", help="a folder for the models and their scores")
     parser.add_argument("--labels", type=int, default=56)
     parser.add_argument("--unlabelled", type=int, default=1500, help="how many of the pool's knees are read")
-    parser.add_argument("--steps", type=int, default=4500, help="of the hourglass")
+    parser.add_argument("--steps", type=int, default=3600, help="of the hourglass")
     parser.add_argument("--finder-steps", type=int, default=1000)
     parser.add_argument("--full", action="store_true", help="the published size, which needs a GPU")
     parser.add_argument("--seed", type=int, default=0)

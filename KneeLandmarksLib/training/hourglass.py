@@ -6,7 +6,8 @@ and 35 GFLOP at 450 x 450, is that of 3 x 3 ones. This one has that size.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from monai.networks.blocks import Convolution
@@ -18,6 +19,31 @@ from .networks import Placer, normalise
 
 def _unit(inputs: int, outputs: int, kernel_size: int = 3, stride: int = 1) -> nn.Module:
     return Convolution(2, inputs, outputs, stride, kernel_size, norm="batch", act="relu")
+
+
+class _Dropout(nn.Dropout2d):
+    """Drops whole channels. With `twins`, the second half of a batch loses the same ones as the first."""
+
+    twins = False
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.twins:
+            return super().forward(features)
+        kept = super().forward(features.new_ones(len(features) // 2, features.shape[1], 1, 1))
+        return features * kept.repeat(2, 1, 1, 1)
+
+
+@contextmanager
+def same_dropout_for_twins(network: nn.Module) -> Iterator[None]:
+    """For a batch of images followed by their twins, whose points then differ only as the images do."""
+    layers = [module for module in network.modules() if isinstance(module, _Dropout)]
+    for layer in layers:
+        layer.twins = True
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.twins = False
 
 
 class _MultiScaleBlock(nn.Module):
@@ -66,9 +92,9 @@ class Hourglass(nn.Module):
             nn.MaxPool2d(2),
             _blocks(2 * width, 2 * width, 2 * width, 4 * width),
             _Level(4 * width, depth),
-            nn.Dropout2d(0.25),
+            _Dropout(0.25),
             _unit(8 * width, 8 * width),
-            nn.Dropout2d(0.25),
+            _Dropout(0.25),
             _unit(8 * width, 4 * width),
         )
 

@@ -16,6 +16,7 @@ from ..core.geometry import Floats, Pose, Window, scaling
 from . import losses
 from .batches import Batch, BatchedTask, as_tensor
 from .crops import View, Warp, render
+from .hourglass import same_dropout_for_twins
 from .recipe import Kneel, Regulariser
 from .scenes import Scene, pick
 
@@ -64,7 +65,8 @@ class KneelTask(BatchedTask):
             wing = losses.wing(points, wanted, settings.wing_width, settings.wing_curvature)
             total = total + weight * losses.weighted_mean(wing, losses.inside(wanted, self.window.shape))
         if "moved" in batch:
-            gap = regularise(network, batch["images"], batch["moved"], batch["matrices"])
+            with same_dropout_for_twins(network):
+                gap = regularise(network, batch["images"], batch["moved"], batch["matrices"])
             total = total + settings.regulariser.weight * gap
         return total
 

@@ -18,7 +18,7 @@ from KneeLandmarksLib.training.batches import batches
 from KneeLandmarksLib.training.crops import View, Warp, misplace, render, sample_quickly
 from KneeLandmarksLib.training.distributed import Process
 from KneeLandmarksLib.training.finder_task import FinderTask
-from KneeLandmarksLib.training.hourglass import Hourglass
+from KneeLandmarksLib.training.hourglass import Hourglass, HourglassPlacer
 from KneeLandmarksLib.training.implants import paint_replacement
 from KneeLandmarksLib.training.kneel_task import KneelTask, regularise, transformed
 from KneeLandmarksLib.training.layout import mirror_partners
@@ -26,7 +26,7 @@ from KneeLandmarksLib.training.look_task import LookTask, Patch
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
 from KneeLandmarksLib.training.optimiser import Optimiser
 from KneeLandmarksLib.training.placer_task import PlacerTask
-from KneeLandmarksLib.training.recipe import Jitter, Regulariser, read_recipe
+from KneeLandmarksLib.training.recipe import Jitter, Kneel, Regulariser, read_recipe
 from KneeLandmarksLib.training.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.stages import Stages
 from KneeLandmarksLib.training.symmetry import FlipAveraged, Symmetry
@@ -79,6 +79,22 @@ def test_the_regulariser_transforms_images_and_points_alike():
     assert (
         regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], images, *transformed(images, ranges, rng)) > 2
     )
+
+
+def test_the_regulariser_does_not_punish_dropout():
+    torch.manual_seed(0)
+    network, images = HourglassPlacer(range(3), 8, 1), torch.rand(2, 1, 32, 32)
+    task = KneelTask(Window(32, 32, 1.0), Kneel(regulariser=Regulariser(1.0)), [], [], 0.0, False)
+    batch = {"images": images, "targets": torch.full((2, 3, 2), 16.0), "share": torch.ones(1)}
+
+    def loss(**twins):
+        torch.manual_seed(0)
+        return task.score(network, batch | twins).item()
+
+    plain, unmoved = loss(), torch.eye(3).expand(2, 3, 3)
+    assert loss(moved=images, matrices=unmoved) == pytest.approx(plain, abs=1e-3)
+    assert loss(moved=images.flip(3), matrices=unmoved) > plain + 0.1
+    assert loss() == plain
 
 
 def test_wing_loss_is_logarithmic_then_linear():

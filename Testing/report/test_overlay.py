@@ -181,3 +181,16 @@ def test_a_knee_film_shows_each_shafts_point_between_its_edges():
         bone = np.flatnonzero(side[round(rows[end].mean())].min(axis=1) > 170)
         assert np.ptp(bone) > 45 and (bone[0] + bone[-1]) / 2 == pytest.approx(columns[end].mean(), abs=2)
     assert draw_overlay(film, knee, anonymous=True).size == SIZE
+
+
+@pytest.mark.parametrize("direction", [(0, -1), (-1, 0), (1, 0)])
+def test_the_film_shows_on_every_side_of_an_added_point(direction):
+    radiograph, knee = measured(Phantom())
+    added = knee.points_px.mean(axis=0) + 0.8 * np.ptp(knee.points_px[:, 0]) * np.array(direction)
+    scheme = replace(knee.scheme, landmarks=(*knee.scheme.landmarks, "own"))
+    knee = replace(knee, scheme=scheme, points_px=np.vstack([knee.points_px, added]), uncertainty_px=None)
+    columns, rows = where(np.asarray(draw_overlay(replace(radiograph, pixels=0 * radiograph.pixels), knee)), "point")
+    columns, rows = columns[rows < 336], rows[rows < 336]
+    outward = np.c_[columns, rows] @ direction
+    room = max(np.array([(0, 0), SIZE]) @ direction) - outward.max()
+    assert room > 0.1 * np.ptp(outward)

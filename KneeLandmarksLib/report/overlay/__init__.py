@@ -30,6 +30,8 @@ _FOOTER, _SMALL_VIEW_COLUMNS = 96, 144
 _FIELD = (1.16, 1.06)
 # What lies further from the joint than this many of its widths, such as a hip, shows only in the small view.
 _NEARBY = 1.0
+# A reader judges a point by the bone round it, so this share of the points' extent shows beyond a user's own.
+_SURROUNDINGS = 0.1
 # A line shorter than this many pixels would not be seen, as where bone is on bone, and gets a ring.
 _SHORTEST_LINE = 4
 
@@ -101,7 +103,10 @@ def _view(radiograph: Radiograph, knee: Knee, drawn_px: Sequence[Floats], uprigh
         own = np.array([(0, 0), radiograph.pixels.shape[::-1]]) * pixel @ axes.T
     drawn = np.vstack(drawn_px) * pixel @ axes.T
     near = np.linalg.norm(drawn - own.mean(axis=0), axis=1) <= _NEARBY * np.ptp(own, axis=0).max()
-    points = np.vstack([own, drawn[near]])
+    familiar = examination_of(knee).landmarks
+    added = placed(knee.points_px[[name not in familiar for name in knee.scheme.landmarks]]) * pixel @ axes.T
+    reach = _SURROUNDINGS * np.ptp(own, axis=0).max()
+    points = np.vstack([own, drawn[near], added - reach, added + reach])
     low, high = points.min(axis=0), points.max(axis=0)
     # A single point, or a tight cluster, has no extent to go by.
     least_field = max(0.2 * min(radiograph.pixels.shape) * (upright is None), 16)

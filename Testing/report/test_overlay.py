@@ -184,7 +184,7 @@ def test_a_knee_film_shows_each_shafts_point_between_its_edges():
 
 
 @pytest.mark.parametrize("direction", [(0, -1), (-1, 0), (1, 0)])
-def test_the_film_shows_on_every_side_of_an_added_point(direction):
+def test_the_film_shows_beyond_an_added_point(direction):
     radiograph, knee = measured(Phantom())
     added = knee.points_px.mean(axis=0) + 0.8 * np.ptp(knee.points_px[:, 0]) * np.array(direction)
     scheme = replace(knee.scheme, landmarks=(*knee.scheme.landmarks, "own"))

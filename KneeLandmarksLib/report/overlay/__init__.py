@@ -102,11 +102,10 @@ def _view(radiograph: Radiograph, knee: Knee, drawn_px: Sequence[Floats], uprigh
     if not len(own):
         own = np.array([(0, 0), radiograph.pixels.shape[::-1]]) * pixel @ axes.T
     drawn = np.vstack(drawn_px) * pixel @ axes.T
-    near = np.linalg.norm(drawn - own.mean(axis=0), axis=1) <= _NEARBY * np.ptp(own, axis=0).max()
-    familiar = examination_of(knee).landmarks
+    extent, familiar = np.ptp(own, axis=0).max(), examination_of(knee).landmarks
+    near = np.linalg.norm(drawn - own.mean(axis=0), axis=1) <= _NEARBY * extent
     added = placed(knee.points_px[[name not in familiar for name in knee.scheme.landmarks]]) * pixel @ axes.T
-    reach = _SURROUNDINGS * np.ptp(own, axis=0).max()
-    points = np.vstack([own, drawn[near], added - reach, added + reach])
+    points = np.vstack([own, drawn[near], added - _SURROUNDINGS * extent, added + _SURROUNDINGS * extent])
     low, high = points.min(axis=0), points.max(axis=0)
     # A single point, or a tight cluster, has no extent to go by.
     least_field = max(0.2 * min(radiograph.pixels.shape) * (upright is None), 16)

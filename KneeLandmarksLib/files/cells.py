@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..core.radiograph import Side
@@ -76,6 +78,20 @@ def parse_flag(text: str) -> bool | None:
     if word not in _FLAGS and word not in MISSING:
         raise ValueError("is neither yes nor no; write 1 or 0")
     return _FLAGS.get(word)
+
+
+def category_key(text: str) -> str:
+    """The same text for a category however it was typed: `Placebo` and `placebo ` have one, `1.1` and `1.10` two."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def category_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """For each of a column's texts, the commonest spelling of its category; in a tie, the first in sorted order."""
+    counts = Counter(texts)
+    chosen: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        chosen.setdefault(category_key(text), text)
+    return {text: chosen[category_key(text)] for text in counts}
 
 
 def resolve_path(text: str, folder: Path) -> Path:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.files import atomic, tables
-from KneeLandmarksLib.files.cells import parse_number
+from KneeLandmarksLib.files.cells import category_spellings, parse_number
 from KneeLandmarksLib.files.tables import read_grid, read_table, write_table
 
 CLEAN = "image,x_px,note\nä.png,1.5,one\nb.png,-20.25,two\n"
@@ -200,3 +200,9 @@ def test_an_unclear_pixel_size_is_refused_where_one_is_wanted(saved, names):
 def test_a_results_table_s_carried_columns_are_no_pixel_size(saved):
     table = read_table(saved("image,pixel_size,spacing_x_mm,spacing_source\na,1,2,user\n"), ["image"], ["spacing_mm"])
     assert "spacing_mm" not in table.columns
+
+
+def test_a_category_has_one_spelling_and_is_never_read_as_a_number():
+    texts = ["placebo", "Placebo", "Placebo", "PLACEBO ", "low  dose", "Low\u00a0dose", "1.1", "1.10", "01.1"]
+    spellings = category_spellings(texts)
+    assert [spellings[text] for text in texts] == [*["Placebo"] * 4, *["Low\u00a0dose"] * 2, "1.1", "1.10", "01.1"]

@@ -6,7 +6,6 @@ Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `l
 from .analysis import analyse, read_again
 from .bundled import SAMPLE
 from .cohort.cutout import Cutout, cut_out, pixel_sizes_mm
-from .cohort.export import EXPORT_FORMATS, export_paths, export_record
 from .core.errors import InputError
 from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
@@ -27,6 +26,7 @@ from .examinations import (
 )
 from .examinations.differences import changes, curve_names, merge, moved_points
 from .examinations.examination import Examination, Line, Style
+from .export.one_image import EXPORT_FORMATS, export_paths, export_record
 from .files import coordinates
 from .files.formats import image_format
 from .files.images import grey_values, read_metadata, read_radiograph

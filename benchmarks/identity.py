@@ -22,7 +22,7 @@ from KneeLandmarksLib.examinations import examination_of
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.study.identity import Sighting, find_mismatches, shape_distance
+from KneeLandmarksLib.study.mix_ups import Sighting, find_mismatches, shape_distance
 
 Film = dict[Side, tuple[Floats, ...]]
 

@@ -20,9 +20,9 @@ import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from KneeLandmarksLib.cohort.folder import ResultsFolder
-from KneeLandmarksLib.cohort.publish import publish
-from KneeLandmarksLib.cohort.study_folder import write_study
+from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.publish import publish
+from KneeLandmarksLib.results.study import write_study
 from KneeLandmarksLib.study.entries import Study
 from KneeLandmarksLib.study.inventory import take_inventory
 from KneeLandmarksLib.study.key import write_key

@@ -42,8 +42,8 @@ def make_pairs(folder: Path) -> Path:
     """Results of 2,000 knees at two visits. Each subject's films are the same two DICOMs of 3000 x 2500 pixels."""
     from common import write_films
 
-    from KneeLandmarksLib.cohort.folder import ResultsFolder
     from KneeLandmarksLib.cohort.run import detect_cohort
+    from KneeLandmarksLib.results.folder import ResultsFolder
 
     detect_cohort(write_films(folder / "films", 2), folder / "results", jobs=1)
     with ResultsFolder(folder / "results") as results, results.store.transaction():
@@ -59,7 +59,7 @@ def make_pairs(folder: Path) -> Path:
 
 def time_reading(app: Application, results: Path) -> None:
     """From the key that accepts a pair, and so saves two verdicts, until both views have drawn the next pair."""
-    from KneeLandmarksLib.cohort.folder import ResultsFolder
+    from KneeLandmarksLib.results.folder import ResultsFolder
 
     reading = app.open_panel().reading
     reading.offer(results, None)

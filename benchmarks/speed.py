@@ -18,13 +18,13 @@ from pathlib import Path
 from scaling import DETECT, link_films, measure
 
 from KneeLandmarksLib.analysis import analyse
-from KneeLandmarksLib.cohort import overlays
 from KneeLandmarksLib.cohort.pool import default_jobs
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.placing import place
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.results import overlays
 
 FOLDS, KNEES, PASSES = 5, 2, 3
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import asdict
 
-from ..cohort.run import Summary
+from ..cohort.summary import Summary
 from ..files.result_names import REPORT_FILE
 from .progress import print_event
 

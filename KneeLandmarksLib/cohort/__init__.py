@@ -1,5 +1,6 @@
-"""Many films: runs that resume, the results folder that they fill, and the review of that folder.
+"""Running on many films, and reviewing the results.
 
-`run.detect_cohort` fills a folder, `review.Review` steps through it and saves edits, and `remeasure.measure_saved`
-makes one from saved points. Nothing is imported here, so that a run can start its workers before it loads numpy.
+`run.detect_cohort` and `study_run.run_study` fill a results folder, `review.Review` steps through it and saves edits,
+and `remeasure.measure_saved` measures saved points. Nothing is imported here, so that a run can start its workers
+before it loads numpy.
 """

@@ -14,15 +14,16 @@ from ..examinations import examination_for
 from ..examinations.own import Measurements, measurements_for
 from ..files.inputs import Input
 from ..inference.card import read_card
+from ..results import overlays, places
+from ..results.folder import ResultsFolder
+from ..results.publish import draw_missing_overlays, publish, read_picture, undrawn
+from ..results.store import Listing, Origin
 from ..study.rows import Row
-from . import overlays, own_measurements, places
+from . import own_measurements
 from .cluster import ClusterPool
-from .folder import ResultsFolder
 from .job import Job, Outcome, software_identity
 from .pool import LocalPool
-from .publish import draw_missing_overlays, publish, read_picture, undrawn
-from .run import Summary
-from .store import Listing, Origin
+from .summary import Summary
 
 
 class Run:
@@ -143,7 +144,7 @@ class Run:
             listing = replace(
                 listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current
             )
-        folder.put_outcome(listing, replace(outcome, record=record), moved_from=moved)
+        folder.put_result(listing, record, outcome.overlays, moved_from=moved)
         if moved:
             folder.forget(moved)
         return listing

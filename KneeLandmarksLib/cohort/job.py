@@ -14,7 +14,7 @@ from ..examinations.examination import Examination
 from ..examinations.own import redefined
 from ..inference.card import Card
 from ..record.record import Record
-from . import overlays, places
+from ..results import overlays, places
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from ..examinations.own import Measurements, measurements_for, redefined
 from ..files import atomic
 from ..record import codec
 from ..record.record import Record
-from . import overlays
-from .folder import ResultsFolder
-from .publish import read_picture
-from .store import Listing
+from ..results import overlays
+from ..results.folder import ResultsFolder
+from ..results.publish import read_picture
+from ..results.store import Listing
 
 _SETTING = "measurements"
 

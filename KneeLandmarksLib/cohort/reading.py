@@ -15,8 +15,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..record.record import reader_key
+from ..results.store import Item, Listing
 from .review import Review
-from .store import Item, Listing
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,16 @@ from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..measurement.calibration import pixel_size
 from ..record.record import OUTSIDE, Limb, Reading, Record
 from ..report.tables import check_replaceable, write_tables
+from ..results import places
+from ..results.folder import ResultsFolder, is_results_folder
+from ..results.markups import adopt
+from ..results.publish import publish
+from ..results.true_images import TrueImage, true_images
 from ..study.rows import Sheet
-from . import own_measurements, places
-from .exported import adopt
-from .folder import ResultsFolder, is_results_folder
+from . import own_measurements
 from .labelled import checked, records_from_labels
-from .publish import publish
-from .run import StrPath, Summary
-from .true_images import TrueImage, true_images
+from .run import StrPath
+from .summary import Summary
 
 _NO_IMAGE = (
     "The image was not found, so `px` are the file's own units and millimetres are unknown. "

@@ -30,9 +30,10 @@ from ..examinations.differences import changes, curve_names
 from ..examinations.own import redefined
 from ..measurement.calibration import with_options
 from ..record.record import Limb, Record, Verdict
-from . import own_measurements, publish
-from .folder import ResultsFolder
-from .store import Item
+from ..results import publish
+from ..results.folder import ResultsFolder
+from ..results.store import Item
+from . import own_measurements
 
 if TYPE_CHECKING:
     from ..inference.model import Model

@@ -6,10 +6,8 @@ Whatever needs numpy is imported late, so that the first worker is already loadi
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,46 +16,15 @@ from ..core.options import ImageOptions
 from ..files.result_names import MARKUPS, OVERLAYS
 from .cluster import ClusterPool
 from .pool import LocalPool, Setup, default_jobs
+from .summary import Summary
 
 if TYPE_CHECKING:
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
     from ..examinations.own import Measurements
-    from ..study.rows import Row
 
 StrPath = str | os.PathLike[str]
 TIMEOUT_S = 120.0
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What became of a run's inputs. `counts` is rows of `knees.csv` by status; `reused` images were already done.
-
-    `doubted` is how many knees have each finding waiting for review.
-    """
-
-    folder: Path
-    images: int
-    reused: int
-    counts: Mapping[str, int]
-    errors: tuple[tuple[str, str], ...] = ()
-    notices: tuple[str, ...] = ()
-    doubted: Mapping[str, int] = field(default_factory=dict)
-
-    @property
-    def exit_status(self) -> int:
-        """1 if an input failed, else 0."""
-        return 1 if self.errors else 0
-
-    @classmethod
-    def of(cls, folder: Path, rows: Sequence[Row], notices: Iterable[str], *, images: int, reused: int = 0) -> Summary:
-        """The summary of these rows."""
-        errors = tuple((row.image, row.message) for row in rows if row.status == "error")
-        counts, doubted = (
-            Counter[str](row.status for row in rows),
-            Counter(name for row in rows for name in row.doubted),
-        )
-        return cls(folder, images, reused, dict(counts), errors, (*dict.fromkeys(notices),), dict(doubted))
 
 
 def detect_cohort(
@@ -90,8 +57,8 @@ def detect_cohort(
     options = ImageOptions(spacing_mm, side, magnification, mirrored)
     with closing(open_pool(model, examination, jobs, scheduler, timeout_s)) as pool:
         from ..files.inputs import find_inputs
+        from ..results.folder import ResultsFolder
         from .filling import Run
-        from .folder import ResultsFolder
 
         run = Run(pool, options, progress, measurements)
         given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)

@@ -15,15 +15,16 @@ from ..core.options import ImageOptions
 from ..files.inputs import Input
 from ..files.result_names import STUDY_FILES, default_study_key
 from ..files.tables import column_key
+from ..results.folder import ResultsFolder
+from ..results.store import Listing
+from ..results.study import read_study, write_study
 from ..study.entries import Study, Use
 from ..study.inventory import Inventory, take_inventory
 from ..study.key import Source, read_key, write_key
 from ..study.schedule import Schedule
 from .filling import Run
-from .folder import ResultsFolder
-from .run import TIMEOUT_S, StrPath, Summary, open_pool
-from .store import Listing
-from .study_folder import read_study, write_study
+from .run import TIMEOUT_S, StrPath, open_pool
+from .summary import Summary
 
 if TYPE_CHECKING:
     from ..core.radiograph import Side

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from ..cohort.folder import ResultsFolder
-from ..cohort.true_images import true_images
 from ..core.errors import InputError
 from ..examinations import quantities_of
 from ..examinations.findings import standing
 from ..files.labels import Labelled, placed_points
 from ..record.record import reader_key
+from ..results.folder import ResultsFolder
+from ..results.true_images import true_images
 from .readings import Reading
 from .sources import Source, read_source
 

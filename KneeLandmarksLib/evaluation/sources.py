@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..cohort.folder import ResultsFolder, is_results_folder
-from ..cohort.true_images import TrueImage, true_images
 from ..core.errors import InputError
 from ..core.quantity import Quantity
 from ..core.radiograph import Spacing
@@ -17,6 +15,8 @@ from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from ..files.labels import Labelled, read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
+from ..results.folder import ResultsFolder, is_results_folder
+from ..results.true_images import TrueImage, true_images
 from .readings import Measures, Reading, measure_named, measures_with, read_readings, without_impossible
 
 

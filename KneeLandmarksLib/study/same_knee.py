@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from ..core.knee import Reason
-from .identity import OTHER_PERSON, Sighting, find_mismatches, shape_distance
+from .mix_ups import OTHER_PERSON, Sighting, find_mismatches, shape_distance
 from .rows import Row
 
 # The other reasons spoil a width or a grade, and leave the outline where it belongs.

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..cohort.true_images import true_images
 from ..core.errors import InputError
 from ..core.knee import Reason
 from ..core.options import ImageOptions
@@ -15,6 +14,7 @@ from ..files.inputs import read_key
 from ..files.labels import Labelled
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..files.tables import first_words, read_table
+from ..results.true_images import true_images
 
 _log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from cohort.support import ROOT, blank, outputs, rows
 
 from KneeLandmarksLib import InputError, Reason, bundled, detect
 from KneeLandmarksLib.cli import main
-from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.core.quantity import columns_of
 from KneeLandmarksLib.examinations import examination_named
+from KneeLandmarksLib.results.folder import ResultsFolder
 
 COLUMNS = columns_of(examination_named("knee").quantities)
 

@@ -7,12 +7,11 @@ import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, drag, rows
 
 from KneeLandmarksLib import Reason
-from KneeLandmarksLib.cohort.folder import ResultsFolder
-from KneeLandmarksLib.cohort.job import Outcome
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations import editing, independent
 from KneeLandmarksLib.record.record import Limb
+from KneeLandmarksLib.results.folder import ResultsFolder
 
 # So far off that it shifts the mean of all points by most of a knee's width.
 FAR_PX = (0, 4000)
@@ -38,8 +37,7 @@ def with_point(record, name="bead", offset_px=(5, 60), reasons=()):
 
 def run(results, record):
     with ResultsFolder(results) as folder:
-        outcome = Outcome(record, overlays=(b"",) * len(record.limbs))
-        folder.put_outcome(folder.store.listings(BILATERAL)[0], outcome)
+        folder.put_result(folder.store.listings(BILATERAL)[0], record, (b"",) * len(record.limbs))
         for file in (results / "overlays").iterdir():
             file.unlink()
         return folder.store.record(BILATERAL), " ".join(folder.notices)

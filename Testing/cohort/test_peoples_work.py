@@ -8,10 +8,6 @@ import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, drag, rows
 
 from KneeLandmarksLib import InputError, Reason
-from KneeLandmarksLib.cohort.exported import markups_bytes
-from KneeLandmarksLib.cohort.folder import ResultsFolder
-from KneeLandmarksLib.cohort.job import Outcome
-from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
@@ -20,6 +16,9 @@ from KneeLandmarksLib.examinations.editing import CollisionError, measured
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.record.record import Limb
+from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.markups import markups_bytes
+from KneeLandmarksLib.results.overlays import sealed
 
 
 def moved(knee, name, by_px=(0, 3)):
@@ -172,11 +171,11 @@ def test_a_false_replacement_can_be_cleared_and_stays_so(study, results):
     with ResultsFolder(results) as folder:
         (listing,), record = folder.store.listings(BILATERAL), folder.store.record(BILATERAL)
         flagged = measured(replace(record.knees[0], margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)), 1.0)
-        outcome = Outcome(replace(record, limbs=(Limb(1, flagged),)), (sealed(b"picture"),))
-        folder.put_outcome(listing, outcome)
+        result = replace(record, limbs=(Limb(1, flagged),)), (sealed(b"picture"),)
+        folder.put_result(listing, *result)
         with Review(results, reviewer="AB") as review:
             review.set_flag(RIGHT, Reason.REPLACED_JOINT, False)
-            folder.put_outcome(listing, outcome)
+            folder.put_result(listing, *result)
     row = rows(results)[0]
     assert (row["status"], row["auto_status"], "replaced_joint" in row["edited"]) == ("ok", "review", True)
     assert float(row["jsw_x250_mm"]) == pytest.approx(float(rows(study / "results")[0]["jsw_x250_mm"]), abs=0.02)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from KneeLandmarksLib import InputError, Reason
 from KneeLandmarksLib.cli import main
-from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.reading import reading_order, settling_order
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
@@ -21,6 +20,7 @@ from KneeLandmarksLib.examinations import editing, independent
 from KneeLandmarksLib.examinations.differences import changes
 from KneeLandmarksLib.record import codec
 from KneeLandmarksLib.record.record import Limb, Record
+from KneeLandmarksLib.results.folder import ResultsFolder
 
 WIDTH = "jsw_x250_mm"
 

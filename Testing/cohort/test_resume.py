@@ -13,14 +13,14 @@ import pytest
 from cohort.support import RIGHT, blank, has_ended, outputs, rows, start, wait_for_done, wait_until
 
 from KneeLandmarksLib import bundled
-from KneeLandmarksLib.cohort import job, places
-from KneeLandmarksLib.cohort.folder import ResultsFolder
-from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.cohort.store import Store
 from KneeLandmarksLib.files import atomic
 from KneeLandmarksLib.record.record import Limb
+from KneeLandmarksLib.results import places
+from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.overlays import sealed
+from KneeLandmarksLib.results.store import Store
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -89,7 +89,7 @@ def test_a_failure_at_any_write_of_a_new_result_leaves_the_old_or_the_new_and_in
             entries = tuple(Limb(e.id, replace(e.knee, points_px=e.knee.points_px + 1)) for e in old.limbs)
             steps_left = step
             try:
-                folder.put_outcome(listing, job.Outcome(replace(old, limbs=entries), (sealed(b"new"),) * 2))
+                folder.put_result(listing, replace(old, limbs=entries), (sealed(b"new"),) * 2)
                 break
             except OSError:
                 folder.repair(listing)

@@ -12,9 +12,6 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import binomtest
 
 from KneeLandmarksLib import InputError, Knee, Reason
-from KneeLandmarksLib.cohort.folder import ResultsFolder
-from KneeLandmarksLib.cohort.job import Outcome
-from KneeLandmarksLib.cohort.overlays import sealed
 from KneeLandmarksLib.cohort.review import Quality, Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.core.scheme import Scheme
@@ -24,6 +21,8 @@ from KneeLandmarksLib.measurement.measure import remeasure
 from KneeLandmarksLib.measurement.quantities import COLUMNS
 from KneeLandmarksLib.record import codec
 from KneeLandmarksLib.record.record import Limb, Record
+from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.overlays import sealed
 
 
 def with_t0_moved(knee, by_px=-10.0):
@@ -36,7 +35,7 @@ def put_knees(results, knees):
     """As if the model had found these knees on the bilateral film."""
     with ResultsFolder(results) as folder:
         film = replace(folder.store.record(BILATERAL), limbs=tuple(Limb(n, knee) for n, knee in enumerate(knees, 1)))
-        folder.put_outcome(folder.store.listings(BILATERAL)[0], Outcome(film, (sealed(b"picture"),) * len(knees)))
+        folder.put_result(folder.store.listings(BILATERAL)[0], film, (sealed(b"picture"),) * len(knees))
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

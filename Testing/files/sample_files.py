@@ -9,7 +9,6 @@ from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
 
-from KneeLandmarksLib.cohort.exported import markups_bytes
 from KneeLandmarksLib.core.knee import Knee, Margins, Reason
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Spacing
@@ -17,6 +16,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations.editing import judge
 from KneeLandmarksLib.files.atomic import write_bytes
 from KneeLandmarksLib.record.record import Limb, Record
+from KneeLandmarksLib.results.markups import markups_bytes
 
 STORAGE = "1.2.840.10008.5.1.4.1.1."
 CR, DX, CT, SECONDARY, XA, RF = (STORAGE + end for end in ("1", "1.1", "2", "7", "12.1", "12.2"))

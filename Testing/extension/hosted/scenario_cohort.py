@@ -12,13 +12,13 @@ from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
 
 from KneeLandmarksLib.bundled import SAMPLE
-from KneeLandmarksLib.cohort.folder import ResultsFolder
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.frontend import Limb, Reason
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import remeasure
+from KneeLandmarksLib.results.folder import ResultsFolder
 
 
 @pytest.fixture(scope="module")

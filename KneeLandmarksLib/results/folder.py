@@ -7,7 +7,7 @@ brings an image's files up to date, and takes in what a person changed in them.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -35,9 +35,8 @@ from ..files.result_names import (
 )
 from ..record import codec
 from ..record.record import Record
-from . import exported, overlays
+from . import markups, overlays
 from .images import Images
-from .job import Outcome
 from .migration import migrate
 from .store import FORMAT_VERSION, Listing, Store
 
@@ -101,13 +100,15 @@ class ResultsFolder:
         """Where an image's markups go."""
         return self.path / MARKUPS / f"{listing.name}{SUFFIX}"
 
-    def put_outcome(self, listing: Listing, outcome: Outcome, *, moved_from: Listing | None = None) -> Record:
-        """Store a new result. What people did to its picture stays, under whichever file they did it.
+    def put_result(
+        self, listing: Listing, found: Record, jpegs: Sequence[bytes], *, moved_from: Listing | None = None
+    ) -> Record:
+        """Store what the model `found`, with an overlay for each limb. What people did to the picture stays.
 
         `moved_from` is the listing that this one replaces, whose readings come before those of any other copy.
         """
         with self.films_lock:
-            (old, theirs), record = self._load(listing), outcome.record
+            (old, theirs), record = self._load(listing), found
             if old and editing.can_carry_over(old, record):
                 record = editing.carry_over(old, record)
                 if theirs and record.limbs and old.landmarks != record.landmarks:
@@ -121,7 +122,7 @@ class ResultsFolder:
                 if earlier and editing.can_carry_over(earlier, record):
                     record = editing.carry_over(earlier, record)
             self._notify_of_other_landmarks(record)
-            drawn = dict(zip((limb.knee for limb in outcome.record.limbs), outcome.overlays, strict=True))
+            drawn = dict(zip((limb.knee for limb in found.limbs), jpegs, strict=True))
             pictures = {limb.id: drawn[limb.knee] for limb in record.shown if limb.knee in drawn}
             self._write(listing, old, record, pictures, theirs=theirs, put_listing=True)
             return record
@@ -178,12 +179,7 @@ class ResultsFolder:
 
     @cached_property
     def _saved_nodes(self) -> dict[str, list[Path]]:
-        markups = self.path / MARKUPS
-        return (
-            exported.saved_nodes(markups, {each.name + SUFFIX for each in self.store.listings()})
-            if markups.is_dir()
-            else {}
-        )
+        return markups.saved_nodes(self.path / MARKUPS, {each.name + SUFFIX for each in self.store.listings()})
 
     def _on_disk(self, listing: Listing) -> tuple[list[Path], str]:
         """The files that hold an image's markups, and their digest."""
@@ -192,7 +188,7 @@ class ResultsFolder:
             return [], ""
         content = file.read_bytes()
         others = [path for path in self._saved_nodes.get(image_mark(content), []) if path.is_file()]
-        return [file, *others], exported.digest([content, *(path.read_bytes() for path in others)])
+        return [file, *others], markups.digest([content, *(path.read_bytes() for path in others)])
 
     def _load(self, listing: Listing) -> tuple[Record | None, bool]:
         """The stored record with outside edits taken in, and whether its markups are a person's and not ours."""
@@ -203,7 +199,7 @@ class ResultsFolder:
         if record is None or digest == state.theirs:
             return record, True
         try:
-            adoption = exported.adopt(record, read_markups(files), state.taken)
+            adoption = markups.adopt(record, read_markups(files), state.taken)
         except InputError as error:
             notice = f"{files[0]} was changed but is left out of the tables. {error}"
             self.notices += [] if notice in self.notices else [notice]
@@ -242,14 +238,14 @@ class ResultsFolder:
         # Nodes that are still open in Slicer must be recognised when they are saved.
         mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
         content = (
-            exported.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
+            markups.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
         )
         with self.store.transaction():
             self.store.put_record(listing, record)
             self.store.put_listings([listing] if put_listing else [])
             if not theirs:
                 # Until the new file is in place, the old one must not pass for a person's edit.
-                ours = exported.digest([content]), self._on_disk(listing)[1]
+                ours = markups.digest([content]), self._on_disk(listing)[1]
                 self.store.put_markups_state(
                     listing.id, replace(self.store.markups_state(listing.id), ours=ours, theirs="")
                 )
@@ -307,7 +303,7 @@ class ResultsFolder:
         if old.touched:
             self.store.shelve(old)
             kept = self.outputs.aside(self.markups_file(listing).name)
-            atomic.write_bytes(kept, exported.markups_bytes(old, self.images.text(listing, SET_ASIDE)))
+            atomic.write_bytes(kept, markups.markups_bytes(old, self.images.text(listing, SET_ASIDE)))
             self.notices.append(f"The image or landmarks of {listing.name} changed. Its review is kept in {kept}.")
 
     def _set_aside_markups(self, listing: Listing, why: str) -> None:

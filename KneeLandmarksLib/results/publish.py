@@ -15,7 +15,7 @@ from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
 from .store import Listing
-from .study_folder import place_study, publish_study, read_study
+from .study import place_study, publish_study, read_study
 
 
 def publish(folder: ResultsFolder) -> list[Row]:

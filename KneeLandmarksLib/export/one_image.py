@@ -10,8 +10,8 @@ from ..files import atomic
 from ..files.outputs import Outputs
 from ..files.result_names import DATABASE_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..record.record import Record
-from .exported import markups_bytes
-from .places import output_name
+from ..results.markups import markups_bytes
+from ..results.places import output_name
 
 EXPORT_FORMATS = ("mrk.json", "fcsv", "csv")
 

@@ -7,6 +7,7 @@ from .analysis import analyse, read_again
 from .bundled import SAMPLE
 from .cohort.cutout import Cutout, cut_out, pixel_sizes_mm
 from .core.errors import InputError
+from .core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
 from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
 from .core.options import ImageOptions
@@ -52,6 +53,7 @@ __all__ = [  # noqa: RUF022
     # From an image to its record
     "Model", "Scheme", "analyse", "read_again", "read_card", "recipes_without_outlines",
     "ADDED", "MAIN_PART", "Knee", "Limb", "Reason", "Record", "Rejection", "Verdict",
+    "COMPARTMENTS", "JOINT_FINDINGS", "LANDMARKS", "REJECTED", "Finding",
     # What to show
     "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
     "examination_for", "examination_named", "examination_of", "findings", "quantities_of", "register",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Reason
 from ..core.radiograph import Spacing
@@ -94,6 +95,8 @@ def judge(
     """The limb, or one compartment or finding of it, accepted, rejected for a `Rejection`, or with "" neither."""
     if verdict not in ("", "accepted", "rejected"):
         raise InputError(f"A verdict is 'accepted', 'rejected' or ''; got {verdict!r}.")
+    if finding in JOINT_FINDINGS:
+        compartment, finding = "" if finding == LANDMARKS else finding, ""
     code = reason and "_".join(reason.lower().split())
     if code and (verdict != "rejected" or code not in tuple(Rejection)):
         raise InputError(f"A rejection's reason is one of {', '.join(Rejection)}; got {reason!r}.")

@@ -5,18 +5,74 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, LATERAL, MEDIAL, REJECTED, Finding
+from ..core.geometry import Floats
 from ..core.knee import Reason
 from ..core.quantity import Quantity
 from ..record.record import Limb, Rejection
-from . import quantities_of
+from . import examination_of, quantities_of
 from .examination import Examination
 
-REJECTED = "rejected"
 _EXPLANATIONS = {
     **{reason.value: reason.explanation for reason in Reason},
     Reason.REPLACED_JOINT.value: "The joint has been replaced.",
     REJECTED: "A reader rejected it.",
 }
+
+
+_TITLES = {MEDIAL: "Medial widths", LATERAL: "Lateral widths"}
+
+
+class StandingDoubt(NamedTuple):
+    """A doubt that waits for review. `place_px` has (N, 2) points round its place on the image; N is 0 without one."""
+
+    findings: tuple[str, ...]
+    code: str
+    explanation: str
+    place_px: Floats
+
+
+def findings_of(limb: Limb) -> dict[str, Finding]:
+    """Each of a limb's findings by name, once its readers have had their say."""
+    knee, decisions, (values, apart, reviewers) = limb.knee, limb.decisions, standing(limb)
+    found, quantities = {}, quantities_of(knee)
+    for name in (LANDMARKS, *(COMPARTMENTS if knee.margins and not limb.replaced else ()), *apart):
+        own = [each for each in quantities if (each.finding or each.compartment or LANDMARKS) == name]
+        given = {each.name: values[each.name] for quantity in own for each in quantity.columns if each.name in values}
+        verdict, who = decisions.finding_verdicts.get(name, ("", reviewers.get(name, "")))
+        doubts = apart.get(name, tuple(map(str, knee.reasons)))
+        if name in JOINT_FINDINGS:
+            verdict, who = (
+                "rejected" if name in decisions.rejected_compartments else decisions.verdict,
+                decisions.reviewer,
+            )
+            doubts = (REJECTED,) if verdict == "rejected" else () if limb.usable else doubts
+        author = knee.reader_grades[name].who if name in knee.reader_grades else None
+        model, is_grade = knee.model if author is None else "", any(each.kind == "grade" for each in own)
+        found[name] = Finding(given, doubts, model, author, is_grade, verdict=verdict, reviewer=who)
+    return found
+
+
+def standing_doubts(limb: Limb) -> list[StandingDoubt]:
+    """Each doubt that waits for review, once, with the findings that it holds back."""
+    waiting = {name: each.doubts for name, each in findings_of(limb).items() if each.awaits_review}
+    return [
+        StandingDoubt(
+            tuple(name for name in waiting if code in waiting[name]),
+            code,
+            explanation(examination_of(limb.knee), code),
+            np.empty((0, 2)),
+        )
+        for code in dict.fromkeys(code for doubts in waiting.values() for code in doubts)
+    ]
+
+
+def finding_title(name: str, quantities: Iterable[Quantity]) -> str:
+    """What people call a finding. One that is a single one of these quantities, as a grade is, has its title."""
+    titles = _TITLES | {each.name: each.title for each in quantities if each.name == each.finding}
+    return titles.get(name) or name.replace("_", " ").capitalize()
 
 
 class Standing(NamedTuple):

@@ -44,7 +44,8 @@ def test_a_video_gives_the_frames_asked_for(tmp_path, suffix, codec):
         stream = container.add_stream(
             codec, 30, options={"g": "8", "qmax": "3", "bf": "0" if codec == "mjpeg" else "2"}
         )
-        stream.height, stream.width, stream.pix_fmt = 48, 64, "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 48, 64, "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for frame in RAMP:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())

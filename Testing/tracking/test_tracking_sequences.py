@@ -29,10 +29,15 @@ DEEP = CLIP[:3].astype(np.uint16) * 16
 
 def encoded(container, codec, prepare=lambda stream: None):
     file = io.BytesIO()
-    quality = {"x265-params": "log-level=0:pools=1", "crf": "15"} if codec.startswith("lib") else {"qmax": "3"}
+    quality = {
+        # With its macroblock tree, x264 gives other bytes from run to run on processors with AVX-512.
+        "libx264": {"x264-params": "mbtree=0", "crf": "15"},
+        "libx265": {"x265-params": "log-level=0:pools=1", "crf": "15"},
+    }.get(codec, {"qmax": "3"})
     with av.open(file, "w", container) as output:
         stream = output.add_stream(codec, 30, options={"g": "9", "bf": "2", **quality})
-        stream.height, stream.width, stream.pix_fmt = 64, 96, "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 64, 96, "yuv420p"
         prepare(stream)
         for frame in CLIP:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
@@ -76,6 +81,26 @@ def test_no_frame_that_depends_on_a_damaged_one_is_given(tmp_path, container, co
         assert frames[-1] is not None
         lost += sum(frame is None for frame in frames)
     assert lost
+
+
+@pytest.mark.parametrize(("container", "codec"), [("mov", "libx264"), ("matroska", "libx264"), ("avi", "mpeg4")])
+def test_zeros_that_start_where_two_frames_meet_are_noticed(tmp_path, container, codec):
+    data, path = encoded(container, codec), tmp_path / "video"
+    path.write_bytes(data)
+    intact = frames_of(open_frames(path))
+    with av.open(io.BytesIO(data)) as source:
+        starts = [packet.pos for packet in source.demux() if packet.size]
+    for start in (position + offset for position in starts[11:18:2] for offset in (-4, -2, 2, 4)):
+        path.write_bytes(data[:start] + bytes(512) + data[start + 512 :])
+        frames = frames_of(open_frames(path))
+        assert all(frame is None or np.array_equal(frame, good) for frame, good in zip(frames, intact, strict=True))
+
+
+def test_a_title_that_is_not_utf8_does_not_stop_a_video(tmp_path):
+    data = encoded("avi", "mpeg4", lambda stream: stream.container.metadata.update(title="Knie Mueller"))
+    assert b"Mueller" in data
+    (tmp_path / "video").write_bytes(data.replace(b"Mueller", "Müller ".encode("latin-1")))
+    assert like_clip(frames_of(open_frames(tmp_path / "video")))
 
 
 @pytest.mark.parametrize(

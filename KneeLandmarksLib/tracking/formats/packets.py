@@ -22,6 +22,8 @@ _MOST_REORDERED = 16
 _LARGEST_HEADER_BYTES = 64
 # These codecs allow a run of zeros only before a start code.
 _WITH_START_CODES = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
+# These codecs end a frame's data with a set bit, so its last byte is never zero.
+_WITH_STOP_BIT = ("h264", "hevc", "mpeg4")
 
 
 class Packets:
@@ -41,17 +43,28 @@ class Packets:
                 breaks.add(len(rows))
             end = (packet.pos or 0) + packet.size
             if packet.size and packet.stream.index == stream.index:
-                zeroed = bool(zeros and zeros.search(bytes(packet)))
-                rows.append((packet.pts, packet.dts, packet.is_keyframe, packet.is_discard, packet.is_corrupt, zeroed))
+                data, stated = bytes(packet), (packet.is_keyframe, packet.is_discard, packet.is_corrupt)
+                zeroed = bool(zeros and zeros.search(data))
+                rows.append((packet.pts, packet.dts, *stated, zeroed, not any(data[:8]), data[-1] == 0))
             if len(rows) > MOST_FRAMES:
                 raise InputError(f"{name} has more than the limit of {MOST_FRAMES:,} frames. Cut it into parts.")
         if not rows:
             raise InputError(f"{name} holds no frames.")
         shown_at, decoded_at, *flags = np.array(rows, float).T
-        self.keys, self._hidden, self._damaged, zeroed = (flag > 0 for flag in flags)
+        self.keys, self._hidden, self._damaged, zeroed, starts_with_zeros, ends_in_zero = (flag > 0 for flag in flags)
         self.keys[0] |= not self.keys.any()
         if zeroed.mean() < 0.5:  # Else the encoder pads its packets.
             self._damaged |= zeroed
+            # The zeros may start in the last few bytes of a packet, too few to show as a run or to stop the decoder.
+            self._damaged[:-1] |= ends_in_zero[:-1] & zeroed[1:]
+        if stream.codec_context.codec.name in _WITH_STOP_BIT and ends_in_zero.mean() < 0.5:
+            self._damaged |= ends_in_zero
+        if not self.keys.all():  # Zeros in a frame's header read as the mark of a key frame.
+            self.keys[1:] &= ~self._damaged[1:]
+        if kind in ("matroska", "mpeg"):  # A frame's time stamp lies among its data, and may be zeroed with them.
+            untimed = self._damaged & starts_with_zeros if kind == "matroska" else shown_at < decoded_at
+            self._hidden |= untimed
+            breaks.update((np.flatnonzero(untimed) + 1).tolist())
         if kind in ("mpeg", "mpegts") and len(rows) > 1:
             steps = np.diff(decoded_at)
             breaks.update((np.flatnonzero(steps > 1.5 * np.median(steps)) + 1).tolist())

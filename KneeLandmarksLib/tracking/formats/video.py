@@ -111,7 +111,11 @@ class VideoFrames(FileFrames):
 
     def _open(self) -> Any:
         source = str(self._path.absolute()) if self._content is None else io.BytesIO(self._content)
-        return _av().open(source, options=_OPTIONS, metadata_errors="ignore")
+        av = _av()
+        # Before version 19, PyAV refuses a title or comment that is not UTF-8 unless it is told otherwise.
+        lenient = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+        # As plain `options`, these would also go to the streams, which crashes PyAV 14.0 on an MPEG file.
+        return av.open(source, container_options=_OPTIONS, **lenient)
 
     def _first_frame(self) -> Any:
         return next(self._decode(self._packets.keys, set()), None)
@@ -151,10 +155,11 @@ def write_video(path: Path, frames: Iterable[np.ndarray], *, frames_per_second: 
     ):
         options = {"qmin": "3", "qmax": "3"} if avi else {"preset": "ultrafast", "crf": "24"}
         stream = container.add_stream("mjpeg" if avi else "h264", frames_per_second, options=options)
-        stream.pix_fmt = "yuvj420p" if avi else "yuv420p"
+        encoder = stream.codec_context
+        encoder.pix_fmt = "yuvj420p" if avi else "yuv420p"
         for index, pixels in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, format="gray" if pixels.ndim == 2 else "rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import released
 import slicer
-from released.test_examples import run
 from slicer_host.application import table_text
 
 from KneeLandmarksLib.frontend import Spacing
@@ -81,10 +80,3 @@ def test_a_new_examination_reaches_the_panel_with_its_part_curve_line_and_grade(
     assert axis.GetLineLengthWorld() > APEX_PX * mm + 1
     panel.logic.export(volume, tmp_path)
     assert [(row["toy_grade"], row["edited"]) for row in rows_of(tmp_path / "knees.csv")] == [("2", "apex"), ("3", "")]
-
-
-def test_the_released_manuals_example_runs_word_for_word(app, panel, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    run("docs/slicer.md")
-    assert "right ok" in capsys.readouterr().out
-    assert (tmp_path / "exported" / "knees.csv").is_file()

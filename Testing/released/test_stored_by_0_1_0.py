@@ -1,6 +1,5 @@
-"""What users stored with the released version opens whole."""
+"""What users stored with version 0.1.0 opens whole."""
 
-import csv
 import json
 import re
 import sqlite3
@@ -18,7 +17,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.files.markups import read_markups
 from KneeLandmarksLib.labelling.folder import LabelFolder
-from released import unpack
+from released import rows, unpack
 
 # This image's markups hold an edit that was not taken in yet. Its margin now follows the moved landmark.
 EDITED_OUTSIDE = "s2_v00"
@@ -27,11 +26,6 @@ EDITED_OUTSIDE = "s2_v00"
 @pytest.fixture
 def expected(tmp_path):
     return unpack(tmp_path)
-
-
-def rows(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def assert_same_knee(knee, old, *, measurements=True):

@@ -1,4 +1,4 @@
-"""Makes study.tar.xz with the code of commit 7225709: `python Testing/released/make.py CHECKOUT`.
+"""Makes 0.1.0.tar.xz with the code of commit 7225709: `python Testing/released/make_0_1_0.py CHECKOUT`.
 
 Every image is a reduced copy of the synthetic sample. `expected.json` has a key for each part but the first.
 
@@ -20,7 +20,7 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-CHECKOUT, ARCHIVE = Path(sys.argv[1]).resolve(), Path(__file__).resolve().with_name("study.tar.xz")
+CHECKOUT, ARCHIVE = Path(sys.argv[1]).resolve(), Path(__file__).resolve().with_name("0.1.0.tar.xz")
 sys.path[:1] = [str(CHECKOUT), str(CHECKOUT / "Testing")]
 
 import numpy as np

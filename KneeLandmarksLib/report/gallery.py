@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import quote
 
 from ..core.errors import InputError
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
 from ..core.quantity import Column
-from ..examinations.findings import REJECTED, finding_titles
-from ..study.change import EXPLANATIONS, Change
+from ..study.change import EXPLANATIONS, FilmChanges
 from ..study.pseudonyms import fold
-from ..study.rows import Row
+from ..study.rows import Row, finding_of
 from ..study.visits import BASELINE, Visit, read_visits, time_columns
 from . import summary
 
@@ -29,7 +29,7 @@ def subject_title(subject: str) -> str:
     return subject if subject.lower().startswith("subject") else f"subject {subject}"
 
 
-def gallery_data(rows: Sequence[Row], changes: Sequence[Change], *, in_order: bool) -> dict[str, Any]:
+def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_order: bool) -> dict[str, Any]:
     """The cards in the order of `rows`, and the lists that they index. `in_order` says that visits have a clear order.
 
     A card's `values` and a pair's `changes` follow `measures`, each as [value, uncertainty]. Its `cells` follow
@@ -51,17 +51,16 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[Change], *, in_order: bo
         }
         for row in rows
     ]
-    _add_pairs(cards, rows, changes, measures)
+    _add_pairs(dict(zip(rows, cards, strict=True)), changes, measures)
+    findings = summary.finding_counts(rows)
     return {
         "rows": [{key: value for key, value in card.items() if value} for card in cards],
         "measures": [_measure(column) for column in measures],
         "columns": [{"name": name, "texts": list(texts[name]), "isTime": name in timing} for name in names],
         "subjects": _subjects(rows, visits if in_order else [None] * len(rows)),
         "pairReasons": EXPLANATIONS,
-        "findingTitles": finding_titles(declared),
-        "findingReasons": {
-            code: sentence for reasons in summary.finding_reasons(rows).values() for code, sentence, _ in reasons
-        },
+        "findingTitles": {each.name: each.title for each in findings},
+        "findingReasons": {code: sentence for each in findings for code, sentence, _ in each.reasons},
     }
 
 
@@ -74,7 +73,7 @@ def _measure(column: Column) -> dict[str, Any]:
         "title": summary.title(column),
         "unit": column.shown_as[1],
         "decimals": min(column.decimals, 2),
-        "finding": quantity.finding,
+        "finding": finding_of(quantity),
         # The least range of a plot, so that noise does not look steep.
         "span": 0.2 if quantity.kind == "ratio" else 2,
     }
@@ -87,11 +86,11 @@ def _card(row: Row) -> dict[str, Any]:
         "knee": row.number,
         # The verdict has a line of its own.
         "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
-        "doubted": {name: row.findings[name] for name in row.doubted},
+        "doubted": {name: each.doubts for name, each in row.findings.items() if each.awaits_review},
+        "compartments": {name: _state(row.findings[name]) for name in COMPARTMENTS if name in row.findings},
         "judged": _judged(row),
         "reviewer": decisions.reviewer,
         "rejection": decisions.rejection,
-        "withheld": decisions.rejected_compartments,
         "disagreements": decisions.disagreements,
         "comment": decisions.comment,
         "editors": sorted(set(decisions.edits.values())),
@@ -100,16 +99,21 @@ def _card(row: Row) -> dict[str, Any]:
     }
 
 
+def _state(finding: Finding) -> str:
+    return REJECTED if REJECTED in finding.doubts else finding.status
+
+
 def _judged(row: Row) -> dict[str, str]:
-    """Who set, accepted or rejected each finding, in words, with the model's grade beside a reader's."""
+    """Who set, accepted or rejected a finding for itself, in words, with the model's grade beside a reader's."""
     words = {}
-    for name, who in row.finding_reviewers.items():
-        grade = next((each for each in row.quantities if each.finding == name and each.kind == "grade"), None)
-        if REJECTED in row.findings[name] or not grade:
-            words[name] = f"{'rejected' if REJECTED in row.findings[name] else 'accepted'} by {who}"
+    for name, finding in row.findings.items():
+        if not (who := row.judged_by(name)) or (name in JOINT_FINDINGS and finding.verdict == row.decisions.verdict):
+            continue
+        if finding.verdict == "rejected" or not finding.is_grade:
+            words[name] = f"{finding.verdict} by {who}"
         else:
-            models = row.automatic.measurements.get(grade.column().name) if row.automatic else None
-            words[name] = f"set by {who}" + ("" if models is None else f"; the model's is {models:g}")
+            models = row.automatic.findings.get(name) if row.automatic else None
+            words[name] = f"set by {who}" + (f"; the model's is {models.values[f'{name}_grade']:g}" if models else "")
     return words
 
 
@@ -131,21 +135,20 @@ def _visits(rows: Sequence[Row], names: list[str]) -> tuple[list[str], list[Visi
     return timing, [None] * len(rows)
 
 
-def _add_pairs(
-    cards: list[dict[str, Any]], rows: Sequence[Row], changes: Sequence[Change], measures: Sequence[Column]
-) -> None:
+def _add_pairs(cards: Mapping[Row, dict[str, Any]], changes: Sequence[FilmChanges], measures: Sequence[Column]) -> None:
     """Give each follow-up's card its change, and the index of its baseline's card."""
-    indexes = {(row.image, str(row.number or ""), str(row.side or "")): index for index, row in enumerate(rows)}
+    indexes = {row: index for index, row in enumerate(cards)}
     keys = [(each.named("change"), each.uncertainty.named("change"), each.shown_as[0]) for each in measures]
-    for change in changes:
-        labels = change.labels
-        baseline, later = (
-            indexes[labels[f"{prefix}image"], labels[f"{prefix}knee"], labels["side"]] for prefix in ("baseline_", "")
-        )
-        pair = {"baseline": baseline, "status": change.status, "reasons": change.reasons}
-        numbers = {name: value for each in (change, *change.findings.values()) for name, value in each.numbers.items()}
-        pair["doubted"] = {name: each.reasons for name, each in change.findings.items() if each.reasons}
-        cards[later]["pair"] = pair | {"changes": _values(numbers, keys)}
+    for of_film in changes:
+        first, whole = next(iter(of_film.values())), of_film.get(LANDMARKS)
+        numbers = {name: value for each in of_film.values() for name, value in each.numbers.items()}
+        cards[first.film.row]["pair"] = {
+            "baseline": indexes[first.baseline.row],
+            "status": whole.status if whole else "",
+            "reasons": whole.reasons if whole else (),
+            "doubted": {name: each.reasons for name, each in of_film.items() if each.reasons},
+            "changes": _values(numbers, keys),
+        }
 
 
 def _subjects(rows: Sequence[Row], visits: Sequence[Visit | None]) -> list[dict[str, Any]]:

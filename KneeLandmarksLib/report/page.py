@@ -11,12 +11,13 @@ import jinja2
 import numpy as np
 
 from .. import __version__
+from ..core.finding import LANDMARKS
 from ..core.quantity import UNITS
-from ..examinations.findings import finding_titles
+from ..examinations.findings import finding_title
 from ..examinations.own import OWN_STYLE
 from ..files import atomic
-from ..study.change import EXPLANATIONS, Change
-from ..study.rows import Row, examinations_of
+from ..study.change import EXPLANATIONS, FilmChanges
+from ..study.rows import Row, examinations_of, finding_of
 from . import summary
 from .gallery import gallery_data, subject_link, subject_title
 
@@ -31,7 +32,7 @@ _MOST_LISTED = 100
 def write_report(
     path: Path,
     rows: Sequence[Row],
-    changes: Sequence[Change] | None = None,
+    changes: Sequence[FilmChanges] | None = None,
     problem: str = "",
     *,
     study: dict[str, Any] | None = None,
@@ -61,7 +62,7 @@ def write_report(
 def _context(rows: Sequence[Row]) -> dict[str, Any]:
     knees = [row for row in rows if row.found]
     # A rejected knee keeps the findings that a reader has vouched for.
-    kept = [knee for knee in knees if knee.state != "rejected" or knee.findings]
+    kept = [knee for knee in knees if knee.state != "rejected" or knee.further_findings]
     examinations, measures = examinations_of(knees or rows), summary.usual_columns(kept)
     styles = (style for each in examinations for style in (*each.curves.values(), *each.line_styles))
     own = [OWN_STYLE] if any(each.kind != "grade" for some in {knee.own for knee in knees} for each in some) else []
@@ -81,8 +82,7 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "sources": summary.sources(kept),
         "unsized": sum(knee.spacing is None for knee in kept),
         "reasons": summary.reason_counts(knees),
-        "findings": summary.doubted_findings(knees),
-        "finding_reasons": summary.finding_reasons(knees),
+        "findings": summary.finding_counts(knees),
         "finding_statistics": summary.finding_statistics(kept),
         "distributions": summary.distributions(kept),
         "rejections": Counter(k.decisions.rejection or "" for k in knees if k.state == "rejected").most_common(),
@@ -101,30 +101,30 @@ def _distrust(row: Row) -> float:
     return len(row.reasons) + max(row.doubt, max(shares, default=0) / _DOUBTFUL_UNCERTAINTY_SHARE)
 
 
-def _change(changes: Sequence[Change], rows: Sequence[Row]) -> dict[str, Any] | None:
+def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, Any] | None:
     """The pairs by status and reason, and the change in the main quantities at each follow-up visit."""
     if not changes:
         return None
     samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for column in summary.usual_columns(rows):
         name, title = column.named("change"), summary.title(column)
-        own = (change.of(column.quantity.finding) for change in changes)
+        own = (each.get(finding_of(column.quantity)) for each in changes)
         clean = (each for each in own if each and each.status == "ok" and name in each.numbers)
         for change in sorted(clean, key=lambda change: change.numbers.get("years", 0)):
             years = change.numbers.get("years")
-            when = change.labels["visit"] if years is None else _period(years)
+            when = change.film.label if years is None else _period(years)
             samples[f"{title}, {when}", column.quantity.kind == "grade"].append(
                 change.numbers[name] * column.shown_as[0]
             )
-    findings = {
-        title: Counter(change.findings[name].status for change in changes if name in change.findings)
-        for name, title in finding_titles(summary.quantities(rows)).items()
-    }
-    reasons = Counter(reason for change in changes for reason in change.reasons)
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    for change in (change for each in changes for change in each.values()):
+        states[change.finding][change.status] += 1
+    whole, declared = [each[LANDMARKS] for each in changes if LANDMARKS in each], summary.quantities(rows)
+    reasons = Counter(reason for change in whole for reason in change.reasons)
     return {
         "error": "",
-        "states": Counter(change.status for change in changes),
-        "flagged": [change for change in changes if change.status == "review"],
+        "states": states.pop(LANDMARKS, Counter()),
+        "flagged": [change for change in whole if change.status == "review"],
         "reasons": [(code, EXPLANATIONS[code], count) for code, count in reasons.most_common()],
         "statistics": [
             summary.describe(name, np.array(each)) for (name, graded), each in samples.items() if not graded
@@ -135,7 +135,7 @@ def _change(changes: Sequence[Change], rows: Sequence[Row]) -> dict[str, Any] | 
             for (name, graded), each in samples.items()
             if graded
         },
-        "findings": {title: states for title, states in findings.items() if states},
+        "findings": {finding_title(name, declared): counts for name, counts in states.items()},
     }
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from ..core.finding import LANDMARKS
 from ..core.quantity import Quantity
 from ..examinations.examination import Examination
-from ..examinations.findings import finding_titles
+from ..examinations.findings import finding_title
 from ..study import change, outcomes
 from ..study.outcomes import Result, Stage
 from ..study.rows import Row
@@ -56,11 +57,11 @@ def study_context(
     shown = [result for result in results if result.column == result.column.quantity.column(sized=sized)]
     unflagged = [result for result in shown if result.pairs == outcomes.UNFLAGGED]
     schedule, declared = study.schedule, {each.name: each for each in selection.quantities}
-    used = [each.chosen.row for each in observations if each.chosen and not each.exclusion]
+    used = [film.row for each in observations if not each.exclusion and (film := each.of(LANDMARKS).film)]
     visits: dict[str, Counter[Exclusion | None]] = defaultdict(Counter)
     for observation in sorted(observations, key=lambda each: each.visit):
         visits[observation.name][observation.exclusion] += 1
-    given = {name for each in observations for name in each.findings}
+    given = dict.fromkeys(name for each in observations for name in each.findings if name != LANDMARKS)
     uncertainties = {
         quantity.title: median(values)
         for quantity in selection.quantities
@@ -68,7 +69,7 @@ def study_context(
     }
     return {
         "grades": _grades(observations, selection.quantities),
-        "findings": [title for name, title in finding_titles(selection.quantities).items() if name in given],
+        "findings": [finding_title(name, selection.quantities) for name in given],
         "stages": [(_STAGES[stage.remaining.name], stage.remaining, stage.lost) for stage in stages],
         "reasons": _REASONS,
         "files": len(study.entries),
@@ -98,7 +99,8 @@ def _grades(
     for quantity in (each for each in quantities if each.kind == "grade"):
         visits: dict[str, list[Row]] = defaultdict(list)
         for each in sorted(observations, key=lambda each: each.visit):
-            visits[each.name] += [each.findings[quantity.finding].row] if quantity.finding in each.findings else []
+            choice = each.of(quantity.finding)
+            visits[each.name] += [choice.film.row] if choice.film and not choice.exclusion else []
         if any(visits.values()):
             grades[quantity.title] = {name: grade_counts(quantity.column(), rows) for name, rows in visits.items()}
     return grades

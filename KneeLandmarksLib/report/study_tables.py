@@ -4,46 +4,27 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import Column, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import FLOW_FILE, INVENTORY_FILE, REPEATS_FILE, STATISTICS_FILE, STUDY_FILE
 from ..files.tables import write_table
-from ..study.change import change_decimals, finding_change_cells
 from ..study.entries import Use
 from ..study.outcomes import Result, Stage
-from ..study.rows import Row
 from ..study.selection import Exclusion, Observation, Selection
+from .change_table import CHANGE_ENDINGS, change_cells, change_decimals
+from .readings import Cells
 from .tables import carried_names, finding_columns, measurement_cells
 
-Cells = dict[str, object]
-
 _INVENTORY = (
-    "image",
-    "subject",
-    "kind",
-    "modality",
-    "view",
-    "side",
-    "days",
-    "visit",
-    "used",
-    "reason",
-    "message",
-    "duplicate_of",
+    *("image", "subject", "kind", "modality", "view", "side", "days", "visit"),
+    *("used", "reason", "message", "duplicate_of"),
 )
 _LEADING = (
-    "subject",
-    "side",
-    "visit",
-    "days",
-    "image",
-    "knee",
-    "usable",
-    "exclusion",
-    "change_status",
-    "reasons",
-    "message",
+    *("subject", "side", "visit", "days", "image", "knee"),
+    *("usable", "exclusion", "change_status", "reasons", "message"),
 )
 _DESCRIBING = ("view", "repeats", "spacing_source", "review", "reviewed_by", "edited")
 _REPEATS = ("subject", "side", "visit", "days", "image", "knee", "chosen")
@@ -68,13 +49,7 @@ def write_study_tables(
     quantities = selection.quantities
     measured, changes = columns_of(quantities), change_decimals(quantities)
     findings = finding_columns(quantities, "status", "reasons", "reviewed_by", "image")
-    values = [
-        *_DESCRIBING,
-        *measured,
-        *findings,
-        *changes,
-        *finding_columns(quantities, "change_status", "change_reasons"),
-    ]
+    values = [*_DESCRIBING, *measured, *findings, *changes, *finding_columns(quantities, *CHANGE_ENDINGS)]
     names = dict.fromkeys(name for knee in selection.knees for each in knee for name in each.columns)
     carried, lasting = carried_names(names, [*_LEADING, *values]), _lasting_columns(selection.knees)
     observations = (
@@ -129,51 +104,41 @@ def _observation(
     measured: dict[str, Column],
     changes: Mapping[str, int | None],
 ) -> Cells:
-    chosen, change = observation.chosen, observation.change
+    whole = observation.of(LANDMARKS)
     cells: Cells = {carried[name]: text for name, text in columns.items()}
     cells |= {name: getattr(observation, name) for name in ("subject", "side", "days", "image", "exclusion", "message")}
     cells |= {"visit": observation.name, "usable": int(not observation.exclusion)}
-    ended = observation.exclusion is Exclusion.REPLACED_JOINT
-    if chosen:
-        row = chosen.row
+    if whole.film:
+        row = whole.film.row
         cells |= {
             "knee": row.number,
-            "reasons": ";".join(dict.fromkeys([*row.reasons, *(change.reasons if change else ())])),
-            "view": chosen.entry.view,
-            "repeats": len(observation.retests),
+            "reasons": ";".join(dict.fromkeys([*row.reasons, *(whole.change.reasons if whole.change else ())])),
+            "view": whole.film.view,
+            "repeats": len(whole.retests),
             "spacing_source": row.spacing and row.spacing.source,
             "review": row.decisions.verdict,
             "reviewed_by": row.decisions.reviewer,
             "edited": ";".join(row.decisions.edits),
         }
-        cells |= _values_of(row, "", measured) if row.replaced or not ended else {}
-    for name, knee in observation.findings.items():
-        cells |= _values_of(knee.row, name, measured)
-        cells |= {f"{name}_image": knee.entry.code, f"{name}_reviewed_by": knee.row.finding_reviewers.get(name)}
-    cells |= finding_change_cells(observation.finding_changes, changes)
-    if years := [each.numbers["years"] for each in observation.finding_changes.values() if "years" in each.numbers]:
-        cells["years"] = round(years[0], changes["years"])
-    if change:
-        cells["change_status"] = change.status
-        cells |= {name: round(value, changes[name]) for name, value in change.numbers.items()}
-    return cells | ({"change_status": "ended"} if ended else {})
-
-
-def _values(row: Row, measured: dict[str, Column]) -> Cells:
-    return measurement_cells(row.measurements, row.findings, measured)
-
-
-def _values_of(row: Row, finding: str, measured: dict[str, Column]) -> Cells:
-    """The cells of one finding or, with "", of what belongs to none."""
-    columns = {name: column for name, column in measured.items() if column.quantity.finding == finding}
-    return measurement_cells(row.measurements, {finding: row.findings[finding]} if finding else {}, columns)
+    for name, film in ((name, each.film) for name, each in observation.findings.items()):
+        # Widths from after a replacement are the implant's, even where it was not recognised.
+        if film and name in film.row.findings and not (name in JOINT_FINDINGS and film.misses_implant):
+            cells |= measurement_cells({name: replace(film.row.findings[name], doubts=film.doubts(name))}, measured)
+            if name != LANDMARKS:
+                cells |= {f"{name}_image": film.row.image, f"{name}_reviewed_by": film.row.judged_by(name)}
+    cells |= change_cells((each.change for each in observation.findings.values() if each.change), changes)
+    ended = observation.exclusion is Exclusion.REPLACED_JOINT
+    return cells | {"change_status": "ended" if ended else whole.change and whole.change.status}
 
 
 def _repeats(selection: Selection, measured: dict[str, Column]) -> Iterator[Cells]:
     for each in (each for knee in selection.knees for each in knee):
-        for take in (each.chosen, *each.retests) if each.chosen and each.retests else ():
-            labels = (each.subject, each.side, each.name, take.place.days, take.entry.code, take.row.number)
-            yield dict(zip(_REPEATS, (*labels, int(take is each.chosen)), strict=True)) | _values(take.row, measured)
+        whole = each.of(LANDMARKS)
+        for take in (whole.films[0], *whole.retests) if whole.retests else ():
+            row = take.row
+            labels = (each.subject, each.side, each.name, selection.places[row.image].days, row.image, row.number)
+            cells: Cells = dict(zip(_REPEATS, (*labels, int(take is whole.film)), strict=True))
+            yield cells | measurement_cells(row.findings, measured)
 
 
 def _flow(stages: Sequence[Stage]) -> Iterator[Sequence[object]]:

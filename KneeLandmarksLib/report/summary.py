@@ -13,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import Column, Quantity
-from ..examinations.findings import explanation, finding_titles
+from ..examinations.findings import explanation, finding_title
 from ..files.cells import parse_number
-from ..study.rows import Row, examinations_of, quantities_in
+from ..study.rows import Row, examinations_of, finding_of, is_main, quantities_in
 from ..study.visits import read_visits
 
 _MOST_BINS = 28
@@ -74,6 +75,21 @@ class Distribution:
     waiting: int
 
 
+@dataclass(frozen=True)
+class FindingCounts:
+    """How many knees have a finding, and on how many it is usable or waits for review.
+
+    `reasons` has each doubt's code, explanation and number of knees, commonest first.
+    """
+
+    name: str
+    title: str
+    knees: int
+    usable: int
+    waiting: int
+    reasons: list[tuple[str, str, int]]
+
+
 def title(column: Column) -> str:
     """A column's name and unit as the page shows them. Shares become percentages."""
     return column.title.replace("share of", "% of").removesuffix(" (grade)").removesuffix(" (ratio)")
@@ -81,14 +97,14 @@ def title(column: Column) -> str:
 
 def values(column: Column, knees: Sequence[Row], *, trusted: bool = True) -> np.ndarray:
     """The trusted values of a column, or the others, as the page shows them."""
-    name, finding = column.name, column.quantity.finding
+    name, finding = column.name, finding_of(column.quantity)
     chosen = (knee for knee in knees if name in knee.measurements and knee.trusts(finding) == trusted)
     return np.array([knee.measurements[name] for knee in chosen]) * column.shown_as[0]
 
 
 def quantities(knees: Sequence[Row], *, main: bool = False) -> list[Quantity]:
-    """The quantities of these knees: all, or those that have a short title or are a finding."""
-    return [quantity for quantity in quantities_in(knees) if quantity.short_title or quantity.finding or not main]
+    """The quantities of these knees: all, or only the main ones."""
+    return [quantity for quantity in quantities_in(knees) if is_main(quantity) or not main]
 
 
 def columns(knees: Sequence[Row], *, main: bool = False) -> list[Column]:
@@ -134,22 +150,17 @@ def reason_counts(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
     return [(reason.value, reason.explanation, count) for reason, count in counts.most_common()]
 
 
-def doubted_findings(knees: Sequence[Row]) -> list[tuple[str, str, int]]:
-    """Each finding that waits for review on some knee: its name, its title, and on how many knees."""
-    counts = Counter(name for knee in knees for name in knee.doubted)
-    titles = finding_titles(quantities(knees))
-    return [(name, titles.get(name, name), count) for name, count in counts.most_common()]
-
-
-def finding_reasons(knees: Sequence[Row]) -> dict[str, list[tuple[str, str, int]]]:
-    """For each finding in doubt, each reason's code, explanation and number of knees, commonest first."""
-    counts = Counter(
-        (name, code, knee.examination) for knee in knees for name, doubts in knee.findings.items() for code in doubts
-    )
-    reasons = defaultdict(list)
-    for (name, code, examination), count in counts.most_common():
-        reasons[name].append((code, explanation(examination, code), count))
-    return dict(reasons)
+def finding_counts(knees: Sequence[Row]) -> list[FindingCounts]:
+    """Each finding that some knee has. The landmarks' counts are the knees' own, and are left out."""
+    declared, counted = quantities(knees), []
+    for name in dict.fromkeys(name for knee in knees for name in knee.findings if name != LANDMARKS):
+        having = [knee for knee in knees if name in knee.findings]
+        waiting = [knee for knee in having if knee.findings[name].awaits_review]
+        codes = Counter((code, knee.examination) for knee in waiting for code in knee.findings[name].doubts)
+        reasons = [(code, explanation(examination, code), count) for (code, examination), count in codes.most_common()]
+        usable = sum(knee.trusts(name) for knee in having)
+        counted.append(FindingCounts(name, finding_title(name, declared), len(having), usable, len(waiting), reasons))
+    return counted
 
 
 def histograms(knees: Sequence[Row]) -> list[Histogram]:
@@ -189,7 +200,7 @@ def distributions(knees: Sequence[Row]) -> list[Distribution]:
         Distribution(
             title(column),
             grade_counts(column, knees),
-            len(values(column, [knee for knee in knees if column.quantity.finding in knee.finding_reviewers])),
+            len(values(column, [knee for knee in knees if knee.judged_by(column.quantity.finding)])),
             len(values(column, knees, trusted=False)),
         )
         for column in usual_columns(knees)
@@ -227,13 +238,11 @@ def statistics(knees: Sequence[Row]) -> list[Statistics]:
 
 
 def finding_statistics(knees: Sequence[Row]) -> dict[str, list[Statistics]]:
-    """The same for each finding that has such quantities, by its title."""
-    every, titles = columns(knees), finding_titles(quantities(knees))
-    found = {
-        heading: _described([each for each in every if each.quantity.finding == name], knees)
-        for name, heading in titles.items()
-    }
-    return {heading: rows for heading, rows in found.items() if rows}
+    """The same for each finding beyond the joint that has such quantities, by its title."""
+    further: dict[str, list[Column]] = defaultdict(list)
+    for column in (each for each in columns(knees) if finding_of(each.quantity) not in JOINT_FINDINGS):
+        further[finding_title(column.quantity.finding, [column.quantity])].append(column)
+    return {heading: rows for heading, wanted in further.items() if (rows := _described(wanted, knees))}
 
 
 def _described(wanted: Sequence[Column], knees: Sequence[Row]) -> list[Statistics]:

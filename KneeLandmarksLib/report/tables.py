@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import LANDMARKS, Finding
 from ..core.knee import MAIN_PART
 from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
-from ..study.rows import Row, Sheet, quantities_in, rows_of
+from ..study.rows import Row, Sheet, quantities_by_finding, quantities_in, rows_of
 from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
@@ -110,25 +111,25 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
     if spacing:
         cells |= {"spacing_x_mm": spacing.x_mm, "spacing_y_mm": spacing.y_mm, "spacing_source": spacing.source}
     for prefix, answer in (("", row), ("auto_", row.automatic)):
-        values = measurement_cells(answer.measurements, answer.findings, measured) if answer else {}
+        values = measurement_cells(answer.findings, measured) if answer else {}
         cells |= {prefix + name: value for name, value in values.items()}
-    return cells | {f"{name}_reviewed_by": who for name, who in row.finding_reviewers.items()}
+    return cells | {f"{name}_reviewed_by": row.judged_by(name) for name in row.findings if name != LANDMARKS}
 
 
-def finding_columns(quantities: Iterable[Quantity], *endings: str) -> list[str]:
-    """The names of each finding's columns with these endings."""
-    findings = dict.fromkeys(each.finding for each in quantities if each.finding)
-    return [f"{finding}_{ending}" for finding in findings for ending in endings]
+def finding_columns(quantities: tuple[Quantity, ...], *endings: str) -> list[str]:
+    """The names of each finding's columns with these endings. The landmarks' are the knee's own, such as `status`."""
+    return [f"{name}_{ending}" for name in quantities_by_finding(quantities) if name != LANDMARKS for ending in endings]
 
 
-def measurement_cells(
-    measurements: Mapping[str, float], findings: Mapping[str, tuple[str, ...]], measured: Mapping[str, Column]
-) -> dict[str, object]:
-    """The values of the `measured` columns, rounded, and the status and reasons of each finding."""
-    cells: dict[str, object] = {f"{name}_status": "review" if doubts else "ok" for name, doubts in findings.items()}
-    cells |= {f"{name}_reasons": ";".join(doubts) for name, doubts in findings.items()}
-    known = {name: value for name, value in measurements.items() if name in measured}
-    return cells | {name: round(value, measured[name].decimals or None) for name, value in known.items()}
+def measurement_cells(findings: Mapping[str, Finding], measured: Mapping[str, Column]) -> Cells:
+    """Some findings' values in the `measured` columns, rounded, and the status and reasons of each."""
+    cells: Cells = {}
+    for name, finding in findings.items():
+        known = (each for each in finding.values if each in measured)
+        cells |= {each: round(finding.values[each], measured[each].decimals or None) for each in known}
+        if name != LANDMARKS:
+            cells |= {f"{name}_status": finding.status, f"{name}_reasons": ";".join(finding.doubts)}
+    return cells
 
 
 def _write_further(outputs: Outputs, points: Sequence[tuple[object, ...]]) -> None:

@@ -20,9 +20,10 @@ from .study import place_study, publish_study, read_study
 
 def publish(folder: ResultsFolder) -> list[Row]:
     """Bring every file of the folder up to date with its database, and with edits made in its markups."""
+    from ..report.change_table import write_change
     from ..report.page import write_report
     from ..report.tables import write_tables
-    from ..study.change import find_changes, write_change
+    from ..study.change import find_changes
 
     store, outputs = folder.store, folder.outputs
     with folder.tables_lock:

@@ -11,7 +11,7 @@ import msgspec
 
 from ..examinations import examination_named
 from ..examinations.knee import KneeExamination
-from ..study.change import Change
+from ..study.change import FilmChanges
 from ..study.entries import Entry, Study
 from ..study.rows import Row, examinations_of
 from ..study.timeline import Place, own_columns, place_films, promises_knee
@@ -67,7 +67,7 @@ def place_study(store: Store, study: Study) -> tuple[dict[str, Place], dict[str,
 
 def publish_study(
     folder: ResultsFolder, study: Study, places: Mapping[str, Place], copies: dict[str, str], rows: Sequence[Row]
-) -> tuple[list[Change], dict[str, Any]]:
+) -> tuple[list[FilmChanges], dict[str, Any]]:
     """Write the study's tables. Returns the changes of the chosen films, and what the report shows of the study."""
     from ..report.study_section import study_context
     from ..report.study_tables import write_study_tables

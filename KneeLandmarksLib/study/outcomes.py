@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.finding import LANDMARKS
 from ..core.quantity import Column, Quantity
 from ..examinations.examination import Examination
 from . import statistics
 from .change import Change
+from .rows import finding_of, is_main
 from .selection import Exclusion, Observation, Selection
 from .statistics import Estimate
 
@@ -121,7 +123,7 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
 
 def main_columns(examination: Examination, quantities: Iterable[Quantity]) -> list[Column]:
     """The columns whose change a study reports."""
-    main = (each for each in quantities if each.short_title or each.finding or examination.change_sd_mm(each.name))
+    main = (each for each in quantities if is_main(each) or examination.change_sd_mm(each.name))
     return [column for each in main if each.over_time == "change" for column in each.value_columns]
 
 
@@ -129,20 +131,11 @@ def _count(name: str, knees: Sequence[Knee]) -> Count:
     return Count(name, len({knee[0].subject for knee in knees}), len(knees))
 
 
-def _pairs(knee: Knee, pairs: str) -> list[Observation]:
-    """The follow-up visits that have a change to analyse."""
-    allowed = (None,) if pairs == UNFLAGGED else (None, Exclusion.IMPLAUSIBLE_CHANGE)
-    measured = [each for each in knee[1:] if each.exclusion in allowed and each.change and each.change.numbers]
-    return [each for each in measured if pairs == WITH_FLAGGED or (each.change and each.change.status == "ok")]
-
-
-def _changes(knee: Knee, pairs: str, finding: str) -> list[tuple[float, Change]]:
-    """Each such visit with its change. A finding's has its own status, whatever became of the widths."""
-    if not finding:
-        return [(each.visit, each.change) for each in _pairs(knee, pairs) if each.change]
-    followed = ((each.visit, each.finding_changes[finding]) for each in knee[1:] if finding in each.finding_changes)
-    changes = ((visit, change) for visit, change in followed if "finding_needs_review" not in change.reasons)
-    return [(visit, change) for visit, change in changes if pairs == WITH_FLAGGED or change.status == "ok"]
+def _changes(knee: Knee, finding: str, pairs: str) -> list[Change]:
+    """A finding's changes that can be analysed. One with a value that needs review never can."""
+    changes = (change for each in knee[1:] if (change := each.of(finding).change) and change.numbers)
+    sound = (each for each in changes if each.film.trusts(finding))
+    return [each for each in sound if pairs == WITH_FLAGGED or each.status == "ok"]
 
 
 def _why_no_follow_up(knee: Knee) -> str | None:
@@ -154,20 +147,18 @@ def _why_no_follow_up(knee: Knee) -> str | None:
 
 
 def _why_flagged(knee: Knee) -> str | None:
-    if _pairs(knee, UNFLAGGED):
+    if _changes(knee, LANDMARKS, UNFLAGGED):
         return None
-    reasons = (reason for each in knee[1:] if each.change and not each.exclusion for reason in each.change.reasons)
-    return next(reasons, "not_measured")
+    usable = (each.of(LANDMARKS).change for each in knee[1:] if not each.exclusion)
+    return next((reason for change in usable if change for reason in change.reasons), "not_measured")
 
 
 def _detectable(selection: Selection, examination: Examination, column: Column) -> Detectable | None:
     if column.quantity.kind == "grade":
         return None
-    takes = ([each.chosen, *each.retests] for knee in selection.knees for each in knee if each.chosen and each.retests)
-    values = (
-        [row.measurements[column.name] for row in rows if column.name in row.measurements]
-        for rows in ([take.row for take in group if take.row.trusts(column.quantity.finding)] for group in takes)
-    )
+    choices = (each.of(finding_of(column.quantity)) for knee in selection.knees for each in knee)
+    takes = ([film.row.measurements for film in (each.films[0], *each.retests)] for each in choices if each.retests)
+    values = ([each[column.name] for each in group if column.name in each] for group in takes)
     repeats = [group for group in values if len(group) > 1]
     if len(repeats) >= FEWEST_RETESTS:
         return Detectable(statistics.smallest_detectable_change(statistics.retest_difference_sd(repeats)), len(repeats))
@@ -188,8 +179,8 @@ def _result(
     name = column.named("change")
     subjects, changes, rates = [], [], []
     for knee in knees:
-        followed = _changes(knee, pairs, column.quantity.finding)
-        numbers = [change.numbers for month, change in followed if visit in (month, math.inf)]
+        followed = _changes(knee, finding_of(column.quantity), pairs)
+        numbers = [change.numbers for change in followed if visit in (change.film.visit, math.inf)]
         if numbers := [each for each in numbers if name in each]:
             subjects.append(knee[0].subject)
             changes.append(numbers[-1][name])

@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, LANDMARKS, Finding
 from ..core.geometry import Floats
 from ..core.knee import Reason
 from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
-from ..examinations.findings import REJECTED, standing
+from ..examinations.findings import findings_of
 from ..examinations.knee import KneeExamination
 from ..files.inputs import IMAGE_COLUMNS, agreed_columns
 from ..record.record import Decisions, Limb, Record
@@ -57,17 +58,15 @@ class Answer(NamedTuple):
 
     side: Side | None
     status: str
-    measurements: Mapping[str, float]
-    findings: Mapping[str, tuple[str, ...]]
+    findings: Mapping[str, Finding]
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
     """A row of `knees.csv`. `key` is (film id, limb id), and `columns` are the manifest's for this knee.
 
-    `measurements` and `findings` leave out what a person rejected, so that no mean takes it in. `bones` are the
-    outlines by which a subject's knee is known again. `findings` has only the doubts that still stand, and
-    `finding_reviewers` who set or judged a finding. `own` are the quantities of the knee's scheme. `whole_limb` says
+    `findings` are as the readers left them, so no mean takes in a value that a person rejected. `bones` are the
+    outlines by which a subject's knee is known again. `own` are the quantities of the knee's scheme. `whole_limb` says
     that the film should show further parts, such as the hip, and `outlined` that its model draws more than landmarks.
     """
 
@@ -83,8 +82,7 @@ class Row:
     replaced: bool = False
     reasons: tuple[Reason, ...] = ()
     doubt: float = 0.0
-    measurements: Mapping[str, float] = field(default_factory=dict)
-    findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    findings: Mapping[str, Finding] = field(default_factory=dict)
     decisions: Decisions = field(default_factory=Decisions)
     automatic: Answer | None = None
     model: str = ""
@@ -95,24 +93,41 @@ class Row:
     overlay: str = ""
     picture: str = ""
     bones: tuple[Floats, ...] = ()
-    finding_reviewers: Mapping[str, str] = field(default_factory=dict)
     own: tuple[Quantity, ...] = ()
     whole_limb: bool = False
     outlined: bool = True
 
-    @property
+    @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
         """Its examination's, and its scheme's."""
         return self.examination.quantities_with(self.own)
 
+    @cached_property
+    def measurements(self) -> dict[str, float]:
+        """The values of all its findings, by column."""
+        return {name: value for finding in self.findings.values() for name, value in finding.values.items()}
+
+    @property
+    def further_findings(self) -> list[str]:
+        """The findings that `status` does not cover, such as a grade."""
+        return [name for name in self.findings if name not in JOINT_FINDINGS]
+
     @property
     def doubted(self) -> list[str]:
-        """The findings that wait for review."""
-        return [name for name, doubts in self.findings.items() if doubts and REJECTED not in doubts]
+        """Those of the `further_findings` that wait for review."""
+        return [name for name in self.further_findings if self.findings[name].awaits_review]
 
     def trusts(self, finding: str) -> bool:
-        """Whether a finding's values may go into an analysis or, with "", the values that belong to none."""
-        return self.findings.get(finding) == () if finding else self.usable
+        """Whether a finding's values may go into an analysis."""
+        return self.usable if finding == LANDMARKS else finding in self.findings and not self.findings[finding].doubts
+
+    def judged_by(self, finding: str) -> str:
+        """Who set, accepted or rejected a finding, or ""."""
+        return (found.reviewer or found.author or "") if (found := self.findings.get(finding)) else ""
+
+    def has(self, quantity: Quantity) -> bool:
+        """Whether it has a value of a quantity, in any unit."""
+        return any(column.name in self.measurements for column in quantity.value_columns)
 
     @property
     def found(self) -> bool:
@@ -172,9 +187,26 @@ def quantities_in(rows: Sequence[Row]) -> tuple[Quantity, ...]:
     declared = {quantity.name: quantity for row in kinds.values() for quantity in row.quantities}.values()
     if any(row.outlined for row in rows):
         return tuple(declared)
-    answers = (answer for row in rows for answer in (row, row.automatic) if answer)
-    given, own = {name for each in answers for name in each.measurements}, {each for _, some in kinds for each in some}
+    findings = (each for row in rows for answer in (row, row.automatic) if answer for each in answer.findings.values())
+    given, own = {name for each in findings for name in each.values}, {each for _, some in kinds for each in some}
     return tuple(each for each in declared if each in own or any(column.name in given for column in each.columns))
+
+
+def finding_of(quantity: Quantity) -> str:
+    """The finding whose status a quantity goes by."""
+    return quantity.finding or quantity.compartment or LANDMARKS
+
+
+def is_main(quantity: Quantity) -> bool:
+    """Whether summaries show a quantity. Of the joint's many, they show only those with a short title."""
+    return bool(quantity.short_title) or finding_of(quantity) not in JOINT_FINDINGS
+
+
+@cache
+def quantities_by_finding(quantities: tuple[Quantity, ...]) -> dict[str, list[Quantity]]:
+    """The quantities of each finding, in their order."""
+    names = dict.fromkeys(map(finding_of, quantities))
+    return {name: [each for each in quantities if finding_of(each) == name] for name in names}
 
 
 @lru_cache(maxsize=64)
@@ -186,7 +218,8 @@ def _shared(quantities: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
 def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     knee, decisions, automatic, examination = limb.knee, limb.decisions, limb.automatic, examination_of(limb.knee)
     rejected = decisions.verdict == "rejected"
-    values, findings, reviewers = standing(limb)
+    findings = findings_of(limb)
+    answer = findings_of(Limb(limb.id, automatic)) if automatic and limb.readings else findings
     return replace(
         row,
         **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
@@ -194,16 +227,12 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         examination=examination,
         key=(sheet.film_id, limb.id),
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
-        measurements=values,
         findings=findings,
-        finding_reviewers=reviewers,
         own=_shared(knee.scheme.quantities),
         whole_limb=not knee.other_parts.keys().isdisjoint(examination.further_parts),
         # Points from a table of labels have no model, and keep every column.
         outlined=bool(knee.scheme.outline or not knee.model),
-        automatic=Answer(automatic.side, automatic.status, automatic.measurements, automatic.findings)
-        if automatic
-        else None,
+        automatic=Answer(automatic.side, automatic.status, answer) if automatic else None,
         overlay=sheet.overlays.get(limb.id, ""),
         bones=examination.bones(knee, sheet.record.aspect) if row.subject else (),
     )

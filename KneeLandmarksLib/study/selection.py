@@ -1,4 +1,4 @@
-"""Which film stands for each knee at each visit, or why none does."""
+"""Which film stands for each finding of each knee at each visit of a study, or why none does."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from math import inf
 
-from ..core.knee import Reason
+from ..core.finding import JOINT_FINDINGS, LANDMARKS, REJECTED
 from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side
 from ..examinations.knee import KneeExamination
-from . import change
-from .change import Change, Visited
+from .change import EXPLANATIONS, Change, FilmChanges, by_film, finding_names, follow
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
+from .films import Film, best_films, with_mismatches
 from .rows import Row, quantities_in
-from .same_knee import find_other_knees
 from .schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
 from .timeline import Place, by_subject, own_columns, promises_knee
 from .views import Kind, View
@@ -36,6 +36,7 @@ class Exclusion(StrEnum):
     IMPLAUSIBLE_CHANGE = "implausible_change"
     REJECTED = "rejected"
     NEEDS_REVIEW = "needs_review"
+    NOT_MEASURED = "not_measured"
     NOT_FOUND = "not_found"
     ERROR = "error"
     SIDE_NOT_FILMED = "side_not_filmed"
@@ -44,7 +45,7 @@ class Exclusion(StrEnum):
     @property
     def explanation(self) -> str:
         """One sentence for the user."""
-        return _EXPLANATIONS.get(self) or change.EXPLANATIONS[self]
+        return _EXPLANATIONS.get(self) or EXPLANATIONS[self]
 
 
 _EXPLANATIONS = {
@@ -58,59 +59,50 @@ _EXPLANATIONS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A knee on one of a subject's films. `mismatch` says why it may not be theirs."""
+class Choice:
+    """What one finding of one knee has at one visit.
 
-    entry: Entry
-    place: Place
-    row: Row
-    mismatch: str = ""
+    `films` has the best film of each kind, and the first stands for the finding. `retests` are further takes of that.
+    `change` is from the baseline visit, and has numbers only if the knee is the subject's own at both visits, and the
+    finding is usable at baseline.
+    """
 
-    @property
-    def usable(self) -> bool:
-        """Whether its values may go into an analysis."""
-        return self.row.usable and not self.mismatch
-
-    @property
-    def replaced(self) -> bool:
-        """Whether it shows that the subject's own knee has been replaced."""
-        return self.row.replaced and not self.mismatch
+    exclusion: Exclusion | None
+    films: tuple[Film, ...] = ()
+    retests: tuple[Film, ...] = ()
+    change: Change | None = None
 
     @property
-    def is_long_leg(self) -> bool:
-        """By its header, or by what was found on it."""
-        return self.entry.view is View.LONG_LEG or self.row.whole_limb
+    def film(self) -> Film | None:
+        """The film that stands for the finding."""
+        return self.films[0] if self.films else None
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """A row of `study.csv`. `chosen` is the knee that stands for the visit, and `retests` are further takes of it.
-
-    `image` is the chosen knee's film, or the film on which the knee should have been. `change` is from the baseline
-    visit, and has numbers only if the knee is the subject's own at both visits, and usable at baseline. Each of
-    the findings has its `finding_films`: the best for each chief quantity, and the best of all first. Their rows also
-    have the doubts that only the study can raise. Its change is among the `finding_changes`.
-    """
+    """A row of `study.csv`. `image` is the film of the whole joint, or the one on which the knee should have been."""
 
     subject: str
     side: Side | None
     visit: float
     name: str
-    exclusion: Exclusion | None
+    findings: dict[str, Choice]
     message: str = ""
     image: str = ""
     days: int | None = None
-    chosen: Candidate | None = None
-    retests: tuple[Candidate, ...] = ()
-    change: Change | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    finding_films: Mapping[str, Sequence[Candidate]] = field(default_factory=dict)
-    finding_changes: Mapping[str, Change] = field(default_factory=dict)
 
     @property
-    def findings(self) -> dict[str, Candidate]:
-        """The film that stands for each finding."""
-        return {name: films[0] for name, films in self.finding_films.items()}
+    def exclusion(self) -> Exclusion | None:
+        """Why the joint as a whole is not usable."""
+        return self.findings[LANDMARKS].exclusion
+
+    def of(self, finding: str) -> Choice:
+        """A finding's film, exclusion and change, even if no film of the visit has that finding."""
+        if finding in self.findings:
+            return self.findings[finding]
+        ruled_out = self.exclusion in (Exclusion.REPLACED_JOINT, Exclusion.REJECTED)
+        return Choice(self.exclusion if ruled_out or not self.findings[LANDMARKS].film else Exclusion.NOT_MEASURED)
 
 
 @dataclass(frozen=True)
@@ -119,41 +111,36 @@ class Selection:
 
     study: Study
     places: Mapping[str, Place]
-    knees: list[list[Observation]]
-    changes: list[Change]
-    uses: dict[str, tuple[Use, str]]
     copies: dict[str, str]
-    quantities: tuple[Quantity, ...] = ()
+    quantities: tuple[Quantity, ...]
+    knees: list[list[Observation]] = field(default_factory=list)
+    changes: list[FilmChanges] = field(default_factory=list)
+    uses: dict[str, tuple[Use, str]] = field(default_factory=dict)
 
 
 def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copies: dict[str, str]) -> Selection:
     """Follow every knee through the study. `copies` maps a film's code to that of an earlier one with its picture."""
-    films: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        films[row.image].append(row)
     subjects = {entry.code: entry.subject for entry in study.entries}
+    by_code: dict[str, list[Row]] = defaultdict(list)
     owners = defaultdict(set)
     for row in rows:
+        by_code[row.image].append(row)
         owners[row.picture].add(subjects.get(row.image))
     shared = {picture for picture, people in owners.items() if len(people) > 1}
-    selection = Selection(
-        study, places, [], [], {}, copies, quantities_in(rows) if rows else KneeExamination.quantities
-    )
-    found = {row.side for row in rows if row.found}
-    sides = (None,) if found == {None} else SIDES
+    selection = Selection(study, places, copies, quantities_in(rows) if rows else KneeExamination.quantities)
+    sides = (None,) if {row.side for row in rows if row.found} == {None} else SIDES
     for entries in by_subject(study.entries).values():
         own = [entry for entry in entries if entry.unused in (None, Use.ERROR) and entry.code not in copies]
-        subject = _Subject(selection, own, films, shared)
-        if subject.candidates or any(entry.kind in (Kind.KNEE, Kind.PICTURE) for entry in own):
+        subject = _Subject(selection, own, by_code, shared)
+        if subject.films or any(entry.kind in (Kind.KNEE, Kind.PICTURE) for entry in own):
             selection.knees.extend(subject.follow(side) for side in sides)
-    chosen = (film for knee in selection.knees for each in knee for film in (each.chosen, *each.findings.values()))
-    pairs = (pair for each in selection.changes for pair in each.findings.values())
-    used = {film.entry.code for film in chosen if film}
-    used |= {pair.labels[name] for pair in pairs for name in ("baseline_image", "image")}
+    chosen = [choice.film for knee in selection.knees for each in knee for choice in each.findings.values()]
+    chosen += (film for each in selection.changes for pair in each.values() for film in (pair.baseline, pair.film))
+    used = {film.row.image for film in chosen if film}
     for entry in study.entries:
         use = Use.DUPLICATE if entry.code in copies else entry.unused
-        use = use or (Use.USED if entry.code in used else _unused(entry, places[entry.code], films[entry.code]))
-        failure = films[entry.code][0].message if use is Use.ERROR and films[entry.code] else ""
+        use = use or (Use.USED if entry.code in used else _unused(entry, places[entry.code], by_code[entry.code]))
+        failure = by_code[entry.code][0].message if use is Use.ERROR and by_code[entry.code] else ""
         selection.uses[entry.code] = use, failure or entry.message
     return selection
 
@@ -164,7 +151,7 @@ def shows_knee(entry: Entry, row: Row) -> bool:
     return (
         row.found
         and believed
-        and (row.state != "rejected" or row.replaced or bool(row.findings) or promises_knee(entry))
+        and (row.state != "rejected" or row.replaced or bool(row.further_findings) or promises_knee(entry))
     )
 
 
@@ -181,203 +168,147 @@ def _unused(entry: Entry, place: Place, rows: Sequence[Row]) -> Use:
 
 
 class _Subject:
+    """One subject's files, the knees that they show, and the visits at which a knee is expected."""
+
     def __init__(
-        self, selection: Selection, entries: list[Entry], films: Mapping[str, list[Row]], shared: set[str]
+        self, selection: Selection, entries: list[Entry], rows: Mapping[str, list[Row]], shared: set[str]
     ) -> None:
         self.study, self.places, self.changes = selection.study, selection.places, selection.changes
-        self.entries, self.films = entries, films
-        seen = [
-            Candidate(entry, self.places[entry.code], row)
-            for entry in entries
-            for row in films[entry.code]
-            if shows_knee(entry, row)
-        ]
-        visits = {each.row: each.place.visit for each in seen if each.place.visit is not None}
-        mismatches = find_other_knees(visits, {each.row for each in seen if each.is_long_leg}, shared)
-        self.candidates = [
-            replace(each, mismatch="" if each.entry.confirmed else mismatches.get(each.row, "")) for each in seen
-        ]
-        named = {place.visit: place.name for entry in entries if (place := self.places[entry.code]).visit is not None}
-        self.visits = (
-            {month: f"{month:g}" for month in self.study.schedule.months} or dict(sorted(named.items())) or {0: "0"}
-        )
+        self.entries, self.rows = {entry.code: entry for entry in entries}, rows
+        seen = [self._film(entry, row) for entry in entries for row in rows[entry.code] if shows_knee(entry, row)]
+        self.films = with_mismatches(seen, shared)
+        named = {place.visit: place.name for code in self.entries if (place := self.places[code]).visit is not None}
+        planned = {month: f"{month:g}" for month in self.study.schedule.months}
+        self.visits = planned or dict(sorted(named.items())) or {0: "0"}
 
     def follow(self, side: Side | None) -> list[Observation]:
         """One knee's observations. Its changes are added to the selection's."""
-        own = [each for each in self.candidates if each.row.side == side]
-        views = Counter(view for view, _ in {(each.entry.view, each.place.visit) for each in own if each.usable})
-        replaced = [each for each in own if each.replaced]
-        observations = []
-        for visit in self.visits:
-            ranked = sorted(
-                (each for each in own if each.place.visit == visit), key=lambda each: self._rank(each, views)
-            )
-            observation = self._with_film(side, visit, ranked) if ranked else self._without_film(side, visit)
-            observation = replace(observation, finding_films=_chosen_for_findings(observation, ranked))
-            if any(self._is_before(each, observation) for each in replaced):
-                ended = Exclusion.REPLACED_JOINT
-                observation = replace(observation, exclusion=ended, message=ended.explanation, retests=())
-            observations.append(_with_doubts(observation))
-        return list(self._with_changes(observations))
+        own = [film for film in self.films if film.row.side == side]
+        views = Counter(view for view, _ in {(each.view, each.visit) for each in own if each.trusts(LANDMARKS)})
+        own.sort(key=lambda film: self._preference(film, views))
+        observations = [self._observe(side, visit, own) for visit in self.visits]
+        changes = [change for name in finding_names(own) for change in _add_changes(observations, name)]
+        self.changes.extend(by_film(changes))
+        return [replace(each, message=_message(each, observations[0])) for each in observations]
 
-    def _rank(self, knee: Candidate, views: Counter[View]) -> tuple[object, ...]:
-        row, entry, days = knee.row, knee.entry, knee.place.days or 0
-        planned = (knee.place.visit or 0) * DAYS_A_MONTH if self.study.schedule.months else days
+    def _film(self, entry: Entry, row: Row) -> Film:
+        place = self.places[entry.code]
+        if place.visit is None:
+            return Film(row, inf, "", None, entry.view, entry.confirmed)
+        time = Visit(place.visit, "") if place.days is None else Visit(place.days / DAYS_A_YEAR, "years")
+        return Film(row, place.visit, place.name, time, entry.view, entry.confirmed)
+
+    def _days(self, film: Film) -> int | None:
+        return self.places[film.row.image].days
+
+    def _preference(self, film: Film, views: Counter[View]) -> tuple[object, ...]:
+        """Decides between films that show a finding equally well. It never looks at the size of a change."""
+        row, entry, days = film.row, self.entries[film.row.image], self._days(film) or 0
+        planned = film.visit * DAYS_A_MONTH if self.study.schedule.months and film.time else days
         uncertainty = sum(value for name, value in row.measurements.items() if name.endswith("_uncertainty_share"))
+        rejected = sum(REJECTED in film.doubts(name) for name in JOINT_FINDINGS)
         return (
-            *(not knee.usable, not knee.replaced, row.state == "rejected", len(row.decisions.rejected_compartments)),
-            *(entry.view.is_other, knee.is_long_leg, -views[entry.view], (*_VIEW_ORDER, entry.view).index(entry.view)),
+            *(not film.trusts(LANDMARKS), not film.replaced, row.state == "rejected", rejected),
+            *(film.view.is_other, film.is_long_leg, -views[film.view], (*_VIEW_ORDER, film.view).index(film.view)),
             *(row.spacing is None, entry.for_processing, row.lossy),
             *(abs(days - planned) // SAME_VISIT_DAYS, row.state != "accepted", uncertainty, entry.code),
         )
 
-    def _with_film(self, side: Side | None, visit: float, ranked: list[Candidate]) -> Observation:
-        best, exclusion = ranked[0], _exclusion(ranked[0])
-        exposures = {best.entry.exposure: best}
-        for other in ranked[1:] if best.usable else ():
-            soon = abs((other.place.days or 0) - (best.place.days or 0)) <= SAME_VISIT_DAYS
-            alike = not (other.entry.view.is_other or other.entry.view.differs_from(best.entry.view))
-            if other.usable and soon and alike and other.is_long_leg == best.is_long_leg:
-                exposures.setdefault(other.entry.exposure, other)
-        message = " ".join([exclusion.explanation, best.row.message]).strip() if exclusion else ""
-        observation = self._on(best.entry, side, visit, exclusion, message)
-        return replace(observation, chosen=best, retests=tuple(exposures.values())[1:])
+    def _observe(self, side: Side | None, visit: float, own: Sequence[Film]) -> Observation:
+        """A knee at a visit, without its changes. `own` are all its films, in order of preference."""
+        there = [film for film in own if film.visit == visit]
+        entry, exclusion, cause = (self.entries[there[0].row.image], None, "") if there else self._absence(side, visit)
+        days = self.places[entry.code].days if entry else None
+        if any(self._is_before(film, visit, days) for film in own if film.replaced) or (there and there[0].replaced):
+            there = [replace(film, after_replacement=True) for film in there]
+            exclusion, cause = Exclusion.REPLACED_JOINT, ""
+        findings = {name: self._choose(there, name) for name in finding_names(there)} if there else {}
+        subject, name = next(iter(self.entries.values())).subject, self.visits[visit]
+        observation = Observation(subject, side, visit, name, findings or {LANDMARKS: Choice(exclusion)}, cause)
+        if entry is None:
+            return observation
+        columns = own_columns(self.study, entry.columns_for(side), self.places[entry.code])
+        return replace(observation, image=entry.code, days=days, columns=columns)
 
-    def _without_film(self, side: Side | None, visit: float) -> Observation:
-        there = [entry for entry in self.entries if self.places[entry.code].visit == visit]
-        with_knee = {each.entry.code for each in self.candidates if each.place.visit == visit}
+    def _choose(self, there: Sequence[Film], finding: str) -> Choice:
+        # A film that is usable as a whole gives all of the joint's values, so that `usable` vouches for each of them.
+        ranked = sorted(there, key=lambda film: not (film.trusts(LANDMARKS) or film.trusts(finding)))
+        films = tuple(equals[0] for equals in best_films(ranked, finding))
+        best, exclusion = films[0], _exclusion(films[0], finding)
+        exposures = {self.entries[best.row.image].exposure: best}
+        for other in () if exclusion else ranked:
+            soon = abs((self._days(other) or 0) - (self._days(best) or 0)) <= SAME_VISIT_DAYS
+            alike = not (other.view.is_other or other.view.differs_from(best.view))
+            if other.trusts(finding) and soon and alike and other.is_long_leg == best.is_long_leg:
+                exposures.setdefault(self.entries[other.row.image].exposure, other)
+        return Choice(exclusion, films, tuple(exposures.values())[1:])
+
+    def _absence(self, side: Side | None, visit: float) -> tuple[Entry | None, Exclusion, str]:
+        """For a visit without this knee: the file that should have shown it, if any, the exclusion and its cause."""
+        there = [entry for entry in self.entries.values() if self.places[entry.code].visit == visit]
+        with_knee = {film.row.image for film in self.films if film.visit == visit}
         for entry in sorted(there, key=lambda entry: not entry.view.is_frontal):
-            rows = self.films[entry.code]
+            rows = self.rows[entry.code]
             # Beside a film of the other knee, one that names no view and shows no knee is most likely a lateral.
             blank = entry.code not in with_knee and (entry.view.is_frontal or not with_knee)
-            if blank and side in (None, *(entry.sides or SIDES)) and (not rows or rows[0].status == "error"):
-                cause = rows[0].message if rows else entry.message or Use.WAITING.explanation
-                return self._on(entry, side, visit, Exclusion.ERROR, cause)
-            expected = len(entry.sides) == len(SIDES) and (blank or entry.code in with_knee)
-            missing = any(row.status == "missing" and row.side == side for row in rows) and entry.code in with_knee
-            if missing or expected or (blank and side in (None, *(entry.sides or SIDES))):
-                return self._on(entry, side, visit, Exclusion.NOT_FOUND, Exclusion.NOT_FOUND.explanation)
-        exclusion = Exclusion.SIDE_NOT_FILMED if there else Exclusion.NO_FILM
-        message = exclusion.explanation if there else exclusion.explanation + self._unplaced(visit)
-        return Observation(self.entries[0].subject, side, visit, self.visits[visit], exclusion, message)
-
-    def _on(
-        self, entry: Entry, side: Side | None, visit: float, exclusion: Exclusion | None, message: str
-    ) -> Observation:
-        place = self.places[entry.code]
-        columns = own_columns(self.study, entry.columns_for(side), place)
-        when = (visit, self.visits[visit])
-        return Observation(entry.subject, side, *when, exclusion, message, entry.code, place.days, columns=columns)
-
-    def _unplaced(self, visit: float) -> str:
-        days = [each.place.days for each in self.candidates if each.place.visit is None]
+            blank_of_side = blank and side in (None, *(entry.sides or SIDES))
+            if blank_of_side and (not rows or rows[0].status == "error"):
+                return entry, Exclusion.ERROR, rows[0].message if rows else entry.message or Use.WAITING.explanation
+            missing = any(row.status == "missing" and row.side == side for row in rows)
+            if blank_of_side or (entry.code in with_knee and (missing or len(entry.sides) == len(SIDES))):
+                return entry, Exclusion.NOT_FOUND, ""
+        if there:
+            return None, Exclusion.SIDE_NOT_FILMED, ""
+        days = [self._days(film) for film in self.films if not film.time]
+        hint = " The subject has a film without a date." if days else ""
         if dated := [day for day in days if day is not None]:
-            return f" The nearest outside it is of day {min(dated, key=lambda day: abs(day - visit * DAYS_A_MONTH))}."
-        return " The subject has a film without a date." if days else ""
+            hint = f" The nearest outside it is of day {min(dated, key=lambda day: abs(day - visit * DAYS_A_MONTH))}."
+        return None, Exclusion.NO_FILM, Exclusion.NO_FILM.explanation + hint
 
-    def _is_before(self, knee: Candidate, observation: Observation) -> bool:
-        days = observation.days
+    def _is_before(self, film: Film, visit: float, days: int | None) -> bool:
         if days is None and self.study.schedule.months:
-            days = round(observation.visit * DAYS_A_MONTH)
-        if knee.place.days is not None and days is not None:
-            return knee.place.days < days
-        return knee.place.visit is not None and knee.place.visit < observation.visit
-
-    def _with_changes(self, observations: list[Observation]) -> Iterator[Observation]:
-        films = {
-            each: _visited(each, each.chosen) for each in observations if each.chosen and each.exclusion != "rejected"
-        }
-        changes = dict(change.follow(list(films.values()), first_visit=0))
-        baseline = observations[0]
-        followed = {name: _follow_finding(observations, name) for name in _findings_of(observations)}
-        self.changes.extend(change.joined(changes.items(), followed))
-        for each in observations:
-            found = changes.get(films[each]) if each in films else None
-            of_findings = dict(_finding_changes(each, followed))
-            if each is not baseline and not each.exclusion and baseline.exclusion:
-                each = replace(
-                    each, message=f"It has no change, since the baseline is excluded ({baseline.exclusion})."
-                )
-            if found and (baseline.exclusion or (each.chosen and each.chosen.mismatch) or _is_of_two_knees(found)):
-                found = replace(found, numbers={})
-            elif found and not each.exclusion:
-                implausible = Exclusion.IMPLAUSIBLE_CHANGE in found.reasons
-                each = replace(
-                    each, exclusion=Exclusion.IMPLAUSIBLE_CHANGE if implausible else None, message=found.message
-                )
-            yield replace(each, change=found, finding_changes=of_findings)
+            days = round(visit * DAYS_A_MONTH)
+        if (taken := self._days(film)) is not None and days is not None:
+            return taken < days
+        return film.visit < visit
 
 
-def _chosen_for_findings(observation: Observation, ranked: Sequence[Candidate]) -> dict[str, list[Candidate]]:
-    """Of films that serve a finding equally well, the first of `ranked` does."""
-    chosen = {}
-    for name in dict.fromkeys(name for knee in ranked for name in knee.row.findings):
-        ranks = {knee: rank for knee in ranked if (rank := change.finding_rank(_at_its_time(observation, knee), name))}
-        best: dict[Quantity | None, Candidate] = {}
-        for knee in sorted(ranks, key=ranks.__getitem__):
-            best.setdefault(change.chief_quantity(knee.row, name), knee)
-        chosen[name] = list(best.values())
-    return chosen
-
-
-def _with_doubts(observation: Observation) -> Observation:
-    """A finding is in doubt on a knee that may be another's, or that shows no implant although it should by now."""
-
-    def doubted(knee: Candidate, name: str) -> Candidate:
-        unseen = observation.exclusion is Exclusion.REPLACED_JOINT and not knee.row.replaced
-        doubts = (*knee.row.findings[name], knee.mismatch, Reason.REPLACED_JOINT.value if unseen else "")
-        standing = tuple(dict.fromkeys(filter(None, doubts)))
-        if standing == knee.row.findings[name]:
-            return knee
-        return replace(knee, row=replace(knee.row, findings={**knee.row.findings, name: standing}))
-
-    films = {name: [doubted(knee, name) for knee in knees] for name, knees in observation.finding_films.items()}
-    return replace(observation, finding_films=films)
-
-
-def _findings_of(observations: Sequence[Observation]) -> list[str]:
-    return list(dict.fromkeys(name for each in observations for name in each.findings))
-
-
-def _follow_finding(observations: Sequence[Observation], finding: str) -> dict[Visited, Change]:
-    films = [_at_its_time(each, knee) for each in observations for knee in each.finding_films.get(finding, ())]
-    return dict(change.follow_finding(films, finding, first_visit=0))
-
-
-def _finding_changes(
-    observation: Observation, followed: Mapping[str, Mapping[Visited, Change]]
-) -> Iterator[tuple[str, Change]]:
-    """A visit's changes from the baseline visit. They have numbers on the terms on which the widths' have."""
-    for name, changes in followed.items():
-        for film, found in changes.items():
-            if film.order == observation.visit and "late_baseline" not in found.reasons and found.baseline:
-                sound = found.baseline.row.trusts(name) and not (film.mismatch or _is_of_two_knees(found))
-                yield name, found if sound else replace(found, numbers={})
-
-
-def _is_of_two_knees(pair: Change) -> bool:
-    return Exclusion.OTHER_PERSON in pair.reasons
-
-
-def _at_its_time(observation: Observation, knee: Candidate) -> Visited:
-    """A film that need not be the observation's own, and may be of another day."""
-    days = knee.place.days
-    time = Visit(observation.visit, "") if days is None else Visit(days / DAYS_A_YEAR, "years")
-    when = time, observation.name, observation.visit
-    return Visited(knee.row, *when, knee.mismatch, knee.entry.view, knee.entry.confirmed)
-
-
-def _exclusion(knee: Candidate) -> Exclusion | None:
-    if knee.replaced:
+def _exclusion(film: Film, finding: str) -> Exclusion | None:
+    if film.replaced if finding in JOINT_FINDINGS else film.misses_implant:
         return Exclusion.REPLACED_JOINT
-    if knee.row.state == "rejected":
+    if REJECTED in film.doubts(finding) or (finding in JOINT_FINDINGS and film.row.state == "rejected"):
         return Exclusion.REJECTED
-    if knee.mismatch:
-        return Exclusion(knee.mismatch)
-    return None if knee.row.usable else Exclusion.NEEDS_REVIEW
+    if film.mismatch:
+        return Exclusion(film.mismatch)
+    return None if film.trusts(finding) else Exclusion.NEEDS_REVIEW
 
 
-def _visited(observation: Observation, knee: Candidate) -> Visited:
-    if observation.exclusion is Exclusion.REPLACED_JOINT:
-        knee = replace(knee, row=replace(knee.row, replaced=True), mismatch="")
-    return _at_its_time(observation, knee)
+def _add_changes(knee: Sequence[Observation], finding: str) -> Iterator[Change]:
+    """Follow a finding, and give each observation its change from the baseline visit. Yields every change found."""
+    observations = {each.visit: each for each in knee}
+    films = [film for each in knee for film in each.of(finding).films]
+    if finding in JOINT_FINDINGS:
+        films = [film for film in films if film.replaced or film.row.state != "rejected"]
+    for change in follow(films, finding, first_visit=0):
+        yield change
+        late = change.baseline.visit > 0
+        if late and finding != LANDMARKS:
+            continue
+        findings = observations[change.film.visit].findings
+        exclusion = findings[finding].exclusion
+        if late or not change.baseline.trusts(finding) or change.film.mismatch or "other_person" in change.reasons:
+            change = replace(change, numbers={})
+        elif Exclusion.IMPLAUSIBLE_CHANGE in change.reasons:
+            exclusion = exclusion or Exclusion.IMPLAUSIBLE_CHANGE
+        findings[finding] = replace(findings[finding], exclusion=exclusion, change=change)
+
+
+def _message(observation: Observation, baseline: Observation) -> str:
+    """Why the whole joint is excluded, or has no change to use."""
+    whole = observation.of(LANDMARKS)
+    if whole.exclusion in (None, Exclusion.IMPLAUSIBLE_CHANGE):
+        if baseline.exclusion:
+            return f"It has no change, since the baseline is excluded ({baseline.exclusion})."
+        return whole.change.message if whole.change else ""
+    flags = whole.film.row.message if whole.film else ""
+    return observation.message or f"{whole.exclusion and whole.exclusion.explanation} {flags}".strip()

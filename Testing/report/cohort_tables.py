@@ -1,15 +1,16 @@
 """Rows for the tests of the report and of change over time."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from KneeLandmarksLib import InputError, Reason
+from KneeLandmarksLib.core.finding import COMPARTMENTS, LANDMARKS, Finding
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS
 from KneeLandmarksLib.record.record import Decisions
 from KneeLandmarksLib.report.page import write_report
 from KneeLandmarksLib.study.change import find_changes
-from KneeLandmarksLib.study.rows import Row
+from KneeLandmarksLib.study.rows import Row, quantities_by_finding
 
 _FIELDS = {field.name for field in fields(Row)}
 
@@ -44,7 +45,8 @@ def page(folder, rows):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
-def _row(*, review="", reasons="", spacing_source="", **cells):
+def _row(*, review="", reasons="", spacing_source="", measurements=(), findings=(), models=(), **cells):
+    """`findings` has doubts by finding, and `models` those findings' models that are not the row's."""
     codes = tuple(Reason(code) for code in reasons.split(";") if code not in ("", "rejected"))
     replaced = Reason.REPLACED_JOINT in codes
     known = {
@@ -57,4 +59,13 @@ def _row(*, review="", reasons="", spacing_source="", **cells):
         "decisions": Decisions(verdict=review),
         "spacing": Spacing(0.2, 0.2, spacing_source) if spacing_source else None,
     }
-    return Row(**known | {name: value for name, value in cells.items() if name in _FIELDS})
+    row = Row(**known | {name: value for name, value in cells.items() if name in _FIELDS})
+    whole = () if row.usable else ("rejected",) if row.state == "rejected" else tuple(map(str, codes))
+    joint = dict.fromkeys((LANDMARKS, *(() if replaced else COMPARTMENTS)), whole) if row.found else {}
+
+    def finding(name, doubts):
+        own = quantities_by_finding(row.quantities).get(name, [])
+        values = {c.name: measurements[c.name] for each in own for c in each.columns if c.name in measurements}
+        return Finding(values, doubts, dict(models).get(name, row.model), is_grade=f"{name}_grade" in values)
+
+    return replace(row, findings={name: finding(name, each) for name, each in (joint | dict(findings)).items()})

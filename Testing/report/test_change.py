@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from report.cohort_tables import as_rows, knee_row
 
 from KneeLandmarksLib.core.errors import InputError
-from KneeLandmarksLib.study.change import find_changes, write_change
+from KneeLandmarksLib.report.change_table import write_change
+from KneeLandmarksLib.study.change import find_changes
 from KneeLandmarksLib.study.visits import read_visits
 
 

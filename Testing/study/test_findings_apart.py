@@ -9,9 +9,10 @@ from report.cohort_tables import as_rows, knee_row
 from study.films import FLAGGED, REPLACED, bones, film, study
 
 from KneeLandmarksLib.files.outputs import Outputs
+from KneeLandmarksLib.report.change_table import write_change
 from KneeLandmarksLib.report.study_tables import write_study_tables
 from KneeLandmarksLib.study import outcomes
-from KneeLandmarksLib.study.change import find_changes, write_change
+from KneeLandmarksLib.study.change import find_changes
 from KneeLandmarksLib.study.rows import quantities_in
 from KneeLandmarksLib.study.views import View
 
@@ -120,8 +121,8 @@ def in_change_table(finding, *visits):
         for visit, knees in enumerate(visits)
         for letter, each in zip("abc", knees, strict=False)
     ]
-    changes = filter(None, (each.of(finding) for each in find_changes(as_rows(films))))
-    return {(each.labels["baseline_image"], each.labels["image"]): each for each in changes}
+    changes = filter(None, (each.get(finding) for each in find_changes(as_rows(films))))
+    return {(each.baseline.row.image, each.film.row.image): each for each in changes}
 
 
 def shaped(seed, lean=None, reasons="", **cells):
@@ -141,14 +142,13 @@ def test_a_strangers_findings_have_no_change_to_use_whatever_flags_the_widths(re
         first, second = visits(1, seed)
         assert in_change_table("toy", [first], [second])["0a", "1a"].reasons == reasons
         selection = study(film(0, first), film(365, second))
-        assert {each.status for each in selection.knees[0][1].finding_changes.values()} == {
-            "review" if reasons else "ok"
-        }
+        changes = filter(None, (selection.knees[0][1].of(name).change for name in ("toy", "stance")))
+        assert {each.status for each in changes} == {"review" if reasons else "ok"}
         counted = {each.column.name for each in outcomes.results(selection, TOY_LEG)}
         assert not counted if reasons else "toy_grade" in counted
     first, second = visits(1, 2)
     assert in_change_table("toy", [first], [second | {"confirmed": "yes"}])["0a", "1a"].status == "ok"
-    assert study(film(0, first), film(365, second, confirmed=True)).knees[0][1].finding_changes["toy"].status == "ok"
+    assert study(film(0, first), film(365, second, confirmed=True)).knees[0][1].of("toy").change.status == "ok"
 
 
 @pytest.mark.parametrize(("lean", "reasons"), [(None, ()), (1, ("other_person",))])
@@ -171,7 +171,7 @@ def test_a_straight_leg_costs_the_flexed_knee_nothing(tables, long_leg_days, rea
 def test_the_knee_films_tell_which_of_two_long_legs_is_the_strangers(odd_one):
     legs = [film(365 * n, shaped(2 if n == odd_one else 1, 0, "too_few_pixels")) for n in (0, 1)]
     selection = study(*legs, film(0, shaped(1)), film(365, shaped(1)))
-    assert [each.findings["stance"].is_long_leg for each in selection.knees[0][:2]] == [n != odd_one for n in (0, 1)]
+    assert [each.of("stance").film.is_long_leg for each in selection.knees[0][:2]] == [n != odd_one for n in (0, 1)]
     assert "lean_deg" not in {each.column.name for each in outcomes.results(selection, TOY_LEG)}
 
 

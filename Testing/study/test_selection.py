@@ -20,6 +20,10 @@ def right(*films, **design):
     return {each.name: each.exclusion or int(each.image) for each in study(*films, **design).knees[0]}
 
 
+def medial_changes(rows):
+    return [each["medial"] for each in find_changes(as_rows(rows))]
+
+
 def both(seed, mirrored=False):
     shapes = [0.0, 0.008][:: -1 if mirrored else 1]
     return [
@@ -55,7 +59,7 @@ def test_the_pixels_overrule_a_header_that_says_lateral_only_with_a_clear_knee()
 def test_pictures_without_dates_take_their_visits_from_a_manifest():
     films = [film(None, 5, label="baseline"), film(None, 4.8, label="1 year"), film(None, 4.5, label="24")]
     assert right(*films) == {"0": 0, "12": 1, "24": 2}
-    assert study(*films).knees[0][2].change.numbers["years"] == pytest.approx(2, abs=0.01)
+    assert study(*films).knees[0][2].of("landmarks").change.numbers["years"] == pytest.approx(2, abs=0.01)
     assert right(film(None, 4, label="V2"), film(None, 5, label="V1"), months=None) == {"V1": 1, "V2": 0}
     assert right(film(0, 5), film(500, 5, label="12 months"))["12"] == 1
 
@@ -63,13 +67,13 @@ def test_pictures_without_dates_take_their_visits_from_a_manifest():
 def test_of_repeats_the_best_is_a_usable_one_in_the_usual_view_near_the_visit():
     films = [film(0, 6, view=View.FLEXED), film(0, 5), film(365, FLAGGED), film(440, 5), film(380, 5), film(730, 5)]
     assert right(*films) == {"0": 1, "12": 4, "24": 5}
-    assert not any(each.retests for each in study(*films).knees[0])
-    assert study(film(0, 5), film(365, 4, view=View.FLEXED)).changes[0].reasons == ("view_differs",)
+    assert not any(each.of("landmarks").retests for each in study(*films).knees[0])
+    assert study(film(0, 5), film(365, 4, view=View.FLEXED)).changes[0]["landmarks"].reasons == ("view_differs",)
 
 
 def test_a_raw_and_a_processed_form_of_one_exposure_are_no_retest():
     baseline = study(film(0, 5, for_processing=True), film(0, 5, exposure="0"), film(1, FLAGGED)).knees[0][0]
-    assert (baseline.image, baseline.retests) == ("1", ())
+    assert (baseline.image, baseline.of("landmarks").retests) == ("1", ())
 
 
 def test_one_file_a_knee_and_a_knee_that_was_not_filmed():
@@ -91,20 +95,20 @@ def test_a_replacement_is_an_endpoint_even_if_it_is_seen_between_visits(day, exp
 def test_a_change_that_is_not_plausible_is_excluded_until_both_knees_are_accepted(day, width, plausible):
     assert (right(film(0, 5), film(day, width))[str(round(day / 30.4))] == 1) is plausible
     accepted = [film(when, knee_row(mm, review="accepted")) for when, mm in ((0, 5), (day, width))]
-    assert study(*accepted).changes[0].status == "ok"
+    assert study(*accepted).changes[0]["landmarks"].status == "ok"
 
 
 def test_another_beam_angle_flags_the_pair_and_widens_its_uncertainty():
     rows = [knee_row(visit=visit, subject="s") for visit in "012"]
     for row, rim_mm in zip(rows, (3.0, 4.9, 5.1), strict=True):
         row["measurements"]["rim_distance_mm"] = rim_mm
-    found = [(each.reasons, each.numbers["jsw_x250_change_uncertainty_mm"]) for each in find_changes(as_rows(rows))]
+    found = [(each.reasons, each.numbers["jsw_x250_change_uncertainty_mm"]) for each in medial_changes(rows)]
     assert found == [((), pytest.approx(1.645 * 0.45)), (("position_differs",), pytest.approx(1.645 * 0.8))]
 
 
 def test_the_visit_called_baseline_is_the_baseline():
     rows = [knee_row(mm, visit=visit, subject="s") for visit, mm in (("screening", 6), ("baseline", 5), ("1 y", 4))]
-    assert [each.numbers["jsw_x250_change_mm"] for each in find_changes(as_rows(rows))] == [-1]
+    assert [each.numbers["jsw_x250_change_mm"] for each in medial_changes(rows)] == [-1]
 
 
 @pytest.mark.parametrize("odd_one", [0, 1, 2])
@@ -113,7 +117,7 @@ def test_the_film_that_disagrees_with_the_others_is_the_one_excluded(odd_one, kn
     films = [film(365 * visit, *(knees if visit == odd_one else both(1))) for visit in range(3)]
     for knee in study(*films).knees:
         assert [each.exclusion for each in knee] == [reason if visit == odd_one else None for visit in range(3)]
-        assert not (knee[odd_one or 1].change.numbers)
+        assert not (knee[odd_one or 1].of("landmarks").change.numbers)
     films[odd_one][0]["confirmed"] = True
     assert right(*films) == {"0": 0, "12": 1, "24": 2}
 
@@ -130,7 +134,7 @@ def test_a_strangers_other_knee_is_excluded_too_unless_it_matches_like_a_retake(
 def test_an_implant_on_a_strangers_or_a_mirrored_film_ends_no_follow_up(knees, reason):
     left = study(film(0, *both(1)), film(365, knees[0], REPLACED | {"side": "left"}), film(730, *both(1))).knees[1]
     assert [each.exclusion for each in left] == [None, reason, None]
-    assert [each.change.status for each in left[1:]] == ["review", "ok"]
+    assert [each.of("landmarks").change.status for each in left[1:]] == ["review", "ok"]
 
 
 def test_one_knee_vouches_for_the_whole_of_a_shared_picture():
@@ -141,8 +145,8 @@ def test_one_knee_vouches_for_the_whole_of_a_shared_picture():
 
 def test_detects_change_table_flags_a_stranger_too():
     rows = [knee_row(visit=visit, subject="s", image=visit, bones=bones(seed)) for visit, seed in (("0", 1), ("1", 2))]
-    assert find_changes(as_rows(rows))[0].reasons == ("other_person",)
-    assert find_changes(as_rows([rows[0], rows[1] | {"Confirmed": "yes"}]))[0].status == "ok"
+    assert medial_changes(rows)[0].reasons == ("other_person",)
+    assert medial_changes([rows[0], rows[1] | {"Confirmed": "yes"}])[0].status == "ok"
 
 
 def test_a_picture_under_two_patients_stays_with_the_one_whose_other_films_match():

@@ -22,7 +22,7 @@ const cell = (row, index) => columns[index].texts[row.cells[index]];
 const shortName = (row) => (row.image ?? "").split(/[\\/]/).slice(-2).join("/");
 const visitOf = (row) => columns.map((column, index) => column.isTime && cell(row, index)).find(Boolean) ?? "";
 const isFound = (row) => !["error", "missing", "no_knee"].includes(row.state);
-const isTrusted = (row, { finding }) => (finding ? !row.doubted?.[finding] : Boolean(row.usable));
+const isTrusted = (row, { finding }) => !row.doubted?.[finding];
 
 // Each quantity once, as an index of `measures`: in the `preferred` unit if `values` has that, else in its best.
 function shownMeasures(values, preferred) {
@@ -58,7 +58,6 @@ function review(row) {
   const sentences = [
     verdict && `${verdict}${row.reviewer ? ` by ${row.reviewer}` : ""}${row.rejection ? `: ${inWords(row.rejection)}` : ""}.`,
     ...Object.entries(row.judged ?? {}).map(([finding, words]) => `${findingTitles[finding]} ${words}.`),
-    row.withheld && `Rejected in part: ${row.withheld.join(", ")}.`,
     row.disagreements && `Readers differ in: ${row.disagreements.join(", ")}.`,
     row.editors && `Edited by ${row.editors.join(", ")}.`,
     row.comment && `“${row.comment}”`,
@@ -66,8 +65,13 @@ function review(row) {
   return sentences.length > 0 && element("p", "review", sentences.join(" "));
 }
 
+function compartments(row) {
+  const badges = Object.entries(row.compartments ?? {}).map(([name, state]) => element("span", `badge ${state}`, `${name}: ${state}`));
+  return badges.length > 0 && element("p", "compartments", ...badges);
+}
+
 function doubtedFindings(row) {
-  const sentences = Object.entries(row.doubted ?? {}).map(([finding, doubts]) =>
+  const sentences = Object.entries(row.doubted ?? {}).filter(([finding]) => finding !== "landmarks" && !row.compartments?.[finding]).map(([finding, doubts]) =>
     `${findingTitles[finding] ?? finding} to review: ${doubts.map((code) => findingReasons[code]).join(" ")}`);
   return sentences.length > 0 && element("p", "message", sentences.join(" "));
 }
@@ -76,7 +80,7 @@ function change(row, { preferred, full, withChange }) {
   const { pair } = row;
   const shown = full || withChange;
   if (!pair || (["ok", ""].includes(pair.status) && !shown)) return null;
-  const doubts = Object.entries(pair.doubted).map(([finding, codes]) =>
+  const doubts = Object.entries(pair.doubted).filter(([, codes]) => codes.some((code) => !pair.reasons.includes(code))).map(([finding, codes]) =>
     `${findingTitles[finding]}: ${codes.map((code) => pairReasons[code]).join(" ")}`);
   const baseline = rows[pair.baseline];
   const heading = link(row.person.link, `Change from ${visitOf(baseline) ? `visit ${visitOf(baseline)}` : shortName(baseline)}`);
@@ -98,7 +102,7 @@ function card(row, options) {
   const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not usable` : inWords(row.state);
   return element("article", `card ${row.state}`, picture, element("div", "",
     element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.state}`, state)),
-    facts(row, options), valueList(row.values, options.preferred), row.message && element("p", "message", row.message),
+    facts(row, options), valueList(row.values, options.preferred), compartments(row), row.message && element("p", "message", row.message),
     doubtedFindings(row), review(row), change(row, options)));
 }
 

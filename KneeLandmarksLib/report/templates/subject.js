@@ -44,10 +44,10 @@ function plot(visits, all, index) {
     free = x(time) + 3.2 * label.length + 4;
     svg.append(shape("text", { x: x(time), y: PLOT.bottom + 16, "text-anchor": "middle" }, label));
   }
-  const isSoundPair = ({ pair }) => !pair || (measure.finding ? !pair.doubted[measure.finding] : pair.status === "ok");
+  const isSoundPair = ({ pair }) => !pair?.doubted[measure.finding];
   const isSound = ({ row }) => isTrusted(row, measure) && isSoundPair(row);
   const baselines = new Set(visits.map(({ row }) => row.pair && rows[row.pair.baseline]));
-  const joined = points.filter((point) => isSound(point) && (measure.finding || point.row.pair || baselines.has(point.row)));
+  const joined = points.filter((point) => isSound(point) && (point.row.pair || baselines.has(point.row)));
   svg.append(shape("polyline", { class: "trend", points: joined.map(({ row, time }) => `${x(time)},${y(row.values[index][0])}`).join(" ") }));
   for (const point of points) {
     const [value, error = 0] = point.row.values[index];

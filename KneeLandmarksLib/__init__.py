@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .core.knee import Knee, Reason
     from .inference.model import Model
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Knee", "Model", "Reason", "detect"]
 
 _HOMES = {

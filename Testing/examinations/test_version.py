@@ -21,4 +21,4 @@ SAMPLE_BY_VERSION = {
 def test_other_numbers_come_with_another_version():
     """A results folder is redone only for a new version. The tolerance is for 8-bit arithmetic on other processors."""
     found, expected = detect(bundled.SAMPLE)[0].measurements, SAMPLE_BY_VERSION[KneeExamination.version]
-    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.1, rel=0.002)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.02, rel=0.001)

@@ -405,6 +405,7 @@ def test_an_uncompressed_film_is_held_in_memory_only_as_bytes_and_as_pixels(path
     film = read_radiograph(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    # pydicom holds the file's bytes while it makes the array from them. Any third copy is ours.
     assert peak < 2.1 * film.pixels.nbytes
 
 

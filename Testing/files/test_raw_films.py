@@ -74,6 +74,6 @@ def test_a_raw_film_has_the_widths_of_the_processed_one(tmp_path):
     beam = np.rint(16000 * np.exp(-3 * (film.pixels / film.pixels.max()))).astype(np.uint16)
     path = write_raw(tmp_path / "a.dcm", beam, PhotometricInterpretation="MONOCHROME1", PixelSpacing=[0.3, 0.3])
     for knee, reference in zip(detect(path), detect(film), strict=True):
-        # Measured without its logarithm, a raw film is several tenths of a millimetre narrow.
-        widths, expected = ({n: v for n, v in k.measurements.items() if n.endswith("_mm")} for k in (knee, reference))
-        assert widths == pytest.approx(expected, abs=0.08)
+        # Without the logarithm, the gap is 0.13 mm too narrow. The relative term is for the widths of whole bones,
+        # whose ends the 8-bit placer moves by a tenth of a pixel when the grey values are rounded otherwise.
+        assert knee.measurements == pytest.approx(reference.measurements, abs=0.02, rel=0.001)

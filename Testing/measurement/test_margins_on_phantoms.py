@@ -44,7 +44,9 @@ def test_known_gaps_are_found_within_a_twentieth_of_a_millimetre(phantom):
 
 @pytest.mark.parametrize("gap_mm", [0.25, 0.5, 0.75])
 def test_a_gap_narrower_than_the_blur_is_not_overstated(gap_mm):
-    assert measured(Phantom(gap_mm, angle_deg=5)).measurements["jsw_min_medial_mm"] == pytest.approx(gap_mm, abs=0.08)
+    error_mm = measured(Phantom(gap_mm, angle_deg=5)).measurements["jsw_min_medial_mm"] - gap_mm
+    # The least of many slightly noisy widths lies below the true one, so there is more room on that side.
+    assert -0.08 < error_mm < 0.02
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -73,6 +75,8 @@ def test_the_floor_is_followed_under_a_stronger_rim_and_from_an_outline_between_
 
 def test_a_banded_margin_does_not_depend_on_the_pixel_size():
     results = [widths(measured(replace(REAL, spacing_mm=(size, size), noise=0))) for size in (0.12, 0.2, 0.3, 0.5)]
+    assert np.ptp(results[:3], axis=0).max() < 0.04
+    # Only the last film is coarser than the view that the network reads, and so reaches it blurred.
     assert np.ptp(results, axis=0).max() < 0.08
 
 

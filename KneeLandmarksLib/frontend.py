@@ -12,7 +12,7 @@ from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
 from .core.options import ImageOptions
 from .core.quantity import Column, Quantity
-from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest
+from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest, same_picture, sampled_digest
 from .core.scheme import MEASUREMENT_KINDS, Measurement, Scheme
 from .examinations import (
     editing,
@@ -49,7 +49,7 @@ __all__ = [  # noqa: RUF022
     # Images
     "SAMPLE", "InputError", "LinearResponse", "Metadata", "Orientation", "Radiograph", "Side", "Spacing",
     "check_single_image", "grey_values", "image_format", "pixel_digest", "read_metadata", "read_radiograph",
-    "Floats", "ImageOptions", "calibrate_by_marker", "coordinates", "with_options",
+    "same_picture", "sampled_digest", "Floats", "ImageOptions", "calibrate_by_marker", "coordinates", "with_options",
     # From an image to its record
     "Model", "Scheme", "analyse", "read_again", "read_card", "recipes_without_outlines",
     "ADDED", "MAIN_PART", "Knee", "Limb", "Reason", "Record", "Rejection", "Verdict",

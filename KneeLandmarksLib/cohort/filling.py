@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from ..files.inputs import Input
 from ..inference.card import read_card
 from ..results import overlays, places
 from ..results.folder import ResultsFolder
+from ..results.pictures import complete_digests
 from ..results.publish import draw_missing_overlays, publish, read_picture, undrawn
 from ..results.store import Listing, Origin
 from ..study.rows import Row
@@ -47,7 +47,7 @@ class Run:
         given = {listing.id: each for listing, each in zip(listings, inputs, strict=True)}
         measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme)
         _redraw_unsafe_overlays(folder, given)
-        pending, gone = self._plan(folder, listings, given), _gone(folder, given)
+        pending = self._plan(folder, listings, given)
         done = reused = len(given) - len(pending)
         errors, anonymous = 0, folder.images.anonymous
 
@@ -69,7 +69,8 @@ class Run:
                     for id_, each in pending.items()
                 ]
                 for job, outcome in self._pool.run(jobs):
-                    listing = self._store(folder, pending.pop(job.film_id), job, outcome, given[job.film_id], gone)
+                    del pending[job.film_id]
+                    listing = self._store(folder, job, outcome, given)
                     if not listing.current:
                         pending[listing.id] = listing
                         continue
@@ -112,27 +113,21 @@ class Run:
             )
         return pending
 
-    def _store(
-        self,
-        folder: ResultsFolder,
-        listing: Listing,
-        job: Job,
-        outcome: Outcome,
-        given: Input,
-        gone: dict[str, list[Listing]],
-    ) -> Listing:
+    def _store(self, folder: ResultsFolder, job: Job, outcome: Outcome, given: dict[int, Input]) -> Listing:
         """Store a result. It is not `current` if its picture turns out to need other options than the job had."""
         record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
-        moved = None
+        if not record.error:
+            with folder.films_lock:
+                complete_digests(folder.store, folder.images, job.film_id, job.path, record)
+        (listing,), moved = folder.store.listings(job.film_id), None
         if record.error:
             # By its fingerprint, a damaged file that is renamed keeps its one row.
             fingerprint = listing.fingerprint or places.fingerprint(job.path)
             listing = replace(listing, origin=None, fingerprint=fingerprint, current=True)
         else:
-            if record.picture != listing.picture and gone.get(record.picture):
-                moved = gone[record.picture].pop(0)
+            if record.picture != listing.picture and (moved := _gone(folder, record.picture, given)):
                 folder.repair(moved)
-            if not given.rows and (moved or listing.picture not in ("", record.picture)):
+            if not given[listing.id].rows and (moved or listing.picture not in ("", record.picture)):
                 # What a manifest said belongs to the picture too, and not to the path.
                 said = moved or Listing(0, "")
                 listing = replace(
@@ -163,10 +158,7 @@ def _redraw_unsafe_overlays(folder: ResultsFolder, given: Container[int]) -> Non
                 draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 
 
-def _gone(folder: ResultsFolder, given: dict[int, Input]) -> dict[str, list[Listing]]:
-    """The folder's other images whose files are not to be found, by picture. This run may meet them again."""
-    gone = defaultdict(list)
-    for listing in folder.store.listings() if len(given) < folder.store.count() else ():
-        if listing.picture and listing.id not in given and not os.path.lexists(folder.images.locate(listing) or ""):
-            gone[listing.picture].append(listing)
-    return gone
+def _gone(folder: ResultsFolder, picture: str, given: Container[int]) -> Listing | None:
+    """An image outside this run that had this picture, and whose file is not to be found."""
+    others = (listing for listing in folder.store.listings_of(picture) if listing.id not in given)
+    return next((listing for listing in others if not os.path.lexists(folder.images.locate(listing) or "")), None)

@@ -55,8 +55,27 @@ class Orientation:
 
 
 def pixel_digest(pixels: np.ndarray) -> str:
-    """The same for the same picture, whatever happened to the file's header. A sample of rows tells."""
-    return f"{pixels.shape[1]}x{pixels.shape[0]}-{zlib.crc32(pixels[::8].tobytes()):08x}"
+    """The identity of a picture, whatever file holds it: `WIDTHxHEIGHT-SAMPLE-HASH`.
+
+    HASH is 128 bits of the BLAKE3 hash of all the pixels. What comes before it is the `sampled_digest`.
+    """
+    from blake3 import blake3  # Late, so that the Slicer module can offer to install it.
+
+    sample, whole = zlib.crc32(pixels[::8].tobytes()), blake3(np.ascontiguousarray(pixels).view(np.uint8).data)
+    return f"{pixels.shape[1]}x{pixels.shape[0]}-{sample:08x}-{whole.hexdigest(16)}"
+
+
+def sampled_digest(picture: str) -> str:
+    """All that formats 1 and 2 stored of a `pixel_digest`: the size, and a CRC32 of every eighth row.
+
+    Among many pictures two may share it, so it never serves to look a picture up.
+    """
+    return "-".join(picture.split("-")[:2])
+
+
+def same_picture(one: str, other: str) -> bool:
+    """Whether two digests agree, if either may be a `sampled_digest`. For a record and the image that it is tied to."""
+    return one in (other, sampled_digest(other)) or other == sampled_digest(one)
 
 
 def _default_geometry() -> Floats:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.radiograph import sampled_digest
 from ..files.image_search import without_suffix
 from ..files.images import read_radiograph
 from ..files.inputs import IMAGE_SUFFIXES, file_key
@@ -74,7 +75,8 @@ def _match_by_picture(
 ) -> dict[Path, Path]:
     """The reference images that alone hold the picture of one predicted image whose file is gone."""
     gone = _only_holders({path: pictures[path] for path in predicted if path in pictures and not path.is_file()})
-    found = _only_holders({path: _picture(path, pictures) for path in reference}) if gone else {}
+    held = {path: _picture(path, pictures) for path in reference} if gone else {}
+    found = _only_holders({path: each if each in gone else sampled_digest(each) for path, each in held.items()})
     return {found[picture]: gone[picture] for picture in found.keys() & gone.keys()}
 
 

@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Reason
-from ..core.radiograph import Spacing
+from ..core.radiograph import Spacing, same_picture
 from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
 from . import examination_of, grades, quantities_of
 from .differences import changes, curve_names, merge
@@ -147,7 +147,7 @@ def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
 def can_carry_over(old: Record, new: Record) -> bool:
     """Whether readings of `old` still mean something for `new`: the same picture, and the same structure."""
     related = all(are_related(was.knee.scheme, now.knee.scheme) for was in old.limbs for now in new.limbs)
-    return bool(new.error) or (old.picture == new.picture and related)
+    return bool(new.error) or (same_picture(old.picture, new.picture) and related)
 
 
 def carry_over(old: Record, new: Record) -> Record:

@@ -109,7 +109,7 @@ class ResultsFolder:
         """
         with self.films_lock:
             (old, theirs), record = self._load(listing), found
-            if old and editing.can_carry_over(old, record):
+            if old and record.picture in ("", old.picture) and editing.can_carry_over(old, record):
                 record = editing.carry_over(old, record)
                 if theirs and record.limbs and old.landmarks != record.landmarks:
                     self._set_aside_markups(listing, "the model now places other landmarks")

@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.radiograph import same_picture
 from ..files.inputs import Input, file_key
 from ..files.result_names import KEY_FILE, MARKUPS, OVERLAYS
 from ..files.tables import read_table, write_table
@@ -113,18 +114,21 @@ class Images:
         for name in ("_places", "codes"):
             self.__dict__.pop(name, None)
 
+    def picture_in(self, path: Path) -> str:
+        """The identity of the picture that a file holds; empty if it cannot be read."""
+        from ..files.images import read_radiograph
+
+        if (file := (path, places.stamp(path))) not in self._pictures:
+            self._pictures[file] = ""
+            with suppress(InputError):
+                self._pictures[file] = read_radiograph(path).picture
+        return self._pictures[file]
+
     def _holds(self, listing: Listing, path: Path) -> bool:
         """Whether a file is not known to hold another picture than the one that was measured."""
-        stamp = places.stamp(path)
-        if not listing.origin or stamp == listing.origin.stamp or places.fingerprint(path) == listing.fingerprint:
+        if not listing.origin or is_unchanged(listing, path):
             return True
-        if (path, stamp) not in self._pictures:
-            from ..files.images import read_radiograph
-
-            self._pictures[path, stamp] = ""
-            with suppress(InputError):
-                self._pictures[path, stamp] = read_radiograph(path).picture
-        return self._pictures[path, stamp] in ("", listing.picture)
+        return not (picture := self.picture_in(path)) or same_picture(listing.picture, picture)
 
     def _free_names(self, inputs: list[Input], listings: Mapping[int, Listing], anonymous: bool) -> Iterator[str]:
         """A stem for each new image's files that no image has, nor any file that is already there."""
@@ -171,6 +175,13 @@ class Images:
         self._places = where
 
 
+def is_unchanged(listing: Listing, path: Path) -> bool:
+    """Whether a file is the one that was measured, or a copy of it, as far as can be told without decoding it."""
+    if listing.origin and places.stamp(path) == listing.origin.stamp != "":
+        return True
+    return places.fingerprint(path) == listing.fingerprint != ""
+
+
 def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapping[int, Path | None]) -> list[int]:
     """The id of each input's listing, or 0: the one whose file it is, else the one that has its path."""
     real_folder = cache(os.path.realpath)
@@ -178,9 +189,7 @@ def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapp
     ids = [by_path.get(file_key(each.path, real_folder), 0) for each in inputs] if by_path else [0] * len(inputs)
     left: dict[str, list[int]] = defaultdict(list)
     for id_, path in paths.items():
-        listing = listings[id_]
-        unchanged = path and listing.origin and places.stamp(path) == listing.origin.stamp
-        if listing.fingerprint and not unchanged and (not path or places.fingerprint(path) != listing.fingerprint):
+        if (listing := listings[id_]).fingerprint and not (path and is_unchanged(listing, path)):
             left[listing.fingerprint].append(id_)
     moved, unsettled = {}, {0, *(id_ for group in left.values() for id_ in group)}
     for index in (index for index, id_ in enumerate(ids) if left and id_ in unsettled):

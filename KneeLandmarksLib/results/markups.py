@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.knee import Knee
+from ..core.radiograph import same_picture
 from ..examinations import editing, examination_of
 from ..examinations.differences import changes
 from ..files.markups import SUFFIX, MarkedImage, file_mark, markups_text
@@ -62,7 +63,9 @@ def adopt(record: Record, markups: Sequence[MarkedImage], taken: Mapping[str, Kn
         raise InputError("It holds no knee.")
     now, refusals, shown = dict(taken), [], []
     for each in marked:
-        theirs = each.exported.limbs[0] if each.exported and each.exported.picture == record.picture else None
+        theirs = (
+            each.exported.limbs[0] if each.exported and same_picture(each.exported.picture, record.picture) else None
+        )
         if theirs is None or (limb := _counterpart(theirs, record)) is None:
             raise InputError("Its points were not exported for this picture.")
         limb, exported = _with_later_readings(limb, theirs), theirs.knee

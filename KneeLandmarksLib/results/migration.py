@@ -1,4 +1,4 @@
-"""Bring a results folder of format 1 to format 2. The database changes in one transaction, or not at all."""
+"""Bring a results folder of an earlier format to the present one, in one transaction or not at all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..files.outputs import Outputs, file_digest
 from ..files.result_names import REPORT_FILE
 from ..record import codec
 from . import overlays
-from .store import SCHEMA, Listing, MarkupsState, Origin, Store
+from .store import FORMAT_VERSION, PICTURE_INDEX, SCHEMA, Listing, MarkupsState, Origin, Store
 
 
 def migrate(store: Store, outputs: Outputs | None) -> None:
@@ -20,37 +20,48 @@ def migrate(store: Store, outputs: Outputs | None) -> None:
     Without `outputs`, no file but the store is touched.
     """
     with store.transaction():
-        if store.version != 1:  # Another process was first.
-            return
-        for statement in SCHEMA:
-            store.run(statement)
-        films = store.run("SELECT id, name, place, manifest, signature, current, markups, record FROM films")
-        for film_id, name, place, manifest, signature, current, markups, film in films:
-            entries = store.run("SELECT record FROM knees WHERE film = ? ORDER BY number", film_id)
-            record = film and codec.decode(f'{{"film":{film},"entries":[{",".join(text for (text,) in entries)}]}}')[0]
-            options = (
-                _options(record.spacing.x_mm, record.spacing.source) if record and record.spacing else ImageOptions()
-            )
-            columns, state = json.loads(manifest), json.loads(markups)
-            listing = Listing(
-                film_id,
-                name,
-                tuple(json.loads(place)),
-                manifest={"": columns} if columns else {},
-                origin=Origin("", options, "") if signature else None,
-                picture=record.picture if record else "",
-                current=bool(current),
-                kept_mm=options.spacing_mm,
-            )
-            store.put_listings([listing])
-            ours = tuple(state[key] for key in ("ours", "before") if key in state)
-            store.put_markups_state(film_id, MarkupsState(ours, state.get("theirs", "")))
-            if record:
-                store.put_record(listing, record)
-        if outputs:
-            _mark_as_ours(store, outputs)
-        store.run("DROP TABLE films")
-        store.run("DROP TABLE knees")
+        if store.version == 1:
+            _from_format_1(store, outputs)
+        elif store.version == 2:
+            _from_format_2(store)
+    # Deleted text may linger in the file's free pages.
+    store.run("VACUUM")
+
+
+def _from_format_2(store: Store) -> None:
+    store.run("DROP INDEX touched_pictures")
+    store.run(PICTURE_INDEX)
+    store.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _from_format_1(store: Store, outputs: Outputs | None) -> None:
+    for statement in SCHEMA:
+        store.run(statement)
+    films = store.run("SELECT id, name, place, manifest, signature, current, markups, record FROM films")
+    for film_id, name, place, manifest, signature, current, markups, film in films:
+        entries = store.run("SELECT record FROM knees WHERE film = ? ORDER BY number", film_id)
+        record = film and codec.decode(f'{{"film":{film},"entries":[{",".join(text for (text,) in entries)}]}}')[0]
+        options = _options(record.spacing.x_mm, record.spacing.source) if record and record.spacing else ImageOptions()
+        columns, state = json.loads(manifest), json.loads(markups)
+        listing = Listing(
+            film_id,
+            name,
+            tuple(json.loads(place)),
+            manifest={"": columns} if columns else {},
+            origin=Origin("", options, "") if signature else None,
+            picture=record.picture if record else "",
+            current=bool(current),
+            kept_mm=options.spacing_mm,
+        )
+        store.put_listings([listing])
+        ours = tuple(state[key] for key in ("ours", "before") if key in state)
+        store.put_markups_state(film_id, MarkupsState(ours, state.get("theirs", "")))
+        if record:
+            store.put_record(listing, record)
+    if outputs:
+        _mark_as_ours(store, outputs)
+    store.run("DROP TABLE films")
+    store.run("DROP TABLE knees")
 
 
 def _mark_as_ours(store: Store, outputs: Outputs) -> None:

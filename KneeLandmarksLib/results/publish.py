@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..core.errors import InputError
-from ..core.radiograph import Radiograph, Side
+from ..core.radiograph import Radiograph, Side, same_picture
 from ..files import atomic
 from ..files.result_names import CHANGE_FILE, MARKUPS, OVERLAYS, REPORT_FILE
 from ..record.record import Record
@@ -76,7 +76,7 @@ def read_picture(folder: ResultsFolder, listing: Listing, record: Record) -> Rad
         radiograph = path and read_radiograph(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if not radiograph or radiograph.picture != record.picture:
+    if not radiograph or not same_picture(record.picture, radiograph.picture):
         raise InputError(f"{path or listing.name} has changed since its knees were found. Run detect again.")
     return radiograph
 
@@ -85,7 +85,7 @@ def draw_missing_overlays(folder: ResultsFolder, listing: Listing, radiograph: R
     """Draw an image's knees that have no picture, as after an edit."""
     with folder.films_lock:
         record = folder.store.record(listing.id)
-        for limb in record.shown if record and record.picture == radiograph.picture else ():
+        for limb in record.shown if record and same_picture(record.picture, radiograph.picture) else ():
             if not (file := overlays.path(folder.path, listing.name, limb.id)).exists():
                 atomic.write_bytes(file, overlays.jpeg(radiograph, limb.knee, anonymous=folder.images.anonymous))
 

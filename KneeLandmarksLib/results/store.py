@@ -19,16 +19,17 @@ from ..examinations.grades import grades_of
 from ..record import codec
 from ..record.record import Limb, Record, Verdict, reader_key
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _NO_OPTIONS = ImageOptions()
 
+PICTURE_INDEX = "CREATE INDEX IF NOT EXISTS pictures ON images (picture)"
 # An image's `record` is NULL until it has a result; `picture`, `touched` and `items` repeat it, to be found quickly.
 # `shelved` keeps people's work on a picture that no listed file holds any more, in case it comes back.
 SCHEMA = (
     "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE images (id INTEGER PRIMARY KEY, listing TEXT NOT NULL, current INTEGER NOT NULL, picture TEXT, "
     "touched INTEGER, items TEXT, markups TEXT NOT NULL DEFAULT '{}', record TEXT)",
-    "CREATE INDEX touched_pictures ON images (picture) WHERE touched",
+    PICTURE_INDEX,
     "CREATE TABLE shelved (picture TEXT PRIMARY KEY, record TEXT NOT NULL)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -169,6 +170,11 @@ class Store:
         rows = self.run(query) if film_id is None else self.run(f"{query} WHERE id = ?", film_id)
         return [codec.from_json(text, Listing) for (text,) in rows]
 
+    def listings_of(self, picture: str) -> list[Listing]:
+        """The images whose result is of this picture."""
+        rows = self.run("SELECT listing FROM images WHERE picture = ? ORDER BY id", picture)
+        return [codec.from_json(text, Listing) for (text,) in rows]
+
     def count(self) -> int:
         """How many images there are."""
         return int(self.run("SELECT count(*) FROM images")[0][0])
@@ -203,10 +209,18 @@ class Store:
         """Keep people's work on a picture whose file is gone."""
         self.run("INSERT OR REPLACE INTO shelved VALUES (?, ?)", record.picture, codec.encode(record))
 
+    def shelved(self, picture: str) -> Record | None:
+        """The work that was kept on a picture."""
+        return self._one_record("SELECT record FROM shelved WHERE picture = ?", picture)
+
+    def unshelve(self, picture: str) -> None:
+        """Delete the work that was kept on a picture."""
+        self.run("DELETE FROM shelved WHERE picture = ?", picture)
+
     def readings_of(self, picture: str) -> Record | None:
         """A record with people's work on a picture, under whichever file they did it."""
         listed = self._one_record("SELECT record FROM images WHERE picture = ? AND touched", picture)
-        return listed or self._one_record("SELECT record FROM shelved WHERE picture = ?", picture)
+        return listed or self.shelved(picture)
 
     def markups_state(self, film_id: int) -> MarkupsState:
         """How an image's markups are recognised."""

@@ -22,6 +22,7 @@ from KneeLandmarksLib.frontend import (
     grades,
     own,
     pixel_digest,
+    same_picture,
 )
 
 from . import edits, knees, sources
@@ -122,7 +123,9 @@ def remove(plane: Plane, limb_id: int) -> None:
 
 def is_outdated(plane: Plane, record: Record) -> bool:
     """Whether the volume now holds another picture than the one that was measured."""
-    return bool(record.limbs) and record.picture != _digest(plane, plane.volume.GetImageData().GetMTime())
+    return bool(record.limbs) and not same_picture(
+        record.picture, _digest(plane, plane.volume.GetImageData().GetMTime())
+    )
 
 
 def exported(plane: Plane) -> tuple[Record, str]:
@@ -137,7 +140,7 @@ def exported(plane: Plane) -> tuple[Record, str]:
 def _digest(plane: Plane, modified_time: int) -> str:
     """Cached, because it is asked for at every step of a drag."""
     digest = pixel_digest(plane.pixels())
-    return sources.facts_of(plane).raw_pictures.get(digest, digest)
+    return sources.facts_of(plane).raw_picture(digest) or digest
 
 
 def _at_pixel_size(record: Record, plane: Plane) -> Record:

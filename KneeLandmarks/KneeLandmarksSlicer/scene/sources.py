@@ -26,6 +26,7 @@ from KneeLandmarksLib.frontend import (
     migration,
     pixel_digest,
     read_metadata,
+    sampled_digest,
     with_options,
 )
 
@@ -60,6 +61,10 @@ class Facts:
     bilateral: bool = False
     raw_in_slicer: LinearResponse | None = None
     raw_pictures: dict[str, str] = field(default_factory=dict)
+
+    def raw_picture(self, digest: str) -> str:
+        """The identity of the raw film whose logarithm has this digest; empty for any other picture."""
+        return self.raw_pictures.get(digest) or self.raw_pictures.get(sampled_digest(digest), "")
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ def with_pixels(plane: Plane) -> Radiograph:
     digest = pixel_digest(pixels)
     if facts.raw_in_slicer:
         return replace(describe(plane), pixels=facts.raw_in_slicer.attenuation(pixels), raw_picture=digest)
-    return replace(describe(plane), pixels=pixels, raw_picture=facts.raw_pictures.get(digest, ""))
+    return replace(describe(plane), pixels=pixels, raw_picture=facts.raw_picture(digest))
 
 
 def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None) -> Node:

@@ -6,7 +6,6 @@ python tools/quantise_model.py knee ../shared/data/{knees,whole}/images.csv --ou
 from __future__ import annotations
 
 import argparse
-import logging
 from pathlib import Path
 
 from KneeLandmarksLib import InputError
@@ -19,8 +18,6 @@ def main() -> None:
     parser.add_argument("images", type=Path, nargs="+", help="typical images: files, folders or manifests")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
-    # The quantiser advises a preparation that these graphs do not need.
-    logging.disable(logging.WARNING)
     try:
         print(quantise_model(arguments.model, arguments.images, arguments.out).identity)
     except InputError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -15,18 +16,21 @@ import numpy as np
 from .. import bundled
 from ..core.errors import InputError
 from ..core.geometry import Floats, Pose, Window
+from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel
+from ..files.atomic import write_bytes
 from ..files.schemes import read_scheme, scheme_fields
 from .looks import AddedPoints, Look, as_complex, as_pairs
+from .migration import released_hash, with_networks_listed
+from .networks import ADDED_LOOK, LANDMARK_NETWORKS, LAST_LOOK, NetworkEntry, graph_file, weights_file
 
-# Format 2 adds `look`, `added` and `untested`. A card without them is written as format 1, and keeps its identity.
-FORMAT_VERSION = 2
-CARD_FILE = "card.json"
-GRADE_GRAPHS = "grade_*.onnx"
-GRAPH_FILES = {"finder": "finder.onnx", "placer": "placer.onnx"}
-WEIGHT_FILES = {"finder": "finder.safetensors", "placer": "placer.safetensors"}
-LAST_LOOK, ADDED_LOOK = "look", "added"
+_log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 3
+CARD_FILE, TERMS_FILE = "card.json", "TERMS.md"
+# A model folder's subfolder for what it used to be.
+EARLIER = "earlier"
 _ADDED_LENGTHS = ("usual_vagueness", "usual_radii", "radius_limits")
 
 
@@ -57,11 +61,14 @@ class _LeadingShapes(ShapeModel):
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    """`digest` is the SHA-256 of the two graphs. `about` records training data, origin, metrics and terms.
+    """All that a model is, but for its networks' weights.
 
-    `networks_digest` stands for the further networks that refine the model's outline. It is not stored in the card.
-    `look` is a last look at stage 2's landmarks, and `added` are the scheme's last landmarks, which stage 2 does not
-    place. An `untested` model has placed no held-out label, so all its fits are doubtful.
+    `networks` lists every network by name, and `about` records training data, origin, metrics and terms. `look` is a
+    last look at stage 2's landmarks, and `added` are the scheme's last landmarks, which stage 2 does not place. An
+    `untested` model has placed no held-out label, so all its fits are doubtful.
+
+    `released_as` maps the hash of this card's settings to the hash that an earlier release gave the same model, whose
+    results therefore stay its own. `unsaved` names networks that belong in its folder but could not be written there.
     """
 
     name: str
@@ -70,16 +77,17 @@ class Card:
     shapes: ShapeModel
     calibration: Calibration = field(default_factory=Calibration)
     knows_implants: bool = False
-    digest: str = ""
+    networks: Mapping[str, NetworkEntry] = field(default_factory=dict)
     about: Mapping[str, Any] = field(default_factory=dict)
-    networks_digest: str = ""
     look: Look | None = None
     added: AddedPoints | None = None
     untested: bool = False
+    released_as: Mapping[str, str] = field(default_factory=dict)
+    unsaved: tuple[str, ...] = ()
 
     @property
     def looks(self) -> dict[str, Look]:
-        """The looks that the model has, by the stem of their networks' files."""
+        """The looks that the model has, by the names of their networks."""
         looks = {LAST_LOOK: self.look, ADDED_LOOK: self.added.look if self.added else None}
         return {name: look for name, look in looks.items() if look}
 
@@ -94,36 +102,42 @@ class Card:
         shapes = (_LeadingShapes if added else ShapeModel)(self.shapes.mean, self.shapes.modes)
         return replace(self, scheme=replace(self.scheme, landmarks=landmarks), shapes=shapes, added=added)
 
+    def folder_of(self, network: str, folder: Path) -> Path:
+        """Where the files of a network lie, given the folder that this card was read from."""
+        return bundled.MODEL if network in self.unsaved else folder
+
     @cached_property
+    def settings_hash(self) -> str:
+        """A short hash of everything that affects a result."""
+        settings = self._settings() | {"networks": {name: entry.sha256 for name, entry in self.networks.items()}}
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+
+    @property
     def identity(self) -> str:
-        """The name and a short hash of everything that affects a result."""
-        settings = {key: value for key, value in self._fields().items() if key not in ("about", "name")}
-        if self.networks_digest:
-            settings["networks"] = self.networks_digest
-        return f"{self.name}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]}"
+        """The model's name and hash: the value of the `model` column."""
+        return f"{self.name}-{self.released_as.get(self.settings_hash, self.settings_hash)}"
 
     def to_json(self) -> str:
         """The text of card.json."""
-        return json.dumps(self._fields(), indent=1, ensure_ascii=False) + "\n"
+        fields = {"format_version": FORMAT_VERSION, "name": self.name, "about": dict(self.about)}
+        if self.settings_hash in self.released_as:
+            fields["released_as"] = dict(self.released_as)
+        fields["networks"] = {name: asdict(entry) for name, entry in self.networks.items()}
+        return json.dumps(fields | self._settings(), indent=1, ensure_ascii=False) + "\n"
 
-    def _fields(self) -> dict[str, Any]:
-        newer = {
+    def _settings(self) -> dict[str, Any]:
+        optional = {
             "look": self.look and asdict(self.look),
             "added": self.added and _added_fields(self.added),
             "untested": self.untested,
         }
-        newer = {key: value for key, value in newer.items() if value}
         return {
-            "format_version": FORMAT_VERSION if newer else 1,
-            "name": self.name,
-            "about": dict(self.about),
-            "digest": self.digest,
             "calibration": asdict(self.calibration),
             "knows_implants": self.knows_implants,
             "window": asdict(self.window),
             "scheme": scheme_fields(self.scheme),
             "shapes": {"mean": self.shapes.mean.round(5).tolist(), "modes": self.shapes.modes.round(5).tolist()},
-            **newer,
+            **{key: value for key, value in optional.items() if value},
         }
 
 
@@ -154,53 +168,79 @@ def _read_added(fields: Mapping[str, Any], scheme: Scheme) -> AddedPoints:
     )
 
 
-def digest_of(*graphs: bytes) -> str:
-    """What a card holds to recognise its own graphs."""
-    digest = hashlib.sha256()
-    for graph in graphs:
-        digest.update(graph)
-    return digest.hexdigest()
-
-
-def network_files(folder: Path) -> dict[str, Path]:
-    """The graph of each further network by its name: the model folder's own if it has one, else the bundled one."""
-    files = {
-        path.stem: own if (own := folder / path.name).exists() else path
-        for path in sorted(bundled.NETWORKS.glob("*.onnx"))
-    }
-    return files | {path.stem: path for path in sorted(folder.glob(GRADE_GRAPHS))}
-
-
-def _networks_digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in network_files(folder).values())).hexdigest()
-
-
 def read_card(folder: str | Path | None = None) -> Card:
-    """The card of a model folder, or of the bundled model."""
+    """The card of a model folder, or of the bundled model. A folder of an earlier release is brought up to date."""
     path = Path(folder or bundled.MODEL) / CARD_FILE
     try:
         fields = json.loads(path.read_bytes())
-        if fields["format_version"] not in (1, FORMAT_VERSION):
+        if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{path} has format {fields['format_version']}; it needs a newer KneeLandmarks.")
-        scheme, window = read_scheme(fields["scheme"], path.parent), fields["window"]
-        added = _read_added(fields["added"], scheme) if "added" in fields else None
-        count = len(scheme.landmarks) - (len(added.offsets) if added else 0)
-        mean: Floats = np.array(fields["shapes"]["mean"], float).reshape(count, 2)
-        card = Card(
-            fields["name"],
-            scheme,
-            Window(window["columns"], window["rows"], window["span"], tuple(window["centre"])),
-            ShapeModel(mean, np.array(fields["shapes"]["modes"], float).reshape(-1, mean.size)),
-            Calibration(**fields["calibration"]),
-            fields["knows_implants"],
-            fields["digest"],
-            fields["about"],
-            _networks_digest(path.parent) if scheme.outline or any(path.parent.glob(GRADE_GRAPHS)) else "",
-            _read_look(fields["look"]) if "look" in fields else None,
-            untested=bool(fields.get("untested")),
-        )
-        return card.with_added(added) if added else card
+        if fields["format_version"] == FORMAT_VERSION:
+            return _parse(fields, path.parent)
+        card = _parse(with_networks_listed(fields, path.parent), path.parent)
     except OSError as error:
         raise InputError(f"{path.parent} is not a model folder: cannot read {CARD_FILE} ({error.strerror}).") from error
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+    if card.scheme.has(KNEE_LANDMARKS):
+        return _adopt(card, missing_knee_networks(card), path.parent)
+    return replace(card, released_as={card.settings_hash: released_hash(fields)})
+
+
+def missing_knee_networks(card: Card) -> dict[str, NetworkEntry]:
+    """The bundled networks for margins, grade and leg that a model of the knee's landmarks has no own version of."""
+    if not card.scheme.has(KNEE_LANDMARKS):
+        return {}
+    networks = read_card().networks
+    return {name: entry for name, entry in networks.items() if name not in (*LANDMARK_NETWORKS, *card.networks)}
+
+
+def network_files(folder: Path, network: str) -> list[Path]:
+    """Those of a network's graph and weights that a folder has."""
+    return [path for path in (graph_file(folder, network), weights_file(folder, network)) if path.is_file()]
+
+
+def _adopt(card: Card, borrowed: Mapping[str, NetworkEntry], folder: Path) -> Card:
+    """Give a released model the bundled networks that it borrowed, as its own. Its old card is kept in `earlier/`."""
+    card = replace(card, networks={**card.networks, **borrowed})
+    sources = [path for name in borrowed for path in network_files(bundled.MODEL, name)]
+    news = (
+        f"The model in {folder} used the networks of whichever KneeLandmarks was installed for: {', '.join(borrowed)}. "
+        f"With the present ones, its results have the new identity {card.identity}."
+    )
+    try:
+        old = (folder / CARD_FILE).read_bytes()
+        # Several processes may do this at once. They all write the same bytes, and the card comes last.
+        if json.loads(old)["format_version"] != FORMAT_VERSION:
+            write_bytes(folder / EARLIER / CARD_FILE, old)
+        for path in sources if (folder / TERMS_FILE).exists() else [*sources, bundled.MODEL / TERMS_FILE]:
+            write_bytes(folder / path.name, path.read_bytes())
+        write_bytes(folder / CARD_FILE, card.to_json().encode())
+    except OSError:
+        _log.warning("%s The folder cannot be written: use a copy, or an upgrade will change its results again.", news)
+        return replace(card, unsaved=tuple(borrowed))
+    _log.warning("%s They are now copied into its folder, so no upgrade will change its results again.", news)
+    return card
+
+
+def _parse(fields: Mapping[str, Any], folder: Path) -> Card:
+    scheme, window = read_scheme(fields["scheme"], folder), fields["window"]
+    added = _read_added(fields["added"], scheme) if "added" in fields else None
+    count = len(scheme.landmarks) - (len(added.offsets) if added else 0)
+    mean: Floats = np.array(fields["shapes"]["mean"], float).reshape(count, 2)
+    if any(Path(name).name != name for name in fields["networks"]):
+        raise ValueError("a network's name must be that of a file in the folder")
+    card = Card(
+        fields["name"],
+        scheme,
+        Window(window["columns"], window["rows"], window["span"], tuple(window["centre"])),
+        ShapeModel(mean, np.array(fields["shapes"]["modes"], float).reshape(-1, mean.size)),
+        Calibration(**fields["calibration"]),
+        fields["knows_implants"],
+        {name: NetworkEntry(**entry) for name, entry in fields["networks"].items()},
+        fields["about"],
+        _read_look(fields["look"]) if "look" in fields else None,
+        untested=bool(fields.get("untested")),
+        released_as=dict(fields.get("released_as", {})),
+    )
+    return card.with_added(added) if added else card

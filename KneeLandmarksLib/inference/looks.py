@@ -29,7 +29,7 @@ class Look:
 
     A patch has `patch_px` pixels a side, and covers a landmark's span. Its spread is the standard deviation, along one
     axis, of the guess that the look starts from. `softness` scales a heatmap's covariance: the larger it is, the less
-    the look moves a point. `digest` is the SHA-256 of the network's graph.
+    the look moves a point.
     """
 
     landmarks: tuple[str, ...]
@@ -38,7 +38,6 @@ class Look:
     spreads: tuple[float, ...]
     softness: float = 0.5
     passes: int = 1
-    digest: str = ""
 
     def __post_init__(self) -> None:
         if not len(self.landmarks) == len(self.spans) == len(self.spreads):

@@ -10,9 +10,10 @@ from scipy import ndimage
 
 from ..core.geometry import Floats, Pose, transform
 from ..core.sampling import stretch
-from .card import ADDED_LOOK, LAST_LOOK, Card
+from .card import Card
 from .looks import sight, weigh
 from .model import Model
+from .networks import ADDED_LOOK, LAST_LOOK
 from .prepared_image import PreparedImage
 from .proposals import Proposal
 

@@ -11,7 +11,7 @@ from ..core.geometry import Floats
 from ..core.knee import RIM, Knee, Margins, Reason
 from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
-from ..inference.model import Networks, bundled_networks
+from ..inference.model import Model, Networks
 from .confidence import film_faults, is_doubtful, own_sds_mm, uncertainty_share
 from .curves import spline
 from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, Frame, framed_outline, landmark_points, outline_points
@@ -36,7 +36,7 @@ def measure_knee(knee: Knee, radiograph: Radiograph, networks: Networks | None =
     Curves that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
     `networks` are a model's own (`Model.networks`), in place of the bundled ones.
     """
-    networks, aspect = networks or bundled_networks(), aspect_of(knee, radiograph.aspect)
+    networks, aspect = networks or Model.load().networks, aspect_of(knee, radiograph.aspect)
     other_curves = {name: curve for name, curve in knee.curves.items() if name != RIM}
     knee = replace(knee, margins=None, curves=other_curves, measurements=_with_values(knee, {}))
     knee = knee.flagged(dict.fromkeys((Reason.DOUBTFUL_MARGIN, *FAULTS, *FINDINGS), False))

@@ -12,10 +12,10 @@ import torch
 from scipy import stats
 
 from ..core.geometry import Floats, transform
-from ..files.atomic import write_bytes
 from ..files.images import read_radiograph
-from ..inference.card import ADDED_LOOK, WEIGHT_FILES, Card, digest_of
+from ..inference.card import Card
 from ..inference.looks import AddedPoints, Look, Sighting, as_complex, as_pairs, relative_error, sight, weigh
+from ..inference.networks import ADDED_LOOK, PLACER, weights_file
 from ..inference.prepared_image import PreparedImage
 from . import weights
 from .basis import Basis
@@ -26,7 +26,7 @@ from .look_task import PATCH_PX, LookTask, Patch, cache_patches
 from .looker import Looker, Sighter
 from .loop import Schedule, fastest_dtype, fit
 from .machine import memory_format
-from .model_folder import copy_networks, write_card
+from .model_folder import Exported
 from .networks import ResNetPlacer
 from .optimiser import Optimiser
 from .outcome import verdict
@@ -78,7 +78,7 @@ class AddingRun:
 
         graph = weights.look_graph(Sighter([looker], range(len(look.landmarks))), look)
         offsets, factors = fit_guesses(self._known, self._labels, self._core)
-        added = AddedPoints(replace(look, digest=digest_of(graph)), offsets, factors, usual, radii, limits)
+        added = AddedPoints(look, offsets, factors, usual, radii, limits)
         unsure = radii > limits
         about = session.about(self.basis) | {
             "kept": ["finder", "placer"],
@@ -90,11 +90,8 @@ class AddingRun:
             "doubtful_points": [name for name, flag in zip(look.landmarks, unsure, strict=True) if flag],
             **verdict(found, len(found), [state], planned, timed=math.isfinite(session.deadline)),
         }
-        session.begin_writing(self.basis)
-        copy_networks(self.basis.start, session.out)
-        write_bytes(session.out / f"{ADDED_LOOK}.onnx", graph)
-        write_bytes(session.out / f"{ADDED_LOOK}.safetensors", weights.compact_weights(looker))
-        card = write_card(replace(self._parent.with_added(added), name=session.name, about=about), session.out)
+        card = replace(self._parent.with_added(added), name=session.name, about=about)
+        card = session.write(card, {ADDED_LOOK: Exported(graph, weights.compact_weights(looker))}, self.basis)
         write_page(session.out, card, look.landmarks, ["look"], [[state]], found, [])
         return card
 
@@ -159,10 +156,10 @@ class AddingRun:
         looker = Looker(self._labels.shape[1], self._members, deep=True)
         same_labels = self._parent.about.get("labels") == self.session.labels_digest(self.basis.data)
         if start.continued and same_labels:
-            weights.load_compact(looker, start.folder / f"{ADDED_LOOK}.safetensors")
+            weights.load_compact(looker, weights_file(start.folder, ADDED_LOOK))
         else:
             placer = ResNetPlacer(parents_of(self._parent.scheme))
-            weights.load_matching(placer, start.folder / WEIGHT_FILES["placer"], only_encoder=False)
+            weights.load_matching(placer, weights_file(start.folder, PLACER), only_encoder=False)
             looker.start_from(placer)
         looker.encoder.requires_grad_(False)
         return looker.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]

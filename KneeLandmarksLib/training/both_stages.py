@@ -11,18 +11,18 @@ import torch
 
 from ..core.errors import InputError
 from ..core.knee_scheme import KNEE_LANDMARKS
-from ..inference.card import LAST_LOOK, Calibration, Card
+from ..inference.card import Calibration, Card
+from ..inference.networks import LAST_LOOK
 from .basis import Basis
 from .calibration import calibrated
 from .dataset import Dataset, split
 from .last_look import choose_look, planned_look, why_no_look
 from .layout import fit_frame
-from .model_folder import copy_further_files
 from .outcome import verdict
 from .page import write_page
 from .polarity import infer_polarity
 from .session import CLOSING_SECONDS, Session
-from .stages import Stages, save_model
+from .stages import Stages, export_stages
 from .trainer import Trainer
 from .validation import ValidationFit, metrics_of
 
@@ -85,13 +85,10 @@ class StagesRun:
             return None
         members = [trainer.stages for trainer in trainers]
         card, found = self._finished_card(trainers)
-        session.begin_writing(basis)
         for fold, trainer in enumerate(trainers if len(parts) > 1 else (), 1):
             own = replace(self._finished_card([trainer])[0], name=f"{card.name}-fold-{fold}")
-            save_model([trainer.stages], own, session.out / f"fold-{fold}")
-            if basis.parent:
-                copy_further_files(basis.start, session.out / f"fold-{fold}")
-        card = save_model(members, card, session.out)
+            session.write(own, export_stages([trainer.stages], own), basis, subfolder=f"fold-{fold}")
+        card = session.write(card, export_stages(members, card), basis)
         placed = {fit.example for fit in found}
         missed = [example for data in parts for example in data.validation if example not in placed]
         networks = [phase.network for phase in basis.recipe.phase]

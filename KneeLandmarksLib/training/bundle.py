@@ -17,9 +17,11 @@ from torch import Tensor, nn
 
 from .. import __version__
 from ..files.atomic import write_bytes, write_text
-from ..inference.card import WEIGHT_FILES, Card, read_card
+from ..inference.card import Card, read_card
+from ..inference.networks import FINDER, PLACER, weights_file
 from .hourglass import HourglassPlacer
 from .layout import parents_of
+from .model_folder import model_files
 from .networks import Finder, ResNetPlacer
 from .recipe import Recipe
 from .weights import load_matching
@@ -64,15 +66,13 @@ def write_bundle(folder: Path, recipe: Recipe) -> Path:
         "hourglass": recipe.kneel and [recipe.kneel.width, recipe.kneel.depth],
     }
     network = BundleNetwork(**arguments)  # type: ignore[arg-type]
-    for stage, name in WEIGHT_FILES.items():
-        load_matching(getattr(network, stage), folder / name, only_encoder=False)
+    for stage in (FINDER, PLACER):
+        load_matching(getattr(network, stage), weights_file(folder, stage), only_encoder=False)
     torch.save(network.state_dict(), content := io.BytesIO())
     write_bytes(root / "models" / "model.pt", content.getvalue())
     (detection := root / "models" / "detection").mkdir(exist_ok=True)
-    # The page shows the user's images, and a bundle is made to be shared.
-    for path in folder.iterdir():
-        if path.is_file() and path.suffix in (".json", ".onnx", ".safetensors", ".md", ".csv"):
-            shutil.copyfile(path, detection / path.name)
+    for path in model_files(folder):
+        shutil.copyfile(path, detection / path.name)
     full, terms = read_card(folder), card.about["terms"]
     write_text(root / "configs" / "metadata.json", json.dumps(_metadata(card, full), indent=1))
     write_text(root / "configs" / "inference.json", json.dumps(_inference(arguments), indent=1))

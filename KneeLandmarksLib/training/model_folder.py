@@ -1,50 +1,82 @@
-"""The files of a model folder that a run takes over from another, and the card that completes it."""
+"""The one writer of a model folder. A folder holds every network that its model uses, and borrows none."""
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .. import __version__, bundled
 from ..files.atomic import write_bytes
-from ..inference.card import ADDED_LOOK, CARD_FILE, GRAPH_FILES, LAST_LOOK, Card, read_card
-from .starting_point import StartingPoint
-
-EARLIER = "earlier"
-_NETWORK_SUFFIXES = (".onnx", ".safetensors")
-_TERMS_FILE = "TERMS.md"
+from ..files.schemes import MEASUREMENTS_FILE, write_measurements
+from ..inference.card import CARD_FILE, EARLIER, TERMS_FILE, Card, missing_knee_networks, network_files, read_card
+from ..inference.networks import ADDED_LOOK, LAST_LOOK, NetworkEntry, graph_file, weights_file
 
 
-def copy_networks(start: StartingPoint, out: Path) -> None:
-    """Copy a starting model's two stages and its last look."""
-    _copy((path for path in _files(start) if path.stem in (*GRAPH_FILES, LAST_LOOK)), out)
+@dataclass(frozen=True)
+class Exported:
+    """A trained network as a folder keeps it: its ONNX graph, and any safetensors to go on training from."""
+
+    graph: bytes
+    weights: bytes | None = None
 
 
-def copy_further_files(start: StartingPoint, out: Path) -> None:
-    """Copy what else a starting model has: its own networks for margins and grades, and the terms of its weights."""
-    further = (path for path in _files(start) if path.stem not in (*GRAPH_FILES, LAST_LOOK, ADDED_LOOK))
-    _copy((path for path in further if path.suffix in _NETWORK_SUFFIXES or path.name == _TERMS_FILE), out)
+def write_model(
+    card: Card, out: Path, trained: Mapping[str, Exported], *, base: Path | None = None, origin: str = ""
+) -> Card:
+    """Write a model to `out`, and give its card as detection will read it.
+
+    The model has the `trained` networks, whose `origin` the card notes. It keeps the others of the model in `base`,
+    which may be `out` itself, but for looks that `card` does not have. A knee model gets its own copy of each bundled
+    network that it still lacks. A model that `out` already holds is kept in `earlier/IDENTITY`.
+    """
+    files: dict[str, bytes] = {}
+    entries: dict[str, NetworkEntry] = {}
+
+    def keep(name: str, entry: NetworkEntry, folder: Path) -> None:
+        entries[name] = entry
+        for path in (*network_files(folder, name), folder / TERMS_FILE):
+            if path.is_file():
+                files.setdefault(path.name, path.read_bytes())
+
+    if base:
+        parent = read_card(base)
+        for name, entry in parent.networks.items():
+            if name not in trained and (name in card.looks or name not in (LAST_LOOK, ADDED_LOOK)):
+                keep(name, entry, parent.folder_of(name, base))
+    origin = origin or f"trained for {card.name} with KneeLandmarks {__version__}"
+    for name, network in trained.items():
+        entries[name] = NetworkEntry.of(name, network.graph, origin)
+        files[graph_file(out, name).name] = network.graph
+        if network.weights:
+            files[weights_file(out, name).name] = network.weights
+    for name, entry in missing_knee_networks(replace(card, networks=entries)).items():
+        keep(name, entry, bundled.MODEL)
+
+    if (out / CARD_FILE).exists():
+        _set_aside(out)
+    for name, content in files.items():
+        write_bytes(out / name, content)
+    if card.scheme.measurements:
+        write_measurements(out / MEASUREMENTS_FILE, card.scheme.measurements)
+    # The card comes last, since it marks a finished model.
+    write_bytes(out / CARD_FILE, replace(card, networks=entries).to_json().encode())
+    return read_card(out)
 
 
-def keep_earlier(start: StartingPoint) -> None:
-    """Copy a model that is about to be replaced to `earlier/IDENTITY` in its folder."""
-    assert start.folder
-    (folder := start.folder / EARLIER / start.name).mkdir(parents=True, exist_ok=True)
-    for path in _files(start):
-        shutil.copyfile(path, folder / path.name)
+def model_files(folder: Path) -> list[Path]:
+    """The files that make up the model in a folder, its card first. They are all that is needed to share it."""
+    card = read_card(folder)
+    networks = [path for name in card.networks for path in network_files(card.folder_of(name, folder), name)]
+    others = [folder / name for name in (TERMS_FILE, MEASUREMENTS_FILE) if (folder / name).is_file()]
+    return [folder / CARD_FILE, *networks, *others]
 
 
-def write_card(card: Card, folder: Path) -> Card:
-    """Complete a model folder, and give the card as detection will read it."""
-    write_bytes(folder / CARD_FILE, card.to_json().encode())
-    return read_card(folder)
-
-
-def _files(start: StartingPoint) -> list[Path]:
-    return sorted(path for path in start.folder.iterdir() if path.is_file()) if start.folder else []
-
-
-def _copy(paths: Iterable[Path], out: Path) -> None:
+def _set_aside(folder: Path) -> None:
+    """Move a folder's model to `earlier/IDENTITY`. It is whole in one of the two places at every moment."""
+    paths, earlier = model_files(folder), folder / EARLIER / read_card(folder).identity
+    for path in reversed(paths):
+        write_bytes(earlier / path.name, path.read_bytes())
     for path in paths:
-        if not ((out / path.name).exists() and path.samefile(out / path.name)):
-            write_bytes(out / path.name, path.read_bytes())
+        if path.parent == folder and path.name != TERMS_FILE:
+            path.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..inference.model import import_runtime
+from ..inference.networks import import_runtime
 
 # What may lie between two convolutions without a return to floating point.
 _BETWEEN_CONVOLUTIONS = ("Relu", "Add", "MaxPool", "Resize")
@@ -62,17 +63,23 @@ def _quantised(model: onnx.ModelProto, images: Sequence[np.ndarray]) -> onnx.Mod
     with tempfile.TemporaryDirectory() as scratch:
         source, target = Path(scratch, "float.onnx"), Path(scratch, "integer.onnx")
         onnx.save(model, source)
-        quantize_static(
-            source,
-            target,
-            _Feed(model.graph.input[0].name, images),
-            quant_format=QuantFormat.QOperator,
-            nodes_to_quantize=[node.name for node in body],
-            per_channel=True,
-            reduce_range=True,
-            activation_type=QuantType.QUInt8,
-            weight_type=QuantType.QInt8,
-        )
+        # The quantiser advises its own users, through the root logger, of a step that these graphs do not need.
+        disabled = logging.root.manager.disable
+        logging.disable(logging.WARNING)
+        try:
+            quantize_static(
+                source,
+                target,
+                _Feed(model.graph.input[0].name, images),
+                quant_format=QuantFormat.QOperator,
+                nodes_to_quantize=[node.name for node in body],
+                per_channel=True,
+                reduce_range=True,
+                activation_type=QuantType.QUInt8,
+                weight_type=QuantType.QInt8,
+            )
+        finally:
+            logging.disable(disabled)
         return onnx.load(target)
 
 

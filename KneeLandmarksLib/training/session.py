@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from .. import __version__
 from ..core.scheme import Measurement
-from ..files.schemes import MEASUREMENTS_FILE, write_measurements
-from ..inference.card import CARD_FILE
+from ..inference.card import Card
 from .basis import Basis
 from .dataset import Dataset
 from .distributed import Process
-from .model_folder import copy_further_files, keep_earlier
+from .model_folder import Exported, write_model
 from .scenes import SceneCache
 
 # Time kept back for exporting the networks and writing the page.
@@ -76,17 +75,10 @@ class Session:
             "terms": _TERMS,
         }
 
-    def begin_writing(self, basis: Basis) -> None:
-        """Make the folder no model until its new card is written, and give it what it inherits."""
-        if basis.start.continued:
-            keep_earlier(basis.start)
-        (self.out / CARD_FILE).unlink(missing_ok=True)
-        if basis.parent:
-            copy_further_files(basis.start, self.out)
-        if self.measurements:
-            write_measurements(self.out / MEASUREMENTS_FILE, self.measurements)
-        elif basis.start.continued:
-            (self.out / MEASUREMENTS_FILE).unlink(missing_ok=True)
+    def write(self, card: Card, trained: Mapping[str, Exported], basis: Basis, *, subfolder: str = "") -> Card:
+        """Write the model, with its user's measurements and what it inherits."""
+        card = replace(card, scheme=replace(card.scheme, measurements=self.measurements))
+        return write_model(card, self.out / subfolder, trained, base=basis.start.folder if basis.parent else None)
 
     def labels_digest(self, data: Dataset) -> str:
         """A hash of the labels and of how the seed splits them."""

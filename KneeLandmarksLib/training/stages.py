@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -11,13 +11,15 @@ import torch
 from ..core.errors import InputError
 from ..core.scheme import Scheme
 from ..files.atomic import write_bytes
-from ..inference.card import CARD_FILE, GRAPH_FILES, LAST_LOOK, WEIGHT_FILES, Card, digest_of, read_card
+from ..inference.card import Card
 from ..inference.model import Model
+from ..inference.networks import FINDER, LAST_LOOK, PLACER, graph_file, weights_file
 from . import weights
 from .hourglass import HourglassPlacer
 from .layout import mirror_partners, parents_of
 from .looker import Looker, Sighter
 from .machine import memory_format
+from .model_folder import Exported
 from .networks import IMAGENET_WEIGHTS, Encoder, Finder, Placer, ResNetPlacer
 from .recipe import Recipe
 from .symmetry import FlipAveraged, Symmetry
@@ -67,15 +69,16 @@ class Stages:
 
     def load_model(self, folder: Path, *, only_encoders: bool) -> None:
         """Start from a model folder's weights."""
-        for stage, name in WEIGHT_FILES.items():
-            weights.load_matching(getattr(self, stage), folder / name, only_encoder=only_encoders)
+        for stage in (FINDER, PLACER):
+            weights.load_matching(getattr(self, stage), weights_file(folder, stage), only_encoder=only_encoders)
 
     def save_weights(self, folder: Path) -> None:
         """Write what `load_model` reads."""
-        for stage, name in WEIGHT_FILES.items():
+        for stage in (FINDER, PLACER):
             source = self.unchanged.get(stage)
-            content = (source / name).read_bytes() if source else weights.compact_weights(getattr(self, stage))
-            write_bytes(folder / name, content)
+            network = getattr(self, stage)
+            content = weights_file(source, stage).read_bytes() if source else weights.compact_weights(network)
+            write_bytes(weights_file(folder, stage), content)
 
     def for_inference(self, placer: Placer) -> torch.nn.Module:
         """Wrap stage 2 in flip averaging, if the structure is symmetric."""
@@ -83,38 +86,27 @@ class Stages:
 
     def model(self, card: Card, *, threads: int | None = None) -> Model:
         """Both stages as they are now, run the way that detection runs them, with any look that is unchanged."""
-        looks = {LAST_LOOK: _look_graph([self], card)} if card.look else {}
-        return Model(card, *_graphs([self], card), looks, threads=threads or torch.get_num_threads())
+        graphs = {name: graph_file(folder, name).read_bytes() for name, folder in self.unchanged.items()}
+        return Model(card, graphs | _trained_graphs([self], card), threads=threads or torch.get_num_threads())
 
 
-def save_model(members: Sequence[Stages], card: Card, folder: Path) -> Card:
-    """Write a model that averages its members, and continues from the first. A folder with a card is complete."""
-    graphs = _graphs(members, card)
-    files = dict(zip(GRAPH_FILES.values(), graphs, strict=True))
-    if card.look:
-        files[f"{LAST_LOOK}.onnx"] = _look_graph(members, card)
-        card = replace(card, look=replace(card.look, digest=digest_of(files[f"{LAST_LOOK}.onnx"])))
-    (folder / CARD_FILE).unlink(missing_ok=True)
-    for name, graph in files.items():
-        write_bytes(folder / name, graph)
-    members[0].save_weights(folder)
-    write_bytes(folder / CARD_FILE, replace(card, digest=digest_of(*graphs)).to_json().encode())
-    return read_card(folder)
+def export_stages(members: Sequence[Stages], card: Card) -> dict[str, Exported]:
+    """The networks that were trained. Each graph averages the members, and its weights are the first member's."""
+    return {
+        name: Exported(graph, None if name == LAST_LOOK else weights.compact_weights(getattr(members[0], name)))
+        for name, graph in _trained_graphs(members, card).items()
+    }
 
 
-def _graphs(members: Sequence[Stages], card: Card) -> tuple[bytes, bytes]:
-    unchanged = {stage: (folder / f"{stage}.onnx").read_bytes() for stage, folder in members[0].unchanged.items()}
-    placers = [member.for_inference(member.placer) for member in members]
-    earlier = [member.for_inference(placer) for member in members for placer in member.kept]
-    return (
-        unchanged.get("finder") or weights.finder_graph([member.finder for member in members]),
-        unchanged.get("placer") or weights.placer_graph(placers, earlier, card.window),
-    )
-
-
-def _look_graph(members: Sequence[Stages], card: Card) -> bytes:
-    assert card.look
-    if folder := members[0].unchanged.get(LAST_LOOK):
-        return (folder / f"{LAST_LOOK}.onnx").read_bytes()
-    lookers = [member.look for member in members if member.look]
-    return weights.look_graph(Sighter(lookers, card.scheme.rows(card.look.landmarks)), card.look)
+def _trained_graphs(members: Sequence[Stages], card: Card) -> dict[str, bytes]:
+    graphs, unchanged = {}, members[0].unchanged
+    if FINDER not in unchanged:
+        graphs[FINDER] = weights.finder_graph([member.finder for member in members])
+    if PLACER not in unchanged:
+        placers = [member.for_inference(member.placer) for member in members]
+        earlier = [member.for_inference(placer) for member in members for placer in member.kept]
+        graphs[PLACER] = weights.placer_graph(placers, earlier, card.window)
+    if card.look and LAST_LOOK not in unchanged:
+        lookers = [member.look for member in members if member.look]
+        graphs[LAST_LOOK] = weights.look_graph(Sighter(lookers, card.scheme.rows(card.look.landmarks)), card.look)
+    return graphs

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .. import bundled
 from ..core.scheme import Scheme
-from ..inference.card import WEIGHT_FILES, Card, read_card
+from ..inference.card import Card, read_card
+from ..inference.networks import FINDER, PLACER, weights_file
 from .networks import IMAGENET_WEIGHTS, ResNetPlacer
 from .stages import Stages
 
@@ -64,4 +65,4 @@ class StartingPoint:
             return self.folder
         validated = [self.folder / VALIDATED] if self.card.about.get("held_out_learnt_after_validation") else []
         folders = [*validated, self.folder / f"fold-{fold + 1}"]
-        return next((f for f in folders if all((f / name).is_file() for name in WEIGHT_FILES.values())), self.folder)
+        return next((f for f in folders if all(weights_file(f, n).is_file() for n in (FINDER, PLACER))), self.folder)

@@ -16,8 +16,9 @@ import numpy as np
 import torch
 
 from ..files.inputs import Input
-from ..inference.card import LAST_LOOK, Card
+from ..inference.card import Card
 from ..inference.looks import Look
+from ..inference.networks import LAST_LOOK
 from ..inference.placing import Fit
 from ..inference.proposals import CLOSE_LOOK
 from .batches import BatchedTask

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from KneeLandmarksLib import bundled
-from KneeLandmarksLib.inference.card import CARD_FILE, GRAPH_FILES
+from KneeLandmarksLib.inference.card import CARD_FILE, read_card
 
 ROOT = Path(__file__).parents[2]
 
@@ -38,7 +38,10 @@ def test_the_package_holds_every_file_of_the_module_and_the_library(installed):
     library = {f"KneeLandmarksLib/{name}" for name in files_under(ROOT / "KneeLandmarksLib")}
     module = files_under(ROOT / "KneeLandmarks") - {"CMakeLists.txt"}
     assert files_under(installed) == library | module | {"pyproject.toml", "LICENSE"}
-    model = {f"KneeLandmarksLib/bundled/model/{name}" for name in (CARD_FILE, *GRAPH_FILES.values())}
+    model = {
+        f"KneeLandmarksLib/bundled/model/{name}"
+        for name in (CARD_FILE, *(f"{name}.onnx" for name in read_card().networks))
+    }
     assert model | {"Resources/Icons/KneeLandmarks.png"} <= files_under(installed)
     assert [path.name for path in installed.glob("*.py")] == ["KneeLandmarks.py"], "Slicer tries each as a module."
 

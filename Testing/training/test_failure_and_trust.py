@@ -85,7 +85,7 @@ def test_a_released_model_is_continued_only_with_its_own_points(labels, tmp_path
     (tmp_path / "short.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 1\nbatch_size = 2\nrate = [1e-3, 0]")
     after = train(labels, folder / "model", continued=True, recipe=tmp_path / "short.toml")
     assert (after.window, after.about["continued_from"]) == (before.window, before.identity)
-    assert after.digest != before.digest
+    assert after.networks["placer"].sha256 != before.networks["placer"].sha256
 
 
 def test_one_label_gives_an_untested_model_through_every_phase_of_the_default_recipe(labels, tmp_path):

@@ -168,7 +168,10 @@ def test_a_recipe_of_look_phases_leaves_both_stages_and_their_limits_as_they_are
     monkeypatch.setattr("KneeLandmarksLib.training.both_stages.choose_look", lambda _, found: (chosen, found))
     (tmp_path / "look.toml").write_text("[[phase]]\nnetwork = 'look'\nsteps = 2\nrate = [1e-3, 0]")
     card = train(films.labels(KNEE_LANDMARKS, range(2)), tmp_path / "model", recipe=tmp_path / "look.toml")
-    assert (card.digest, card.calibration) == (Model.load().card.digest, Model.load().card.calibration)
+    assert (card.networks["placer"], card.calibration) == (
+        Model.load().card.networks["placer"],
+        Model.load().card.calibration,
+    )
     moved = detect(bundled.SAMPLE, model=tmp_path / "model")[0].points_px != detect(bundled.SAMPLE)[0].points_px
     assert np.array(KNEE_LANDMARKS)[moved.any(axis=1)].tolist() == ["T4", "F9"]
 

@@ -10,7 +10,7 @@ from released import unpack
 
 from KneeLandmarksLib import InputError, Model, detect
 from KneeLandmarksLib.core.geometry import Window
-from KneeLandmarksLib.inference.model import import_runtime
+from KneeLandmarksLib.inference.networks import import_runtime
 from KneeLandmarksLib.training.networks import ResNetPlacer
 from KneeLandmarksLib.training.quantised_model import quantise_model
 from KneeLandmarksLib.training.quantising import quantise

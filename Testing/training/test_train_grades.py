@@ -16,15 +16,14 @@ from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.files.tables import read_table, write_table
-from KneeLandmarksLib.inference.model import bundled_networks
 from KneeLandmarksLib.training.grades import run
 from KneeLandmarksLib.training.grades.calibration import fit_temperature
 from KneeLandmarksLib.training.grades.examples import gather
-from KneeLandmarksLib.training.grades.export import load_graph
 from KneeLandmarksLib.training.grades.joints import joints_of
 from KneeLandmarksLib.training.grades.labels import read_graded
 from KneeLandmarksLib.training.grades.network import Grader
 from KneeLandmarksLib.training.grades.variation import plain_bands, varied_bands
+from KneeLandmarksLib.training.weights import load_compact
 
 COLUMNS = ["image", "subject", "side", "Medial JSN grade", "split"]
 
@@ -54,13 +53,13 @@ def test_training_sees_what_detection_sees(joints):
         assert joint.side == knee.side and np.abs(plain_bands(joint.view)[:, 0] - bands).mean() < 0.01
 
 
-def test_a_network_that_is_read_back_gives_its_graphs_answers(joints):
+def test_the_bundled_weights_give_the_bundled_graphs_answers(joints):
     rng, network = np.random.default_rng(0), Grader(5)
     bands = np.concatenate([varied_bands(joint.view, rng, (False, True, True)) for joint in joints])[:, None]
-    load_graph(network, bundled.NETWORKS / "grade_kl.onnx", torch.from_numpy(bands), with_grades=True)
-    expected = np.vstack([bundled_networks().run("grade_kl", {"band": band[None]})[0] for band in bands])
-    network.encoder.layer3.train()
-    found = network(torch.from_numpy(bands)).softmax(dim=1).detach().numpy()
+    load_compact(network, bundled.MODEL / "grade_kl.safetensors")
+    networks = Model.load().networks
+    expected = np.vstack([networks.run("grade_kl", {"band": band[None]})[0] for band in bands])
+    found = network.eval()(torch.from_numpy(bands)).softmax(dim=1).detach().numpy()
     assert found == pytest.approx(torch.from_numpy(expected).softmax(dim=1).numpy(), abs=0.06)
 
 

@@ -5,7 +5,7 @@ from PIL import Image
 torch = pytest.importorskip("torch")
 
 from KneeLandmarksLib.examinations.leg import network as legs
-from KneeLandmarksLib.inference.model import import_runtime
+from KneeLandmarksLib.inference.networks import import_runtime
 from KneeLandmarksLib.training.legs import fitting, samples
 
 HIP = np.array([(150, 150), (150, 126), (105, 150), (180, 165), (118, 205)], float)

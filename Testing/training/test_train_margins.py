@@ -44,7 +44,7 @@ def results(tmp_path_factory):
 @pytest.fixture
 def network():
     network = MarginNetwork()
-    load_compact(network, bundled.NETWORKS / "margins.safetensors")
+    load_compact(network, bundled.MODEL / "margins.safetensors")
     return network
 
 

@@ -68,7 +68,7 @@ def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(label
         Model.load(tmp_path / "b")
     resumed = train(labels, tmp_path / "b", progress=stop_in_the_second_phase, **options)
     assert calls == [(1, 1, "finder")] * 2 + [(1, 2, "placer")] * 3 + [(1, 3, "placer")] * 2
-    assert resumed.digest == unbroken.digest
+    assert resumed.settings_hash == unbroken.settings_hash
 
     with pytest.raises(InputError, match="already holds a model"):
         train(labels, tmp_path / "a", **options)

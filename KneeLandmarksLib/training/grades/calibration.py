@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 
 from ...core.geometry import Floats
 from ...examinations.knee.grade import is_unsure, reported_rank
-from ...inference.model import import_runtime
+from ...inference.networks import import_runtime
 from ...study.grade_statistics import calibration_error, weighted_kappa
 from .examples import Example
 from .network import Grader

@@ -17,9 +17,9 @@ from ...core.scheme import Grading, Scheme
 from ...examinations import known_columns
 from ...examinations.knee.grade import network_name
 from ...examinations.own import check_name
-from ...files.atomic import write_bytes, write_text
 from ...files.grades import KL
 from ...inference.card import CARD_FILE, Card, read_card
+from ..model_folder import Exported, write_model
 from .labels import GradedColumn
 
 _CHECKPOINTS = "grade_checkpoints"
@@ -63,19 +63,15 @@ def unfinished(out: Path) -> Iterator[Path]:
     shutil.rmtree(work, ignore_errors=True)
 
 
-def write_model(graph: bytes, graded: GradedColumn, about: Mapping[str, Any], model: Path, out: Path) -> Card:
-    """Make `out` a copy of `model` with this grading network. The card comes last, since it marks a finished model."""
+def write_graded_model(
+    network: Exported, graded: GradedColumn, about: Mapping[str, Any], model: Path, out: Path
+) -> Card:
+    """Make `out` a copy of `model` with this grading network."""
     card = read_card(model)
-    # The page of the landmarks' training shows that run's images.
-    for path in model.iterdir():
-        if path.is_file() and path.name != CARD_FILE and path.suffix != ".html":
-            write_bytes(out / path.name, path.read_bytes())
-    write_bytes(out / f"{network_name(graded.name)}.onnx", graph)
     grades = {each.name: each for each in card.scheme.grades}
     if graded.name != KL:
         grades[graded.name] = Grading(graded.name, graded.scale, graded.title)
     trained = {**card.about.get("grades", {}), graded.name: {"made_with": f"KneeLandmarks {__version__}", **about}}
     scheme = replace(card.scheme, grades=tuple(grades.values()))
     card = replace(card, name=out.resolve().name, scheme=scheme, about={**card.about, "grades": trained})
-    write_text(out / CARD_FILE, card.to_json())
-    return read_card(out)
+    return write_model(card, out, {network_name(graded.name): network}, base=model)

@@ -41,7 +41,7 @@ class Joint:
 def joints_of(image: Input, model: Model, cache: Path) -> list[Joint]:
     """The joints of one image. Raises InputError if it cannot be read."""
     state = image.path.stat() if image.path.is_file() else None
-    key = (str(image.path), state and (state.st_size, state.st_mtime_ns), image.mirrored, model.card.digest, STORED)
+    key = (str(image.path), state and (state.st_size, state.st_mtime_ns), image.mirrored, model.identity, STORED)
     path = cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.npz"
     if not path.is_file():
         joints, stored = _find(image, model), io.BytesIO()

@@ -17,18 +17,20 @@ from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...core.knee_scheme import KNEE_LANDMARKS
 from ...examinations.knee.grade import network_name
+from ...examinations.knee.joint_view import BAND
 from ...files.grades import KL
-from ...inference.card import WEIGHT_FILES, network_files
 from ...inference.model import Model
+from ...inference.networks import PLACER, weights_file
 from ..distributed import Process, process_group
 from ..loop import Schedule, fastest_dtype, fit
 from ..machine import memory_format, tuned_for_training
+from ..model_folder import Exported
 from ..optimiser import Optimiser
-from ..weights import load_matching
+from ..quantising import quantise
+from ..weights import compact_weights, load_matching, traced_graph
 from .calibration import Validation, calibrate, validate
 from .examples import Example, Examples, gather
-from .export import grader_graph, load_graph
-from .folder import check_grade_name, unfinished, write_model
+from .folder import check_grade_name, unfinished, write_graded_model
 from .labels import GradedColumn, read_graded
 from .network import Grader
 from .task import GradeTask
@@ -40,7 +42,7 @@ _FEWEST_STEPS = 100
 _FINDING_SHARE = 0.1
 # Of `minutes`, for calibrating and quantising.
 _CLOSING_SECONDS = 10.0
-# So many knees, of every grade in turn, set the range of the 8-bit values and of the batch norms.
+# So many knees, of every grade in turn, set the range of the 8-bit values.
 _TYPICAL_KNEES = 40
 
 
@@ -115,15 +117,16 @@ def train_grades(
             examples = gather(graded, unlabelled, finder, work, seed=seed, report=finding)
             torch.manual_seed(seed)
             bands = _typical_bands(examples.training, seed)
-            network = _starting_network(graded, model, bands, anew=recipe == "bundled")
+            network = _starting_network(graded, model, anew=recipe == "bundled")
             stem = work / hashlib.sha256(repr((examples.digest, finder.identity, recipe, seed)).encode()).hexdigest()
             _train(network, examples, _RECIPES[recipe], process, stem, seed, deadline, progress)
             calibrate(network.cpu(), examples.held_out)
-            graph = grader_graph(network, list(bands))
+            graph = traced_graph(network, {"band": torch.rand(1, 1, *BAND.shape)}, ["logits"])
+            graph = quantise(graph, list(bands[:, None, None]))
             validation = validate(graph, examples.held_out)
             counts = {"graded": len(examples.training), "unlabelled": len(examples.ungraded)}
             about = {"recipe": recipe, "seed": seed, "training_data": counts, "validation": asdict(validation)}
-            card = write_model(graph, graded, about, model, out)
+            card = write_graded_model(Exported(graph, compact_weights(network)), graded, about, model, out)
     return Outcome(card.identity, f"{graded.name}_grade", len(examples.training), examples.left_out, validation)
 
 
@@ -169,12 +172,13 @@ def _typical_bands(examples: Sequence[Example], seed: int) -> Floats:
     return np.concatenate([varied_bands(examples[index].view, rng, (False, True)) for index in chosen])
 
 
-def _starting_network(graded: GradedColumn, model: Path, bands: Floats, *, anew: bool) -> Grader:
+def _starting_network(graded: GradedColumn, model: Path, *, anew: bool) -> Grader:
     """The model's KL network, with a new last layer for any other grade; or, `anew`, stage 2's encoder."""
     network = Grader(len(graded.scale))
-    if anew:
-        load_matching(network, bundled.MODEL / WEIGHT_FILES["placer"], only_encoder=True)
-    else:
-        start = network_files(model)[network_name(KL)]
-        load_graph(network, start, torch.from_numpy(bands)[:, None], with_grades=graded.name == KL)
+    # Version 0.2.0 kept no weights of a user's own KL network, so the bundled one stands in for those.
+    own, shipped = (weights_file(folder, network_name(KL)) for folder in (model, bundled.MODEL))
+    start = weights_file(bundled.MODEL, PLACER) if anew else own if own.exists() else shipped
+    load_matching(network, start, only_encoder=anew)
+    if graded.name != KL:
+        network.grades.reset_parameters()
     return network

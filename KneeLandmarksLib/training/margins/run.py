@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,13 @@ from torch import nn
 
 from ... import bundled
 from ...core.errors import InputError
-from ...inference.card import network_files, read_card
+from ...inference.card import read_card
+from ...inference.networks import weights_file
 from ...measurement.networks import MARGIN_NETWORK, SURROUNDINGS_NETWORK
 from ...measurement.views import COMPARTMENT, standardised
 from ..distributed import Process
 from ..loop import Schedule, Task, fit
+from ..model_folder import Exported, write_model
 from ..optimiser import Optimiser
 from ..weights import compact_weights, load_compact
 from .examples import Example, read_examples, read_findings
@@ -73,7 +74,8 @@ def train_margins(
     `findings` (`image`, `hardware`, `growth_plates`), the network for the joint's surroundings is trained too.
     """
     model = model or bundled.MODEL
-    if not read_card(model).scheme.outline:
+    card = read_card(model)
+    if not card.scheme.outline:
         raise InputError(f"The model in {model} has no outline, without which no margins can be found.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Choose a new folder for the model.")
@@ -90,30 +92,25 @@ def train_margins(
     torch.manual_seed(seed)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        # These would describe the model that was copied, and not the new one.
-        stale = shutil.ignore_patterns("bundle", "checkpoints", "earlier")
-        folder = Path(shutil.copytree(model, Path(scratch, "model"), ignore=stale, copy_function=shutil.copyfile))
         trainer = _Trainer(Path(scratch), 60 * minutes, seed, progress)
         rate, share = _RATE_ANEW if anew else _RATE_FURTHER, 1 - _SURROUNDINGS_SHARE * bool(findings)
         network = MarginNetwork()
-        load_compact(network, network_files(model)[MARGIN_NETWORK].with_suffix(".safetensors"))
+        load_compact(network, weights_file(card.folder_of(MARGIN_NETWORK, model), MARGIN_NETWORK))
         before_mm = gap_error_mm(network, held_samples)
         network, chances = MarginNetwork() if anew else network, _chances(reviewed, _REVIEWED_SHARE)
         trainer.train(network, MarginTask(samples, chances), (rate, rate / 10), share * (1 - _SETTLING_SHARE))
         trainer.train(network, MarginTask(samples, chances, settling=True), (rate / 10, 0), share * _SETTLING_SHARE)
-        _save(network, margin_graph(network), folder / MARGIN_NETWORK)
+        trained = {MARGIN_NETWORK: Exported(margin_graph(network), compact_weights(network))}
         if findings:
             other, joints = SurroundingsNetwork(), [example.joint for example in examples]
             if not anew:
-                load_compact(other, network_files(model)[SURROUNDINGS_NETWORK].with_suffix(".safetensors"))
+                load_compact(other, weights_file(card.folder_of(SURROUNDINGS_NETWORK, model), SURROUNDINGS_NETWORK))
             chances = _chances(np.array([1 in joint.findings for joint in joints]), _REAL_FINDINGS_SHARE)
             trainer.train(other, SurroundingsTask(joints, chances), (rate, 0), 1 - share)
-            _save(other, surroundings_graph(other), folder / SURROUNDINGS_NETWORK)
-        if out.exists():
-            out.rmdir()
-        folder.rename(out)
+            trained[SURROUNDINGS_NETWORK] = Exported(surroundings_graph(other), compact_weights(other))
+    card = write_model(replace(card, name=out.resolve().name), out, trained, base=model)
     counts = len(samples), int(reviewed.sum()), len(held_samples), any(example.reviewed for example in held_out)
-    return Outcome(read_card(out).identity, *counts, before_mm, gap_error_mm(network, held_samples))
+    return Outcome(card.identity, *counts, before_mm, gap_error_mm(network, held_samples))
 
 
 @dataclass
@@ -151,11 +148,6 @@ def _chances(favoured: np.ndarray, share: float) -> np.ndarray:
     if not 0 < favoured.mean() < share:
         return np.full(len(favoured), 1 / len(favoured))
     return np.where(favoured, share / favoured.sum(), (1 - share) / (~favoured).sum())
-
-
-def _save(network: nn.Module, graph: bytes, stem: Path) -> None:
-    stem.with_suffix(".onnx").write_bytes(graph)
-    stem.with_suffix(".safetensors").write_bytes(compact_weights(network))
 
 
 @torch.no_grad()

@@ -61,7 +61,7 @@ def _bar(description: str) -> Iterator[Report]:
 
             # Made at the first report, so that work done in an earlier run does not count toward the rate.
             # A log file gets a line now and then, and not ten a second.
-            interval_s = 0.1 if sys.stderr.isatty() else 30
+            interval_s = 0.1 if getattr(sys.stderr, "isatty", bool)() else 30
             bar = tqdm(desc=description, initial=done, total=total, mininterval=interval_s, unit="")
         if done < bar.n:  # Another stage has begun, with a count of its own.
             bar.initial = bar.n = bar.last_print_n = done

@@ -21,6 +21,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.cores import usable_cores
 from ..core.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,8 +46,7 @@ _DEATH = (EOFError, OSError, pickle.UnpicklingError)
 
 def default_jobs() -> int:
     """One worker for each usable core, up to a number that keeps a run near 1 GB."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_WORKERS)
+    return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ..files.inputs import Input
 from ..files.result_names import STUDY_FILES, default_study_key
 from ..files.tables import column_key
 from ..results.folder import ResultsFolder
+from ..results.places import lies_in
 from ..results.store import Listing
 from ..results.study import read_study, write_study
 from ..study.entries import Study, Use
@@ -73,10 +74,10 @@ def run_study(
     check_positive(progression_mm=progression_mm)
     out = Path(os.path.realpath(out))
     key_path = Path(os.path.realpath(key)) if key else default_study_key(out)
-    if key_path.is_relative_to(out):
+    if lies_in(key_path, out):
         raise InputError("The key must lie outside the results folder, or that could not be shared.")
     paths = [Path(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    if any(Path(os.path.realpath(path)).is_relative_to(out) for path in paths):
+    if any(lies_in(path, out) for path in paths):
         raise InputError("The results folder must hold neither the export nor a manifest, or it could not be shared.")
 
     def report(done: int, total: int) -> None:

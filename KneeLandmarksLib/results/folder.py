@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ..core.errors import InputError
 from ..examinations import editing
@@ -37,6 +37,7 @@ from ..record import codec
 from ..record.record import Record
 from . import markups, overlays
 from .images import Images
+from .locks import has_locks, lock
 from .migration import migrate
 from .store import FORMAT_VERSION, Listing, Store
 
@@ -77,8 +78,8 @@ class ResultsFolder:
         self.notices = self.outputs.notices
         key = key or (default_study_key(self.path) if self.store.setting("study") else None)
         self.images = Images(self.path, self.store, key, self.notices)
-        self.films_lock = FileLock(self.path / ".films.lock")
-        self.tables_lock = FileLock(self.path / ".tables.lock")
+        self.films_lock = lock(self.path / ".films.lock")
+        self.tables_lock = lock(self.path / ".tables.lock")
 
     def __enter__(self) -> Self:
         return self
@@ -90,9 +91,12 @@ class ResultsFolder:
     def only_run(self) -> Iterator[None]:
         """Keep other runs out, but not reviews. The system frees the lock however the run ends."""
         try:
-            held = FileLock(self.path / ".run.lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another folder.") from None
+            held = lock(self.path / ".run.lock").acquire(timeout=0)
+        except Timeout as error:
+            stale = "" if has_locks(self.path) else f" If that run was killed, delete {error.lock_file}."
+            raise InputError(
+                f"Another run is writing to {self.path}. Wait for it, or choose another folder.{stale}"
+            ) from None
         with held:
             yield
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -134,15 +133,15 @@ class Images:
         """A stem for each new image's files that no image has, nor any file that is already there."""
         files = [file.name for name in (MARKUPS, OVERLAYS) for file in (self.folder / name).glob("*.*.*")]
         taken = {
-            _folded(name)
+            places.folded(name)
             for name in (*(each.name for each in listings.values()), *(f.rsplit(".", 2)[0] for f in files))
         }
         repeats: dict[str, Iterator[int]] = defaultdict(lambda: count(2))
         for film_id, each in enumerate(inputs, max(listings, default=0) + 1):
             name = stem = f"image_{film_id:05}" if anonymous else places.output_name(each.path)
-            while _folded(name) in taken:
+            while places.folded(name) in taken:
                 name = f"{stem}_{next(repeats[stem])}"
-            taken.add(_folded(name))
+            taken.add(places.folded(name))
             yield name
 
     def _coded(self, listings: Mapping[int, Listing], given: set[int]) -> dict[int, Listing]:
@@ -186,7 +185,15 @@ def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapp
     """The id of each input's listing, or 0: the one whose file it is, else the one that has its path."""
     real_folder = cache(os.path.realpath)
     by_path = {file_key(path, real_folder): id_ for id_, path in paths.items() if path}
-    ids = [by_path.get(file_key(each.path, real_folder), 0) for each in inputs] if by_path else [0] * len(inputs)
+    by_spelling = {places.folded(text): Path(text) for text in by_path}
+
+    def with_path(path: Path) -> int:
+        text = file_key(path, real_folder)
+        if text not in by_path and (other := by_spelling.get(places.folded(text))):
+            text = str(other) if places.is_same_file(other, Path(text)) else text
+        return by_path.get(text, 0)
+
+    ids = [with_path(each.path) if by_path else 0 for each in inputs]
     left: dict[str, list[int]] = defaultdict(list)
     for id_, path in paths.items():
         if (listing := listings[id_]).fingerprint and not (path and is_unchanged(listing, path)):
@@ -197,8 +204,3 @@ def _match(inputs: Sequence[Input], listings: Mapping[int, Listing], paths: Mapp
             moved[index] = waiting.pop(0)
     taken = set(moved.values())
     return [moved.get(index, 0 if id_ in taken else id_) for index, id_ in enumerate(ids)]
-
-
-def _folded(name: str) -> str:
-    """Names that Windows or macOS would take for one file."""
-    return unicodedata.normalize("NFC", name).casefold()

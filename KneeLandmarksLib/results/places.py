@@ -6,6 +6,7 @@ import base64
 import hashlib
 import os
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -49,14 +50,35 @@ def candidates(place: Place, folder: Path) -> list[Path]:
     return list(dict.fromkeys([absolute_path(folder / relative), Path(absolute)]))
 
 
+def lies_in(path: Path, folder: Path) -> bool:
+    """Whether a path is the folder or leads into it, through any links and in any letter case that the disk allows."""
+    real = Path(os.path.realpath(path))
+    return real.is_relative_to(folder) or any(is_same_file(each, folder) for each in (real, *real.parents))
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    """Whether two paths differ in letter case at most, and lead to one file."""
+    try:
+        return folded(str(one)) == folded(str(other)) and one.samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
+def folded(name: str) -> str:
+    """The same text for names that Windows or macOS would take for one."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def stamp(image: Path) -> str:
     """Changes when the file does. The change time is there because a copy can keep the size and the date."""
     try:
         facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(image))]
     except (OSError, ValueError):
         return ""
+    # On a disk that keeps whole seconds, a file can be replaced without a change of its times.
+    text = str(facts) + (fingerprint(image) if any(changed % 10**9 == 0 for *_, changed in facts) else "")
     # Hashed, since a file's time can be the date of the examination.
-    return base64.b32encode(hashlib.blake2b(str(facts).encode(), digest_size=10).digest()).decode()
+    return base64.b32encode(hashlib.blake2b(text.encode(), digest_size=10).digest()).decode()
 
 
 def fingerprint(image: Path) -> str:

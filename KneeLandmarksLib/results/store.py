@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from ..examinations.findings import awaiting_review, standing
 from ..examinations.grades import grades_of
 from ..record import codec
 from ..record.record import Limb, Record, Verdict, reader_key
+from .locks import has_locks, lock
 
 FORMAT_VERSION = 3
 _NO_OPTIONS = ImageOptions()
@@ -123,9 +124,13 @@ class Store:
     """
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self._path = path
-        with self._errors():
-            self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._path, locks_itself = path, has_locks(path.parent)
+        self._lock = nullcontext() if locks_itself else lock(path.with_name(".database.lock"))
+        if not path.exists():
+            path.touch()  # SQLite would make it unwritable for the user's group, whatever their umask.
+        with self._guarded():
+            name = path if locks_itself else f"{path.as_uri()}?nolock=1"
+            self._db = sqlite3.connect(name, timeout=60, isolation_level=None, uri=not locks_itself)
             if read_only and self.version < FORMAT_VERSION:
                 with closing(self._db) as file:
                     self._db = sqlite3.connect(":memory:", isolation_level=None)
@@ -151,7 +156,7 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Make the changes of a block all at once, or not at all."""
-        with self._errors(), self._db:
+        with self._guarded(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -237,7 +242,7 @@ class Store:
 
     def run(self, query: str, *values: object) -> list[Any]:
         """The rows of one SQL statement."""
-        with self._errors():
+        with self._guarded():
             return self._db.execute(query, values).fetchall()
 
     def _one_record(self, query: str, value: object) -> Record | None:
@@ -248,9 +253,11 @@ class Store:
         self.set("revision", self.setting("revision", 0) + 1)
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _guarded(self) -> Iterator[None]:
+        """Keep other processes out where SQLite cannot, and give its errors a message for the user."""
         try:
-            yield
+            with self._lock:
+                yield
         except sqlite3.OperationalError as error:
             raise OSError(f"Cannot use {self._path}: {error}.") from error
         except sqlite3.DatabaseError as error:

@@ -5,27 +5,24 @@ from __future__ import annotations
 import math
 import re
 import tomllib
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, get_args, get_origin, get_type_hints
 
 from ..core.errors import InputError
 
 RECIPES = Path(__file__).with_name("recipes")
-NETWORKS = ("finder", "placer", "look", "centre")
 
 
 @dataclass(frozen=True)
 class Phase:
     """A stretch of training of one network, with a rate that moves linearly from `rate[0]` to `rate[1]`.
 
-    Its length is `steps`, or `epochs` over the labelled structures. With `relabel`, the model so far first labels the
-    unlabelled images; this phase and later ones learn from them. With `label_views`, stage 2 first labels those images
-    again, from so many views. `centre` is the placer, learning only the centre. With `keep`, the placer as this phase
-    leaves it takes turns with the final one. Phases with `all_labels` come after validation, and learn from the
-    held-out labels too. With `hard_share`, a finder that already works learns that share of hard windows, as
-    `FinderTask` describes them.
+    Its length is `steps`, or `epochs` over the examples; with both, the longer. Phases with `all_labels` come after
+    validation, and learn from the held-out examples too. `keep` keeps a copy of the network as the phase leaves it.
+    With `average_steps`, the phase leaves the mean of the weights over about so many last steps. A `settling` phase
+    holds batch normalisation's statistics, whose jitter from batch to batch costs precision.
     """
 
     network: str
@@ -33,28 +30,44 @@ class Phase:
     steps: int = 0
     epochs: float = 0.0
     batch_size: int = 16
-    relabel: bool = False
-    label_views: int = 0
     keep: bool = False
     all_labels: bool = False
+    average_steps: int = 0
+    settling: bool = False
+
+    def __post_init__(self) -> None:
+        if max(self.steps, self.epochs) <= 0:
+            raise ValueError("a phase needs steps or epochs")
+        if self.batch_size < 2 or min(*self.rate, self.average_steps) < 0:
+            raise ValueError("a phase needs a batch of 2 or more, and rates and average_steps from 0")
+
+    def length(self, examples: int) -> int:
+        """The number of steps, given the number of examples."""
+        return max(self.steps, math.ceil(self.epochs * examples / self.batch_size))
+
+
+@dataclass(frozen=True)
+class LandmarkPhase(Phase):
+    """A phase of stage 1 (`finder`), stage 2 (`placer`, or `centre` for only its centre) or the last `look`.
+
+    With `relabel`, the model so far first labels the unlabelled images; this phase and later ones learn from them.
+    With `label_views`, stage 2 first labels those images again, from so many views. A placer that a phase keeps takes
+    turns with the final one. With `hard_share`, a finder that already works learns that share of hard windows.
+    """
+
+    relabel: bool = False
+    label_views: int = 0
     outlined_share: float = 0.8
     hard_share: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.network not in NETWORKS:
-            raise ValueError(f"a phase needs a network out of {', '.join(NETWORKS)}; got {self.network!r}")
-        if (self.steps > 0) == (self.epochs > 0):
-            raise ValueError("a phase needs either steps or epochs")
-        if self.batch_size < 2 or min(self.rate) < 0 or not 0 <= self.outlined_share < 1:
-            raise ValueError("a phase needs a batch of 2 or more, rates from 0, and an outlined_share under 1")
+        super().__post_init__()
+        if not 0 <= self.outlined_share < 1:
+            raise ValueError("a phase needs an outlined_share under 1")
         if not 0 <= self.hard_share <= (1 if self.network == "finder" else 0):
             raise ValueError("hard_share is for the finder's phases, and lies between 0 and 1")
         if self.label_views and (self.network != "placer" or self.label_views < 3):
             raise ValueError("label_views is for the placer's phases, and needs 3 views or more")
-
-    def length(self, examples: int) -> int:
-        """The number of steps, given the number of labelled structures."""
-        return self.steps or math.ceil(self.epochs * examples / self.batch_size)
 
 
 @dataclass(frozen=True)
@@ -73,7 +86,8 @@ class Jitter:
 class Appearance:
     """How grey values are varied: the share of the crops that gets each change, and how strong it is.
 
-    `transform` lists more of MONAI's intensity transforms, each with its `name` and its arguments.
+    `sharpening` is the most by which detail is raised, as a multiple of itself. `transform` lists more of MONAI's
+    intensity transforms, each with its `name` and its arguments.
     """
 
     gamma_share: float = 0.8
@@ -82,14 +96,18 @@ class Appearance:
     shading_share: float = 0.6
     shading_sd: float = 0.15
     sharpening_share: float = 0.35
+    sharpening: float = 1.6
+    equalising_share: float = 0.0
+    clipping_share: float = 0.0
     coarse_share: float = 0.3
     noise_share: float = 0.5
     noise_sd: float = 0.035
+    jpeg_share: float = 0.0
     transform: tuple[dict, ...] = ()
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name != "transform" and not 0 <= value <= 1:
+            if name.endswith(("_share", "_sd")) and not 0 <= value <= 1:
                 raise ValueError(f"{name} must lie between 0 and 1")
 
 
@@ -132,17 +150,61 @@ class Kneel:
     cutout: float = 0.1
     turn_deg: float = 90.0
     zoom: tuple[float, float] = (0.5, 2.5)
-    regulariser: Regulariser = field(default_factory=Regulariser)
+    regulariser: Regulariser = Regulariser()
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything about a run but its data. With `kneel`, stage 2 is KNEEL's and not ours."""
+    """Everything about a run but its data. A task with settings of its own has a subclass of this, and of `Phase`.
+
+    A subclass says which `networks` its phases may train, and in which folder its `shipped` recipes lie.
+    """
+
+    networks: ClassVar[tuple[str, ...]] = ()
+    shipped: ClassVar[Path] = RECIPES
 
     name: str
     phase: tuple[Phase, ...]
     validation_share: float = 0.15
     fewest_held_out: int = 1
+    weight_decay: float = 0.05
+    jitter: Jitter = Jitter()
+    appearance: Appearance = Appearance()
+
+    def __post_init__(self) -> None:
+        if not self.phase:
+            raise ValueError("there is no [[phase]]")
+        if unknown := [each.network for each in self.phase if self.networks and each.network not in self.networks]:
+            raise ValueError(f"a phase needs a network out of {', '.join(self.networks)}; got {unknown[0]!r}")
+        if not 0 < self.validation_share < 1:
+            raise ValueError("validation_share must lie between 0 and 1")
+        if any(first.all_labels and not second.all_labels for first, second in pairwise(self.phase)):
+            raise ValueError("only the last phases can have all_labels")
+
+    def trains(self, network: str) -> bool:
+        """Whether any phase trains this network."""
+        return any(phase.network == network for phase in self.phase)
+
+    @classmethod
+    def read(cls, name_or_path: str | Path) -> Self:
+        """A recipe that ships with the package, by name, or one in a TOML file."""
+        shipped = {path.stem: path for path in sorted(cls.shipped.glob("*.toml"))}
+        path = shipped.get(str(name_or_path), Path(name_or_path))
+        if not path.is_file():
+            raise InputError(f"No recipe {name_or_path}. Give a TOML file or one of: {', '.join(sorted(shipped))}.")
+        try:
+            return _build(cls, {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}, "the recipe")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The recipe {path} is not valid: {error}.") from error
+
+
+@dataclass(frozen=True)
+class LandmarkRecipe(Recipe):
+    """How a model's landmarks are trained. With `kneel`, stage 2 is KNEEL's and not ours."""
+
+    networks = ("finder", "placer", "look", "centre")
+
+    phase: tuple[LandmarkPhase, ...]
     crop_pixels: int = 224 * 144
     pixels_across: int = 0
     crop_margin: float = 0.1
@@ -157,21 +219,13 @@ class Recipe:
     equivariance_weight: float = 0.2
     few_labels: int = 0
     implant_share: float = 0.05
-    weight_decay: float = 0.05
     most_unlabelled: int = 0
     look_zoom: float = 2.0
-    jitter: Jitter = field(default_factory=Jitter)
-    appearance: Appearance = field(default_factory=Appearance)
-    adding: Adding = field(default_factory=Adding)
+    adding: Adding = Adding()
     kneel: Kneel | None = None
 
     def __post_init__(self) -> None:
-        if not self.phase:
-            raise ValueError("there is no [[phase]]")
-        if not 0 < self.validation_share < 1:
-            raise ValueError("validation_share must lie between 0 and 1")
-        if any(first.all_labels and not second.all_labels for first, second in pairwise(self.phase)):
-            raise ValueError("only the last phases can have all_labels")
+        super().__post_init__()
         if self.look_zoom < 1 or self.most_unlabelled < 0:
             raise ValueError("look_zoom must be 1 or more, and most_unlabelled 0 or more")
         if self.kneel and self.trains("look"):
@@ -181,11 +235,7 @@ class Recipe:
         if self.kneel is None and any(phase.network == "centre" for phase in self.phase):
             raise ValueError("a centre phase needs a [kneel] table")
 
-    def trains(self, network: str) -> bool:
-        """Whether any phase trains this network."""
-        return any(phase.network == network for phase in self.phase)
-
-    def without(self, network: str) -> Recipe:
+    def without(self, network: str) -> Self:
         """The recipe without one network's phases. The next phase labels the unlabelled images in their place."""
         phases, relabel = [], False
         for phase in self.phase:
@@ -195,7 +245,7 @@ class Recipe:
                 relabel = False
         return replace(self, phase=tuple(phases))
 
-    def for_labels(self, count: int) -> Recipe:
+    def for_labels(self, count: int) -> Self:
         """The recipe for this many labels. Past `few_labels`, self-made labels are given less weight."""
         share = min(1.0, self.few_labels / count) if self.few_labels > 0 else 1.0
         return replace(
@@ -203,16 +253,7 @@ class Recipe:
         )
 
 
-def read_recipe(name_or_path: str | Path) -> Recipe:
-    """A recipe that ships with the package, by name, or one in a TOML file."""
-    shipped = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
-    path = shipped.get(str(name_or_path), Path(name_or_path))
-    if not path.is_file():
-        raise InputError(f"No recipe {name_or_path}. Give a TOML file or one of: {', '.join(sorted(shipped))}.")
-    try:
-        return _build(Recipe, {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}, "the recipe")
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The recipe {path} is not valid: {error}.") from error
+read_recipe = LandmarkRecipe.read
 
 
 def recipes_without_outlines() -> list[str]:
@@ -234,8 +275,8 @@ def parse_pairs(text: str) -> tuple[tuple[str, str], ...]:
     return tuple(pairs)
 
 
-def _build(kind: Any, value: Any, name: str) -> Any:
-    """A TOML value as the annotated type, or an error that names the setting."""
+def _build(kind: Any, value: Any, name: str, default: Any = None) -> Any:
+    """A TOML value as the annotated type, or an error that names the setting. A table changes its `default`."""
     arguments = get_args(kind)
     if type(None) in arguments:
         return _build(arguments[0], value, name)
@@ -243,7 +284,8 @@ def _build(kind: Any, value: Any, name: str) -> Any:
         known, types = [each.name for each in fields(kind)], get_type_hints(kind)
         if unknown := sorted(value.keys() - known):
             raise ValueError(f"{name} has no setting {unknown[0]}, only {', '.join(known)}")
-        return kind(**{key: _build(types[key], item, key) for key, item in value.items()})
+        given = {key: _build(types[key], item, key, getattr(kind, key, None)) for key, item in value.items()}
+        return replace(default, **given) if default else kind(**given)
     if get_origin(kind) is tuple and isinstance(value, list) and (arguments[-1] is ... or len(value) == len(arguments)):
         return tuple(_build(arguments[0], item, name) for item in value)
     if type(value) is kind or (kind is float and type(value) is int):

@@ -1,0 +1,87 @@
+"""A run's two folders: the model's, which can be shared as it is, and a private one for all that shows patients."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..core.errors import InputError
+from ..inference.card import CARD_FILE
+
+PAGE, CASES_PAGE = "training.html", "cases.html"
+
+
+@dataclass(frozen=True)
+class Folders:
+    """`private` has the checkpoints, the cached images, and the page with the held-out cases."""
+
+    model: Path
+    private: Path
+
+    @classmethod
+    def of(cls, model: Path, private: Path | None = None) -> Folders:
+        """The folders of a run into `model`. Unless another is given, the private one is `MODEL.private` beside it."""
+        whole = model.resolve()
+        if private and private.resolve().is_relative_to(whole):
+            raise InputError(f"The private folder {private} must lie outside the model's, which is made to be shared.")
+        return cls(model, private or whole.parent / f"{whole.name}.private")
+
+    @property
+    def checkpoints(self) -> Path:
+        """The folder for all that a stopped run goes on from."""
+        return self.private / "checkpoints"
+
+    @property
+    def has_checkpoints(self) -> bool:
+        """Whether a run has been stopped here."""
+        return any(self.checkpoints.glob("*.safetensors"))
+
+    def check_free(self, *, continued: bool) -> None:
+        """Refuse a model folder whose files a run must not replace."""
+        if (self.model / CARD_FILE).exists():
+            if not continued:
+                raise InputError(f"{self.model} already holds a model, and is left as it is. Choose another folder.")
+        elif self.model.is_file() or (any(self.model.glob("*.onnx")) and not self.has_checkpoints):
+            raise InputError(f"{self.model} exists already. Choose a new folder for the model.")
+
+    @contextmanager
+    def in_use(self, rank: int, *, continued: bool) -> Iterator[Path]:
+        """Make and lock the folders, and give an empty one for the images of the process of this `rank`.
+
+        The system's temporary folder will not do: it may be memory, and a killed run would leave patients there.
+        """
+        self.check_free(continued=continued)
+        images = self.private / f"images-{rank}"
+        try:
+            for folder in (self.model, self.checkpoints):
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make {folder} ({error.strerror}). Choose another --out or --private.") from error
+        try:
+            with FileLock(self.private / "lock", timeout=0) if rank == 0 else nullcontext():
+                shutil.rmtree(images, ignore_errors=True)
+                images.mkdir()
+                try:
+                    yield images
+                finally:
+                    shutil.rmtree(images, ignore_errors=True)
+        except Timeout as error:
+            raise InputError(f"Another run is training into {self.model}.") from error
+        except InputError:
+            # Refused before its first step, a run has nothing that is worth keeping.
+            if not self.has_checkpoints:
+                self.forget_checkpoints()
+                with suppress(OSError):
+                    (self.private / "lock").unlink(missing_ok=True)
+                    self.private.rmdir()
+                    self.model.rmdir()
+            raise
+
+    def forget_checkpoints(self) -> None:
+        """Delete what only a stopped run needs."""
+        shutil.rmtree(self.checkpoints, ignore_errors=True)

@@ -30,6 +30,11 @@ _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u200
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
+def is_missing(text: str) -> bool:
+    """Whether a cell is empty, or says in one of the usual ways that its value is unknown."""
+    return text.lower() in MISSING or bool(_MISSING_WITH_REASON.fullmatch(text))
+
+
 def shows_decimal_mark(text: str, mark: str) -> bool:
     """Whether `text` is a number in which `mark` can only be the decimal mark."""
     if text.rfind(mark) <= text.rfind("," if mark == "." else ".") or _EITHER.fullmatch(text):
@@ -52,7 +57,7 @@ def parse_number(text: str, is_decimal: Callable[[str], bool] = ".".__eq__) -> f
                 "write every number with the same decimal mark and no thousands separator"
             )
     elif not _NUMBER.fullmatch(text):
-        if text.lower() in MISSING or _MISSING_WITH_REASON.fullmatch(text):
+        if is_missing(text):
             return math.nan
         if not (grouped := _GROUPED.fullmatch(text)):
             raise ValueError("is not a number")
@@ -81,8 +86,12 @@ def parse_flag(text: str) -> bool | None:
 
 
 def category_key(text: str) -> str:
-    """The same text for a category however it was typed: `Placebo` and `placebo ` have one, `1.1` and `1.10` two."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The same text for a category however it was typed.
+
+    `Placebo` and `placebo ` are one, and so are `2` and `2.0`, or `1,5` and `1.5`. `1.1` and `1.10` are two.
+    """
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return key.replace(",", ".").removesuffix(".0") if _NUMBER.fullmatch(key) else key
 
 
 def category_spellings(texts: Iterable[str]) -> dict[str, str]:

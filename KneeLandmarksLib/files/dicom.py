@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import io
+import re
 import tempfile
 import zlib
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +17,8 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.filereader import read_dataset, read_partial
+from pydicom.tag import Tag
 
 from ..core.errors import InputError
 from ..core.radiograph import pixel_digest
@@ -33,6 +39,11 @@ _DECODERS = {
     **{f"{dicom_tags.COMPRESSED}{end}": _OPENJPEG for end in (90, 91, 201, 202, 203)},
 }
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_PIXEL_GROUP = 0x7FE0
+_USUAL_HEADER_BYTES = 32_768
+_META_START = b"DICM\2\0\0\0UL\4\0"
+# TransferSyntaxUID: implicit or, with a group, explicit little endian, of which JPEG and RLE are forms.
+_USUAL_SYNTAX = re.compile(rb"\x02\0\x10\0UI..1\.2\.840\.10008\.1\.2(\.1|\.5|\.4\.\d+)?(?![.\d])", re.DOTALL)
 _COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _CUT_SHORT = "The DICOM file is cut short."
@@ -61,12 +72,44 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
 def read_header(path: Path) -> Dataset:
     """Only the tags that we use, so that it holds no name, id or date."""
     with path.open("rb") as file:
-        check_inflated_size(file)
-        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=list(dicom_tags.KEYWORDS))
+        header = read_tags(file, dicom_tags.KEYWORDS)
     if not (text(header, "Rows") and text(header, "Columns")):
         _read_dataset(path)
         raise InputError("The DICOM file's header does not state the image's rows and columns.")
     return header
+
+
+def read_tags(file: BinaryIO, keywords: tuple[str, ...]) -> Dataset:
+    """These tags of an open file, which is left at the start of its pixel data."""
+    check_inflated_size(file)
+    return read_partial(file, _at_pixels, force=True, specific_tags=_tags(keywords))
+
+
+def read_usual_tags(file: BinaryIO, keywords: tuple[str, ...]) -> Dataset | None:
+    """As `read_tags` in a third of the time, without the meta header. None unless the header is short and standard."""
+    head = file.read(_USUAL_HEADER_BYTES)
+    file.seek(0)
+    start = 144 + int.from_bytes(head[140:144], "little")
+    if not head.startswith(_META_START, 128) or not (syntax := _USUAL_SYNTAX.search(head, 144, start)):
+        return None
+    memory = io.BytesIO(head)
+    memory.seek(start)
+    with suppress(Exception):  # The header goes on beyond what was read.
+        dataset = read_dataset(memory, not syntax[1], True, stop_when=_at_pixels, specific_tags=_tags(keywords))
+        if head.startswith(b"\xe0\x7f\x10\x00", memory.tell()) and text(dataset, "SOPClassUID"):
+            file.seek(memory.tell())
+            return dataset
+    return None
+
+
+def _at_pixels(tag: int, *_: object) -> bool:
+    """As pydicom's `stop_before_pixels`, without its slow comparison of tags."""
+    return tag >> 16 == _PIXEL_GROUP
+
+
+@cache
+def _tags(keywords: tuple[str, ...]) -> list[Any]:
+    return list(map(Tag, keywords))
 
 
 def bone_bright(frame: np.ndarray, header: Dataset) -> np.ndarray:
@@ -115,8 +158,8 @@ def _read_dataset(path: Path) -> Dataset:
         dataset = pydicom.dcmread(file, force=True)
         # pydicom goes back to the start of compressed pixels whose end it cannot find, and leaves them out.
         unread = bool(file.read(1))
-    has_pixels = any(name in dataset for name in _PIXEL_TAGS)
-    elements = [dataset.get_item(tag) for tag in dataset.keys() if not has_pixels or tag.group == 0x7FE0]  # noqa: SIM118
+    tags, has_pixels = dataset.keys(), any(name in dataset for name in _PIXEL_TAGS)
+    elements = [dataset.get_item(tag) for tag in tags if not has_pixels or tag.group == _PIXEL_GROUP]
     unparsed: list[Any] = [each for each in elements if each.is_raw]
     if any(len(each.value or b"") < each.length < _UNDEFINED_LENGTH for each in unparsed):
         raise InputError(_CUT_SHORT)
@@ -124,7 +167,7 @@ def _read_dataset(path: Path) -> Dataset:
         return dataset
     if unread or not elements:
         raise InputError(_CUT_SHORT)
-    kind = uid.UID(text(dataset, "SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID", ""))
+    kind = uid.UID(dicom_tags.sop_class_of(dataset))
     # Only the standard's own name for the class, and never the header's text.
     if kind.name != kind and "Image" not in kind.name:
         raise InputError(f"The DICOM file holds no image: it is of the class {kind.name}.")
@@ -208,7 +251,7 @@ def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
     """pydicom's GDCM plugin refuses it. ITK gets a copy with no other tags, so it neither rescales nor inverts."""
     from .volumes import decode_with_itk
 
-    bare = dataset.group_dataset(0x7FE0)
+    bare = dataset.group_dataset(_PIXEL_GROUP)
     for keyword in ("Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"):
         setattr(bare, keyword, dataset.get(keyword))
     bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 from pydicom.dataset import Dataset
 
 from ..core.geometry import Floats
-from ..core.radiograph import Side, Spacing
+from ..core.radiograph import SIDES, Side, Spacing
+from .descriptions import Descriptions, sides_in
 from .dicom_orientation import patient_orientation
-from .dicom_values import GROUP_SEQUENCES, flatten, functional_group, number, numbers, pair, text
+from .dicom_values import GROUP_SEQUENCES, flatten, functional_group, item_texts, number, numbers, pair, text, written
+from .formats import STORAGE
 from .metadata import Metadata
 from .raw_films import LinearResponse
 
 # Those of this image or its series. A study called "both knees" often has a film for each.
-_DESCRIPTIONS = ("ViewPosition", "SeriesDescription", "AcquisitionDeviceProcessingDescription", "ImageComments")
-_BOTH_KNEES = re.compile(r"(?<![A-Z])(BILAT|B/L(?![A-Z])|BOTH[ _]*(KNEE|LEG|AP|PA|$)|(KNEE|LEG)S[ _,]*BOTH)")
+_DESCRIPTIONS = (
+    *("SeriesDescription", "BodyPartExamined", "ProtocolName"),
+    *("AcquisitionDeviceProcessingDescription", "ImageComments"),
+)
+_CODED_DESCRIPTIONS = ("ViewCodeSequence", "AnatomicRegionSequence")
 KEYWORDS = (
-    *_DESCRIPTIONS,
+    *(*_DESCRIPTIONS, *_CODED_DESCRIPTIONS, "ViewPosition", "SpecificCharacterSet"),
     *("SOPClassUID", "Laterality", "ImageLaterality", "NumberOfFrames", "Rows", "Columns"),
     *("SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
     *("PhotometricInterpretation", "PresentationLUTShape", "RescaleSlope", "RescaleIntercept", "LossyImageCompression"),
@@ -37,7 +40,6 @@ _LOSSY_SYNTAXES = ("50", "51", *VIDEO_SYNTAXES)
 # JPEG-LS, JPEG 2000 and JPEG XL, in the forms that allow loss and do not demand it.
 _PERHAPS_LOSSY_SYNTAXES = ("81", "91", "93", "112", "203")
 
-_STORAGE = "1.2.840.10008.5.1.4.1.1."
 # Where Slicer looks for the spacing, by the end of the SOP class. Other standard classes use PixelSpacing.
 _SPACING_TAGS = {
     # CR, the digital X-ray family, XA and RF.
@@ -52,7 +54,10 @@ _WITH_FUNCTIONAL_GROUPS = ("7.2", "7.3", "7.4", "2.1", "4.1")
 _FOR_PROCESSING = ("1.1.1", "1.2.1", "1.3.1")
 # Two sizes this close are one size, rounded in two ways.
 _SAME_SPACING = 0.005
-_SIDES: dict[str, Side] = {"L": "left", "LEFT": "left", "R": "right", "RIGHT": "right"}
+_SIDES: dict[str, tuple[Side, ...]] = {
+    **{"L": ("left",), "LEFT": ("left",), "R": ("right",), "RIGHT": ("right",)},
+    **{"B": SIDES, "BOTH": SIDES},
+}
 
 
 def describe(header: Dataset) -> Metadata:
@@ -60,22 +65,45 @@ def describe(header: Dataset) -> Metadata:
     tags = flatten(header)
     ratio = pair(tags, "PixelAspectRatio")
     magnification = number(tags, "EstimatedRadiographicMagnificationFactor", 0)
-    orientation = patient_orientation(tags)
+    orientation, sides = patient_orientation(tags), tagged_sides(tags)
     return Metadata(
         "DICOM",
         (int(header.Rows), int(header.Columns)),
         frames=max(int(number(tags, "NumberOfFrames", 1)), 1),
         spacing=_true_spacing(tags),
-        side=_SIDES.get(_laterality(tags)),
+        side=sides[0] if len(sides) == 1 else None,
         magnification=magnification if magnification > 0 else None,
         pixel_aspect=ratio[1] / ratio[0] if ratio else 1.0,
         pixel_to_lps=_slicer_geometry(header),
         mirrored=orientation.mirrored_as_shown,
         orientation=orientation,
         lossy=_is_lossy(header),
-        bilateral=_is_bilateral(tags),
+        bilateral=(sides or sides_in(descriptions_of(tags))) == SIDES,
         raw_in_slicer=_raw_in_slicer(tags),
     )
+
+
+def sop_class_of(header: Dataset) -> str:
+    """The UID of the file's storage class; empty if it states none."""
+    return text(header, "SOPClassUID") or str(header.file_meta.get("MediaStorageSOPClassUID", ""))
+
+
+def descriptions_of(tags: Dataset) -> Descriptions:
+    """The header's texts about this image."""
+    series, *others = (written(tags, keyword) for keyword in _DESCRIPTIONS)
+    coded = [meaning for name in _CODED_DESCRIPTIONS for meaning in item_texts(tags, name, "CodeMeaning")]
+    return Descriptions(series, ", ".join(coded), *others)
+
+
+def tagged_sides(tags: Dataset) -> tuple[Side, ...]:
+    """The knees that a laterality tag names. The image's own tag outranks its series', even when it says "both"."""
+    return _SIDES.get(text(tags, "FrameLaterality") or text(tags, "ImageLaterality") or text(tags, "Laterality"), ())
+
+
+def is_for_processing(tags: Dataset) -> bool:
+    """Whether this is the detector's own image, and not the one that was made of it for viewing."""
+    intent = text(tags, "PresentationIntentType").replace("_", " ")
+    return intent == "FOR PROCESSING" if intent else text(tags, "SOPClassUID").removeprefix(STORAGE) in _FOR_PROCESSING
 
 
 def is_inverted(tags: Dataset) -> bool:
@@ -91,9 +119,7 @@ def linear_response(tags: Dataset) -> LinearResponse | None:
 
     LIN alone does not tell, since many devices leave it in the header of a processed film.
     """
-    intent = text(tags, "PresentationIntentType").replace("_", " ")
-    by_class = text(tags, "SOPClassUID").removeprefix(_STORAGE) in _FOR_PROCESSING
-    if text(tags, "PixelIntensityRelationship") != "LIN" or not (intent == "FOR PROCESSING" if intent else by_class):
+    if text(tags, "PixelIntensityRelationship") != "LIN" or not is_for_processing(tags):
         return None
     rises = (number(tags, "PixelIntensityRelationshipSign", 0) or (1 if is_inverted(tags) else -1)) > 0
     lowest, highest = _stored_range(tags)
@@ -138,18 +164,6 @@ def _true_spacing(tags: Dataset) -> Spacing | None:
     return Spacing(*stated, "PixelSpacing, uncalibrated" if raw else "PixelSpacing, calibration unknown")
 
 
-def _laterality(tags: Dataset) -> str:
-    # The image's own tag outranks that of its series, even when it says "both".
-    return text(tags, "FrameLaterality") or text(tags, "ImageLaterality") or text(tags, "Laterality")
-
-
-def _is_bilateral(tags: Dataset) -> bool:
-    """Whether the laterality says "both" or, where it names no side, a description does."""
-    laterality = _laterality(tags)
-    described = any(_BOTH_KNEES.search(text(tags, keyword)) for keyword in _DESCRIPTIONS)
-    return laterality in ("B", "BOTH") or (described and laterality not in _SIDES)
-
-
 def _is_lossy(header: Dataset) -> bool:
     """Whether this file's compression, or an earlier one that the header remembers, has changed the pixels."""
     syntax = str(header.file_meta.get("TransferSyntaxUID", "")).removeprefix(COMPRESSED).partition(".")[0]
@@ -159,8 +173,8 @@ def _is_lossy(header: Dataset) -> bool:
 
 def _slicer_geometry(header: Dataset) -> Floats:
     """What ITK's GDCM reader makes of the header, quirks included. The tests hold each rule against Slicer."""
-    sop_class = text(header, "SOPClassUID") or str(header.file_meta.get("MediaStorageSOPClassUID", ""))
-    kind = sop_class.removeprefix(_STORAGE)
+    sop_class = sop_class_of(header)
+    kind = sop_class.removeprefix(STORAGE)
     sizes = positions = orientations = header
     if kind in _WITH_FUNCTIONAL_GROUPS:
         sizes = functional_group(header, "PixelMeasuresSequence")
@@ -177,7 +191,7 @@ def _slicer_geometry(header: Dataset) -> Floats:
         if abs(right @ down) < 1e-3:
             normal = np.cross(right, down) / np.linalg.norm(np.cross(right, down))
             geometry[:3, :3] = np.column_stack([np.cross(down, normal), down, normal])
-    known = sop_class.startswith(_STORAGE)
+    known = sop_class.startswith(STORAGE)
     tags = _SPACING_TAGS.get(kind, ("PixelSpacing",) if known or not sop_class else _TAGS_OF_UNKNOWN_CLASSES)
     tag = next((tag for tag in tags if text(sizes, tag)), tags[0])
     # GDCM takes a decimal comma for a separator and a zero for 1, so that 0,143\0,143 is 1 by 143.

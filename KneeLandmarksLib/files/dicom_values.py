@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import MutableSequence
+from functools import cache, lru_cache
 
 from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
+from pydicom.tag import BaseTag, Tag
 
 GROUP_SEQUENCES = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
 # The functional group in which an enhanced image keeps each tag.
@@ -27,10 +31,10 @@ _BINARY_NUMBERS = ("US", "SS", "FL", "US or SS")
 
 
 def flatten(header: Dataset) -> Dataset:
-    """A copy of the header that has the first frame's tags from the functional groups where it had no value."""
+    """The header, or a copy that has the first frame's tags from the functional groups where it had no value."""
+    if not any(_tag(name)[0] in header for name in GROUP_SEQUENCES):
+        return header
     flat = Dataset({tag: header.get_item(tag) for tag in header.keys()})  # noqa: SIM118
-    if not any(name in header for name in GROUP_SEQUENCES):
-        return flat
     for keyword, group in _GROUPS.items():
         item = functional_group(header, group)
         if keyword in item and not text(header, keyword):
@@ -44,17 +48,39 @@ def functional_group(header: Dataset, keyword: str) -> Dataset:
     return next((group[0].get(keyword)[0] for group in groups if group and group[0].get(keyword)), Dataset())
 
 
-def text(header: Dataset, keyword: str) -> str:
-    """A tag's text in capitals, read as written, since pydicom refuses some values that files do have."""
-    element = header.get_item(keyword)
-    value = getattr(element, "value", None)
-    if value and dictionary_VR(keyword) in _BINARY_NUMBERS:
-        value = header.get(keyword)
+def written(header: Dataset, keyword: str) -> str:
+    """A tag's text as the file has it. Plain ASCII is taken unchecked, since pydicom refuses values that files have."""
+    tag, is_binary = _tag(keyword)
+    value = getattr(header.get_item(tag), "value", None)
+    if isinstance(value, bytes) and value and (is_binary or not value.isascii() or b"\x1b" in value):
+        value = header[tag].value  # pydicom decodes it, by the file's SpecificCharacterSet.
     if isinstance(value, bytes):
         value = value.decode("latin-1")
-    elif value is not None and not isinstance(value, str | int | float):
+    elif isinstance(value, MutableSequence):
         value = "\\".join(map(str, value))
-    return "" if value is None else str(value).strip(" \0").upper()
+    return "" if value is None else str(value).strip(" \0")
+
+
+def text(header: Dataset, keyword: str) -> str:
+    """A tag's text in capitals, to compare with the standard's terms."""
+    return written(header, keyword).upper()
+
+
+def item_texts(header: Dataset, sequence: str, keyword: str) -> tuple[str, ...]:
+    """One tag's text in each item of a sequence that has it."""
+    element = header.get_item(_tag(sequence)[0])
+    if isinstance(element, RawDataElement):
+        return _texts_of_unparsed(element._replace(value_tell=0), text(header, "SpecificCharacterSet"), keyword)
+    items = element.value if element and element.VR == "SQ" else ()
+    return tuple(value for item in items if (value := written(item, keyword)))
+
+
+@lru_cache(maxsize=256)
+def _texts_of_unparsed(sequence: RawDataElement, character_set: str, keyword: str) -> tuple[str, ...]:
+    """Parsing a sequence is slow, and an export repeats the same few."""
+    header = Dataset({sequence.tag: sequence})
+    header.SpecificCharacterSet = character_set
+    return item_texts(header, header[sequence.tag].keyword, keyword)
 
 
 def numbers(header: Dataset, keyword: str, separators: str = r"\\") -> list[float]:
@@ -76,3 +102,9 @@ def pair(header: Dataset, keyword: str) -> tuple[float, float] | None:
     """(x, y) from a tag that gives the distance between rows first, or one value for both."""
     values = numbers(header, keyword)
     return (values[-1], values[0]) if len(values) in (1, 2) and min(values) > 0 else None
+
+
+@cache
+def _tag(keyword: str) -> tuple[BaseTag, bool]:
+    """A keyword's tag, which is slow to look up, and whether its value is a binary number."""
+    return Tag(keyword), dictionary_VR(keyword) in _BINARY_NUMBERS

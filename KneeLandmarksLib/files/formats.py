@@ -41,6 +41,13 @@ _OTHER_KINDS = {
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the image with `git lfs pull`.",
 }
 GZIP = b"\x1f\x8b"
+# How the UIDs of DICOM's storage classes start, and the class of an export's index.
+STORAGE, DICOMDIR = "1.2.840.10008.5.1.4.1.1.", "1.2.840.10008.1.3.10"
+
+
+def holds_no_image(sop_class: str) -> bool:
+    """Whether a DICOM class is that of an index, a presentation state, a waveform, raw data, a report or a document."""
+    return sop_class == DICOMDIR or sop_class.removeprefix(STORAGE).partition(".")[0] in ("9", "11", "66", "88", "104")
 
 
 def image_format(path: Path) -> Format | None:

@@ -14,7 +14,8 @@ from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..core.radiograph import SIDES, Side
 from .cells import BOTH_SIDES, absolute_path
-from .formats import format_of, image_format, read_head
+from .formats import format_of, holds_no_image, image_format, read_head
+from .ids import ROUNDED, is_rounded
 from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import Table, column_key, first_words, read_table
 
@@ -26,8 +27,6 @@ IMAGE_SUFFIXES = (
 # Images that we do not read. They get an error row, so that nobody takes them for done.
 _OTHER_IMAGE_SUFFIXES = (".jp2", ".webp", ".heic")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
-# DICOMDIR, presentation states, reports and documents.
-_DICOM_WITHOUT_IMAGE = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|66|88|104))(?!\d)")
 _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
 # PACS exports: 001, IM_0001, or a UID.
 _EXPORTED_NAME = re.compile(r"[A-Za-z_]{0,6}[\d._]*\d")
@@ -95,6 +94,8 @@ def read_manifest(path: Path) -> list[Input]:
         rows: dict[str, Mapping[str, str]]
         rows = dict.fromkeys(SIDES if record.text(sides).lower() in BOTH_SIDES else [side or ""], columns)
         subject, mirrored = record.text("subject") or None, record.flag("mirrored")
+        if is_rounded(subject or ""):
+            raise record.error(ROUNDED)
         inputs.append(Input(record.path(), spacing_mm, side, subject, columns, mirrored, rows, path))
     return inputs
 
@@ -178,7 +179,7 @@ def is_image(path: Path) -> bool:
         if (kind := format_of(head)) != "DICOM":
             return kind is not None or named_as_image or named_as_export
         own_class = _DICOM_CLASS.search(head, 0, 1024)
-        return not (own_class and _DICOM_WITHOUT_IMAGE.match(own_class[0]))
+        return not (own_class and holds_no_image(own_class[0].decode()))
     except OSError:
         return named_as_image or named_as_export or not path.suffix
 

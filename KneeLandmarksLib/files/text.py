@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -23,3 +24,8 @@ def read_text(path: Path, limit_bytes: int) -> str:
             f"{path}, line {line}: this is not UTF-8 text, and the file does not say which code page it uses. "
             'Save it as UTF-8 (in Excel: "CSV UTF-8").'
         ) from None
+
+
+def without_accents(text: str) -> str:
+    """`text` with plain letters for accented and full-width ones: `Défilé` is `Defile`."""
+    return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))

@@ -13,7 +13,9 @@ DAYS_A_YEAR = 365.25
 _CLOCK = re.compile(r"[T ]\s*\d{1,2}:\d{2}.*", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
 _LIKE_A_DATE = re.compile(
-    r"^\d+[./-]\d+[./-]\d|^\d{4}[/-]\d|^\d{8}$|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d", re.I
+    r"^\d+[./-]\d+[./-]\d|^\d{4}[/-]\d|^(19|20)\d\d[01]\d[0-3]\d$"
+    r"|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d",
+    re.IGNORECASE,
 )
 _ISO_ADVICE = "write dates as 2024-01-31"
 

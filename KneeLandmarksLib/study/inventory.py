@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,14 +15,19 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..files.cells import absolute_path
-from ..files.headers import Header, Patient, pixel_hash, read_header
+from ..files.headers import Header, Patient, dicom_date, pixel_hash, read_header
+from ..files.ids import ROUNDED, id_key, is_form_of, is_rounded
 from ..files.inputs import file_key, is_manifest, walk_files
 from .entries import Entry, Use
+from .film_dates import DatedFilm, settle_dates, unsound_examinations
+from .identifiers import Identifiers
 from .key import Source
 from .manifest import Manifests, Statement
 from .people import group_patients, plain_patient
-from .pseudonyms import DAY_ZERO, SUBJECT, anonymise_columns, fold
+from .pseudonyms import SUBJECT, fold
+from .sharing import are_plain_visits, share_columns, visit_numbers
 from .views import Content, Kind, classify
+from .visits import Visit
 
 _RADIOGRAPHS = (Kind.KNEE, Kind.RADIOGRAPH)
 _UNUSED = {Kind.OTHER_PART: Use.OTHER_BODY_PART, Kind.ARCHIVE: Use.ARCHIVE, Kind.UNREADABLE: Use.ERROR}
@@ -30,6 +36,7 @@ _ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".iso")
 _MODALITIES = frozenset("CR DX DR RG XR RF XA OT SC CT MR US NM PT MG IO PX BMD SR PR KO DOC SEG ES XC ECG".split())  # noqa: SIM905
 _SILENT = Statement()
 _GROUPS_SHOWN = 5
+_NO_ID = "Its patient id is empty, a filler or a rounded number, so its examination counts as a person of its own."
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,9 @@ class _File:
     error: str = ""
     known: Source | None = None
     patient: Patient | None = None
+    examination: str = ""
     taken: date | None = None
+    date_problem: str = ""
     subject: str = ""
     code: str = ""
     copy_of: _File | None = None
@@ -82,12 +91,14 @@ def take_inventory(
     *,
     exclude: Sequence[Path] = (),
     file_magnification: bool = False,
+    carry: Iterable[str] = (),
     progress: Callable[[int, int], None] | None = None,
 ) -> Inventory:
     """Read the header of every file among `inputs`, which are folders, files and manifests. No pixel is decoded.
 
     Files and people that `key` knows keep their codes. New codes follow the pictures' hashes, so that their order says
     nothing about names or ids. With `file_magnification`, each film's options hold its header's own factor.
+    `carry` names the manifests' columns that are to be shared even if they are not plainly harmless.
     """
     paths, manifests = _find(inputs, exclude, key)
     files = []
@@ -97,13 +108,16 @@ def take_inventory(
             progress(len(files), len(paths))
     files.sort(key=lambda file: file.header.sample)
     _recognise(files, key)
+    for file in (file for file in files if file.statement is not _SILENT):
+        file.statement = file.statement.without_deleted(manifests.headings)
+    _find_examinations(files)
     _name_subjects(files, key)
     _date(files)
     for number, file in enumerate(sorted((f for f in files if not f.known), key=_in_time), len(key) + 1):
         file.code = f"file_{number:05}"
     files.sort(key=lambda file: file.code)
     _find_copies(files)
-    notices = _ids_of_several(files) + _join_subject_tables(files, manifests)
+    notices = _ids_of_several(files) + _date_notices(files) + _join_subject_tables(files, manifests)
     if archives := sum(file.content.kind is Kind.ARCHIVE for file in files):
         notices.append(f"Archives that were not opened: {archives:,}. Unpack them if they hold films.")
     if files and all(file.content.kind is Kind.DICOMDIR for file in files):
@@ -114,10 +128,11 @@ def take_inventory(
         if file.taken and not file.unused:
             zero.setdefault(file.subject, file.taken)
     films = [file for file in files if not file.unused]
-    columns, day_columns, column_notices = _anonymous_columns(films, files, zero)
+    columns, day_columns, column_notices = _shared_columns(films, files, zero, carry)
     exposures = _exposures(films)
     entries = {file: _entry(file, zero, columns.get(file, {}), exposures.get(file, "")) for file in files}
     entries |= {film: replace(entries[film], day=0) for film in _only_examinations(films, zero)}
+    entries |= {file: replace(entries[file], visit=visit, label=label) for file, visit, label in _plain_visits(files)}
     sources = {source.code: source for source in key} | {file.code: _source(file, zero) for file in files}
     return Inventory(
         list(entries.values()),
@@ -187,10 +202,8 @@ def _recognise(files: list[_File], key: Sequence[Source]) -> None:
 
     def moved(file: _File) -> Iterator[Source]:
         for source in by_picture[file.header.sample.hex()] if file.header.sample else ():
-            same = source.patient and (source.patient.id, source.taken) == (
-                fold(file.header.patient.id),
-                file.header.taken,
-            )
+            same = source.patient and source.patient.id == fold(file.header.patient.id)
+            same = same and source.taken in (*file.header.dates.values(), None)
             if source.code in unclaimed and (same or not os.path.lexists(source.path)):
                 yield source
 
@@ -201,18 +214,32 @@ def _recognise(files: list[_File], key: Sequence[Source]) -> None:
                 file.statement = (file.statement is _SILENT and known.statement) or file.statement
 
 
+def _find_examinations(files: list[_File]) -> None:
+    """Give each file its StudyInstanceUID, unless an anonymiser has given that to several patients or visits."""
+    headers = [file.header for file in files]
+    unsound = unsound_examinations((each.study_uid, fold(each.patient.id), each.dates) for each in headers)
+    for file in files:
+        file.examination = "" if file.header.study_uid in unsound else file.header.study_uid
+
+
 def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:
     known = {source.patient: source.subject for source in key if source.patient}
     by_pseudonym = {code: patient for patient, code in known.items()}
+    true_ids = defaultdict(set)
+    for true_id in {fold(patient.id) for patient in (*known, *(file.header.patient for file in files))}:
+        true_ids[id_key(true_id)].add(true_id)
     for file in files:
-        stated, own = file.statement, file.header.patient
+        stated, own, typed = file.statement, file.header.patient, fold(file.statement.subject or "")
         # Files without an id are one person only within one examination.
-        alone = f"no id {file.header.study_uid or file.header.sample.hex()}"
+        alone = f"no id {file.examination or file.header.sample.hex()}"
         own = plain_patient(replace(own, issuer=stated.issuer or own.issuer), otherwise=alone)
-        # A spreadsheet takes the leading zeros off an id.
-        if stated.subject and not (own.id and fold(stated.subject) in (own.id, own.id.lstrip("0"))):
-            named = Patient(fold(stated.subject), fold(stated.issuer or ""))
-            file.patient = by_pseudonym.get(named.id, named)
+        if typed and not (own.id and is_form_of(typed, own.id)):
+            if is_rounded(typed) and not file.error:
+                raise InputError(f"In a manifest's column of patients, {ROUNDED}.")
+            # A spreadsheet takes the leading zeros off an id.
+            typed = min(spellings) if len(spellings := true_ids[id_key(typed)]) == 1 else typed
+            named = None if is_rounded(typed) else Patient(typed, fold(stated.issuer or ""))
+            file.patient = by_pseudonym.get(typed, named)
         elif file.header.format == "DICOM" and (own.id or file.header.has_image):
             file.patient = own
         elif file.error and file.known:
@@ -243,16 +270,32 @@ def _ids_of_several(files: list[_File]) -> list[str]:
 
 
 def _date(files: list[_File]) -> None:
-    """A manifest's date, else the file's own, else that of another file of its examination."""
-    examinations = {
-        (f.subject, f.header.study_uid): f.header.taken for f in files if f.header.taken and f.header.study_uid
-    }
-    for file in files:
-        file.taken = (
-            file.statement.taken or file.header.taken or examinations.get((file.subject, file.header.study_uid))
+    films = {
+        file: DatedFilm(
+            file.subject,
+            file.header.dates,
+            file.examination,
+            file.statement.taken or (file.known.taken if file.error and file.known else None),
+            dicom_date(file.patient.birth_date) if file.patient else None,
         )
-        if file.error and file.known:
-            file.taken = file.taken or file.known.taken
+        for file in files
+    }
+    # A report or an MR image may be from any time, and says nothing about the dates of the films.
+    settle_dates([film for file, film in films.items() if not file.unused or file.error])
+    by_examination = {
+        (film.subject, film.examination): film.taken for film in films.values() if film.examination and film.taken
+    }
+    for file, film in films.items():
+        own = (
+            film.stated or by_examination.get((film.subject, film.examination)) or next(iter(film.dates.values()), None)
+        )
+        file.taken, file.date_problem = film.taken or (None if film.problem else own), film.problem
+
+
+def _date_notices(files: list[_File]) -> list[str]:
+    problems = sum(bool(file.date_problem) for file in files)
+    notice = f"Films whose dates are fillers or disagree, and were not used: {problems:,}. See inventory.csv."
+    return [notice] if problems else []
 
 
 def _in_time(file: _File) -> tuple[bool, str, date]:
@@ -285,9 +328,11 @@ def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
     people: dict[tuple[str, str], set[str]] = defaultdict(set)
     for file in files:
         if file.patient:
-            ids = (file.patient.id, file.patient.id.lstrip("0"), file.subject)
+            ids = (file.patient.id, id_key(file.patient.id), file.subject)
             for name in product(ids, ("", file.patient.issuer)):
                 people[name].add(file.subject)
+    for typed, issuer in manifests.subjects:
+        people[typed, issuer] = people[typed, issuer] or people[id_key(typed), issuer]
     columns = {min(people[name]): cells for name, cells in manifests.subjects.items() if len(people[name]) == 1}
     for file in files:
         earlier = file.known.subject_columns if file.known and not manifests.subjects else {}
@@ -297,28 +342,48 @@ def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
     return [f"Subjects in the manifest that {what}: {count:,}." for what, count in counts.items() if count]
 
 
-def _anonymous_columns(
-    films: list[_File], files: list[_File], zero: Mapping[str, date]
+def _shared_columns(
+    films: list[_File], files: list[_File], zero: Mapping[str, date], carry: Iterable[str]
 ) -> tuple[dict[_File, dict[str, dict[str, str]]], tuple[str, ...], list[str]]:
-    """Each film's own columns with dates as days and nothing that identifies, the names of those days, and notices."""
+    """Each film's own columns as far as they may be shared, the names of those that were dates, and notices."""
     rows = {
-        (file, side): {
-            **file.subject_columns.get(side, {}),
-            **file.statement.columns.get(side, {}),
-            SUBJECT: file.subject,
-        }
+        (file, side): {**file.subject_columns.get(side, {}), **file.statement.columns.get(side, {})}
         for file in films
         for side in {**file.subject_columns, **file.statement.columns}
     }
-    codes = {(SUBJECT, file.subject): file.subject for file in films}
-    codes |= {(DAY_ZERO, subject): day.isoformat() for subject, day in zero.items()}
-    people = {patient for file in files for patient in (file.patient, file.header.patient) if patient}
-    identifiers = [text for patient in people for text in (patient.id, patient.name)]
-    result = anonymise_columns(list(rows.values()), codes, identifiers=identifiers, code_others=False)
+    people = {(file.subject, each) for file in files for each in (file.patient, file.header.patient) if each and rows}
+    shared = share_columns(
+        list(rows.values()),
+        [file.subject for file, _ in rows],
+        zero,
+        identifiers=Identifiers(text for _, patient in people for text in (patient.id, patient.name)),
+        birth_dates={(subject, born) for subject, patient in people if (born := dicom_date(patient.birth_date))},
+        carry=carry,
+    )
     columns: dict[_File, dict[str, dict[str, str]]] = defaultdict(dict)
-    for (file, side), row in zip(rows, result.rows, strict=True):
-        columns[file][side] = {name: text for name, text in row.items() if name != SUBJECT}
-    return columns, result.day_columns, result.notices
+    for (file, side), row in zip(rows, shared.rows, strict=True):
+        columns[file][side] = row
+    return columns, shared.day_columns, shared.notices
+
+
+def _plain_visits(files: list[_File]) -> Iterator[tuple[_File, Visit | None, str]]:
+    """New visits and labels, if the manifests' may not be shared, as a hospital's encounter numbers may not.
+
+    Dates take their place if all of a subject's files have one. Otherwise the visits are numbered in their order.
+    """
+    labelled = [file for file in files if file.statement.visit]
+    subjects, visits = [file.subject for file in labelled], [file.statement.visit for file in labelled]
+    # The heading is no longer known, but a visit's scale tells whether its number counts days.
+    labels = [
+        re.sub(
+            r"^[\d.,]+$", r"\g<0> days" if visit and visit.scale == "years" else r"\g<0>", file.statement.label or ""
+        )
+        for file, visit in zip(labelled, visits, strict=True)
+    ]
+    if not are_plain_visits(labels, subjects):
+        undated = {file.subject for file in labelled if not file.taken}
+        for file, number in zip(labelled, visit_numbers(visits, subjects), strict=True):
+            yield (file, Visit(number or 0, "visit"), str(number)) if file.subject in undated else (file, None, "")
 
 
 def _only_examinations(films: list[_File], zero: Mapping[str, date]) -> list[_File]:
@@ -326,16 +391,20 @@ def _only_examinations(films: list[_File], zero: Mapping[str, date]) -> list[_Fi
     undated = defaultdict(list)
     for film in (film for film in films if film.subject not in zero):
         undated[film.subject].append(film)
-    once = (own for own in undated.values() if len({film.header.study_uid or film.code for film in own}) == 1)
+    once = (own for own in undated.values() if len({film.examination or film.code for film in own}) == 1)
     return [film for own in once if not any(each.statement.visit for each in own) for film in own]
 
 
 def _exposures(films: list[_File]) -> dict[_File, str]:
     """For each film, the code of the first that is marked as the same exposure."""
     first: dict[tuple[str, int], str] = {}
-    exposures = {}
+    exposures, uses = {}, defaultdict(set)
     for file in films:
-        marks = [(file.subject, mark) for mark in file.header.exposure_marks]
+        for mark in file.header.exposure_marks:
+            uses[mark].add((file.subject, file.taken))
+    for file in films:
+        # A mark that several patients or days have is an anonymiser's filler.
+        marks = [(file.subject, mark) for mark in file.header.exposure_marks if len(uses[mark]) == 1]
         exposures[file] = next((first[mark] for mark in marks if mark in first), file.code)
         first |= dict.fromkeys(marks, exposures[file])
     return exposures
@@ -344,7 +413,7 @@ def _exposures(films: list[_File]) -> dict[_File, str]:
 def _options(file: _File, file_magnification: bool) -> ImageOptions:
     sides, options = file.content.sides, ImageOptions()
     # The reader of the pixels takes the side from its tag, but not from a description.
-    if len(sides) == 1 and not file.header.laterality and not file.statement.sides:
+    if len(sides) == 1 and not file.header.sides_are_tagged and not file.statement.sides:
         options = replace(options, side=sides[0])
     if file_magnification:
         with suppress(InputError):  # Some machines write 0, or a percentage.
@@ -356,8 +425,10 @@ def _source(file: _File, zero: Mapping[str, date]) -> Source:
     statement = None if file.statement is _SILENT else file.statement
     identity = (file.subject, file.patient, file.taken, zero.get(file.subject))
     stated, written = file.statement, file.header.patient
-    written = Patient(stated.subject, stated.issuer or "") if stated.subject else written
-    return Source(file.code, str(file.path), file.sample, *identity, statement, file.subject_columns, written)
+    if stated.subject and not is_form_of(fold(stated.subject), fold(written.id)):
+        written = Patient(stated.subject, stated.issuer or "")
+    said = (statement, file.subject_columns, written, file.header.dates)
+    return Source(file.code, str(file.path), file.sample, *identity, *said)
 
 
 def _entry(file: _File, zero: Mapping[str, date], columns: dict[str, dict[str, str]], exposure: str) -> Entry:
@@ -368,7 +439,7 @@ def _entry(file: _File, zero: Mapping[str, date], columns: dict[str, dict[str, s
         Kind.KNEE if stated.view and not file.unused else file.content.kind,
         file.subject,
         file.unused,
-        file.error or ("It has no patient id, so its examination counts as a person of its own." if has_no_id else ""),
+        file.error or " ".join(filter(None, (file.date_problem, _NO_ID if has_no_id else ""))),
         duplicate_of=file.copy_of.code if file.copy_of else "",
         modality=file.header.modality if file.header.modality in _MODALITIES else "",
         view=stated.view or file.content.view,

@@ -26,6 +26,7 @@ class Source:
 
     `statement` and `subject_columns` are what manifests last said, so that a run without them loses nothing.
     `patient` is in the one spelling by which people are matched, and `as_written` is for whoever reads the key.
+    `dates` are the header's, by tag, to be held against those of later films.
     """
 
     code: str
@@ -38,6 +39,7 @@ class Source:
     statement: Statement | None = None
     subject_columns: dict[str, dict[str, str]] = field(default_factory=dict)
     as_written: Patient | None = None
+    dates: dict[str, date] = field(default_factory=dict)
 
 
 def read_key(path: Path) -> list[Source]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
@@ -10,11 +10,13 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
-from ..files.inputs import side_column
+from ..files.descriptions import view_in
+from ..files.ids import ROUNDED, is_rounded
+from ..files.inputs import file_key, side_column
 from ..files.tables import Record, column_key, read_table
 from .dates import looks_like_date, read_dates
 from .pseudonyms import fold, is_person_id
-from .views import View, view_named
+from .views import View
 from .visits import DAYS_SUFFIX, Visit, column_texts, read_visits, time_columns
 
 _OWN_COLUMNS = (
@@ -36,7 +38,8 @@ class Statement:
     """What the manifests say about one file; None where they are silent.
 
     `label` is the text of `visit`. `confirmed` says that a person has made sure whose knees these are. `columns` are
-    the user's own, for the knee of each side, or under "" for the whole film.
+    the user's own, for the knee of each side, or under "" for the whole film. `tables` has the manifest that each of
+    them came from.
     """
 
     subject: str | None = None
@@ -52,6 +55,7 @@ class Statement:
     mirrored: bool | None = None
     sides: tuple[Side, ...] = ()
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    tables: dict[str, str] = field(default_factory=dict)
 
     @property
     def options(self) -> ImageOptions:
@@ -63,8 +67,14 @@ class Statement:
         """This statement, filled in from an earlier one where it is silent."""
         values = {name: value for name, value in vars(self).items() if value not in (None, ())}
         if not any(self.columns.values()):
-            values["columns"] = earlier.columns
+            values |= {"columns": earlier.columns, "tables": earlier.tables}
         return replace(earlier, **values)
+
+    def without_deleted(self, headings: Mapping[str, Collection[str]]) -> Statement:
+        """This statement without the columns that their manifests have lost. `headings` are some manifests' today."""
+        gone = {name for name, table in self.tables.items() if name not in headings.get(table, [name])}
+        columns = {side: {k: v for k, v in cells.items() if k not in gone} for side, cells in self.columns.items()}
+        return replace(self, columns=columns) if gone else self
 
 
 @dataclass
@@ -72,7 +82,7 @@ class Manifests:
     """Statements by file, and the columns of tables without `image` by (subject, issuer) and then by side.
 
     A row may name a file by its code, if that is among `paths_by_code`. A table with no column but `image` states
-    nothing, and its files are only `listed`.
+    nothing, and its files are only `listed`. `headings` are each table's columns, by its path.
     """
 
     paths_by_code: Mapping[str, str] = field(default_factory=dict)
@@ -80,10 +90,13 @@ class Manifests:
     listed: list[Path] = field(default_factory=list)
     named_by_path: set[Path] = field(default_factory=set)
     subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
+    headings: dict[str, Collection[str]] = field(default_factory=dict)
 
     def read(self, path: Path) -> None:
         """Add a table's rows. Two rows on one file or subject must not contradict each other."""
+        source = file_key(path)
         for record, new in _statements(path):
+            self.headings[source] = record
             try:
                 if "image" in record:
                     image = Path(self.paths_by_code.get(record["image"]) or record.path())
@@ -128,17 +141,22 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
     except InputError as error:
         record = next(each for each, label in zip(records, labels, strict=True) if repr(label[:40]) in str(error))
         raise record.error(_unquoted(error, labels)) from None
-    sides = side_column(table)
+    sides, source = side_column(table), file_key(path)
     taken = {*_OWN_COLUMNS, subject, date_column, visit_column, sides}
     rows = zip(records, column_texts(records, subject), days, visits, labels, strict=True)
     for record, who, day, visit, label in rows:
+        # A film's own header may still tell whose it is.
+        if is_rounded(who) and "image" not in record:
+            raise record.error(ROUNDED)
+        own = {name: text for name, text in record.items() if name not in taken}
         try:
-            side, view = record.side(sides), view_named(record.text("view")) or None
+            side, view = record.side(sides), View(view_in(record.text("view"))) or None
             statement = Statement(
                 *(who or None, record.text("issuer") or None, day, visit, label or None, view),
                 *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
                 *(record.number("magnification"), record.flag("mirrored"), (side,) if side else ()),
-                {side or "": {name: text for name, text in record.items() if name not in taken}},
+                {side or "": own},
+                dict.fromkeys(own, source),
             )
         except InputError as error:
             raise InputError(_unquoted(error, record.values())) from None
@@ -159,12 +177,13 @@ def _unquoted(error: InputError, cells: Iterable[str]) -> str:
 
 def _joined(old: Statement, new: Statement) -> Statement:
     values = {}
-    for name in (each.name for each in fields(Statement) if each.name not in ("sides", "columns", "label")):
+    for name in (each.name for each in fields(Statement) if each.name not in ("sides", "columns", "label", "tables")):
         if len(stated := {getattr(old, name), getattr(new, name)} - {None}) > 1:
             raise _ContradictionError("date" if name == "taken" else name)
         values[name] = next(iter(stated), None)
     sides, columns = tuple(dict.fromkeys(old.sides + new.sides)), _joined_columns(old.columns, new.columns)
-    return replace(old, **values, label=old.label or new.label, sides=sides, columns=columns)
+    values |= {"label": old.label or new.label, "tables": old.tables | new.tables}
+    return replace(old, **values, sides=sides, columns=columns)
 
 
 def _joined_columns(old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:

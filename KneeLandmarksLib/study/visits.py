@@ -41,6 +41,12 @@ _FILLERS = {
     *("visit", "v", "t", "tp", "time", "timepoint", "point", "follow", "up", "followup", "fu", "final", "review"),
     *("at", "the", "of", "to", "film", "x", "ray", "xray", "scan", "exam", "check"),
 }
+# The words that a visit's label can hold without saying anything about the person.
+VISIT_WORDS = frozenset(
+    {*_YEARS_BY_UNIT, *_BASELINE, *_BEFORE, *_AFTER, *_FOLLOW_UP, *_FILLERS, "screening", "early", "late", "minus"}
+    | {"op", "preop", "postop", "operation", "operative", "preoperative", "postoperative", "surgery", "injury"}
+    | {"visite", "visita", "besuch", "bezoek", "termin", "kontrolle", "contrôle", "wave", "first", "second", "last"}
+)
 _OPERATION = re.compile(r"op|op[eé]ra\w+|surg\w+")
 _JOINED_DIRECTION = re.compile(r"\b(pr[eäé](?!vi|s[ec])|post(?!er))(?=[^\W\d_])")
 _SAME_COUNT = {"v": "", "visit": "", "fu": "followup", "tp": "t", "time": "t", "timepoint": "t"}
@@ -77,6 +83,12 @@ def time_columns(columns: Iterable[str]) -> tuple[str | None, str | None]:
         raise InputError(f"Both {visits[0][0]!r} and {visits[1][0]!r} give a time; add one column `date` or `visit`.")
     visit = min(visits, key=lambda item: item[1] is not None)[0] if visits else None
     return (dates[0] if dates else None), visit
+
+
+def counts_time(column: str) -> bool:
+    """Whether a visit column's name gives its numbers a unit, as `months` does."""
+    match = _VISIT_COLUMN.fullmatch(column_key(column))
+    return bool(match and match["unit"])
 
 
 def column_texts(rows: Sequence[Mapping[str, str]], column: str | None) -> list[str]:

@@ -204,5 +204,6 @@ def test_a_results_table_s_carried_columns_are_no_pixel_size(saved):
 
 def test_a_category_has_one_spelling_and_is_never_read_as_a_number():
     texts = ["placebo", "Placebo", "Placebo", "PLACEBO ", "low  dose", "Low\u00a0dose", "1.1", "1.10", "01.1"]
+    assert category_spellings(["2.0", "2", "1,5", "1.5", "1.5"]) == {"2.0": "2", "2": "2", "1,5": "1.5", "1.5": "1.5"}
     spellings = category_spellings(texts)
     assert [spellings[text] for text in texts] == [*["Placebo"] * 4, *["Low\u00a0dose"] * 2, "1.1", "1.10", "01.1"]

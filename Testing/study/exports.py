@@ -3,6 +3,7 @@
 import hashlib
 
 from pydicom import uid
+from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset, FileMetaDataset
 
 
@@ -15,7 +16,8 @@ def write_file(path, *, picture=None, syntax=uid.ExplicitVRLittleEndian, **tags)
     header.Rows = header.Columns = header.BitsAllocated = header.BitsStored = 8
     header.SamplesPerPixel, header.PhotometricInterpretation, header.PixelRepresentation = 1, "MONOCHROME2", 0
     header.PixelData = hashlib.sha512((picture or path.name).encode()).digest()
-    header.update(tags)
+    for keyword, value in tags.items():
+        header.add(value) if isinstance(value, DataElement) else setattr(header, keyword, value)
     header.file_meta = FileMetaDataset()
     header.file_meta.TransferSyntaxUID = syntax
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -77,7 +77,8 @@ def test_short_and_long_headers_are_read_in_every_encoding(tmp_path, syntax, pad
     header = read_header(
         write_file(tmp_path / "1", syntax=syntax, ICCProfile=bytes(padding), AcquisitionDate="19000101", **tags)
     )
-    assert (header.patient.name, header.taken, header.description) == ("Müller^Ö", date(2020, 1, 1), "Rosenberg")
+    assert (header.patient.name, header.descriptions.coded) == ("Müller^Ö", "Rosenberg")
+    assert header.dates == {"StudyDate": date(2020, 1, 1)}
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -1,0 +1,250 @@
+"""The one rule for what of a user's tables may enter a folder that is to be shared.
+
+A column gets in if it is plainly harmless, or if the user names it. Plainly harmless are measurements, a few categories
+that several people share, visits, and dates near the films, which become days. A birth date never gets in.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from ..core.errors import InputError
+from ..files.cells import category_key, category_spellings, is_missing
+from ..files.tables import column_key
+from ..files.text import without_accents
+from .dates import read_dates
+from .identifiers import Identifiers, holds_date
+from .visits import DAYS_SUFFIX, VISIT_WORDS, Visit, column_texts, counts_time, read_visits, time_columns
+
+# Headings are matched without accents, with `_` between words. One that is on no list still needs harmless cells.
+_BIRTH = re.compile(
+    r"(?!.*(weight|sex|gender|country|place))(.*(birth|geburt|naiss|nacim|nascit|nascim|geboor|fodel|urodz|рожд|生年|出生).*"
+    r"|(.*_)?(\w{0,8}dob|d_o_b|yob|ddn|born|bday|geb|gebdat\w*|nac|fnac|jahrgang|dd|yy)(_.*)?)"
+)
+_AGE = re.compile(r"(.*_)?(age|alter|edad|eta|idade|leeftijd|alder|wiek)(_.*)?")
+_PERSONAL = re.compile(
+    r"(?!(visit|site|centre|center|arm|group|drug)_?name)(.*(name|naam|initial[se]).*|(.*_)?(nom|prenom|nombre|apellidos?)(_.*)?)"
+    r"|.*(physician|doctor|radiolog|radiograph[ei]r|operat(or|eur)|surgeon|consultant|nurse|arzt|medecin|medico|referr).*"
+    r"|.*(address|adress|street|strasse|town|city|wohnort|phone|mail|postcode|postal).*|(.*_)?(zip|plz|gp|tel)(_?code)?"
+)
+_ID = re.compile(r"(.*_)?(id|mrn|no|nr|num|number|numero|code)|.*(nummer|(patient|pat|subject|case)(id|no|nr))")
+_GROUP = re.compile(r"(.*_)?(arm|group|gruppe|groupe|grupo|treatment|cohort|sex|gender|site|centre|center|split|view)")
+_EVENT = re.compile(r"(.*_)?(op|tk[ar]|surg|operat|injur|enrol|randomi|diagnos|consent|onset).*")
+_DATE = re.compile(r"(.*_)?(\w*(?<!up)(?<!candi)(?<!vali)date|\w*datum|fecha|timestamp)(_(?!days$).*)?")
+_LARGE_UNIT = re.compile(r"(.*_)?(mm[23]?|px|um|g|mg|ml|kcal|steps|days?)")
+
+_PLAIN_WORDS = frozenset(
+    "yes no true false ja nein oui non si male female man woman men women other unknown left right both bilateral "  # noqa: SIM905
+    "lt rt medial lateral varus valgus neutral placebo control active drug treatment treated intervention sham verum "
+    "case healthy train training test val validation none mild moderate severe doubtful normal low medium high never "
+    "former current positive negative pos neg kl grade ii iii iv ap pa tka tkr uka oa mm cm kg deg years".split()
+)
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e-\d+)?")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_MONTH_AND_YEAR = re.compile(r"(0?[1-9]|1[0-2])[.,](19|20)\d\d")
+_CALENDAR_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
+# Larger numbers are more often ids, years or a spreadsheet's dates than measurements, unless the heading has a unit.
+_LARGEST, _LARGEST_WITH_UNIT = 999, 5000
+_MOST_CATEGORIES, _LONGEST_CATEGORY = 30, 40
+# How many people must share a category; more if it is also a patient's name, or if only the films can be counted.
+_SHARED_BY, _SHARED_BY_IF_A_NAME, _FILMS_A_PERSON = 2, 3, 3
+# So many people's ages or weights are hardly ever all different, nor so many in an unbroken run.
+_FEWEST_ALL_DIFFERENT, _FEWEST_IN_A_RUN = 25, 6
+# A date this many days before the first film could be a child's birth, and one this far is likelier a birth than not.
+_NEAR_DAYS, _LONG_AGO_DAYS = 1100, 5500
+
+
+@dataclass(frozen=True)
+class SharedColumns:
+    """The rows as the folder may hold them.
+
+    `carried` names the columns that are as they were, `day_columns` those that were dates, and `dropped` those that
+    were left out. `notices` tell the user.
+    """
+
+    rows: list[dict[str, str]]
+    carried: tuple[str, ...]
+    day_columns: tuple[str, ...]
+    dropped: tuple[str, ...]
+    notices: list[str]
+
+
+def share_columns(
+    rows: Sequence[Mapping[str, str]],
+    subjects: Sequence[str],
+    day_zero: Mapping[str, date],
+    *,
+    identifiers: Identifiers | None = None,
+    birth_dates: Collection[tuple[str, date]] = (),
+    carry: Iterable[str] = (),
+) -> SharedColumns:
+    """Keep those of the user's columns that may be shared. Give all of a folder's rows, since repeats count.
+
+    Args:
+        rows: The cells as typed, by column, without the column of the subjects.
+        subjects: Each row's subject, as a code; empty where it is not known.
+        day_zero: Each subject's first film. A column of dates becomes `NAME_days`, counted from it.
+        identifiers: The patients' names and ids. A column that quotes one is left out.
+        birth_dates: The (subject, birth date) pairs that are known, by which a column of them is told.
+        carry: The columns that the user wants in the folder, harmless or not. Birth dates are left out even so.
+    """
+    identifiers, wanted = identifiers or Identifiers(), set(map(column_key, carry))
+    # Without subjects, a few films in a row are taken to be one person's.
+    people = [subject or f"film {at // _FILMS_A_PERSON}" for at, subject in enumerate(subjects)]
+    kept: dict[str, tuple[str, list[str]]] = {}
+    carried, renumbered, births, dropped = [], [], [], []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        texts, heading, named = column_texts(rows, name), _heading(name), column_key(name) in wanted
+        has_dates, dates = _dates(texts, heading)
+        is_film_date, is_visit = map(bool, time_columns([name]))
+        days = [
+            (day - day_zero[who]).days if day and who in day_zero else None
+            for who, day in zip(subjects, dates or [None] * len(rows), strict=True)
+        ]
+        known_days = [day for day in days if day is not None]
+        is_event = is_film_date or is_visit or bool(_EVENT.fullmatch(heading))
+        if (
+            _BIRTH.fullmatch(heading)
+            or any(pair in birth_dates for pair in zip(subjects, dates or (), strict=False))
+            or (known_days and max(known_days) < -_LONG_AGO_DAYS and not is_event)
+        ):
+            births.append(name)
+        elif dates and known_days and (named or is_event or min(known_days) > -_NEAR_DAYS):
+            kept[name] = name + DAYS_SUFFIX, ["" if day is None else str(day) for day in days]
+        elif dates or (has_dates and not named) or Identifiers().found_in(name):
+            dropped.append(name)
+        elif named or (
+            are_plain_visits(texts, people, name) if is_visit else _is_harmless(heading, texts, people, identifiers)
+        ):
+            cells = [row.get(name, "") for row in rows]
+            spellings = category_spellings(cells)
+            kept[name] = name, [spellings[cell] for cell in cells]
+            carried.append(name)
+        elif is_visit and (numbers := _renumbered(rows, subjects, name)):
+            kept[name] = name, numbers
+            renumbered.append(name)
+        else:
+            dropped.append(name)
+    messages = {
+        "Left out, since they may identify someone: the columns {}. Name any that is safe with --carry.": dropped,
+        "Left out as birth dates: the columns {}. Give the age in whole years instead.": births,
+        "Numbered from 0 for each subject, since they may identify someone: the visits in {}.": renumbered,
+        "Carried as they are: the columns {}.": carried,
+    }
+    return SharedColumns(
+        [{kept[name][0]: kept[name][1][at] for name in row if name in kept} for at, row in enumerate(rows)],
+        tuple(carried),
+        tuple(new for name, (new, _) in kept.items() if new != name),
+        (*dropped, *births),
+        [text.format(", ".join(map(identifiers.redact, names))) for text, names in messages.items() if names],
+    )
+
+
+def are_plain_visits(labels: Sequence[str], people: Sequence[str], column: str = "visit") -> bool:
+    """Whether visits' labels tell only a place in time, unlike a hospital's encounter numbers or a note with a name.
+
+    `people` has the subject of each label, and `column` is their heading, which may give them a unit.
+    """
+    keys = [category_key(label) for label in labels]
+    users = Counter(word for word, _ in {(w, who) for key, who in zip(keys, people, strict=True) for w in _words(key)})
+    for key in set(keys):
+        words, numbers = _words(key), _numbers(key)
+        in_days = "day" in f"{key} {column}".lower() or "d" in words
+        if not all(word in VISIT_WORDS or word in _PLAIN_WORDS or users[word] >= _SHARED_BY for word in words):
+            return False
+        if any(number > (_LONG_AGO_DAYS if in_days else _LARGEST) and not 1990 <= number < 2100 for number in numbers):
+            return False
+    return True
+
+
+def visit_numbers(visits: Sequence[Visit | None], subjects: Sequence[str]) -> list[int | None]:
+    """Each visit's place among those of its subject, from 0."""
+    orders: dict[str, list[float]] = {}
+    for who, order in sorted({(who, visit.order) for who, visit in zip(subjects, visits, strict=True) if visit}):
+        orders.setdefault(who, []).append(order)
+    return [orders[who].index(visit.order) if visit else None for who, visit in zip(subjects, visits, strict=True)]
+
+
+def _renumbered(rows: Sequence[Mapping[str, str]], subjects: Sequence[str], column: str) -> list[str]:
+    """A visit column as 0, 1, 2. Empty if its order is unclear, or if dates tell it, which they do better."""
+    with suppress(InputError):
+        date_column, _ = time_columns(dict.fromkeys(name for row in rows for name in row))
+        # Under a heading such as `months`, the new numbers would pass for times.
+        if not all(column_texts(rows, date_column)) and not counts_time(column):
+            numbers = visit_numbers(read_visits(rows, [column]) or [None] * len(rows), subjects)
+            return ["" if number is None else str(number) for number in numbers]
+    return []
+
+
+def _heading(name: str) -> str:
+    return column_key(without_accents(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
+
+
+def _dates(texts: Sequence[str], heading: str) -> tuple[bool, list[date | None] | None]:
+    """Whether a column has any date in it, and each cell's date if it holds nothing else."""
+    cells = set(texts) - {""}
+    if cells and (_DATE.fullmatch(heading) or any(map(holds_date, cells))):
+        with suppress(InputError):
+            return True, read_dates(texts, heading)
+        return True, None
+    return bool(cells) and all(map(_MONTH_AND_YEAR.fullmatch, cells)), None
+
+
+def _is_harmless(heading: str, texts: Sequence[str], people: Sequence[str], identifiers: Identifiers) -> bool:
+    """Whether every cell is a measurement, a plain word, or one of a few categories that several people share."""
+    pairs = {(text, who) for text, who in zip(texts, people, strict=True) if not is_missing(text)}
+    sharers = Counter(key for key, _ in {(category_key(text), who) for text, who in pairs})
+    if _PERSONAL.fullmatch(heading) or _counts_people(sharers):
+        return False
+    # An exact age is a birth date in another form.
+    if _AGE.fullmatch(heading) and (
+        re.search("day|week|month", heading) or any(re.search(r"\d[.,]\d\d|\d{3}(?!y)", key) for key in sharers)
+    ):
+        return False
+    largest = _LARGEST_WITH_UNIT if _LARGE_UNIT.fullmatch(heading) else _LARGEST
+    others = {text for text, _ in pairs if _ID.fullmatch(heading) or not _is_plain(category_key(text), largest)}
+    if len(set(map(category_key, others))) > _MOST_CATEGORIES:
+        return False
+    for text in others:
+        count = sharers[category_key(text)]
+        is_group_name = _GROUP.fullmatch(heading) and re.fullmatch(r"[^\W\d_]+ ?\d{0,2}|\d\d?", text)
+        if (
+            len(text) > _LONGEST_CATEGORY
+            or _CALENDAR_YEAR.search(text)
+            or (count < _SHARED_BY and not is_group_name)
+            or (Identifiers() if count >= _SHARED_BY_IF_A_NAME else identifiers).found_in(text)
+        ):
+            return False
+    return True
+
+
+def _is_plain(key: str, largest: float) -> bool:
+    """Whether a cell is one small number with or without a unit, a grade such as `2-3`, a letter, or plain words."""
+    numbers, words = _numbers(key), _words(key)
+    letters = [word for word in words if word not in _PLAIN_WORDS]
+    if len(letters) > 1 or any(len(word) > 1 for word in letters):
+        return False
+    if len(numbers) > 1 or (letters and key[0].isalpha()):  # Not `17/03`, or an id such as `P17`.
+        return len(numbers) < 3 and all(number < 10 for number in numbers)
+    return all(number <= largest for number in numbers) and not re.fullmatch(r"0\d+", key)
+
+
+def _counts_people(sharers: Mapping[str, int]) -> bool:
+    """Whether a column gives each person a whole number of their own, as a study's or a hospital's list does."""
+    if len(sharers) < _FEWEST_IN_A_RUN or max(sharers.values()) > 1 or not all(map(str.isdecimal, sharers)):
+        return False
+    numbers = sorted(map(float, sharers))
+    return len(numbers) >= _FEWEST_ALL_DIFFERENT or numbers[-1] - numbers[0] < len(numbers)
+
+
+def _numbers(key: str) -> list[float]:
+    return [float(number.replace(",", ".")) for number in _NUMBER.findall(key)]
+
+
+def _words(key: str) -> list[str]:
+    return _LETTERS.findall(_NUMBER.sub(" ", key))

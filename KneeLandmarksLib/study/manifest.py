@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import InputError
 from ..core.options import ImageOptions
@@ -176,7 +177,7 @@ def _unquoted(error: InputError, cells: Iterable[str]) -> str:
 
 
 def _joined(old: Statement, new: Statement) -> Statement:
-    values = {}
+    values: dict[str, Any] = {}
     for name in (each.name for each in fields(Statement) if each.name not in ("sides", "columns", "label", "tables")):
         if len(stated := {getattr(old, name), getattr(new, name)} - {None}) > 1:
             raise _ContradictionError("date" if name == "taken" else name)

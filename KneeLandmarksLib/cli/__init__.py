@@ -39,7 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
+    try:
+        arguments = parser.parse_args(argv)
+    except SystemExit as ending:
+        # After --help or a wrong option. Raised in Slicer's console, it would close the application.
+        return int(ending.code or 0)
     accept_interrupts()
     try:
         return int(arguments.run(arguments))

@@ -19,7 +19,8 @@ def print_summary(summary: Summary, style: str) -> None:
         fields = asdict(summary) | {"folder": str(summary.folder), "errors": summary.errors[:_ERRORS_SHOWN]}
         print_event("done", **fields, text="\n".join(lines))
     else:
-        encoding = sys.stdout.encoding or "utf-8"
+        # The standard output of Slicer's console has no such attribute.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 

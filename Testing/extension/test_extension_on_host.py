@@ -57,4 +57,4 @@ def test_scenario(name, outcomes):
 def test_the_module_opens_with_nothing_but_slicers_own_packages(tmp_path):
     run = python(HERE / "hosted" / "bare_start.py", tmp_path)
     assert run.returncode == 0, run.stderr[-3000:]
-    assert "onnxruntime" in run.stdout
+    assert "onnxruntime" in run.stdout and "press Install" in run.stdout

@@ -1,10 +1,12 @@
 """The object that the module knows as `slicer.app`, and the hands of a user."""
 
 import importlib.util
+import logging
 import os
 import sys
 import time
 import traceback
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -15,14 +17,12 @@ import vtk
 from PySide6.QtCore import QObject, Signal, qInstallMessageHandler
 from PySide6.QtTest import QTest
 
-from . import scripted, widgets
+from . import save_dialog, scripted, widgets
 from .layouts import LayoutManager
 from .pythonqt import qt
 from .slice_view import SliceView
 
 MODULE_FOLDER = Path(__file__).resolve().parents[2] / "KneeLandmarks"
-# What a screen of 1366 x 768 pixels leaves for the module panel.
-LAPTOP_PANEL_PX = (440, 620)
 _LOGICS = ("Volumes", "Markups", "Sequences", "Tables", "Plots", "Units")
 
 
@@ -41,6 +41,21 @@ class _LaunchedProcess(qt.QProcess):
         super().start("/bin/sh", ["-c", 'trap "" INT; "$@" </dev/null; exit $?', "launcher", program, *arguments])
 
 
+class _ConsoleStream:
+    """All that PythonQt's standard output and error can do. They have no `encoding` and no `fileno`."""
+
+    closed = False
+
+    def __init__(self, texts):
+        self.write = texts.append
+
+    def flush(self):
+        pass
+
+    def isatty(self):
+        return False
+
+
 class _Signals(QObject):
     startupCompleted = Signal()
 
@@ -53,6 +68,7 @@ class Application:
     def __init__(self, folder, module_folder=MODULE_FOLDER):
         self.temporaryPath, self.module_folder = str(folder), module_folder
         self.errors, self.questions, self.agree = [], [], True
+        logging.getLogger().setLevel(logging.DEBUG)
         qInstallMessageHandler(_print_unless_noise)
         self._qt = qt.QApplication.instance() or qt.QApplication([])
         self._qt.setStyle("Fusion")
@@ -157,12 +173,8 @@ class Application:
         if self.window:
             self.window.hide()
         # As after Slicer's Reload, the old widgets live on.
-        self.window, contents = qt.QScrollArea(), qt.QWidget()
+        self.window, contents = widgets.ModulePanel(), qt.QWidget()
         self._windows.append(self.window)
-        # Like Slicer's module panel, it scrolls only up and down.
-        self.window.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarAlwaysOff)
-        self.window.setWidgetResizable(True)
-        self.window.setFixedSize(*LAPTOP_PANEL_PX)
         contents.setLayout(qt.QVBoxLayout())
         self.widget = self.module.KneeLandmarksWidget(contents)
         self.widget.setup()
@@ -217,6 +229,28 @@ class Application:
     def show(self, volume):
         self.view.logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
         self.view.logic.FitSliceToBackground()
+        self.settle()
+
+    @contextmanager
+    def console(self):
+        """Run code as the Python console does, and yield the list of what it prints. `SystemExit` would end Slicer."""
+        texts = []
+        with redirect_stdout(_ConsoleStream(texts)), redirect_stderr(_ConsoleStream(texts)):
+            try:
+                yield texts
+            except SystemExit:
+                raise AssertionError("This would have closed Slicer.") from None
+
+    def save_scene(self, folder):
+        """Ctrl+S, Save, and Yes to All. Returns the scene's file."""
+        self.settle()
+        return save_dialog.save(Path(folder))
+
+    def open_scene(self, path):
+        """Add a `.mrml` file's nodes to the scene."""
+        slicer.mrmlScene.SetURL(str(path))
+        slicer.mrmlScene.SetRootDirectory(str(path.parent))
+        slicer.mrmlScene.Import()
         self.settle()
 
     def close_scene(self):

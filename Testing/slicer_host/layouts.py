@@ -15,24 +15,39 @@ class LayoutManager:
     """`rows` are the views of a custom layout. As in Slicer, they get their sizes only once the event loop runs."""
 
     def __init__(self, application_logic):
-        self.layout, self.rows = slicer.vtkMRMLLayoutNode.SlicerLayoutInitialView, []
-        self._application_logic, self._logic, self._views = application_logic, None, {}
+        self.rows, self._application_logic, self._views = [], application_logic, {}
+        self._logic = slicer.vtkMRMLLayoutLogic()
+        self._logic.SetMRMLScene(slicer.mrmlScene)
+
+    @property
+    def layout(self):
+        """A saved scene brings this number with it, and not the description of a custom layout."""
+        return self._logic.GetLayoutNode().GetViewArrangement()
+
+    @property
+    def shows_views(self):
+        """False for a layout that Slicer has no description of, which leaves the window empty."""
+        return self._logic.GetLayoutNode().IsLayoutDescription(self.layout)
+
+    def restart(self):
+        """Forget the custom layouts, as a new start of Slicer does."""
+        self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutInitialView)
+        node = self._logic.GetLayoutNode()
+        self._logic.SetMRMLScene(None)
+        slicer.mrmlScene.RemoveNode(node)
+        self._logic.SetMRMLScene(slicer.mrmlScene)
 
     @property
     def views(self):
         return [view for row in self.rows for view in row]
 
     def layoutLogic(self):
-        if self._logic is None:
-            self._logic = slicer.vtkMRMLLayoutLogic()
-            self._logic.SetMRMLScene(slicer.mrmlScene)
         return self._logic
 
     def setLayout(self, layout):
-        self.layout, self.rows = layout, []
+        self.rows, node = [], self._logic.GetLayoutNode()
+        node.SetViewArrangement(layout)
         if layout >= slicer.vtkMRMLLayoutNode.SlicerLayoutUserView:
-            node = self.layoutLogic().GetLayoutNode()
-            node.SetViewArrangement(layout)
             rows = ElementTree.fromstring(node.GetCurrentLayoutDescription()).findall("item/layout")
             self.rows = [[self._view(view.get("singletontag")) for view in row.iter("view")] for row in rows]
             qt.QTimer.singleShot(0, self._resize)

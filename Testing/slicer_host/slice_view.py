@@ -19,6 +19,8 @@ class SliceView:
         self._renderer, self._window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
         self._renderer.GetActiveCamera().ParallelProjectionOn()
         self._window.SetOffScreenRendering(True)
+        # As in the application, where a line that is under a pixel wide breaks up.
+        self._window.SetMultiSamples(0)
         self._window.AddRenderer(self._renderer)
         self._interactor = vtk.vtkGenericRenderWindowInteractor()
         self._interactor.SetRenderWindow(self._window)
@@ -81,6 +83,12 @@ class SliceView:
 
     def hover(self, xy):
         self._send(("MouseMoveEvent",), xy)
+
+    def press_delete(self, point_world):
+        """Press the Delete key with the mouse on a point."""
+        self.hover(self.locate(point_world))
+        self._interactor.SetKeyEventInformation(0, 0, chr(127), 1, "Delete")
+        self._send(("KeyPressEvent", "KeyReleaseEvent"), self.locate(point_world))
 
     def _send(self, events, xy):
         for event in events:

@@ -1,9 +1,12 @@
-"""The three CTK and qMRML widgets that the forms use, with only the members that Slicer exposes to Python."""
+"""The module panel, and the CTK and qMRML widgets that the forms use, with only the members that Python sees."""
 
 import slicer
-from PySide6.QtCore import Property, Qt, Signal
+from PySide6.QtCore import Property, QEvent, Qt, Signal
 from PySide6.QtUiTools import QUiLoader
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QScrollArea, QToolButton, QWidget
+
+# What a screen of 1366 x 768 pixels leaves for the module panel.
+LAPTOP_PANEL_PX = (429, 461)
 
 
 def _stored(kind, name, then=None):
@@ -23,7 +26,26 @@ def _row(parent, *widgets):
         layout.addWidget(widget)
 
 
+class ModulePanel(QScrollArea):
+    """Like Slicer's, it scrolls only up and down, and takes room from the views if the module needs more width."""
+
+    def __init__(self):
+        super().__init__()
+        self.setFrameShape(QScrollArea.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarAlwaysOff)
+        self.setWidgetResizable(True)
+        self.setFixedSize(*LAPTOP_PANEL_PX)
+
+    def event(self, event):
+        if event.type() == QEvent.LayoutRequest and self.widget():
+            needed = self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width()
+            self.setFixedWidth(max(LAPTOP_PANEL_PX[0], needed))
+        return super().event(event)
+
+
 class ctkCollapsibleButton(QWidget):
+    """Like the real one, it hides its children while it is collapsed, which also disables their shortcuts."""
+
     _text, _collapsed = "", False
     text, collapsed = _stored(str, "text", "_update"), _stored(bool, "collapsed", "_update")
     _HEADER_PX = 24
@@ -39,6 +61,9 @@ class ctkCollapsibleButton(QWidget):
     def resizeEvent(self, event):
         self._header.setGeometry(0, 0, self.width, self._HEADER_PX)
 
+    def showEvent(self, event):
+        self._update()
+
     def _toggle(self):
         self.collapsed = not self._collapsed
 
@@ -47,14 +72,18 @@ class ctkCollapsibleButton(QWidget):
         self._header.setArrowType(Qt.RightArrow if self._collapsed else Qt.DownArrow)
         self.setMinimumHeight(self._HEADER_PX if self._collapsed else 0)
         self.setMaximumHeight(self._HEADER_PX if self._collapsed else 16777215)
+        for child in self.children():
+            if child.isWidgetType() and child is not self._header:
+                child.setVisible(not self._collapsed)
 
 
 class ctkPathLineEdit(QWidget):
     """Like the real one, it takes an empty field for invalid input, and does not report that as a new path."""
 
-    Dirs, Files = 1, 2
-    _filters, _showHistoryButton = Dirs | Files, True
-    filters, showHistoryButton = _stored(int, "filters"), _stored(bool, "showHistoryButton")
+    Dirs, Files, Writable, DontConfirmOverwrite = 1, 2, 32, 4
+    _filters, _options, _showHistoryButton = Dirs | Files, 0, True
+    filters, options = _stored(int, "filters"), _stored(int, "options")
+    showHistoryButton = _stored(bool, "showHistoryButton")
     currentPathChanged, validInputChanged = Signal(str), Signal(bool)
     _valid = False
 
@@ -76,6 +105,16 @@ class ctkPathLineEdit(QWidget):
         self._edit.setText(path)
 
     currentPath = Property(str, lambda self: self._edit.text, setCurrentPath)
+
+    def browse_to(self, path):
+        """Choose a path in the dialog of the "..." button. Only a `Writable` field's takes a new file."""
+        if not self._filters & self.Files:
+            assert path.is_dir(), "The dialog offers only folders."
+        elif not self._filters & self.Writable:
+            assert path.is_file(), "The dialog offers only files that exist."
+        elif path.exists():
+            assert self._options & self.DontConfirmOverwrite, "The dialog asks whether to replace the file."
+        self.setCurrentPath(str(path))
 
 
 class qMRMLNodeComboBox(QWidget):

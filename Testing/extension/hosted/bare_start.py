@@ -2,8 +2,11 @@
 
 import sys
 from importlib import metadata
+from pathlib import Path
+from zipfile import ZipFile
 
 from slicer_host.application import Application
+from slicer_host.pythonqt import qt
 
 SLICERS = {"numpy", "scipy", "PIL", "pydicom", "SimpleITK", "packaging", "vtk", "vtkmodules", "slicer", "qt", "ctk"}
 ALLOWED = {*SLICERS, *sys.stdlib_module_names, "PySide6", "KneeLandmarks", "KneeLandmarksSlicer", "KneeLandmarksLib"}
@@ -33,6 +36,16 @@ application.settle()
 application.click(panel.detect.ui.detectButton)
 assert len(application.questions) == 1 and not panel.worker.busy
 assert panel.setup.ui.installButton.visible
+application.expand_all()
+with ZipFile(workbook := Path(sys.argv[1], "measurements.xlsx"), "w") as archive:
+    archive.writestr("xl/workbook.xml", "")
+qt.QFileDialog.chosen = str(workbook)
+application.click(panel.own_measurements.ui.openButton)
+assert len(application.questions) == 2 and "openpyxl" in application.questions[1]
+try:
+    panel.logic.measurements = workbook
+except ValueError as error:
+    print(error)
 assert not {"torch", "onnxruntime"} & set(sys.modules)
 print(panel.setup.ui.neededLabel.text)
 application.widget.cleanup()

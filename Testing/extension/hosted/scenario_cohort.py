@@ -127,9 +127,24 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
 def test_a_key_with_nothing_to_do_stays_out_of_the_queue(app, panel, review):
     queue = panel.review.ui.queueList
     assert queue.hasFocus()
-    queue.item(2).setText("patient 7")
-    app.press("p")
-    assert queue.currentRow == 0
+    for key in "p7sQ":
+        queue.item(2).setText(f"{key} is this film's initial")
+        app.press(key)
+        assert queue.currentRow == 0, key
+
+
+def test_the_keys_work_whichever_sections_are_collapsed(app, panel, review):
+    queue, ui = panel.review.ui.queueList, panel.detect.correcting.ui
+    queue.item(2).setText("3 is this film's initial")
+    panel.detect.ui.group.collapsed = True
+    app.press("3m")
+    assert queue.currentRow == 0 and ui.marginsButton.checked and panel.detect.selected().decisions.edits
+    app.press("z", qt.Qt.ControlModifier)
+    assert not panel.detect.selected().decisions.edits
+    panel.review.ui.group.collapsed = True
+    app.press("x")
+    assert queue.currentRow == 1 and queue.item(0).text().endswith("[rejected]")
+    app.expand_all()
 
 
 def test_a_pixel_size_set_in_review_is_the_images_at_the_next_visit(app, panel, review):

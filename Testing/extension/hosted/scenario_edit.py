@@ -262,6 +262,14 @@ def test_exports_hold_the_edits_and_land_on_the_file(app, panel, sample, tmp_pat
     np.testing.assert_allclose(slicer.util.arrayFromMarkupsControlPoints(loaded), positions, atol=1e-3)
 
 
+def test_the_commands_run_in_the_console_and_never_close_slicer(app, tmp_path):
+    with app.console() as printed:
+        assert cli.main(["detect", str(SAMPLE), "--out", str(tmp_path), "--jobs", "1"]) == 0
+        assert cli.main(["detect", "--help"]) == 0
+        assert cli.main(["detect", "--no-such-option"]) == 2
+    assert "1 image: 2 knees" in "".join(printed) and "usage:" in "".join(printed)
+
+
 def test_the_manuals_console_lines_work(app, tmp_path, monkeypatch, rows_of):
     manual = (Path(__file__).parents[3] / "docs" / "slicer.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)

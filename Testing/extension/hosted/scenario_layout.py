@@ -3,12 +3,13 @@
 from itertools import combinations
 
 from slicer_host.pythonqt import qt
+from slicer_host.widgets import LAPTOP_PANEL_PX
 
 CONTROLS = (qt.QAbstractButton, qt.QAbstractItemView, qt.QAbstractSpinBox, qt.QComboBox, qt.QLabel, qt.QLineEdit)
 
 
 def layout_faults(window):
-    """Controls that overlap, stick out at the side, or have too little room for their text."""
+    """Controls that overlap, stick out at the side, widen the panel, or have too little room for their text."""
     boxes = {
         widget: qt.QRect(widget.mapTo(window.widget(), qt.QPoint(0, 0)), widget.size)
         for widget in window.widget().findChildren(qt.QWidget)
@@ -24,7 +25,7 @@ def layout_faults(window):
             faults.append(f"{widget.objectName} sticks out")
         if isinstance(widget, qt.QLabel) and widget.wordWrap and widget.heightForWidth(box.width()) > box.height():
             faults.append(f"{widget.objectName} is cut off")
-    return faults
+    return faults + [f"the panel grows to {window.width} px"] * (window.width > LAPTOP_PANEL_PX[0])
 
 
 def test_no_controls_overlap_with_every_section_open(app, panel, sample):

@@ -154,6 +154,16 @@ def test_visits_are_side_by_side_at_one_scale_with_nothing_to_tell_them_apart(ap
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
 
+def test_a_scene_that_was_saved_during_reading_reopens_with_a_view(app, results, tmp_path):
+    start(app, "AB")
+    path = app.save_scene(tmp_path / "scene")
+    stop(app)
+    app.close_scene()
+    app.layoutManager().restart()
+    app.open_scene(path)
+    assert app.layoutManager().shows_views and app.view.render().any()
+
+
 def test_an_enlarged_view_never_hides_the_film_that_the_next_key_judges(app, results):
     start(app, "AB")
     layouts, views = app.layoutManager().layoutLogic().GetLayoutNode(), app.layoutManager().views
@@ -292,7 +302,8 @@ def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, stud
 
     ui.sourceBox.setCurrentIndex(1)
     ui.outputPath.setCurrentPath(str(tmp_path / "b"))
-    ui.keyPath.setCurrentPath(str(tmp_path / "elsewhere.csv"))
+    ui.keyPath.browse_to(study / "secret.csv")
+    ui.keyPath.browse_to(tmp_path / "elsewhere.csv")
     app.click(ui.runButton)
     assert "database is empty" in ui.messageLabel.text
     files = [str(path) for path in (study / "export").iterdir()]

@@ -37,7 +37,7 @@ from KneeLandmarksLib.frontend import (
 
 from . import packages
 from .background import tasks
-from .scene import edits, knees, markups, results, sources, views
+from .scene import edits, knees, markups, results, sources, views, visibility
 from .scene.planes import Node, Plane
 from .scene.watcher import scene_watcher
 
@@ -88,6 +88,8 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     def measurements(self, given: Sequence[Measurement] | StrPath | None) -> None:
         lists, model = self._measurements_by_model(), str(self.model_folder or "")
         lists.pop(model, None)
+        if isinstance(given, str | os.PathLike):
+            require_packages()
         if given is not None:
             lists[model] = [(each.title, each.kind, each.points) for each in own.measurements_for(given, self.scheme)]
         KneeLandmarksLogic._chosen_measurements = json.dumps(lists)
@@ -181,6 +183,7 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         if len(ends_px) != 2 or knees.belongs_to_a_knee(line):
             raise InputError("Draw a line from one end of the marker to the other.")
         self._set_spacing(volume, "line", calibrate_by_marker(ends_px, length_mm, aspect=self._aspect(volume)))
+        visibility.tie(line, volume)
 
     def set_magnification(self, volume: Node, factor: float | None) -> None:
         """Divide a pixel size that is not calibrated by this factor."""

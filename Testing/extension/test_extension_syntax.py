@@ -45,7 +45,7 @@ def faults(text):
     bases = (MODULE / "KneeLandmarksSlicer" / "panel" / name for name in ("section.py", "command.py"))
     inherited = ast.parse("".join(path.read_text(encoding="utf-8") for path in bases))
     methods = {node.name: node for node in (*ast.walk(inherited), *ast.walk(tree)) if isinstance(node, ast.FunctionDef)}
-    passing_on = {node for name in ("on_path_changed", "add_shortcut") for node in ast.walk(methods[name])}
+    passing_on = set(ast.walk(methods["on_path_changed"]))
     found = [f"imports {name}" for name in imports(tree) if name in NOT_IN_SLICER]
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare):
@@ -59,8 +59,7 @@ def faults(text):
         checks = {
             "keyword arguments to Qt": called.startswith(("qt.", "ctk.", "ui.", "self.ui.")) and node.keywords,
             "bytes() of a QByteArray": called == "bytes",
-            "a slot that is not a method of `*_`": method
-            in ("connect", "singleShot", "on_path_changed", "add_shortcut")
+            "a slot that is not a method of `*_`": method in ("connect", "singleShot", "on_path_changed")
             and not is_slot(arguments[-1], methods),
             "a path field's slot that an emptied field does not reach": called.endswith("currentPathChanged.connect"),
             "text that is not a string": method == "setText"
@@ -68,8 +67,8 @@ def faults(text):
             and not isinstance(arguments[0].value, str),
             "item data, which PythonQt converts": method in ("setData", "setItemData")
             or (method == "addItem" and len(arguments) > 1),
-            "a shortcut that stops working with its button": called in ("qt.QShortcut", "add_shortcut")
-            and "button" in ast.unparse(arguments[0]).lower(),
+            "a shortcut that a collapsed section disables": called == "qt.QShortcut"
+            and ast.unparse(arguments[0]) != "module_widget",
             "a nested event loop": method == "processEvents",
             "a wait without a limit": method.startswith("waitFor") and not arguments,
         }

@@ -13,8 +13,8 @@ def save(folder):
     for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
         if node.GetSaveWithScene() and not node.GetHideFromEditors() and node.AddDefaultStorageNode():
             _write(node, folder)
-    assert scene.Commit(str(path := folder / "scene.mrml"))
-    return path
+    assert scene.Commit(str(folder / "scene.mrml"))
+    return folder / "scene.mrml"
 
 
 def _write(node, folder):

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import qt
 
-from .section import add_shortcut
-
 
 class Choice(NamedTuple):
     """What a button shows. `value` is passed on when it is pressed."""
@@ -20,21 +18,17 @@ class Choice(NamedTuple):
 
 
 class _Slot:
-    """PythonQt connects only bound methods, so each button and key has an object that knows its value."""
+    """PythonQt connects only bound methods, so each button has an object that knows its value."""
 
-    def __init__(self, action: Callable[[Any], None], value: Any = None) -> None:
-        self._action, self.value = action, value
-
-    def add_button(self, row: Any) -> None:
+    def __init__(self, action: Callable[[Any], None], row: Any) -> None:
+        self._action = action
+        self.value: Any = None
         self.button = qt.QToolButton()
         self.button.setCheckable(True)
         # The keys stay with the queue or the table that has them.
         self.button.setFocusPolicy(qt.Qt.NoFocus)
         self.button.clicked.connect(self._on_chosen)
         row.layout().addWidget(self.button)
-
-    def add_key(self, row: Any, key: str) -> None:
-        self.shortcut = add_shortcut(row, key, self._on_chosen)
 
     def _on_chosen(self, *_: object) -> None:
         self._action(self.value)
@@ -46,22 +40,15 @@ class ButtonRow:
     def __init__(self, row: Any, action: Callable[[Any], None]) -> None:
         self._row, self._action = row, action
         self._slots: list[_Slot] = []
-        self._keys: list[_Slot] = []
 
     def button(self, value: Any) -> Any:
         """The button that has a value."""
         return next(slot.button for slot in self._slots if slot.value == value)
 
-    def add_key(self, key: str, value: Any, action: Callable[[Any], None]) -> None:
-        """Let a key pass a value to an action, while the row is visible and enabled."""
-        self._keys.append(slot := _Slot(action, value))
-        slot.add_key(self._row, key)
-
     def fill(self, choices: Sequence[Choice]) -> None:
         """Show these buttons. Spare ones are only hidden."""
         while len(self._slots) < len(choices):
-            self._slots.append(slot := _Slot(self._action))
-            slot.add_button(self._row)
+            self._slots.append(_Slot(self._action, self._row))
         for number, slot in enumerate(self._slots):
             slot.button.setVisible(number < len(choices))
         for slot, choice in zip(self._slots, choices, strict=False):

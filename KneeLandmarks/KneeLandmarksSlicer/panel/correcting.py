@@ -14,7 +14,7 @@ from ..background.worker import Request, Worker
 from ..scene import edits, knees, results, sources
 from ..scene.planes import Plane
 from .findings import FindingsSection
-from .section import KneeSection, PanelState, add_shortcut, guarded
+from .section import KneeSection, PanelState, guarded
 
 
 class CorrectingSection(KneeSection):
@@ -44,11 +44,9 @@ class CorrectingSection(KneeSection):
         ui.swapButton.clicked.connect(self._on_swap)
         ui.resetButton.clicked.connect(self._on_reset)
         ui.removeButton.clicked.connect(self._on_remove)
-        self._shortcuts = [
-            add_shortcut(ui.dragRow, "M", self._on_drag_switch),
-            add_shortcut(ui.actionRow, "Ctrl+Z", self._on_undo),
-            add_shortcut(ui.actionRow, "Ctrl+Y", self._on_redo),
-        ]
+        panel.keys.add("M", self._on_drag_switch, ui.dragRow)
+        panel.keys.add("Ctrl+Z", self._on_undo, ui.actionRow)
+        panel.keys.add("Ctrl+Y", self._on_redo, ui.actionRow)
 
     @property
     def busy(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from ..scene.planes import Plane
 from ..scene.pointer import Pointer
 from ..scene.watcher import scene_watcher
 from .button_row import ButtonRow, Choice
-from .section import KneeSection, PanelState, add_shortcut, fill_box, guarded
+from .section import KneeSection, PanelState, fill_box, guarded
 
 # The view of all parts together.
 WHOLE = ""
@@ -41,15 +42,13 @@ class FindingsSection(KneeSection):
         ui, self._look_at = self.ui, look_at
         self.grade_buttons = ButtonRow(ui.gradeChoices, self._on_grade)
         for digit in range(10):
-            self.grade_buttons.add_key(str(digit), digit, self._on_digit)
+            panel.keys.add(str(digit), partial(self._on_digit, digit), ui.gradeChoices)
         self.view_buttons, self.place_buttons = (
             ButtonRow(ui.viewChoices, self._on_view),
             ButtonRow(ui.placeChoices, self._on_place),
         )
-        self._shortcuts = [
-            add_shortcut(ui.viewChoices, "V", self._on_next_view),
-            add_shortcut(ui.gradeRow, "G", self._on_next_grade),
-        ]
+        panel.keys.add("V", self._on_next_view, ui.viewChoices)
+        panel.keys.add("G", self._on_next_grade, ui.gradeRow)
         ui.gradeBox.activated.connect(self.on_selector)
         self._viewed = MAIN_PART
         self._about: tuple[Plane, int] | None = None

@@ -21,7 +21,6 @@ from .section import (
     GOOD,
     PanelState,
     Section,
-    add_shortcut,
     choose_folders,
     fill_box,
     guarded,
@@ -77,7 +76,7 @@ class LabellingSection(Section):
         ui.placeButton.clicked.connect(self._on_place)
         ui.hiddenButton.clicked.connect(self._on_hidden)
         ui.confirmAllButton.clicked.connect(self._on_confirm_all)
-        self._key = add_shortcut(ui.pointsBox, "C", self._on_confirm)
+        panel.keys.add("C", self._on_confirm, ui.pointsBox)
 
     def refresh(self) -> None:
         ui, folder = self.ui, self.folder

@@ -6,7 +6,7 @@ import slicer
 
 from KneeLandmarksLib.frontend import Side
 
-from ..scene import markups, sources
+from ..scene import markups, sources, visibility
 from ..scene.planes import Node
 from .detect import DetectSection
 from .section import PanelState, Section, choose_folders, guarded, on_path_changed, path_of
@@ -109,6 +109,8 @@ class OptionsSection(Section):
     @guarded
     def _on_draw(self, *_: object) -> None:
         line = markups.add_markups("Line", slicer.mrmlScene.GenerateUniqueName("Marker"), (1.0, 1.0, 1.0))
+        if volume := self._volume():
+            visibility.tie(line, volume)
         self.ui.lineSelector.setCurrentNode(line)
         markups.start_placing(line)
 

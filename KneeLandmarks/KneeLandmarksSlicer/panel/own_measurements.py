@@ -70,6 +70,8 @@ class OwnMeasurementsSection(Section):
 
     @guarded
     def _on_open(self, *_: object) -> None:
+        if not self.panel.has_packages(self._on_open):
+            return
         if path := qt.QFileDialog.getOpenFileName(self.widget, "Own measurements", "", _TABLES):
             self.logic.measurements = Path(path)
             self._say_changed()

@@ -16,6 +16,7 @@ from ..scene.watcher import scene_watcher
 from .batch import BatchSection
 from .detect import DetectSection
 from .export import ExportSection
+from .keys import Keys
 from .labelling import LabellingSection
 from .measurements import MeasurementsSection
 from .options import OptionsSection
@@ -35,6 +36,7 @@ class Panel:
     def __init__(self, layout: Any) -> None:
         self.logic = KneeLandmarksLogic()
         self.worker = Worker()
+        self.keys = Keys(layout.parentWidget())
         self.plane: Plane | None = None
         self.record = Record()
         self._sections: list[Section] = []
@@ -102,6 +104,7 @@ class Panel:
                 section.refresh()
         finally:
             self._refreshing = False
+            self.keys.refresh()
 
     def cleanup(self) -> None:
         """Save what is unsaved, and end every child process."""
@@ -109,6 +112,7 @@ class Panel:
         if sections:
             scene_watcher().listeners.remove(self.refresh)
         self.worker.stop()
+        self.keys.remove()
         for section in sections:
             section.cleanup()
         await_stopped()

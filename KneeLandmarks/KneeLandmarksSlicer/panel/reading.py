@@ -22,7 +22,7 @@ from .findings import points_to_show
 from .reading_queue import ReadingQueue
 from .review import ReviewSection
 from .review_queue import FILTERS
-from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, guarded, path_of, show_text
+from .section import DOUBTFUL, PanelState, choose_folders, guarded, path_of, show_text
 from .table import Table
 from .verdicts import VerdictSection
 
@@ -41,7 +41,7 @@ class _CurrentFilm:
     awaiting_image = False
 
     def __init__(self, panel: PanelState) -> None:
-        self._panel, self.logic, self.worker = panel, panel.logic, panel.worker
+        self._panel, self.logic, self.worker, self.keys = panel, panel.logic, panel.worker, panel.keys
         self.plane: Plane | None = None
         self.record = Record()
 
@@ -99,14 +99,12 @@ class ReadingSection(VerdictSection):
         ui.commentEdit.returnPressed.connect(self._take_focus)
         for box in (ui.filterBox, ui.reasonBox, ui.compartmentBox):
             box.activated.connect(self._take_focus)
-        self._shortcuts = [
-            *self.connect_verdicts(ui.readingRows),
-            add_shortcut(ui.readingRows, "Space", self._on_accept_all),
-            add_shortcut(ui.readingRows, "T", self._on_take),
-            add_shortcut(ui.readingRows, "F", self._on_next_film),
-            add_shortcut(ui.readingRows, "P", self._on_previous),
-            add_shortcut(ui.readingRows, "N", self._on_next),
-        ]
+        self.connect_verdicts(ui.readingRows)
+        panel.keys.add("Space", self._on_accept_all, ui.readingRows)
+        panel.keys.add("T", self._on_take, ui.readingRows)
+        panel.keys.add("F", self._on_next_film, ui.readingRows)
+        panel.keys.add("P", self._on_previous, ui.readingRows)
+        panel.keys.add("N", self._on_next, ui.readingRows)
 
     @property
     def blinded(self) -> bool:

@@ -18,7 +18,7 @@ from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
-from .section import DOUBTFUL, PanelState, add_shortcut, choose_folders, count, guarded, path_of
+from .section import DOUBTFUL, PanelState, choose_folders, count, guarded, path_of
 from .verdicts import VerdictSection
 
 if TYPE_CHECKING:
@@ -67,15 +67,11 @@ class ReviewSection(VerdictSection):
         ui.commentEdit.textChanged.connect(self._on_comment)
         for edit in (ui.searchEdit, ui.commentEdit):
             edit.returnPressed.connect(self._focus_queue)
-        for box in (ui.filterBox, ui.reasonBox, ui.compartmentBox):
+        for box in (ui.queueBox, ui.filterBox, ui.reasonBox, ui.compartmentBox):
             box.activated.connect(self._focus_queue)
-        # On the row and not on the buttons: the key of a disabled button would reach the queue, which jumps to the
-        # next name with that initial.
-        self._shortcuts = [
-            *self.connect_verdicts(ui.steppingRow),
-            add_shortcut(ui.steppingRow, "P", self._on_previous),
-            add_shortcut(ui.steppingRow, "N", self._on_next),
-        ]
+        self.connect_verdicts(ui.steppingRow)
+        panel.keys.add("P", self._on_previous, ui.steppingRow)
+        panel.keys.add("N", self._on_next, ui.steppingRow)
 
     @property
     def plane(self) -> Plane | None:

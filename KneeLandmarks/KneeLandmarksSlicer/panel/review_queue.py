@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from KneeLandmarksLib.frontend import Limb, Record, Verdict, findings
 
+from .keys import NoTypeAhead
+
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
 
@@ -66,7 +68,7 @@ class ReviewQueue:
     """`entries` are those that passed the filter when it was set, so a verdict never shifts the list."""
 
     def __init__(self, widget: Any) -> None:
-        self._widget = widget
+        self._widget, self._filter = widget, NoTypeAhead(widget)
         self._all: list[Entry] = []
         self.entries: list[Entry] = []
         self.position = 0

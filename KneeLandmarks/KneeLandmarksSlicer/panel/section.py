@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import ctk
-import qt
 import slicer
 
 from KneeLandmarksLib.frontend import InputError, Limb, Record
@@ -19,6 +18,7 @@ from ..background.worker import Worker
 from ..logic import KneeLandmarksLogic
 from ..scene.planes import Plane
 from ..scene.watcher import scene_watcher
+from .keys import Keys
 
 # Legible on Slicer's light and dark themes.
 GOOD, DOUBTFUL, BAD = "#2e9150", "#c77700", "#d9453d"
@@ -29,6 +29,7 @@ class PanelState(Protocol):
 
     logic: KneeLandmarksLogic
     worker: Worker
+    keys: Keys
     plane: Plane | None
     record: Record
 
@@ -143,19 +144,16 @@ def fill_box(box: Any, texts: Sequence[str], index: int) -> None:
         box.setCurrentIndex(index)
 
 
-def add_shortcut(parent: Any, key: str, slot: Callable[..., None]) -> Any:
-    """A key that works anywhere in the window while `parent` is visible and enabled. Holding it does not repeat it."""
-    shortcut = qt.QShortcut(parent)
-    shortcut.setKey(qt.QKeySequence(key))
-    shortcut.setAutoRepeat(False)
-    shortcut.activated.connect(slot)
-    return shortcut
-
-
 def choose_folders(*edits: Any) -> None:
     """Make path fields browse for a folder."""
     for edit in edits:
         edit.filters = ctk.ctkPathLineEdit.Dirs
+
+
+def choose_new_or_existing_file(edit: Any) -> None:
+    """Make a path field browse for a file that a command makes at first, and adds to later."""
+    edit.filters = ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Writable
+    edit.options = ctk.ctkPathLineEdit.DontConfirmOverwrite
 
 
 def on_path_changed(edit: Any, slot: Callable[..., None]) -> None:

@@ -14,7 +14,7 @@ from .. import LAUNCHER
 from .command import CommandSection
 from .reading import ReadingSection
 from .review import ReviewSection
-from .section import PanelState, guarded, on_path_changed, path_of
+from .section import PanelState, choose_new_or_existing_file, guarded, on_path_changed, path_of
 
 # In the order of the form's list.
 _FOLDER, _DATABASE = range(2)
@@ -30,6 +30,7 @@ class StudySection(CommandSection):
         ui, self._reading = self.ui, reading
         # It holds paths, which may name patients, and is removed when the run ends.
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        choose_new_or_existing_file(ui.keyPath)
         for edit in (ui.manifestPath, ui.keyPath):
             on_path_changed(edit, self.on_option)
         ui.sourceBox.currentIndexChanged.connect(self.on_option)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import qt
 
+from .keys import NoTypeAhead
+
 
 class Cell(NamedTuple):
     """What a cell shows."""
@@ -21,6 +23,7 @@ class Table:
 
     def __init__(self, widget: Any, *, stretching: int) -> None:
         self._widget, self._stretching = widget, stretching
+        self._filter = NoTypeAhead(widget)
         self._items: dict[tuple[int, int], Any] = {}
         self._row_px = widget.fontMetrics().height() + 7
         widget.verticalHeader().setVisible(False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of, findings
 
 from .findings import judged_quantities
-from .section import Section, add_shortcut, fill_box, guarded
+from .section import Section, fill_box, guarded
 
 # The key that rejects for each reason. The digits are for grades.
 _KEYS = {Rejection.NOT_A_KNEE: "K", Rejection.BAD_FIT: "B", Rejection.BAD_FILM: "I", Rejection.REPLACED_JOINT: "J"}
@@ -34,19 +35,16 @@ class Scope(NamedTuple):
 class VerdictSection(Section):
     """A section whose form has Accept, Reject, and the lists of reasons and of scopes."""
 
-    def connect_verdicts(self, row: Any) -> list[Any]:
-        """Connect those, and return the keys for them, which work while `row` is visible."""
+    def connect_verdicts(self, row: Any) -> None:
+        """Connect those widgets, and their keys, which work while `row` is offered."""
+        keys = self.panel.keys
         self.ui.reasonBox.addItems(_REASON_TEXTS)
         self.ui.acceptButton.clicked.connect(self._on_accept)
         self.ui.rejectButton.clicked.connect(self._on_reject)
-        return [
-            add_shortcut(row, "A", self._on_accept),
-            add_shortcut(row, "X", self._on_reject),
-            add_shortcut(row, _KEYS[Rejection.NOT_A_KNEE], self._on_not_a_knee),
-            add_shortcut(row, _KEYS[Rejection.BAD_FIT], self._on_bad_fit),
-            add_shortcut(row, _KEYS[Rejection.BAD_FILM], self._on_bad_film),
-            add_shortcut(row, _KEYS[Rejection.REPLACED_JOINT], self._on_replaced),
-        ]
+        keys.add("A", self._on_accept, row)
+        keys.add("X", self._on_reject, row)
+        for reason, key in _KEYS.items():
+            keys.add(key, partial(self._reject_for, reason), row)
 
     def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         """Give the verdict on the knee that is on view, if there is one."""
@@ -94,17 +92,5 @@ class VerdictSection(Section):
         self.judge("rejected", _REASONS[self.ui.reasonBox.currentIndex])
 
     @guarded
-    def _on_not_a_knee(self, *_: object) -> None:
-        self.judge("rejected", Rejection.NOT_A_KNEE)
-
-    @guarded
-    def _on_bad_fit(self, *_: object) -> None:
-        self.judge("rejected", Rejection.BAD_FIT)
-
-    @guarded
-    def _on_bad_film(self, *_: object) -> None:
-        self.judge("rejected", Rejection.BAD_FILM)
-
-    @guarded
-    def _on_replaced(self, *_: object) -> None:
-        self.judge("rejected", Rejection.REPLACED_JOINT)
+    def _reject_for(self, reason: Rejection) -> None:
+        self.judge("rejected", reason)

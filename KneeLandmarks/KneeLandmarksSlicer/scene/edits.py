@@ -27,7 +27,7 @@ from KneeLandmarksLib.frontend import (
 )
 
 from .. import KNEE_ATTRIBUTE
-from . import knees, markups, sources
+from . import knees, markups, reopened, sources
 from .knees import Drawn
 from .planes import Node, Plane
 from .stored import SCENE_FORMAT
@@ -81,6 +81,7 @@ def record_of(plane: Plane) -> Record:
 def take_edits(plane: Plane | None = None) -> None:
     """Take what the user did to the markups into the records, measure again, and redraw what follows from it."""
     knees.remove_orphans()
+    reopened.restore()
     for drawn in knees.drawn_knees(plane):
         nodes = {f"points:{MAIN_PART}": drawn.node, **knees.nodes_of(drawn.node)}
         if any(map(markups.is_being_placed, nodes.values())):
@@ -91,7 +92,7 @@ def take_edits(plane: Plane | None = None) -> None:
             knees.draw(drawn, drawn)
         elif changes(drawn.limb.knee, marked := _as_marked(drawn, nodes)):
             _take(drawn, marked)
-        elif drawn.stored.scene_format < SCENE_FORMAT or _is_disturbed(drawn.limb.knee, nodes):
+        elif drawn.stored.scene_format < SCENE_FORMAT or _is_disturbed(drawn, nodes):
             knees.draw(drawn, drawn)
 
 
@@ -211,11 +212,14 @@ def _take(drawn: Drawn, marked: Knee) -> None:
     _remember(step, drawn.plane)
 
 
-def _is_disturbed(knee: Knee, nodes: dict[str, Node]) -> bool:
-    """Whether landmarks were renamed, or a handle deleted. Neither is an edit, and drawing puts them back."""
-    if knees.HANDLES in nodes and not np.isfinite(markups.read_ras(nodes[knees.HANDLES])).all():
+def _is_disturbed(drawn: Drawn, nodes: dict[str, Node]) -> bool:
+    """Whether the film or landmarks were renamed, or a handle deleted. None is an edit, and drawing puts it right."""
+    knee, handles = drawn.limb.knee, nodes.get(knees.HANDLES)
+    if drawn.stored.film != drawn.plane.name or (handles and not np.isfinite(markups.read_ras(handles)).all()):
         return True
     lists = {f"points:{name}": list(part.scheme.landmarks) for name, part in knee.parts.items()}
+    if handles:
+        lists[knees.HANDLES] = list(examination_of(knee).handles(knee, drawn.stored.record.aspect))
     return any(markups.labels_of(nodes[role]) != names for role, names in lists.items() if role in nodes)
 
 

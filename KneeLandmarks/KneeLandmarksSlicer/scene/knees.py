@@ -17,7 +17,7 @@ import slicer
 from KneeLandmarksLib.frontend import MAIN_PART, SIDE_COLOURS, Floats, InputError, Limb, Record, examination_of, own
 
 from .. import KNEE_ATTRIBUTE
-from . import markups
+from . import markups, names
 from .planes import Node, Plane
 from .stored import SCENE_FORMAT, Stored, read_stored, role_of_format_1
 
@@ -25,7 +25,7 @@ from .stored import SCENE_FORMAT, Stored, read_stored, role_of_format_1
 DragMode = Literal["landmarks", "stretches", "points"]
 HANDLES = "handles:"
 # Reference roles. A knee's other nodes point back at its point list, and their attribute is "<kind>:<name>".
-_VOLUME, _OWNER, _ROLE = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
+VOLUME_REFERENCE, _OWNER, _ROLE = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
 _FOLDER, _EVERY_LINE, _DRAG_MODE = "KneeLandmarks.Folder", "KneeLandmarks.EveryWidth", "KneeLandmarks.DragMode"
 _REJECTED_COLOUR = "#999999"
 
@@ -45,9 +45,9 @@ class Drawn:
 
     @property
     def name(self) -> str:
-        """What the tables and the nodes call it."""
+        """What its nodes' names begin with, such as "IM_0001 knee 1 right"."""
         knee = self.limb.knee
-        return f"{examination_of(knee).noun.capitalize()} {self.stored.number} {knee.side or ''}".strip()
+        return f"{self.stored.film} {examination_of(knee).noun} {self.stored.number} {knee.side or ''}".strip()
 
     def with_limb(self, limb: Limb) -> Drawn:
         """The same node with another state of its limb. `draw` shows it."""
@@ -71,7 +71,7 @@ def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
     for node in _point_lists(plane.volume if plane else None):
         with suppress(InputError):
             stored = read_stored(node.GetAttribute(KNEE_ATTRIBUTE))
-            drawn = Drawn(node, Plane(node.GetNodeReference(_VOLUME), stored.axis, stored.index), stored)
+            drawn = Drawn(node, Plane(node.GetNodeReference(VOLUME_REFERENCE), stored.axis, stored.index), stored)
             # Cloning a node copies its record too, and the copy is not the knee.
             is_copy = any(each.plane == drawn.plane and each.limb.id == drawn.limb.id for each in found)
             if drawn.plane.exists and plane in (None, drawn.plane) and not is_copy:
@@ -108,10 +108,22 @@ def show_record(plane: Plane, record: Record) -> None:
             slicer.mrmlScene.RemoveNode(node)
 
 
+def keep_names_apart() -> None:
+    """Rename each film with knees, and each node of a knee, that Ctrl+S would write into another node's file."""
+    owners = {node: node.GetNodeReference(VOLUME_REFERENCE) for node in _point_lists(None)}
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    names.keep_apart({*owners.values(), *(node for node in nodes if owner_of(node) in owners)})
+
+
 def draw(drawn: Drawn, before: Drawn | None) -> None:
-    """Store a knee on its point list, and bring all its nodes in line. `before` is what they showed until now."""
+    """Store a knee on its point list, and bring all its nodes in line.
+
+    `before` is what they showed until now. With None, their names and styles are set anew too.
+    """
     main, plane, shapes = drawn.node, drawn.plane, _shapes(drawn)
-    main.SetAttribute(KNEE_ATTRIBUTE, replace(drawn.stored, geometry=plane.pixel_to_lps).to_text())
+    names.keep_apart([plane.volume] if drawn.stored.film != plane.name else [])
+    drawn = replace(drawn, stored=replace(drawn.stored, geometry=plane.pixel_to_lps, film=plane.name))
+    main.SetAttribute(KNEE_ATTRIBUTE, drawn.stored.to_text())
     nodes = {f"points:{MAIN_PART}": main, **nodes_of(main)}
     for role in [role for role, node in nodes.items() if role not in shapes or not _is_kind(node, shapes[role].kind)]:
         slicer.mrmlScene.RemoveNode(nodes.pop(role))
@@ -132,6 +144,8 @@ def draw(drawn: Drawn, before: Drawn | None) -> None:
             node.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
     if restyled:
         _set_locks(drawn)
+    if renamed or restyled:
+        names.keep_apart(nodes.values())
 
 
 def remove_volume(volume: Node) -> None:
@@ -198,7 +212,7 @@ def set_drag_mode(volume: Node, mode: DragMode) -> None:
 def _point_lists(volume: Node) -> list[Node]:
     """The main point lists of one volume or, with None, of any."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
-    owners = ((node, node.GetNodeReference(_VOLUME)) for node in nodes if node.GetAttribute(KNEE_ATTRIBUTE))
+    owners = ((node, node.GetNodeReference(VOLUME_REFERENCE)) for node in nodes if node.GetAttribute(KNEE_ATTRIBUTE))
     return [node for node, owner in owners if owner and (volume is None or owner is volume)]
 
 
@@ -248,18 +262,18 @@ def _set_locks(drawn: Drawn) -> None:
             continue
         if role.startswith("curve:"):
             node.SetLocked(not on_curves)
-            display.SetGlyphScale(1.4 if on_curves else 0.5)
-            # A share of the glyphs' size.
-            display.SetLineThickness(0.2 if on_curves else 0.6)
+            markups.set_glyph_size(display, 1.4 if on_curves else 0.5)
         else:
             node.SetLocked(on_curves)
             display.SetGlyphScale(1.0 if on_curves else 1.8)
+            # Slicer's Delete key removes no point of a list of fixed length. Drawing brings the point back, unplaced.
+            node.SetFixedNumberOfControlPoints(False)
 
 
 def _add_point_list(plane: Plane) -> Node:
     node = markups.add_markups("Fiducial", "Knee", markups.rgb(SIDE_COLOURS[None]), _folder(plane.volume))
-    node.SetNodeReferenceID(_VOLUME, plane.volume.GetID())
-    _label_points(node)
+    node.SetNodeReferenceID(VOLUME_REFERENCE, plane.volume.GetID())
+    node.GetDisplayNode().SetPointLabelsVisibility(True)
     return node
 
 
@@ -270,19 +284,12 @@ def _add_node(point_list: Node, role: str, shape: _Shape) -> Node:
     node.SetNodeReferenceID(_OWNER, point_list.GetID())
     node.SetAttribute(_ROLE, role)
     node.SetLocked(True)
-    if shape.labels:
-        _label_points(node)
+    node.GetDisplayNode().SetPointLabelsVisibility(bool(shape.labels))
     if role.startswith("line:") and shape.kind == "Curve":
         node.SetCurveTypeToLinear()
     if role == HANDLES:
         node.GetDisplayNode().SetGlyphType(slicer.vtkMRMLMarkupsDisplayNode.Square2D)
     return node
-
-
-def _label_points(node: Node) -> None:
-    node.GetDisplayNode().SetPointLabelsVisibility(True)
-    # Deleting a point then only takes its position away, and it can be placed again.
-    node.SetFixedNumberOfControlPoints(True)
 
 
 def _existing_folder(volume: Node) -> int:

@@ -11,7 +11,7 @@ import slicer
 from KneeLandmarksLib.frontend import Radiograph, Scheme, Side
 from KneeLandmarksLib.labelling import Structure, is_inside
 
-from . import knees, markups, sources, views
+from . import knees, markups, sources, views, visibility
 from .planes import Node, Plane
 
 _GUESS, _CONFIRMED = (1.0, 0.6, 0.1), (0.3, 1.0, 0.4)
@@ -144,9 +144,9 @@ class LabelledImage:
 
     def _draw(self) -> None:
         """A point list that was deleted comes back: only `drop` takes labels away."""
-        self._drawn_on, shown = self.plane.pixel_to_lps, self.is_shown
+        self._drawn_on = self.plane.pixel_to_lps
         # Slicer lets clicks place the points of a hidden list too.
-        if not shown:
+        if not self.is_shown:
             self._stop_placing()
         for index, structure in enumerate(self.structures):
             if index == len(self._nodes) or not slicer.mrmlScene.IsNodePresent(self._nodes[index]):
@@ -159,13 +159,12 @@ class LabelledImage:
             for point, settled in enumerate(structure.settled.tolist()):
                 if node.GetNthControlPointSelected(point) != settled:
                     node.SetNthControlPointSelected(point, settled)
-            # Over another image, the points would invite a wrong correction.
-            node.GetDisplayNode().SetVisibility(shown)
             node.SetAndObserveTransformNodeID(self.plane.volume.GetTransformNodeID())
 
     def _new_node(self) -> Node:
         node = markups.add_markups("Fiducial", slicer.mrmlScene.GenerateUniqueName("Labels"), _GUESS)
         node.SetFixedNumberOfControlPoints(True)
+        visibility.tie(node, self.plane.volume)
         display = node.GetDisplayNode()
         display.SetSelectedColor(*_CONFIRMED)
         display.SetPointLabelsVisibility(True)

@@ -15,6 +15,8 @@ from .planes import Node, Plane
 UNMOVED_PX = 0.01
 # A shorter line cannot be seen, and is drawn as a mark.
 MARK_BELOW_PX = 0.5
+# In the units of a glyph's scale. Slice views have no antialiasing, so on a laptop a line under 0.42 wide breaks up.
+_LINE_WIDTH = 0.45
 
 
 def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | None = None) -> Node:
@@ -30,11 +32,17 @@ def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | Non
         display.SetPropertiesLabelVisibility(False)
         display.SetPointLabelsVisibility(False)
         display.SetUseGlyphScale(True)
-        display.SetGlyphScale(1.4)
+        set_glyph_size(display, 1.4)
         display.SetTextScale(2.2)
     if folder is not None:
         slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(folder, node)
     return node
+
+
+def set_glyph_size(display: Node, scale: float) -> None:
+    """Size a display node's points. Its lines, whose thickness Slicer takes as a share of that, keep their width."""
+    display.SetGlyphScale(scale)
+    display.SetLineThickness(_LINE_WIDTH / scale)
 
 
 def set_colour(node: Node, colour: Sequence[float]) -> None:
@@ -54,9 +62,7 @@ def style_line(node: Node, *, as_mark: bool, faint: bool) -> None:
     if display := node.GetDisplayNode():
         with slicer.util.NodeModify(display):
             display.SetGlyphType(display.StarBurst2D if as_mark else display.Sphere3D)
-            display.SetGlyphScale(3.0 if as_mark else 0.45)
-            # A share of the glyphs' size.
-            display.SetLineThickness(0.1 if as_mark else 0.5 if faint else 1.0)
+            set_glyph_size(display, 3.0 if as_mark else _LINE_WIDTH)
             display.SetOpacity(0.5 if faint else 1.0)
 
 

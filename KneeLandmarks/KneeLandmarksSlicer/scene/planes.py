@@ -70,6 +70,11 @@ class Plane:
         return has_pixels(self.volume) and self.index < self.count
 
     @property
+    def name(self) -> str:
+        """The volume's name and, of a stack, the slice's number."""
+        return f"{self.volume.GetName()}{f' slice {self.index + 1}' if self.count > 1 else ''}"
+
+    @property
     def count(self) -> int:
         """How many slices the volume has."""
         return int(self.volume.GetImageData().GetDimensions()[self.axis])

@@ -132,7 +132,7 @@ def exported(plane: Plane) -> tuple[Record, str]:
     """The plane's record as files should hold it, and what they should call its image."""
     # The markups must land on the file when it is loaded afresh, whatever has been done to this volume.
     geometry = np.array(sources.facts_of(plane).pixel_to_lps or plane.pixel_to_lps)
-    name = f"{plane.volume.GetName()}{f' slice {plane.index + 1}' if plane.count > 1 else ''}".replace("/", "_")
+    name = plane.name.replace("/", "_")
     return replace(edits.record_of(plane), pixel_to_lps=geometry), str(sources.image_path(plane) or name)
 
 

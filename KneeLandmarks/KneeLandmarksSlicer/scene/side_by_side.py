@@ -13,11 +13,11 @@ import vtk
 
 from KneeLandmarksLib.frontend import Floats, InputError
 
-from . import markups
+from . import knees, markups, views
 from .planes import Plane
 
 # The layout of n views has this number plus n. Slicer's own are below 100.
-_LAYOUTS = 56300
+_LAYOUTS, _MOST_VIEWS = 56300, 100
 # Room around the points, as a multiple of their extent.
 _ROOM = 1.2
 _CURRENT_COLOUR, _OTHER_COLOUR = "#f0a030", "#8c8c8c"
@@ -32,6 +32,17 @@ _VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{name}">
 def letter(index: int) -> str:
     """What the film in a view is called: A, B and so on."""
     return chr(ord("A") + index % 26) * (1 + index // 26)
+
+
+def leave_undescribed_layout() -> None:
+    """Go to the red view if a scene has brought one of these layouts. It saves their number, but not their views."""
+    manager = slicer.app.layoutManager()
+    layouts = manager.layoutLogic().GetLayoutNode() if manager is not None else None
+    layout = layouts.GetViewArrangement() if layouts else 0
+    if _LAYOUTS < layout < _LAYOUTS + _MOST_VIEWS and not layouts.IsLayoutDescription(layout):
+        manager.setLayout(layouts.SlicerLayoutOneUpRedSliceView)
+        if (drawn := knees.drawn_knees()) and not views.red_logic().GetSliceCompositeNode().GetBackgroundVolumeID():
+            views.show(drawn[0].plane, drawn[0].limb.knee.points_px)
 
 
 class SideBySide:
@@ -136,8 +147,8 @@ def _name(index: int) -> str:
 
 def _description(count: int) -> str:
     """Rows of equal length, as far as that can be, in a grid that is about square."""
-    views = [_VIEW.format(name=_name(index), letter=letter(index), group=_LAYOUTS + index) for index in range(count)]
+    cells = [_VIEW.format(name=_name(index), letter=letter(index), group=_LAYOUTS + index) for index in range(count)]
     columns = math.ceil(math.sqrt(count))
-    rows = ("".join(views[start : start + columns]) for start in range(0, count, columns))
+    rows = ("".join(cells[start : start + columns]) for start in range(0, count, columns))
     items = "".join(f'<item><layout type="horizontal">{row}</layout></item>' for row in rows)
     return f'<layout type="vertical">{items}</layout>'

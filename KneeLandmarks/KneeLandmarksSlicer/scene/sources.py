@@ -26,6 +26,7 @@ from KneeLandmarksLib.frontend import (
     migration,
     pixel_digest,
     read_metadata,
+    read_radiograph,
     sampled_digest,
     with_options,
 )
@@ -166,6 +167,13 @@ def load_radiograph(radiograph: Radiograph, name: str, path: Path | None = None)
         # Not a storage node: "Save" would then offer to write over the original.
         volume.SetAttribute(_ORIGIN, str(path))
     return volume
+
+
+def read_origin_again(volume: Node) -> None:
+    """Give a volume that `load_radiograph` made from a file the pixels of that file again."""
+    if origin := volume.GetAttribute(_ORIGIN):
+        fill_volume(volume, radiograph := read_radiograph(origin))
+        remember(volume, radiograph)
 
 
 def remember(node: Node, radiograph: Radiograph) -> None:

@@ -20,26 +20,32 @@ from KneeLandmarksLib.frontend import (
     migration,
 )
 
-# Format 1 stated no version, and named a knee's other nodes by bone or by width.
-SCENE_FORMAT = 2
+# Format 1 stated no version, and named a knee's other nodes by bone or by width. Until format 3, the nodes of all films
+# had the same names.
+SCENE_FORMAT = 3
+FIRST_FORMAT_WITH_OWN_FILES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """`record` holds one limb, the image's `number`th. The slice had this `geometry` when the limb was drawn on it."""
+    """`record` holds one limb, the image's `number`th, on slice `index` along `axis` of its volume.
+
+    The slice had this `geometry` when the limb was drawn on it, and the name `film`.
+    """
 
     record: Record
     number: int
     axis: int
     index: int
     geometry: Floats
+    film: str = ""
     scene_format: int = SCENE_FORMAT
 
     def to_text(self) -> str:
         """The attribute's text. It is written at every step of a drag, so it holds only the knee's last state."""
         record = replace(self.record, limbs=tuple(limb.without_history() for limb in self.record.limbs))
         place = {"number": self.number, "axis": self.axis, "index": self.index, "geometry": self.geometry}
-        return codec.encode(record, decimals=None, scene_format=SCENE_FORMAT, **place)
+        return codec.encode(record, decimals=None, scene_format=SCENE_FORMAT, film=self.film, **place)
 
 
 @lru_cache(maxsize=256)
@@ -60,7 +66,7 @@ def read_stored(text: str) -> Stored:
     if version < SCENE_FORMAT:
         # Measured again, so that the values are those of the lines that are drawn now.
         record = record.with_limb(editing.at_pixel_size(limb, limb.knee.spacing, record.aspect))
-    return Stored(record, *place, version)
+    return Stored(record, *place, notes.get("film", ""), version)
 
 
 def role_of_format_1(name: str) -> str:

@@ -9,7 +9,7 @@ import qt
 import slicer
 import vtk
 
-from . import edits, views
+from . import edits, knees, side_by_side, views, visibility
 from .planes import Node
 
 _MODIFIED = vtk.vtkCommand.ModifiedEvent
@@ -26,6 +26,7 @@ _EVENTS = {
     ),
     "vtkMRMLScalarVolumeNode": (_MODIFIED, slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent, _MOVED),
     "vtkMRMLSequenceBrowserNode": (_MODIFIED,),
+    "vtkMRMLSliceCompositeNode": (_MODIFIED,),
     "vtkMRMLInteractionNode": (slicer.vtkMRMLInteractionNode.InteractionModeChangedEvent,),
 }
 
@@ -61,7 +62,10 @@ class Watcher:
             return
         self._updating = True
         try:
+            side_by_side.leave_undescribed_layout()
             edits.take_edits()
+            knees.keep_names_apart()
+            visibility.follow_views()
         finally:
             self._updating = False
             wanted = {node: events for kind, events in _EVENTS.items() for node in slicer.util.getNodesByClass(kind)}
@@ -69,8 +73,6 @@ class Watcher:
             # Only in a stack does the view choose the picture.
             if logic and _is_stack(logic.GetBackgroundLayer().GetVolumeNode()):
                 wanted[logic.GetSliceNode()] = (_MODIFIED,)
-            if logic:
-                wanted[logic.GetSliceCompositeNode()] = (_MODIFIED,)
             self._observe(wanted)
         for listener in list(self.listeners):
             listener()

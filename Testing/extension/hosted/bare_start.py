@@ -44,7 +44,7 @@ application.click(panel.own_measurements.ui.openButton)
 assert len(application.questions) == 2 and "openpyxl" in application.questions[1]
 try:
     panel.logic.measurements = workbook
-except ValueError as error:
+except sys.modules["KneeLandmarksLib"].InputError as error:
     print(error)
 assert not {"torch", "onnxruntime"} & set(sys.modules)
 print(panel.setup.ui.neededLabel.text)

@@ -107,7 +107,7 @@ def test_the_sample_gives_labelled_knees_in_one_click(app, panel):
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
     (folder,) = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in nodes}
     assert hierarchy.GetItemName(folder) == "synthetic_knees knees"
-    kinds = {node.GetName().removeprefix("Knee 1 right "): node.GetMarkupType() for node in nodes}
+    kinds = {node.GetName().removeprefix("synthetic_knees knee 1 right "): node.GetMarkupType() for node in nodes}
     wanted = {"tibial margin": "Curve", "handles": "Fiducial", "medial minimum": "Line", "condylar tangent": "Line"}
     assert wanted.items() <= kinds.items() and "lateral width at x = 0.900" not in kinds
     x, y, _ = app.view.locate(right.GetNthControlPointPosition(0))
@@ -265,7 +265,7 @@ def test_a_stated_side_is_checked_against_the_anatomy(app, panel, detect):
     assert panel.record.limbs[0].knee.side == "left"
     assert Reason.SIDE_CONFLICT.explanation in panel.detect.ui.reasonLabel.text
     app.click(panel.detect.correcting.ui.swapButton)
-    assert panel.logic.point_lists(panel.plane.volume)[0].GetName() == "Knee 1 right"
+    assert panel.logic.point_lists(panel.plane.volume)[0].GetName().endswith(" knee 1 right")
 
 
 def test_a_film_said_to_be_mirrored_swaps_its_sides_as_on_the_command_line(app, panel, sample):
@@ -334,7 +334,10 @@ def test_after_a_reload_a_scene_is_live_without_the_panel_and_the_self_test_pass
     app.widget.onReload()
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
     app.settle()
-    points, line = slicer.util.getNode("Knee 1 right"), slicer.util.getNode("Knee 1 right medial width at x = 0.250")
+    points, line = (
+        slicer.util.getNode("* knee 1 right"),
+        slicer.util.getNode("* knee 1 right medial width at x = 0.250"),
+    )
     length_mm = line.GetLineLengthWorld()
     points.SetNthControlPointPosition(7, np.add(points.GetNthControlPointPosition(7), (0, -2, 0)))
     app.settle()

@@ -30,7 +30,7 @@ def drag(app, panel, node, index, by_xy):
 
 
 def test_dragging_a_landmark_updates_the_table_and_the_lines(app, panel, sample):
-    before, line = panel.record.limbs[0].knee, slicer.util.getNode("Knee 1 right medial width at x = 0.250")
+    before, line = panel.record.limbs[0].knee, slicer.util.getNode("* knee 1 right medial width at x = 0.250")
     length_mm = line.GetLineLengthWorld()
     shift_px = drag(app, panel, panel.logic.point_lists(sample)[0], T7, (0, -20))
     knee = panel.record.limbs[0].knee
@@ -44,8 +44,8 @@ def test_dragging_a_landmark_updates_the_table_and_the_lines(app, panel, sample)
 
 
 def test_dragging_a_margin_changes_the_widths_and_no_landmark(app, panel, sample):
-    before, curve = panel.record.limbs[0].knee, slicer.util.getNode("Knee 1 right tibial margin")
-    foot = slicer.util.getNode("Knee 1 right medial width at x = 0.250").GetNthControlPointPosition(1)
+    before, curve = panel.record.limbs[0].knee, slicer.util.getNode("* knee 1 right tibial margin")
+    foot = slicer.util.getNode("* knee 1 right medial width at x = 0.250").GetNthControlPointPosition(1)
     controls = slicer.util.arrayFromMarkupsControlPoints(curve)
     app.click(panel.detect.correcting.ui.marginsButton)
     drag(app, panel, curve, int(np.linalg.norm(controls - foot, axis=1).argmin()), (0, -20))
@@ -58,7 +58,7 @@ def test_dragging_a_margin_changes_the_widths_and_no_landmark(app, panel, sample
 
 
 def test_one_drag_brings_a_stretch_of_margin_back_onto_its_edge(app, panel, sample):
-    found, curve = panel.record.knees[0], slicer.util.getNode("Knee 1 right femoral margin")
+    found, curve = panel.record.knees[0], slicer.util.getNode("* knee 1 right femoral margin")
     true_px, stretch = found.margins.femur_px, slice(17, 22)
     wrong_px = true_px.copy()
     wrong_px[stretch, 1] -= (3, 6, 5, 6, 3)
@@ -79,7 +79,7 @@ def test_one_drag_brings_a_stretch_of_margin_back_onto_its_edge(app, panel, samp
 
 
 def test_an_epicondyles_handle_moves_the_frame(app, panel, sample):
-    before, handles = panel.record.knees[0], slicer.util.getNode("Knee 1 right handles")
+    before, handles = panel.record.knees[0], slicer.util.getNode("* knee 1 right handles")
     assert handles.GetNthControlPointLabel(0) == "medial epicondyle"
     shift_px = drag(app, panel, handles, 0, (15, 0))
     limb = panel.record.limbs[0]
@@ -122,18 +122,18 @@ def test_each_drag_and_button_is_one_step_to_undo_and_redo(app, panel, sample):
 
 
 def test_a_closed_joint_gets_a_mark_where_its_minimum_is(app, panel, sample):
-    margins, line = panel.record.knees[0].margins, slicer.util.getNode("Knee 1 right medial minimum")
+    margins, line = panel.record.knees[0].margins, slicer.util.getNode("* knee 1 right medial minimum")
     scale = line.GetDisplayNode().GetGlyphScale()
     closed = margins.tibia_px[-6:-3] - (0, 30)
     for index, position in enumerate(panel.plane.to_ras(closed).tolist(), len(margins.tibia_px) - 6):
-        slicer.util.getNode("Knee 1 right tibial margin").SetNthControlPointPosition(index, position)
+        slicer.util.getNode("* knee 1 right tibial margin").SetNthControlPointPosition(index, position)
     app.settle()
     assert shown(panel, "Medial minimum (mm)").startswith("0.00")
     assert line.GetDisplayNode().GetGlyphScale() > 4 * scale
 
 
 def test_the_mouse_never_takes_a_margin_for_a_landmark(app, panel, sample):
-    landmarks, curve = panel.logic.point_lists(sample)[0], slicer.util.getNode("Knee 1 right femoral margin")
+    landmarks, curve = panel.logic.point_lists(sample)[0], slicer.util.getNode("* knee 1 right femoral margin")
     panel.detect.select(1)
     for wanted in (landmarks, curve):
         for point in slicer.util.arrayFromMarkupsControlPoints(wanted):
@@ -211,13 +211,13 @@ def test_deleting_points_and_nodes_leaves_a_working_panel(app, panel, sample, de
 
     right.SetFixedNumberOfControlPoints(False)
     right.RemoveNthControlPoint(T7)
-    slicer.util.getNode("Knee 1 right tibial margin").RemoveAllControlPoints()
-    slicer.mrmlScene.RemoveNode(slicer.util.getNode("Knee 1 right femoral margin"))
+    slicer.util.getNode("* knee 1 right tibial margin").RemoveAllControlPoints()
+    slicer.mrmlScene.RemoveNode(slicer.util.getNode("* knee 1 right femoral margin"))
     slicer.mrmlScene.RemoveNode(left)
     app.settle()
     assert np.flatnonzero(np.isnan(panel.record.limbs[0].knee.points_px[:, 0])).tolist() == [T7]
     assert shown(panel, "Medial minimum (mm)").startswith("-")
-    assert not slicer.util.getNodes("Knee 2*")
+    assert not slicer.util.getNodes("* knee 2*")
     assert len(detect()) == 2
 
     slicer.mrmlScene.RemoveNode(sample)
@@ -232,7 +232,7 @@ def test_exports_hold_the_edits_and_land_on_the_file(app, panel, sample, tmp_pat
     drag(app, panel, panel.logic.point_lists(sample)[0], T7, (0, -20))
     knee, positions = (
         panel.record.limbs[0].knee,
-        slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Knee 1 right")),
+        slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("* knee 1 right")),
     )
     sample.SetSpacing(2, 2, 1)
     ui.folderPath.setCurrentPath(str(tmp_path))

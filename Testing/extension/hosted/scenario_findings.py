@@ -82,7 +82,7 @@ def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, 
     assert panel.record.knees[1].measurements["lean_deg"] == pytest.approx(45, abs=1)
     assert shown(panel)["Lean (°)"][1].endswith("(-)") and not slicer.util.getNodes("Foot")
     app.press("vv")
-    heel, line = slicer.util.getNode("Knee 2 left foot"), slicer.util.getNode("Knee 2 left lean")
+    heel, line = slicer.util.getNode("* knee 2 left foot"), slicer.util.getNode("* knee 2 left lean")
     np.testing.assert_allclose(
         app.view.locate(heel.GetNthControlPointPositionWorld(0))[:2], np.divide(app.view.size, 2), atol=2
     )
@@ -91,7 +91,7 @@ def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, 
     np.testing.assert_allclose(line.GetNthControlPointPosition(1), heel.GetNthControlPointPosition(0))
     for _ in range(2):
         app.press("z", qt.Qt.ControlModifier)
-    assert not panel.record.touched and not slicer.util.getNodes("Knee 2 left foot")
+    assert not panel.record.touched and not slicer.util.getNodes("* knee 2 left foot")
 
 
 def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, panel, results, rows_of):
@@ -165,7 +165,7 @@ def test_a_measurement_named_in_the_panel_is_drawn_follows_a_drag_and_goes_into_
             shown(panel)["Across (mm)"] == shown(panel)["Plateau width (mm)"] and "(" in shown(panel)["Across (mm)"][0]
         )
         across_mm = panel.logic.detect(volume)[0].measurements["across_mm"]
-        assert slicer.util.getNode("Knee 1 right across").GetLineLengthWorld() == pytest.approx(across_mm)
+        assert slicer.util.getNode("* knee 1 right across").GetLineLengthWorld() == pytest.approx(across_mm)
         assert not layout_faults(app.window)
         panel.logic.export(volume, tmp_path)
         assert float(rows_of(tmp_path / "knees.csv")[0]["across_mm"]) == pytest.approx(across_mm, abs=1e-3)

@@ -34,9 +34,9 @@ def test_a_released_scene_opens_whole_and_follows_edits(app, panel, detect, tmp_
         np.testing.assert_allclose(limb.automatic.points_px, was["automatic"]["points_px"])
     assert not panel.detect.ui.reasonLabel.visible and panel.options.ui.modeBox.currentText.startswith("From a line")
     names = [node.GetName() for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode")]
-    assert len(names) == len(set(names)) and {"Marker", "Knee 1 right handles"} <= set(names)
+    assert len(names) == len(set(names)) and {"Marker", "s1_v00 knee 1 right handles"} <= set(names)
     points = panel.logic.point_lists(volume)[0]
-    assert json.loads(points.GetAttribute(KNEE_ATTRIBUTE))["scene_format"] == 2
+    assert json.loads(points.GetAttribute(KNEE_ATTRIBUTE))["scene_format"] == 3
 
     detect()
     panel.logic.set_magnification(volume, 1.2)
@@ -55,8 +55,8 @@ def test_a_knee_of_a_later_format_is_named_and_left_as_it_is(app, panel, sample,
     points.SetAttribute(KNEE_ATTRIBUTE, text)
     points.SetNthControlPointPosition(0, 1, 2, 0)
     app.settle()
-    assert "Knee 1 right" in panel.detect.ui.reasonLabel.text and "newer" in panel.detect.ui.reasonLabel.text
-    assert points.GetAttribute(KNEE_ATTRIBUTE) == text and slicer.util.getNode("Knee 1 right tibial margin")
+    assert "knee 1 right" in panel.detect.ui.reasonLabel.text and "newer" in panel.detect.ui.reasonLabel.text
+    assert points.GetAttribute(KNEE_ATTRIBUTE) == text and slicer.util.getNode("* knee 1 right tibial margin")
 
 
 def test_a_new_examination_reaches_the_panel_with_its_part_curve_line_and_grade(app, panel, detect, tmp_path, rows_of):
@@ -72,7 +72,7 @@ def test_a_new_examination_reaches_the_panel_with_its_part_curve_line_and_grade(
     finally:
         panel.logic.examination = ""
     assert shown()["Toy grade"] == ["2", "3, review"] and shown()["Patellar height (mm)"][0] == f"{APEX_PX * mm:.2f}"
-    patella, edge, axis = (slicer.util.getNode(f"Knee 1 right patella{end}") for end in ("", "r edge", "r height"))
+    patella, edge, axis = (slicer.util.getNode(f"* knee 1 right patella{end}") for end in ("", "r edge", "r height"))
     assert [node.GetDisplayNode().GetSelectedColor() for node in (edge, axis)] == [(0, 0, 1), (1, 0, 0)]
 
     app.view.drag(patella.GetNthControlPointPositionWorld(0), (0, 20))

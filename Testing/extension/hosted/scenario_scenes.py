@@ -140,12 +140,13 @@ def test_files_that_another_scene_overwrote_or_that_are_gone_change_no_knee(app,
     expected = None
     for path in film_files:
         panel.logic.detect(volume := panel.logic.load(path))
-        expected = expected or state(app, panel, volume)
+        expected = expected or state(app, panel, volume)[:3]
         app.save_scene(tmp_path).rename(tmp_path / f"{path.parent.name}.mrml")
         app.close_scene()
     next(tmp_path.glob("*2 left tibial margin*")).unlink()
     app.open_scene(tmp_path / "a.mrml")
-    assert state(app, panel, *volumes()) == expected
+    *found, message = state(app, panel, *volumes())
+    assert tuple(found) == expected and "image has changed" in message
 
 
 def test_an_edit_made_without_the_module_is_taken_when_the_scene_opens(app, panel, sample, tmp_path):

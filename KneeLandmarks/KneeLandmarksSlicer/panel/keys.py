@@ -1,0 +1,83 @@
+"""The panel's keyboard shortcuts, which work whichever sections are collapsed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+
+# In every form, the widget that a collapsed section hides.
+_SECTION_BODY = "body"
+
+
+class _Key:
+    """One key, with each action that it stands for and the widget which that action belongs to."""
+
+    def __init__(self, key: str, module_widget: Any) -> None:
+        self.actions: list[tuple[Any, Callable[[], None]]] = []
+        self._chosen: Callable[[], None] | None = None
+        self.shortcut = qt.QShortcut(module_widget)
+        self.shortcut.setKey(qt.QKeySequence(key))
+        self.shortcut.setAutoRepeat(False)
+        self.shortcut.activated.connect(self._on_pressed)
+
+    def choose(self, action: Callable[[], None] | None) -> None:
+        """Without an action, the key is left to Slicer."""
+        self._chosen = action
+        self.shortcut.setEnabled(action is not None)
+
+    def _on_pressed(self, *_: object) -> None:
+        if self._chosen:
+            self._chosen()
+
+
+class Keys:
+    """Shortcuts that work anywhere in Slicer's window while the module is selected. Holding a key does not repeat it.
+
+    They belong to the module's widget, since Qt disables the shortcuts of the widgets that a collapsed section hides.
+    """
+
+    def __init__(self, module_widget: Any) -> None:
+        self._module_widget = module_widget
+        self._keys: dict[str, _Key] = {}
+
+    def add(self, key: str, action: Callable[[], None], widget: Any) -> None:
+        """Let a key run an action while `widget` is enabled, and shown or only in a collapsed section."""
+        if key not in self._keys:
+            self._keys[key] = _Key(key, self._module_widget)
+        self._keys[key].actions.append((widget, action))
+
+    def refresh(self) -> None:
+        """Follow the widgets' present state."""
+        for key in self._keys.values():
+            key.choose(next((action for widget, action in key.actions if self._is_offered(widget)), None))
+
+    def remove(self) -> None:
+        """Give the keys up. The module's widget outlives a Reload, and Qt ignores a key that has two shortcuts."""
+        while self._keys:
+            self._keys.popitem()[1].choose(None)
+
+    def _is_offered(self, widget: Any) -> bool:
+        if not widget.enabled:
+            return False
+        while widget is not None and widget != self._module_widget:
+            if widget.isHidden() and widget.objectName != _SECTION_BODY:
+                return False
+            widget = widget.parentWidget()
+        return True
+
+
+class NoTypeAhead(qt.QObject):
+    """Keeps letters and digits from a list or table, which would jump to the next row that starts with them.
+
+    A mistyped key would then change the knee that the next key judges. Keep a reference for as long as it is to work.
+    """
+
+    def __init__(self, view: Any) -> None:
+        qt.QObject.__init__(self)
+        view.installEventFilter(self)
+
+    def eventFilter(self, view: Any, event: Any) -> bool:
+        """True swallows the event."""
+        return bool(event.type() == qt.QEvent.KeyPress and event.text().strip() and event.text().isprintable())

@@ -1,0 +1,59 @@
+"""Draws the module's markups only in the views that show their own film.
+
+Films without orientation tags all lie in one plane, where Slicer would draw each film's markups over every other film,
+and let the mouse drag them there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import slicer
+
+from .. import KNEE_ATTRIBUTE
+from . import knees
+from .planes import Node
+from .sequences import Video
+
+_TIED = "KneeLandmarks.OnOneFilm"
+
+
+def tie(node: Node, volume: Node) -> None:
+    """Let a markups node that is no knee's, such as a calibration line, be drawn only over this volume."""
+    node.SetAttribute(_TIED, "true")
+    node.SetNodeReferenceID(knees.VOLUME_REFERENCE, volume.GetID())
+
+
+def follow_views() -> None:
+    """Show each film's markups in the slice views that show the film. The 3D views go with the red one."""
+    views_of: dict[Node, list[str]] = {}
+    for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        if view := slicer.mrmlScene.GetSingletonNode(layers.GetLayoutName() or "", "vtkMRMLSliceNode"):
+            in_3d = slicer.util.getNodesByClass("vtkMRMLViewNode") if layers.GetLayoutName() == "Red" else []
+            views_of.setdefault(_on_top(layers), []).extend(each.GetID() for each in (view, *in_3d))
+    for node, volume in _markups_with_volumes():
+        if display := node.GetDisplayNode():
+            # Slicer takes an empty list of views for every view.
+            view_ids = views_of.get(volume, []) if volume else []
+            display.SetVisibility2D(bool(view_ids))
+            display.SetVisibility3D(bool(view_ids))
+            if view_ids and list(display.GetViewNodeIDs()) != view_ids:
+                display.SetViewNodeIDs(view_ids)
+
+
+def _on_top(layers: Node) -> Node:
+    """The volume that a slice view chiefly shows."""
+    covered = layers.GetForegroundVolumeID() and layers.GetForegroundOpacity() > 0.5
+    volume_id = layers.GetForegroundVolumeID() if covered else layers.GetBackgroundVolumeID()
+    return slicer.mrmlScene.GetNodeByID(volume_id) if volume_id else None
+
+
+def _markups_with_volumes() -> Iterator[tuple[Node, Node]]:
+    """The volume is None once it has been deleted."""
+    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
+        owner = knees.owner_of(node)
+        if owner.GetAttribute(KNEE_ATTRIBUTE) or owner.GetAttribute(_TIED):
+            yield node, owner.GetNodeReference(knees.VOLUME_REFERENCE)
+    for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
+        if (video := Video.of(browser)) and (points := video.point_list):
+            yield points, browser.GetProxyNode(video.frames)

@@ -195,8 +195,7 @@ def test_a_documented_function_is_where_it_was_and_takes_its_arguments(name):
 @pytest.mark.parametrize("page", PAGES_OF_COMMANDS)
 def test_a_command_has_its_documented_options(page, capsys):
     for command in PAGES_OF_COMMANDS[page]:
-        with pytest.raises(SystemExit):
-            cli.main([command, "--help"])
+        assert cli.main([command, "--help"]) == 0
     cells = re.findall(r"^\| (`--.*?) \|", released_file("0.2.0", f"docs/{page}.md").decode(), re.MULTILINE)
     documented = set(re.findall(r"--[a-z-]+", " ".join(cells)))
     assert documented and documented <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out))

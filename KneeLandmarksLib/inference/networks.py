@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.cores import usable_cores
 from ..core.errors import InputError
 
 # The two stages, which every model has, and the two looks, which it may have. Examinations name any others.
@@ -88,7 +89,7 @@ def import_runtime() -> Any:
 def _session(name: str, graph: bytes, threads: int | None) -> Any:
     onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Named one by one, because the default list includes a provider that calls a cloud service. CUDA has no 8-bit

@@ -145,8 +145,11 @@ class Placer(nn.Module):
         raise NotImplementedError
 
     def forward(self, images: Tensor) -> Placed:
-        features, coarse = self.features(images)
-        with torch.autocast(images.device.type, enabled=False):
+        return self.place(*self.features(images))
+
+    def place(self, features: Tensor, coarse: Tensor) -> Placed:
+        """Stage 2's answer from its `features`."""
+        with torch.autocast(features.device.type, enabled=False):
             flat = features.float().flatten(2)
             log_maps = ((self.lineage @ self.heatmaps) @ flat).log_softmax(dim=-1)
             maps = log_maps.exp()

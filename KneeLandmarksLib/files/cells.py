@@ -91,7 +91,7 @@ def category_key(text: str) -> str:
     `Placebo` and `placebo ` are one, and so are `2` and `2.0`, or `1,5` and `1.5`. `1.1` and `1.10` are two.
     """
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return key.replace(",", ".").removesuffix(".0") if _NUMBER.fullmatch(key) else key
+    return re.sub(r"\.00?$", "", key.replace(",", ".")) if _NUMBER.fullmatch(key) else key
 
 
 def category_spellings(texts: Iterable[str]) -> dict[str, str]:

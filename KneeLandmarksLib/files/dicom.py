@@ -23,15 +23,19 @@ from pydicom.tag import Tag
 from ..core.errors import InputError
 from ..core.radiograph import pixel_digest
 from . import dicom_tags
+from .dicom_repairs import (
+    UNCOMPRESSED,
+    WRONG_SIZE,
+    complete_pixel_tags,
+    drop_padding,
+    has_zeroed_stretch,
+    transfer_syntax,
+)
 from .dicom_values import flatten, text
 from .formats import Format
 from .limits import MAX_INFLATED_BYTES, check_single_image
 from .metadata import Metadata
 
-_UNCOMPRESSED = (
-    *(uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian),
-    *(uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian),
-)
 _GDCM, _OPENJPEG = {"gdcm": "python-gdcm"}, {"pylibjpeg": "pylibjpeg", "openjpeg": "pylibjpeg-openjpeg"}
 # The modules, with their packages, that decode JPEG, JPEG Lossless, JPEG-LS, JPEG 2000 and its high-throughput form.
 _DECODERS = {
@@ -44,10 +48,8 @@ _USUAL_HEADER_BYTES = 32_768
 _META_START = b"DICM\2\0\0\0UL\4\0"
 # TransferSyntaxUID: implicit or, with a group, explicit little endian, of which JPEG and RLE are forms.
 _USUAL_SYNTAX = re.compile(rb"\x02\0\x10\0UI..1\.2\.840\.10008\.1\.2(\.1|\.5|\.4\.\d+)?(?![.\d])", re.DOTALL)
-_COLOURS = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _CUT_SHORT = "The DICOM file is cut short."
-_WRONG_SIZE = "The DICOM file's pixel data does not have the size that its header states."
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
@@ -60,9 +62,14 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     header = read_header(path)
     metadata = dicom_tags.describe(header)
     check_single_image(metadata.shape, metadata.frames)
-    pixels = decode_frame(_read_dataset(path))
+    dataset = _read_dataset(path)
+    pixels = decode_frame(dataset)
     if pixels.shape[:2] != metadata.shape:
-        raise InputError(_WRONG_SIZE)
+        raise InputError(WRONG_SIZE)
+    if dataset.file_meta.TransferSyntaxUID in UNCOMPRESSED and has_zeroed_stretch(pixels):
+        raise InputError("The DICOM file's picture breaks off into zeros, as a failed copy leaves it. Copy it again.")
+    # Only now is the compression of a file without a meta header known.
+    metadata = replace(metadata, lossy=dicom_tags.is_lossy(dataset))
     if metadata.raw_in_slicer and pixels.ndim == 2:
         linear = _stored_values(pixels.copy(), header, inverted=dicom_tags.is_inverted(header))
         metadata = replace(metadata, raw_picture=pixel_digest(linear))
@@ -127,7 +134,7 @@ def bone_bright(frame: np.ndarray, header: Dataset) -> np.ndarray:
 
 def check_decoder(syntax: uid.UID) -> None:
     """Raise an InputError that names the cause, if no installed decoder reads this transfer syntax."""
-    if syntax in (*_UNCOMPRESSED, uid.RLELossless):
+    if syntax in (*UNCOMPRESSED, uid.RLELossless):
         return
     name = syntax.name if syntax.name != syntax else "a private or recent transfer syntax"
     if syntax not in _DECODERS or syntax.name == syntax:
@@ -176,15 +183,12 @@ def _read_dataset(path: Path) -> Dataset:
 
 def decode_frame(dataset: Dataset) -> np.ndarray:
     """The stored values, or the colours, of a dataset with one frame. The dataset's pixel tags are changed."""
-    if not dataset.file_meta.get("TransferSyntaxUID"):
-        little_endian = dataset.is_little_endian
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
-    syntax = dataset.file_meta.TransferSyntaxUID
-    _complete_pixel_tags(dataset)
+    syntax = dataset.file_meta.TransferSyntaxUID = transfer_syntax(dataset)
+    complete_pixel_tags(dataset)
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and dataset.BitsAllocated > 8:
         return _decode_12_bit_jpeg(dataset)
-    if syntax in _UNCOMPRESSED and "PixelData" in dataset:
-        _drop_padding(dataset)
+    if syntax in UNCOMPRESSED and "PixelData" in dataset:
+        drop_padding(dataset)
         dataset.BitsStored = dataset.BitsAllocated  # pydicom 3 would clear values that lie in the high bits.
     if (
         _DECODERS.get(syntax) is _OPENJPEG
@@ -202,49 +206,6 @@ def decode_frame(dataset: Dataset) -> np.ndarray:
     if dataset.PhotometricInterpretation.startswith("YBR_FULL") and pydicom.__version__.startswith("2."):
         return pixels[..., :1]  # Only pydicom 3 turns these into RGB.
     return pixels
-
-
-def _complete_pixel_tags(dataset: Dataset) -> None:
-    """Fill in the tags that pydicom demands and simple writers leave out, and refuse a layout that it cannot read."""
-    bits = dataset.get("BitsAllocated")
-    if bits == 12 and dataset.file_meta.TransferSyntaxUID in _DECODERS:
-        bits = dataset.BitsAllocated = 16
-    if bits not in (1, 8, 16, 32, 64):
-        stated = f"has {bits} bits" if isinstance(bits, int) else "does not state the number of bits"
-        raise InputError(f"The DICOM file {stated} for a pixel; 8, 16 and 32 are supported.")
-    defaults = {"SamplesPerPixel": 1, "BitsStored": bits, "PixelRepresentation": 0, "PlanarConfiguration": 0}
-    for keyword, value in defaults.items():
-        setattr(dataset, keyword, dataset.get(keyword) or value)
-    colours = text(dataset, "PhotometricInterpretation")
-    if colours not in _COLOURS and dataset.SamplesPerPixel == 1:
-        colours = "MONOCHROME2"
-    if colours not in _COLOURS or dataset.SamplesPerPixel not in (1, 3):
-        raise InputError("The DICOM file's colour model is not supported. Export it as grey or RGB.")
-    dataset.PhotometricInterpretation = colours
-    if "NumberOfFrames" in dataset:
-        del dataset.NumberOfFrames  # It is 1, or a 0 or blank that pydicom refuses.
-
-
-def _drop_padding(dataset: Dataset) -> None:
-    """Cut off what follows uncompressed pixels, unless it shows that the header's size is wrong.
-
-    pydicom takes any excess for padding or for further frames, and so would shear a picture of another width.
-    """
-    # pydicom 3 warns of this name, which is the only one that pydicom 2 has.
-    from pydicom.pixel_data_handlers.util import get_expected_length
-
-    data, size = dataset.PixelData or b"", get_expected_length(dataset)
-    rows, excess = dataset.Rows, len(data) - size
-    if excess < 0 or (excess >= max(size // rows, 2) and data.count(0, size) < excess):
-        raise InputError(_WRONG_SIZE)
-    if excess > 1 and rows > 1 and len(data) % rows == size % rows == 0:
-        # A wider picture that ends in black has such zeros too. At the true width, a row is most like the next.
-        values = np.frombuffer(data, np.uint8)
-        stated, wider = (part.reshape(rows, -1) for part in (values[:size], values))
-        if np.count_nonzero(wider[1:] != wider[:-1]) < np.count_nonzero(stated[1:] != stated[:-1]):
-            raise InputError(_WRONG_SIZE)
-    if excess > 1:
-        dataset.PixelData = data[: size + size % 2]
 
 
 def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:

@@ -77,7 +77,7 @@ def describe(header: Dataset) -> Metadata:
         pixel_to_lps=_slicer_geometry(header),
         mirrored=orientation.mirrored_as_shown,
         orientation=orientation,
-        lossy=_is_lossy(header),
+        lossy=is_lossy(header),
         bilateral=(sides or sides_in(descriptions_of(tags))) == SIDES,
         raw_in_slicer=_raw_in_slicer(tags),
     )
@@ -164,7 +164,7 @@ def _true_spacing(tags: Dataset) -> Spacing | None:
     return Spacing(*stated, "PixelSpacing, uncalibrated" if raw else "PixelSpacing, calibration unknown")
 
 
-def _is_lossy(header: Dataset) -> bool:
+def is_lossy(header: Dataset) -> bool:
     """Whether this file's compression, or an earlier one that the header remembers, has changed the pixels."""
     syntax = str(header.file_meta.get("TransferSyntaxUID", "")).removeprefix(COMPRESSED).partition(".")[0]
     stated = number(header, "LossyImageCompression", -1)

@@ -6,7 +6,7 @@ import re
 import struct
 import zlib
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 Format = Literal["DICOM", "PNG", "JPEG", "TIFF", "BMP", "NRRD", "NIfTI", "MHA"]
 
@@ -80,9 +80,19 @@ def format_of(head: bytes) -> Format | None:
 
 def other_kind(path: Path) -> str | None:
     """What a file is that has none of our formats, and what to do about it, if we know. Raises OSError."""
-    with path.open("rb") as file:
-        head = file.read(348)
+    head = read_head(path)
     return next((words for start, words in _OTHER_KINDS.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def why_no_image(path: Path) -> str:
+    """The message for a file that has none of our formats. Raises OSError."""
+    head = read_head(path)
+    if not any(head):
+        what = "starts with nothing but zeros" if head else "is empty"
+        return f"The file {what}, as a copy that failed leaves it. Copy or export it again."
+    if other := other_kind(path):
+        return f"The file is {other}"
+    return f"The file's content is none of these formats: {', '.join(get_args(Format))}."
 
 
 def _inflated(head: bytes) -> bytes:

@@ -21,8 +21,9 @@ from . import dicom_tags
 from .descriptions import Descriptions, sides_in
 from .dicom import read_tags, read_usual_tags
 from .dicom_values import flatten, item_texts, number, text, written
-from .formats import Format, image_format
+from .formats import Format, image_format, read_head, why_no_image
 from .images import decoding_errors
+from .inputs import is_image
 
 # In the order in which they are trusted where they agree.
 _DATES = ("AcquisitionDate", "StudyDate", "SeriesDate", "ContentDate")
@@ -87,6 +88,9 @@ def read_header(path: Path) -> Header:
             raise InputError("The file does not exist, or is a link that leads nowhere.")
         kind = image_format(path)
         if kind is None:
+            # An export's reports are often named as its films are.
+            if is_image(path) and not read_head(path).startswith(b"%PDF"):
+                raise InputError(why_no_image(path))
             return Header(None, has_image=False)
         with path.open("rb") as file:
             return _read_dicom(file) if kind == "DICOM" else Header(kind, sample=_sample(file))

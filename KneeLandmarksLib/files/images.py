@@ -20,7 +20,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph
-from .formats import Format, image_format, other_kind
+from .formats import Format, image_format, why_no_image
 from .limits import MAX_IMAGE_BYTES, check_file_size
 from .metadata import Metadata
 
@@ -69,7 +69,8 @@ def quiet_decoders() -> Iterator[None]:
 def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
     check_file_size(path, MAX_IMAGE_BYTES, "The file")
     try:
-        kind = _known_format(path)
+        if (kind := image_format(path)) is None:
+            raise InputError(why_no_image(path))
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from None
     with decoding_errors(kind):
@@ -97,17 +98,6 @@ def decoding_errors(kind: Format) -> Iterator[None]:
             f"The {kind} file cannot be decoded ({type(error).__name__}). "
             "It is damaged, cut short, or written in a way that the decoder does not know."
         ) from None
-
-
-def _known_format(path: Path) -> Format:
-    """The file's format. Raises an InputError that says what it is instead, if it has none of ours."""
-    if kind := image_format(path):
-        return kind
-    if path.stat().st_size == 0:
-        raise InputError("The file is empty.")
-    if other := other_kind(path):
-        raise InputError(f"The file is {other}")
-    raise InputError(f"The file's content is none of these formats: {', '.join(_READERS)}.")
 
 
 def grey_values(pixels: np.ndarray) -> np.ndarray:

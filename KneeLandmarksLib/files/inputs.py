@@ -29,7 +29,8 @@ _OTHER_IMAGE_SUFFIXES = (".jp2", ".webp", ".heic")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _IMAGE_COLUMN = re.compile(rb'(^|[,;\t"\xbf])image([,;\t"\r]|$)', re.IGNORECASE | re.MULTILINE)
 # PACS exports: 001, IM_0001, or a UID.
-_EXPORTED_NAME = re.compile(r"[A-Za-z_]{0,6}[\d._]*\d")
+_EXPORTED_NAME = re.compile(r"[A-Za-z_]{0,6}[\d._-]*\d")
+_EXTENSION = re.compile(r"\.([A-Za-z]\w{0,9}|7z)")
 _DICOM_CLASS = re.compile(rb"1\.2\.840\.10008\.(?!1\.2)[\d.]+")
 # Not `index_knee` or `operated_side`: those describe the person, and may name the knee that the film does not show.
 _SIDE_COLUMN = re.compile(r"knee|leg|limb|(?:knee_?|image_?)?(?:side|laterality)|l_?r|r_?l|left_?right|right_?left")
@@ -169,19 +170,23 @@ def is_manifest(path: Path) -> bool:
 
 
 def is_image(path: Path) -> bool:
-    """By content. What may be an image but cannot be read counts too, so that it gets an error row."""
+    """Whether a file holds an image. What may be one but cannot be read counts too, so that it gets an error row."""
     named_as_image = path.name.lower().endswith(IMAGE_SUFFIXES + _OTHER_IMAGE_SUFFIXES)
-    named_as_export = _EXPORTED_NAME.fullmatch(path.name) is not None
+    named_as_film = named_as_image or _EXPORTED_NAME.fullmatch(path.name) is not None
     try:
         if not path.is_file():
-            return path.is_symlink() and (named_as_image or named_as_export)
+            return path.is_symlink() and named_as_film
         head = read_head(path)
-        if (kind := format_of(head)) != "DICOM":
-            return kind is not None or named_as_image or named_as_export
+    except OSError:
+        return named_as_film or not path.suffix
+    if (kind := format_of(head)) == "DICOM":
         own_class = _DICOM_CLASS.search(head, 0, 1024)
         return not (own_class and holds_no_image(own_class[0].decode()))
-    except OSError:
-        return named_as_image or named_as_export or not path.suffix
+    if kind or named_as_film:
+        return True
+    # Exports number their films and give them no extension. A broken copy is empty, all zeros, or no text.
+    is_numbered, is_zeroed = any(map(str.isdigit, path.name)), bool(head) and not any(head)
+    return not _EXTENSION.fullmatch(path.suffix) and (is_zeroed or (is_numbered and (not head or b"\0" in head)))
 
 
 def agreed_columns(rows: Iterable[Mapping[str, str]]) -> dict[str, str]:

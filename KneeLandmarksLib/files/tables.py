@@ -33,6 +33,10 @@ _DELIMITERS = "\t;|,"
 _TOP_ROWS = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[;,\t]*[\r\n]', re.IGNORECASE)
+_READ_ME = re.compile(
+    r"read\W?me|lies\W?mich|lisez\W?moi|l[eé]ame|leggimi|lees\W?mij|instruct|code\W?book|dictionary|legend|hinweise",
+    re.IGNORECASE,
+)
 _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -249,8 +253,8 @@ def read_table(path: Path, required: Sequence[str] = (), optional: Sequence[str]
     # A title may hold a column's name too, but it has fewer cells than the header.
     grid, header, keys = max(rows, key=lambda item: (len(needed & item[2]), len(wanted.keys() & item[2]), len(item[2])))
     if not required:
-        grid = read_grid(path)
-        header = max(_top(grid) or [header], key=lambda row: sum(map(bool, row.cells)))
+        grid = read_grid(path) if grid.sheet is None or not wanted.keys() & keys else grid
+        header = _widest_row(grid) or header
     # A sheet that explains the columns names each in a row of its own, and is no rival.
     least = min(len(wanted.keys() & keys), 2)
     _refuse_several_sheets(each for each, _, has in rows if needed <= has and len(wanted.keys() & has) >= least)
@@ -299,13 +303,29 @@ def _format(value: object, decimals: int) -> str:
 
 
 def _readings(path: Path) -> list[Grid]:
-    """A text file under each separator that it may have, or each sheet of a workbook that is not empty."""
+    """A text file under each separator that it may have, or each sheet of a workbook that may be a table."""
     if path.is_file() and _check_before_loading(path) == _XLSX:
         sheets = [Grid(path, text, ",", name) for name, text in read_sheets(path).items() if text.strip('",\r\n ')]
-        return sheets or [Grid(path, "", ",")]
+        tables = [sheet for sheet in sheets if not _only_explains(sheet, sheets)]
+        return tables or sheets or [Grid(path, "", ",")]
     text = read_text(path, MAX_TABLE_BYTES).rstrip("\x1a")
     hint = _EXCEL_HINT.match(text)
     return [Grid(path, text, mark) for mark in (hint[1] if hint and hint[1] in _DELIMITERS else _DELIMITERS)]
+
+
+def _only_explains(sheet: Grid, sheets: Sequence[Grid]) -> bool:
+    """Whether a sheet is a "Read me": by its name, by holding only sentences, or by listing another sheet's columns."""
+    rows = [texts for row in _top(sheet) if (texts := list(filter(None, row.cells)))]
+    is_prose = all(len(row) == 1 and column_key(row[0]) != "image" for row in rows)
+    listed = {column_key(row[0]) for row in rows}
+    others = [_keys(header) for other in sheets if other is not sheet and (header := _widest_row(other))]
+    lists_columns = any(len(listed & keys) >= min(len(keys), 2) and keys != _keys(_top(sheet)[0]) for keys in others)
+    return bool(_READ_ME.search(sheet.sheet or "")) or is_prose or lists_columns
+
+
+def _widest_row(grid: Grid) -> Row | None:
+    """The first of the top rows with the most cells, which is the header unless columns are asked for by name."""
+    return max(_top(grid), key=lambda row: sum(map(bool, row.cells)), default=None)
 
 
 def _check_before_loading(path: Path) -> bytes:

@@ -43,7 +43,7 @@ _EXPLANATIONS = {
     Use.OTHER_VIEW: "The header names a view that is not frontal, and the pixels show no clear frontal knee.",
     Use.NO_KNEE: "The header names no frontal knee, and the pixels show none.",
     Use.OUTSIDE_WINDOWS: "It was taken outside every visit's window.",
-    Use.NO_DATE: "It has no date. Give it a `date` or a `visit` in a manifest.",
+    Use.NO_DATE: "It has no date that can be used. Give it a `date` or a `visit` in a manifest.",
     Use.DUPLICATE: "It holds the same picture as another file.",
     Use.NO_SUBJECT: "A picture without a header needs a manifest's row with its `subject`.",
     Use.LEFT_OUT: "The manifest's `use` says no.",

@@ -16,8 +16,8 @@ from itertools import combinations
 from ..files.headers import ACQUISITION_DATE, CONTENT_DATE, SERIES_DATE, STUDY_DATE
 from .schedule import SAME_VISIT_DAYS
 
-DISAGREE = "Its header's dates disagree, and nothing tells which is true. Give it a `date` or a `visit` in a manifest."
-FILLER = "Its header has only a filler for a date. Give it a `date` or a `visit` in a manifest."
+DISAGREE = "Its header's dates disagree, and nothing tells which is true."
+FILLER = "Its header has only a filler for a date."
 
 # Where clocks start, and what anonymisers write.
 _FILLERS = frozenset(

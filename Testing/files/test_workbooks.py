@@ -43,13 +43,34 @@ def test_the_sheet_is_found_by_its_header_and_never_guessed(tmp_path):
     legend, films = [["image", "the file"], ["side", "L or R"]], [["image", "side"], ["a", "L"]]
     path = workbook(tmp_path / "m.xlsx", legend=legend, films=films)
     assert [row.side() for row in read_table(path, ["image"], ["side"])] == ["left"]
-    assert {"the_file", "a"} <= first_words(path)
-    with pytest.raises(InputError, match="'legend' and 'films' could each be"):
-        read_grid(path)
+    assert first_words(path) == {"image", "side", "a", "l"}
+    with pytest.raises(InputError, match="'old' and 'new' could each be"):
+        read_grid(workbook(path, old=films, new=films))
+    with pytest.raises(InputError, match="'old' and 'new' could each be"):
+        read_table(path, optional=["image", "side"])
     with pytest.raises(InputError, match="'old' and 'new' could each be"):
         read_table(workbook(path, old=films, new=films), ["image"], ["side"])
     workbook(path, lambda book: setattr(book["old"], "sheet_state", "hidden"), old=films, new=films)
     assert read_table(path, ["image"]).grid.sheet == "new"
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(
+    ("name", "notes"),
+    [
+        ("Read me", [["Version", 3], ["image", "side"]]),
+        ("Sheet2", [["Knee study, films of the first year"], [], ["Ask the coordinator before changing anything."]]),
+        ("Info", [["Column", "Meaning", "Unit"], ["image", "the file"], ["patient_id", "from the PACS"], ["arm"]]),
+    ],
+)
+def test_a_sheet_that_only_explains_is_passed_over(tmp_path, name, notes, first):
+    for table, asked in (
+        ([["image", "arm"], ["a", "drug"]], {"required": ["image"]}),
+        ([["image", "arm"], ["a", "drug"]], {"optional": ["image", "subject"]}),
+        ([["patient_id", "arm"], [7, "drug"]], {"optional": ["image", "subject"]}),
+    ):
+        sheets = {name: notes, "data": table} if first else {"data": table, name: notes}
+        assert [row["arm"] for row in read_table(workbook(tmp_path / "m.xlsx", **sheets), **asked)] == ["drug"]
 
 
 def test_workbooks_that_cannot_be_read(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ READINGS_FILE, FURTHER_LANDMARKS_FILE = "readings.csv", "further_landmarks.csv"
 REPORT_FILE, KEY_FILE, DATABASE_FILE = "report.html", "key.csv", "results.sqlite"
 MARKUPS, OVERLAYS, SET_ASIDE = "markups", "overlays", "set_aside"
 STUDY_FILE, INVENTORY_FILE, REPEATS_FILE = "study.csv", "inventory.csv", "repeats.csv"
-FLOW_FILE, STATISTICS_FILE = "flow.csv", "statistics.csv"
-STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, STATISTICS_FILE)
+FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE = "flow.csv", "finding_flow.csv", "statistics.csv"
+STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE)
 
 
 def default_study_key(folder: Path) -> Path:

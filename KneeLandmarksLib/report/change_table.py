@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.finding import LANDMARKS
 from ..core.quantity import Quantity
 from ..files.tables import write_table
-from ..study.change import Change, FilmChanges, followed_columns
+from ..study.change import Change, FilmChanges, followed_columns, message_of
 from ..study.rows import Row, quantities_by_finding, quantities_in
 from .readings import Cells
 from .tables import finding_columns
@@ -17,8 +17,8 @@ _LEADING = (
     *("subject", "side", "baseline_visit", "visit", "years", "status", "reasons", "message"),
     *("baseline_image", "baseline_knee", "image", "knee"),
 )
-# What a table says of each finding's change, beside the numbers.
-CHANGE_ENDINGS = ("change_status", "change_reasons", "baseline_image")
+# What a table says of each finding's change, beside the numbers. Its two films need not be those of the row.
+CHANGE_ENDINGS = ("change_status", "change_reasons", "baseline_visit", "baseline_image", "change_image", "years")
 
 
 def write_change(path: Path, changes: Sequence[FilmChanges], rows: Sequence[Row]) -> None:
@@ -28,11 +28,15 @@ def write_change(path: Path, changes: Sequence[FilmChanges], rows: Sequence[Row]
 
     def cells(of_film: FilmChanges) -> Cells:
         first, whole = next(iter(of_film.values())), of_film.get(LANDMARKS)
-        found: Cells = {"subject": first.baseline.row.subject, "side": first.film.row.side}
+        found: Cells = {
+            "subject": first.baseline.row.subject,
+            "side": first.film.row.side,
+            "message": message_of(of_film),
+        }
         for prefix, film in (("baseline_", first.baseline), ("", first.film)):
             found |= {f"{prefix}visit": film.label, f"{prefix}image": film.row.image, f"{prefix}knee": film.row.number}
         if whole:
-            found |= {"status": whole.status, "reasons": ";".join(whole.reasons), "message": whole.message}
+            found |= {"status": whole.status, "reasons": ";".join(whole.reasons)}
         return found | change_cells(of_film.values(), decimals)
 
     columns = dict.fromkeys([*_LEADING, *decimals, *finding_columns(quantities, *CHANGE_ENDINGS)])
@@ -51,8 +55,10 @@ def change_cells(changes: Iterable[Change], decimals: Mapping[str, int | None]) 
     """The numbers of some findings' changes, and each finding's own columns. `years` are those of the first."""
     cells: Cells = {}
     for change in changes:
-        cells = {name: round(value, decimals[name]) for name, value in change.numbers.items()} | cells
-        own = (change.status, ";".join(change.reasons), change.baseline.row.image)
+        numbers = {name: round(value, decimals[name]) for name, value in change.numbers.items()}
+        cells = numbers | cells
+        films = change.baseline.label, change.baseline.row.image, change.film.row.image
+        own = (change.status, ";".join(change.reasons), *films, numbers.get("years"))
         if change.finding != LANDMARKS:
             cells |= {f"{change.finding}_{ending}": cell for ending, cell in zip(CHANGE_ENDINGS, own, strict=True)}
     return cells

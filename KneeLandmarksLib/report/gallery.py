@@ -13,8 +13,11 @@ from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
 from ..core.quantity import Column
 from ..study.change import EXPLANATIONS, FilmChanges
+from ..study.entries import Use
+from ..study.films import Film
 from ..study.pseudonyms import fold
 from ..study.rows import Row, finding_of
+from ..study.selection import Exclusion
 from ..study.visits import BASELINE, Visit, read_visits, time_columns
 from . import summary
 
@@ -51,7 +54,7 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
         }
         for row in rows
     ]
-    _add_pairs(dict(zip(rows, cards, strict=True)), changes, measures)
+    _add_pairs(cards, rows, changes, measures)
     findings = summary.finding_counts(rows)
     return {
         "rows": [{key: value for key, value in card.items() if value} for card in cards],
@@ -59,6 +62,7 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
         "columns": [{"name": name, "texts": list(texts[name]), "isTime": name in timing} for name in names],
         "subjects": _subjects(rows, visits if in_order else [None] * len(rows)),
         "pairReasons": EXPLANATIONS,
+        "unusedReasons": {each.value: each.explanation for each in (*Use, *Exclusion)},
         "findingTitles": {each.name: each.title for each in findings},
         "findingReasons": {code: sentence for each in findings for code, sentence, _ in each.reasons},
     }
@@ -88,6 +92,7 @@ def _card(row: Row) -> dict[str, Any]:
         "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
         "doubted": {name: each.doubts for name, each in row.findings.items() if each.awaits_review},
         "compartments": {name: _state(row.findings[name]) for name in COMPARTMENTS if name in row.findings},
+        "unused": {} if row.replaced else row.unused,
         "judged": _judged(row),
         "reviewer": decisions.reviewer,
         "rejection": decisions.rejection,
@@ -135,19 +140,25 @@ def _visits(rows: Sequence[Row], names: list[str]) -> tuple[list[str], list[Visi
     return timing, [None] * len(rows)
 
 
-def _add_pairs(cards: Mapping[Row, dict[str, Any]], changes: Sequence[FilmChanges], measures: Sequence[Column]) -> None:
-    """Give each follow-up's card its change, and the index of its baseline's card."""
-    indexes = {row: index for index, row in enumerate(cards)}
+def _add_pairs(
+    cards: list[dict[str, Any]], rows: Sequence[Row], changes: Sequence[FilmChanges], measures: Sequence[Column]
+) -> None:
+    """Give each follow-up's card its changes, under the index of each baseline's card: findings may differ in that."""
+    indexes = {(row.image, row.number, row.side): index for index, row in enumerate(rows)}
     keys = [(each.named("change"), each.uncertainty.named("change"), each.shown_as[0]) for each in measures]
+
+    def index_of(film: Film) -> int:
+        return indexes[film.row.image, film.row.number, film.row.side]
+
     for of_film in changes:
-        first, whole = next(iter(of_film.values())), of_film.get(LANDMARKS)
-        numbers = {name: value for each in of_film.values() for name, value in each.numbers.items()}
-        cards[first.film.row]["pair"] = {
-            "baseline": indexes[first.baseline.row],
-            "status": whole.status if whole else "",
-            "reasons": whole.reasons if whole else (),
+        numbers: dict[int, dict[str, float]] = defaultdict(dict)
+        for change in of_film.values():
+            numbers[index_of(change.baseline)] |= change.numbers
+        cards[index_of(change.film)]["pair"] = {
+            "status": of_film[LANDMARKS].status if LANDMARKS in of_film else "",
+            "reasons": of_film[LANDMARKS].reasons if LANDMARKS in of_film else (),
             "doubted": {name: each.reasons for name, each in of_film.items() if each.reasons},
-            "changes": _values(numbers, keys),
+            "changes": [(baseline, _values(own, keys)) for baseline, own in numbers.items()],
         }
 
 

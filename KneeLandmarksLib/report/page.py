@@ -16,8 +16,11 @@ from ..core.quantity import UNITS
 from ..examinations.findings import finding_title
 from ..examinations.own import OWN_STYLE
 from ..files import atomic
-from ..study.change import EXPLANATIONS, FilmChanges
+from ..files.cells import category_key
+from ..study.change import EXPLANATIONS, Change, FilmChanges
+from ..study.pseudonyms import fold
 from ..study.rows import Row, examinations_of, finding_of
+from ..study.selection import as_used
 from . import summary
 from .gallery import gallery_data, subject_link, subject_title
 
@@ -49,6 +52,7 @@ def write_report(
     environment.globals.update(
         subject_link=subject_link, subject_title=subject_title, most_listed=_MOST_LISTED, share=UNITS["share"][0]
     )
+    rows = as_used(study["selection"], rows) if study else rows
     ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not row.doubted, -_distrust(row)))
     page = environment.get_template("report.html").render(
         _context(rows),
@@ -63,6 +67,7 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
     knees = [row for row in rows if row.found]
     # A rejected knee keeps the findings that a reader has vouched for.
     kept = [knee for knee in knees if knee.state != "rejected" or knee.further_findings]
+    kept = [knee for knee in kept if not knee.unused or knee.findings.keys() > knee.unused.keys()]
     examinations, measures = examinations_of(knees or rows), summary.usual_columns(kept)
     styles = (style for each in examinations for style in (*each.curves.values(), *each.line_styles))
     own = [OWN_STYLE] if any(each.kind != "grade" for some in {knee.own for knee in knees} for each in some) else []
@@ -77,8 +82,12 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "states": Counter(row.state for row in rows),
         "usable": sum(knee.usable for knee in knees),
         "flagged": sum(bool(knee.reasons) for knee in knees),
+        "flagged_by_model": sum(
+            knee.automatic.status != "ok" if knee.automatic else bool(knee.reasons) for knee in knees
+        ),
+        "unused": Counter(code for knee in knees if (code := knee.unused.get(LANDMARKS)) and not knee.replaced),
         "edited": sum(bool(knee.decisions.edits) for knee in knees),
-        "models": sorted({row.model for row in rows} - {""}),
+        "models": sorted({each.model for row in rows for each in row.findings.values() or [row]} - {""}),
         "sources": summary.sources(kept),
         "unsized": sum(knee.spacing is None for knee in kept),
         "reasons": summary.reason_counts(knees),
@@ -110,22 +119,20 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
         name, title = column.named("change"), summary.title(column)
         own = (each.get(finding_of(column.quantity)) for each in changes)
         clean = (each for each in own if each and each.status == "ok" and name in each.numbers)
-        for change in sorted(clean, key=lambda change: change.numbers.get("years", 0)):
-            years = change.numbers.get("years")
-            when = change.film.label if years is None else _period(years)
+        # A knee counts once in a period, with its last film there.
+        in_order = sorted(clean, key=lambda change: change.numbers.get("years", 0))
+        for (_, when), change in {(_knee(each), _period(each)): each for each in in_order}.items():
             samples[f"{title}, {when}", column.quantity.kind == "grade"].append(
                 change.numbers[name] * column.shown_as[0]
             )
-    states: dict[str, Counter[str]] = defaultdict(Counter)
+    by_finding: dict[str, list[Change]] = defaultdict(list)
     for change in (change for each in changes for change in each.values()):
-        states[change.finding][change.status] += 1
-    whole, declared = [each[LANDMARKS] for each in changes if LANDMARKS in each], summary.quantities(rows)
-    reasons = Counter(reason for change in whole for reason in change.reasons)
+        by_finding[change.finding].append(change)
+    whole, declared = by_finding.pop(LANDMARKS, []), summary.quantities(rows)
     return {
         "error": "",
-        "states": states.pop(LANDMARKS, Counter()),
+        **_pair_counts(whole),
         "flagged": [change for change in whole if change.status == "review"],
-        "reasons": [(code, EXPLANATIONS[code], count) for code, count in reasons.most_common()],
         "statistics": [
             summary.describe(name, np.array(each)) for (name, graded), each in samples.items() if not graded
         ],
@@ -135,10 +142,24 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
             for (name, graded), each in samples.items()
             if graded
         },
-        "findings": {finding_title(name, declared): counts for name, counts in states.items()},
+        "findings": {finding_title(name, declared): _pair_counts(each) for name, each in by_finding.items()},
     }
 
 
-def _period(years: float) -> str:
-    whole = round(years)
+def _pair_counts(changes: Sequence[Change]) -> dict[str, Any]:
+    reasons = Counter(reason for change in changes for reason in change.reasons)
+    return {
+        "states": Counter(change.status for change in changes),
+        "reasons": [(code, EXPLANATIONS[code], count) for code, count in reasons.most_common()],
+    }
+
+
+def _knee(change: Change) -> tuple[str, str | None]:
+    return fold(change.film.row.subject), change.film.row.side
+
+
+def _period(change: Change) -> str:
+    if "years" not in change.numbers:
+        return category_key(change.film.label)
+    whole = round(change.numbers["years"])
     return "within half a year" if whole < 1 else f"after about {whole} year{'s' * (whole > 1)}"

@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import Column, Quantity
 from ..examinations.findings import explanation, finding_title
-from ..files.cells import parse_number
+from ..files.cells import category_spellings, parse_number
 from ..study.rows import Row, examinations_of, finding_of, is_main, quantities_in
 from ..study.visits import read_visits
 
@@ -96,9 +96,10 @@ def title(column: Column) -> str:
 
 
 def values(column: Column, knees: Sequence[Row], *, trusted: bool = True) -> np.ndarray:
-    """The trusted values of a column, or the others, as the page shows them."""
+    """The trusted values of a column, or those that wait for review, as the page shows them."""
     name, finding = column.name, finding_of(column.quantity)
-    chosen = (knee for knee in knees if name in knee.measurements and knee.trusts(finding) == trusted)
+    counted = (knee for knee in knees if name in knee.measurements and finding not in knee.unused)
+    chosen = (knee for knee in counted if knee.trusts(finding) == trusted)
     return np.array([knee.measurements[name] for knee in chosen]) * column.shown_as[0]
 
 
@@ -257,37 +258,32 @@ def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[G
     """
     result = {}
     for column in dict.fromkeys(name for knee in knees for name in knee.columns if name != "subject"):
-        texts = [knee.columns.get(column, "") for knee in knees]
-        # There may be two spellings of each number, such as 2 and 2.0.
-        if len(distinct := list(dict.fromkeys(texts))) > 2 * _MOST_GROUPS:
-            continue
-        keys = _group_keys(column, distinct)
-        members: dict[tuple[int, float], list[Row]] = defaultdict(list)
+        spellings = category_spellings(texts := [knee.columns.get(column, "") for knee in knees])
+        members: dict[str, list[Row]] = defaultdict(list)
         for knee, text in zip(knees, texts, strict=True):
-            members[keys[text]].append(knee)
+            members[spellings[text]].append(knee)
         if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
-            result[column] = [_group(column, members[key], measures) for key in sorted(members)]
+            result[column] = [_group(text, members[text], measures) for text in _in_order(column, list(members))]
     return result
 
 
-def _group_keys(column: str, texts: list[str]) -> dict[str, tuple[int, float]]:
-    """What sorts a column's values: numbers by size, then names in order of time or as they come, then blanks."""
+def _in_order(column: str, texts: list[str]) -> list[str]:
+    """A column's values: numbers by size, then names in order of time or as they come, then blanks."""
+    times, numbers = {}, {}
     with suppress(InputError):
         visits = read_visits([{column: text} for text in texts], [column]) or [None] * len(texts)
         times = {text: visit.order for text, visit in zip(texts, visits, strict=True) if visit}
-        texts = sorted(texts, key=lambda text: times.get(text, math.inf))
-    keys: dict[str, tuple[int, float]] = {text: (1 if text else 2, index) for index, text in enumerate(texts)}
     for text in texts:
         with suppress(ValueError):
             if math.isfinite(number := parse_number(text)):
-                keys[text] = 0, number
-    return keys
+                numbers[text] = number
+    return sorted(texts, key=lambda text: (not text, numbers.get(text, math.inf), times.get(text, math.inf)))
 
 
-def _group(column: str, knees: list[Row], measures: Sequence[Column]) -> Group:
+def _group(value: str, knees: list[Row], measures: Sequence[Column]) -> Group:
     samples = (values(measure, knees) for measure in measures if measure.quantity.kind != "grade")
     return Group(
-        knees[0].columns.get(column, ""),
+        value,
         found=sum(knee.found for knee in knees),
         missing=sum(not knee.found for knee in knees),
         flagged=sum(bool(knee.reasons) for knee in knees),

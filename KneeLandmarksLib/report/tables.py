@@ -48,7 +48,7 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     _write_further(outputs, further)
     quantities = quantities_in(rows)
     measured = columns_of(quantities)
-    values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by")]
+    values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by", "model")]
     automatic = [
         f"auto_{name}" for name in ("side", "status", *measured, *finding_columns(quantities, "status", "reasons"))
     ]
@@ -97,7 +97,6 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
         "lossy_compression": None if row.status == "error" else int(row.lossy),
         "doubt": round(row.doubt, 3) if row.found else None,
         "review": decisions.verdict,
-        "reviewed_by": decisions.reviewer,
         "rejection": decisions.rejection,
         "rejected_compartments": ";".join(decisions.rejected_compartments),
         "comment": decisions.comment,
@@ -113,7 +112,14 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
     for prefix, answer in (("", row), ("auto_", row.automatic)):
         values = measurement_cells(answer.findings, measured) if answer else {}
         cells |= {prefix + name: value for name, value in values.items()}
-    return cells | {f"{name}_reviewed_by": row.judged_by(name) for name in row.findings if name != LANDMARKS}
+    return cells | {column: cell for name in row.findings for column, cell in origin_cells(row, name).items()}
+
+
+def origin_cells(row: Row, finding: str) -> Cells:
+    """The model that made a finding's values, and who judged them."""
+    prefix = "" if finding == LANDMARKS else f"{finding}_"
+    reviewer = row.decisions.reviewer if finding == LANDMARKS else row.judged_by(finding)
+    return {f"{prefix}model": row.findings[finding].model, f"{prefix}reviewed_by": reviewer}
 
 
 def finding_columns(quantities: tuple[Quantity, ...], *endings: str) -> list[str]:

@@ -23,7 +23,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
     from ..report.change_table import write_change
     from ..report.page import write_report
     from ..report.tables import write_tables
-    from ..study.change import find_changes
+    from ..study.change import find_changes, model_notices
 
     store, outputs = folder.store, folder.outputs
     with folder.tables_lock:
@@ -50,6 +50,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
         if changes is None:
             outputs.remove(CHANGE_FILE)
         else:
+            folder.notices.extend(model_notices(changes))
             with outputs.replacing(CHANGE_FILE) as path:
                 write_change(path, changes, rows)
         with outputs.replacing(REPORT_FILE) as path:

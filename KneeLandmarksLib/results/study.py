@@ -69,23 +69,18 @@ def publish_study(
     folder: ResultsFolder, study: Study, places: Mapping[str, Place], copies: dict[str, str], rows: Sequence[Row]
 ) -> tuple[list[FilmChanges], dict[str, Any]]:
     """Write the study's tables. Returns the changes of the chosen films, and what the report shows of the study."""
-    from ..report.study_section import study_context
+    from ..report.study_section import overview, study_context
     from ..report.study_tables import write_study_tables
     from ..study import outcomes
     from ..study.selection import select
 
     examination = next(iter(examinations_of(rows)), examination_named(KneeExamination.name))
     selection = select(study, places, rows, copies)
-    stages, results = outcomes.flow(selection), outcomes.results(selection, examination)
-    write_study_tables(folder.outputs, selection, stages, results)
+    flows, results = outcomes.flows(selection), outcomes.results(selection, examination)
+    write_study_tables(folder.outputs, selection, flows, results)
     folder.notices[:] = [notice for notice in folder.notices if not notice.startswith(_OVERVIEW)]
-    filmed, analysed = stages[1].remaining, stages[-1].remaining
-    usable = sum(not each.exclusion for knee in selection.knees for each in knee)
-    folder.notices.append(
-        f"{_OVERVIEW} {len(study.entries):,}. Patients with knee films: {filmed.patients:,}. Usable knee visits: "
-        f"{usable:,} of {sum(map(len, selection.knees)):,}. Knees with a change to analyse: {analysed.knees:,}."
-    )
-    return selection.changes, study_context(selection, examination, stages, results)
+    folder.notices.append(f"{_OVERVIEW} {overview(selection, flows)}")
+    return selection.changes, study_context(selection, examination, flows, results)
 
 
 def _counts(film: Entry, knee: Item) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -41,7 +41,10 @@ EXPLANATIONS = {
         f"The femoral width differs by more than {LARGEST_WIDTH_CHANGE_PERCENT:g} %, so magnification or rotation "
         "has changed; go by the share of femoral width."
     ),
-    "model_differs": "The two films were measured with different models.",
+    "model_differs": (
+        "Different models made the two values, which biases the change. Run `knee-landmarks update` on this folder: "
+        "it puts every visit on one model, and keeps readers' edits."
+    ),
     "knee_needs_review": "The knee needs review on one of the two films.",
     "finding_needs_review": "The finding needs review on one of the two films.",
     "replaced_between": "The joint was replaced between the two films, so the change includes the operation's.",
@@ -67,11 +70,6 @@ class Change:
     def status(self) -> str:
         """`ended` from a replacement on, else `review` if there is any reason for doubt, else `ok`."""
         return "ended" if "replaced_joint" in self.reasons else "review" if self.reasons else "ok"
-
-    @property
-    def message(self) -> str:
-        """The reasons in words."""
-        return " ".join(EXPLANATIONS[reason] for reason in self.reasons)
 
 
 # A row of `change.csv`: one film's changes by finding, with that of the landmarks first if it has one.
@@ -121,6 +119,22 @@ def follow(films: Sequence[Film], finding: str, first_visit: float) -> Iterator[
                 if (years := _years(baseline, film)) is not None:
                     numbers["years"] = years
                 yield Change(finding, baseline, film, tuple(name for name, holds in reasons.items() if holds), numbers)
+
+
+def message_of(changes: Mapping[str, Change]) -> str:
+    """The reasons of a film's whole joint in words, and the remedy if any finding's two values differ in model."""
+    reasons = changes[LANDMARKS].reasons if LANDMARKS in changes else ()
+    mixed = [
+        name for name, each in changes.items() if "model_differs" in each.reasons and "model_differs" not in reasons
+    ]
+    remedy = [f"{', '.join(mixed)}: {EXPLANATIONS['model_differs']}"] if mixed else []
+    return " ".join([*(EXPLANATIONS[reason] for reason in reasons), *remedy])
+
+
+def model_notices(changes: Iterable[FilmChanges]) -> list[str]:
+    """What a command says at its end if the values of some pairs come from different models."""
+    mixed = sum(any("model_differs" in each.reasons for each in of_film.values()) for of_film in changes)
+    return [f"Pairs flagged as model_differs: {mixed:,}. {EXPLANATIONS['model_differs']}"] if mixed else []
 
 
 def finding_names(films: Iterable[Film]) -> list[str]:
@@ -226,7 +240,7 @@ def _doubts(first: Film, second: Film, finding: str) -> dict[str, bool]:
     else:
         doubts["replaced_between"] = baseline.replaced != later.replaced
         doubts["view_differs"] = first.view.differs_from(second.view) and not all(each.is_long_leg for each in films)
-    doubts["model_differs"] = baseline.model != later.model and not all(each.row.judged_by(finding) for each in films)
+    doubts["model_differs"] = baseline.differs_in_model(later, finding)
     in_doubt = any(film.misses_implant or not film.row.trusts(finding) for film in films)
     return doubts | {"knee_needs_review" if finding == LANDMARKS else "finding_needs_review": in_doubt}
 
@@ -236,7 +250,11 @@ def _differences(baseline: Row, later: Row, finding: str) -> dict[str, float]:
     numbers = _scale_changes(baseline, later) if finding == LANDMARKS else {}
     # A leg's angles hold whatever the pixel sizes, so its lengths go and the pair stays.
     without_mm = finding not in JOINT_FINDINGS and _sources_differ(baseline, later)
+    # A value that an earlier release defined differently cannot be compared with today's.
+    outdated = [set(row.findings[finding].outdated if finding in row.findings else ()) for row in (baseline, later)]
     for column in followed_columns(later.quantities, finding):
+        if column.quantity.name in outdated[0] ^ outdated[1]:
+            continue
         if (name := column.name) not in old or name not in new or (without_mm and column.unit == "mm"):
             continue
         change = new[name] - old[name]

@@ -12,8 +12,10 @@ import numpy as np
 from ..core.finding import LANDMARKS
 from ..core.quantity import Column, Quantity
 from ..examinations.examination import Examination
+from ..files.cells import category_spellings
 from . import statistics
-from .change import Change
+from .change import EXPLANATIONS, Change
+from .entries import Use
 from .rows import finding_of, is_main
 from .selection import Exclusion, Observation, Selection
 from .statistics import Estimate
@@ -23,6 +25,9 @@ FEWEST_RETESTS = 30
 # Over a shorter time, a rate is mostly the measurement's error, magnified.
 SHORTEST_RATE_YEARS = 0.4
 LAST_VISIT, UNFLAGGED, WITH_FLAGGED = "last", "unflagged", "with_flagged"
+
+# A patient who loses both knees at one stage of the flow gets the first of their reasons in this order.
+_MOST_TELLING = (*Exclusion, *EXPLANATIONS)
 
 Knee = Sequence[Observation]
 
@@ -56,7 +61,8 @@ class Detectable:
 class Result:
     """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last.
 
-    Grades have no mean: only progressors, whose grade rose by at least the threshold.
+    The `rate` is of those knees that were followed for long enough, and at known times. Grades have no mean:
+    only progressors, whose grade rose by at least the threshold.
     """
 
     group: str
@@ -68,6 +74,7 @@ class Result:
     change: Estimate
     sd: float
     rate: Estimate
+    rate_patients: int
     rate_knees: int
     response_mean: Estimate
     detectable: Detectable | None
@@ -77,35 +84,50 @@ class Result:
     replaced: int
 
 
-def flow(selection: Selection) -> list[Stage]:
-    """From the export to the knees that the statistics are about."""
-    knees, everyone = selection.knees, len({entry.subject for entry in selection.study.entries} - {""})
-    filmed = _count("with_knee_film", knees)
-    unfilmed = Count("no_knee_film", everyone - filmed.patients, None)
-    stages = [Stage(Count("in_export", everyone, None)), Stage(filmed, (unfilmed,) if unfilmed.patients else ())]
-    steps: dict[str, Callable[[Knee], str | None]] = {
-        "usable_at_baseline": lambda knee: knee[0].exclusion,
+def flow(selection: Selection, finding: str = LANDMARKS) -> list[Stage]:
+    """From the export to the knees that a finding's statistics are about; by default, those of the whole joint."""
+    knees, entries = selection.filmed, [entry for entry in selection.study.entries if entry.subject]
+    everyone = {entry.subject for entry in entries}
+    without = everyone - {knee[0].subject for knee in knees}
+    left_out = without & {entry.subject for entry in entries if entry.unused is Use.LEFT_OUT}
+    absent = Count("no_knee_film", len(without - left_out), None), Count(Use.LEFT_OUT, len(left_out), None)
+    stages = [
+        Stage(Count("in_export", len(everyone), None)),
+        Stage(_count("with_knee_film", knees), tuple(each for each in absent if each.patients)),
+    ]
+    steps: dict[str, Callable[[Knee, str], str | None]] = {
+        "usable_at_baseline": lambda knee, finding: knee[0].of(finding).exclusion,
         "usable_at_follow_up": _why_no_follow_up,
         "analysed": _why_flagged,
     }
     for name, why_lost in steps.items():
-        reasons = [why_lost(knee) for knee in knees]
-        kept = [knee for knee, reason in zip(knees, reasons, strict=True) if not reason]
+        reasons = [why_lost(knee, finding) for knee in knees]
         lost = [(knee[0].subject, str(reason)) for knee, reason in zip(knees, reasons, strict=True) if reason]
-        staying = {knee[0].subject for knee in kept}
-        patients = Counter(reason for subject, reason in dict(reversed(lost)).items() if subject not in staying)
+        knees = [knee for knee, reason in zip(knees, reasons, strict=True) if not reason]
+        staying = {knee[0].subject for knee in knees}
+        leaving = dict(sorted(lost, key=lambda each: -_MOST_TELLING.index(each[1])))
+        patients = Counter(reason for subject, reason in leaving.items() if subject not in staying)
         counts = Counter(reason for _, reason in lost).most_common()
-        stages.append(Stage(_count(name, kept), tuple(Count(reason, patients[reason], n) for reason, n in counts)))
-        knees = kept
+        stages.append(Stage(_count(name, knees), tuple(Count(reason, patients[reason], n) for reason, n in counts)))
     return stages
+
+
+def flows(selection: Selection) -> dict[str, list[Stage]]:
+    """The flow of the whole joint, under the landmarks' name, and then that of each finding that has a change."""
+    followed = {finding_of(each) for each in selection.quantities if each.over_time == "change"}
+    names = (name for knee in selection.filmed for each in knee for name in each.findings if name in followed)
+    return {name: flow(selection, name) for name in dict.fromkeys((LANDMARKS, *names))}
 
 
 def results(selection: Selection, examination: Examination) -> list[Result]:
     """The statistics of each main measure: for all knees and each group, without and with the flagged pairs."""
     study = selection.study
-    groups: dict[str, list[Knee]] = defaultdict(list, {"": list(selection.knees)})
-    for knee in selection.knees if study.group_by else ():
-        groups[f"{study.group_by} = {knee[0].columns.get(study.group_by or '') or '(empty)'}"].append(knee)
+    groups: dict[str, list[Knee]] = defaultdict(list, {"": list(selection.filmed)})
+    if study.group_by:
+        texts = [knee[0].columns.get(study.group_by, "").strip() for knee in selection.filmed]
+        spellings = category_spellings(texts)
+        for knee, text in zip(selection.filmed, texts, strict=True):
+            groups[f"{study.group_by} = {spellings[text] or '(empty)'}"].append(knee)
     visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
     found: list[Result] = []
     for column in main_columns(examination, selection.quantities or examination.quantities):
@@ -138,19 +160,16 @@ def _changes(knee: Knee, finding: str, pairs: str) -> list[Change]:
     return [each for each in sound if pairs == WITH_FLAGGED or each.status == "ok"]
 
 
-def _why_no_follow_up(knee: Knee) -> str | None:
-    if any(not each.exclusion for each in knee[1:]):
-        return None
-    return next(
-        (reason for reason in Exclusion if any(each.exclusion is reason for each in knee[1:])), Exclusion.NO_FILM
-    )
+def _why_no_follow_up(knee: Knee, finding: str) -> str | None:
+    exclusions = {each.of(finding).exclusion for each in knee[1:]}
+    return None if None in exclusions else next((each for each in Exclusion if each in exclusions), Exclusion.NO_FILM)
 
 
-def _why_flagged(knee: Knee) -> str | None:
-    if _changes(knee, LANDMARKS, UNFLAGGED):
+def _why_flagged(knee: Knee, finding: str) -> str | None:
+    if _changes(knee, finding, UNFLAGGED):
         return None
-    usable = (each.of(LANDMARKS).change for each in knee[1:] if not each.exclusion)
-    return next((reason for change in usable if change for reason in change.reasons), "not_measured")
+    usable = (choice.change for each in knee[1:] if not (choice := each.of(finding)).exclusion)
+    return next((reason for change in usable if change for reason in change.reasons), Exclusion.NOT_MEASURED)
 
 
 def _detectable(selection: Selection, examination: Examination, column: Column) -> Detectable | None:
@@ -176,15 +195,15 @@ def _result(
     threshold: float | None,
 ) -> Iterator[Result]:
     """Nothing if no knee has this change. An infinite `visit` is each knee's last, with a rate over all its visits."""
-    name = column.named("change")
+    name, finding = column.named("change"), finding_of(column.quantity)
     subjects, changes, rates = [], [], []
     for knee in knees:
-        followed = _changes(knee, finding_of(column.quantity), pairs)
+        followed = _changes(knee, finding, pairs)
         numbers = [change.numbers for change in followed if visit in (change.film.visit, math.inf)]
         if numbers := [each for each in numbers if name in each]:
             subjects.append(knee[0].subject)
             changes.append(numbers[-1][name])
-            rates.append(_rate((each.get("years", math.nan), each[name]) for each in numbers))
+            rates.append(_rate((each["years"], each[name]) for each in numbers if "years" in each))
     if not changes:
         return
     timed = [(rate, subject) for rate, subject in zip(rates, subjects, strict=True) if not math.isnan(rate)]
@@ -193,13 +212,14 @@ def _result(
     ended = (
         any(each.exclusion is Exclusion.REPLACED_JOINT and each.visit <= visit for each in knee)
         for knee in knees
-        if not knee[0].exclusion
+        if not knee[0].of(finding).exclusion and knee[0].exclusion is not Exclusion.REPLACED_JOINT
     )
     result = Result(
         *(group, pairs, column, LAST_VISIT if math.isinf(visit) else f"{visit:g}", len(set(subjects)), len(changes)),
         change=statistics.mean(changes, subjects),
         sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
         rate=statistics.mean([rate for rate, _ in timed], [subject for _, subject in timed]),
+        rate_patients=len({subject for _, subject in timed}),
         rate_knees=len(timed),
         response_mean=statistics.standardised_response_mean(changes, subjects),
         detectable=detectable,
@@ -210,7 +230,7 @@ def _result(
     )
     nothing = Estimate()
     yield (
-        replace(result, change=nothing, sd=math.nan, rate=nothing, rate_knees=0, response_mean=nothing)
+        replace(result, change=nothing, sd=math.nan, rate=nothing, rate_patients=0, rate_knees=0, response_mean=nothing)
         if is_grade
         else result
     )

@@ -68,6 +68,7 @@ class Row:
     `findings` are as the readers left them, so no mean takes in a value that a person rejected. `bones` are the
     outlines by which a subject's knee is known again. `own` are the quantities of the knee's scheme. `whole_limb` says
     that the film should show further parts, such as the hip, and `outlined` that its model draws more than landmarks.
+    In a study's report, `unused` has the code of the reason why the study does not use a finding of this row.
     """
 
     image: str
@@ -96,6 +97,7 @@ class Row:
     own: tuple[Quantity, ...] = ()
     whole_limb: bool = False
     outlined: bool = True
+    unused: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -119,11 +121,19 @@ class Row:
 
     def trusts(self, finding: str) -> bool:
         """Whether a finding's values may go into an analysis."""
-        return self.usable if finding == LANDMARKS else finding in self.findings and not self.findings[finding].doubts
+        if finding == LANDMARKS:
+            return self.usable
+        return finding in self.findings and not (self.findings[finding].doubts or finding in self.unused)
 
     def judged_by(self, finding: str) -> str:
         """Who set, accepted or rejected a finding, or ""."""
         return (found.reviewer or found.author or "") if (found := self.findings.get(finding)) else ""
+
+    def differs_in_model(self, other: Row, finding: str) -> bool:
+        """Whether different models made two rows' values of a finding. No model made a reader's grade."""
+        names = JOINT_FINDINGS if finding == LANDMARKS else (finding,)
+        pairs = ((self.findings.get(name), other.findings.get(name)) for name in names)
+        return any(a.model != b.model and a.author is None and b.author is None for a, b in pairs if a and b)
 
     def has(self, quantity: Quantity) -> bool:
         """Whether it has a value of a quantity, in any unit."""
@@ -228,6 +238,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         key=(sheet.film_id, limb.id),
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
         findings=findings,
+        model=findings[LANDMARKS].model,
         own=_shared(knee.scheme.quantities),
         whole_limb=not knee.other_parts.keys().isdisjoint(examination.further_parts),
         # Points from a table of labels have no model, and keep every column.

@@ -12,7 +12,7 @@ from ..core.finding import JOINT_FINDINGS, LANDMARKS, REJECTED
 from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side
 from ..examinations.knee import KneeExamination
-from .change import EXPLANATIONS, Change, FilmChanges, by_film, finding_names, follow
+from .change import EXPLANATIONS, Change, FilmChanges, by_film, finding_names, follow, message_of
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
 from .films import Film, best_films, with_mismatches
@@ -97,6 +97,11 @@ class Observation:
         """Why the joint as a whole is not usable."""
         return self.findings[LANDMARKS].exclusion
 
+    @property
+    def changes(self) -> FilmChanges:
+        """Each finding's change from the baseline visit."""
+        return {name: each.change for name, each in self.findings.items() if each.change}
+
     def of(self, finding: str) -> Choice:
         """A finding's film, exclusion and change, even if no film of the visit has that finding."""
         if finding in self.findings:
@@ -107,13 +112,17 @@ class Observation:
 
 @dataclass(frozen=True)
 class Selection:
-    """`knees` has each knee's observations in order of time. `uses` is each file's use and a message, by its code."""
+    """`knees` has the observations of each side of each subject, in order of time.
+
+    `filmed` are those of them that have a film, and `uses` is each file's use and a message, by its code.
+    """
 
     study: Study
     places: Mapping[str, Place]
     copies: dict[str, str]
     quantities: tuple[Quantity, ...]
     knees: list[list[Observation]] = field(default_factory=list)
+    filmed: list[list[Observation]] = field(default_factory=list)
     changes: list[FilmChanges] = field(default_factory=list)
     uses: dict[str, tuple[Use, str]] = field(default_factory=dict)
 
@@ -133,7 +142,10 @@ def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copie
         own = [entry for entry in entries if entry.unused in (None, Use.ERROR) and entry.code not in copies]
         subject = _Subject(selection, own, by_code, shared)
         if subject.films or any(entry.kind in (Kind.KNEE, Kind.PICTURE) for entry in own):
-            selection.knees.extend(subject.follow(side) for side in sides)
+            for side in sides:
+                selection.knees.append(knee := subject.follow(side))
+                if any(each.image for each in knee) or any(film.row.side == side for film in subject.films):
+                    selection.filmed.append(knee)
     chosen = [choice.film for knee in selection.knees for each in knee for choice in each.findings.values()]
     chosen += (film for each in selection.changes for pair in each.values() for film in (pair.baseline, pair.film))
     used = {film.row.image for film in chosen if film}
@@ -143,6 +155,24 @@ def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copie
         failure = by_code[entry.code][0].message if use is Use.ERROR and by_code[entry.code] else ""
         selection.uses[entry.code] = use, failure or entry.message
     return selection
+
+
+def as_used(selection: Selection, rows: Sequence[Row]) -> list[Row]:
+    """A study's rows, of which only those that `study.csv` takes a value from are usable or trust that finding.
+
+    The others are repeats, copies, films outside every window, and knees that the study excludes.
+    """
+    choices = (item for knee in selection.knees for each in knee for item in each.findings.items())
+    exclusions = {(choice.film.row, name): choice.exclusion for name, choice in choices if choice.film}
+    # A row shows these itself.
+    own = (None, Exclusion.NEEDS_REVIEW, Exclusion.REJECTED)
+    marked = []
+    for row in rows:
+        use = selection.uses.get(row.image, (Use.LEFT_OUT, ""))[0]
+        reasons = {name: exclusions.get((row, name), Use.REPEAT if use is Use.USED else use) for name in row.findings}
+        unused = {name: str(reason) for name, reason in reasons.items() if reason not in own}
+        marked.append(replace(row, usable=row.usable and LANDMARKS not in unused, unused=unused) if unused else row)
+    return marked
 
 
 def shows_knee(entry: Entry, row: Row) -> bool:
@@ -239,7 +269,8 @@ class _Subject:
         for other in () if exclusion else ranked:
             soon = abs((self._days(other) or 0) - (self._days(best) or 0)) <= SAME_VISIT_DAYS
             alike = not (other.view.is_other or other.view.differs_from(best.view))
-            if other.trusts(finding) and soon and alike and other.is_long_leg == best.is_long_leg:
+            alike &= other.is_long_leg == best.is_long_leg and not other.row.differs_in_model(best.row, finding)
+            if other.trusts(finding) and soon and alike:
                 exposures.setdefault(self.entries[other.row.image].exposure, other)
         return Choice(exclusion, films, tuple(exposures.values())[1:])
 
@@ -260,7 +291,8 @@ class _Subject:
         if there:
             return None, Exclusion.SIDE_NOT_FILMED, ""
         days = [self._days(film) for film in self.films if not film.time]
-        hint = " The subject has a film without a date." if days else ""
+        causes = (self.entries[film.row.image].message for film in self.films if not film.time)
+        hint = f" The subject has a film without a usable date. {next(causes)}".rstrip() if days else ""
         if dated := [day for day in days if day is not None]:
             hint = f" The nearest outside it is of day {min(dated, key=lambda day: abs(day - visit * DAYS_A_MONTH))}."
         return None, Exclusion.NO_FILM, Exclusion.NO_FILM.explanation + hint
@@ -309,6 +341,6 @@ def _message(observation: Observation, baseline: Observation) -> str:
     if whole.exclusion in (None, Exclusion.IMPLAUSIBLE_CHANGE):
         if baseline.exclusion:
             return f"It has no change, since the baseline is excluded ({baseline.exclusion})."
-        return whole.change.message if whole.change else ""
+        return message_of(observation.changes)
     flags = whole.film.row.message if whole.film else ""
     return observation.message or f"{whole.exclusion and whole.exclusion.explanation} {flags}".strip()

@@ -105,7 +105,7 @@ def test_each_mean_of_a_group_has_its_own_n_and_missing_knees_are_counted(tmp_pa
 def test_groups_go_by_number_or_by_time(tmp_path):
     grades, visits = ["1.0", "", "10", "2,0", "0.0", "1", "-1", "x"], ["12m", "BL", "6m", "6m"] * 2
     html = page(tmp_path, [knee_row(kl=kl, visit=visit) for kl, visit in zip(grades, visits, strict=True)] * 3)
-    assert [row.split()[0] for row in group_rows(html, "kl")] == ["-1", "0.0", "1.0", "2,0", "10", "x", "(empty)"]
+    assert [row.split()[0] for row in group_rows(html, "kl")] == ["-1", "0.0", "1", "2,0", "10", "x", "(empty)"]
     assert [row.split()[0] for row in group_rows(html, "visit")] == ["BL", "6m", "12m"]
 
 

@@ -192,7 +192,7 @@ def test_a_study_shows_its_flow_its_statistics_and_its_methods(browser, tmp_path
             film(day, knee, subject=subject, columns={"": {"arm": HOSTILE}}) for day, knee in ((0, 5), (365, later))
         ]
     selection, knee = study(*films, months=(0, 12), group_by="arm"), KneeExamination()
-    context = study_context(selection, knee, outcomes.flow(selection), outcomes.results(selection, knee))
+    context = study_context(selection, knee, outcomes.flows(selection), outcomes.results(selection, knee))
     write_report(tmp_path / "report.html", as_rows([knee_row()]), study=context)
     view = browser.new_page(viewport=PHONE)
     view.goto((tmp_path / "report.html").as_uri())
@@ -201,5 +201,5 @@ def test_a_study_shows_its_flow_its_statistics_and_its_methods(browser, tmp_path
     everyone, group = (view.locator("#progression tr").nth(number).locator("td") for number in (2, 3))
     expect(everyone.nth(3)).to_have_text("\u22120.50 (\u22121.81 to 0.81)")
     expect(group.first).to_have_text(f"month 12, arm = {HOSTILE}")
-    expect(view.locator("#study-methods")).to_contain_text("Of 8 knees in 4 patients, 3 in 3 were analysed.")
+    expect(view.locator("#study-methods")).to_contain_text("Of 4 filmed knees in 4 patients, 3 in 3 were analysed")
     assert view.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -3,6 +3,11 @@
 import numpy as np
 from report.cohort_tables import as_rows, knee_row
 
+from KneeLandmarksLib.files.outputs import Outputs
+from KneeLandmarksLib.report.page import write_report
+from KneeLandmarksLib.report.study_section import study_context
+from KneeLandmarksLib.report.study_tables import write_study_tables
+from KneeLandmarksLib.study import outcomes
 from KneeLandmarksLib.study.entries import Entry, Study
 from KneeLandmarksLib.study.schedule import Schedule
 from KneeLandmarksLib.study.selection import select, shows_knee
@@ -30,7 +35,21 @@ def film(day, *knees, view=View.AP, label="", **entry):
     return {"day": day, "view": view, "visit": visit, "label": label, "subject": "s", **entry}, cells
 
 
-def study(*films, months=(0, 12, 24), window=None, group_by=None):
+def study(*films, **design):
+    return _selected(films, **design)[0]
+
+
+def published(folder, *films, **design):
+    """Write a study's tables and its report, and return that."""
+    selection, rows = _selected(films, **design)
+    flows, results = outcomes.flows(selection), outcomes.results(selection, rows[0].examination)
+    write_study_tables(Outputs(folder), selection, flows, results)
+    context = study_context(selection, rows[0].examination, flows, results)
+    write_report(folder / "report.html", rows, selection.changes, study=context)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def _selected(films, months=(0, 12, 24), window=None, group_by=None):
     entries, rows, with_knee = [], [], set()
     for code, (entry, knees) in zip(map(str, range(len(films))), films, strict=True):
         entries.append(Entry(code, "", Kind.KNEE, **{"exposure": code} | entry))
@@ -38,4 +57,4 @@ def study(*films, months=(0, 12, 24), window=None, group_by=None):
         with_knee |= {code for row in own if shows_knee(entries[-1], row)}
         rows += own
     design = Study(Schedule.of(months, window), entries, group_by=group_by)
-    return select(design, place_films(design, with_knee), rows, {})
+    return select(design, place_films(design, with_knee), rows, {}), rows

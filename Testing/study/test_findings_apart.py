@@ -32,7 +32,7 @@ def tables(tmp_path):
     def write(*films):
         selection = study(*films)
         results = outcomes.results(selection, TOY_LEG)
-        write_study_tables(Outputs(tmp_path), selection, outcomes.flow(selection), results)
+        write_study_tables(Outputs(tmp_path), selection, outcomes.flows(selection), results)
         right = [row for row in rows(tmp_path, "study.csv") if row["side"] == "right"]
         return right, {(each.column.name, each.pairs): each for each in results if each.visit == "12"}
 

@@ -169,8 +169,8 @@ def test_the_flow_accounts_for_every_knee_and_patient():
     ]
     assert [(tuple(left), set(map(tuple, lost))) for left, lost in found] == [
         (("in_export", 4, None), set()),
-        (("with_knee_film", 3, 6), {("no_knee_film", 1, None)}),
-        (("usable_at_baseline", 3, 5), {("side_not_filmed", 0, 1)}),
+        (("with_knee_film", 3, 5), {("no_knee_film", 1, None)}),
+        (("usable_at_baseline", 3, 5), set()),
         (("usable_at_follow_up", 2, 2), {("needs_review", 0, 1), ("replaced_joint", 1, 1), ("side_not_filmed", 0, 1)}),
         (("analysed", 1, 1), {("femoral_width_differs", 1, 1)}),
     ]

@@ -1,6 +1,6 @@
 // One row as a card. Every cell reaches the page as a text node, never as markup.
 const byId = (id) => document.getElementById(id);
-const { rows, measures, columns, subjects, pairReasons, findingTitles, findingReasons } = JSON.parse(byId("data").textContent);
+const { rows, measures, columns, subjects, pairReasons, findingTitles, findingReasons, unusedReasons } = JSON.parse(byId("data").textContent);
 const names = new Intl.Collator(undefined, { numeric: true });
 // A card names this many of the manifest's columns. The enlarged one names all.
 const CARD_COLUMNS = 6;
@@ -22,7 +22,7 @@ const cell = (row, index) => columns[index].texts[row.cells[index]];
 const shortName = (row) => (row.image ?? "").split(/[\\/]/).slice(-2).join("/");
 const visitOf = (row) => columns.map((column, index) => column.isTime && cell(row, index)).find(Boolean) ?? "";
 const isFound = (row) => !["error", "missing", "no_knee"].includes(row.state);
-const isTrusted = (row, { finding }) => !row.doubted?.[finding];
+const isTrusted = (row, { finding }) => !row.doubted?.[finding] && !row.unused?.[finding];
 
 // Each quantity once, as an index of `measures`: in the `preferred` unit if `values` has that, else in its best.
 function shownMeasures(values, preferred) {
@@ -39,9 +39,10 @@ function valueText(measure, [value, error], signed) {
     error && element("span", "quiet", ` ± ${error.toFixed(2)}`), measure.unit.replace(/^(?=[\w%])/, " ")];
 }
 
-function valueList(values, preferred, { signed = false } = {}) {
+// `doubted` has the findings whose values are marked as in doubt.
+function valueList(values, preferred, doubted, { signed = false } = {}) {
   const entries = shownMeasures(values, preferred).map((index) => element("div", "",
-    element("dt", "", measures[index].short), element("dd", "", ...valueText(measures[index], values[index], signed))));
+    element("dt", "", measures[index].short), element("dd", doubted?.[measures[index].finding] && "doubted", ...valueText(measures[index], values[index], signed))));
   return entries.length > 0 && element("dl", "", ...entries);
 }
 
@@ -70,6 +71,13 @@ function compartments(row) {
   return badges.length > 0 && element("p", "compartments", ...badges);
 }
 
+function unused(row) {
+  const entries = Object.entries(row.unused ?? {});
+  const whole = row.unused?.landmarks;
+  const sentences = entries.filter(([, code]) => code !== whole).map(([finding, code]) => `${findingTitles[finding]}: ${unusedReasons[code]}`);
+  return entries.length > 0 && element("p", "message", ["Set aside by the study.", whole && unusedReasons[whole], ...sentences].filter(Boolean).join(" "));
+}
+
 function doubtedFindings(row) {
   const sentences = Object.entries(row.doubted ?? {}).filter(([finding]) => finding !== "landmarks" && !row.compartments?.[finding]).map(([finding, doubts]) =>
     `${findingTitles[finding] ?? finding} to review: ${doubts.map((code) => findingReasons[code]).join(" ")}`);
@@ -82,10 +90,14 @@ function change(row, { preferred, full, withChange }) {
   if (!pair || (["ok", ""].includes(pair.status) && !shown)) return null;
   const doubts = Object.entries(pair.doubted).filter(([, codes]) => codes.some((code) => !pair.reasons.includes(code))).map(([finding, codes]) =>
     `${findingTitles[finding]}: ${codes.map((code) => pairReasons[code]).join(" ")}`);
-  const baseline = rows[pair.baseline];
-  const heading = link(row.person.link, `Change from ${visitOf(baseline) ? `visit ${visitOf(baseline)}` : shortName(baseline)}`);
-  return element("div", "pair", element("p", "name", heading, pair.status && element("span", `badge ${pair.status}`, pair.status)),
-    shown && valueList(pair.changes, preferred, { signed: true }),
+  const parts = pair.changes.slice(0, shown ? undefined : 1).flatMap(([index, values], place) => {
+    const baseline = rows[index];
+    const from = [visitOf(baseline) && `visit ${visitOf(baseline)}`, (!visitOf(baseline) || (shown && pair.changes.length > 1)) && shortName(baseline)];
+    const badge = !place && pair.status && element("span", `badge ${pair.status}`, pair.status);
+    return [element("p", "name", link(row.person.link, `Change from ${from.filter(Boolean).join(", ")}`), badge),
+      shown && valueList(values, preferred, pair.doubted, { signed: true })];
+  });
+  return element("div", "pair", ...parts,
     pair.reasons.length > 0 && element("p", "message", pair.reasons.map((code) => pairReasons[code]).join(" ")),
     shown && doubts.length > 0 && element("p", "message", doubts.join(" ")));
 }
@@ -99,10 +111,11 @@ function card(row, options) {
   }
   const title = Object.assign(element("b", "", options.full ? row.image : shortName(row)), { title: row.image ?? "" });
   const about = [row.knee && `no. ${row.knee}`, row.side].filter(Boolean).map((fact) => ` · ${fact}`);
-  const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not usable` : inWords(row.state);
+  const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not ${row.unused ? "used" : "usable"}` : inWords(row.state);
   return element("article", `card ${row.state}`, picture, element("div", "",
     element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.state}`, state)),
-    facts(row, options), valueList(row.values, options.preferred), compartments(row), row.message && element("p", "message", row.message),
+    facts(row, options), valueList(row.values, options.preferred, row.doubted), compartments(row), unused(row),
+    row.message && element("p", "message", row.message),
     doubtedFindings(row), review(row), change(row, options)));
 }
 

@@ -4,6 +4,9 @@ const MOST_PRINTED = 1000;
 const gallery = { shown: [], first: 0, options: {} };
 const pageSize = () => Number(byId("page-size").value);
 
+// As `category_key` has it: `2.0` is `2`, but site `1.10` is not `1.1`.
+const category = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ").replace(/^([+-]?\d+)[.,]0{1,2}$/, "$1");
+
 // The words of a search. `site=3` is a whole cell of one column, and quotes keep spaces: `site="St Mary"`.
 function searchTerms(text) {
   const known = new Set(["subject", "side", ...columns.map(({ name }) => name.toLowerCase())]);
@@ -11,7 +14,7 @@ function searchTerms(text) {
     const plain = word.replaceAll('"', "");
     const [, name, value] = plain.match(/^([^=:]+)[=:](.*)$/) ?? [];
     if (!known.has(name)) return (_, cellText) => cellText.toLowerCase().includes(plain);
-    const equals = (cellText) => cellText.toLowerCase() === value || (cellText !== "" && value !== "" && Number(cellText) === Number(value));
+    const equals = (cellText) => category(cellText) === category(value);
     return (cellName, cellText) => cellName.toLowerCase() === name && equals(cellText);
   });
 }
@@ -30,6 +33,7 @@ function showFilter(show, searching) {
     found: (row) => searching || isFound(row),
     usable: (row) => row.usable,
     unusable: (row) => isFound(row) && !row.usable,
+    unused: (row) => row.unused?.landmarks,
     reason: (row) => row.reasons?.includes(code),
     finding: (row) => row.doubted?.[code],
     rejection: (row) => row.state === "rejected" && (row.rejection ?? "") === code,

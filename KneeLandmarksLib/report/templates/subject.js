@@ -46,7 +46,7 @@ function plot(visits, all, index) {
   }
   const isSoundPair = ({ pair }) => !pair?.doubted[measure.finding];
   const isSound = ({ row }) => isTrusted(row, measure) && isSoundPair(row);
-  const baselines = new Set(visits.map(({ row }) => row.pair && rows[row.pair.baseline]));
+  const baselines = new Set(visits.flatMap(({ row }) => row.pair?.changes.map(([baseline]) => rows[baseline])));
   const joined = points.filter((point) => isSound(point) && (point.row.pair || baselines.has(point.row)));
   svg.append(shape("polyline", { class: "trend", points: joined.map(({ row, time }) => `${x(time)},${y(row.values[index][0])}`).join(" ") }));
   for (const point of points) {

@@ -15,7 +15,7 @@ from ..core.knee_scheme import OAI_COLUMNS, OAI_VISIT_MONTHS
 from ..core.radiograph import Side
 from ..files.cells import absolute_path
 from ..files.tables import Record, first_words, read_table
-from ..study.visits import column_texts, read_visits, time_columns
+from ..study.visits import column_texts, counts_time, read_visits, time_columns
 from .readings import Reading, numbers_of, unreadable_notes, without_impossible
 from .sources import Source
 
@@ -103,7 +103,7 @@ def _visits(rows: Sequence[Reading], offered: Sequence[int]) -> tuple[list[int |
 
 def _visit(label: str, column: str) -> int | None:
     """None for a time at which the OAI took no film."""
-    if (code := re.fullmatch(r"v(\d\d)|(0\d)", label, re.IGNORECASE)) and not _counts_time(column):
+    if (code := re.fullmatch(r"v(\d\d)|(0\d)", label, re.IGNORECASE)) and not counts_time(column):
         number = int(code[1] or code[2])
         # V24 is past the codes, so it counts months.
         return number if number in OAI_VISIT_MONTHS else _VISIT_AT_MONTH.get(number)
@@ -119,12 +119,6 @@ def _visit(label: str, column: str) -> int | None:
         f"It is not clear which of the OAI's visits the {column} {label[:40]!r} is. Write its code (V00, V01, V03) "
         "or its month (0, 12, 24): V01 is at 12 months, and V03 at 24."
     )
-
-
-def _counts_time(column: str) -> bool:
-    """Whether the column's name gives its numbers a unit, as `month` does."""
-    (visit,) = read_visits([{column: "1"}], [column]) or [None]
-    return visit is not None and visit.scale == "years"
 
 
 def _images_of(side: Side, rows: Sequence[Reading]) -> list[Path]:

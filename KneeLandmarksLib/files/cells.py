@@ -16,10 +16,13 @@ MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", ".", "
 # SAS and Stata write a point and a letter, and the OAI adds the reason: `.P: Prosthetic`.
 _MISSING_WITH_REASON = re.compile(r"\.[A-Za-z_]?(:.*)?")
 
-_SIDES: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+SIDE_WORDS: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 BOTH_SIDES = frozenset({"both", "bilateral", "b"})
 _NO_SIDE = MISSING | BOTH_SIDES | {"unknown", "u"}
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true", "t"), True) | dict.fromkeys(("0", "no", "n", "false", "f"), False)
+
+# The units in which files state a length.
+UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1e3} | dict.fromkeys(("um", "\u00b5m", "\u03bcm", "micron", "microns"), 1e-3)
 
 # Anything larger is a slip, and would overflow when squared.
 _LARGEST = 1e30
@@ -71,10 +74,10 @@ def parse_number(text: str, is_decimal: Callable[[str], bool] = ".".__eq__) -> f
 def parse_side(text: str) -> Side | None:
     """`left` or `right` from their usual spellings; None for an empty cell or `both`. Raises ValueError."""
     word = text.strip().lower()
-    if word not in _SIDES and word not in _NO_SIDE:
+    if word not in SIDE_WORDS and word not in _NO_SIDE:
         # Studies number the sides both ways round, so 1 and 2 are not guessed.
         raise ValueError("is not a side; write left or right")
-    return _SIDES.get(word)
+    return SIDE_WORDS.get(word)
 
 
 def parse_flag(text: str) -> bool | None:

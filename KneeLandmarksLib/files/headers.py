@@ -24,6 +24,7 @@ from .dicom_values import flatten, item_texts, number, text, written
 from .formats import Format, image_format, read_head, why_no_image
 from .images import decoding_errors
 from .inputs import is_image
+from .limits import reading_errors
 
 # In the order in which they are trusted where they agree.
 _DATES = ("AcquisitionDate", "StudyDate", "SeriesDate", "ContentDate")
@@ -83,7 +84,7 @@ class Header:
 
 def read_header(path: Path) -> Header:
     """Raises InputError, whose message names neither the file nor any value in it."""
-    try:
+    with reading_errors("The file"):
         if not path.is_file():
             raise InputError("The file does not exist, or is a link that leads nowhere.")
         kind = image_format(path)
@@ -94,8 +95,6 @@ def read_header(path: Path) -> Header:
             return Header(None, has_image=False)
         with path.open("rb") as file:
             return _read_dicom(file) if kind == "DICOM" else Header(kind, sample=_sample(file))
-    except OSError as error:
-        raise InputError(f"The file cannot be read: {error.strerror}.") from None
 
 
 def pixel_hash(path: Path, header: Header) -> bytes:

@@ -29,10 +29,15 @@ class ImageFacts:
         """The pixel size and the mirroring that the tables give for an image."""
         options = ImageOptions()
         for row in self.rows.get(image, ()):
-            if (spacing_mm := row.number("spacing_mm")) is not None and spacing_mm <= 0:
-                raise row.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
-            options = options.before(ImageOptions(spacing_mm=spacing_mm, mirrored=row.flag("mirrored")))
+            options = options.before(options_in(row))
         return options
+
+
+def options_in(row: Record) -> ImageOptions:
+    """The pixel size and the mirroring that one row gives for its image."""
+    if (spacing_mm := row.number("spacing_mm")) is not None and spacing_mm <= 0:
+        raise row.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
+    return ImageOptions(spacing_mm=spacing_mm, mirrored=row.flag("mirrored"))
 
 
 def read_image_facts(tables: Iterable[Path], columns: Sequence[str] = ()) -> ImageFacts:

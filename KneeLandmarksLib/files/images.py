@@ -11,7 +11,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +21,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph
 from .formats import Format, image_format, why_no_image
-from .limits import MAX_IMAGE_BYTES, check_file_size
+from .limits import MAX_IMAGE_BYTES, check_file_size, reading_errors
 from .metadata import Metadata
 
 # Each has `read_metadata(path, format)` and `read_image(path, format)`, and is imported only when it is needed.
@@ -53,35 +53,23 @@ def read_metadata(path: str | os.PathLike[str]) -> Metadata:
 
 
 @contextmanager
-def quiet_decoders() -> Iterator[None]:
-    """Silence the decoders' warnings and log records, which quote header values."""
-    with _FILTERS, warnings.catch_warnings(action="ignore"):
-        logger = logging.getLogger("pydicom")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL + 1)
-        try:
-            yield
-        finally:
-            logger.setLevel(level)
-
-
-@contextmanager
 def _reading(path: Path) -> Iterator[tuple[ModuleType, Format]]:
     check_file_size(path, MAX_IMAGE_BYTES, "The file")
-    try:
+    with reading_errors("The file"):
         if (kind := image_format(path)) is None:
             raise InputError(why_no_image(path))
-    except OSError as error:
-        raise InputError(f"The file cannot be read: {error.strerror}.") from None
     with decoding_errors(kind):
         yield import_module(f".{_READERS[kind]}", __package__), kind
 
 
 @contextmanager
 def decoding_errors(kind: Format) -> Iterator[None]:
-    """Keep the decoders quiet, and turn their errors into an InputError that quotes nothing from the file."""
+    """Silence the decoders' warnings and turn their errors into an InputError, since both may quote the header."""
     try:
-        with quiet_decoders():
+        with _FILTERS, warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+            logger = logging.getLogger("pydicom")
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
             yield
     except InputError:
         raise

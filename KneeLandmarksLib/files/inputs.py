@@ -16,6 +16,7 @@ from ..core.radiograph import SIDES, Side
 from .cells import BOTH_SIDES, absolute_path
 from .formats import format_of, holds_no_image, image_format, read_head
 from .ids import ROUNDED, is_rounded
+from .image_facts import options_in
 from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import Table, column_key, first_words, read_table
 
@@ -88,16 +89,13 @@ def read_manifest(path: Path) -> list[Input]:
     table = read_table(path, ["image"], ["spacing_mm", "side", "mirrored", *IMAGE_COLUMNS])
     inputs, sides = [], side_column(table)
     for record in table:
-        spacing_mm, side = record.number("spacing_mm"), record.side(sides)
-        if spacing_mm is not None and spacing_mm <= 0:
-            raise record.error("spacing_mm must be above zero; leave the cell empty if the size is unknown")
+        options, side, subject = options_in(record), record.side(sides), record.text("subject") or None
         columns = {name: text for name, text in record.items() if name not in _OWN_COLUMNS}
         rows: dict[str, Mapping[str, str]]
         rows = dict.fromkeys(SIDES if record.text(sides).lower() in BOTH_SIDES else [side or ""], columns)
-        subject, mirrored = record.text("subject") or None, record.flag("mirrored")
         if is_rounded(subject or ""):
             raise record.error(ROUNDED)
-        inputs.append(Input(record.path(), spacing_mm, side, subject, columns, mirrored, rows, path))
+        inputs.append(Input(record.path(), options.spacing_mm, side, subject, columns, options.mirrored, rows, path))
     return inputs
 
 

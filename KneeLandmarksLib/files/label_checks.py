@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -15,11 +14,12 @@ from ..core.errors import InputError
 from ..core.knee import Reason
 from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_PEAKS, KNEE_ROWS
 from .images import read_metadata
-from .labels import Labelled, point_names
+from .labelled import Labelled
+from .labels import point_names
 from .point_names import knee_rows
 
-Kind = Literal["unreadable", "outside", "duplicated", "reversed"]
-_Finding = tuple[Kind, tuple[str, ...], str]
+FaultKind = Literal["unreadable", "outside", "duplicated", "reversed"]
+_Problem = tuple[FaultKind, tuple[str, ...], str]
 
 # Shares of the structure's size.
 _SAME_STRUCTURE = 0.1
@@ -34,7 +34,7 @@ _LEAST_SIDE_SHARE = 0.2
 class Fault:
     """One fault: its kind, the structure that has it, the points concerned, and the problem in words."""
 
-    kind: Kind
+    kind: FaultKind
     label: Labelled
     points: tuple[str, ...]
     problem: str
@@ -56,24 +56,19 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
     faults = []
     earlier: dict[Path, list[int]] = {}
     for index, (label, shape) in enumerate(zip(labels, shapes, strict=True)):
-        findings = list(_coincident(label, is_knee=is_knee))
-        mirrored = bool(label.options.mirrored)
-        try:
-            metadata = read_metadata(label.image)
-            mirrored = label.is_mirrored(metadata)
-            findings += _outside(label, *metadata.shape)
-        except InputError as error:
-            findings.append(("unreadable", (), str(error)[0].lower() + str(error)[1:].rstrip(".")))
+        problems = list(_coincident(label, is_knee=is_knee))
+        of_image, mirrored = _against_image(label)
+        problems += of_image
         for other in earlier.setdefault(label.image, []):
             both = np.isfinite(shape - shapes[other])
             if both.any() and np.median(np.abs(shape - shapes[other])[both]) <= _SAME_STRUCTURE * _size(shape):
-                findings.append(
+                problems.append(
                     ("duplicated", (), f"the same structure is labelled in {labels[other].source.name} too")
                 )
                 break
         earlier[label.image].append(index)
-        findings += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])
-        faults += [Fault(kind, label, points, problem) for kind, points, problem in findings]
+        problems += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])
+        faults += [Fault(kind, label, points, problem) for kind, points, problem in problems]
     return faults
 
 
@@ -90,11 +85,8 @@ def points_outside(label: Labelled, *, within: float) -> list[str]:
 
 def knee_reasons(label: Labelled) -> tuple[Reason, ...]:
     """Why a knee's points, which no model has vouched for, need review. Its image need not exist."""
-    found, mirrored = set(), bool(label.options.mirrored)
-    with suppress(InputError):
-        metadata = read_metadata(label.image)
-        mirrored = label.is_mirrored(metadata)
-        found |= {Reason.CUT_BY_EDGE for _ in _outside(label, *metadata.shape)}
+    problems, mirrored = _against_image(label)
+    found = {Reason.CUT_BY_EDGE for kind, _, _ in problems if kind == "outside"}
     shape = _shape(label, KNEE_LANDMARKS)
     if any(_coincident(label, is_knee=True)) or any(_knee_order(replace(label, side=None), shape, mirrored=mirrored)):
         found.add(Reason.IMPLAUSIBLE_SHAPE)
@@ -125,13 +117,22 @@ def _shape(label: Labelled, names: tuple[str, ...]) -> np.ndarray:
     return np.array([complex(*label.points_px.get(name, (np.nan,) * 2)) for name in names])
 
 
-def _outside(label: Labelled, rows: int, columns: int) -> Iterator[_Finding]:
+def _against_image(label: Labelled) -> tuple[list[_Problem], bool]:
+    """The points outside the label's image, or why that cannot be read; and whether it is mirrored."""
+    try:
+        metadata = read_metadata(label.image)
+    except InputError as error:
+        return [("unreadable", (), str(error)[0].lower() + str(error)[1:].rstrip("."))], bool(label.options.mirrored)
+    return list(_outside(label, *metadata.shape)), label.is_mirrored(metadata)
+
+
+def _outside(label: Labelled, rows: int, columns: int) -> Iterator[_Problem]:
     for name, (x, y) in label.points_px.items():
         if not (-0.5 <= x <= columns and -0.5 <= y <= rows):
             yield "outside", (name,), f"{name} at ({x:.1f}, {y:.1f}) is outside the image of {columns} x {rows} pixels"
 
 
-def _coincident(label: Labelled, *, is_knee: bool) -> Iterator[_Finding]:
+def _coincident(label: Labelled, *, is_knee: bool) -> Iterator[_Problem]:
     first: dict[tuple[object, ...], str] = {}
     for name, point in label.points_px.items():
         # Where bone meets bone, a femoral and a tibial point may coincide.
@@ -140,7 +141,7 @@ def _coincident(label: Labelled, *, is_knee: bool) -> Iterator[_Finding]:
             yield "duplicated", (other, name), f"{name} is duplicated: it has the same position as {other}"
 
 
-def _knee_order(label: Labelled, shape: np.ndarray, *, mirrored: bool) -> Iterator[_Finding]:
+def _knee_order(label: Labelled, shape: np.ndarray, *, mirrored: bool) -> Iterator[_Problem]:
     if not (rows := knee_rows(shape)):
         return
     forward = {bone: (row[-1] - row[0]).real > 0 for bone, row in rows.items()}
@@ -163,7 +164,7 @@ def _knee_order(label: Labelled, shape: np.ndarray, *, mirrored: bool) -> Iterat
 
 def _compare_with_typical(
     labels: Sequence[Labelled], shapes: np.ndarray, names: tuple[str, ...]
-) -> dict[int, list[_Finding]]:
+) -> dict[int, list[_Problem]]:
     """Look for an odd shape that becomes usual once a run of its points is reversed, or two are swapped."""
     complete = np.flatnonzero(np.isfinite(shapes).all(axis=1))
     if len(complete) < 3 or len(names) < 4:
@@ -174,7 +175,7 @@ def _compare_with_typical(
     either = not all(label.side for label in labels)
     typical = min(sample, key=lambda shape: np.median(_misfit(sample, shape, either=either)))
     usual = float(np.median(_misfit(shapes[complete], typical, either=either)))
-    found: dict[int, list[_Finding]] = {}
+    found: dict[int, list[_Problem]] = {}
     for index, shape in enumerate(shapes):
         placed = np.flatnonzero(np.isfinite(shape))
         shape, target = shape[placed], typical[placed]

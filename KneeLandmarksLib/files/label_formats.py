@@ -11,18 +11,18 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee_scheme import BONEFINDER_KNEE
-from .cells import parse_number, parse_side
-from .clicks import Points, Structure
+from .cells import SIDE_WORDS, parse_number
 from .image_search import ImageSearch
 from .images import read_metadata
-from .label_frames import BONEFINDER, DEEPLABCUT, View
+from .label_frames import BONEFINDER, DEEPLABCUT, ToolWindow
+from .labelled import Labelled, by_name
 from .limits import MAX_POINT_FILE_BYTES
 from .point_names import knee_spelling, name_by_order
 from .tables import Grid, column_key
 from .text import read_text
 
 
-def read_deeplabcut(grid: Grid, search: ImageSearch) -> list[Structure]:
+def read_deeplabcut(grid: Grid, search: ImageSearch) -> list[Labelled]:
     """DeepLabCut's CollectedData table. Each of its `individuals` is a structure, with a side if it is named as one."""
     rows, header = iter(grid), {}
     for _, texts in rows:
@@ -39,7 +39,7 @@ def read_deeplabcut(grid: Grid, search: ImageSearch) -> list[Structure]:
             raise InputError(f"{grid.path}: column {index + 1} must have a body part's name, and its y must follow it.")
         if columns.setdefault(individuals[index], {}).setdefault(parts[index], index) != index:
             raise InputError(f"{grid.path}: the point {parts[index]} is duplicated.")
-    structures: list[Structure] = []
+    structures: list[Labelled] = []
     for line, texts in rows:
         if any(texts[len(coords) :]) or not texts[0]:
             raise grid.error(line, "the row must have an image and no more cells than the header")
@@ -54,12 +54,12 @@ def read_deeplabcut(grid: Grid, search: ImageSearch) -> list[Structure]:
                     raise grid.error(line, f"the point {name} needs both x and y")
                 if not math.isnan(x):
                     points[name] = x, y
-            side = parse_side(individual) if individual.lower() in ("left", "right", "l", "r") else None
-            structures.append(Structure(image, number if len(columns) > 1 else None, side, points, View(DEEPLABCUT)))
+            side, knee = SIDE_WORDS.get(individual.lower()), number if len(columns) > 1 else None
+            structures.append(Labelled(image, knee, side, points, grid.path, view=ToolWindow(DEEPLABCUT)))
     return structures
 
 
-def read_bonefinder(path: Path, search: ImageSearch) -> list[Structure]:
+def read_bonefinder(path: Path, search: ImageSearch) -> list[Labelled]:
     """A .pts file, for the image of the same name. 74 points are a knee's outline, and 148 those of two knees."""
     points = _read_pts(path)
     image, side = search.belonging_to(path)
@@ -74,11 +74,12 @@ def read_bonefinder(path: Path, search: ImageSearch) -> list[Structure]:
         as_mm = points / (metadata.spacing.x_mm, metadata.spacing.y_mm)
         if (np.median(as_mm, axis=0) < metadata.shape[::-1]).all():
             points = as_mm
+    view = ToolWindow(BONEFINDER)
     if len(points) == 2 * len(BONEFINDER_KNEE):
         halves = enumerate(np.split(points, 2), 1)
-        return [Structure(image, n, None, _named(BONEFINDER_KNEE, half), View(BONEFINDER)) for n, half in halves]
-    names = BONEFINDER_KNEE if len(points) == len(BONEFINDER_KNEE) else tuple(name_by_order(points))
-    return [Structure(image, None, side, _named(names, points), View(BONEFINDER))]
+        return [Labelled(image, n, None, by_name(BONEFINDER_KNEE, half), path, view=view) for n, half in halves]
+    names = BONEFINDER_KNEE if len(points) == len(BONEFINDER_KNEE) else name_by_order(points)
+    return [Labelled(image, None, side, by_name(names, points), path, view=view)]
 
 
 def _read_pts(path: Path) -> Floats:
@@ -100,7 +101,3 @@ def _read_pts(path: Path) -> Floats:
     if len(points) != 2 * int(count[1]) or not points:
         raise InputError(f"{path} states {count[1]} points and holds {len(points) // 2}.")
     return np.reshape(points, (-1, 2))
-
-
-def _named(names: tuple[str, ...], points: Floats) -> Points:
-    return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True)}

@@ -15,7 +15,7 @@ from .formats import Format
 from .metadata import Metadata
 from .turns import Turn
 
-Frame = Literal["upright", "stored"]
+WayUp = Literal["upright", "stored"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Tool:
     """
 
     name: str
-    frames: Mapping[Format, Frame]
+    frames: Mapping[Format, WayUp]
     first_pixel: float = 0.0
 
 
@@ -43,17 +43,17 @@ BONEFINDER = Tool("BoneFinder", {})
 
 
 @dataclass(frozen=True)
-class View:
+class ToolWindow:
     """The tool in which points were clicked, and the picture's (width, height) there, if its file records that."""
 
     tool: Tool
     size: tuple[int, int] | None = None
 
 
-def clicked_to_stored(points: Floats, view: View, metadata: Metadata, subject: str) -> Floats:
+def clicked_to_stored(points: Floats, view: ToolWindow, metadata: Metadata, subject: str) -> Floats:
     """The stored pixels of (N, 2) points that count from the view's first pixel's centre. Errors name `subject`."""
     turn, (rows, columns) = Turn.of_exif(metadata.exif_orientation), metadata.shape
-    sizes: dict[Frame, tuple[int, int]] = {"stored": (columns, rows)}
+    sizes: dict[WayUp, tuple[int, int]] = {"stored": (columns, rows)}
     if metadata.exif_orientation != 1:
         sizes["upright"] = turn.shape(metadata.shape)[::-1]
     frames = [frame for frame, size in sizes.items() if view.size in (None, size)]
@@ -68,8 +68,8 @@ def clicked_to_stored(points: Floats, view: View, metadata: Metadata, subject: s
 
 
 def _choose_frame(
-    points: Floats, sizes: Mapping[Frame, tuple[int, int]], tool: Tool, metadata: Metadata, subject: str
-) -> Frame:
+    points: Floats, sizes: Mapping[WayUp, tuple[int, int]], tool: Tool, metadata: Metadata, subject: str
+) -> WayUp:
     """The tool's own way, unless the points lie outside that picture and inside the other."""
     fitting = [frame for frame, size in sizes.items() if (points <= size).all()]
     usual = tool.frames.get(metadata.format)

@@ -7,33 +7,33 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from ..core.errors import InputError
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Side
-from .cells import parse_side
-from .clicks import BONE_LETTERS, Click, Structure, as_point, name_clicks
+from .cells import SIDE_WORDS, parse_side
 from .image_search import ImageSearch
-from .label_frames import COCO, LABELME, View
+from .label_frames import COCO, LABELME, ToolWindow
+from .labelled import BONE_LETTERS, Click, Labelled, as_point, from_clicks
 from .limits import MAX_LABEL_JSON_BYTES
 from .tables import column_key
 from .text import read_text
 from .via import read_via_json, via_entries
 
-Kind = Literal["Slicer markups", "COCO", "labelme", "VIA"]
+JsonFormat = Literal["Slicer markups", "COCO", "labelme", "VIA"]
 
 _LABEL_KEY = re.compile(r'"(markups|keypoints|shapes|regions|_via_settings)"')
-_SIDE_WORDS = ("left", "right", "l", "r")
 
 
-def json_kind(path: Path) -> Kind | None:
+def json_kind(path: Path) -> JsonFormat | None:
     """Whose labels a .json file holds; None if it holds none. A damaged file of labels is an error."""
     return _kind(_load(path))
 
 
-def read_json_labels(path: Path, search: ImageSearch) -> list[Structure]:
+def read_json_labels(path: Path, search: ImageSearch) -> list[Labelled]:
     """The structures of a COCO, labelme or VIA file."""
     document = _load(path)
     kind = _kind(document)
@@ -62,7 +62,7 @@ def _load(path: Path) -> Mapping[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def _kind(document: Mapping[str, Any]) -> Kind | None:
+def _kind(document: Mapping[str, Any]) -> JsonFormat | None:
     if "markups" in document:
         return "Slicer markups"
     if "shapes" in document:
@@ -73,7 +73,7 @@ def _kind(document: Mapping[str, Any]) -> Kind | None:
     return "VIA" if via_entries(document) else None
 
 
-def _read_coco(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Structure]:
+def _read_coco(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Labelled]:
     images, categories = ({str(each["id"]): each for each in document[key]} for key in ("images", "categories"))
     if len(images) < len(document["images"]):
         raise ValueError("two images have the same id")
@@ -100,14 +100,12 @@ def _read_coco(document: Mapping[str, Any], path: Path, search: ImageSearch) -> 
                 groups.setdefault(side or stated, []).append(Click(as_point(x, y), {"name": label} if name else {}))
             elif name is None:
                 raise ValueError("its category names no keypoints, so none can be left out")
-        view = View(COCO, _size(entry.get("width"), entry.get("height")))
-        structures += [
-            Structure(image, None, side, name_clicks(each, path, image), view) for side, each in groups.items()
-        ]
+        view = ToolWindow(COCO, _size(entry.get("width"), entry.get("height")))
+        structures += [from_clicks(clicks, image, side, path, view) for side, clicks in groups.items()]
     return _numbered(structures)
 
 
-def _read_labelme(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Structure]:
+def _read_labelme(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Labelled]:
     image = search.listed(document["imagePath"], path)
     if not os.path.lexists(image):  # The two were renamed together.
         image = search.belonging_to(path)[0] or image
@@ -121,14 +119,14 @@ def _read_labelme(document: Mapping[str, Any], path: Path, search: ImageSearch) 
         side, label = _split_side(str(shape["label"]).strip())
         side = side or _flagged_side(shape) or _side_in(shape.get("description")) or _flagged_side(document)
         groups.setdefault((shape.get("group_id"), side), []).extend((label, as_point(*xy)) for xy in shape["points"])
-    view = View(LABELME, _size(document.get("imageWidth"), document.get("imageHeight")))
+    view = ToolWindow(LABELME, _size(document.get("imageWidth"), document.get("imageHeight")))
     structures = []
     for (_, side), points in groups.items():
         labels = {label.lower() for label, _ in points}
         # One label for all the points, such as "knee", names none of them.
         key = "bone" if labels <= BONE_LETTERS.keys() else "name" if len(labels) > 1 or len(points) == 1 else None
         clicks = [Click(point, {key: label} if key else {}) for label, point in points]
-        structures.append(Structure(image, None, side, name_clicks(clicks, path, image), view))
+        structures.append(from_clicks(clicks, image, side, path, view))
     return _numbered(structures)
 
 
@@ -136,8 +134,8 @@ def _split_side(label: str) -> tuple[Side | None, str]:
     """The side and the rest of a label such as `left tibia`. Outside the knee, `left_eye` is a point's own name."""
     words = column_key(label).split("_")
     for word, rest in ((words[0], "".join(words[1:])), (words[-1], "".join(words[:-1]))):
-        if word in _SIDE_WORDS and (rest.upper() in KNEE_LANDMARKS or rest in (*BONE_LETTERS, "knee")):
-            return parse_side(word), rest.upper() if rest.upper() in KNEE_LANDMARKS else rest
+        if word in SIDE_WORDS and (rest.upper() in KNEE_LANDMARKS or rest in (*BONE_LETTERS, "knee")):
+            return SIDE_WORDS[word], rest.upper() if rest.upper() in KNEE_LANDMARKS else rest
     return None, label
 
 
@@ -151,7 +149,7 @@ def _side(value: object, image: Path) -> Side | None:
 def _side_in(text: object) -> Side | None:
     """The side of a short name such as `left` or `knee_R`."""
     words = column_key(str(text)).split("_")
-    sides = {parse_side(word) for word in words if word in _SIDE_WORDS}
+    sides = {SIDE_WORDS[word] for word in words if word in SIDE_WORDS}
     return sides.pop() if len(sides) == 1 and len(words) <= 2 else None
 
 
@@ -165,11 +163,11 @@ def _size(width: Any, height: Any) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
-def _numbered(structures: list[Structure]) -> list[Structure]:
+def _numbered(structures: list[Labelled]) -> list[Labelled]:
     """With numbers where an image has several."""
     totals, counts = Counter(each.image for each in structures), Counter[Path]()
     numbered = []
     for each in structures:
         counts[each.image] += 1
-        numbered.append(each._replace(number=counts[each.image]) if totals[each.image] > 1 else each)
+        numbered.append(replace(each, knee=counts[each.image]) if totals[each.image] > 1 else each)
     return numbered

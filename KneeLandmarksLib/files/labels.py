@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -16,64 +16,21 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.knee import Knee
 from ..core.knee_scheme import BONEFINDER_KNEE, KNEE_LANDMARKS, KNEE_OUTLINES
-from ..core.options import ImageOptions
 from ..core.radiograph import Side
 from ..record.record import Decisions, Rejection
 from .cells import absolute_path
-from .clicks import Points, Structure
 from .image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from .image_search import POINT_SUFFIXES, ImageSearch
 from .images import read_metadata
 from .inputs import walk_files
 from .label_formats import read_bonefinder, read_deeplabcut
-from .label_frames import View, clicked_to_stored
 from .label_json import json_kind, read_json_labels
+from .labelled import Labelled, Points
 from .markups import read_markups
-from .metadata import Metadata
 from .point_names import knee_spelling
 from .result_names import KNEES_FILE, LANDMARKS_FILE
 from .tables import first_words, read_grid, read_table
 from .via import read_via_table
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The placed points of one structure, in the pixels of its image as stored, and the file that they came from.
-
-    `options` are what the label table, or an images.csv beside the labels, says about the image. `view` is set only
-    while the image could not be read, and the points are still as they were clicked: see `on_image`. An image is
-    not `complete` if it shows a further structure that has no label, which must then not be learned as background.
-    """
-
-    image: Path
-    knee: int | None
-    side: Side | None
-    points_px: Mapping[str, tuple[float, float]]
-    source: Path
-    options: ImageOptions = field(default_factory=ImageOptions)
-    view: View | None = None
-    complete: bool = True
-
-    def on_image(self, image: Path) -> Labelled:
-        """With the points in the stored pixels of `image`, which is this label's or a copy of it, if it can be read."""
-        if self.view is None:
-            return self
-        try:
-            metadata = read_metadata(image)
-        except InputError:
-            return self
-        clicked = np.array(list(self.points_px.values()))
-        stored = clicked_to_stored(clicked, self.view, metadata, f"{self.source}: {self.image.name}")
-        points_px = {name: (x, y) for name, (x, y) in zip(self.points_px, stored.tolist(), strict=True)}
-        return replace(self, points_px=points_px, view=None)
-
-    def is_mirrored(self, metadata: Metadata) -> bool:
-        """Whether the stored pixels show the patient's right on the right, by the tables or else the image's file."""
-        if self.options.mirrored is None:
-            return metadata.mirrored
-        # The table speaks of the picture as shown, so a flip that viewers make still counts.
-        viewers_flip = metadata.mirrored != metadata.orientation.mirrored_as_shown
-        return viewers_flip != self.options.mirrored
 
 
 def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> list[Labelled]:
@@ -85,11 +42,7 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
     # A project and its export hold the same points.
     seen = set()
     for file in (file for file in files if file not in markups):
-        new = [
-            _in_stored_pixels(structure, file)
-            for structure in _read_file(file, search)
-            if structure.points or not structure.view
-        ]
+        new = [_in_stored_pixels(label) for label in _read_file(file, search) if label.points_px or not label.view]
         keys = [(label.image, label.side, *label.points_px.items()) for label in new]
         labels += (label for label, key in zip(new, keys, strict=True) if key not in seen)
         seen.update(keys)
@@ -139,11 +92,10 @@ def _holds_labels(file: Path) -> bool:
     return name.endswith(".json") and json_kind(file) is not None
 
 
-def _in_stored_pixels(structure: Structure, source: Path) -> Labelled:
-    image, number, side, points, view = structure
-    if view and (origin := view.tool.first_pixel):
-        points = {name: (x - origin, y - origin) for name, (x, y) in points.items()}
-    return Labelled(image, number, side, points, source, view=view).on_image(image)
+def _in_stored_pixels(label: Labelled) -> Labelled:
+    origin = label.view.tool.first_pixel if label.view else 0
+    points_px = {name: (x - origin, y - origin) for name, (x, y) in label.points_px.items()}
+    return replace(label, points_px=points_px).on_image(label.image)
 
 
 def _with_facts(labels: list[Labelled], facts: ImageFacts) -> list[Labelled]:
@@ -172,7 +124,7 @@ def _outline_side(label: Labelled) -> Side | None:
     return None
 
 
-def _read_file(path: Path, search: ImageSearch) -> list[Structure]:
+def _read_file(path: Path, search: ImageSearch) -> list[Labelled]:
     if path.suffix.lower() == ".pts":
         return read_bonefinder(path, search)
     if path.suffix.lower() == ".json":
@@ -190,7 +142,7 @@ def _read_file(path: Path, search: ImageSearch) -> list[Structure]:
     return _read_our_table(path)
 
 
-def _read_our_table(path: Path) -> list[Structure]:
+def _read_our_table(path: Path) -> list[Labelled]:
     structures: dict[tuple[Path, int | None, Side | None], Points] = {}
     by_text: dict[tuple[str, str, str], Points] = {}
     for record in read_table(path, ["image", "landmark", "x_px", "y_px"], ["knee", "side", "review", "rejection"]):
@@ -211,9 +163,8 @@ def _read_our_table(path: Path) -> list[Structure]:
             )
     names = list(dict.fromkeys(name for points in structures.values() for name in points))
     spelling = dict(zip(names, knee_spelling(names), strict=True))
-    return [
-        Structure(*key, {spelling[name]: point for name, point in points.items()}) for key, points in structures.items()
-    ]
+    respelt = ({spelling[name]: point for name, point in points.items()} for points in structures.values())
+    return [Labelled(*key, points, path) for key, points in zip(structures, respelt, strict=True)]
 
 
 def _from_markups(paths: list[Path]) -> Iterator[Labelled]:

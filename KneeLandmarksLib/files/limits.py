@@ -1,7 +1,9 @@
-"""The stated sizes past which a file is refused, before it is decoded."""
+"""Why a file is refused before it is decoded: the system cannot read it, or it is past a stated size."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -23,14 +25,21 @@ MAX_LABEL_JSON_BYTES = 200_000_000
 MAX_POINT_FILE_BYTES = 10_000_000
 
 
-def check_file_size(path: Path, limit_bytes: int, subject: str) -> None:
-    """Refuse what is no regular file, or is larger than `limit_bytes`. Messages start with `subject`."""
+@contextmanager
+def reading_errors(subject: object) -> Iterator[None]:
+    """Turn the system's errors into an InputError whose message starts with `subject`, such as a path."""
     try:
-        size = path.stat().st_size
-    except (FileNotFoundError, ValueError):
-        raise InputError(f"{subject} does not exist.") from None
+        yield
     except OSError as error:
         raise InputError(f"{subject} cannot be read: {error.strerror}.") from None
+
+
+def check_file_size(path: Path, limit_bytes: int, subject: object) -> None:
+    """Refuse what is no regular file, or is larger than `limit_bytes`. Messages start with `subject`."""
+    with reading_errors(subject):
+        if not path.exists():
+            raise InputError(f"{subject} does not exist.")
+        size = path.stat().st_size
     if not path.is_file():
         raise InputError(f"{subject} is a folder or a device, not a file.")
     if size > limit_bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -44,16 +44,5 @@ class Metadata:
 
     def radiograph(self, pixels: np.ndarray) -> Radiograph:
         """The radiograph of these grey, bone-bright pixels."""
-        return Radiograph(
-            pixels,
-            spacing=self.spacing,
-            side=self.side,
-            magnification=self.magnification,
-            pixel_aspect=self.pixel_aspect,
-            pixel_to_lps=self.pixel_to_lps,
-            mirrored=self.mirrored,
-            orientation=self.orientation,
-            lossy=self.lossy,
-            bilateral=self.bilateral,
-            raw_picture=self.raw_picture,
-        )
+        shared = {each.name for each in fields(Radiograph)} & vars(self).keys()
+        return Radiograph(pixels, **{name: getattr(self, name) for name in shared})

@@ -28,16 +28,6 @@ _CLASSES: dict[Format, Any] = {
 }
 _XMP_ORIENTATION = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])""")
 _LOSSY_TIFF_COMPRESSIONS = ("jpeg", "tiff_jpeg", "webp")
-# Pillow turns a TIFF upright as it loads it. These turn it back.
-_UNDO_ORIENTATION = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
-}
 # The orientations for which ITK reverses a TIFF's columns, and its rows. It never turns one.
 _FLIPPED_BY_ITK = (2, 3, 6, 7), (3, 4, 7, 8)
 # Words of Pillow's errors, and the feature that each refuses.
@@ -76,18 +66,16 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
 
             return metadata, decode_with_itk(path, kind)
         tags = dict(image.tag_v2) if kind == "TIFF" else {}
-        turned_by_pillow = image.getexif().get(_Tag.Orientation) if kind == "TIFF" else None
+        # Pillow turns a TIFF upright as it loads it.
+        turn = Turn.of_exif(image.getexif().get(_Tag.Orientation) if kind == "TIFF" else 1)
         _check_codec(image)
         image.load()
-        if turned_by_pillow in _UNDO_ORIENTATION:
-            image = image.transpose(_UNDO_ORIENTATION[turned_by_pillow])
         if image.mode == "LAB":
             image = image.getchannel("L")
-        if not image.mode.startswith(("I", "F")):
-            return metadata, np.asarray(image if image.mode == "L" else image.convert("L"))
-        pixels = np.asarray(image)
+        is_deep = image.mode.startswith(("I", "F"))
+        pixels = turn.stored_pixels(np.asarray(image if is_deep or image.mode == "L" else image.convert("L")))
         # Pillow applies WhiteIsZero only up to 8 bits.
-        if tags.get(_Tag.PhotometricInterpretation) == 0:
+        if is_deep and tags.get(_Tag.PhotometricInterpretation) == 0:
             pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
         return metadata, pixels
 
@@ -100,16 +88,12 @@ def _open(file: BinaryIO, kind: Format) -> Any:
         unknown_key = error.__cause__.args[0] if isinstance(error.__cause__, KeyError) else None
         if kind == "TIFF" and isinstance(unknown_key, int):
             raise _unsupported(kind, "compression") from None
-        if kind == "JPEG" and b"\xff\xf7" in _start_of(file):
+        file.seek(0)
+        if kind == "JPEG" and b"\xff\xf7" in file.read(64):
             raise _unsupported(kind, "compression (JPEG-LS)") from None
         if feature := next((name for words, name in _PILLOW_REFUSALS.items() if words in str(error).lower()), None):
             raise _unsupported(kind, feature) from None
         raise
-
-
-def _start_of(file: BinaryIO) -> bytes:
-    file.seek(0)
-    return file.read(64)
 
 
 def _check_codec(image: Any) -> None:

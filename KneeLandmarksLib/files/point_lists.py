@@ -16,7 +16,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from .cells import guard_text
+from .cells import UNITS_MM, guard_text
 from .coordinates import swap_ras_lps
 from .limits import MAX_POINT_FILE_BYTES, check_file_size
 from .tables import column_key, read_grid
@@ -27,7 +27,6 @@ SCHEMA = (
     "markups-schema-v1.0.3.json#"
 )
 _TYPES = {name.lower(): name for name in ("Fiducial", "Curve", "ClosedCurve", "Line", "Angle", "Plane", "ROI")}
-_UNITS_MM = {"mm": 1.0, "um": 0.001, "\u00b5m": 0.001, "\u03bcm": 0.001, "cm": 10.0, "m": 1000.0}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_SYSTEMS = {"0": "RAS", "1": "LPS", "2": "IJK"}
 _FCSV_DEFINED = 2
@@ -113,7 +112,7 @@ def _json_node(node: Mapping[str, Any], path: Path, *, exported: bool) -> PointL
     unit = node.get("coordinateUnits") or "mm"
     # The coded form is [value, scheme, meaning].
     unit = str(unit[0] if isinstance(unit, list) else unit).strip().lower()
-    if unit not in _UNITS_MM:
+    if unit not in UNITS_MM:
         raise InputError(f"{path}: the unit {unit[:20]!r} is not known; use mm, um, cm or m.")
     labels = [str(point.get("label") or "").strip() for point in points]
     positions = np.full((len(points), 3), np.nan)
@@ -126,7 +125,7 @@ def _json_node(node: Mapping[str, Any], path: Path, *, exported: bool) -> PointL
                 x, y, z = map(float, position if isinstance(position, list) else ())
             except (TypeError, ValueError, OverflowError):
                 raise InputError(f"{path}: the position of point {index + 1} is not three numbers.") from None
-            positions[index] = [value * _UNITS_MM[unit] for value in (x, y, z)]
+            positions[index] = [value * UNITS_MM[unit] for value in (x, y, z)]
     descriptions = [str(point.get("description") or "") for point in points]
     positions = _to_lps(positions, str(node.get("coordinateSystem") or "LPS"), path)
     kind = _TYPES.get(str(node.get("type")).strip().lower())

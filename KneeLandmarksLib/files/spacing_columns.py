@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
+from .cells import UNITS_MM
+
 SPACING = "spacing_mm"
-_UNITS_MM = {"mm": 1.0, "cm": 10.0, "um": 0.001, "\u03bcm": 0.001, "micron": 0.001, "microns": 0.001}
-_UNIT, _PIXEL = "|".join(_UNITS_MM), "(?:pixel|pix|px)"
+_UNIT, _PIXEL = "|".join(unit for unit in UNITS_MM if unit != "m"), "(?:pixel|pix|px)"
 # The patterns are for a `column_key` without its underscores. PixelSpacing is DICOM's name, and is in millimetres.
 _CLEAR = re.compile(
     rf"(?:{_PIXEL}(?:spacing|size|pitch|width)|spacing|resolution)(?:in)?({_UNIT})(?:(?:per)?{_PIXEL})?"
@@ -38,7 +39,7 @@ def find_spacing_column(keys: Collection[str], known: Collection[str]) -> tuple[
     if len(clear) > 1:
         raise ValueError(f"{' and '.join(clear)} could each be the pixel size; name the one to use {SPACING}")
     for key, match in clear.items():
-        return key, _UNITS_MM[match[1] or match[2] or "mm"]
+        return key, UNITS_MM[match[1] or match[2] or "mm"]
     if unclear := next(filter(is_about_spacing, keys), None):
         raise ValueError(
             f"the unit or the meaning of the column {unclear} is unclear. If it is a pixel's width in millimetres, "

@@ -10,9 +10,10 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from ..core.errors import InputError
 from ..core.radiograph import Side
 from . import atomic, cells
 from .formats import image_format
-from .limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
+from .limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS, reading_errors
 from .spacing_columns import SPACING, find_spacing_column, is_about_spacing
 from .text import read_text
 from .workbooks import read_sheets
@@ -143,8 +144,9 @@ class Table:
                     yield Record(self, line, texts + [""] * (width - len(texts)))
 
     @cached_property
-    def _paths(self) -> dict[str, Path]:
-        return {}
+    def resolve(self) -> Callable[[str], Path]:
+        """From a cell's text to its absolute path. A table of points repeats each path, so they are remembered."""
+        return cache(partial(cells.resolve_path, folder=self.path.parent))
 
 
 class Record(Mapping[str, str]):
@@ -202,12 +204,9 @@ class Record(Mapping[str, str]):
 
     def path(self, column: str = "image") -> Path:
         """The cell's path, made absolute; a relative one starts at the table's folder."""
-        text, known = self.text(column), self._table._paths
-        if not text:
+        if not (text := self.text(column)):
             raise self.error(f"{column} is empty")
-        if text not in known:
-            known[text] = cells.resolve_path(text, self._table.path.parent)
-        return known[text]
+        return self._table.resolve(text)
 
     def error(self, problem: str) -> InputError:
         """An error that names the file and this row's line, to raise."""
@@ -286,8 +285,8 @@ def write_table(
     run gets a leading apostrophe, which the readers here take off again.
     """
     with (
-        atomic.replacing(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        atomic.replacing(path) as unfinished,
+        unfinished.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(cells.guard_text, columns))
@@ -330,7 +329,7 @@ def _widest_row(grid: Grid) -> Row | None:
 
 def _check_before_loading(path: Path) -> bytes:
     """Refuse what is no table or has too many rows. Returns the file's signature: its first four bytes."""
-    try:
+    with reading_errors(path):
         if kind := image_format(path):
             raise InputError(f"{path} is an image ({kind}), where a table or a file of points is needed.")
         with path.open("rb") as file:
@@ -343,8 +342,6 @@ def _check_before_loading(path: Path) -> bytes:
                 if max(feeds, returns) > MAX_TABLE_ROWS:
                     raise InputError(f"{path} has more than {MAX_TABLE_ROWS:,} rows, which is the limit.")
             return signature
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _refuse_several_sheets(grids: Iterable[Grid]) -> None:
@@ -369,8 +366,6 @@ def _agreement(grid: Grid) -> int:
 def _top(grid: Grid) -> list[Row]:
     """The first rows, as far as this separator makes sense of them."""
     rows: list[Row] = []
-    try:
+    with suppress(InputError):
         rows.extend(islice(grid, _TOP_ROWS))
-    except InputError:
-        return rows
     return rows

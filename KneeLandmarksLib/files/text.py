@@ -7,17 +7,16 @@ import unicodedata
 from pathlib import Path
 
 from ..core.errors import InputError
-from .limits import check_file_size
+from .limits import check_file_size, reading_errors
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """The whole text of a file of at most `limit_bytes`."""
-    check_file_size(path, limit_bytes, str(path))
-    try:
+    check_file_size(path, limit_bytes, path)
+    with reading_errors(path):
         data = path.read_bytes()
+    try:
         return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(

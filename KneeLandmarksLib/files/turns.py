@@ -52,6 +52,10 @@ class Turn:
         axes = tuple(axis for axis, flipped in zip((1, 0), self.flips, strict=True) if flipped)
         return np.ascontiguousarray(np.flip(stored.T if self.transposed else stored, axes))
 
+    def stored_pixels(self, shown: np.ndarray) -> np.ndarray:
+        """The inverse of `pixels`."""
+        return Turn(self.transposed, (self.flips[1], self.flips[0]) if self.transposed else self.flips).pixels(shown)
+
     def to_shown(self, stored_px: Floats, shown_shape: tuple[int, int]) -> Floats:
         """Where (..., 2) points of the stored picture lie in the shown one."""
         return self._flipped(stored_px[..., ::-1] if self.transposed else stored_px, shown_shape)

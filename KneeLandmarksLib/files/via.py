@@ -10,15 +10,15 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.radiograph import Side
 from .cells import parse_side
-from .clicks import Click, Structure, as_point, name_clicks
 from .image_search import ImageSearch
-from .label_frames import VIA, View
+from .label_frames import VIA, ToolWindow
+from .labelled import Click, Labelled, as_point, from_clicks
 from .tables import Record, column_key, read_table
 
 _Groups = dict[tuple[Path, Side | None], list[Click]]
 
 
-def read_via_table(path: Path, search: ImageSearch) -> list[Structure]:
+def read_via_table(path: Path, search: ImageSearch) -> list[Labelled]:
     """The CSV export, which has a row for each region."""
     optional = ["region_id", "region_attributes", "file_attributes"]
     table = read_table(path, ["filename", "region_shape_attributes"], optional)
@@ -40,7 +40,7 @@ def via_entries(document: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [entry for entry in values if isinstance(entry, dict) and {"filename", "regions"} <= entry.keys()]
 
 
-def read_via_json(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Structure]:
+def read_via_json(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Labelled]:
     """The JSON export or project. Raises what `label_json.read_json_labels` catches."""
     folder = document.get("_via_settings", {}).get("core", {}).get("default_filepath") or ""
     groups: _Groups = {}
@@ -88,11 +88,8 @@ def _attributes(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield column_key(name), text
 
 
-def _structures(groups: _Groups, path: Path) -> list[Structure]:
-    return [
-        Structure(image, None, side, name_clicks(clicks, path, image), View(VIA))
-        for (image, side), clicks in groups.items()
-    ]
+def _structures(groups: _Groups, path: Path) -> list[Labelled]:
+    return [from_clicks(clicks, image, side, path, ToolWindow(VIA)) for (image, side), clicks in groups.items()]
 
 
 def _json_cell(record: Record, column: str) -> dict[str, Any]:

@@ -17,9 +17,10 @@ import SimpleITK
 
 from ..core.errors import InputError
 from ..core.radiograph import Orientation, Spacing
+from .cells import UNITS_MM
 from .coordinates import is_mirrored, nearest_view, slice_geometry
 from .formats import GZIP, Format
-from .limits import check_single_image
+from .limits import check_single_image, reading_errors
 from .metadata import Metadata
 
 _IMAGE_IO = {
@@ -32,7 +33,6 @@ _IMAGE_IO = {
 }
 # What a converter writes when it knows no size: 1, or the 72 or 96 DPI of a picture.
 _DEFAULT_SPACINGS_MM = (1.0, 25.4 / 72, 25.4 / 96)
-_UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 _MAX_CHANNELS = 4
 
 
@@ -83,10 +83,8 @@ def _check_header(path: Path, kind: Format) -> None:
     fields = _header_fields(path)
     name = fields.get("data file") or fields.get("datafile") or fields.get("elementdatafile") or "LOCAL"
     if name.upper().split()[0] not in ("LOCAL", "LIST") and "%" not in name:
-        try:
+        with reading_errors(f"The {kind} header's separate data file"):
             (path.parent / name).open("rb").close()
-        except OSError as error:
-            raise InputError(f"The {kind} header's separate data file cannot be read: {error.strerror}.") from None
     if fields.get("encoding", "").lower() in ("bz2", "bzip2"):
         raise InputError("The NRRD file's compression (bzip2) is not supported. Save it with gzip or none.")
 
@@ -162,4 +160,4 @@ def _nrrd_unit_mm(path: Path) -> float | None:
     """ITK passes over a NRRD's units. None stands for one that is no length, such as `pixel`."""
     fields = _header_fields(path)
     units = (fields.get("space units") or fields.get("units", "")).lower().replace('"', " ").split()
-    return _UNITS_MM.get(units[0]) if units else 1.0
+    return UNITS_MM.get(units[0]) if units else 1.0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.files.label_checks import check_labels, with_sides
-from KneeLandmarksLib.files.label_frames import VIA, View, clicked_to_stored
+from KneeLandmarksLib.files.label_frames import VIA, ToolWindow, clicked_to_stored
 from KneeLandmarksLib.files.labels import is_markups, read_labels
 from KneeLandmarksLib.files.metadata import Metadata
 from KneeLandmarksLib.files.tables import write_table
@@ -22,7 +22,7 @@ def test_a_click_lands_on_the_pixel_that_was_shown_there(orientation, size, inde
     point = index % size[0], index // size[0] % size[1]
     shown, _ = as_shown({"p": point}, orientation, size)
     metadata = Metadata("JPEG", size[::-1], exif_orientation=orientation)
-    assert clicked_to_stored(np.array([shown["p"]]), View(VIA), metadata, "").tolist() == [list(point)]
+    assert clicked_to_stored(np.array([shown["p"]]), ToolWindow(VIA), metadata, "").tolist() == [list(point)]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

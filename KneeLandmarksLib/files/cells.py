@@ -17,6 +17,12 @@ MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none", "-", ".", "
 _MISSING_WITH_REASON = re.compile(r"\.[A-Za-z_]?(:.*)?")
 
 SIDE_WORDS: dict[str, Side] = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+# In a column of sides, other languages' words can mean nothing else.
+_WRITTEN_SIDES: dict[str, Side] = {
+    **SIDE_WORDS,
+    **dict.fromkeys(("links", "li", "gauche", "izquierda", "izquierdo", "sinistra", "sinistro", "sx", "左"), "left"),
+    **dict.fromkeys(("rechts", "re", "droit", "droite", "derecha", "derecho", "destra", "destro", "dx", "右"), "right"),
+}
 BOTH_SIDES = frozenset({"both", "bilateral", "b"})
 _NO_SIDE = MISSING | BOTH_SIDES | {"unknown", "u"}
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true", "t"), True) | dict.fromkeys(("0", "no", "n", "false", "f"), False)
@@ -36,6 +42,11 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 def is_missing(text: str) -> bool:
     """Whether a cell is empty, or says in one of the usual ways that its value is unknown."""
     return text.lower() in MISSING or bool(_MISSING_WITH_REASON.fullmatch(text))
+
+
+def is_error(text: str) -> bool:
+    """Whether a cell holds a spreadsheet's error, such as `#DIV/0!`."""
+    return bool(re.fullmatch(r"#[A-Z/0]+[!?]", text))
 
 
 def shows_decimal_mark(text: str, mark: str) -> bool:
@@ -73,11 +84,12 @@ def parse_number(text: str, is_decimal: Callable[[str], bool] = ".".__eq__) -> f
 
 def parse_side(text: str) -> Side | None:
     """`left` or `right` from their usual spellings; None for an empty cell or `both`. Raises ValueError."""
-    word = text.strip().lower()
-    if word not in SIDE_WORDS and word not in _NO_SIDE:
+    word = category_key(text)
+    side = _WRITTEN_SIDES.get(word.removesuffix("."))
+    if side is None and word not in _NO_SIDE:
         # Studies number the sides both ways round, so 1 and 2 are not guessed.
         raise ValueError("is not a side; write left or right")
-    return SIDE_WORDS.get(word)
+    return side
 
 
 def parse_flag(text: str) -> bool | None:

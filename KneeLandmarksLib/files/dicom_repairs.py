@@ -52,7 +52,7 @@ def has_zeroed_stretch(pixels: np.ndarray) -> bool:
     """Whether the picture breaks off in the middle of a row, and zeros follow. A collimator's edge does not do that."""
     if pixels.ndim > 2 or min(pixels.shape) < _SHORTEST_BREAK * 4:
         return False
-    filled = pixels[:, :: _SHORTEST_BREAK // 2].any(axis=1)
+    filled = np.count_nonzero(pixels[:, :: _SHORTEST_BREAK // 2], axis=1) > 0
     for last in np.flatnonzero(filled[:-1] & ~filled[1:]):
         row, above = pixels[last], pixels[max(last - 8, 0) : last]
         end = np.flatnonzero(row)[-1] + 1

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from ..core.errors import InputError
-from ..files.cells import category_key, category_spellings, is_missing
+from ..files.cells import category_key, category_spellings, is_error, is_missing
 from ..files.tables import column_key
 from ..files.text import without_accents
 from .dates import read_dates
@@ -30,6 +30,7 @@ _AGE = re.compile(r"(.*_)?(age|alter|edad|eta|idade|leeftijd|alder|wiek)(_.*)?")
 _PERSONAL = re.compile(
     r"(?!(visit|site|centre|center|arm|group|drug)_?name)(.*(name|naam|initial[se]).*|(.*_)?(nom|prenom|nombre|apellidos?)(_.*)?)"
     r"|.*(physician|doctor|radiolog|radiograph[ei]r|operat(or|eur)|surgeon|consultant|nurse|arzt|medecin|medico|referr).*"
+    r"|.*(notes?|comments?|remarks?|bemerkung(en)?|kommentare?|notiz(en)?|remarques?|commentaires?|free_?text)"
     r"|.*(address|adress|street|strasse|town|city|wohnort|phone|mail|postcode|postal).*|(.*_)?(zip|plz|gp|tel)(_?code)?"
 )
 _ID = re.compile(r"(.*_)?(id|mrn|no|nr|num|number|numero|code)|.*(nummer|(patient|pat|subject|case)(id|no|nr))")
@@ -188,7 +189,8 @@ def _heading(name: str) -> str:
 def _dates(texts: Sequence[str], heading: str) -> tuple[bool, list[date | None] | None]:
     """Whether a column has any date in it, and each cell's date if it holds nothing else."""
     cells = set(texts) - {""}
-    if cells and (_DATE.fullmatch(heading) or any(map(holds_date, cells))):
+    are_day_numbers = _EVENT.fullmatch(heading) and all(re.fullmatch(r"[2-6]\d{4}", cell) for cell in cells)
+    if cells and (_DATE.fullmatch(heading) or are_day_numbers or any(map(holds_date, cells))):
         with suppress(InputError):
             return True, read_dates(texts, heading)
         return True, None
@@ -197,7 +199,7 @@ def _dates(texts: Sequence[str], heading: str) -> tuple[bool, list[date | None] 
 
 def _is_harmless(heading: str, texts: Sequence[str], people: Sequence[str], identifiers: Identifiers) -> bool:
     """Whether every cell is a measurement, a plain word, or one of a few categories that several people share."""
-    pairs = {(text, who) for text, who in zip(texts, people, strict=True) if not is_missing(text)}
+    pairs = {(text, who) for text, who in zip(texts, people, strict=True) if not (is_missing(text) or is_error(text))}
     sharers = Counter(key for key, _ in {(category_key(text), who) for text, who in pairs})
     if _PERSONAL.fullmatch(heading) or _counts_people(sharers):
         return False

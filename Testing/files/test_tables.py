@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.files import atomic, tables
-from KneeLandmarksLib.files.cells import category_spellings, parse_number
+from KneeLandmarksLib.files.cells import category_spellings, parse_number, parse_side
 from KneeLandmarksLib.files.tables import read_grid, read_table, write_table
 
 CLEAN = "image,x_px,note\nä.png,1.5,one\nb.png,-20.25,two\n"
@@ -207,3 +207,8 @@ def test_a_category_has_one_spelling_and_is_never_read_as_a_number():
     assert category_spellings(["2.0", "2", "1,5", "1.5", "1.5"]) == {"2.0": "2", "2": "2", "1,5": "1.5", "1.5": "1.5"}
     spellings = category_spellings(texts)
     assert [spellings[text] for text in texts] == [*["Placebo"] * 4, *["Low\u00a0dose"] * 2, "1.1", "1.10", "01.1"]
+
+
+def test_a_side_as_people_type_it():
+    typed = ["Right.", "\uff32", "rechts", "Droite", "li.", "Izquierda", "左", "n.a."]
+    assert list(map(parse_side, typed)) == [*["right"] * 4, *["left"] * 3, None]

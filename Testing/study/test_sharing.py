@@ -25,7 +25,12 @@ def share(column, cells, subjects=None, **options):
 @pytest.mark.parametrize(
     ("column", "cells"),
     [
-        *(("bmi", ["27.5", "31,2", "NA"]), ("age", ["61", "58.5"]), ("Age", ["061Y", "058Y"]), ("sex", ["F", "male"])),
+        *(
+            ("bmi", ["27.5", "31,2", "NA", "#DIV/0!"]),
+            ("age", ["61", "58.5"]),
+            ("Age", ["061Y", "058Y"]),
+            ("sex", ["F", "male"]),
+        ),
         *(("KL", ["KL 2", "III", "2-3"]), ("weight", ["81 kg", "102.4"]), ("height_mm", ["1750", "1622"])),
         *(("arm", ["Zoledronate", "Placebo"]), ("site", ["1.1", "1.10"]), ("tibia_mm", ["71.12345678", ".P: TKR"])),
         *(("hospital", ["St Mary's", "St Mary's", "Ulm", "Ulm"]), ("site_id", ["1001", "1001", "1002", "1002"])),
@@ -46,7 +51,8 @@ def test_measurements_and_repeated_categories_are_carried(column, cells):
         *(("x", ["Müller", "Müller"]), ("x", ["A", "A", "A (Mrs Kim)"]), ("x", ["1.2.840.113619.2.55.3"] * 3)),
         *(("x", ["seen 3 March 2021"] * 3), ("x", ["01/02/2020", "03/04/2020"]), ("x", ["0171 2345678"] * 3)),
         *(("x", list("345678")), ("Study no.", ["12", "57"]), ("PatientID", ["12", "57"]), ("Kürzel", ["mü", "po"])),
-        *(("Consultant", ["Poe"] * 3), ("Wohnort", ["Ulm"] * 3), ("age", ["70.9952", "72.3"]), ("age_months", ["851"])),
+        *(("Notes", ["ask Kim"] * 3), ("Consultant", ["Poe"] * 3)),
+        *(("Wohnort", ["Ulm"] * 3), ("age", ["70.9952", "72.3"]), ("age_months", ["851"])),
     ],
 )
 def test_anything_else_is_left_out_unless_it_is_named(column, cells):
@@ -74,6 +80,7 @@ def test_no_birth_date_gets_in_even_if_it_is_named(column, cells):
 
 def test_dates_near_the_films_or_of_a_named_event_become_days():
     assert share("seen", ["2021-03-01", ""])[1].rows[::2] == [{"seen_days": "-14"}, {"seen_days": ""}]
+    assert share("enrolled", ["44247"])[0] == ["-23"]
     assert share("Injury date", ["15.03.2001"])[0] == ["-7305"]
     assert (share("x", ["2012-03-15"])[0], share("x", ["2012-03-15"], carry=["x"])[0]) == ([], ["-3287"])
 

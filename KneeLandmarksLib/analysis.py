@@ -8,12 +8,11 @@ import numpy as np
 
 from .core.errors import InputError
 from .core.geometry import transform
-from .core.knee import Knee
+from .core.knee import MAIN_PART, Knee, Part
 from .core.options import ImageOptions
 from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
 from .examinations.checks import decide_side, fit_reasons
-from .examinations.editing import measured
 from .examinations.examination import Examination
 from .inference.finding import overlap
 from .inference.locating import locate, locate_at
@@ -71,12 +70,11 @@ def analyse(
 def read_again(knee: Knee, radiograph: Radiograph, model: Model | None = None) -> Knee:
     """Read a stored knee's curves and values off its image anew, as after a flag has been cleared.
 
-    `model` is the one that placed its landmarks, with any margins and grades of its own. Without it, the bundled
-    networks read the knee.
+    `radiograph` is that image. `model` is the one that found the knee, and is needed unless that is the bundled one.
     """
-    if model and model.identity != knee.model:
-        raise InputError(f"This knee was found by the model {knee.model}, and not by {model.identity}.")
-    film, model = PreparedImage.of(radiograph.pixels, radiograph.aspect), model or Model.load()
+    from .measurement.measure import model_of
+
+    film, model = PreparedImage.of(radiograph.pixels, radiograph.aspect), model_of(knee, model)
     # Only a network can tell whether bone is dark.
     fit, _ = locate_at(film, model, *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
     return _read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted))
@@ -109,20 +107,20 @@ def _examine(
 def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
     card, count = model.card, len(model.scheme.landmarks)
     points_px = transform(film.to_stored, fit.points)
-    return Knee(
+    part = Part(
         card.scheme,
-        None,
         points_px[:count],
         uncertainty_px=fit.errors[:count] * fit.pose.width * card.calibration.radius_factor / min(film.aspect, 1),
         outline_px=points_px[count:] if card.scheme.outline else None,
-        doubt=max(doubt_of(fit, card), fit.added_doubt),
         pose=fit.pose,
         model=model.identity,
+        aspect=film.aspect,
     )
+    return Knee({MAIN_PART: part}, doubt=max(doubt_of(fit, card), fit.added_doubt))
 
 
 def _read(knee: Knee, radiograph: Radiograph, model: Model, *, dark_bone: bool) -> Knee:
     examination, pixels = examination_of(knee), radiograph.pixels
     if dark_bone:
         radiograph = replace(radiograph, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
-    return measured(examination.read_image(knee, radiograph, model.networks), radiograph.aspect)
+    return examination.measure(examination.read_image(knee, radiograph, model.networks))

@@ -7,7 +7,7 @@ from .analysis import analyse, read_again
 from .bundled import SAMPLE
 from .cohort.cutout import Cutout, cut_out, pixel_sizes_mm
 from .core.errors import InputError
-from .core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
+from .core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict
 from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
 from .core.options import ImageOptions
@@ -41,7 +41,8 @@ from .inference.model import Model
 from .measurement.calibration import calibrate_by_marker, with_options
 from .measurement.edge_following import follow_edge
 from .record import codec, migration
-from .record.record import ADDED, Limb, Record, Rejection, Verdict
+from .record.reading import ADDED, Rejection
+from .record.record import Limb, Record
 from .training.recipe import recipes_without_outlines
 
 # fmt: off

@@ -29,11 +29,11 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Radiograph
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations.editing import measured
-from KneeLandmarksLib.examinations.leg.axes import axes_of
-from KneeLandmarksLib.examinations.leg.points import one_point
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
 from KneeLandmarksLib.inference.model import Model
+from KneeLandmarksLib.measurement.leg.axes import axes_of
+from KneeLandmarksLib.measurement.leg.points import one_point
 
 JOINT_ANGLES = ("mldfa_deg", "mpta_deg")
 KINDS = ("one leg", "both legs", "strips")
@@ -62,8 +62,8 @@ def knees_of(pixels: np.ndarray, model: Model) -> list[Knee]:
 
 def true_angles(leg: Leg) -> Mapping[str, float]:
     """By curves through the manual landmarks."""
-    parts = {"hip": one_point("hip", leg.points_px[0]), "ankle": one_point("ankle", leg.points_px[3])}
-    return measured(Knee(Scheme(KNEE_LANDMARKS), None, leg.points_px[4:], other_parts=parts), 1.0).measurements
+    knee = Knee.of(Scheme(KNEE_LANDMARKS), None, leg.points_px[4:]).with_part("hip", one_point("hip", leg.points_px[0]))
+    return measured(knee.with_part("ankle", one_point("ankle", leg.points_px[3]))).measurements
 
 
 def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
@@ -82,7 +82,7 @@ def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
             elif doubts := near[0].findings["alignment"]:
                 outcomes.update(doubts)
             else:
-                axes = axes_of(near[0], 1.0)
+                axes = axes_of(near[0])
                 errors.append(near[0].measurements.get("hka_deg", np.inf) - leg.hka_deg)
                 true = true_angles(leg)
                 joint_errors.append([near[0].measurements.get(name, np.nan) - true[name] for name in JOINT_ANGLES])

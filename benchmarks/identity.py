@@ -55,7 +55,7 @@ def main() -> None:
             pixels = read_radiograph(path).pixels
             for film, picture in zip(visits, (pixels, retake(pixels, rng)), strict=True):
                 for knee in detect(picture, model=model)[:1]:
-                    film[side] = examination_of(knee).bones(knee, 1)
+                    film[side] = examination_of(knee).bones(knee)
         people += [visits] if all(len(film) == 2 for film in visits) else []
     strangers = [(first, other) for first, own in people for _, other in people[:20] if other is not own]
     mirrored = [(first, dict(zip(SIDES, map(second.get, SIDES[::-1]), strict=True))) for first, second in people]

@@ -81,7 +81,7 @@ class Phantom:
         outline = self.to_px(np.vstack([sides[0], femur, sides[1], tibia[0] + (0, 6), tibia, tibia[-1] + (0, 6)]))
         points = outline[[SCHEME.outline.index(name) for name in KNEE_LANDMARKS_ON_OUTLINE.values()]]
         side = "right" if self.mirrored else "left"
-        return Knee(SCHEME, side, points, outline_px=outline, spacing=Spacing(*self.spacing_mm))
+        return Knee.of(SCHEME, side, points, spacing=Spacing(*self.spacing_mm)).with_main(outline_px=outline)
 
     def radiograph(self) -> Radiograph:
         """The two bones, each pixel holding the share of it that they cover."""

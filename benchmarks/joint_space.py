@@ -131,7 +131,7 @@ def against_landmarks(knees: dict[Path, Knee | None], table: Path) -> None:
     for name, pair in (("jsw_x250", ("F14", "T7")), ("jsw_x800", ("F10", "T1"))):
         rows = []
         for path, knee in knees.items():
-            if knee and knee.measurements.get(f"{name}_mm", 0) > 2 and (frame := (joint := Joint.of(knee, 1)).frame):
+            if knee and knee.measurements.get(f"{name}_mm", 0) > 2 and (frame := (joint := Joint.of(knee)).frame):
                 xs, ys = frame.from_image(np.array([manual[path][landmark] for landmark in pair])).T
                 misses = (
                     ys - margin_heights(frame.from_image(joint.femur), frame.from_image(joint.tibia), xs).diagonal()

@@ -40,7 +40,7 @@ def main() -> None:
 
     for name, controls in knee.parts["knee"].curves.items():
         frame.plot(*spline(controls).T, color=examination.curves[name].colour, label=examination.curves[name].title)
-    for line in examination.lines(knee, radiograph.aspect):
+    for line in examination.lines(knee):
         colour = line.style.colour
         frame.plot(*line.points_px.T, color=colour, linewidth=2.5 if line.main else 1, label=line.style.title)
         if line.name.endswith("epicondyle"):

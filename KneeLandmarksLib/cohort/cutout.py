@@ -49,14 +49,14 @@ class Cutout:
 def cut_out(radiograph: Radiograph, knee: Knee) -> Cutout:
     """The surroundings of a knee and of its further parts, on black. It is turned by quarters, never mirrored."""
     pixel, size = np.array([1, radiograph.aspect]), np.array(radiograph.pixels.shape[::-1])
-    upright = examination_of(knee).upright_axes(knee, radiograph.aspect)
+    upright = examination_of(knee).upright_axes(knee)
     down = np.array([0.0, 1.0]) if upright is None else upright[1]
     down = np.sign(down) * (np.arange(2) == np.abs(down).argmax())
     axes = np.array([np.array([down[1], -down[0]]) * (-1 if radiograph.mirrored else 1), down])
     own = _placed([knee.points_px], size)
     width_px = max(float(np.ptp(own * pixel @ axes[0])), _LEAST_WIDTH * float(size.min()))
     around = width_px * (_AROUND @ np.abs(axes)) / pixel
-    handles = _placed([own, *examination_of(knee).handles(knee, radiograph.aspect).values()], size)
+    handles = _placed([own, *examination_of(knee).handles(knee).values()], size)
     near = _AROUND_HANDLES * width_px / pixel
     boxes = [_box(np.vstack([own - around, own + around, handles - near, handles + near]), size)]
     for name in examination_of(knee).placed_parts(knee):

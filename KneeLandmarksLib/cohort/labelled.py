@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, REJECTED, Finding, Verdict, grade_column
 from ..core.geometry import Floats
-from ..core.knee import Knee, Part, ReaderGrade, Reason
+from ..core.knee import MAIN_PART, Knee, Part, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
 from ..examinations import examination_for, quantities_of
 from ..examinations.editing import measured
-from ..examinations.findings import REJECTED
 from ..files import tables
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
@@ -27,7 +27,8 @@ from ..files.labels import Labelled, placed_points, read_labels
 from ..files.result_names import FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
 from ..measurement.calibration import pixel_size
 from ..record.migration import is_calibrated
-from ..record.record import Limb, Reading, Record, Verdict
+from ..record.reading import Edit, Judgement, Reading
+from ..record.record import Limb, Record
 
 
 def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]:
@@ -76,11 +77,10 @@ def checked(knee: Knee, label: Labelled) -> Knee:
         own = tuple(name for name in points if not any(name in some for some in parts.values()))
         own = KNEE_LANDMARKS if set(own) <= set(KNEE_LANDMARKS) else own
         others = {name: Part(Scheme(some), _points(points, some)) for name, some in parts.items()}
-        knee = replace(
-            knee, scheme=replace(knee.scheme, landmarks=own), points_px=_points(points, own), other_parts=others
-        )
+        main = Part(replace(knee.scheme, landmarks=own), _points(points, own), aspect=knee.aspect)
+        knee = replace(knee, parts={MAIN_PART: main, **others})
         label = replace(label, points_px=placed_points(knee))
-    return replace(knee, reasons=knee_reasons(label)) if knee.scheme.has(KNEE_LANDMARKS) else knee
+    return knee.flagged(dict.fromkeys(knee_reasons(label), True)) if knee.scheme.has(KNEE_LANDMARKS) else knee
 
 
 def _part_landmarks(names: Collection[str]) -> Mapping[str, tuple[str, ...]]:
@@ -98,37 +98,36 @@ def _limb(
 ) -> Limb:
     names = KNEE_LANDMARKS if label.points_px.keys() <= set(KNEE_LANDMARKS) else tuple(label.points_px)
     scheme = Scheme(names, sided=sided or set(KNEE_LANDMARKS) <= set(names))
-    knee = checked(Knee(scheme, label.side, _points(label.points_px, names), spacing=spacing), label)
+    knee = Knee.of(scheme, label.side, _points(label.points_px, names), spacing=spacing).with_main(aspect=aspect)
+    knee = checked(knee, label)
     if row is None:
-        return Limb(number, None, (Reading("", "", 0, measured(knee, aspect)),))
+        return Limb(number, None, (Reading("", "", measured(knee)),))
     edited = tuple(filter(None, row.text("edited").split(";")))
     knee = knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason})
-    knee = _with_findings(measured(knee, aspect), row, edited)
-    limb = Limb(number, None, (Reading(row.text("edited_by"), "", 0, knee, edited),))
+    knee = _with_findings(measured(knee), row, edited)
+    readings = [Reading(row.text("edited_by"), "", knee, Edit(edited))]
     if row.text("review") == "accepted":
-        limb = limb.with_reading(Reading(row.text("reviewed_by"), "", 1, knee, verdict="accepted"))
+        readings.append(Reading(row.text("reviewed_by"), "", knee, judgement=Judgement("accepted")))
     for name in knee.findings:
         verdict: Verdict = "rejected" if row.text(f"{name}_reasons") == REJECTED else "accepted"
         if (who := row.text(f"{name}_reviewed_by")) and (verdict == "rejected" or row.text(f"{name}_status") == "ok"):
-            limb = limb.with_reading(Reading(who, "", 1, knee, verdict=verdict, findings=(name,), apart=True))
-    return limb
+            readings.append(Reading(who, "", knee, judgement=Judgement(verdict, name)))
+    return Limb(number, None, tuple(readings))
 
 
 def _with_findings(knee: Knee, row: tables.Record, edited: Collection[str]) -> Knee:
     """A measured knee with what only its row holds: grades, and doubts that were read off the image."""
-    values, findings, given = dict(knee.measurements), dict(knee.findings), {}
-    for quantity in (each for each in quantities_of(knee) if each.finding and row.text(f"{each.finding}_status")):
-        finding, stated = quantity.finding, row.text(f"{quantity.finding}_reasons").split(";")
-        findings[finding] = tuple(dict.fromkeys(filter(None, (*stated, *findings.get(finding, ())))))
-        if quantity.source == "image":
-            values |= {each.name: value for each in quantity.columns if (value := row.number(each.name)) is not None}
-            if (
-                (column := quantity.column().name) in edited
-                and column in values
-                and row.text(f"{finding}_status") == "ok"
-            ):
-                given[quantity.name] = ReaderGrade(int(values[column]), row.text(f"{finding}_reviewed_by"))
-    return replace(knee, measurements=values, findings=findings, reader_grades=given)
+    for quantity in quantities_of(knee):
+        if (name := quantity.finding) in JOINT_FINDINGS or not row.text(f"{name}_status"):
+            continue
+        stated = tuple(filter(None, row.text(f"{name}_reasons").split(";")))
+        if quantity.kind == "grade":
+            values = {each.name: value for each in quantity.columns if (value := row.number(each.name)) is not None}
+            is_given = grade_column(name) in values.keys() & edited and row.text(f"{name}_status") == "ok"
+            author = row.text(f"{name}_reviewed_by") if is_given else None
+            knee = knee.with_findings({name: Finding(values, author=author, is_grade=True)})
+        knee = knee.with_doubts(name, *stated)
+    return knee
 
 
 def _knee_rows(path: Path) -> dict[tuple[Path, int | None], tables.Record]:

@@ -21,7 +21,8 @@ from ..files.markups import MarkedImage, MarkedKnee, file_mark, read_markups
 from ..files.outputs import Outputs
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ..measurement.calibration import pixel_size
-from ..record.record import OUTSIDE, Limb, Reading, Record
+from ..record.reading import OUTSIDE, Reading
+from ..record.record import Limb, Record
 from ..report.tables import check_replaceable, write_tables
 from ..results import places
 from ..results.folder import ResultsFolder, is_results_folder
@@ -230,9 +231,9 @@ def _limb(marked: MarkedKnee, image: MarkedImage) -> Limb:
         label = Labelled(
             image.image or image.source, marked.number, marked.knee.side, placed_points(marked.knee), image.source
         )
-        return Limb(marked.number, None, (Reading("", "", 0, checked(marked.knee, label)),))
+        return Limb(marked.number, None, (Reading("", "", checked(marked.knee, label)),))
     limb = replace(marked.exported.limbs[0], id=marked.number)
-    return editing.edit(limb, editing.followed(limb.knee, marked.knee, image.aspect), OUTSIDE, aspect=image.aspect)
+    return editing.edit(limb, editing.followed(limb.knee, marked.knee), OUTSIDE)
 
 
 def _numbered_apart(sheets: Sequence[Sheet]) -> list[Sheet]:

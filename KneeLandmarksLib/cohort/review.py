@@ -4,7 +4,7 @@
         for item in review.queue(sample=20):
             case = review.load(item.key)
             ...  # Show case.knee on review.radiograph(item.key).
-            review.save(item.key, move_landmarks(case.knee, points_px, aspect=case.film.aspect))
+            review.save(item.key, move_landmarks(case.knee, points_px))
             review.accept(item.key)
 
 Every edit is on the disk, in the database and the film's markups, when its call returns, at a cost that does not
@@ -23,13 +23,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ..core.errors import InputError
+from ..core.finding import COMPARTMENTS, LANDMARKS, Verdict
 from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
 from ..examinations import editing, examination_of, grades, independent
 from ..examinations.differences import changes, curve_names
 from ..examinations.own import redefined
 from ..measurement.calibration import with_options
-from ..record.record import Limb, Record, Verdict
+from ..record.record import Limb, Record
 from ..results import publish
 from ..results.folder import ResultsFolder
 from ..results.store import Item
@@ -222,14 +223,14 @@ class Review:
         """
         loaded = reversed(self._seen.get(key, []))
         base = base or min(loaded, key=lambda seen: len(changes(seen, knee)), default=None)
-        case = self._change(key, lambda limb, aspect: editing.edit(limb, knee, self.reviewer, aspect=aspect, base=base))
+        case = self._change(key, lambda limb: editing.edit(limb, knee, self.reviewer, base=base))
         self._seen[key] = [knee, case.knee]
         return case
 
     def set_flag(self, key: Key, flag: Reason, raised: bool, *, model: Model | None = None) -> Case:
         """Say that a joint has been replaced, or has not. A knee that was taken for replaced then gets its widths.
 
-        The bundled networks read it, unless the `model` of the run is given.
+        `flag` is `Reason.REPLACED_JOINT`. Only the knee's own `model` reads it: give any but the bundled one.
         """
         knee = self.load(key).knee
         if flag not in examination_of(knee).flags:
@@ -248,12 +249,13 @@ class Review:
     def place_part(self, key: Key, name: str, at_px: tuple[float, float]) -> Case:
         """Put a further part, such as a hip that was missed, at (x, y)."""
         case = self.load(key)
-        return self.save(key, editing.with_part_at(case.knee, name, at_px, case.film.aspect), base=case.knee)
+        return self.save(key, editing.with_part_at(case.knee, name, at_px), base=case.knee)
 
     def accept(self, key: Key, *, compartment: str = "", finding: str = "", comment: str = "") -> Case:
-        """Vouch for the knee as it was loaded, or for one finding, or withdraw the rejection of a compartment.
+        """Vouch for the knee as it was loaded, or for one `compartment` or other `finding`.
 
-        Accepting the knee leaves its findings as doubtful as they were. Accepting a grade makes it this reader's.
+        Accepting the knee vouches for its landmarks and both compartments, and leaves a grade or the alignment as
+        doubtful as it was. Accepting a grade makes it this reader's.
         """
         return self.set_verdict(key, "accepted", compartment=compartment, finding=finding, comment=comment)
 
@@ -276,38 +278,31 @@ class Review:
         """Accept, reject or, with "", withdraw either. A knee that has changed since it was loaded is refused.
 
         So is a verdict against one that somebody has given since then. An ordinary reviewer's verdict settles a
-        disagreement between readers.
+        disagreement between readers. `finding` names the one finding that is judged, in place of the knee; a
+        `compartment`, "medial" or "lateral", is such a finding. `reason` is a knee's `Rejection`.
         """
+        if compartment and (finding or compartment not in COMPARTMENTS):
+            raise InputError(
+                f"Judge one finding, or one of the compartments {' and '.join(COMPARTMENTS)}; got {compartment!r}."
+            )
+        finding = compartment or finding or LANDMARKS
 
-        def judge(limb: Limb, aspect: float) -> Limb:
+        def judge(limb: Limb) -> Limb:
             self._check_unchanged(key, limb)
-            theirs = limb.decisions
-            if self.independent and finding and finding not in grades.without_models_grades(limb).knee.findings:
+            theirs, knee = limb.decisions, limb.knee
+            if self.independent and knee.finding(finding).is_grade and finding not in knee.given_grades:
                 raise InputError(f"There is no {finding} to judge. An independent reader gives a grade of their own.")
-            if not (compartment or finding) and theirs.verdict not in (
-                "",
-                verdict,
-                self._verdicts.get(key, theirs.verdict),
-            ):
+            if finding == LANDMARKS and theirs.verdict not in ("", verdict, self._verdicts.get(key, theirs.verdict)):
                 raise editing.CollisionError(
                     f"{theirs.reviewer} has {theirs.verdict} this knee meanwhile. Load it and look again."
                 )
-            return editing.judge(
-                limb,
-                verdict,
-                self.reviewer,
-                reason=reason,
-                compartment=compartment,
-                finding=finding,
-                comment=comment,
-                aspect=aspect,
-            )
+            return editing.judge(limb, verdict, self.reviewer, finding=finding, reason=reason, comment=comment)
 
         case = self._change(key, judge)
-        if finding:
-            self._seen[key] = [case.knee]
-        elif not compartment:
+        if finding == LANDMARKS:
             self._verdicts[key] = case.limb.decisions.verdict
+        else:
+            self._seen[key] = [case.knee]
         return case
 
     def settle(self, key: Key, reader: str, *, comment: str = "") -> Case:
@@ -315,7 +310,7 @@ class Review:
         if self.independent:
             raise InputError("An independent reader sees no other reading, and so cannot settle a disagreement.")
 
-        def take(limb: Limb, _: float) -> Limb:
+        def take(limb: Limb) -> Limb:
             self._check_unchanged(key, limb)
             return independent.settle(limb, reader, self.reviewer, comment=comment)
 
@@ -325,7 +320,7 @@ class Review:
 
     def comment(self, key: Key, text: str) -> Case:
         """Leave a remark on a knee, without a verdict."""
-        return self._change(key, lambda limb, _: editing.remark(limb, text, self.reviewer))
+        return self._change(key, lambda limb: editing.remark(limb, text, self.reviewer))
 
     def add(self, key: Key | int, knee: Knee) -> Case:
         """Add a missed knee, as from `analyse(..., near_px=...)`, to the image of a knee or a film id."""
@@ -351,12 +346,12 @@ class Review:
             if write_tables and not self.tables_are_current:
                 self.write_tables()
 
-    def _change(self, key: Key, action: Callable[[Limb, float], Limb]) -> Case:
+    def _change(self, key: Key, action: Callable[[Limb], Limb]) -> Case:
         def changed(old: Record) -> Record:
             limb = old.limb(key[1])
             if self.independent:
-                return old.with_limb(independent.read(limb, self.reviewer, lambda view: action(view, old.aspect)))
-            return old.with_limb(action(limb, old.aspect))
+                return old.with_limb(independent.read(limb, self.reviewer, action))
+            return old.with_limb(action(limb))
 
         return self._drawn(self._case(key, self._visible(self._folder.change(key[0], changed))))
 

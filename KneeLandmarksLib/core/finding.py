@@ -17,14 +17,19 @@ JOINT_FINDINGS = (LANDMARKS, ADDED_POINTS, *COMPARTMENTS)
 REJECTED = "rejected"
 
 
+def grade_column(name: str) -> str:
+    """The column that holds a grade, given its finding's name."""
+    return f"{name}_grade"
+
+
 @dataclass(frozen=True)
 class Finding:
     """Values that are trusted, doubted or rejected together.
 
     `values` maps column names to numbers, and `doubts` are the codes of the reasons not to use them. `model` made the
-    values, or the points and margins behind them; `author` is the reader who gave them in its place, as with a grade.
-    `outdated` names the quantities whose values follow an earlier release's definition, and so cannot be compared with
-    today's. `reviewer` gave the `verdict`.
+    values, or the points and margins behind them; `author` is the reader who last corrected them or, with a grade, gave
+    it in the model's place. `outdated` names the quantities whose values follow an earlier release's definition,
+    and so cannot be compared with today's. `reviewer` gave the `verdict`.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)

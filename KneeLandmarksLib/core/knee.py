@@ -1,69 +1,24 @@
-"""A knee with the other parts of its limb, its measurements, and the reasons not to trust it."""
+"""A knee: the parts of its limb, and the findings that were made on them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
-from typing import Literal
+from functools import cached_property
+from math import isfinite, nan
+from typing import Any, Literal
 
-from .errors import InputError
+from .doubt import Reason
+from .finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, grade_column
 from .geometry import Floats, Pose
+from .part import Part
+from .quantity import Column
 from .radiograph import Side, Spacing
 from .scheme import Scheme
 
 MAIN_PART = "knee"
 FEMORAL_MARGIN, TIBIAL_MARGIN, RIM = "femoral_margin", "tibial_margin", "rim"
-
-
-class Reason(StrEnum):
-    """Why a knee needs review. The values are the fixed codes of the `reasons` column."""
-
-    REPLACED_JOINT = "replaced_joint"
-    CUT_BY_EDGE = "cut_by_edge"
-    TOO_FEW_PIXELS = "too_few_pixels"
-    IMPLAUSIBLE_SIZE = "implausible_size"
-    IMPLAUSIBLE_SHAPE = "implausible_shape"
-    DOUBTFUL_FIT = "doubtful_fit"
-    DOUBTFUL_ADDED_POINT = "doubtful_added_point"
-    DOUBTFUL_SIDE = "doubtful_side"
-    SIDE_CONFLICT = "side_conflict"
-    DOUBTFUL_MARGIN = "doubtful_margin"
-    BEAM_MISSES_PLATEAU = "beam_misses_plateau"
-    DRAWN_ON = "drawn_on"
-    CLIPPED = "clipped"
-    BLURRED = "blurred"
-    SEAM = "seam"
-    HARDWARE = "hardware"
-    GROWTH_PLATES = "growth_plates"
-    READERS_DISAGREE = "readers_disagree"
-
-    @property
-    def explanation(self) -> str:
-        """One sentence for the user."""
-        return _EXPLANATIONS[self]
-
-
-_EXPLANATIONS = {
-    Reason.READERS_DISAGREE: "Readers disagree, and nobody has settled it.",
-    Reason.REPLACED_JOINT: "The joint looks replaced, so it has no joint-space width.",
-    Reason.CUT_BY_EDGE: "The edge of the image cuts the joint.",
-    Reason.TOO_FEW_PIXELS: "Too few pixels span the knee for a precise measurement.",
-    Reason.IMPLAUSIBLE_SIZE: "At this pixel size the plateau is outside the adult range of 60-100 mm.",
-    Reason.IMPLAUSIBLE_SHAPE: "The points form an unusual shape.",
-    Reason.DOUBTFUL_FIT: "The model is unsure of the points.",
-    Reason.DOUBTFUL_ADDED_POINT: "The model is unsure of a point that was added to it, or the image cuts that off.",
-    Reason.DOUBTFUL_SIDE: "The anatomy or the file's tags leave the side unclear.",
-    Reason.SIDE_CONFLICT: "The stated side or orientation disagrees with the anatomy; the image may be mirrored.",
-    Reason.DOUBTFUL_MARGIN: "A joint margin is unclear.",
-    Reason.BEAM_MISSES_PLATEAU: "The beam does not run along the medial plateau: its rim is far above its floor.",
-    Reason.DRAWN_ON: "A line, an arrow or text seems to be drawn over the joint.",
-    Reason.CLIPPED: "The image's window turns a joint margin white or the gap black.",
-    Reason.BLURRED: "The joint is blurred, as by motion.",
-    Reason.SEAM: "A seam between two stitched exposures seems to cross the joint.",
-    Reason.HARDWARE: "There seems to be a plate, a nail, a screw or a staple at the joint.",
-    Reason.GROWTH_PLATES: "The growth plates look open. A child's gap includes cartilage that will turn to bone.",
-}
+_NO_FINDING = Finding()
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,35 +27,6 @@ class Margins:
 
     femur_px: Floats
     tibia_px: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """One part of a limb, such as its knee or its hip. Points are (x, y) in the pixels of the image as stored.
-
-    `points_px` and `uncertainty_px` follow `scheme.landmarks`; a point that is not placed is NaN. The uncertainty
-    is the radius of the circle that holds the true point nine times in ten. `outline_px` follows `scheme.outline`.
-    `curves` are the (N, 2) control points of smooth curves. `pose` is where `model` saw the part, in square pixels.
-    No two landmarks or curves of one limb share a name.
-    """
-
-    scheme: Scheme
-    points_px: Floats
-    uncertainty_px: Floats | None = None
-    outline_px: Floats | None = None
-    curves: Mapping[str, Floats] = field(default_factory=dict)
-    pose: Pose | None = None
-    model: str = ""
-
-    def __post_init__(self) -> None:
-        count, outline_px, uncertainty_px = len(self.scheme.landmarks), self.outline_px, self.uncertainty_px
-        if (
-            self.points_px.shape != (count, 2)
-            or (uncertainty_px is not None and uncertainty_px.shape != (count,))
-            or (outline_px is not None and outline_px.shape != (len(self.scheme.outline), 2))
-            or any(curve.shape[1:] != (2,) for curve in self.curves.values())
-        ):
-            raise InputError(f"The points do not fit their scheme, which has {count} landmarks.")
 
 
 @dataclass(frozen=True)
@@ -113,37 +39,107 @@ class ReaderGrade:
 
 @dataclass(frozen=True, eq=False)
 class Knee:
-    """One knee, or one structure of another scheme, and what was found from it.
+    """One knee, or one structure of another scheme. Points are (x, y), with (0, 0) at the first pixel's centre.
 
-    The points and curves are those of a `Part`, of which `margins` are two more curves. `other_parts` are the rest of
-    the limb. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of `doubtful_fit`
-    and of `doubtful_added_point`.
-    `measurements` maps column names to values and leaves out what could not be measured. `findings` gives, for each
-    finding that is judged for itself, the reasons to doubt it. `examination` is empty for the scheme's usual one.
-    `reader_grades` has, by name, the grades in `measurements` that are a person's and not the model's.
+    `parts` has the knee itself first, as `MAIN_PART`, and then the rest of its limb. All share one pixel shape, which
+    is that of `spacing` if there is one. `recorded` has each finding with only the doubts that are its own; `judged`
+    is the view to read. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of
+    `doubtful_fit` and of `doubtful_added_point`. `examination` is empty for the scheme's usual one.
+
+    A method that changes a knee does not measure it again: `measurement.measure.remeasure` does.
     """
 
-    scheme: Scheme
-    side: Side | None
-    points_px: Floats
-    uncertainty_px: Floats | None = None
-    outline_px: Floats | None = None
+    parts: Mapping[str, Part]
+    side: Side | None = None
     spacing: Spacing | None = None
+    recorded: Mapping[str, Finding] = field(default_factory=dict)
     doubt: float = 0.0
-    reasons: tuple[Reason, ...] = ()
-    margins: Margins | None = None
-    measurements: Mapping[str, float] = field(default_factory=dict)
-    curves: Mapping[str, Floats] = field(default_factory=dict)
-    pose: Pose | None = None
-    model: str = ""
-    other_parts: Mapping[str, Part] = field(default_factory=dict)
-    findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     examination: str = ""
-    reader_grades: Mapping[str, ReaderGrade] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        aspect = self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.aspect
+        if any(part.aspect != aspect for part in self.parts.values()):
+            object.__setattr__(self, "parts", {name: replace(part, aspect=aspect) for name, part in self.parts.items()})
+
+    @classmethod
+    def of(cls, scheme: Scheme, side: Side | None, points_px: Floats, *, spacing: Spacing | None = None) -> Knee:
+        """A knee that has nothing but its (N, 2) landmarks."""
+        return cls({MAIN_PART: Part(scheme, points_px)}, side, spacing)
+
+    @property
+    def main(self) -> Part:
+        """The knee's own part."""
+        return self.parts[MAIN_PART]
+
+    @property
+    def other_parts(self) -> dict[str, Part]:
+        """The rest of the limb."""
+        return {name: part for name, part in self.parts.items() if name != MAIN_PART}
+
+    @property
+    def scheme(self) -> Scheme:
+        """The names of its points."""
+        return self.main.scheme
+
+    @property
+    def model(self) -> str:
+        """The identity of the model that placed its points and margins, or ""."""
+        return self.main.model
+
+    @property
+    def pose(self) -> Pose | None:
+        """Where that model saw it, in square pixels."""
+        return self.main.pose
+
+    @property
+    def aspect(self) -> float:
+        """A pixel's height over its width."""
+        return self.main.aspect
+
+    @property
+    def points_px(self) -> Floats:
+        """The (N, 2) landmarks, in the order of `scheme.landmarks`."""
+        return self.main.points_px
+
+    @property
+    def uncertainty_px(self) -> Floats | None:
+        """For each landmark, the radius that holds the true point nine times in ten."""
+        return self.main.uncertainty_px
+
+    @property
+    def outline_px(self) -> Floats | None:
+        """The points of `scheme.outline`."""
+        return self.main.outline_px
+
+    @property
+    def landmarks_px(self) -> dict[str, tuple[float, float]]:
+        """The landmarks by name."""
+        return {name: (x, y) for name, (x, y) in zip(self.scheme.landmarks, self.points_px.tolist(), strict=True)}
+
+    @property
+    def points_mm(self) -> Floats | None:
+        """The landmarks in millimetres from the first pixel's centre, or None without a pixel size."""
+        return self.points_px * (self.spacing.x_mm, self.spacing.y_mm) if self.spacing else None
+
+    @property
+    def margins(self) -> Margins | None:
+        """The joint margins, if they were found."""
+        curves = self.main.curves
+        return Margins(curves[FEMORAL_MARGIN], curves[TIBIAL_MARGIN]) if FEMORAL_MARGIN in curves else None
+
+    @property
+    def curves(self) -> dict[str, Floats]:
+        """The knee's curves beside its margins, such as the rim."""
+        return {name: curve for name, curve in self.main.curves.items() if name not in (FEMORAL_MARGIN, TIBIAL_MARGIN)}
+
+    @cached_property
+    def reasons(self) -> tuple[Reason, ...]:
+        """The doubts about its landmarks, its added points or either compartment."""
+        return self.reasons_in(*JOINT_FINDINGS)
 
     @property
     def status(self) -> Literal["ok", "review"]:
-        """`review` if there is any reason for doubt."""
+        """`review` if there is any of those reasons."""
         return "review" if self.reasons else "ok"
 
     @property
@@ -152,54 +148,108 @@ class Knee:
         return " ".join(reason.explanation for reason in self.reasons)
 
     @property
-    def landmarks_px(self) -> dict[str, tuple[float, float]]:
-        """The points by name."""
-        return {name: (x, y) for name, (x, y) in zip(self.scheme.landmarks, self.points_px.tolist(), strict=True)}
+    def replaced(self) -> bool:
+        """Whether it is flagged as a joint replacement."""
+        return Reason.REPLACED_JOINT in self.finding(LANDMARKS).doubts
+
+    @cached_property
+    def judged(self) -> dict[str, Finding]:
+        """Every finding that it has, with its model and all that casts doubt on it. Readers' verdicts are the limb's.
+
+        The compartments and the added points rest on the landmarks, and share their doubts. The landmarks' own
+        values, such as the convergence angle, span the joint, and so share everybody's. A replaced joint has no
+        compartments and no grade.
+        """
+        limb_models = ";".join(sorted({part.model for part in self.parts.values()} - {""}))
+        always = dict.fromkeys((LANDMARKS, ADDED_POINTS) if self.scheme.added else (LANDMARKS,), _NO_FINDING)
+        judged = {}
+        for name, finding in {**always, **self.recorded}.items():
+            is_empty = name in JOINT_FINDINGS and name not in always and not (finding.values or finding.doubts)
+            if is_empty or (self.replaced and (finding.is_grade or name in COMPARTMENTS)):
+                continue
+            if name in JOINT_FINDINGS:
+                doubts = self.reasons if name == LANDMARKS else self.reasons_in(LANDMARKS, name)
+                judged[name] = replace(finding, doubts=doubts, model=finding.model or self.model)
+            else:
+                judged[name] = finding if finding.is_grade else replace(finding, model=limb_models)
+        return judged
+
+    @cached_property
+    def measurements(self) -> dict[str, float]:
+        """The values of all its findings by column. What could not be measured is left out."""
+        return {column: value for finding in self.judged.values() for column, value in finding.values.items()}
 
     @property
-    def points_mm(self) -> Floats | None:
-        """The points in millimetres from the first pixel's centre, or None without a pixel size."""
-        return self.points_px * (self.spacing.x_mm, self.spacing.y_mm) if self.spacing else None
+    def findings(self) -> dict[str, tuple[str, ...]]:
+        """The codes of each finding's doubts, but for the landmarks', which are `reasons`. An empty tuple is ok."""
+        return {name: tuple(map(str, each.doubts)) for name, each in self.judged.items() if name != LANDMARKS}
 
     @property
-    def parts(self) -> dict[str, Part]:
-        """Every part of the limb by name, this one first, as `MAIN_PART`."""
-        margins = {FEMORAL_MARGIN: self.margins.femur_px, TIBIAL_MARGIN: self.margins.tibia_px} if self.margins else {}
-        curves = {**margins, **self.curves}
-        own = Part(self.scheme, self.points_px, self.uncertainty_px, self.outline_px, curves, self.pose, self.model)
-        return {MAIN_PART: own, **self.other_parts}
+    def given_grades(self) -> dict[str, Finding]:
+        """The grades that are a reader's and not the model's."""
+        return {name: each for name, each in self.recorded.items() if each.is_grade and each.author is not None}
+
+    @property
+    def reader_grades(self) -> dict[str, ReaderGrade]:
+        """Each of those grades' value, and who gave it."""
+        given = self.given_grades.items()
+        return {name: ReaderGrade(int(each.values[grade_column(name)]), each.author or "") for name, each in given}
+
+    def finding(self, name: str) -> Finding:
+        """A finding as it is `recorded`, or an empty one."""
+        return self.recorded.get(name, _NO_FINDING)
+
+    def reasons_in(self, *findings: str) -> tuple[Reason, ...]:
+        """The reasons that are these findings' own."""
+        codes = {code for name in findings for code in self.finding(name).doubts}
+        return tuple(reason for reason in Reason if reason in codes) if codes else ()
 
     def with_part(self, name: str, part: Part) -> Knee:
-        """The knee with one of its `parts` replaced or added. It is not measured again."""
-        if name != MAIN_PART:
-            return replace(self, other_parts={**self.other_parts, name: part})
-        curves = dict(part.curves)
-        margins = Margins(curves.pop(FEMORAL_MARGIN), curves.pop(TIBIAL_MARGIN)) if FEMORAL_MARGIN in curves else None
-        return replace(replace(self, **vars(part)), curves=curves, margins=margins)
+        """The knee with one of its `parts` replaced or added."""
+        return replace(self, parts={**self.parts, name: replace(part, aspect=self.aspect)})
 
-    def graded(self, grades: Mapping[str, ReaderGrade]) -> Knee:
-        """The knee with people's grades in place of those that it has, and without the model's probability or doubt."""
-        models = {f"{name}_probability" for name in grades}
-        values = {column: value for column, value in self.measurements.items() if column not in models}
-        return replace(
-            self,
-            measurements=values | {f"{name}_grade": float(grade.value) for name, grade in grades.items()},
-            findings={**self.findings, **dict.fromkeys(grades, ())},
-            reader_grades={**self.reader_grades, **grades},
-        )
+    def with_main(self, **changes: Any) -> Knee:
+        """The knee with some fields of its own `Part` replaced."""
+        return replace(self, parts={**self.parts, MAIN_PART: replace(self.main, **changes)})
 
-    def ungraded(self, source: Knee | None) -> Knee:
-        """The knee without its readers' grades, and with the model's as `source` has them, if it does."""
-        names = self.reader_grades.keys()
-        columns = {f"{name}_{unit}": name for name in names for unit in ("grade", "probability")}
-        values = {column: value for column, value in self.measurements.items() if column not in columns}
-        findings = {name: doubts for name, doubts in self.findings.items() if name not in names}
-        if source:
-            models = names - source.reader_grades.keys()
-            values |= {column: value for column, value in source.measurements.items() if columns.get(column) in models}
-            findings |= {name: doubts for name, doubts in source.findings.items() if name in models}
-        return replace(self, measurements=values, findings=findings, reader_grades={})
+    def with_findings(self, findings: Mapping[str, Finding | None]) -> Knee:
+        """The knee with these findings in place of those of the same names. None takes one away."""
+        return replace(self, recorded={name: each for name, each in {**self.recorded, **findings}.items() if each})
 
-    def flagged(self, reasons: Mapping[Reason, bool]) -> Knee:
-        """The knee with each of these reasons raised or cleared."""
-        return replace(self, reasons=tuple(each for each in Reason if reasons.get(each, each in self.reasons)))
+    def with_values(self, columns: Mapping[str, Column], values: Mapping[str, float]) -> Knee:
+        """The knee with `values` for some `columns`, each in its quantity's finding. One without a number is empty."""
+        by_finding = {
+            name: {column: value for column, value in finding.values.items() if column not in columns}
+            for name, finding in self.recorded.items()
+        }
+        for name, column in columns.items():
+            if isfinite(value := values.get(name, nan)):
+                by_finding.setdefault(column.quantity.finding, {})[name] = value
+        return self.with_findings({name: replace(self.finding(name), values=own) for name, own in by_finding.items()})
+
+    def with_doubts(self, name: str, *codes: str) -> Knee:
+        """The knee with further doubts about one finding."""
+        finding = self.finding(name)
+        return self.with_findings({name: replace(finding, doubts=tuple(dict.fromkeys((*finding.doubts, *codes))))})
+
+    def flagged(self, reasons: Mapping[Reason, bool], *findings: str) -> Knee:
+        """The knee with each of these reasons raised or cleared, in some `JOINT_FINDINGS` or else where it belongs."""
+        changed = {}
+        for name in findings or JOINT_FINDINGS:
+            old = self.finding(name)
+            raised = {each for each in reasons if reasons[each] and (findings or name in self._concerned_by(each))}
+            if (codes := set(old.doubts) - set(reasons) | raised) != set(old.doubts):
+                changed[name] = replace(old, doubts=tuple(reason for reason in Reason if reason in codes))
+        return self.with_findings(changed) if changed else self
+
+    def with_models_grades(self, *sources: Knee | None) -> Knee:
+        """The knee with each grade that no reader has given as the first of `sources` has it from a model, or none."""
+        grades: dict[str, Finding | None] = {name: None for name, each in self.recorded.items() if each.is_grade}
+        for source in filter(None, reversed(sources)):
+            grades |= {name: each for name, each in source.recorded.items() if each.is_grade and each.author is None}
+        return self.with_findings({**grades, **self.given_grades})
+
+    def _concerned_by(self, reason: Reason) -> tuple[str, ...]:
+        if reason is Reason.DOUBTFUL_MARGIN:
+            return COMPARTMENTS
+        return (ADDED_POINTS if reason is Reason.DOUBTFUL_ADDED_POINT and self.scheme.added else LANDMARKS,)

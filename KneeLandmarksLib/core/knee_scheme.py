@@ -5,6 +5,11 @@ KNEE_ROWS = {"tibia": tuple(f"T{i}" for i in range(9)), "femur": tuple(f"F{i}" f
 KNEE_LANDMARKS = KNEE_ROWS["tibia"] + KNEE_ROWS["femur"]
 # The lateral and the medial end of each row.
 KNEE_CORNERS = {bone: (row[0], row[-1]) for bone, row in KNEE_ROWS.items()}
+# The landmarks on the two margins of each compartment, in pairs of one medial and one lateral.
+COMPARTMENT_LANDMARKS = {
+    "medial": ("T6", "T7", "T8", "F13", "F14", "F15"),
+    "lateral": ("T2", "T1", "T0", "F11", "F10", "F9"),
+}
 # The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
 KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from .finding import LANDMARKS
+
 # Each unit's name in words, and the decimals that a table keeps: about a micrometre of a length.
 UNITS = {
     "mm": ("mm", 3),
@@ -26,9 +28,8 @@ class Quantity:
     A quantity whose `source` is the geometry follows every edit. One read from the image, such as a grade, outlives
     an edit, and a reader may set it. A `short_title` makes it one of the few that pictures and summaries show.
     `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
-    films are magnified alike, or nothing. A reader can reject all the quantities of one `compartment`. A `finding`
-    is judged apart from the landmarks, in the column `<finding>_status`. `grades` are the values that a grade can have;
-    a grade is a finding of its own name. A `definition` ends the sentence "<title> was ..." of a methods text.
+    films are magnified alike, or nothing. It is judged with its `finding`; a grade is a finding of its own name, and
+    `grades` are the values that it can have. A `definition` ends the sentence "<title> was ..." of a methods text.
     """
 
     name: str
@@ -39,8 +40,7 @@ class Quantity:
     short_title: str = ""
     uncertain: bool = False
     over_time: Literal["change", "scale", ""] = "change"
-    compartment: str = ""
-    finding: str = ""
+    finding: str = LANDMARKS
     grades: tuple[int, ...] = ()
     definition: str = ""
 

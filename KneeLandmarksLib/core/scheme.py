@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Literal
 
 from .errors import InputError
+from .finding import ADDED_POINTS
+from .knee_scheme import KNEE_LANDMARKS
 from .quantity import Quantity
 
 # How many points each kind of measurement can have, and what it then is.
@@ -92,7 +94,18 @@ class Scheme:
     @property
     def quantities(self) -> tuple[Quantity, ...]:
         """The declarations of its grades and measurements."""
-        return (*(each.quantity for each in self.grades), *(each.quantity for each in self.measurements))
+        return (*(each.quantity for each in self.grades), *map(self.quantity_of, self.measurements))
+
+    @property
+    def added(self) -> tuple[str, ...]:
+        """The landmarks that a user has added to a knee's 16."""
+        is_extended = len(self.landmarks) > len(KNEE_LANDMARKS) and self.has(KNEE_LANDMARKS)
+        return tuple(name for name in self.landmarks if name not in KNEE_LANDMARKS) if is_extended else ()
+
+    def quantity_of(self, measurement: Measurement) -> Quantity:
+        """A measurement's declaration. It is judged with the added points if it needs one."""
+        needs_added = not set(self.added).isdisjoint(measurement.points)
+        return replace(measurement.quantity, finding=ADDED_POINTS) if needs_added else measurement.quantity
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS
 from ..examinations import quantities_of
-from ..examinations.findings import standing
+from ..examinations.findings import findings_of
 from ..files.labels import Labelled, placed_points
 from ..record.record import reader_key
 from ..results.folder import ResultsFolder
@@ -32,12 +33,13 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> So
             for number, limb in enumerate(record.shown if record and image in rows else (), 1):
                 names.update(limb.readers)
                 view = limb.seen_by(reader)
-                knee, decisions, (values, findings, _) = view.knee, view.decisions, standing(view)
+                knee, decisions, findings = view.knee, view.decisions, findings_of(view)
+                values = {name: value for each in findings.values() for name, value in each.values.items()}
                 doubts = {
-                    column.name: findings[each.finding]
+                    column.name: findings[each.finding].doubts
                     for each in quantities_of(knee)
                     for column in each.value_columns
-                    if each.finding in findings
+                    if each.finding in findings.keys() - set(JOINT_FINDINGS)
                 }
                 if decisions.verdict != "rejected":
                     labels.append(Labelled(image, number, knee.side, placed_points(knee), source.path))

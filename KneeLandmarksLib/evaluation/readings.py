@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS
 from ..core.knee_scheme import POSSIBLE_READINGS
 from ..core.quantity import Column, Quantity, columns_of
 from ..core.radiograph import Side
@@ -74,7 +75,9 @@ def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[
 
     A results folder also carries the manifest's columns, so there only our own names count.
     """
-    findings = {name: each.quantity.finding for name, each in measures.items() if each.quantity.finding}
+    findings = {
+        name: each.quantity.finding for name, each in measures.items() if each.quantity.finding not in JOINT_FINDINGS
+    }
     doubts = {name: _doubt_column(each) for name, each in measures.items()}
     judged = [f"{finding}_{ending}" for finding in findings.values() for ending in ("status", "reviewed_by")]
     table = read_table(path, ["image"], [*measures, *doubts.values(), *judged, *_OTHER_COLUMNS])

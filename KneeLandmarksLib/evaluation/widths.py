@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.finding import JOINT_FINDINGS
 from ..core.geometry import Floats
 from . import statistics
 from .readings import Measures, Reading
@@ -100,7 +101,7 @@ def summarise_widths(knees: Sequence[ReadKnee], measures: Measures) -> dict[str,
         intervals = statistics.bootstrap_intervals(rows[both], subjects, _figures)
         summary[measure] = {
             "unit": measures[measure].unit,
-            "finding": measures[measure].quantity.finding,
+            "finding": "" if (finding := measures[measure].quantity.finding) in JOINT_FINDINGS else finding,
             "knees": int(both.sum()),
             "subjects": len(set(subjects)),
             "not_measured": int((np.isfinite(pairs[:, 1]) & ~both).sum()),

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, grade_column
 from ..core.geometry import Floats
-from ..core.knee import MAIN_PART, Knee, Part, ReaderGrade
+from ..core.knee import MAIN_PART, Knee, Part
 from ..core.scheme import Scheme
-from ..record.record import ADDED
+from ..record.reading import ADDED
 from . import examination_for, examination_of
-from .grades import grades_of, with_grade
 
 # Smaller moves are the rounding of a file, or of Slicer's scene.
 _UNMOVED_PX = 0.01
@@ -26,36 +26,36 @@ def changes(before: Knee, after: Knee) -> list[str]:
     return [name for name in {**old, **new} if np.any(_differs(old.get(name), new.get(name)))]
 
 
-def merge(base: Knee, mine: Knee, theirs: Knee) -> tuple[Knee, list[str]]:
+def merge(base: Knee, mine: Knee, theirs: Knee, only: Collection[str] | None = None) -> tuple[Knee, list[str]]:
     """`theirs` with the changes that lead from `base` to `mine`, and the names of what both changed differently.
 
-    Curves merge by control point. The result has not been measured again.
+    Curves merge by control point. `only` limits the changes to those of some names. It is not measured again.
     """
     old, new, merged = _editable(base), _editable(mine), _editable(theirs)
     collisions = []
-    for name in changes(base, mine):
+    for name in (name for name in changes(base, mine) if only is None or name in only):
         was, wanted, current = (items.get(name) for items in (old, new, merged))
         moved = _differs(was, wanted)
         if np.any(moved & _differs(was, current) & _differs(wanted, current)):
             collisions.append(name)
         by_point = np.ndim(moved) and np.ndim(_differs(wanted, current))
         merged[name] = np.where(moved[:, None], wanted, current) if by_point else wanted  # type: ignore[arg-type]
-    examination, knee = examination_of(theirs), replace(theirs, other_parts={})
-    for name, part in (theirs.parts | _parts_anew(base, mine, theirs)).items():
+    examination, knee = examination_of(theirs), replace(theirs, parts={MAIN_PART: theirs.main})
+    for name, part in {**theirs.parts, **_parts_anew(base, mine, theirs)}.items():
         # A part has gone if all its points have, as when the click that added it is undone.
         if any(merged.get(landmark) is not None for landmark in part.scheme.landmarks):
             curves = [*part.curves, *mine.parts.get(name, part).curves]
             knee = knee.with_part(name, _rebuilt(name, part, curves, merged))
-    if curve_names(mine) != curve_names(base):
+    if only is None and curve_names(mine) != curve_names(base):
         # The curves were read off the image anew, and bring their own doubts and uncertainties.
-        doubts = {each: each in mine.reasons for each in set(mine.reasons) ^ set(base.reasons)}
-        knee = replace(knee.flagged(doubts), measurements=mine.measurements)
+        for name in JOINT_FINDINGS:
+            before, after = base.reasons_in(name), mine.reasons_in(name)
+            knee = knee.with_findings({name: replace(mine.finding(name), doubts=theirs.finding(name).doubts)})
+            knee = knee.flagged({each: each in after for each in set(before) ^ set(after)}, name)
     knee = replace(knee, side=merged["side"], spacing=merged["spacing"])
-    for grade in grades_of(theirs):
-        if (value := merged[grade.column().name]) is None:
-            knee = with_grade(knee, None, grade.name)
-        elif value != _readers_grades(theirs)[grade.column().name]:
-            knee = knee.graded({grade.name: ReaderGrade(value)})
+    for name in {**theirs.given_grades, **mine.given_grades}:
+        if (value := merged.get(grade_column(name))) != _readers_grades(theirs).get(grade_column(name)):
+            knee = knee.with_findings({name: None if value is None else replace(mine.finding(name), author="")})
     return knee.flagged({flag: merged[flag.value] for flag in examination.flags}), collisions
 
 
@@ -93,10 +93,9 @@ def _editable(knee: Knee) -> dict[str, Any]:
     return items | {"side": knee.side, "spacing": knee.spacing} | flags | _readers_grades(knee)
 
 
-def _readers_grades(knee: Knee) -> dict[str, int | None]:
+def _readers_grades(knee: Knee) -> dict[str, float]:
     """By column. The model's grade is nobody's work, so a reader who gives the same one has changed something."""
-    given = {name: grade.value for name, grade in knee.reader_grades.items()}
-    return {each.column().name: given.get(each.name) for each in grades_of(knee)}
+    return {column: value for each in knee.given_grades.values() for column, value in each.values.items()}
 
 
 def _parts_anew(base: Knee, mine: Knee, theirs: Knee) -> dict[str, Part]:

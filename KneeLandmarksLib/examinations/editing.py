@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS, LANDMARKS
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, Verdict, grade_column
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Reason
 from ..core.radiograph import Spacing, same_picture
-from ..record.record import ADDED, Limb, Reading, Record, Rejection, Verdict
+from ..record.reading import ADDED, Edit, Judgement, Reading, Rejection
+from ..record.record import Limb, Record
 from . import examination_of, grades, quantities_of
 from .differences import changes, curve_names, merge
 from .other_landmarks import are_related, in_common, restated, with_landmarks
-from .own import with_measurements, with_own_values
+from .own import with_measurements
 
 # Two knees closer than this share of their width are the same knee.
 _SAME_KNEE = 0.4
@@ -32,36 +33,34 @@ class CollisionError(InputError):
     """Somebody else has changed the same thing meanwhile. Nothing was saved."""
 
 
-def measured(knee: Knee, aspect: float) -> Knee:
-    """The knee measured and checked again, with its scheme's measurements and its readers' grades."""
-    return grades.with_grades_that_count(with_own_values(examination_of(knee).measure(knee, aspect), aspect))
+def measured(knee: Knee) -> Knee:
+    """The knee measured and checked again by its examination."""
+    return examination_of(knee).measure(knee)
 
 
-def with_part_at(knee: Knee, name: str, at_px: ArrayLike, aspect: float) -> Knee:
+def with_part_at(knee: Knee, name: str, at_px: ArrayLike) -> Knee:
     """The knee with one of its examination's `further_parts` where a person clicked, whether or not it had one."""
-    return examination_of(knee).add_part(knee, name, np.asarray(at_px, np.float64), aspect)
+    return examination_of(knee).add_part(knee, name, np.asarray(at_px, np.float64))
 
 
-def followed(before: Knee, marked: Knee, aspect: float) -> Knee:
+def followed(before: Knee, marked: Knee) -> Knee:
     """`marked`, in which points were dragged one by one, with all that its moved landmarks take along.
 
     Where a curve was dragged too, it stays where it was put.
     """
-    dragged = replace(before.parts[MAIN_PART], points_px=marked.points_px)
-    along = examination_of(before).move_landmarks(before, marked.points_px, aspect)
-    return merge(before.with_part(MAIN_PART, dragged), marked, along)[0]
+    along = examination_of(before).move_landmarks(before, marked.points_px)
+    return merge(before.with_main(points_px=marked.points_px), marked, along)[0]
 
 
-def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee | None = None) -> Limb:
+def edit(limb: Limb, edited: Knee, who: str, *, base: Knee | None = None) -> Limb:
     """The limb with a reading that makes the changes from `base` to `edited`, measured again.
 
     `base` is the state that the edit began from, if that may no longer be the limb's. What others changed since then
     stays, and a change to the same point raises `CollisionError`.
     """
-    current = limb.knee
+    current, automatic = limb.knee, limb.automatic
     if edited.scheme != current.scheme:
         raise InputError("An edited knee must have the landmarks of the knee that it replaces.")
-    edited = grades.claimed(base or current, edited)
     knee, collisions = merge(base or current, edited, current)
     if collisions:
         people = ", ".join(dict.fromkeys(limb.decisions.edits.get(name, "a new run") for name in collisions))
@@ -71,55 +70,43 @@ def edit(limb: Limb, edited: Knee, who: str, *, aspect: float = 1.0, base: Knee 
         )
     if not (changed := changes(current, knee)):
         return limb
-    restored = set(changed) - set(changes(limb.automatic, knee)) if limb.automatic else set()
-    seen = _readings_up_to(limb, base or current)
-    signed = {name: replace(grade, who=grade.who or who) for name, grade in knee.reader_grades.items()}
-    knee = _with_doubts_of(_with_doubts_of(knee, edited), limb.automatic)
-    knee = measured(grades.with_models_grades(knee.graded(signed), limb.automatic, edited, current), aspect)
-    findings, apart = _concerned(current, knee)
-    reading = Reading(who, _now(), seen, knee, (*changed,), (*sorted(restored),), findings=findings, apart=apart)
-    return limb.with_reading(replace(reading, adds_part=_only_adds_parts(reading.other_changes, current, knee)))
+    restored = set(changed) - set(changes(automatic, knee)) if automatic else set()
+    knee = measured(_with_doubts_of(knee, edited, automatic).with_models_grades(automatic, edited, current))
+    altered = _altered(current, knee)
+    knee = knee.with_findings({name: _signed(knee, name, who, automatic) for name in altered if name in knee.recorded})
+    made = Edit(tuple(changed), tuple(sorted(restored)), altered)
+    made = replace(made, adds_part=_only_adds_parts(made.others, current, knee))
+    return limb.with_reading(Reading(who, _now(), knee, made))
 
 
 def judge(
-    limb: Limb,
-    verdict: Verdict,
-    who: str,
-    *,
-    reason: str | None = None,
-    compartment: str = "",
-    finding: str = "",
-    comment: str = "",
-    aspect: float = 1.0,
+    limb: Limb, verdict: Verdict, who: str, *, finding: str = "", reason: str | None = None, comment: str = ""
 ) -> Limb:
-    """The limb, or one compartment or finding of it, accepted, rejected for a `Rejection`, or with "" neither."""
+    """The limb with the knee, or one `finding` of it, accepted, rejected or, with "", neither.
+
+    `reason` is the `Rejection` of a knee.
+    """
     if verdict not in ("", "accepted", "rejected"):
         raise InputError(f"A verdict is 'accepted', 'rejected' or ''; got {verdict!r}.")
-    if finding in JOINT_FINDINGS:
-        compartment, finding = "" if finding == LANDMARKS else finding, ""
-    code = reason and "_".join(reason.lower().split())
+    code, finding, knee = reason and "_".join(reason.lower().split()), finding or LANDMARKS, limb.knee
     if code and (verdict != "rejected" or code not in tuple(Rejection)):
         raise InputError(f"A rejection's reason is one of {', '.join(Rejection)}; got {reason!r}.")
-    compartments = {quantity.compartment for quantity in quantities_of(limb.knee)} - {""}
-    if compartment and compartment not in compartments:
-        raise InputError(f"The compartments are {', '.join(sorted(compartments)) or 'none'}; got {compartment!r}.")
-    reading = Reading(who, _now(), len(limb.readings), limb.knee, verdict=verdict, comment=comment)
-    if finding:
-        if compartment or finding not in limb.knee.findings:
-            known = ", ".join(limb.knee.findings) or "none"
-            raise InputError(f"Judge a compartment, or one of this knee's findings ({known}); got {finding!r}.")
-        if verdict == "accepted" and any(each.finding == finding for each in grades.grades_of(limb.knee)):
-            # To accept a grade is to give it, so that no later model's can take its place under that verdict.
-            limb = limb.with_reading(replace(reading, verdict="", findings=(finding,), apart=True))
-            value = limb.knee.measurements.get(grades.grade_named(limb.knee, finding).column().name)
-            return edit(limb, grades.with_grade(limb.knee, value, finding), who, aspect=aspect)
-        return limb.with_reading(replace(reading, findings=(finding,), apart=True))
-    return limb.with_reading(replace(reading, rejection=Rejection(code) if code else None, compartment=compartment))
+    known = [*knee.judged, *(each.finding for each in quantities_of(knee) if each.finding in COMPARTMENTS)]
+    if finding not in known:
+        raise InputError(f"This knee's findings are {', '.join(dict.fromkeys(known))}; got {finding!r}.")
+    # To accept a grade is to give it, so that no later model's can take its place under that verdict.
+    gives = verdict == "accepted" and knee.finding(finding).is_grade
+    rejection = Rejection(code) if code and finding == LANDMARKS else None
+    judgement = Judgement("" if gives else verdict, finding, rejection)
+    limb = limb.with_reading(Reading(who, _now(), knee, judgement=judgement, comment=comment))
+    if gives:
+        return edit(limb, grades.with_grade(limb.knee, knee.measurements[grade_column(finding)], finding), who)
+    return limb
 
 
 def remark(limb: Limb, text: str, who: str) -> Limb:
     """The limb with a comment that leaves its verdict as it is."""
-    return limb.with_reading(Reading(who, _now(), len(limb.readings), limb.knee, comment=text))
+    return limb.with_reading(Reading(who, _now(), limb.knee, comment=text))
 
 
 def add(record: Record, knee: Knee, who: str) -> Record:
@@ -131,17 +118,18 @@ def add(record: Record, knee: Knee, who: str) -> Record:
     if record.limbs:
         scheme = record.limbs[0].knee.scheme
         knee = with_landmarks(knee, scheme.landmarks) if are_related(knee.scheme, scheme) else knee
-        knee = with_measurements(knee, scheme.measurements, record.aspect)
-    knee = measured(replace(knee, spacing=knee.spacing or record.spacing), record.aspect)
-    limb = Limb(
-        max((limb.id for limb in record.limbs), default=0) + 1, None, (Reading(who, _now(), 0, knee, (ADDED,)),)
-    )
+        knee = with_measurements(knee, scheme.measurements)
+    reading = Reading(who, _now(), _sized(knee, knee.spacing or record.spacing, record.aspect), Edit((ADDED,)))
+    limb = Limb(max((limb.id for limb in record.limbs), default=0) + 1, None, (reading,))
     return replace(record, limbs=_across([*record.limbs, limb]))
 
 
 def at_pixel_size(limb: Limb, spacing: Spacing | None, aspect: float) -> Limb:
-    """The limb, with the model's answer and every reading, measured at another pixel size. That is no edit."""
-    return limb.mapped(lambda knee: measured(replace(knee, spacing=spacing), aspect))
+    """The limb, with the model's answer and every reading, measured at another pixel size. That is no edit.
+
+    `aspect` is a pixel's height over its width, for when there is no `spacing`.
+    """
+    return limb.mapped(lambda knee: _sized(knee, spacing, aspect))
 
 
 def can_carry_over(old: Record, new: Record) -> bool:
@@ -181,61 +169,85 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
     readings = limb.readings
     if limb.readers and limb.automatic and not automatic:
         # Further independent readers need a knee to start from that is nobody's work.
-        readings = (Reading(limb.automatic.model, "", 0, limb.automatic, (ADDED,)), *readings)
-    answers = [automatic if automatic and each.knee and _is_alike(each.knee, automatic) else None for each in readings]
+        readings = (Reading(limb.automatic.model, "", limb.automatic, Edit((ADDED,))), *readings)
+    answers = [automatic if automatic and each.knee and is_alike(each.knee, automatic) else None for each in readings]
     if record.limbs:
         readings = tuple(restated(readings, record.limbs[0].knee.scheme.landmarks, answers))
 
     def update(knee: Knee, reading: Reading, automatic: Knee | None) -> Knee:
-        decisions = (limb.seen_by(reading.who) if reading.independent else limb.reviewed).decisions
-        edits = decisions.edits
+        decisions = limb.view_of(reading).decisions
         if record.limbs:
             scheme = record.limbs[0].knee.scheme
-            knee = with_measurements(knee, scheme.measurements, record.aspect)
-            knee = replace(knee, scheme=replace(knee.scheme, grades=scheme.grades))
-        knee = knee if "spacing" in edits else replace(knee, spacing=record.spacing)
+            knee = with_measurements(knee, scheme.measurements)
+            knee = knee.with_main(scheme=replace(knee.scheme, grades=scheme.grades))
         if automatic:
-            own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in edits}
-            if not curve_names(automatic):
-                # The run has not looked at the curves of a knee whose flag a reader cleared, so their doubts stay.
-                doubts = set(knee.reasons if curve_names(knee) else ()) - {Reason.DOUBTFUL_ADDED_POINT}
-                own = dict.fromkeys(doubts, True) | own
-            side = knee.side if "side" in edits else automatic.side
-            knee = replace(knee, side=side, reasons=automatic.reasons, doubt=automatic.doubt).flagged(own)
+            side = knee.side if "side" in decisions.edits else automatic.side
+            own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in decisions.edits}
+            knee = replace(_with_reasons_of(knee, automatic).flagged(own), side=side, doubt=automatic.doubt)
             # A verdict on a finding is about the parts that the reader saw.
-            if not decisions.finding_verdicts:
-                knee = replace(
-                    _with_doubts_of(knee, automatic), other_parts={**automatic.other_parts, **knee.other_parts}
-                )
-            knee = grades.with_models_grades(knee, automatic, knee)
-        return measured(knee, record.aspect)
+            if decisions.verdicts.keys() <= set(JOINT_FINDINGS):
+                knee = replace(_with_doubts_of(knee, automatic), parts={**automatic.parts, **knee.parts})
+            knee = knee.with_models_grades(automatic, knee)
+        return _sized(knee, knee.spacing if "spacing" in decisions.edits else record.spacing, record.aspect)
 
     updated = tuple(
         replace(each, knee=each.knee and update(each.knee, each, answer))
         for each, answer in zip(readings, answers, strict=True)
     )
-    return replace(limb, automatic=automatic, readings=updated)
+    original = limb.original or limb.automatic or limb.readings[0].knee
+    is_earlier = original and original.model != record.model
+    return replace(limb, automatic=automatic, readings=updated, original=original if is_earlier else None)
 
 
-def _is_alike(knee: Knee, automatic: Knee) -> bool:
-    """A fit that swaps medial and lateral says nothing about the person's knee."""
+def _with_reasons_of(knee: Knee, automatic: Knee) -> Knee:
+    """A reviewed knee with a new run's reasons, except where that run has not looked at what the knee holds."""
+    unseen = not curve_names(automatic) and bool(curve_names(knee))
+    for name in JOINT_FINDINGS:
+        own, new = set(knee.reasons_in(name)), set(automatic.reasons_in(name))
+        if unseen:
+            # The run reads no margins on a knee whose flag a reader cleared.
+            new |= own - {Reason.DOUBTFUL_ADDED_POINT}
+        elif knee.model != automatic.model:
+            # Each model's doubts are about its own points and margins.
+            new |= own & {Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_MARGIN}
+        knee = knee.flagged({reason: reason in new for reason in own | new}, name)
+    return knee
+
+
+def _sized(knee: Knee, spacing: Spacing | None, aspect: float) -> Knee:
+    return measured(replace(knee, spacing=spacing).with_main(aspect=aspect))
+
+
+def is_alike(knee: Knee, automatic: Knee) -> bool:
+    """Whether a model's answer fits a person's knee. One that swaps medial and lateral says nothing about it."""
     knee, automatic = in_common(knee, automatic)
     return bool(np.nanmedian(np.linalg.norm(automatic.points_px - knee.points_px, axis=1)) < _width(knee) / 4)
 
 
-def _concerned(before: Knee, after: Knee) -> tuple[tuple[str, ...], bool]:
-    """The findings that an edit has altered, and whether it has left the rest of the knee as it was."""
-    altered = {
-        quantity.finding
-        for quantity in quantities_of(after)
-        for column in quantity.value_columns
-        if _is_altered(before.measurements.get(column.name), after.measurements.get(column.name))
-    }
-    altered |= {name for name, doubts in after.findings.items() if doubts != before.findings.get(name)}
-    grade_names = {*before.reader_grades, *after.reader_grades}
-    altered |= {name for name in grade_names if before.reader_grades.get(name) != after.reader_grades.get(name)}
-    own_part = replace(after, other_parts=before.other_parts, reader_grades=before.reader_grades)
-    return tuple(sorted(altered - {""})), "" not in altered and not changes(before, own_part)
+def _altered(before: Knee, after: Knee) -> tuple[str, ...]:
+    """The findings that an edit has altered. Any change to the knee's own part alters its landmarks."""
+    own_part = replace(after, parts={**before.parts, MAIN_PART: after.main}, recorded=before.recorded)
+    moved = bool(changes(before, own_part)) or before.replaced != after.replaced
+    names = (name for name in {**before.recorded, **after.recorded} if moved or name not in JOINT_FINDINGS)
+    altered = {name for name in names if _differ(before.finding(name), after.finding(name))}
+    return tuple(sorted(altered | {LANDMARKS} if moved else altered))
+
+
+def _differ(old: Finding, new: Finding) -> bool:
+    if (old.values.keys(), old.doubts) != (new.values.keys(), new.doubts) or (
+        new.is_grade and old.author != new.author
+    ):
+        return True
+    return any(abs(value - old.values[column]) > _SAME_VALUE for column, value in new.values.items())
+
+
+def _signed(knee: Knee, name: str, who: str, automatic: Knee | None) -> Finding:
+    """An altered finding with its author, who is nobody once it is the model's again."""
+    finding = knee.finding(name)
+    if finding.is_grade:
+        return finding if finding.author is None else replace(finding, author=finding.author or who)
+    is_models = automatic is not None and not _differ(automatic.finding(name), finding)
+    return replace(finding, author=None if is_models else who)
 
 
 def _only_adds_parts(changed: Iterable[str], before: Knee, after: Knee) -> bool:
@@ -246,25 +258,15 @@ def _only_adds_parts(changed: Iterable[str], before: Knee, after: Knee) -> bool:
     return bool(added) and set(changed) <= {name for part in added for name in (*part.scheme.landmarks, *part.curves)}
 
 
-def _with_doubts_of(knee: Knee, other: Knee | None) -> Knee:
-    """The knee with another state's doubts too. Some were read off the image, and measuring drops those that are past.
+def _with_doubts_of(knee: Knee, *others: Knee | None) -> Knee:
+    """The knee with other states' doubts about the rest of its limb. Measuring drops those that are past.
 
-    So a doubtful point that is moved, and then moved back, is doubtful again.
+    Some were read off the image, so this is what makes a doubtful hip that is moved, and moved back, doubtful again.
     """
-    findings = dict(knee.findings)
-    for name, doubts in other.findings.items() if other else ():
-        findings[name] = tuple(dict.fromkeys((*findings.get(name, ()), *doubts)))
-    return replace(knee, findings=findings)
-
-
-def _is_altered(before: float | None, after: float | None) -> bool:
-    return before != after if before is None or after is None else abs(after - before) > _SAME_VALUE
-
-
-def _readings_up_to(limb: Limb, knee: Knee) -> int:
-    """How many readings it takes to reach this state."""
-    counts = range(len(limb.readings), 0, -1)
-    return next((n for n in counts if (state := limb.readings[n - 1].knee) and not changes(state, knee)), 0)
+    for name, finding in (item for other in others if other for item in other.recorded.items()):
+        if finding.doubts and not (finding.is_grade or name in JOINT_FINDINGS):
+            knee = knee.with_doubts(name, *finding.doubts)
+    return knee
 
 
 def _now() -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
 from ..core.radiograph import Radiograph
 from ..inference.model import Networks
+from ..measurement.between_points import with_own_values
 
 if TYPE_CHECKING:
     from ..inference.prepared_image import PreparedImage
@@ -59,7 +60,7 @@ class FollowUp:
 
 @dataclass(frozen=True)
 class Examination:
-    """Subclass this to add parts, quantities, checks and lines. `aspect` is always a pixel's height over its width."""
+    """Subclass this to add parts, quantities, checks and lines."""
 
     name: ClassVar[str] = "points"
     # Raise it with any change, here or in the packages that it uses, that gives an image other results. The next run
@@ -77,8 +78,6 @@ class Examination:
     # Whether two structures side by side are usually a right and a left one.
     paired: ClassVar[bool] = False
     quantities: ClassVar[tuple[Quantity, ...]] = ()
-    # One sentence for each code that it puts in `Knee.findings`.
-    finding_explanations: ClassVar[Mapping[str, str]] = {}
     # By a quantity's name, and where the figures come from, for a study's methods text.
     follow_up: ClassVar[Mapping[str, FollowUp]] = {}
     follow_up_source: ClassVar[str] = ""
@@ -105,7 +104,7 @@ class Examination:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""
         return knee
 
-    def add_part(self, knee: Knee, name: str, at_px: Floats, aspect: float) -> Knee:
+    def add_part(self, knee: Knee, name: str, at_px: Floats) -> Knee:
         """The knee with one of the `further_parts` where a person clicked, at (x, y). It is not measured again."""
         raise InputError(f"A {self.noun} has no part named {name[:40]!r}.")
 
@@ -113,15 +112,15 @@ class Examination:
         """Whether an image in which only this structure was found seems to show the other side's too."""
         return False
 
-    def measure(self, knee: Knee, aspect: float) -> Knee:
+    def measure(self, knee: Knee) -> Knee:
         """Work out the quantities and checks that follow from the geometry. It runs again after every edit."""
-        return knee
+        return with_own_values(knee)
 
-    def move_landmarks(self, knee: Knee, points_px: Floats, aspect: float) -> Knee:
+    def move_landmarks(self, knee: Knee, points_px: Floats) -> Knee:
         """The knee with its own landmarks at `points_px`, and with whatever they take along."""
-        return replace(knee, points_px=points_px)
+        return knee.with_main(points_px=points_px)
 
-    def handles(self, knee: Knee, aspect: float) -> dict[str, Floats]:
+    def handles(self, knee: Knee) -> dict[str, Floats]:
         """Points (x, y) that are no landmarks and that a reader may drag, by their labels."""
         return {}
 
@@ -129,11 +128,11 @@ class Examination:
         """The knee with one of its `handles` moved by (x, y). It is not measured again."""
         return knee
 
-    def lines(self, knee: Knee, aspect: float) -> list[Line]:
+    def lines(self, knee: Knee) -> list[Line]:
         """What to draw beside the points and curves."""
         return []
 
-    def bones(self, knee: Knee, aspect: float) -> tuple[Floats, ...]:
+    def bones(self, knee: Knee) -> tuple[Floats, ...]:
         """Each bone's outline in square pixels, to tell whether two films show the same one. Empty if there is none."""
         return ()
 
@@ -141,6 +140,6 @@ class Examination:
         """The SD of a quantity's change between two visits of a knee that does not change, if that is known."""
         return self.follow_up.get(quantity, FollowUp()).change_sd_mm
 
-    def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
+    def upright_axes(self, knee: Knee) -> Floats | None:
         """An overlay's right and down, as the rows of a rotation in square pixels. None shows it as it lies."""
         return None

@@ -1,26 +1,21 @@
-"""Findings, such as a grade or alignment, are judged apart from the landmarks and from each other."""
+"""What counts of a limb's findings once its readers have had their say, and what still waits for them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, LATERAL, MEDIAL, REJECTED, Finding
+from ..core.doubt import Reason, doubt_coded
+from ..core.finding import ADDED_POINTS, JOINT_FINDINGS, LANDMARKS, LATERAL, MEDIAL, REJECTED, Finding
 from ..core.geometry import Floats
-from ..core.knee import Reason
+from ..core.knee import Knee
+from ..core.knee_scheme import COMPARTMENT_LANDMARKS
 from ..core.quantity import Quantity
-from ..record.record import Limb, Rejection
-from . import examination_of, quantities_of
-from .examination import Examination
-
-_EXPLANATIONS = {
-    **{reason.value: reason.explanation for reason in Reason},
-    Reason.REPLACED_JOINT.value: "The joint has been replaced.",
-    REJECTED: "A reader rejected it.",
-}
-
+from ..record.reading import Judgement, Rejection
+from ..record.record import Limb
 
 _TITLES = {MEDIAL: "Medial widths", LATERAL: "Lateral widths"}
 
@@ -35,38 +30,35 @@ class StandingDoubt(NamedTuple):
 
 
 def findings_of(limb: Limb) -> dict[str, Finding]:
-    """Each of a limb's findings by name, once its readers have had their say."""
-    knee, decisions, (values, apart, reviewers) = limb.knee, limb.decisions, standing(limb)
-    found, quantities = {}, quantities_of(knee)
-    for name in (LANDMARKS, *(COMPARTMENTS if knee.margins and not limb.replaced else ()), *apart):
-        own = [each for each in quantities if (each.finding or each.compartment or LANDMARKS) == name]
-        given = {each.name: values[each.name] for quantity in own for each in quantity.columns if each.name in values}
-        verdict, who = decisions.finding_verdicts.get(name, ("", reviewers.get(name, "")))
-        doubts = apart.get(name, tuple(map(str, knee.reasons)))
-        if name in JOINT_FINDINGS:
-            verdict, who = (
-                "rejected" if name in decisions.rejected_compartments else decisions.verdict,
-                decisions.reviewer,
-            )
-            doubts = (REJECTED,) if verdict == "rejected" else () if limb.usable else doubts
-        author = knee.reader_grades[name].who if name in knee.reader_grades else None
-        model, is_grade = knee.model if author is None else "", any(each.kind == "grade" for each in own)
-        found[name] = Finding(given, doubts, model, author, is_grade, verdict=verdict, reviewer=who)
+    """Each of a limb's findings by name, with its verdict and the doubts that still stand.
+
+    A verdict on the knee is one on each of the `JOINT_FINDINGS`, and vouches for no other. A rejected finding has no
+    values. The other findings of a rejected knee are left out, but for those that a reader has vouched for.
+    """
+    if not limb.readings:
+        return limb.knee.judged
+    found = {}
+    for name, finding in limb.knee.judged.items():
+        given = _verdict_on(limb, name, finding)
+        if (doubts := _doubts_after(limb, name, finding, given)) is not None:
+            values = {} if REJECTED in doubts else finding.values
+            found[name] = replace(finding, values=values, doubts=doubts, verdict=given.verdict, reviewer=given.reviewer)
     return found
+
+
+def awaiting_review(limb: Limb) -> tuple[str, ...]:
+    """The findings that wait for a verdict of their own, since none on the knee would cover them."""
+    return tuple(name for name, each in findings_of(limb).items() if each.awaits_review and name not in JOINT_FINDINGS)
 
 
 def standing_doubts(limb: Limb) -> list[StandingDoubt]:
     """Each doubt that waits for review, once, with the findings that it holds back."""
     waiting = {name: each.doubts for name, each in findings_of(limb).items() if each.awaits_review}
-    return [
-        StandingDoubt(
-            tuple(name for name in waiting if code in waiting[name]),
-            code,
-            explanation(examination_of(limb.knee), code),
-            np.empty((0, 2)),
-        )
-        for code in dict.fromkeys(code for doubts in waiting.values() for code in doubts)
-    ]
+    doubts = []
+    for code in dict.fromkeys(code for codes in waiting.values() for code in codes):
+        names = tuple(name for name in waiting if code in waiting[name])
+        doubts.append(StandingDoubt(names, str(code), explanation(code), _place_px(limb.knee, code, names)))
+    return doubts
 
 
 def finding_title(name: str, quantities: Iterable[Quantity]) -> str:
@@ -75,73 +67,49 @@ def finding_title(name: str, quantities: Iterable[Quantity]) -> str:
     return titles.get(name) or name.replace("_", " ").capitalize()
 
 
-class Standing(NamedTuple):
-    """What counts of a limb once its readers have had their say.
-
-    `measurements` leaves out what they rejected. `findings` has the doubts that still stand, and none for a finding
-    that may be used. `reviewers` says who set, accepted or rejected a finding.
-    """
-
-    measurements: Mapping[str, float]
-    findings: Mapping[str, tuple[str, ...]]
-    reviewers: Mapping[str, str]
+def explanation(code: str) -> str:
+    """One sentence for a doubt's code."""
+    if declared := doubt_coded(code):
+        return declared.explanation
+    return "A reader rejected it." if code == REJECTED else f"{code.replace('_', ' ').capitalize()}."
 
 
-def standing(limb: Limb) -> Standing:
-    """A verdict on the whole knee vouches for no finding. Its rejection spares those that a reader vouched for."""
-    knee, decisions = limb.knee, limb.decisions
-    if not limb.readings:
-        return Standing(knee.measurements, knee.findings, {})
-    quantities, rejected = quantities_of(knee), decisions.verdict == "rejected"
-    graded = {quantity.finding for quantity in quantities if quantity.kind == "grade"}
-    verdicts = {name: ("accepted", grade.who) for name, grade in knee.reader_grades.items()}
-    verdicts |= decisions.finding_verdicts
-    findings = {}
-    for name, doubts in knee.findings.items() if limb.is_real else ():
-        verdict = verdicts.get(name, ("", ""))[0]
-        if limb.replaced and name in graded:
-            continue
-        if name in decisions.disputed_findings:
-            findings[name] = (*doubts, Reason.READERS_DISAGREE.value)
-        elif verdict:
-            findings[name] = () if verdict == "accepted" else (REJECTED,)
-        elif decisions.rejection is Rejection.REPLACED_JOINT:
-            findings[name] = tuple(dict.fromkeys((*doubts, Reason.REPLACED_JOINT.value)))
-        elif not rejected:
-            findings[name] = (*doubts, *_dispute_over_the_whole(limb, is_grade=name in graded))
-
-    def is_withheld(quantity: Quantity) -> bool:
-        if quantity.finding in knee.findings:
-            return REJECTED in findings.get(quantity.finding, (REJECTED,))
-        return rejected or quantity.compartment in decisions.rejected_compartments
-
-    withheld = {column.name for quantity in filter(is_withheld, quantities) for column in quantity.columns}
-    values = {name: value for name, value in knee.measurements.items() if name not in withheld}
-    reviewers = {name: who for name, (_, who) in verdicts.items() if name in findings}
-    return Standing(values if findings or not rejected else {}, findings, reviewers)
+def _verdict_on(limb: Limb, name: str, finding: Finding) -> Judgement:
+    own, whole = limb.decisions.on(name), limb.decisions.on(LANDMARKS)
+    if name in JOINT_FINDINGS:
+        return own if own.verdict and whole.verdict != "rejected" else whole
+    # To give a grade is to vouch for it.
+    is_given = finding.is_grade and finding.author is not None and not own.verdict
+    return Judgement("accepted", name, reviewer=finding.author or "") if is_given else own
 
 
-def awaiting_review(limb: Limb) -> tuple[str, ...]:
-    """The findings that are in doubt, and that nobody has accepted, corrected or rejected."""
-    return tuple(name for name, doubts in standing(limb).findings.items() if doubts and REJECTED not in doubts)
+def _doubts_after(limb: Limb, name: str, finding: Finding, given: Judgement) -> tuple[str, ...] | None:
+    """A finding's doubts under a verdict, or None if it has gone with its knee."""
+    decisions = limb.decisions
+    if name not in JOINT_FINDINGS:
+        if not limb.is_real or (finding.is_grade and limb.replaced):
+            return None
+        if name in decisions.disputed:
+            return *finding.doubts, Reason.READERS_DISAGREE
+    if given.verdict == "rejected":
+        return (REJECTED,)
+    if name == LANDMARKS:
+        return limb.waiting_reasons
+    if given.verdict or name in JOINT_FINDINGS:
+        return () if given.verdict else finding.doubts
+    if decisions.rejection is Rejection.REPLACED_JOINT:
+        return tuple(dict.fromkeys((*finding.doubts, Reason.REPLACED_JOINT)))
+    if decisions.verdict == "rejected":
+        return None
+    # A finding that one reader's verdict would take away is in doubt for as long as that verdict is.
+    at_stake = {"verdict", "side", *(["replaced_joint"] if finding.is_grade else [])} & set(decisions.disagreements)
+    return (*finding.doubts, Reason.READERS_DISAGREE) if at_stake else finding.doubts
 
 
-def finding_titles(quantities: Iterable[Quantity]) -> dict[str, str]:
-    """What people call each finding of some quantities, by its name. One that is a single quantity has its title."""
-    return {
-        each.finding: each.title if each.name == each.finding else each.finding.replace("_", " ").capitalize()
-        for each in quantities
-        if each.finding
-    }
-
-
-def explanation(examination: Examination, code: str) -> str:
-    """One sentence for a doubt about a finding."""
-    known = examination.finding_explanations.get(code) or _EXPLANATIONS.get(code)
-    return known or f"{code.replace('_', ' ').capitalize()}."
-
-
-def _dispute_over_the_whole(limb: Limb, *, is_grade: bool) -> tuple[str, ...]:
-    """A finding that one reader's verdict would take away is in doubt for as long as that verdict is."""
-    about = {"verdict", "side", *(["replaced_joint"] if is_grade else [])}
-    return (Reason.READERS_DISAGREE.value,) if about & set(limb.decisions.disagreements) else ()
+def _place_px(knee: Knee, code: str, findings: Iterable[str]) -> Floats:
+    """The landmarks that a doubt declares, or else those of the findings whose own it is."""
+    places = {**COMPARTMENT_LANDMARKS, ADDED_POINTS: knee.scheme.added}
+    own = [name for finding in findings if code in knee.finding(finding).doubts for name in places.get(finding, ())]
+    names = declared.place if (declared := doubt_coded(code)) and declared.place else own
+    points_px = np.vstack([part.points_px[np.isin(part.scheme.landmarks, names)] for part in knee.parts.values()])
+    return points_px[np.isfinite(points_px).all(axis=1)]

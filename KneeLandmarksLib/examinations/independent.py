@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS
+from ..core.knee import Knee
 from ..core.quantity import Quantity
 from ..record.agreement import Tolerance
 from ..record.record import REVIEW, Limb, Record, reader_key
 from . import editing, quantities_of
-from .grades import without_models_grades
 
 # By unit, for the main quantities. The OAI's reader, on the same film twice, differs by 0.19 mm (SD) at x = 0.25, so
 # 0.5 mm is seldom chance; the share is that of an 80 mm femur, and the ratio that of two lengths of 25 mm. Any
@@ -25,7 +26,7 @@ def tolerances(quantities: Sequence[Quantity]) -> tuple[Tolerance, ...]:
 
     A finding that has angles goes by those: two good clicks on a hip differ by more than a joint space may.
     """
-    with_angles = {each.finding for each in quantities if each.kind == "angle"} - {""}
+    with_angles = {each.finding for each in quantities if each.kind == "angle"} - set(JOINT_FINDINGS)
     return tuple(
         Tolerance(
             quantity.name,
@@ -34,7 +35,6 @@ def tolerances(quantities: Sequence[Quantity]) -> tuple[Tolerance, ...]:
                 for column in quantity.value_columns
                 if column.unit in TOLERANCES
             },
-            quantity.compartment,
             quantity.finding,
             quantity.kind == "grade",
         )
@@ -46,7 +46,7 @@ def tolerances(quantities: Sequence[Quantity]) -> tuple[Tolerance, ...]:
 
 def seen_by(record: Record, reader: str) -> Record:
     """An image's record with nothing in it that another reader did, and none of the model's grades."""
-    return replace(record, limbs=tuple(without_models_grades(limb.seen_by(reader)) for limb in record.limbs))
+    return replace(record, limbs=tuple(limb.seen_by(reader).mapped(Knee.with_models_grades) for limb in record.limbs))
 
 
 def read(limb: Limb, reader: str, action: Callable[[Limb], Limb]) -> Limb:
@@ -69,8 +69,8 @@ def settle(limb: Limb, taken: str, who: str, *, comment: str = "") -> Limb:
     view = limb.reviewed if name == REVIEW else limb.seen_by(name)
     verdict, reason = view.decisions.verdict or "accepted", view.decisions.rejection
     reading = editing.judge(view, verdict, who, reason=reason, comment=comment).readings[-1]
-    others = {each: grade for each, grade in limb.knee.reader_grades.items() if each not in view.knee.reader_grades}
-    if undecided := sorted(others.keys() & set(limb.decisions.disputed_findings)):
+    others = {each: grade for each, grade in limb.knee.given_grades.items() if each not in view.knee.given_grades}
+    if undecided := sorted(others.keys() & set(limb.decisions.disputed)):
         raise InputError(f"{taken} gave no {undecided[0]} grade, and the others differ in it. Take one of theirs.")
-    knee = view.knee if view.replaced else view.knee.graded(others)
-    return limb.with_reading(replace(reading, knee=knee, base=len(limb.readings), taken_from=name))
+    knee = view.knee if view.replaced else view.knee.with_findings(others)
+    return limb.with_reading(replace(reading, knee=knee, taken_from=name))

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.finding import ADDED_POINTS
 from ..core.geometry import Floats
-from ..core.knee import MAIN_PART, Knee, Part, Reason
+from ..core.knee import Knee, Part, Reason
 from ..core.scheme import Scheme
-from ..record.record import REVIEW, Reading, reader_key
+from ..record.reading import OtherLandmarks, Reading
+from ..record.record import REVIEW, reader_key
 from . import examination_for
 
 # With one of these, the model does not vouch for a point that no reader has seen.
-_POINTS_IN_DOUBT = {Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_ADDED_POINT}
+POINTS_IN_DOUBT = {Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_ADDED_POINT}
 
 
 class _Point(NamedTuple):
@@ -35,7 +37,7 @@ def are_related(first: Scheme, second: Scheme) -> bool:
 
 def with_landmarks(knee: Knee, landmarks: Sequence[str]) -> Knee:
     """The knee with just these landmarks. Those that it lacked are not placed. It is not measured again."""
-    return _with_points(knee, landmarks, _points_of(knee.parts[MAIN_PART]))
+    return _with_points(knee, landmarks, _points_of(knee.main))
 
 
 def in_common(first: Knee, second: Knee) -> tuple[Knee, Knee]:
@@ -61,24 +63,19 @@ def restated(readings: Iterable[Reading], landmarks: Sequence[str], answers: Ite
             continue
         line = reader_key(reading.who) if reading.independent else REVIEW
         earlier = corrected.get(reader_key(reading.taken_from) or line, {})
-        own = _points_of(reading.knee.parts[MAIN_PART])
-        known = earlier | _points_of(reading.shelved) | {name: own[name] for name in own if name not in reading.unseen}
-        moved = {*earlier, *reading.changed} - set(reading.restored)
+        own = _points_of(reading.knee.main)
+        was = reading.other_landmarks
+        known = earlier | _points_of(was.shelved) | {name: own[name] for name in own if name not in was.unseen}
+        moved = {*earlier, *reading.edit.changed} - set(reading.edit.restored)
         corrected[line] = {name: point for name, point in known.items() if name in moved}
         unseen = tuple(name for name in landmarks if name not in known)
         spare = [name for name in known if name not in landmarks]
-        in_doubt = bool(unseen and answer and _POINTS_IN_DOUBT & set(answer.reasons))
-        result.append(
-            replace(
-                reading,
-                knee=_with_points(
-                    reading.knee, landmarks, _points_of(answer.parts[MAIN_PART] if answer else None) | known
-                ),
-                unseen=unseen,
-                shelved=_part(spare, known) if spare else None,
-                lapsed=in_doubt and reading.judges_the_whole and reading.verdict == "accepted",
-            )
-        )
+        in_doubt = bool(unseen and answer and POINTS_IN_DOUBT & set(answer.reasons))
+        knee = _with_points(reading.knee, landmarks, _points_of(answer.main if answer else None) | known)
+        if knee.scheme.added and answer and set(knee.scheme.added) <= set(unseen):
+            knee = knee.with_findings({ADDED_POINTS: replace(knee.finding(ADDED_POINTS), model=answer.model)})
+        now = OtherLandmarks(unseen, in_doubt, _part(spare, known) if spare else None)
+        result.append(replace(reading, knee=knee, other_landmarks=now))
     return result
 
 
@@ -97,8 +94,7 @@ def _part(landmarks: Sequence[str], points: Mapping[str, _Point]) -> Part:
 def _with_points(knee: Knee, landmarks: Sequence[str], points: Mapping[str, _Point]) -> Knee:
     part = _part(landmarks, points)
     unknown = knee.uncertainty_px is None and np.isnan(np.asarray(part.uncertainty_px)).all()
-    return replace(
-        knee,
+    return knee.with_main(
         scheme=replace(knee.scheme, landmarks=part.scheme.landmarks),
         points_px=part.points_px,
         uncertainty_px=None if unknown else part.uncertainty_px,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -11,17 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
 from ..core.knee import Knee
-from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.quantity import columns_of
 from ..core.scheme import Measurement, Scheme, spelt_for
 from ..files.schemes import read_measurements
-from ..measurement.between_points import segments, value_of
-from ..measurement.frame import medial_direction
+from ..measurement.between_points import segments, with_own_values
 from ..record.record import Record
 from . import examination_for, examination_of, known_columns
 from .examination import Line, Style
-from .leg.points import distal_direction
 
 # A table, or what it holds.
 Measurements = str | os.PathLike[str] | Sequence[Measurement]
@@ -63,69 +59,26 @@ def measurements_for(given: Measurements, scheme: Scheme) -> tuple[Measurement, 
         raise InputError(f"{given}: {error}") from None
 
 
-def with_own_values(knee: Knee, aspect: float) -> Knee:
-    """The knee with the values of its scheme's measurements as its points are now."""
-    if not knee.scheme.measurements:
-        return knee
-    values, size_mm = _other_values(knee), knee.spacing.x_mm if knee.spacing else math.nan
-    mirrored = _is_mirrored(knee)
-    for each in knee.scheme.measurements:
-        if mirrored is None and each.kind == "signed_angle":
-            continue
-        value = value_of(each, _points(knee, each, aspect), mirrored=bool(mirrored))
-        own = {column.name: value * (size_mm if column.unit == "mm" else 1) for column in each.quantity.columns}
-        values |= {name: number for name, number in own.items() if math.isfinite(number)}
-    return replace(knee, measurements=values)
-
-
-def with_measurements(knee: Knee, measurements: Sequence[Measurement], aspect: float) -> Knee:
+def with_measurements(knee: Knee, measurements: Sequence[Measurement]) -> Knee:
     """The knee with these in place of its scheme's, as far as it has their points."""
     possible = tuple(each for each in measurements if knee.scheme.has(each.points))
     if not (possible or knee.scheme.measurements):
         return knee
-    scheme = replace(knee.scheme, measurements=possible)
-    return with_own_values(replace(knee, scheme=scheme, measurements=_other_values(knee)), aspect)
+    knee = knee.with_values(columns_of(each.quantity for each in knee.scheme.measurements), {})
+    return with_own_values(knee.with_main(scheme=replace(knee.scheme, measurements=possible)))
 
 
 def redefined(record: Record, measurements: Sequence[Measurement]) -> Record:
     """The record with these own measurements, in the model's answers and in every reading. That is no edit."""
-
-    def measured(knee: Knee) -> Knee:
-        return with_measurements(knee, measurements, record.aspect)
-
-    limbs = [limb.mapped(measured) for limb in record.limbs]
+    limbs = (limb.mapped(lambda knee: with_measurements(knee, measurements)) for limb in record.limbs)
     return replace(record, limbs=tuple(limbs))
 
 
-def lines_of(knee: Knee, aspect: float) -> list[Line]:
+def lines_of(knee: Knee) -> list[Line]:
     """All that is drawn beside a knee's points and curves: its examination's lines, then its scheme's."""
-    lines = list(examination_of(knee).lines(knee, aspect))
+    lines = list(examination_of(knee).lines(knee))
     for each in knee.scheme.measurements:
-        ends_px = segments(each, _points(knee, each, aspect)) / (1, aspect)
+        ends_px = knee.main.to_stored(segments(each, knee.main.landmarks(each.points)))
         for number, points_px in enumerate(ends_px if np.isfinite(ends_px).all() else (), 1):
-            lines.append(Line(f"{each.name} {number}", points_px, OWN_STYLE, each.quantity))
+            lines.append(Line(f"{each.name} {number}", points_px, OWN_STYLE, knee.scheme.quantity_of(each)))
     return lines
-
-
-def _is_mirrored(knee: Knee) -> bool | None:
-    """Whether it lies in its pixels as a left one does, or None if nothing tells.
-
-    Its side does not, since the film may be mirrored.
-    """
-    if knee.scheme.has(KNEE_LANDMARKS):
-        (x, y), (u, v) = medial_direction(knee).tolist(), distal_direction(knee).tolist()
-        if turn := x * v - y * u:
-            return bool(turn < 0)
-    if knee.pose:
-        return knee.scheme.sided and knee.pose.mirrored
-    # A knee has a side even if its labels name none.
-    return None if knee.scheme.sided or set(knee.scheme.landmarks) & set(KNEE_LANDMARKS) else False
-
-
-def _points(knee: Knee, measurement: Measurement, aspect: float) -> Floats:
-    return knee.points_px[knee.scheme.rows(measurement.points)] * (1, aspect)
-
-
-def _other_values(knee: Knee) -> dict[str, float]:
-    own = {column.name for each in knee.scheme.measurements for column in each.quantity.columns}
-    return {name: value for name, value in knee.measurements.items() if name not in own}

@@ -106,7 +106,7 @@ def markups_text(
 
     # Every knee comes before any further part, so that a knee's nodes have the same places with or without those.
     for main, (number, (limb, text)) in product((True, False), enumerate(zip(record.limbs, texts, strict=True), 1)):  # noqa: B007
-        for part_name, part in ({MAIN_PART: limb.knee.parts[MAIN_PART]} if main else limb.knee.other_parts).items():
+        for part_name, part in ({MAIN_PART: limb.knee.main} if main else limb.knee.other_parts).items():
             node, title = (_MAIN_NODE, "") if part_name == MAIN_PART else (part_name, part_name)
             add("Fiducial", node, part.scheme.landmarks, part.points_px, title, SIDE_COLOURS[limb.knee.side])
             for curve, points_px in () if fcsv else part.curves.items():
@@ -176,7 +176,7 @@ def _appearance(colour: str, *, labels: bool) -> dict[str, Any]:
         "pointLabelsVisibility": labels,
         "textScale": 2.0,
         "glyphScale": 1.4 if labels else 0.8,
-        "lineThickness": 0.4,
+        "lineThickness": 0.6,
     }
     return {"fixedNumberOfControlPoints": labels, "display": display}
 
@@ -314,6 +314,6 @@ def _plain(lists: Sequence[PointList], path: Path, search: ImageSearch) -> Marke
         if set(names) <= set(KNEE_LANDMARKS) and len(names) > len(KNEE_LANDMARKS) / 2:
             placed = dict(zip(names, points_px, strict=True))
             names, points_px = list(KNEE_LANDMARKS), np.array([placed.get(n, (np.nan,) * 2) for n in KNEE_LANDMARKS])
-        knee = Knee(Scheme(tuple(names), sided=side is not None), side, points_px, spacing=spacing)
+        knee = Knee.of(Scheme(tuple(names), sided=side is not None), side, points_px, spacing=spacing)
         knees.append(MarkedKnee(number, knee))
     return MarkedImage(path, image, image.name if image else "", tuple(knees), geometry, aspect)

@@ -1,4 +1,4 @@
-"""Distances, angles and ratios between named points."""
+"""A user's own distances, angles and ratios between named points."""
 
 from __future__ import annotations
 
@@ -7,10 +7,28 @@ import math
 import numpy as np
 
 from ..core.geometry import Floats
+from ..core.knee import Knee
+from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.quantity import columns_of
 from ..core.scheme import Measurement
+from .frame import medial_direction
+from .leg.points import distal_direction
 
 # Two points closer than this are one, and give a line no direction.
 _LEAST_LENGTH_PX = 1e-6
+
+
+def with_own_values(knee: Knee) -> Knee:
+    """The knee with the values of its scheme's measurements as its points are now."""
+    if not knee.scheme.measurements:
+        return knee
+    size_mm, mirrored = knee.spacing.x_mm if knee.spacing else math.nan, _is_mirrored(knee)
+    values: dict[str, float] = {}
+    for each in knee.scheme.measurements:
+        if mirrored is not None or each.kind != "signed_angle":
+            value = value_of(each, knee.main.landmarks(each.points), mirrored=bool(mirrored))
+            values |= {column.name: value * (size_mm if column.unit == "mm" else 1) for column in each.quantity.columns}
+    return knee.with_values(columns_of(map(knee.scheme.quantity_of, knee.scheme.measurements)), values)
 
 
 def segments(measurement: Measurement, points: Floats) -> Floats:
@@ -42,3 +60,18 @@ def value_of(measurement: Measurement, points: Floats, *, mirrored: bool) -> flo
 def _direction(vector: Floats) -> Floats:
     length = float(np.linalg.norm(vector))
     return vector / length if length > _LEAST_LENGTH_PX else np.full(2, np.nan)
+
+
+def _is_mirrored(knee: Knee) -> bool | None:
+    """Whether it lies in its pixels as a left one does, or None if nothing tells.
+
+    Its side does not, since the film may be mirrored.
+    """
+    if knee.scheme.has(KNEE_LANDMARKS):
+        (x, y), (u, v) = medial_direction(knee).tolist(), distal_direction(knee).tolist()
+        if turn := x * v - y * u:
+            return bool(turn < 0)
+    if knee.pose:
+        return knee.scheme.sided and knee.pose.mirrored
+    # A knee has a side even if its labels name none.
+    return None if knee.scheme.sided or set(knee.scheme.landmarks) & set(KNEE_LANDMARKS) else False

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee import Knee
+from ..core.knee_scheme import COMPARTMENT_LANDMARKS
 from .curves import STEPS_PER_SPAN, distinct, spline
 
 # Outline points, from lateral to medial. The epicondyles stop short of the corners, where osteophytes grow.
@@ -42,23 +43,10 @@ class Frame:
         return self.origin + points @ self.axes * self.width
 
 
-def landmark_points(knee: Knee, names: tuple[str, ...]) -> Floats:
-    """The named landmarks in pixels."""
-    return knee.points_px[knee.scheme.rows(names)]
-
-
 def medial_direction(knee: Knee) -> Floats:
-    """A vector in pixels that points medially. It sums pairs of landmarks, so an unplaced one costs only its pair."""
-    medial, lateral = ("T6", "T7", "T8", "F13", "F14", "F15"), ("T2", "T1", "T0", "F11", "F10", "F9")
-    return np.nansum(landmark_points(knee, medial) - landmark_points(knee, lateral), axis=0)
-
-
-def outline_points(knee: Knee, names: tuple[str, ...]) -> Floats | None:
-    """The named points of the knee's outline in pixels, or None if any is missing."""
-    if knee.outline_px is None or not set(names) <= set(knee.scheme.outline):
-        return None
-    points = knee.outline_px[[knee.scheme.outline.index(name) for name in names]]
-    return points if np.isfinite(points).all() else None
+    """A vector in square pixels that points medially. It sums pairs of landmarks, and leaves out an unplaced pair."""
+    medial, lateral = COMPARTMENT_LANDMARKS.values()
+    return np.nansum(knee.main.landmarks(medial) - knee.main.landmarks(lateral), axis=0)
 
 
 def tangent_axes(curve: Floats, distal: Floats, reach: tuple[float, float]) -> Floats | None:
@@ -90,14 +78,14 @@ def distal_direction(femur: Floats, tibia: Floats) -> Floats:
     )
 
 
-def fit_frame(knee: Knee, femur: Floats, distal: Floats, aspect: float) -> Frame | None:
+def fit_frame(knee: Knee, femur: Floats, distal: Floats) -> Frame | None:
     """The frame of a femoral margin, given as a polyline in square pixels. None without the knee's epicondyles."""
-    medial, lateral = outline_points(knee, _MEDIAL_EPICONDYLE), outline_points(knee, _LATERAL_EPICONDYLE)
+    medial, lateral = knee.main.outline(_MEDIAL_EPICONDYLE), knee.main.outline(_LATERAL_EPICONDYLE)
     axes = tangent_axes(femur, distal, CONDYLES)
     if medial is None or lateral is None or axes is None:
         return None
-    start = (spline(medial * (1, aspect)) @ axes[0]).min()
-    width = (spline(lateral * (1, aspect)) @ axes[0]).max() - start
+    start = (spline(medial) @ axes[0]).min()
+    width = (spline(lateral) @ axes[0]).max() - start
     origin = start * axes[0] + (femur @ axes[1]).max() * axes[1]
     return Frame(origin, axes, float(width)) if width > 0 else None
 
@@ -111,12 +99,12 @@ class Outline:
     tibia: Floats
 
 
-def framed_outline(knee: Knee, aspect: float) -> Outline | None:
+def framed_outline(knee: Knee) -> Outline | None:
     """The knee's outline in its own frame. None if it is missing, or so collapsed that it gives no frame."""
-    femur, tibia = outline_points(knee, FEMORAL_OUTLINE), outline_points(knee, TIBIAL_OUTLINE)
+    femur, tibia = knee.main.outline(FEMORAL_OUTLINE), knee.main.outline(TIBIAL_OUTLINE)
     if femur is None or tibia is None or len(distinct(femur)) < len(femur):
         return None
     # The femur's points go one past each corner, which rounds the curve's ends as the condyles are.
-    femur, tibia = spline(femur * (1, aspect))[STEPS_PER_SPAN:-STEPS_PER_SPAN], spline(tibia * (1, aspect))
-    frame = fit_frame(knee, femur, distal_direction(femur, tibia), aspect)
+    femur, tibia = spline(femur)[STEPS_PER_SPAN:-STEPS_PER_SPAN], spline(tibia)
+    frame = fit_frame(knee, femur, distal_direction(femur, tibia))
     return Outline(frame, frame.from_image(femur), frame.from_image(tibia)) if frame else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats
-from ..core.knee import RIM, Knee, Reason
+from ..core.knee import RIM, Knee
 from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_ROWS
 from .curves import spline
 from .frame import (
@@ -18,7 +18,6 @@ from .frame import (
     Frame,
     distal_direction,
     fit_frame,
-    landmark_points,
     medial_direction,
     tangent_axes,
 )
@@ -26,11 +25,6 @@ from .widths import Gap, find_gaps, rim_gap
 
 # The notch and the spines bear on no tangent; without any other point a curve through the landmarks would be a guess.
 _NEEDED_LANDMARKS = tuple(name for name in KNEE_LANDMARKS if name not in ("T3", "T4", "T5", "F12"))
-
-
-def aspect_of(knee: Knee, aspect: float) -> float:
-    """A pixel's height over its width: by the knee's pixel size if it has one, else as given."""
-    return knee.spacing.y_mm / knee.spacing.x_mm if knee.spacing else aspect
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,33 +35,31 @@ class Joint:
     """
 
     knee: Knee
-    aspect: float
     femur: Floats
     tibia: Floats
     frame: Frame | None
 
     @classmethod
-    def of(cls, knee: Knee, aspect: float) -> Joint:
+    def of(cls, knee: Knee) -> Joint:
         """The joint of a knee that has the 16 landmarks."""
-        aspect = aspect_of(knee, aspect)
-        femur, tibia = _lines(knee, aspect)
-        frame = fit_frame(knee, femur, distal_direction(femur, tibia), aspect) if len(femur) and len(tibia) else None
-        return cls(knee, aspect, femur, tibia, frame)
+        femur, tibia = _lines(knee)
+        frame = fit_frame(knee, femur, distal_direction(femur, tibia)) if len(femur) and len(tibia) else None
+        return cls(knee, femur, tibia, frame)
 
     def gaps(self) -> Mapping[str, Gap]:
         """The widths and the rim distance by name, in the frame. A joint without margins, or replaced, has none."""
-        if self.frame is None or self.knee.margins is None or Reason.REPLACED_JOINT in self.knee.reasons:
+        if self.frame is None or self.knee.margins is None or self.knee.replaced:
             return {}
         tibia = self.frame.from_image(self.tibia)
         gaps = find_gaps(self.frame.from_image(self.femur), tibia)
         if RIM in self.knee.curves:
-            gaps = gaps | rim_gap(self.frame.from_image(spline(self.knee.curves[RIM] * (1, self.aspect))), tibia)
+            gaps = gaps | rim_gap(self.frame.from_image(spline(self.knee.main.to_square(self.knee.curves[RIM]))), tibia)
         return gaps
 
     def lines_px(self) -> dict[str, Floats]:
         """The two ends of each of `gaps` in pixels, the upper one first."""
-        frame, pixel = self.frame, (1, self.aspect)
-        return {name: frame.to_image(gap.ends) / pixel for name, gap in self.gaps().items()} if frame else {}
+        frame, to_stored = self.frame, self.knee.main.to_stored
+        return {name: to_stored(frame.to_image(gap.ends)) for name, gap in self.gaps().items()} if frame else {}
 
     def tangents(self) -> tuple[Floats | None, Floats | None]:
         """The `tangent_axes` of the condyles and of the plateau."""
@@ -85,14 +77,14 @@ class Joint:
         return math.degrees(math.atan2(down, along))
 
 
-def _lines(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
-    if knee.margins:
-        femur, tibia = (spline(controls * (1, aspect)) for controls in (knee.margins.femur_px, knee.margins.tibia_px))
-        medially = medial_direction(knee) * (1, aspect)
+def _lines(knee: Knee) -> tuple[Floats, Floats]:
+    if margins := knee.margins:
+        femur, tibia = (spline(knee.main.to_square(controls)) for controls in (margins.femur_px, margins.tibia_px))
+        medially = medial_direction(knee)
         return _running(femur, medially), _running(tibia, medially)
-    if not np.isfinite(landmark_points(knee, _NEEDED_LANDMARKS)).all():
+    if not np.isfinite(knee.main.landmarks(_NEEDED_LANDMARKS)).all():
         return np.empty((0, 2)), np.empty((0, 2))
-    femur, tibia = (spline(landmark_points(knee, KNEE_ROWS[bone]) * (1, aspect)) for bone in ("femur", "tibia"))
+    femur, tibia = (spline(knee.main.landmarks(KNEE_ROWS[bone])) for bone in ("femur", "tibia"))
     return femur, tibia
 
 

@@ -1,24 +1,27 @@
-"""From a knee's points, outline and margins to its measurements."""
+"""From a limb's points, outline and margins to its findings."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.finding import COMPARTMENTS
 from ..core.geometry import Floats
-from ..core.knee import RIM, Knee, Margins, Reason
+from ..core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Margins, Reason
 from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
 from ..inference.model import Model, Networks
+from .between_points import with_own_values
 from .confidence import film_faults, is_doubtful, own_sds_mm, uncertainty_share
 from .curves import spline
-from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, Frame, framed_outline, landmark_points, outline_points
-from .joint import Joint, aspect_of
+from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, Frame, framed_outline
+from .joint import Joint
+from .leg.axes import with_alignment
 from .margins import FoundMargins, find_margins
 from .networks import FAULTS, FINDINGS, read_surroundings
-from .quantities import COLUMNS, MINIMA, UNCERTAIN_WIDTHS
+from .quantities import ADULT_PLATEAU_MM, COLUMNS, MINIMA, UNCERTAIN_WIDTHS
 from .seams import has_seam
 from .views import SURROUNDINGS, TYPICAL_WIDTH_MM, surroundings_view
 
@@ -28,34 +31,58 @@ _UNCHANGED = 6e-5
 LARGEST_RIM_DISTANCE_MM = 6.5
 # Without a pixel size, or with one that puts the femur outside this range, the rim is judged as a typical knee's.
 _FEMUR_MM = (60.0, 120.0)
+_JOINT_OUTLINE = FEMORAL_OUTLINE + TIBIAL_OUTLINE
 
 
-def measure_knee(knee: Knee, radiograph: Radiograph, networks: Networks | None = None) -> Knee:
-    """Find the knee's margins and rim on a radiograph in which bone is bright, check the film, and measure it.
+def remeasure(knee: Knee) -> Knee:
+    """The knee measured and checked as its points, margins and pixel size are now, without the image.
 
-    Curves that the knee already has are replaced. A replaced joint gets none, nor does a knee without an outline.
-    `networks` are a model's own (`Model.networks`), in place of the bundled ones.
+    This covers all that follows from the geometry: the joint, the leg's alignment and a user's own measurements.
+    Landmarks alone give the plateau's width and the convergence angle; joint-space widths need the margins and the
+    outline's epicondyles. An uncertainty was read off the image, so it stays only while its width does. Grades stay.
     """
-    networks, aspect = networks or Model.load().networks, aspect_of(knee, radiograph.aspect)
-    other_curves = {name: curve for name, curve in knee.curves.items() if name != RIM}
-    knee = replace(knee, margins=None, curves=other_curves, measurements=_with_values(knee, {}))
-    knee = knee.flagged(dict.fromkeys((Reason.DOUBTFUL_MARGIN, *FAULTS, *FINDINGS), False))
-    if not knee.scheme.has(KNEE_LANDMARKS) or Reason.REPLACED_JOINT in knee.reasons:
-        return remeasure(knee, aspect=aspect)
-    if outline_points(knee, FEMORAL_OUTLINE + TIBIAL_OUTLINE) is None:
-        return remeasure(knee, aspect=aspect)
-    if (outline := framed_outline(knee, aspect)) is None:
-        return remeasure(knee.flagged({Reason.DOUBTFUL_MARGIN: True}), aspect=aspect)
+    return with_own_values(with_alignment(_with_joint(knee)) if knee.scheme.has(KNEE_LANDMARKS) else knee)
 
-    found = find_margins(radiograph.pixels, aspect, outline, networks)
-    femur, tibia, rim = (outline.frame.to_image(each) / (1, aspect) for each in (found.femur, found.tibia, found.rim))
-    knee = remeasure(replace(knee, margins=Margins(femur, tibia), curves=other_curves | {RIM: rim}), aspect=aspect)
-    values, sds_mm = dict(knee.measurements), own_sds_mm(knee.measurements, found)
-    for name, sd_mm in sds_mm.items():
-        values[f"{name}_uncertainty_share"] = share = uncertainty_share(name, sd_mm)
-        values[f"{name}_uncertainty_mm"] = share * values.get("femoral_width_mm", math.nan)
-    reasons = _film_reasons(radiograph.pixels, aspect, outline.frame, found, networks)
-    knee = replace(knee, measurements=_with_values(knee, values))
+
+def measure_knee(knee: Knee, radiograph: Radiograph, model: Model | None = None) -> Knee:
+    """Find the knee's margins and rim anew, check the film, and measure the knee.
+
+    Bone must be bright in `radiograph`. `model` is the one that found the knee, and is needed unless that is the
+    bundled one. A replaced joint gets no margins, nor does a knee without an outline.
+    """
+    return remeasure(read_joint(knee.with_main(aspect=radiograph.aspect), radiograph, model_of(knee, model).networks))
+
+
+def model_of(knee: Knee, given: Model | None) -> Model:
+    """The model that may read a knee's image: the `given` one, or else the bundled one. Refuses all but its own."""
+    model = given or Model.load()
+    if knee.model and knee.model != model.identity:
+        raise InputError(
+            f"This knee was found by the model {knee.model}, and cannot be read again by "
+            f"{'the model' if given else 'the bundled model,'} {model.identity}. Give its own model's folder, or "
+            "detect the knee again with the model that you have now."
+        )
+    return model
+
+
+def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
+    """The knee with its margins, its rim, their uncertainties and the film's faults, as `networks` see them."""
+    curves = {name: curve for name, curve in knee.curves.items() if name != RIM}
+    knee = knee.with_main(curves=curves).with_findings(dict.fromkeys(COMPARTMENTS))
+    knee = knee.flagged(dict.fromkeys((*FAULTS, *FINDINGS), False))
+    if not knee.scheme.has(KNEE_LANDMARKS) or knee.replaced or knee.main.outline(_JOINT_OUTLINE) is None:
+        return knee
+    if (outline := framed_outline(knee)) is None:
+        return knee.flagged({Reason.DOUBTFUL_MARGIN: True})
+
+    found = find_margins(radiograph.pixels, knee.aspect, outline, networks)
+    drawn = {FEMORAL_MARGIN: found.femur, TIBIAL_MARGIN: found.tibia, RIM: found.rim}
+    drawn = {name: knee.main.to_stored(outline.frame.to_image(curve)) for name, curve in drawn.items()}
+    knee = _with_joint(knee.with_main(curves=drawn | curves))
+    sds_mm = own_sds_mm(knee.measurements, found)
+    shares = {f"{name}_uncertainty_share": uncertainty_share(name, sd_mm) for name, sd_mm in sds_mm.items()}
+    knee = knee.with_values(COLUMNS, knee.measurements | shares)
+    reasons = _film_reasons(radiograph.pixels, knee.aspect, outline.frame, found, networks)
     return knee.flagged(reasons | {Reason.DOUBTFUL_MARGIN: is_doubtful(sds_mm, found)})
 
 
@@ -70,22 +97,12 @@ def _film_reasons(
     return reasons | {finding: logit > 0 for finding, logit in findings.items()}
 
 
-def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
-    """Replace the knee's measurements by those of its points, outline and margins as they are now.
-
-    `aspect` is a pixel's height over its width, and serves only if the knee has no pixel size. Landmarks alone give
-    the plateau's width and the convergence angle; joint-space widths need the margins and the outline's epicondyles.
-    An uncertainty was read off the image, so it stays only while its width does. Other values, such as a grade, stay.
-    """
-    if not knee.scheme.has(KNEE_LANDMARKS):
-        return replace(knee, measurements=_with_values(knee, {}))
-    joint = Joint.of(knee, aspect)
-    frame, aspect = joint.frame, joint.aspect
-    lengths_px = {"plateau_width": math.dist(*(landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, aspect)))}
-    values = {}
-    if Reason.REPLACED_JOINT not in knee.reasons:
-        values["jlca_deg"] = joint.convergence_deg()
-    if frame:
+def _with_joint(knee: Knee) -> Knee:
+    """The knee with the values of `COLUMNS`, and with the checks that follow from them."""
+    joint = Joint.of(knee)
+    lengths_px = {"plateau_width": math.dist(*knee.main.landmarks(KNEE_CORNERS["tibia"]))}
+    values = {} if knee.replaced else {"jlca_deg": joint.convergence_deg()}
+    if frame := joint.frame:
         lengths_px["femoral_width"] = frame.width
         for name, gap in joint.gaps().items():
             shares = {name: gap.width}
@@ -103,33 +120,30 @@ def remeasure(knee: Knee, *, aspect: float = 1.0) -> Knee:
     rim_mm = values.get("rim_distance_share", 0) * (
         width_mm if _FEMUR_MM[0] < width_mm < _FEMUR_MM[1] else TYPICAL_WIDTH_MM
     )
-    knee = knee.flagged({Reason.BEAM_MISSES_PLATEAU: rim_mm > LARGEST_RIM_DISTANCE_MM})
-    return replace(knee, measurements=_with_values(knee, values))
+    odd_size = values["plateau_width_mm"] < ADULT_PLATEAU_MM[0] or values["plateau_width_mm"] > ADULT_PLATEAU_MM[1]
+    checks = {Reason.BEAM_MISSES_PLATEAU: rim_mm > LARGEST_RIM_DISTANCE_MM, Reason.IMPLAUSIBLE_SIZE: odd_size}
+    return knee.with_values(COLUMNS, values).flagged(checks)
 
 
-def measuring_lines_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
+def measuring_lines_px(knee: Knee) -> dict[str, Floats]:
     """The line of each width and of the rim distance: (2, 2) pixels, upper end first, by its quantity's name."""
-    return Joint.of(knee, aspect).lines_px() if knee.scheme.has(KNEE_LANDMARKS) else {}
+    return Joint.of(knee).lines_px() if knee.scheme.has(KNEE_LANDMARKS) else {}
 
 
-def epicondyles_px(knee: Knee, *, aspect: float = 1.0) -> dict[str, Floats]:
+def epicondyles_px(knee: Knee) -> dict[str, Floats]:
     """The points of the outline at which the frame's x is 0 and 1, by the names of `EPICONDYLES`."""
-    joint, points = Joint.of(knee, aspect), {}
-    frame, aspect = joint.frame, joint.aspect
+    frame, points = Joint.of(knee).frame, {}
     for x, (name, outline) in enumerate(EPICONDYLES.items()):
-        if frame and (controls := outline_points(knee, outline)) is not None:
-            curve = spline(controls * (1, aspect))
-            points[name] = curve[np.abs(frame.from_image(curve)[:, 0] - x).argmin()] / (1, aspect)
+        if frame and (controls := knee.main.outline(outline)) is not None:
+            curve = spline(controls)
+            points[name] = knee.main.to_stored(curve[np.abs(frame.from_image(curve)[:, 0] - x).argmin()])
     return points
 
 
 def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, Floats]:
-    """The femoral and the tibial margin as dense polylines in pixels: the very curves that are measured."""
+    """The femoral and the tibial margin as dense polylines in pixels: the very curves that are measured.
+
+    `aspect` is a pixel's height over its width, which is `knee.aspect`.
+    """
     femur, tibia = (spline(points * (1, aspect)) / (1, aspect) for points in (margins.femur_px, margins.tibia_px))
     return femur, tibia
-
-
-def _with_values(knee: Knee, values: dict[str, float]) -> dict[str, float]:
-    """The knee's measurements with `values` in place of all those that are made here."""
-    ours = {column: values[column] for column in COLUMNS if math.isfinite(values.get(column, math.nan))}
-    return ours | {column: value for column, value in knee.measurements.items() if column not in COLUMNS}

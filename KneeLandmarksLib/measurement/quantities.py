@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..core.finding import LATERAL, MEDIAL
 from ..core.quantity import Quantity, columns_of
 
 # Each fixed location's name and its x: 0 at the medial epicondyle, 1 at the lateral.
@@ -12,18 +13,20 @@ WIDTHS = (*LOCATIONS, *MINIMA)
 MAIN_WIDTHS = {"jsw_x250": "x = 0.25", "jsw_min_medial": "medial min", "jsw_min_lateral": "lateral min"}
 UNCERTAIN_WIDTHS = (*MAIN_WIDTHS, "jsw_x800")
 RIM_DISTANCE = "rim_distance"
+# A plateau outside this range means a wrong pixel size, or a child.
+ADULT_PLATEAU_MM = (60.0, 100.0)
 
 
 def _width(name: str) -> Quantity:
     x = LOCATIONS.get(name)
-    compartment = name.rpartition("_")[2] if x is None else "medial" if x < 0.5 else "lateral"
+    compartment = name.rpartition("_")[2] if x is None else MEDIAL if x < 0.5 else LATERAL
     return Quantity(
         name,
         f"{compartment.capitalize()} {'minimum' if x is None else f'width at x = {x:.3f}'}",
         ("mm", "share", "x") if x is None else ("mm", "share"),
         short_title=MAIN_WIDTHS.get(name, ""),
         uncertain=name in UNCERTAIN_WIDTHS,
-        compartment=compartment,
+        finding=compartment,
     )
 
 

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from .record import Limb
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS
+from ..core.knee import Knee
+from .reading import Decisions, Rejection
+
+
+class Opinion(NamedTuple):
+    """A knee as one reader has it, what they decided, and whether they hold the joint to be `replaced`."""
+
+    knee: Knee
+    decisions: Decisions
+    replaced: bool
 
 
 @dataclass(frozen=True)
@@ -16,8 +25,7 @@ class Tolerance:
 
     quantity: str
     limits: Mapping[str, float]
-    compartment: str = ""
-    finding: str = ""
+    finding: str = LANDMARKS
     is_grade: bool = False
 
     def is_exceeded_by(self, measurements: Sequence[Mapping[str, float]]) -> bool:
@@ -28,33 +36,31 @@ class Tolerance:
         return False
 
 
-def disagreements(views: Sequence[Limb], tolerances: Sequence[Tolerance]) -> dict[str, str]:
-    """What differs between the views of one limb: `verdict`, `side` and so on, quantities, and a finding's verdict.
+def disagreements(views: Sequence[Opinion], tolerances: Sequence[Tolerance]) -> list[tuple[str, str]]:
+    """What differs between the views of one limb, such as `verdict`, `side` or a quantity, and in which finding.
 
-    Each name has the finding that it concerns, or "" for the knee itself. Two reasons for a rejection differ only if
-    the study makes something else of them. Values that anybody has rejected are not compared, and grades only between
-    readers who gave one.
+    Two reasons for a rejection differ only if the study makes something else of them. Values that anybody has rejected
+    are not compared, and grades only between readers who gave one.
     """
     kept = [view for view in views if view.decisions.verdict != "rejected"]
     answers: dict[str, set[object]] = {
-        "verdict": {(view in kept, view.is_real) for view in views},
+        "verdict": {(view in kept, view.decisions.rejection is Rejection.NOT_A_KNEE) for view in views},
         "replaced_joint": {view.replaced for view in views},
-        "compartments": {view.decisions.rejected_compartments for view in kept},
         "side": {view.knee.side for view in kept},
     }
-    found = {name: "" for name, given in answers.items() if len(given) > 1}
-    refusals = [
-        name for view in views for name, given in view.decisions.finding_verdicts.items() if given[0] == "rejected"
-    ]
-    found |= {name: name for name in refusals if refusals.count(name) < len(views)}
-    withheld = {name for view in kept for name in view.decisions.rejected_compartments}
-    for each in (each for each in tolerances if each.compartment not in withheld and each.finding not in refusals):
+    found, refused = [(name, LANDMARKS) for name, given in answers.items() if len(given) > 1], set()
+    for name in dict.fromkeys(name for view in views for name in view.decisions.verdicts if name != LANDMARKS):
+        refusals = {view.decisions.on(name).verdict == "rejected" for view in (kept if name in COMPARTMENTS else views)}
+        refused |= {name} if True in refusals else set()
+        found += [("compartments" if name in COMPARTMENTS else name, name)] if len(refusals) > 1 else []
+    for each in (each for each in tolerances if each.finding not in refused):
         if each.is_grade:
-            compared = [view for view in views if each.quantity in view.knee.reader_grades and not view.replaced]
-        elif each.finding:
-            compared = [view for view in views if view in kept or each.finding in view.decisions.finding_verdicts]
-        else:
+            compared = [view for view in views if each.finding in view.knee.given_grades and not view.replaced]
+        elif each.finding in JOINT_FINDINGS:
             compared = [view for view in kept if not view.replaced]
-        if each.is_exceeded_by([view.knee.measurements for view in compared]):
-            found[each.quantity] = each.finding
+        else:
+            compared = [view for view in views if view in kept or each.finding in view.decisions.verdicts]
+        definitions = {each.quantity in view.knee.finding(each.finding).outdated for view in compared}
+        if len(definitions) == 1 and each.is_exceeded_by([view.knee.measurements for view in compared]):
+            found.append((each.quantity, each.finding))
     return found

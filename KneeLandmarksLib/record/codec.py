@@ -15,11 +15,11 @@ from ..core.errors import InputError
 from . import migration
 from .record import Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Far finer than any measurement, and too few digits to look like a date or an id to whoever checks a shared folder.
 DECIMALS = 7
 # These must equal a file's or a user's own values, or hold no number outside an array, which is rounded whole.
-_LEFT_ALONE = {"spacing", "aspect", "options", "points_px", "outline_px", "margins", "curves", "scheme"}
+_LEFT_ALONE = {"spacing", "aspect", "options", "points_px", "outline_px", "curves", "scheme"}
 _COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 Value = TypeVar("Value")
 
@@ -42,12 +42,14 @@ def decode(text: str) -> tuple[Record, dict[str, Any]]:
         fields = fields if "format_version" in fields else migration.from_version_1(fields)
         if (version := fields.pop("format_version")) > FORMAT_VERSION:
             raise NewerFormatError(f"It has format {version}, and needs a newer KneeLandmarks.")
-        record = msgspec.convert(fields.pop("record"), Record, dec_hook=_to_numpy)
+        plain = migration.from_version_2(fields.pop("record")) if version < 3 else fields.pop("record")
+        record = msgspec.convert(plain, Record, dec_hook=_to_numpy)
         axes = record.pixel_to_lps.reshape(4, 4)[:3, :2]
         if not (0 < record.aspect < np.inf and np.linalg.matrix_rank(axes) == 2):
             raise ValueError("The geometry is impossible.")
         for limb in record.limbs:
-            _ = limb.knee.parts  # Parts check their points.
+            if not 0 < limb.knee.aspect < np.inf:
+                raise ValueError("The pixels' shape is impossible.")
     except NewerFormatError:
         raise
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, InputError) as error:
@@ -64,10 +66,10 @@ def to_json(value: Any, decimals: int | None = DECIMALS) -> str:
 
 
 def from_json(text: str, kind: type[Value]) -> Value:
-    """The inverse of `to_json`."""
+    """The inverse of `to_json`, also for what holds knees of an earlier format."""
     import msgspec
 
-    return msgspec.convert(json.loads(text), kind, dec_hook=_to_numpy)
+    return msgspec.convert(json.loads(text, object_hook=migration.any_knee), kind, dec_hook=_to_numpy)
 
 
 def _rounded(plain: Any, decimals: int) -> Any:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property, reduce
 from itertools import takewhile
 from typing import Literal
@@ -12,155 +11,17 @@ from typing import Literal
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, LANDMARKS, Finding, grade_column
 from ..core.geometry import Floats
-from ..core.knee import Knee, Part, ReaderGrade, Reason
+from ..core.knee import Knee, Reason
 from ..core.radiograph import Spacing
-from .agreement import Tolerance, disagreements
+from .agreement import Opinion, Tolerance, disagreements
+from .reading import ADDED, Decisions, Reading, Rejection
 
-Verdict = Literal["", "accepted", "rejected"]
-# What a reading changed if it brought a knee that the model missed.
-ADDED = "added"
-# Who made an edit that was found in a file.
-OUTSIDE = "markups file"
 # Stands for the ordinary reviewers together, where an independent reader has a name.
 REVIEW = ""
 # These edits state a fact about the film and judge no point, so independent readers start from them.
 _PREPARING = frozenset({ADDED, "side", "spacing"})
-
-
-class Rejection(StrEnum):
-    """Why a knee was rejected. The values are the codes of the `rejection` column."""
-
-    NOT_A_KNEE = "not_a_knee"
-    BAD_FIT = "bad_fit"
-    BAD_FILM = "bad_film"
-    REPLACED_JOINT = "replaced_joint"
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """One act of one reader: an edit or a verdict. `when` is in UTC, and empty where it is not known.
-
-    `base` is how many of the limb's readings its author had seen. `knee` is the knee as the reading left it.
-    `changed` names what was edited, and `restored` those of them that are back as the model had them. A `verdict` of
-    "" withdraws an earlier one. With a `compartment`, the verdict is on that compartment's quantities alone.
-    An `independent` reading was made without sight of anybody else's. An ordinary one that continues from such a
-    reader's knee names that reader in `taken_from`. `findings` are those that an edit altered or that a verdict is on,
-    and `apart` says that the reading concerns nothing else. An edit that only `adds_part` prepares the knee for
-    independent readers.
-
-    A later model may place other landmarks. `unseen` are those that `knee` has gained since, and an acceptance has
-    `lapsed` while they are in doubt. `shelved` has the points that it has lost, as the reader left them.
-    """
-
-    who: str
-    when: str
-    base: int
-    knee: Knee | None
-    changed: tuple[str, ...] = ()
-    restored: tuple[str, ...] = ()
-    verdict: Verdict | None = None
-    rejection: Rejection | None = None
-    compartment: str = ""
-    comment: str = ""
-    independent: bool = False
-    taken_from: str = ""
-    findings: tuple[str, ...] = ()
-    apart: bool = False
-    adds_part: bool = False
-    unseen: tuple[str, ...] = ()
-    lapsed: bool = False
-    shelved: Part | None = None
-
-    @property
-    def changed_grades(self) -> tuple[str, ...]:
-        """The columns of the grades that it gave or took back."""
-        return tuple(column for name in self.findings if (column := f"{name}_grade") in self.changed)
-
-    @property
-    def other_changes(self) -> tuple[str, ...]:
-        """All else that it changed."""
-        return tuple(name for name in self.changed if name not in self.changed_grades)
-
-    def without_grades(self, source: Knee | None) -> Reading:
-        """The reading as if nobody had graded the knee. `source` has the model's grades."""
-        if not (self.changed_grades or (self.knee and self.knee.reader_grades)):
-            return self
-        findings = tuple(name for name in self.findings if f"{name}_grade" not in self.changed)
-        knee = self.knee and self.knee.ungraded(source)
-        return replace(self, knee=knee, changed=self.other_changes, findings=findings)
-
-    @property
-    def shelved_edits(self) -> tuple[str, ...]:
-        """The points that it moved, and that the present model does not place."""
-        return tuple(name for name in self.changed if self.shelved and name in self.shelved.scheme.landmarks)
-
-    @property
-    def in_force(self) -> Reading:
-        """As much of it as counts under the present model."""
-        if not (self.lapsed or self.shelved):
-            return self
-        changed = tuple(name for name in self.changed if name not in self.shelved_edits)
-        return replace(self, changed=changed, verdict="" if self.lapsed else self.verdict)
-
-    @property
-    def judges_the_whole(self) -> bool:
-        """Whether it gives or withdraws a verdict on the knee itself."""
-        return self.verdict is not None and not (self.compartment or self.apart)
-
-
-@dataclass(frozen=True)
-class Decisions:
-    """What a limb's readings add up to. `edits` maps what was changed to who changed it.
-
-    `disagreements` names what readers differ in, until that is settled. `independent` says that the verdict is
-    independent readers' alone, who may not have known whose film it is, or of which visit. `finding_verdicts` has
-    the verdict on a finding and who gave it, and `disputed_findings` are those that readers differ in.
-    """
-
-    edits: Mapping[str, str] = field(default_factory=dict)
-    verdict: Verdict = ""
-    reviewer: str = ""
-    rejection: Rejection | None = None
-    rejected_compartments: tuple[str, ...] = ()
-    comment: str = ""
-    disagreements: tuple[str, ...] = ()
-    independent: bool = False
-    finding_verdicts: Mapping[str, tuple[Verdict, str]] = field(default_factory=dict)
-    disputed_findings: tuple[str, ...] = ()
-
-    @property
-    def has_verdict(self) -> bool:
-        """Whether any stands: on the knee, a compartment or a finding."""
-        return bool(self.verdict or self.rejected_compartments or self.finding_verdicts)
-
-    def after(self, reading: Reading) -> Decisions:
-        """The decisions once a further reading is counted. An edit ends the acceptance of what it alters."""
-        now = replace(self, comment=reading.comment or self.comment)
-        if reading.changed:
-            edits = {**self.edits, **dict.fromkeys(reading.changed, reading.who)}
-            now = replace(now, edits={name: who for name, who in edits.items() if name not in reading.restored})
-            now = replace(now, verdict="", reviewer="") if self.verdict == "accepted" and not reading.apart else now
-        if reading.findings:
-            now = replace(now, finding_verdicts=_finding_verdicts(self.finding_verdicts, reading))
-        if reading.compartment:
-            others = set(self.rejected_compartments) - {reading.compartment}
-            rejected = others | {reading.compartment} if reading.verdict == "rejected" else others
-            return replace(now, rejected_compartments=tuple(sorted(rejected)))
-        if not reading.judges_the_whole:
-            return now
-        reviewer = reading.who if reading.verdict else ""
-        return replace(now, verdict=reading.verdict or "", reviewer=reviewer, rejection=reading.rejection)
-
-
-def _finding_verdicts(before: Mapping[str, tuple[Verdict, str]], reading: Reading) -> dict[str, tuple[Verdict, str]]:
-    """A rejection lasts until somebody judges or corrects that very finding."""
-    kept = {
-        name: given
-        for name, given in before.items()
-        if name not in reading.findings or (given[0] == "rejected" and not reading.apart)
-    }
-    return kept | (dict.fromkeys(reading.findings, (reading.verdict, reading.who)) if reading.verdict else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,49 +30,55 @@ class Limb:
 
     `id` never changes once a person has touched the limb, whereas its number in the tables follows its place across
     the image. Readings are appended and never replaced. Ordinary reviewers build on each other's readings, and each
-    independent reader only on their own. `tolerances` says how far readers may differ.
+    independent reader only on their own. `tolerances` says how far readers may differ. `original` is the answer from
+    which the readings began, once `automatic` is a later model's.
     """
 
     id: int
     automatic: Knee | None
     readings: tuple[Reading, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()
+    original: Knee | None = None
 
     @cached_property
     def decisions(self) -> Decisions:
         """What counts of the readings. This and `knee` are the one rule for that: the first of the `opinions` counts.
 
-        Its verdict does not while another opinion disagrees with it in more than a finding.
+        Its verdict on the knee does not count while another opinion disagrees with it about the joint.
         """
         if not self.readers:
             return reduce(Decisions.after, (each.in_force for each in self.readings), Decisions())
         first, every = self._counting.decisions, [each.decisions for each in self.opinions.values()]
-        found, graders = self._disagreements, {f"{name}_grade": each.who for name, each in self._grades.items()}
-        first = replace(
-            first,
-            edits={**graders, **first.edits},
-            disagreements=tuple(found),
-            finding_verdicts={name: given for each in every[::-1] for name, given in each.finding_verdicts.items()},
-            disputed_findings=tuple(dict.fromkeys(filter(None, found.values()))),
+        disputed = tuple(dict.fromkeys(finding for _, finding in self._disagreements))
+        verdicts = {name: given for each in every[::-1] for name, given in each.verdicts.items() if name != LANDMARKS}
+        if in_question := set(JOINT_FINDINGS if LANDMARKS in disputed else disputed).intersection(JOINT_FINDINGS):
+            verdicts = {
+                name: each for name, each in verdicts.items() if name not in in_question or each.verdict == "rejected"
+            }
+        elif first.verdict:
+            agreeing = ";".join(dict.fromkeys(each.reviewer for each in every if each.verdict == first.verdict))
+            verdicts[LANDMARKS] = replace(first.on(LANDMARKS), reviewer=agreeing or first.reviewer)
+        return Decisions(
+            {**{grade_column(name): each.author or "" for name, each in self._grades.items()}, **first.edits},
+            verdicts,
+            first.comment,
+            tuple(dict.fromkeys(name for name, _ in self._disagreements)),
+            disputed,
+            independent=LANDMARKS in verdicts and not self._review[1],
         )
-        if "" in found.values():
-            rejected = tuple(sorted({name for each in every for name in each.rejected_compartments}))
-            return replace(first, verdict="", reviewer="", rejection=None, rejected_compartments=rejected)
-        agreeing = [each.reviewer for each in every if each.verdict == first.verdict != ""]
-        reviewer = ";".join(dict.fromkeys(agreeing)) or first.reviewer
-        return replace(first, reviewer=reviewer, independent=bool(first.verdict) and not self._review[1])
 
     @cached_property
     def knee(self) -> Knee:
         """The knee that counts: as the first of the `opinions` has it, else as a reviewer or the model left it."""
-        if self.readers:
-            counting = self._counting.knee.flagged({Reason.READERS_DISAGREE: "" in self._disagreements.values()})
-            return counting if Reason.REPLACED_JOINT in counting.reasons else counting.graded(self._grades)
         read = (reading.knee for reading in reversed(self.readings) if reading.knee and self.touched)
-        if knee := next(read, self.automatic):
-            # A settlement starts from the knee as it was flagged.
-            return knee.flagged({Reason.READERS_DISAGREE: False}) if Reason.READERS_DISAGREE in knee.reasons else knee
-        raise InputError("A limb needs the model's knee or a reader's.")
+        knee = self._counting.knee if self.readers else next(read, self.automatic)
+        if knee is None:
+            raise InputError("A limb needs the model's knee or a reader's.")
+        # A settlement starts from the knee as it was flagged.
+        knee = knee.flagged({Reason.READERS_DISAGREE: False})
+        if disputed := [name for name in self.decisions.disputed if name in JOINT_FINDINGS]:
+            knee = knee.flagged({Reason.READERS_DISAGREE: True}, *disputed)
+        return knee.with_findings(self._grades) if self.readers and not knee.replaced else knee
 
     @cached_property
     def readers(self) -> tuple[str, ...]:
@@ -245,11 +112,15 @@ class Limb:
         start = self.automatic if self.automatic or self._preparation else self.readings[0].knee
         return Limb(self.id, start, (*self._preparation, *_own(self.readings, reader)))
 
+    def view_of(self, reading: Reading) -> Limb:
+        """The limb as the author of one of its readings has it."""
+        return self.seen_by(reading.who) if reading.independent else self.reviewed
+
     @property
     def touched(self) -> bool:
         """Whether a person's edit or verdict stands, or may again, so that no later run may replace the knee."""
         decisions = self.decisions
-        stands = decisions.edits or decisions.has_verdict or decisions.disagreements
+        stands = decisions.edits or decisions.verdicts or decisions.disagreements
         waits = any(each.lapsed or each.shelved_edits for each in self.readings)
         return bool(stands or waits or not self.automatic or (self.readers and self.opinions))
 
@@ -259,9 +130,16 @@ class Limb:
         return "review" if self.decisions.verdict == "rejected" else self.knee.status
 
     @property
+    def waiting_reasons(self) -> tuple[Reason, ...]:
+        """The knee's reasons that no acceptance has answered. None answers a joint replacement."""
+        if self.decisions.verdict == "accepted":
+            return (Reason.REPLACED_JOINT,) if self.replaced else ()
+        return self.knee.reasons_in(*(name for name in JOINT_FINDINGS if self.decisions.on(name).verdict != "accepted"))
+
+    @property
     def usable(self) -> bool:
-        """Whether its landmarks and widths may go into an analysis. A replaced joint has no widths to use."""
-        return (self.status == "ok" or self.decisions.verdict == "accepted") and not self.replaced
+        """Whether its landmarks and the widths of both compartments may go into an analysis."""
+        return self.decisions.verdict != "rejected" and not self.waiting_reasons
 
     @property
     def is_real(self) -> bool:
@@ -271,8 +149,7 @@ class Limb:
     @property
     def replaced(self) -> bool:
         """Whether the joint has been replaced, by its flag or by the reason for its rejection."""
-        flagged = Reason.REPLACED_JOINT in self.knee.reasons
-        flagged = flagged and all(each.replaced for each in (self.opinions.values() if self.readers else ()))
+        flagged = self.knee.replaced and all(each.replaced for each in (self.opinions.values() if self.readers else ()))
         return self.is_real and (flagged or self.decisions.rejection is Rejection.REPLACED_JOINT)
 
     def with_reading(self, reading: Reading) -> Limb:
@@ -290,7 +167,7 @@ class Limb:
         """For export: who did what stays, but of the knee's states only those that decide what counts."""
         lines = [reader_key(each.who) if each.independent else REVIEW for each in self.readings]
         kept = {line: index for index, line in enumerate(lines)}.values()
-        prepared = max((n for n, each in enumerate(self._leading) if each.other_changes and self.readers), default=-1)
+        prepared = max((n for n, each in enumerate(self._leading) if each.edit.others and self.readers), default=-1)
         readings = (
             each if n in kept or n == prepared else replace(each, knee=None) for n, each in enumerate(self.readings)
         )
@@ -301,14 +178,16 @@ class Limb:
         return next(iter(self.opinions.values()), self.reviewed)
 
     @cached_property
-    def _disagreements(self) -> dict[str, str]:
-        return disagreements(list(self.opinions.values()), self.tolerances)
+    def _disagreements(self) -> list[tuple[str, str]]:
+        return disagreements(
+            [Opinion(each.knee, each.decisions, each.replaced) for each in self.opinions.values()], self.tolerances
+        )
 
     @cached_property
-    def _grades(self) -> dict[str, ReaderGrade]:
+    def _grades(self) -> dict[str, Finding]:
         """Each grade as the first of the `opinions` has it that gives one."""
         views = reversed(self.opinions.values())
-        return {name: grade for view in views for name, grade in view.knee.reader_grades.items()}
+        return {name: grade for view in views for name, grade in view.knee.given_grades.items()}
 
     @cached_property
     def _review(self) -> tuple[Limb, int]:
@@ -320,7 +199,7 @@ class Limb:
                 readings, settled = [*self._preparation, *_own(self.readings[:index], reading.taken_from)], 0
             if not reading.independent:
                 readings.append(reading)
-                settled = index + 1 if reading.judges_the_whole else settled
+                settled = index + 1 if reading.judges_the_knee else settled
         review = Limb(self.id, self.automatic, tuple(readings))
         return review, settled if review.decisions.verdict else 0
 
@@ -329,7 +208,7 @@ class Limb:
         """The readings before the first that is independent, or that moves a point. Grades may come between."""
 
         def prepares(reading: Reading) -> bool:
-            return not reading.independent and (reading.adds_part or set(reading.other_changes) <= _PREPARING)
+            return not reading.independent and (reading.edit.adds_part or set(reading.edit.others) <= _PREPARING)
 
         return list(takewhile(prepares, self.readings))
 
@@ -337,15 +216,15 @@ class Limb:
     def _preparation(self) -> tuple[Reading, ...]:
         """What independent readers start from. A grade is an opinion, so it is no part of that."""
         return tuple(
-            each.without_grades(self.automatic or self.readings[0].knee) for each in self._leading if each.other_changes
+            each.without_grades(self.automatic or self.readings[0].knee) for each in self._leading if each.edit.others
         )
 
     def _has_opinion(self, preparation: tuple[Reading, ...], *, grades: bool) -> bool:
         """Whether anything stands beyond the preparation. `grades` says whether those count."""
         decisions = self.decisions
-        changed = {name for each in self.readings if each not in preparation for name in each.other_changes}
-        changed |= {name for each in self.readings if grades for name in each.changed_grades}
-        return bool(decisions.has_verdict or changed & decisions.edits.keys())
+        changed = {name for each in self.readings if each not in preparation for name in each.edit.others}
+        changed |= {name for each in self.readings if grades for name in each.edit.grades}
+        return bool(decisions.verdicts or changed & decisions.edits.keys())
 
 
 def reader_key(name: str) -> str:

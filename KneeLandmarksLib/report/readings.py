@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.knee import Knee
 from ..core.quantity import Quantity, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import READINGS_FILE
 from ..files.tables import write_table
-from ..record.record import REVIEW, Decisions, Limb, Reading, reader_key
+from ..record.reading import Decisions, Reading
+from ..record.record import REVIEW, Limb, reader_key
 from ..study.rows import Row, Sheet, quantities_in
 from ..study.visits import time_columns
 
@@ -58,7 +60,7 @@ def reading_rows(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Cells]:
                 "comment": decisions.comment,
                 "edited": ";".join(decisions.edits),
             }
-            cells |= {f"{name}_verdict": verdict for name, (verdict, _) in decisions.finding_verdicts.items()}
+            cells |= {f"{name}_verdict": given.verdict for name, given in decisions.verdicts.items()}
             values = knee.measurements if knee else {}
             for name, column in columns_of(each for each in row.quantities if _vouches_for(work, each)).items():
                 cells[name] = round(values[name], column.decimals or None) if name in values else None
@@ -73,7 +75,7 @@ def write_readings(outputs: Outputs, readings: Sequence[Cells], rows: Sequence[R
         return
     quantities = quantities_in(rows)
     values = [name for name, column in columns_of(quantities).items() if not column.is_uncertainty]
-    verdicts = dict.fromkeys(f"{each.finding}_verdict" for each in quantities if each.finding)
+    verdicts = dict.fromkeys(f"{each.finding}_verdict" for each in quantities if each.finding != LANDMARKS)
     columns = [*_LEADING, *_carried(rows), *_READING, *values, *verdicts]
     with outputs.replacing(READINGS_FILE) as path:
         write_table(path, columns, ([cells.get(name) for name in columns] for cells in readings), decimals=7)
@@ -81,11 +83,11 @@ def write_readings(outputs: Outputs, readings: Sequence[Cells], rows: Sequence[R
 
 def _vouches_for(work: _Work, quantity: Quantity) -> bool:
     """Whether a quantity's value in their knee is this person's. A grade is only if they gave it."""
-    decisions, (verdict, _) = work.decisions, work.decisions.finding_verdicts.get(quantity.finding, ("", ""))
+    verdict, on_knee = work.decisions.on(quantity.finding).verdict, work.decisions.verdict
     if quantity.kind == "grade":
         given = work.knee.reader_grades.get(quantity.name) if work.knee else None
         return bool(given and reader_key(given.who) == reader_key(work.readings[0].who)) and verdict != "rejected"
-    return (verdict or decisions.verdict) != "rejected" and quantity.compartment not in decisions.rejected_compartments
+    return "rejected" not in ((verdict, on_knee) if quantity.finding in JOINT_FINDINGS else (verdict or on_knee,))
 
 
 def _carried(rows: Iterable[Row]) -> list[str]:
@@ -114,14 +116,12 @@ def _ordinary_work(limb: Limb) -> Iterator[_Work]:
     for name in dict.fromkeys(each.who for each in ordinary):
         own = [each for each in ordinary if each.who == name]
         # The last verdict is shown even if the reviewer's own edit has ended it.
-        given = _decided(each for each in own if not each.changed)
-        decisions = replace(_decided(own), verdict=given.verdict, rejection=given.rejection)
-        if decisions.verdict:
-            stands = (standing.verdict, standing.reviewer) == (decisions.verdict, name)
+        last, decisions = _decided(each for each in own if not each.edit.changed).on(LANDMARKS), _decided(own)
+        if last.verdict:
+            decisions = replace(decisions, verdicts={**decisions.verdicts, LANDMARKS: last})
+            stands = (standing.verdict, standing.reviewer) == (last.verdict, name)
         else:
-            compartments = set(decisions.rejected_compartments) & set(standing.rejected_compartments)
-            judged = any(who == name for _, who in standing.finding_verdicts.values())
-            stands = name in standing.edits.values() or bool(compartments) or judged
+            stands = name in {*standing.edits.values(), *(each.reviewer for each in standing.verdicts.values())}
         outcome = "ended" if not stands else _outcome(limb, REVIEW) if REVIEW in limb.opinions else "counts"
         yield _Work(own, decisions, own[-1].knee, outcome)
 

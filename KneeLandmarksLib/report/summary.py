@@ -157,8 +157,8 @@ def finding_counts(knees: Sequence[Row]) -> list[FindingCounts]:
     for name in dict.fromkeys(name for knee in knees for name in knee.findings if name != LANDMARKS):
         having = [knee for knee in knees if name in knee.findings]
         waiting = [knee for knee in having if knee.findings[name].awaits_review]
-        codes = Counter((code, knee.examination) for knee in waiting for code in knee.findings[name].doubts)
-        reasons = [(code, explanation(examination, code), count) for (code, examination), count in codes.most_common()]
+        codes = Counter(code for knee in waiting for code in knee.findings[name].doubts)
+        reasons = [(code, explanation(code), count) for code, count in codes.most_common()]
         usable = sum(knee.trusts(name) for knee in having)
         counted.append(FindingCounts(name, finding_title(name, declared), len(having), usable, len(waiting), reasons))
     return counted

@@ -278,7 +278,7 @@ class ResultsFolder:
     def _notify_of_lapsed_verdicts(self, listing: Listing, old: Record, record: Record) -> None:
         for limb in (limb for limb in old.limbs if limb.decisions.verdict == "accepted"):
             last, reviewer = record.limb(limb.id).readings[-1], limb.decisions.reviewer
-            if last.changed and not last.independent and last.who != reviewer:
+            if last.edit.changed and not last.independent and last.who != reviewer:
                 self.notices.append(
                     f"{reviewer} had accepted a knee of {listing.name} before this edit. It needs a new verdict."
                 )

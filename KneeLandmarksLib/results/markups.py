@@ -15,7 +15,8 @@ from ..core.radiograph import same_picture
 from ..examinations import editing, examination_of
 from ..examinations.differences import changes
 from ..files.markups import SUFFIX, MarkedImage, file_mark, markups_text
-from ..record.record import OUTSIDE, Limb, Record
+from ..record.reading import OUTSIDE
+from ..record.record import Limb, Record
 
 
 class Adoption(NamedTuple):
@@ -70,11 +71,9 @@ def adopt(record: Record, markups: Sequence[MarkedImage], taken: Mapping[str, Kn
             raise InputError("Its points were not exported for this picture.")
         limb, exported = _with_later_readings(limb, theirs), theirs.knee
         record = record.with_limb(limb)
-        key, knee = f"{each.export} {each.number}", editing.followed(exported, each.knee, record.aspect)
+        key, knee = f"{each.export} {each.number}", editing.followed(exported, each.knee)
         try:
-            record = record.with_limb(
-                editing.edit(limb, knee, OUTSIDE, aspect=record.aspect, base=now.get(key, exported))
-            )
+            record = record.with_limb(editing.edit(limb, knee, OUTSIDE, base=now.get(key, exported)))
             now |= {key: knee} if key in now or changes(exported, knee) else {}
         except editing.CollisionError as error:
             refusals.append(f"Knee {each.number}: {error}")
@@ -92,7 +91,10 @@ def _counterpart(exported: Limb, record: Record) -> Limb | None:
 def _with_later_readings(limb: Limb, exported: Limb) -> Limb:
     """The limb with the readings that a file brings from a copy of the folder, or from the panel."""
     ours, theirs = (
-        [(reading.who, reading.when, reading.changed, reading.verdict) for reading in each.readings]
+        [
+            (reading.who, reading.when, reading.edit.changed, reading.judgement and reading.judgement.verdict)
+            for reading in each.readings
+        ]
         for each in (limb, exported)
     )
     # A file of format 1 has no times, and does not say who did what.

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.finding import JOINT_FINDINGS, Verdict
 from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
-from ..examinations.findings import awaiting_review, standing
+from ..examinations.findings import awaiting_review, findings_of
 from ..examinations.grades import grades_of
 from ..record import codec
-from ..record.record import Limb, Record, Verdict, reader_key
+from ..record.record import Limb, Record, reader_key
 from .locks import has_locks, lock
 
 FORMAT_VERSION = 3
@@ -282,7 +283,7 @@ def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> I
         bool(limb.decisions.edits),
         limb.decisions.disagreements,
         {reader_key(name): _item(listing, number, limb.seen_by(name), views=False) for name in readers},
-        bool(standing(limb).findings),
+        any(name not in JOINT_FINDINGS for name in findings_of(limb)),
         doubted,
         tuple(name for name in doubted if name in grades),
     )

@@ -204,7 +204,7 @@ def quantities_in(rows: Sequence[Row]) -> tuple[Quantity, ...]:
 
 def finding_of(quantity: Quantity) -> str:
     """The finding whose status a quantity goes by."""
-    return quantity.finding or quantity.compartment or LANDMARKS
+    return quantity.finding
 
 
 def is_main(quantity: Quantity) -> bool:
@@ -245,7 +245,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         outlined=bool(knee.scheme.outline or not knee.model),
         automatic=Answer(automatic.side, automatic.status, answer) if automatic else None,
         overlay=sheet.overlays.get(limb.id, ""),
-        bones=examination.bones(knee, sheet.record.aspect) if row.subject else (),
+        bones=examination.bones(knee) if row.subject else (),
     )
 
 

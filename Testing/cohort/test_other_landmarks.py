@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, drag, rows
+from knees import altered
 
-from KneeLandmarksLib import Reason
+from KneeLandmarksLib import Knee, Reason
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations import editing, independent
@@ -25,7 +26,7 @@ def plain(study):
 
 def with_point(record, name="bead", offset_px=(5, 60), reasons=()):
     def added(knee):
-        return replace(
+        return altered(
             knee.flagged(dict.fromkeys(reasons, True)),
             scheme=replace(knee.scheme, landmarks=(*knee.scheme.landmarks, name)),
             points_px=np.vstack([knee.points_px, knee.points_px[0] + offset_px]),
@@ -44,7 +45,7 @@ def run(results, record):
 
 
 def moved(knee, name, by_px=(3, 0)):
-    return replace(knee, points_px=knee.points_px + (np.array(knee.scheme.landmarks) == name)[:, None] * by_px)
+    return altered(knee, points_px=knee.points_px + (np.array(knee.scheme.landmarks) == name)[:, None] * by_px)
 
 
 def test_a_review_outlasts_added_points(results, plain):
@@ -102,7 +103,7 @@ def test_a_corrected_point_waits_for_a_model_that_places_it(results, plain):
 def test_the_doubt_goes_with_the_point_also_where_a_reader_cleared_a_flag(plain):
     knee = plain.knees[0]
     replaced = replace(
-        plain, limbs=(Limb(1, replace(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,))),)
+        plain, limbs=(Limb(1, altered(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,))),)
     )
     old = replaced.with_limb(editing.edit(replaced.limbs[0], knee, "AB"))
     there = editing.carry_over(old, with_point(replaced, reasons=[Reason.DOUBTFUL_ADDED_POINT]))
@@ -138,7 +139,7 @@ def test_a_far_point_finds_its_knee_and_a_missed_knee_gets_none(plain):
 
 def test_readings_do_not_pass_to_another_structure(plain):
     def of(names):
-        knee = replace(plain.knees[0], scheme=Scheme(names), points_px=plain.knees[0].points_px[: len(names)])
+        knee = Knee.of(Scheme(names), None, plain.knees[0].points_px[: len(names)])
         return replace(plain, limbs=(Limb(1, knee),))
 
     assert editing.can_carry_over(of(("a", "b")), of(("c", "b", "a")))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, drag, rows
+from knees import altered
 
 from KneeLandmarksLib import InputError, Reason
 from KneeLandmarksLib.cohort.remeasure import measure_saved
@@ -44,8 +45,8 @@ def test_two_readers_of_one_knee_keep_both_edits(results, other):
         assert "AB had accepted" in second.take_notices()[0]
     assert case.knee.measurements == pytest.approx(dict(moved(moved(start, "T6"), other).measurements), abs=1e-6)
     assert movers(results) == {("1", "T6"): "AB", ("1", other): "CD"}
-    history = [(reading.who, reading.verdict, reading.base) for reading in case.limb.readings]
-    assert history == [("AB", None, 0), ("AB", "accepted", 1), ("CD", None, 0)]
+    history = [(reading.who, reading.judgement and reading.judgement.verdict) for reading in case.limb.readings]
+    assert history == [("AB", None), ("AB", "accepted"), ("CD", None)]
 
 
 def test_the_same_point_moved_by_two_is_refused_and_so_is_a_verdict_on_what_was_not_seen(results):
@@ -170,7 +171,7 @@ def test_a_replacement_ends_the_follow_up_whatever_the_verdict(visits):
 def test_a_false_replacement_can_be_cleared_and_stays_so(study, results):
     with ResultsFolder(results) as folder:
         (listing,), record = folder.store.listings(BILATERAL), folder.store.record(BILATERAL)
-        flagged = measured(replace(record.knees[0], margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)), 1.0)
+        flagged = measured(altered(record.knees[0], margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
         result = replace(record, limbs=(Limb(1, flagged),)), (sealed(b"picture"),)
         folder.put_result(listing, *result)
         with Review(results, reviewer="AB") as review:
@@ -185,9 +186,9 @@ def test_a_cleared_replacement_keeps_the_doubts_of_its_new_margins(results):
     with Review(results) as review:
         record = review.film(BILATERAL)
     found = record.knees[0]
-    flagged = measured(replace(found, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)), 1.0)
+    flagged = measured(altered(found, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
     run = replace(record, limbs=(Limb(1, flagged),))
-    limb = editing.edit(run.limbs[0], replace(found, reasons=(Reason.DOUBTFUL_MARGIN,)), "AB")
+    limb = editing.edit(run.limbs[0], altered(found, reasons=(Reason.DOUBTFUL_MARGIN,)), "AB")
     for knee in (limb.knee, editing.carry_over(run.with_limb(limb), run).knees[0]):
         assert knee.reasons == (Reason.DOUBTFUL_MARGIN,)
         column = "jsw_x250_uncertainty_mm"

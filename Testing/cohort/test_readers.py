@@ -7,6 +7,7 @@ import pytest
 from cohort.support import BILATERAL, LEFT, RIGHT, SINGLE, drag, rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knees import altered
 
 from KneeLandmarksLib import InputError, Reason
 from KneeLandmarksLib.cli import main
@@ -28,7 +29,7 @@ WIDTH = "jsw_x250_mm"
 def widened(knee, by_mm):
     """With the tibial margin lower."""
     tibia_px = np.add(knee.margins.tibia_px, (0, by_mm / knee.spacing.y_mm))
-    return replace(knee, margins=Margins(knee.margins.femur_px, tibia_px))
+    return altered(knee, margins=Margins(knee.margins.femur_px, tibia_px))
 
 
 def read(folder, who, key=RIGHT, *, by_mm=0.0, verdict="accepted", independent=True, **why):
@@ -203,7 +204,7 @@ def act(limb, who, alone, what):
 @pytest.mark.parametrize("finds", [True, False])
 def test_another_model_leaves_readings_alone_and_gives_later_readers_nobodys_work(model, finds):
     old = replace(model, limbs=(act(model.limbs[0], "AB", True, 1.0),))
-    knee = editing.measured(widened(model.knees[0], -0.2), 1.0)
+    knee = editing.measured(widened(model.knees[0], -0.2))
     (limb,) = editing.carry_over(old, replace(model, limbs=(Limb(1, knee),) if finds else ())).limbs
     assert not changes(limb.knee, old.knees[0])
     assert not changes(limb.seen_by("CD").knee, knee if finds else model.knees[0])

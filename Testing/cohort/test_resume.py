@@ -11,6 +11,7 @@ import psutil
 import pydicom
 import pytest
 from cohort.support import RIGHT, blank, has_ended, outputs, rows, start, wait_for_done, wait_until
+from knees import altered
 
 from KneeLandmarksLib import bundled
 from KneeLandmarksLib.cohort.review import Review
@@ -86,7 +87,7 @@ def test_a_failure_at_any_write_of_a_new_result_leaves_the_old_or_the_new_and_in
     for step in count(1):
         with ResultsFolder(shutil.copytree(study / "results", tmp_path / str(step))) as folder:
             listing, old = folder.store.listings()[0], folder.store.record(1)
-            entries = tuple(Limb(e.id, replace(e.knee, points_px=e.knee.points_px + 1)) for e in old.limbs)
+            entries = tuple(Limb(e.id, altered(e.knee, points_px=e.knee.points_px + 1)) for e in old.limbs)
             steps_left = step
             try:
                 folder.put_result(listing, replace(old, limbs=entries), (sealed(b"new"),) * 2)

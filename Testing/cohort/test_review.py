@@ -9,6 +9,7 @@ from cohort.support import BILATERAL, BLANK, LEFT, RIGHT, SINGLE, drag, outputs,
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from knees import altered
 from scipy.stats import binomtest
 
 from KneeLandmarksLib import InputError, Knee, Reason
@@ -28,7 +29,7 @@ from KneeLandmarksLib.results.overlays import sealed
 def with_t0_moved(knee, by_px=-10.0):
     points_px = knee.points_px.copy()
     points_px[0, 0] += by_px
-    return replace(knee, points_px=points_px)
+    return altered(knee, points_px=points_px)
 
 
 def put_knees(results, knees):
@@ -41,7 +42,9 @@ def put_knees(results, knees):
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(arrays(float, (3, 2), elements=st.floats(-1e6, 1e6) | st.just(np.nan)), st.text())
 def test_a_record_is_strict_json_and_loses_nothing(points_px, comment):
-    knee = Knee(Scheme(("a", "b", "c")), None, points_px, points_px[:, 0], reasons=(Reason.CUT_BY_EDGE,))
+    knee = altered(
+        Knee.of(Scheme(("a", "b", "c")), None, points_px), uncertainty_px=points_px[:, 0], reasons=(Reason.CUT_BY_EDGE,)
+    )
     text = codec.encode(Record((judge(Limb(1, knee), "rejected", "AB", reason="bad film", comment=comment),)))
     json.loads(text, parse_constant=pytest.fail)
     (limb,) = codec.decode(text)[0].limbs
@@ -76,7 +79,7 @@ def test_an_edit_is_stored_before_the_tables_are(results):
     review = Review(results)
     knee = review.load(RIGHT).knee
     lower = replace(knee.margins, tibia_px=knee.margins.tibia_px + np.array([0, 1 / knee.spacing.y_mm]))
-    review.save(RIGHT, replace(knee, margins=lower))
+    review.save(RIGHT, altered(knee, margins=lower))
     review.close(write_tables=False)
     with Review(results) as review:
         assert not review.tables_are_current
@@ -122,9 +125,9 @@ def test_a_missed_knee_is_added_in_its_place_and_meets_the_model_that_later_find
 
 def test_the_queue_has_the_worst_first_and_a_sample_that_reviews_do_not_change(results):
     with Review(results) as review:
-        knee = replace(review.load(RIGHT).knee, reasons=())
+        knee = altered(review.load(RIGHT).knee, reasons=())
         review.reject((SINGLE, 1))
-        flagged = [replace(knee, doubt=doubt, reasons=(Reason.DOUBTFUL_FIT,)) for doubt in (1e3, 2e3)]
+        flagged = [altered(knee, doubt=doubt, reasons=(Reason.DOUBTFUL_FIT,)) for doubt in (1e3, 2e3)]
         put_knees(results, [*flagged, *(replace(knee, doubt=n / 30) for n in range(20))])
         queue, sample = review.queue(sample=5), [item.key for item in review.sample(5)]
         assert [item.key for item in queue[:2]] == [(BILATERAL, 2), (BILATERAL, 1)]

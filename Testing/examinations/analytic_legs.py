@@ -9,7 +9,7 @@ from KneeLandmarksLib.core.knee import Knee
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.examinations.leg.points import one_point
+from KneeLandmarksLib.measurement.leg.points import one_point
 
 # Symmetric rows, lateral to medial, whose tangents are level. The notch and the middle of the spines are both at 0.
 TIBIA = [(-38.5, 6), (-28, 8), (-17, 6.5), (-6, 0), (0, 3), (6, 0), (17, 6.5), (28, 8), (38.5, 6)]
@@ -34,7 +34,9 @@ def leg_mm(hka=0.0, mldfa=88.0, mpta=87.0, fta=6.0, femur=430.0, tibia=365.0):
 
 
 def knee_of(landmarks, points, mm_to_px, spacing=None):
-    knee = Knee(Scheme(KNEE_LANDMARKS), "right", transform(mm_to_px, landmarks), np.ones(16), spacing=spacing)
+    knee = Knee.of(Scheme(KNEE_LANDMARKS), "right", transform(mm_to_px, landmarks), spacing=spacing).with_main(
+        uncertainty_px=np.ones(16)
+    )
     for name, point in points.items():
         knee = knee.with_part(name, one_point(name, transform(mm_to_px, point), 1.0))
     return knee

@@ -120,6 +120,6 @@ def test_real_knees_of_grades_0_and_4_are_told_apart(shared_data):
 
 
 def test_a_replaced_joint_is_not_graded(film, knee):
-    replaced = replace(knee, measurements={}, findings={}).flagged({Reason.REPLACED_JOINT: True})
+    replaced = replace(knee, recorded={}).flagged({Reason.REPLACED_JOINT: True})
     graded = read_grades(replaced, film, Answering(grade_kl=(0.2,) * 5))
     assert not graded.measurements and not graded.findings

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from examinations.analytic_legs import knee_of, leg_mm, millimetres, tube
+from knees import altered
 from scipy import ndimage
 
 from benchmarks.joined_legs import Parts, as_strip, both_legs
@@ -58,7 +59,7 @@ def film(reach_mm=(-520, 450), dots=("hip", "ankle"), left=False, aspect=1.0, tu
 
 
 def read(knee, radiograph, **answers):
-    return measured(read_leg(knee, radiograph, DotFinder(**answers)), radiograph.aspect)
+    return measured(read_leg(knee, radiograph, DotFinder(**answers)))
 
 
 @pytest.mark.parametrize(("left", "aspect", "turn", "hka"), [(False, 1.0, 0.0, -12), (True, 1.3, 0.1, 9)])
@@ -89,7 +90,7 @@ def test_hip_and_ankle_settle_an_unclear_side_only_on_an_upright_film():
     knee = knee.flagged({Reason.DOUBTFUL_SIDE: True})
     assert read(knee, radiograph).findings["alignment"] == ()
     assert read(knee, radiograph, mirrored=-1).findings["alignment"] == ("unclear_side",)
-    upside_down = replace(knee, points_px=knee.points_px * (1, -1) + (0, len(radiograph.pixels) - 1))
+    upside_down = altered(knee, points_px=knee.points_px * (1, -1) + (0, len(radiograph.pixels) - 1))
     flipped = read(upside_down, replace(radiograph, pixels=radiograph.pixels[::-1]))
     assert (flipped.findings["alignment"], "hka_deg" in flipped.measurements) == (("unclear_side",), True)
 

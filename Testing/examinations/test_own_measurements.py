@@ -9,6 +9,7 @@ from cohort.support import RIGHT, drag, rows
 from examinations.analytic_legs import plain_leg
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knees import altered
 from PIL import Image
 
 from KneeLandmarksLib import InputError, bundled, cli, detect
@@ -67,8 +68,8 @@ def results(finished, tmp_path):
 def test_values_hold_for_any_turn_side_and_pixel_shape(turn, x_mm, y_mm, left):
     shape_mm = np.array([0, 30, 30 + 40j, 10j]) * np.exp(1j * turn)
     points_px = np.column_stack([shape_mm.real * (-1 if left else 1) / x_mm, shape_mm.imag / y_mm])
-    knee = Knee(Scheme(tuple("ABCD")), "left" if left else "right", points_px, spacing=Spacing(x_mm, y_mm))
-    knee = replace(knee, pose=Pose(0, 0, 30, turn, left))
+    knee = Knee.of(Scheme(tuple("ABCD")), "left" if left else "right", points_px, spacing=Spacing(x_mm, y_mm))
+    knee = altered(knee, pose=Pose(0, 0, 30, turn, left))
     wanted = {
         ("distance", "AC"): 50,
         ("distance", "CAB"): 40,
@@ -79,7 +80,7 @@ def test_values_hold_for_any_turn_side_and_pixel_shape(turn, x_mm, y_mm, left):
         ("ratio", "ABBC"): 0.75,
     }
     own = [parse_measurement(f"m{n}", kind, tuple(points)) for n, (kind, points) in enumerate(wanted)]
-    values = with_measurements(knee, own, y_mm / x_mm).measurements
+    values = with_measurements(knee, own).measurements
     assert [values[each.quantity.column().name] for each in own] == pytest.approx(list(wanted.values()))
 
 
@@ -107,10 +108,10 @@ def test_other_points_get_no_sign_that_a_mirrored_film_would_turn(tmp_path, name
 
 
 def test_a_missing_point_or_pixel_size_or_a_line_without_length_gives_no_value():
-    knee = Knee(Scheme(tuple("ABCD")), None, np.array([(0, 0), (3, 4), (3, 4), (np.nan, np.nan)]))
+    knee = Knee.of(Scheme(tuple("ABCD")), None, np.array([(0, 0), (3, 4), (3, 4), (np.nan, np.nan)]))
     asked = [("distance", "AB"), ("distance", "AD"), ("distance", "ABC"), ("angle", "ABC"), ("ratio", "ABBC")]
     own = [parse_measurement(f"m{n}", kind, tuple(points)) for n, (kind, points) in enumerate(asked)]
-    assert with_measurements(knee, own, 1).measurements == {"m0_px": 5}
+    assert with_measurements(knee, own).measurements == {"m0_px": 5}
 
 
 def test_a_table_is_read_as_people_type_it_and_as_it_was_written(tmp_path):
@@ -198,7 +199,7 @@ def test_a_card_keeps_a_users_own_grades(tmp_path):
     (tmp_path / "card.json").write_text(replace(card, scheme=replace(card.scheme, grades=(spurs,))).to_json())
     graded = read_card(tmp_path)
     assert graded.identity != card.identity
-    assert quantities_of(Knee(graded.scheme, None, np.zeros((16, 2))))[-1] == spurs.quantity
+    assert quantities_of(Knee.of(graded.scheme, None, np.zeros((16, 2))))[-1] == spurs.quantity
 
 
 def test_a_study_of_other_points_without_sides_has_their_change_and_no_empty_columns(tmp_path):

@@ -1,13 +1,13 @@
 """What readers do to a grade and to a finding of the geometry, on a toy that has one of each."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from cohort.support import LEFT, RIGHT, drag, rows
 from examinations.analytic_legs import plain_leg
-from examinations.toy import TOY, TOY_LEG
+from examinations.toy import TOY_LEG
+from knees import altered
 
 from KneeLandmarksLib import InputError, Reason, bundled
 from KneeLandmarksLib.cohort.remeasure import measure_saved
@@ -100,12 +100,12 @@ def test_an_edit_ends_the_acceptance_only_of_what_it_alters(results):
     with Review(results, reviewer="AB") as review:
         review.accept(RIGHT)
         review.accept(RIGHT, finding="stance")
-        assert "stance" in review.set_grade(RIGHT, 0).limb.decisions.finding_verdicts
+        assert "stance" in review.set_grade(RIGHT, 0).limb.decisions.verdicts
         decisions = review.place_part(RIGHT, "foot", (100, 500)).limb.decisions
-        assert (decisions.verdict, decisions.finding_verdicts) == ("accepted", {})
+        assert (decisions.verdict, list(decisions.verdicts)) == ("accepted", ["landmarks"])
         review.accept(RIGHT, finding="stance")
         decisions = review.save(RIGHT, nudged(review.load(RIGHT).knee)).limb.decisions
-        assert (decisions.verdict, decisions.finding_verdicts) == ("", {})
+        assert not decisions.verdicts
 
 
 def test_a_rejection_takes_what_it_is_about_and_spares_what_a_reader_vouched_for(results):
@@ -152,8 +152,8 @@ def test_a_knee_that_was_reviewed_before_there_were_findings_gets_them_from_the_
         new = review.film(1)
 
     def bare(knee):
-        values = {name: value for name, value in knee.measurements.items() if not name.startswith(("toy", "lean"))}
-        return replace(knee, other_parts={"patella": knee.parts["patella"]}, findings={}, measurements=values)
+        knee = knee.with_findings({"toy": None, "stance": None})
+        return altered(knee, other_parts={"patella": knee.parts["patella"]})
 
     old = new.with_limb(editing.judge(new.limbs[0].mapped(bare), "accepted", "AB"))
     knee = editing.carry_over(old, new).knees[0]
@@ -232,17 +232,9 @@ def test_settling_with_a_reader_who_gave_no_grade_keeps_the_others(results):
     assert cells(results, (*GRADE, "lean_deg", "stance_status"), 0) == ("1", "", "ok", "", "CD", "2", "0.0", "ok")
 
 
-def test_a_grade_written_into_the_measurements_is_the_readers_too(finished):
-    with Review(finished) as review:
-        limb = review.load(LEFT).limb
-    knee = editing.edit(limb, replace(limb.knee, measurements={**limb.knee.measurements, "toy_grade": 0}), "AB").knee
-    assert (knee.reader_grades["toy"].who, knee.findings["toy"]) == ("AB", ())
-    assert "toy_probability" not in knee.measurements and grades.grades_of(knee) == [TOY.quantities[-1]]
-
-
 def test_a_doubtful_hip_that_is_moved_back_is_doubtful_again():
-    knee = editing.measured(replace(plain_leg(), findings={"alignment": ("hip_cut_off",)}), 1)
-    moved = editing.edit(Limb(1, knee), editing.with_part_at(knee, "hip", (152, 130), 1), "AB")
+    knee = editing.measured(altered(plain_leg(), findings={"alignment": ("hip_cut_off",)}))
+    moved = editing.edit(Limb(1, knee), editing.with_part_at(knee, "hip", (152, 130)), "AB")
     undone = editing.edit(moved, knee, "AB").knee
     assert [each.findings["alignment"] for each in (knee, moved.knee, undone)] == [
         ("hip_cut_off",),
@@ -264,7 +256,7 @@ def test_they_get_that_part_whenever_the_reviewer_graded_and_never_the_grade(res
     with Review(results, reviewer="AB") as review:
         knee = review.set_grade(LEFT, 1).knee if order in ("before", "taken back") else review.load(LEFT).knee
         knee = grades.with_grade(knee, 1) if order == "together" else knee
-        review.save(LEFT, editing.with_part_at(knee, "foot", (500, 500), 1))
+        review.save(LEFT, editing.with_part_at(knee, "foot", (500, 500)))
         review.set_grade(LEFT, None if order == "taken back" else 1)
     with Review(results, reviewer="CD", independent=True) as review:
         for case in (review.load(LEFT), review.accept(LEFT)):

@@ -1,13 +1,13 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cohort.support import RIGHT, drag, rows
 from examinations.toy import APEX_PX, TOY
+from knees import altered
 from PIL import Image
 
 import KneeLandmarksLib
@@ -65,7 +65,7 @@ def test_its_grade_outlives_a_drag_and_a_reader_can_set_it(results):
             2,
             pytest.approx(APEX_PX + 4),
         )
-        review.save(RIGHT, replace(knee, measurements={**knee.measurements, "toy_grade": 4}))
+        review.set_grade(RIGHT, 4)
     row = rows(results)[0]
     assert (row["toy_grade"], row["auto_toy_grade"], row["edited"].split(";")[-1]) == ("4", "2", "toy_grade")
 
@@ -82,7 +82,7 @@ def test_its_second_part_comes_back_from_the_markups(results, tmp_path):
 def test_a_further_point_in_any_place_costs_no_measurement():
     knee = detect(bundled.SAMPLE)[0]
     scheme = Scheme(("hip", *knee.scheme.landmarks), knee.scheme.outline)
-    longer = replace(knee, scheme=scheme, points_px=np.vstack([(0, -900), knee.points_px]), uncertainty_px=None)
+    longer = altered(knee, scheme=scheme, points_px=np.vstack([(0, -900), knee.points_px]), uncertainty_px=None)
     assert examination_for(scheme).name == "knee"
     assert remeasure(longer).measurements == knee.measurements
 

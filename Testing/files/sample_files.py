@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pydicom
 import SimpleITK
+from knees import altered
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
@@ -114,10 +115,8 @@ def full_knee(side="right", centre=(32, 24), scale=0.6):
     condyles = np.column_stack([np.linspace(-39, 39, 13), np.interp(np.linspace(-39, 39, 13), *KNEE[9:].T)])
     outline = np.vstack([walls * (-1, 1), condyles, walls[:0:-1], [(-41, 9)], tibia, [(41, 9)]])
     names = (*(f"femur_{i}" for i in range(6, 30)), *(f"tibia_{i}" for i in range(9, 28)))
-    return Knee(
-        Scheme(KNEE_LANDMARKS, names),
-        side,
-        knee_px(side, centre, scale) + 0.0123456,
+    return altered(
+        Knee.of(Scheme(KNEE_LANDMARKS, names), side, knee_px(side, centre, scale) + 0.0123456),
         uncertainty_px=np.linspace(0.5, 2, 16),
         outline_px=outline * flip + centre,
         spacing=Spacing(1 / scale, 1 / scale, "PixelSpacing, calibrated", calibrated=True),

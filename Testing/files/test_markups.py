@@ -68,7 +68,7 @@ def test_a_node_s_geometry_and_a_file_s_agree():
 
 
 def test_the_schema_comes_first_and_unplaced_points_are_marked(tmp_path):
-    knee = Knee(Scheme(("a", "b"), sided=False), None, np.array([[1, 2], [np.nan, np.nan]]))
+    knee = Knee.of(Scheme(("a", "b"), sided=False), None, np.array([[1, 2], [np.nan, np.nan]]))
     write_markups(tmp_path / "a.mrk.json", [knee], image="a.png")
     document = json.loads((tmp_path / "a.mrk.json").read_bytes())
     assert next(iter(document)) == "@schema" and document["@schema"].endswith("markups-schema-v1.0.3.json#")
@@ -109,7 +109,7 @@ def test_a_damaged_record_or_a_renamed_point_is_named(exported):
     text = exported.read_text()
     for old, new, message in (
         ("points_px", "x", "record .* is damaged"),
-        (r"format_version\":2", r"format_version\":3", "needs a newer"),
+        (r"format_version\":3", r"format_version\":4", "needs a newer"),
         ('"label": "T4"', '"label": "x"', "'x' is no"),
     ):
         exported.write_text(text.replace(old, new))

@@ -21,7 +21,7 @@ POINTS = np.array([(10.25, 11), (20, 21.5), (30, 5)])
 
 
 def guess(side="left", shift=0):
-    return Structure.guessed(HIP, Knee(HIP, side, POINTS + shift), (80, 80))
+    return Structure.guessed(HIP, Knee.of(HIP, side, POINTS + shift), (80, 80))
 
 
 def confirmed(side="left", shift=0):
@@ -63,7 +63,7 @@ def test_a_knee_model_guesses_the_points_that_were_added_to_it():
 
 
 def test_a_guess_outside_the_image_is_left_to_place():
-    structure = Structure.guessed(HIP, Knee(HIP, "left", POINTS), (80, 25))
+    structure = Structure.guessed(HIP, Knee.of(HIP, "left", POINTS), (80, 25))
     assert structure.with_guesses_confirmed().states == ["confirmed", "confirmed", "to place"]
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from knees import altered
 from PIL import Image
 
 from KneeLandmarksLib import Model, bundled
@@ -38,7 +39,7 @@ def test_a_few_doubtful_images_come_before_many_sure_ones():
 
 def test_a_miss_is_needed_more_than_doubt_and_a_cut_knee_no_more_than_another():
     def knee(doubt, *reasons):
-        return Knee(Scheme(("a", "b")), None, np.zeros((2, 2)), doubt=doubt, reasons=reasons)
+        return altered(Knee.of(Scheme(("a", "b")), None, np.zeros((2, 2))), doubt=doubt, reasons=reasons)
 
     assert (
         uncertainty_of([], 1)[0]

@@ -55,7 +55,7 @@ def test_an_altered_film_gives_the_clean_widths_or_names_the_cause(sample, alter
 @pytest.mark.parametrize(("angle_deg", "size_mm"), [(0, 0.3), (4, 0.12), (93, 0.2)])
 def test_a_seam_of_a_few_percent_is_found_and_a_level_plateau_is_none(angle_deg, size_mm):
     phantom = Phantom(angle_deg=angle_deg, spacing_mm=(size_mm, size_mm), band=0.7, noise=0.01)
-    pixels, frame = phantom.radiograph().pixels.astype(float), framed_outline(phantom.knee(), 1).frame
+    pixels, frame = phantom.radiograph().pixels.astype(float), framed_outline(phantom.knee()).frame
     assert not has_seam(pixels, 1, frame)
     (pixels.T if angle_deg > 45 else pixels)[len(pixels) // 2 :] *= 1.04
     assert has_seam(pixels, 1, frame)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from knees import altered
 from scipy import ndimage
 
 from benchmarks.joint_phantoms import Phantom
@@ -38,7 +39,7 @@ def test_known_gaps_are_found_within_a_twentieth_of_a_millimetre(phantom):
     knee, truth = measured(phantom), phantom.truth_mm()
     assert {column: knee.measurements[column] for column in truth} == pytest.approx(truth, abs=0.05)
     assert knee.measurements["femoral_width_mm"] == pytest.approx(phantom.width_mm, abs=0.05)
-    assert tuple(knee.measurements) == tuple(COLUMNS)
+    assert knee.measurements.keys() == COLUMNS.keys()
     assert knee.status == "ok"
 
 
@@ -98,7 +99,7 @@ def test_without_a_pixel_size_the_shares_are_the_same_and_millimetres_absent():
 
 
 def test_a_replaced_joint_has_no_joint_space_number():
-    knee = measure_knee(replace(measured(REAL), reasons=(Reason.REPLACED_JOINT,)), REAL.radiograph())
+    knee = measure_knee(altered(measured(REAL), reasons=(Reason.REPLACED_JOINT,)), REAL.radiograph())
     assert knee.margins is None
     assert not [column for column in knee.measurements if column.startswith(("jsw", "jlca"))]
 
@@ -115,12 +116,12 @@ def test_a_margin_outside_the_image_is_doubtful():
     for pixels in (radiograph.pixels[:, 130:], radiograph.pixels[:20, :20]):
         knee = REAL.knee()
         shift = (radiograph.pixels.shape[1] - pixels.shape[1]) * (pixels.shape[0] > 20)
-        knee = replace(knee, points_px=knee.points_px - (shift, 0), outline_px=knee.outline_px - (shift, 0))
+        knee = altered(knee, points_px=knee.points_px - (shift, 0), outline_px=knee.outline_px - (shift, 0))
         assert Reason.DOUBTFUL_MARGIN in measure_knee(knee, replace(radiograph, pixels=pixels)).reasons
 
 
 def test_measuring_again_withdraws_only_the_reasons_that_it_reads_off_the_image():
-    knee = replace(REAL.knee(), reasons=(Reason.CUT_BY_EDGE, Reason.DOUBTFUL_MARGIN, Reason.SEAM, Reason.HARDWARE))
+    knee = altered(REAL.knee(), reasons=(Reason.CUT_BY_EDGE, Reason.DOUBTFUL_MARGIN, Reason.SEAM, Reason.HARDWARE))
     assert measure_knee(knee, REAL.radiograph()).reasons == (Reason.CUT_BY_EDGE,)
 
 
@@ -157,8 +158,8 @@ def test_the_rim_distance_is_measured_and_a_large_one_is_flagged(rim_mm, reasons
 @pytest.mark.parametrize("spacing", [Spacing(0.3, 0.3), None])
 def test_the_rim_distance_and_its_flag_follow_an_edit_of_the_rim(spacing):
     knee = replace(measured(replace(REAL, angle_deg=0)), spacing=spacing)
-    raised = remeasure(replace(knee, curves={"rim": knee.curves["rim"] - (0, 20)}))
+    raised = remeasure(altered(knee, curves={"rim": knee.curves["rim"] - (0, 20)}))
     change = raised.measurements["rim_distance_share"] - knee.measurements["rim_distance_share"]
     assert change == pytest.approx(20 * 0.3 / 86, rel=0.01)
     assert raised.reasons == (Reason.BEAM_MISSES_PLATEAU,)
-    assert remeasure(replace(raised, curves=knee.curves)).status == "ok"
+    assert remeasure(altered(raised, curves=knee.curves)).status == "ok"

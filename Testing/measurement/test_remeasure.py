@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knees import altered
 
 from benchmarks.joint_phantoms import Phantom
 from KneeLandmarksLib.core.errors import InputError
@@ -24,7 +25,7 @@ CERTAIN = [column for column in COLUMNS if "uncertainty" not in column]
 @pytest.fixture(scope="module")
 def knee():
     phantom = Phantom(band=0.5, outline_error_mm=0.1)
-    return measure_knee(replace(phantom.knee(), uncertainty_px=np.ones(16)), phantom.radiograph())
+    return measure_knee(altered(phantom.knee(), uncertainty_px=np.ones(16)), phantom.radiograph())
 
 
 def exact(phantom, tibia_mm=None):
@@ -32,7 +33,7 @@ def exact(phantom, tibia_mm=None):
     x = np.linspace(0.95, 0.05, 30)
     curves = (phantom.femur_mm(x), (tibia_mm or phantom.tibia_mm)(x))
     margins = Margins(*(phantom.to_px(np.column_stack([x * phantom.width_mm, y])) for y in curves))
-    return remeasure(replace(phantom.knee(), margins=margins))
+    return remeasure(altered(phantom.knee(), margins=margins))
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -91,7 +92,7 @@ def test_an_osteophyte_at_the_edge_is_not_the_minimum():
 
 def test_saved_control_points_reproduce_the_measurements(knee):
     saved = Margins(knee.margins.femur_px.round(3), knee.margins.tibia_px.round(3))
-    again = remeasure(replace(knee, margins=saved, measurements={})).measurements
+    again = remeasure(altered(knee, margins=saved, measurements={})).measurements
     assert again == pytest.approx({column: knee.measurements[column] for column in CERTAIN}, abs=0.002)
     assert 20 <= len(saved.femur_px) <= 30 and 20 <= len(saved.tibia_px) <= 30
 
@@ -102,7 +103,7 @@ def test_an_uncertainty_lasts_as_long_as_its_width(knee):
     assert halved["jsw_x250_uncertainty_mm"] == pytest.approx(knee.measurements["jsw_x250_uncertainty_mm"] / 2)
     tibia = knee.margins.tibia_px.copy()
     tibia[-10:, 1] += 2
-    edited = remeasure(replace(knee, margins=replace(knee.margins, tibia_px=tibia))).measurements
+    edited = remeasure(altered(knee, margins=replace(knee.margins, tibia_px=tibia))).measurements
     assert edited["jsw_x250_mm"] == pytest.approx(knee.measurements["jsw_x250_mm"] + 0.6, abs=0.02)
     assert "jsw_x250_uncertainty_mm" not in edited and "jsw_min_lateral_uncertainty_mm" in edited
 
@@ -118,7 +119,7 @@ def test_an_uncertainty_lasts_as_long_as_its_width(knee):
     ],
 )
 def test_no_stale_width_survives(knee, change):
-    changed = remeasure(replace(knee, **change))
+    changed = remeasure(altered(knee, **change))
     assert not [column for column in changed.measurements if column.startswith("jsw")]
     assert measuring_lines_px(changed) == {}
 
@@ -126,7 +127,7 @@ def test_no_stale_width_survives(knee, change):
 def test_a_margin_may_be_drawn_from_either_end(knee):
     for name in ("femur_px", "tibia_px"):
         margins = replace(knee.margins, **{name: getattr(knee.margins, name)[::-1]})
-        assert remeasure(replace(knee, margins=margins)).measurements == pytest.approx(knee.measurements, abs=1e-6)
+        assert remeasure(altered(knee, margins=margins)).measurements == pytest.approx(knee.measurements, abs=1e-6)
 
 
 @pytest.mark.filterwarnings("error")
@@ -136,19 +137,19 @@ def test_any_outline_gives_widths_that_are_never_negative_or_none(seed, scatter,
     rng, knee = np.random.default_rng(seed), Phantom().knee()
     points, outline = (scale * (p + rng.normal(0, scatter, p.shape)) for p in (knee.points_px, knee.outline_px))
     radiograph = Radiograph(rng.integers(0, 255, (200, 300), dtype=np.uint8))
-    found = measure_knee(replace(knee, points_px=points, outline_px=outline), radiograph)
+    found = measure_knee(altered(knee, points_px=points, outline_px=outline), radiograph)
     assert all(value >= 0 for column, value in found.measurements.items() if column.endswith("_mm"))
     assert draw_overlay(radiograph, found).width == SIZE[0]
 
 
 def test_no_width_where_a_margin_stops_short(knee):
-    short = remeasure(replace(knee, margins=replace(knee.margins, tibia_px=knee.margins.tibia_px[:-4]))).measurements
+    short = remeasure(altered(knee, margins=replace(knee.margins, tibia_px=knee.margins.tibia_px[:-4]))).measurements
     assert "jsw_x150_mm" not in short
     assert short["jsw_x250_mm"] == pytest.approx(knee.measurements["jsw_x250_mm"], abs=0.05)
 
 
 def test_sixteen_points_give_the_plateau_and_the_angle(knee):
-    plain = Knee(Scheme(KNEE_LANDMARKS), None, knee.points_px, spacing=knee.spacing)
+    plain = Knee.of(Scheme(KNEE_LANDMARKS), None, knee.points_px, spacing=knee.spacing)
     found = remeasure(plain).measurements
     assert set(found) == {"plateau_width_mm", "plateau_width_px", "jlca_deg"}
     assert found["plateau_width_mm"] == pytest.approx(0.9 * 86, abs=0.1)
@@ -156,11 +157,11 @@ def test_sixteen_points_give_the_plateau_and_the_angle(knee):
     assert measure_knee(plain, Phantom().radiograph()).measurements == found
     points = knee.points_px.copy()
     points[14] = np.nan
-    assert set(remeasure(replace(plain, points_px=points, spacing=None)).measurements) == {"plateau_width_px"}
+    assert set(remeasure(altered(plain, points_px=points, spacing=None)).measurements) == {"plateau_width_px"}
 
 
 def test_another_scheme_has_no_measurements():
-    other = Knee(Scheme(("a", "b")), None, np.eye(2), measurements={"jlca_deg": 1})
+    other = Knee.of(Scheme(("a", "b")), None, np.eye(2))
     assert measure_knee(other, Phantom().radiograph()).measurements == {}
     assert move_landmarks(other, np.ones((2, 2))).landmarks_px == {"a": (1, 1), "b": (1, 1)}
 

@@ -7,6 +7,7 @@ from KneeLandmarksLib.core.finding import COMPARTMENTS, LANDMARKS, Finding
 from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.quantities import MAIN_WIDTHS, WIDTHS
+from KneeLandmarksLib.record.reading import Judgement
 from KneeLandmarksLib.record.record import Decisions
 from KneeLandmarksLib.report.page import write_report
 from KneeLandmarksLib.study.change import find_changes
@@ -56,7 +57,7 @@ def _row(*, review="", reasons="", spacing_source="", measurements=(), findings=
         "reasons": codes,
         "replaced": replaced,
         "usable": not replaced and (review or cells["status"]) in ("ok", "accepted"),
-        "decisions": Decisions(verdict=review),
+        "decisions": Decisions(verdicts={"landmarks": Judgement(review)} if review else {}),
         "spacing": Spacing(0.2, 0.2, spacing_source) if spacing_source else None,
     }
     row = Row(**known | {name: value for name, value in cells.items() if name in _FIELDS})

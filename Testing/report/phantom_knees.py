@@ -1,8 +1,7 @@
 """Phantoms with their true margins, for the tests of overlays."""
 
-from dataclasses import replace
-
 import numpy as np
+from knees import altered
 
 from KneeLandmarksLib.core.knee import Margins
 from KneeLandmarksLib.examinations.knee import KneeExamination
@@ -15,5 +14,5 @@ def measured(phantom):
         phantom.to_px(np.column_stack([x * phantom.width_mm, margin(x)]))
         for margin in (phantom.femur_mm, phantom.tibia_mm)
     )
-    knee = replace(phantom.knee(), margins=Margins(femur, tibia))
-    return radiograph, KneeExamination().measure(knee, radiograph.aspect)
+    knee = altered(phantom.knee(), margins=Margins(femur, tibia))
+    return radiograph, KneeExamination().measure(knee)

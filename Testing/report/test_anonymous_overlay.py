@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from knees import altered
 from PIL import Image, ImageDraw, ImageFont
 from released import unpack
 from report.phantom_knees import measured
@@ -92,7 +93,7 @@ def test_nothing_away_from_the_joint_shows_not_even_in_the_small_view():
 
 def test_a_users_own_points_get_a_plain_ground():
     radiograph, knee = measured(Phantom())
-    own = Knee(Scheme(("a", "b", "c"), sided=False), None, knee.points_px[[0, 8, 12]])
+    own = Knee.of(Scheme(("a", "b", "c"), sided=False), None, knee.points_px[[0, 8, 12]])
     blank = replace(radiograph, pixels=np.zeros_like(radiograph.pixels))
     assert draw_overlay(radiograph, own, anonymous=True) == draw_overlay(blank, own, anonymous=True)
 
@@ -122,7 +123,7 @@ def test_an_overlay_that_is_drawn_after_a_review_is_anonymous_too(tmp_path):
     with Review(tmp_path, reviewer="AB") as review:
         key = review.items()[0].key
         knee = review.load(key).knee
-        review.save(key, replace(knee, points_px=knee.points_px + 3))
+        review.save(key, altered(knee, points_px=knee.points_px + 3))
     assert sum(file.read_bytes() != content for file, content in before.items()) == 1
     assert not any(map(shows_femur, before))
 

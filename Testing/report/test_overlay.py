@@ -6,6 +6,7 @@ from examinations.analytic_legs import knee_of, leg_mm, millimetres
 from examinations.toy import TOY
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knees import altered
 from PIL import Image, ImageColor
 from report.phantom_knees import measured
 
@@ -117,7 +118,7 @@ def test_other_schemes_show_each_placed_point_on_its_spot(points):
     pixels = np.zeros((100, 100), np.uint8)
     for x, y in placed:
         pixels[y - 2 : y + 3, x - 2 : x + 3] = 200
-    knee = Knee(Scheme(tuple("abc"[: len(points)]), sided=False), None, points)
+    knee = Knee.of(Scheme(tuple("abc"[: len(points)]), sided=False), None, points)
     picture = np.asarray(draw_overlay(Radiograph(pixels), knee))
     columns, rows = where(picture[:-96], "point")
     assert 15 * len(placed) < len(rows) < 40 * len(placed)
@@ -135,7 +136,7 @@ def test_a_knee_with_unplaced_points_is_still_drawn():
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_the_frame_that_is_drawn_is_the_one_that_was_measured_in(mirrored):
     _, knee = measured(Phantom(angle_deg=20, mirrored=mirrored))
-    lines = {line.name: line.points_px for line in KneeExamination().lines(knee, 1.0)}
+    lines = {line.name: line.points_px for line in KneeExamination().lines(knee)}
     medial, lateral = lines["condylar_tangent"]
     along = (lateral - medial) / ((lateral - medial) ** 2).sum()
     assert np.linalg.norm(lateral - medial) == pytest.approx(knee.measurements["femoral_width_px"])
@@ -154,7 +155,7 @@ def test_a_long_leg_has_close_ups_of_its_hip_and_ankle_beside_an_unchanged_one_o
         np.hypot(x - points[name][0], y - points[name][1]) < radius for name, radius in (("hip", 24), ("ankle", 12))
     ]
     film = Radiograph((discs[0] | discs[1] | ((abs(x) < 35) & (abs(y) < 60))).astype(np.float32))
-    whole, alone = (editing.measured(knee_of(landmarks, each, mm_to_px), 1) for each in (points, {}))
+    whole, alone = (editing.measured(knee_of(landmarks, each, mm_to_px)) for each in (points, {}))
     picture, knees = (np.asarray(draw_overlay(film, knee), int) for knee in (whole, alone))
     assert (picture[:336, 240:] == knees[:336]).all(axis=2).mean() > 0.97
     for left, radius_mm in ((240, 24), (456, 12)):
@@ -174,7 +175,7 @@ def test_a_knee_film_shows_each_shafts_point_between_its_edges():
     x, y = millimetres(mm_to_px, (400, 300))
     shafts = [(abs(x - across) < 15) & (abs(y - along) < 20) for across, along in points.values()]
     film = Radiograph((shafts[0] | shafts[1] | ((abs(x) < 35) & (abs(y) < 60))).astype(np.float32))
-    knee = editing.measured(knee_of(landmarks, points, mm_to_px), 1)
+    knee = editing.measured(knee_of(landmarks, points, mm_to_px))
     side = np.asarray(draw_overlay(film, knee), int)[:, SIZE[0] :]
     columns, rows = where(side, "point")
     for end in (rows < 60, rows > 370):
@@ -188,7 +189,7 @@ def test_the_film_shows_beyond_an_added_point(direction):
     radiograph, knee = measured(Phantom())
     added = knee.points_px.mean(axis=0) + 0.8 * np.ptp(knee.points_px[:, 0]) * np.array(direction)
     scheme = replace(knee.scheme, landmarks=(*knee.scheme.landmarks, "own"))
-    knee = replace(knee, scheme=scheme, points_px=np.vstack([knee.points_px, added]), uncertainty_px=None)
+    knee = altered(knee, scheme=scheme, points_px=np.vstack([knee.points_px, added]), uncertainty_px=None)
     columns, rows = where(np.asarray(draw_overlay(replace(radiograph, pixels=0 * radiograph.pixels), knee)), "point")
     columns, rows = columns[rows < 336], rows[rows < 336]
     outward = np.c_[columns, rows] @ direction

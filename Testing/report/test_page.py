@@ -5,6 +5,7 @@ from examinations.toy import TOY
 from report.cohort_tables import knee_row, page
 
 from KneeLandmarksLib.examinations.examination import Examination
+from KneeLandmarksLib.record.reading import Judgement
 from KneeLandmarksLib.record.record import Decisions, Rejection
 
 
@@ -135,6 +136,6 @@ def test_a_grade_has_a_bar_for_each_value_and_is_trusted_apart_from_the_widths(t
 
 
 def test_rejections_are_counted_by_reason(tmp_path):
-    decisions = Decisions(verdict="rejected", rejection=Rejection.BAD_FILM)
+    decisions = Decisions(verdicts={"landmarks": Judgement("rejected", rejection=Rejection.BAD_FILM)})
     rows = [knee_row(None, status="review", decisions=decisions)] * 2 + cohort()
     assert "bad film 2 no reason given 1" in words(page(tmp_path, rows))

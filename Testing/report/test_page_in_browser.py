@@ -11,6 +11,7 @@ from report.cohort_tables import as_rows, knee_row, page
 from study.films import REPLACED, film, study
 
 from KneeLandmarksLib.examinations.knee import KneeExamination
+from KneeLandmarksLib.record.reading import Judgement
 from KneeLandmarksLib.record.record import Decisions, Rejection
 from KneeLandmarksLib.report.page import write_report
 from KneeLandmarksLib.report.study_section import study_context
@@ -37,7 +38,8 @@ def cohort():
     rows.append(knee_row(3, image="c", number=2, side="left", subject="Ann #1", visit="BL", doubt=0))
     rows.append(knee_row(3, image="graded", examination=TOY, findings={"toy": ("too_faint",)}, doubt=0))
     rows[-1]["measurements"]["toy_grade"] = 3.0
-    decisions = Decisions({"T0": HOSTILE}, "rejected", HOSTILE, Rejection.BAD_FILM, comment=f"moved {HOSTILE}")
+    rejected = Judgement("rejected", rejection=Rejection.BAD_FILM, reviewer=HOSTILE)
+    decisions = Decisions({"T0": HOSTILE}, {"landmarks": rejected}, comment=f"moved {HOSTILE}")
     rows.append(knee_row(None, image="out", status="review", decisions=decisions, subject=HOSTILE, model=HOSTILE))
     rows.append({"image": HOSTILE, "status": "error", "message": f"</script>{HOSTILE}", HOSTILE: HOSTILE})
     return rows

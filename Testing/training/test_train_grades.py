@@ -1,9 +1,9 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from knees import altered
 from PIL import Image
 
 from KneeLandmarksLib import Model, bundled, detect
@@ -113,7 +113,7 @@ def test_a_stopped_run_ends_in_a_model_that_gives_the_new_grade_beside_kl(table,
     # A knee that was taken for replaced gets the grade from its own model, and from no other.
     own, film = Model.load(model), read_radiograph(table.parent / "0.png")
     knee = detect(table.parent / "0.png", model=own)[0]
-    cleared = replace(knee, measurements={}, findings={})
+    cleared = altered(knee, measurements={}, findings={})
     assert read_again(cleared, film, own).measurements["medial_jsn_grade"] == knee.measurements["medial_jsn_grade"]
     with pytest.raises(InputError, match="was found by the model"):
         read_again(cleared, film, Model.load())

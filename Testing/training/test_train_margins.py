@@ -1,10 +1,10 @@
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from knees import altered
 from PIL import Image
 
 from KneeLandmarksLib import Model, bundled, detect
@@ -35,7 +35,7 @@ def results(tmp_path_factory):
         key = min(item.key for item in review.items())
         knee = review.load(key).knee
         margins = Margins(knee.margins.femur_px, np.add(knee.margins.tibia_px, (0, LOWERED_MM / size_mm)))
-        review.save(key, replace(knee, margins=margins))
+        review.save(key, altered(knee, margins=margins))
         review.accept(key)
         review.reject(key, compartment="lateral")
     return folder / "out"

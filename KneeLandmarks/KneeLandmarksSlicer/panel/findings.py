@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from KneeLandmarksLib.frontend import (
+    JOINT_FINDINGS,
     MAIN_PART,
     Floats,
     Limb,
@@ -171,16 +172,16 @@ def judged_quantities(limb: Limb, *, blinded: bool) -> list[Quantity]:
     return [
         each
         for each in quantities_of(limb.knee)
-        if not (blinded and each.finding) or (sees_limb and each.kind != "grade")
+        if not blinded or each.finding in JOINT_FINDINGS or (sees_limb and each.kind != "grade")
     ]
 
 
 def doubts_in_words(limb: Limb, *, blinded: bool = False) -> dict[str, str]:
     """The reasons of each finding that waits for review, by its title."""
-    examination, doubts = examination_of(limb.knee), findings.standing(limb).findings
-    titles = findings.finding_titles(judged_quantities(limb, blinded=blinded))
+    judged, quantities = findings.findings_of(limb), judged_quantities(limb, blinded=blinded)
+    titles = {each.finding: findings.finding_title(each.finding, quantities) for each in quantities}
     return {
-        titles[name]: " ".join(findings.explanation(examination, code) for code in doubts[name])
+        titles[name]: " ".join(findings.explanation(code) for code in judged[name].doubts)
         for name in findings.awaiting_review(limb)
         if name in titles
     }
@@ -192,7 +193,7 @@ def _views(limb: Limb) -> list[str]:
 
 
 def _models_grade(limb: Limb, quantity: Quantity) -> str:
-    models = grades.with_models_grades(grades.with_grade(limb.knee, None, quantity.name), limb.automatic, limb.knee)
+    models = grades.with_grade(limb.knee, None, quantity.name).with_models_grades(limb.automatic, limb.knee)
     grade, *probability = (models.measurements.get(column.name) for column in quantity.columns)
     if grade is None:
         return ""

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from KneeLandmarksLib.frontend import Column, Limb, Quantity, examination_of, findings, quantities_of
+from KneeLandmarksLib.frontend import (
+    COMPARTMENTS,
+    JOINT_FINDINGS,
+    REJECTED,
+    Column,
+    Finding,
+    Limb,
+    Quantity,
+    findings,
+    quantities_of,
+)
 
 from ..scene import edits, knees
 from .section import BAD, DOUBTFUL, PanelState, Section, guarded, show_text
@@ -31,7 +41,7 @@ class MeasurementsSection(Section):
         columns = [column for each in quantities for column in _columns(each, sized=sized, every=every)]
         known = {name for limb in limbs for knee in (limb.knee, limb.automatic) if knee for name in knee.measurements}
         columns = [column for column in columns if column.name in known]
-        judged = [(limb, findings.standing(limb)) for limb in limbs]
+        judged = [(limb, findings.findings_of(limb)) for limb in limbs]
         rows = [[Cell(_title(each), tip=each.title), *(_cell(*knee, each) for knee in judged)] for each in columns]
         self._table.fill(["", *(f"{n} {limb.knee.side or ''}" for n, limb in enumerate(limbs, 1))], rows)
         notes = [] if sized else ["Without a pixel size, lengths are in pixels or relative to the knee's size."]
@@ -49,7 +59,7 @@ class MeasurementsSection(Section):
 def _columns(quantity: Quantity, *, sized: bool, every: bool) -> list[Column]:
     """Of a compartment's many quantities only the main ones are shown, unless `every` is asked for."""
     if not every:
-        return [quantity.column(sized=sized)] if quantity.short_title or not quantity.compartment else []
+        return [quantity.column(sized=sized)] if quantity.short_title or quantity.finding not in COMPARTMENTS else []
     others = [each for each in quantity.columns if each not in quantity.value_columns and not each.is_uncertainty]
     return [quantity.column(sized=sized), *others]
 
@@ -65,10 +75,11 @@ def _text(column: Column, value: float | None) -> str:
     return "-" if value is None else f"{factor * value:z.{max(column.decimals - len(str(factor)), 0)}f}"
 
 
-def _cell(limb: Limb, standing: findings.Standing, column: Column) -> Cell:
+def _cell(limb: Limb, standing: dict[str, Finding], column: Column) -> Cell:
     quantity, knee = column.quantity, limb.knee
-    doubts, who = standing.findings.get(quantity.finding, ()), standing.reviewers.get(quantity.finding)
-    if quantity.compartment in limb.decisions.rejected_compartments or findings.REJECTED in doubts:
+    finding = standing.get(quantity.finding, Finding())
+    doubts, who = ((), "") if quantity.finding in JOINT_FINDINGS else (finding.doubts, finding.reviewer)
+    if quantity.finding in limb.decisions.rejected_compartments or REJECTED in doubts:
         return Cell("rejected ", BAD)
     shown, automatic = (_text(column, each.measurements.get(column.name)) for each in (knee, limb.automatic or knee))
     if shown != automatic or quantity.name in knee.reader_grades:
@@ -76,6 +87,6 @@ def _cell(limb: Limb, standing: findings.Standing, column: Column) -> Cell:
     elif (uncertainty := knee.measurements.get(column.uncertainty.name)) is not None:
         shown += f" ± {_text(column, uncertainty)}"
     if doubts and column.name in knee.measurements:
-        words = " ".join(findings.explanation(examination_of(knee), code) for code in doubts)
+        words = " ".join(findings.explanation(code) for code in doubts)
         return Cell(f"{shown}, review ", DOUBTFUL, words)
     return Cell(f"{shown} ", tip=f"{'Set' if quantity.kind == 'grade' else 'Accepted'} by {who}." if who else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from KneeLandmarksLib.frontend import Column, Limb, grades, quantities_of
+from KneeLandmarksLib.frontend import JOINT_FINDINGS, Column, Limb, grades, quantities_of
 
 from .findings import doubts_in_words
 from .section import BAD, DOUBTFUL, GOOD, count
@@ -80,7 +80,7 @@ def _verdict(limb: Limb) -> Cell:
     decisions = limb.decisions
     words = [decisions.verdict, decisions.rejection or ("replaced joint" if limb.replaced else "")]
     words += ["edited" if decisions.edits else "", *(f"no {name}" for name in decisions.rejected_compartments)]
-    words += [f"{name} {verdict}" for name, (verdict, _) in decisions.finding_verdicts.items()]
+    words += [f"{name} {given.verdict}" for name, given in decisions.verdicts.items() if name not in JOINT_FINDINGS]
     colour = {"accepted": GOOD, "rejected": BAD}.get(decisions.verdict, "")
     return Cell(f"{', '.join(filter(None, words)).replace('_', ' ') or 'none yet'}  ", colour)
 

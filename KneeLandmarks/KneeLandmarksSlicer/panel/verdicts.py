@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NamedTuple
 
-from KneeLandmarksLib.frontend import Limb, Rejection, Verdict, examination_of, findings
+from KneeLandmarksLib.frontend import COMPARTMENTS, JOINT_FINDINGS, Limb, Rejection, Verdict, examination_of, findings
 
 from .findings import judged_quantities
 from .section import Section, fill_box, guarded
@@ -75,12 +75,16 @@ class VerdictSection(Section):
     def _scopes(self, limb: Limb) -> list[Scope]:
         knee = limb.knee
         declared = judged_quantities(limb, blinded=self.panel.blinded)
-        compartments = dict.fromkeys(each.compartment for each in declared if each.compartment)
+        compartments = dict.fromkeys(each.finding for each in declared if each.finding in COMPARTMENTS)
         titles = {each.finding: each.title if each.name == each.finding else each.finding for each in declared}
         return [
             Scope(examination_of(knee).noun),
             *(Scope(name, compartment=name) for name in compartments),
-            *(Scope(title, finding=name) for name, title in titles.items() if name in knee.findings),
+            *(
+                Scope(title, finding=name)
+                for name, title in titles.items()
+                if name in knee.findings.keys() - set(JOINT_FINDINGS)
+            ),
         ]
 
     @guarded

@@ -56,7 +56,7 @@ class BlindedFilm:
     def points_px(self) -> Floats:
         """What the view must show: the landmarks and the handles."""
         knee = self.case.knee
-        return np.vstack([knee.points_px, *examination_of(knee).handles(knee, self.case.film.aspect).values()])
+        return np.vstack([knee.points_px, *examination_of(knee).handles(knee).values()])
 
     def show(self, case: Case, cutout: Cutout, pixel_mm: float) -> None:
         """Put another knee here, at this size of a pixel."""

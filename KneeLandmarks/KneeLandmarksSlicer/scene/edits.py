@@ -191,7 +191,7 @@ def _drop(steps: deque[_Step], nodes: list[Node]) -> None:
 
 
 def _apply(drawn: Drawn, before: Knee, after: Knee) -> Knee:
-    limb = editing.edit(drawn.limb, after, reviewer(), aspect=drawn.stored.record.aspect, base=before)
+    limb = editing.edit(drawn.limb, after, reviewer(), base=before)
     knees.draw(drawn.with_limb(limb), drawn)
     return limb.knee
 
@@ -219,21 +219,21 @@ def _is_disturbed(drawn: Drawn, nodes: dict[str, Node]) -> bool:
         return True
     lists = {f"points:{name}": list(part.scheme.landmarks) for name, part in knee.parts.items()}
     if handles:
-        lists[knees.HANDLES] = list(examination_of(knee).handles(knee, drawn.stored.record.aspect))
+        lists[knees.HANDLES] = list(examination_of(knee).handles(knee))
     return any(markups.labels_of(nodes[role]) != names for role, names in lists.items() if role in nodes)
 
 
 def _as_marked(drawn: Drawn, nodes: dict[str, Node]) -> Knee:
     """The knee as its nodes have it, with all that the moved points take along."""
-    before, plane, aspect = drawn.limb.knee, drawn.plane, drawn.stored.record.aspect
+    before, plane = drawn.limb.knee, drawn.plane
     knee, examination = before, examination_of(before)
     for name, part in before.parts.items():
         points_px = _named_points(nodes.get(f"points:{name}"), plane, part.scheme.landmarks, part.points_px)
         curves = {curve: _curve(drawn, nodes.get(f"curve:{curve}"), name, curve) for curve in part.curves}
         knee = knee.with_part(name, replace(part, points_px=points_px, curves=curves))
     if moved_points(before.points_px, knee.points_px).any():
-        knee = editing.followed(before, knee, aspect)
-    if knees.HANDLES in nodes and (handles := examination.handles(before, aspect)):
+        knee = editing.followed(before, knee)
+    if knees.HANDLES in nodes and (handles := examination.handles(before)):
         was_px = np.array(list(handles.values()))
         shifts_px = np.nan_to_num(_named_points(nodes[knees.HANDLES], plane, tuple(handles), was_px) - was_px)
         for name, shift_px in zip(handles, shifts_px, strict=True):

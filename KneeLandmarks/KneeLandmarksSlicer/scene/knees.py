@@ -14,7 +14,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.frontend import MAIN_PART, SIDE_COLOURS, Floats, InputError, Limb, Record, examination_of, own
+from KneeLandmarksLib.frontend import (
+    LANDMARKS,
+    MAIN_PART,
+    SIDE_COLOURS,
+    Floats,
+    InputError,
+    Limb,
+    Record,
+    examination_of,
+    own,
+)
 
 from .. import KNEE_ATTRIBUTE
 from . import markups, names
@@ -218,7 +228,7 @@ def _point_lists(volume: Node) -> list[Node]:
 
 def _shapes(drawn: Drawn) -> dict[str, _Shape]:
     """Every node that a knee should have, by role."""
-    knee, decisions, aspect = drawn.limb.knee, drawn.limb.decisions, drawn.stored.record.aspect
+    knee, decisions = drawn.limb.knee, drawn.limb.decisions
     examination, shapes = examination_of(knee), {}
     colour = _REJECTED_COLOUR if decisions.verdict == "rejected" else SIDE_COLOURS[knee.side]
     for name, part in knee.parts.items():
@@ -227,16 +237,14 @@ def _shapes(drawn: Drawn) -> dict[str, _Shape]:
         for curve, points_px in part.curves.items():
             style = examination.curves[curve]
             shapes[f"curve:{curve}"] = _Shape("Curve", style.title, style.colour, points_px)
-    lines = own.lines_of(knee, aspect)
-    refused = {name for name, (verdict, _) in decisions.finding_verdicts.items() if verdict == "rejected"}
-    if handles := examination.handles(knee, aspect):
+    lines = own.lines_of(knee)
+    refused = {name for name, given in decisions.verdicts.items() if given.verdict == "rejected"} - {LANDMARKS}
+    if handles := examination.handles(knee):
         shapes[HANDLES] = _Shape("Fiducial", "handles", colour, np.array(list(handles.values())), list(handles))
     for line in lines:
         if line.main or not line.quantity or shows_every_line(drawn.plane.volume):
             quantity = line.quantity
-            rejected = quantity and (
-                quantity.compartment in decisions.rejected_compartments or quantity.finding in refused
-            )
+            rejected = quantity and quantity.finding in refused
             is_only = quantity and sum(each.quantity is quantity for each in lines) == 1
             shapes[f"line:{line.name}"] = _Shape(
                 "Line" if len(line.points_px) <= 2 else "Curve",

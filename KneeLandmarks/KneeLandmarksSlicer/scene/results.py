@@ -99,7 +99,7 @@ def place_part(plane: Plane, limb_id: int, name: str, at_px: tuple[float, float]
     if not all(-0.5 <= at < size - 0.5 for at, size in zip(at_px, plane.shape[::-1], strict=True)):
         raise InputError("That point lies outside the image.")
     knee = record.limb(limb_id).knee
-    edits.change(plane, limb_id, knee, editing.with_part_at(knee, name, at_px, record.aspect))
+    edits.change(plane, limb_id, knee, editing.with_part_at(knee, name, at_px))
 
 
 def apply_measurements(scheme: Scheme, measurements: Sequence[Measurement]) -> None:

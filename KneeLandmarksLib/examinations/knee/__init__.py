@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -16,11 +15,11 @@ from ...core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Reason
 from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
 from ...inference.model import Networks
-from ...measurement.frame import EPICONDYLES, landmark_points, medial_direction
+from ...measurement.frame import EPICONDYLES, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
-from .grade import GRADE_EXPLANATIONS, KL_GRADE, read_grades
+from .grade import KL_GRADE, read_grades
 from .lines import LINE_STYLES, PLATEAU_RIM, knee_lines
 from .methods import LANDMARKING, MEASURING
 
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
 FEWEST_PIXELS_ACROSS = 120
-# A plateau outside this range means a wrong pixel size, or a child.
-ADULT_PLATEAU_MM = (60.0, 100.0)
 
 
 class KneeExamination(Examination):
@@ -46,7 +43,6 @@ class KneeExamination(Examination):
     }
     paired = True
     quantities = (*QUANTITIES, KL_GRADE)
-    finding_explanations: ClassVar[Mapping[str, str]] = GRADE_EXPLANATIONS
     follow_up = FOLLOW_UP
     follow_up_source = FOLLOW_UP_SOURCE
     curves: ClassVar[Mapping[str, Style]] = {
@@ -60,12 +56,12 @@ class KneeExamination(Examination):
     measuring_methods = MEASURING
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
-        from ...measurement.measure import measure_knee
+        from ...measurement.measure import read_joint
 
-        corners = landmark_points(knee, KNEE_CORNERS["tibia"]) * (1, radiograph.aspect)
+        corners = knee.main.landmarks(KNEE_CORNERS["tibia"])
         across_px = float(np.linalg.norm(corners[1] - corners[0])) / max(radiograph.aspect, 1)
         knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
-        knee = measure_knee(knee, radiograph, networks)
+        knee = read_joint(knee, radiograph, networks)
         # Coarse pixels look like motion, and are then the true cause.
         knee = knee.flagged({Reason.BLURRED: False}) if Reason.TOO_FEW_PIXELS in knee.reasons else knee
         return read_grades(knee, radiograph, networks)
@@ -75,39 +71,37 @@ class KneeExamination(Examination):
 
         return likeness_of_other_leg(film, pose) >= LEAST_LIKENESS
 
-    def measure(self, knee: Knee, aspect: float) -> Knee:
+    def measure(self, knee: Knee) -> Knee:
         from ...measurement.measure import remeasure
 
-        knee, (least_mm, most_mm) = remeasure(knee, aspect=aspect), ADULT_PLATEAU_MM
-        plausible = least_mm <= knee.measurements.get("plateau_width_mm", least_mm) <= most_mm
-        return knee.flagged({Reason.IMPLAUSIBLE_SIZE: not plausible})
+        return remeasure(knee)
 
-    def move_landmarks(self, knee: Knee, points_px: Floats, aspect: float) -> Knee:
+    def move_landmarks(self, knee: Knee, points_px: Floats) -> Knee:
         from ...measurement.edits import move_landmarks
 
-        return move_landmarks(knee, points_px, aspect=aspect)
+        return move_landmarks(knee, points_px)
 
-    def handles(self, knee: Knee, aspect: float) -> dict[str, Floats]:
+    def handles(self, knee: Knee) -> dict[str, Floats]:
         from ...measurement.measure import epicondyles_px
 
-        return epicondyles_px(knee, aspect=aspect)
+        return epicondyles_px(knee)
 
     def move_handle(self, knee: Knee, label: str, shift_px: Floats) -> Knee:
         if knee.outline_px is None:
             return knee
         on_epicondyle = np.isin(knee.scheme.outline, EPICONDYLES[label])
-        return replace(knee, outline_px=knee.outline_px + on_epicondyle[:, None] * shift_px)
+        return knee.with_main(outline_px=knee.outline_px + on_epicondyle[:, None] * shift_px)
 
-    def lines(self, knee: Knee, aspect: float) -> list[Line]:
-        return knee_lines(knee, aspect)
+    def lines(self, knee: Knee) -> list[Line]:
+        return knee_lines(knee)
 
-    def bones(self, knee: Knee, aspect: float) -> tuple[Floats, ...]:
-        return bone_outlines(knee, aspect)
+    def bones(self, knee: Knee) -> tuple[Floats, ...]:
+        return bone_outlines(knee)
 
-    def upright_axes(self, knee: Knee, aspect: float) -> Floats | None:
-        across = medial_direction(knee) * (1, aspect)
+    def upright_axes(self, knee: Knee) -> Floats | None:
+        across = medial_direction(knee)
         tibia, femur = ("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15")
-        distal = np.nansum(landmark_points(knee, tibia) - landmark_points(knee, femur), axis=0) * (1, aspect)
+        distal = np.nansum(knee.main.landmarks(tibia) - knee.main.landmarks(femur), axis=0)
         if not across.any():
             return None
         axes = np.array([across, [-across[1], across[0]]]) / np.linalg.norm(across)

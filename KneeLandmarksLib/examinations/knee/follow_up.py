@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ...core.geometry import Floats
 from ...core.knee import Knee
 from ...core.knee_scheme import KNEE_OUTLINES
@@ -25,11 +23,7 @@ FOLLOW_UP_SOURCE = "the Osteoarthritis Initiative's readings of 1,300 knees of g
 _COMPARED = (KNEE_OUTLINES["femur"][6:30], KNEE_OUTLINES["tibia"][9:28])
 
 
-def bone_outlines(knee: Knee, aspect: float) -> tuple[Floats, ...]:
+def bone_outlines(knee: Knee) -> tuple[Floats, ...]:
     """The femur's and the tibia's outline in square pixels. Empty for a model that does not draw both."""
-    if knee.outline_px is None or not np.isfinite(knee.outline_px).all():
-        return ()
-    points = dict(zip(knee.scheme.outline, knee.outline_px * (1, aspect), strict=True))
-    if not all(name in points for bone in _COMPARED for name in bone):
-        return ()
-    return tuple(np.array([points[name] for name in bone]) for bone in _COMPARED)
+    femur, tibia = (knee.main.outline(names) for names in _COMPARED)
+    return () if femur is None or tibia is None else (femur, tibia)

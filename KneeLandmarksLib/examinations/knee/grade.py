@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
+from ...core.doubt import Doubt
 from ...core.errors import InputError
+from ...core.finding import Finding
 from ...core.geometry import Floats
 from ...core.knee import Knee, Reason
 from ...core.knee_scheme import KNEE_LANDMARKS
@@ -24,8 +24,13 @@ KL_GRADE = Quantity(
     finding="kl",
     grades=(0, 1, 2, 3, 4),
 )
-UNSURE_GRADE = "unsure_grade"
-GRADE_EXPLANATIONS = {UNSURE_GRADE: "The model is unsure of the grade: a reader's may well be far from it."}
+
+
+class GradeDoubt(Doubt):
+    """The one doubt that is a grade's own. It also takes on some of its knee's reasons."""
+
+    UNSURE_GRADE = "unsure_grade", "The model is unsure of the grade: a reader's may well be far from it."
+
 
 # Over all held-out knees, the chance of being two off is about 3 %. This is three times that.
 _MOST_CHANCE_OF_TWO_OFF = 0.09
@@ -53,22 +58,23 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     """
     from .joint_view import joint_pose, joint_view, looks_at
 
-    pose = joint_pose(knee.points_px[knee.scheme.rows(KNEE_LANDMARKS)] * (1, radiograph.aspect))
-    if pose is None or Reason.REPLACED_JOINT in knee.reasons:
+    pose = joint_pose(knee.main.landmarks(KNEE_LANDMARKS))
+    if pose is None or knee.replaced:
         return knee
     bands = looks_at(joint_view(radiograph.pixels, radiograph.aspect, pose))
-    doubts = [reason.value for reason in knee.reasons if reason in _SPOILING]
+    doubts = [reason for reason in knee.reasons if reason in _SPOILING]
     if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
-        doubts.append(Reason.TOO_FEW_PIXELS.value)
-    values, findings = dict(knee.measurements), dict(knee.findings)
+        doubts.append(Reason.TOO_FEW_PIXELS)
+    findings = {}
     for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):
         if network_name(grade.name) in networks:
             probabilities = _probabilities(bands, grade, networks)
             rank = reported_rank(probabilities)
-            values[f"{grade.name}_grade"] = float(grade.grades[rank])
-            values[f"{grade.name}_probability"] = float(probabilities[rank])
-            findings[grade.finding] = (*doubts, UNSURE_GRADE) if is_unsure(probabilities) else tuple(doubts)
-    return replace(knee, measurements=values, findings=findings)
+            value, probability = (column.name for column in grade.columns)
+            values = {value: float(grade.grades[rank]), probability: float(probabilities[rank])}
+            unsure = [GradeDoubt.UNSURE_GRADE] if is_unsure(probabilities) else []
+            findings[grade.finding] = Finding(values, (*doubts, *unsure), knee.model, is_grade=True)
+    return knee.with_findings(findings).with_findings(knee.given_grades)
 
 
 def reported_rank(probabilities: Floats) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.geometry import Floats, Pose, Window, scaling
-from ...core.knee_scheme import KNEE_LANDMARKS, KNEE_PEAKS
+from ...core.knee_scheme import COMPARTMENT_LANDMARKS, KNEE_LANDMARKS, KNEE_PEAKS
 from ...core.sampling import Pixels, sample, stretch
 
 # In plateau widths: both margins with room for osteophytes, at about 0.37 mm a pixel.
@@ -17,8 +17,7 @@ BAND = Window(256, 112, 1.23, (0.0, 0.02))
 _APART = 12
 JOINT = Window(BAND.columns + _APART, BAND.rows + _APART, BAND.span * (1 + _APART / BAND.columns), BAND.centre)
 
-_MEDIAL = [KNEE_LANDMARKS.index(name) for name in ("T6", "T7", "T8", "F13", "F14", "F15")]
-_LATERAL = [KNEE_LANDMARKS.index(name) for name in ("T2", "T1", "T0", "F11", "F10", "F9")]
+_MEDIAL, _LATERAL = ([KNEE_LANDMARKS.index(name) for name in names] for names in COMPARTMENT_LANDMARKS.values())
 _PEAKS = [KNEE_LANDMARKS.index(name) for names in KNEE_PEAKS.values() for name in names]
 # In the mean knee, the distances of those six pairs add up to this many plateau widths.
 _PAIRS_SPAN = 4.0

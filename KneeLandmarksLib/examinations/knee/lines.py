@@ -19,9 +19,9 @@ LINE_STYLES = (MAIN_WIDTH, MINIMUM, OTHER_WIDTH, FRAME)
 _OVERSHOOT = 0.04
 
 
-def knee_lines(knee: Knee, aspect: float) -> list[Line]:
+def knee_lines(knee: Knee) -> list[Line]:
     """The frame, then each width and the rim distance. A width of 0 is a line whose two ends are one point."""
-    joint = Joint.of(knee, aspect)
+    joint = Joint.of(knee)
     ends_px = joint.lines_px()
     lines = _frame_lines(joint) if ends_px else []
     for width in (quantity for quantity in QUANTITIES if quantity.name in ends_px):
@@ -33,11 +33,16 @@ def knee_lines(knee: Knee, aspect: float) -> list[Line]:
 
 def _frame_lines(joint: Joint) -> list[Line]:
     """The tangent from x = 0 to x = 1, and from each of its ends a line up to the epicondyle that sets it."""
-    knee, frame, pixel = joint.knee, joint.frame, np.array([1, joint.aspect])
+    knee, frame = joint.knee, joint.frame
     if knee.outline_px is None or frame is None:
         return []
-    outline = frame.from_image(knee.outline_px[np.isin(knee.scheme.outline, KNEE_OUTLINES["femur"])] * pixel)
+    outline = frame.from_image(
+        knee.main.to_square(knee.outline_px[np.isin(knee.scheme.outline, KNEE_OUTLINES["femur"])])
+    )
     ends = {"condylar_tangent": [(0.0, 0.0), (1.0, 0.0)]}
     for name, x in (("medial_epicondyle", 0.0), ("lateral_epicondyle", 1.0)):
         ends[name] = [(x, 0.0), (x, outline[np.nanargmin(abs(outline[:, 0] - x)), 1] - _OVERSHOOT)]
-    return [Line(name, frame.to_image(np.array(points)) / pixel, FRAME, main=False) for name, points in ends.items()]
+    return [
+        Line(name, knee.main.to_stored(frame.to_image(np.array(points))), FRAME, main=False)
+        for name, points in ends.items()
+    ]

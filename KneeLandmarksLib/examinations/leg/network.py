@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.geometry import Floats
 from ...core.sampling import Pixels, sample, stretch
+from ...measurement.leg.points import ANKLE_DISTANCES, HIP_DISTANCES
 
 LEG_NETWORK = "legs"
 # About 1.4 mm a pixel, which is as fine as the coarsest long-leg films are.
@@ -49,7 +50,7 @@ class End:
         return self.breadth_factor * float(np.linalg.norm(points[1] - points[0]))
 
 
-HIP = End("hip", ("head_centre", "head_top", "trochanter", "teardrop", "shaft"), 1, 0.62, 2.0, -1, (4.2, 7.4))
+HIP = End("hip", ("head_centre", "head_top", "trochanter", "teardrop", "shaft"), 1, 0.62, 2.0, -1, HIP_DISTANCES)
 ANKLE = End(
     "ankle",
     ("plafond_lateral", "plafond_medial", "medial_malleolus", "lateral_malleolus", "shaft"),
@@ -57,7 +58,7 @@ ANKLE = End(
     0.42,
     1.0,
     1,
-    (3.4, 6.3),
+    ANKLE_DISTANCES,
 )
 ENDS = (HIP, ANKLE)
 

@@ -12,14 +12,22 @@ from ...core.knee import Knee, Reason
 from ...core.radiograph import Radiograph
 from ...files.coordinates import screen_down
 from ...inference.model import Networks
-from ...measurement.frame import landmark_points
-from ..knee import ADULT_PLATEAU_MM
+from ...measurement.leg.doubts import LegDoubt
+from ...measurement.leg.points import (
+    FEMORAL_IMPLANT,
+    FEMORAL_SHAFT,
+    TIBIAL_IMPLANT,
+    TIBIAL_SHAFT,
+    UNKNOWN,
+    Bones,
+    bones_of,
+    one_point,
+)
+from ...measurement.leg.quantities import ALIGNMENT
+from ...measurement.quantities import ADULT_PLATEAU_MM
 from . import network
-from .doubts import doubts_of_end, is_clear
 from .ends import Found, Search
 from .implant import implant_centres
-from .points import FEMORAL_IMPLANT, FEMORAL_SHAFT, TIBIAL_IMPLANT, TIBIAL_SHAFT, UNKNOWN, Bones, bones_of, one_point
-from .quantities import ALIGNMENT
 from .shafts import FEMUR, TIBIA, find_middle
 
 _SHAFT_MM = 100
@@ -35,13 +43,16 @@ _SAME_SIDE = -3.0
 _RADIUS_FACTOR = 1.9
 # The 90 % radius of a shaft's middle or an implant's centre, in plateau widths: two samples of their views.
 _EDGE_RADIUS = 0.025
+# A logit, and an expected error in plateau widths: 0.06 is 4.6 mm, whose part across the leg is 0.4 degrees.
+_SURELY_PRESENT, _LARGEST_ERROR = 1.0, 0.06
+_MOST_HIDDEN = 0.25
 
 
 def read_leg(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     """The knee with the further parts that its film shows. Those that it has stay, as a person may have moved them."""
-    if Reason.REPLACED_JOINT in knee.reasons and FEMORAL_IMPLANT not in knee.other_parts:
+    if knee.replaced and FEMORAL_IMPLANT not in knee.other_parts:
         knee = _with_implant(knee, radiograph)
-    if (bones := bones_of(knee, radiograph.aspect)) is None:
+    if (bones := bones_of(knee)) is None:
         return knee
     if not {end.name for end in network.ENDS} & set(knee.other_parts):
         knee = _with_ends(knee, radiograph, networks, bones)
@@ -60,10 +71,10 @@ def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bo
         name = search.end.name
         # On any other film, an end that is in doubt is more likely not there.
         if each and (search in sure or (whole_leg and each.present > _WORTH_SHOWING)):
-            centre_px = np.array([each.pose.x, each.pose.y / radiograph.aspect])
+            centre_px = knee.main.to_stored(np.array([each.pose.x, each.pose.y]))
             radius_px = _RADIUS_FACTOR * each.error / min(radiograph.aspect, 1)
             knee = knee.with_part(name, one_point(name, centre_px, radius_px, each.pose, knee.model))
-            knee = _doubted(knee, doubts_of_end(each, name, search.bone.width))
+            knee = knee.with_doubts(ALIGNMENT, *_doubts_of_end(each, name, search.bone.width))
         elif whole_leg:
             knee = knee.with_part(name, one_point(name, UNKNOWN))
     confirmed = len(sure) == len(searches) and all(each and each.mirrored < _SAME_SIDE for each in found.values())
@@ -79,7 +90,7 @@ def _hangs_as_usual(radiograph: Radiograph, bones: Bones) -> bool:
 def _is_sure(found: Found, search: Search) -> bool:
     nearest, furthest = search.end.distances
     distance = np.linalg.norm(search.bone.to_unit([found.pose.x, found.pose.y]))
-    return is_clear(found, search.bone.width) and bool(nearest < distance < furthest)
+    return _is_clear(found, search.bone.width) and bool(nearest < distance < furthest)
 
 
 def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
@@ -87,7 +98,7 @@ def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
     distance = _SHAFT_MM / (
         plateau_mm if ADULT_PLATEAU_MM[0] <= plateau_mm <= ADULT_PLATEAU_MM[1] else _TYPICAL_PLATEAU_MM
     )
-    joint = _joint_pose(knee, bones, radiograph.aspect)
+    joint = _joint_pose(knee, bones)
     middles = {}
     for name, bone, shaft in ((FEMORAL_SHAFT, bones.femur, FEMUR), (TIBIAL_SHAFT, bones.tibia, TIBIA)):
         from_centre = distance + shaft.towards * bone.to_unit([joint.x, joint.y])[1]
@@ -98,31 +109,43 @@ def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
         # One status covers all the angles, and a doubtful shaft must not cost a whole leg its own.
         if all(end.name in knee.other_parts for end in network.ENDS):
             return knee
-        knee = _doubted(knee, ["doubtful_shaft"])
+        knee = knee.with_doubts(ALIGNMENT, LegDoubt.DOUBTFUL_SHAFT)
     for name, middle in middles.items():
         pose = replace(joint, x=float(middle.point[0]), y=float(middle.point[1]), width=middle.breadth)
-        part = one_point(name, middle.point / (1, radiograph.aspect), _EDGE_RADIUS * joint.width, pose, knee.model)
+        part = one_point(name, knee.main.to_stored(middle.point), _EDGE_RADIUS * joint.width, pose, knee.model)
         knee = knee.with_part(name, part)
     return knee
 
 
 def _with_implant(knee: Knee, radiograph: Radiograph) -> Knee:
-    bones = bones_of(knee, radiograph.aspect)
-    centres = bones and implant_centres(
-        radiograph.pixels, radiograph.aspect, _joint_pose(knee, bones, radiograph.aspect)
-    )
+    bones = bones_of(knee)
+    centres = bones and implant_centres(radiograph.pixels, radiograph.aspect, _joint_pose(knee, bones))
     if bones and centres:
         for name, centre in zip((FEMORAL_IMPLANT, TIBIAL_IMPLANT), centres, strict=True):
-            part = one_point(name, centre / (1, radiograph.aspect), _EDGE_RADIUS * bones.tibia.width, model=knee.model)
+            part = one_point(name, knee.main.to_stored(centre), _EDGE_RADIUS * bones.tibia.width, model=knee.model)
             knee = knee.with_part(name, part)
     return knee
 
 
-def _joint_pose(knee: Knee, bones: Bones, aspect: float) -> Pose:
+def _joint_pose(knee: Knee, bones: Bones) -> Pose:
     """The tibia's frame, moved to the middle of the two compartments."""
-    x, y = (landmark_points(knee, ("F10", "F14", "T1", "T7")).mean(axis=0) * (1, aspect)).tolist()
+    x, y = knee.main.landmarks(("F10", "F14", "T1", "T7")).mean(axis=0).tolist()
     return replace(bones.tibia, x=x, y=y)
 
 
-def _doubted(knee: Knee, codes: list[str]) -> Knee:
-    return replace(knee, findings={**knee.findings, ALIGNMENT: (*knee.findings.get(ALIGNMENT, ()), *codes)})
+def _is_clear(found: Found, plateau: float) -> bool:
+    """Whether a hip or an ankle is surely there and well placed, beside a plateau of this width."""
+    return found.present > _SURELY_PRESENT and found.error < _LARGEST_ERROR * plateau
+
+
+def _doubts_of_end(found: Found, name: str, plateau: float) -> list[LegDoubt]:
+    """What is wrong with a hip or an ankle."""
+    unclear = not _is_clear(found, plateau)
+    if found.present > 0 and found.replaced > 0:
+        return [LegDoubt(f"replaced_{name}")]
+    raised = {
+        f"{name}_cut_off": found.hidden > _MOST_HIDDEN,
+        f"doubtful_{name}": unclear,
+        f"{name}_of_other_side": found.mirrored > 0 and not unclear,
+    }
+    return [LegDoubt(code) for code, is_raised in raised.items() if is_raised]

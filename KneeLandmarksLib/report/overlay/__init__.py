@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ...core.finding import JOINT_FINDINGS
 from ...core.geometry import Floats
 from ...core.knee import MAIN_PART, Knee
 from ...core.radiograph import Radiograph
@@ -44,8 +45,8 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     parts, such as its shafts or its hip, gets views of the limb as well.
     """
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
-    axes, parts = examination.upright_axes(knee, radiograph.aspect), knee.parts
-    lines = [line for line in lines_of(knee, radiograph.aspect) if np.isfinite(line.points_px).all()]
+    axes, parts = examination.upright_axes(knee), knee.parts
+    lines = [line for line in lines_of(knee) if np.isfinite(line.points_px).all()]
     curves = [
         Line(name, points / pixel, examination.curves[name])
         for part in parts.values()
@@ -91,7 +92,7 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
 
 
 def _is_finding(line: Line) -> bool:
-    return bool(line.quantity and line.quantity.finding)
+    return bool(line.quantity and line.quantity.finding not in JOINT_FINDINGS)
 
 
 def _view(radiograph: Radiograph, knee: Knee, drawn_px: Sequence[Floats], upright: Floats | None) -> View:

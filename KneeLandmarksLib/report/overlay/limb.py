@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ...core.finding import JOINT_FINDINGS
 from ...core.geometry import Floats
 from ...core.knee import Knee
 from ...core.radiograph import Radiograph
@@ -109,7 +110,9 @@ def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
 def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:
     """The findings that follow from the geometry, each in the colour of its line."""
     colours = {line.quantity: line.style.colour for line in reversed(lines)}
-    for quantity in (each for each in quantities_of(knee) if each.finding and each.source == "geometry"):
+    for quantity in (
+        each for each in quantities_of(knee) if each.finding not in JOINT_FINDINGS and each.source == "geometry"
+    ):
         column = quantity.column(sized=knee.spacing is not None)
         if column.name in knee.measurements:
             text = f"{quantity.short_title or quantity.title}: {column.text(knee.measurements[column.name])}"

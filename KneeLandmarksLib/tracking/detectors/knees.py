@@ -12,7 +12,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...core.knee import Knee
-from ..frames import NO_PIXELS, Frames, Progress, radiograph_of, read_checked, with_cause
+from ..frames import Frames, Progress, radiograph_of, read_checked, with_cause
 from ..graph.track_graph import TrackGraph
 from ..points import Labels
 from .candidates import Detections, Kind
@@ -68,9 +68,8 @@ class KneeCandidates:
                 knee = self.knees[track.view][track.rows[frame]]
                 labelled = np.isfinite(graph.labels_px[frame, track.view, track.points, 0])
                 if labelled.any():
-                    aspect = radiograph_of(views[track.view], frame, NO_PIXELS).aspect
                     examination = examination_of(knee)
-                    knee = examination.measure(examination.move_landmarks(knee, track.points_px[frame], aspect), aspect)
+                    knee = examination.measure(examination.move_landmarks(knee, track.points_px[frame]))
                     row["edited"] = " ".join(np.array(knee.scheme.landmarks)[labelled])
                 row |= {"status": knee.status, "side": knee.side or "", "reasons": " ".join(knee.reasons)}
                 rows.append(row | dict(knee.measurements))

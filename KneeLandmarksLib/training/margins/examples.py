@@ -70,7 +70,7 @@ def read_examples(folders: Sequence[Path], findings: Findings) -> Iterator[Examp
 
 def _example(limb: Limb, radiograph: Radiograph, stated: tuple[float, float] | None) -> Example | None:
     knee, aspect = limb.knee, radiograph.aspect
-    if (outline := framed_outline(knee, aspect)) is None or knee.margins is None:
+    if (outline := framed_outline(knee)) is None or knee.margins is None:
         return None
     frame, centres = outline.frame, centres_y(outline)
     femur, tibia = (frame.from_image(curve * (1, aspect)) for curve in margin_curves_px(knee.margins, aspect=aspect))

@@ -1,12 +1,12 @@
 import shlex
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
+from knees import altered
 from PIL import Image
 from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
@@ -281,7 +281,7 @@ def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, cohort, 
         # What a run stores of a knee that the model takes for replaced.
         key = next(item.key for item in reader.items() if (item.name, item.side) == ("good", "right"))
         knee = reader.load(key).knee
-        mistaken = remeasure(replace(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
+        mistaken = remeasure(altered(knee, margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
         folder.change(key[0], lambda record: record.with_limb(Limb(key[1], mistaken)))
     ui.queueBox.setCurrentIndex(0)
     ui.filterBox.setCurrentIndex(0)
@@ -324,7 +324,7 @@ def test_two_readers_who_move_one_point_are_told_and_lose_nothing(app, panel, re
         app.click(panel.detect.correcting.ui.redoButton)
     app.click(ui.openButton)
     with Review(review) as reader:
-        edits = [reading for reading in reader.load(key).limb.readings if reading.changed]
+        edits = [reading for reading in reader.load(key).limb.readings if reading.edit.changed]
     assert [reading.who for reading in edits] == ["CD", "AB"]
     np.testing.assert_allclose([reading.knee.points_px[7] for reading in edits], [theirs, mine])
 

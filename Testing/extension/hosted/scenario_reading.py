@@ -1,7 +1,6 @@
 """Blinded reading, settling, and the Study section."""
 
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +8,7 @@ import pydicom
 import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
+from knees import altered
 from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
 
@@ -127,7 +127,7 @@ def read_by_script(results, who, *, lower_mm=0.0, verdict="accepted"):
         knee = review.load(item.key).knee
         if item.key[0] == 1:
             tibia_px = np.add(knee.margins.tibia_px, (0, lower_mm / knee.spacing.y_mm))
-            review.save(item.key, replace(knee, margins=Margins(knee.margins.femur_px, tibia_px)))
+            review.save(item.key, altered(knee, margins=Margins(knee.margins.femur_px, tibia_px)))
         review.set_verdict(item.key, verdict if item.key[0] == 1 else "accepted", comment=f"{who} was here")
     review.close(write_tables=False)
 

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.geometry import Floats, Pose
-from ...core.knee import Knee, Part, Reason
+from ...core.knee import Knee, Part
 from ...core.knee_scheme import KNEE_CORNERS
 from ...core.scheme import Scheme
-from ...measurement.frame import landmark_points, medial_direction
+from ..frame import medial_direction
 
 HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT = "hip", "ankle", "femoral_shaft", "tibial_shaft"
 FEMORAL_IMPLANT, TIBIAL_IMPLANT = "femoral_implant", "tibial_implant"
 PARTS = (HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT, FEMORAL_IMPLANT, TIBIAL_IMPLANT)
+# How far from the knee the two ends of the leg may lie, in plateau widths.
+HIP_DISTANCES, ANKLE_DISTANCES = (4.2, 7.4), (3.4, 6.3)
 UNKNOWN = np.full(2, np.nan)
 
 
@@ -32,14 +34,14 @@ def one_point(
     return Part(Scheme((landmark_of(name),)), np.array([point_px], float), uncertainty_px, pose=pose, model=model)
 
 
-def point_of(knee: Knee, name: str, aspect: float) -> Floats:
+def point_of(knee: Knee, name: str) -> Floats:
     """A part's point in square pixels, or NaN."""
-    return knee.other_parts[name].points_px[0] * (1, aspect) if name in knee.other_parts else UNKNOWN
+    return knee.main.to_square(knee.parts[name].points_px[0]) if name in knee.parts else UNKNOWN
 
 
 def is_models(knee: Knee, name: str) -> bool:
     """Whether a part's point is where the model put it. Moving a point takes its uncertainty away."""
-    part = knee.other_parts.get(name)
+    part = knee.parts.get(name)
     return bool(part and part.uncertainty_px is not None and np.isfinite(part.uncertainty_px).all())
 
 
@@ -51,34 +53,30 @@ class Bones:
     tibia: Pose
 
 
-def knee_centres(knee: Knee, aspect: float) -> tuple[Floats, Floats]:
+def knee_centres(knee: Knee) -> tuple[Floats, Floats]:
     """The top of the notch and the point between the spines, or else an implant's centres, in square pixels."""
-    centres = (
-        landmark_points(knee, ("F12",))[0] * (1, aspect),
-        landmark_points(knee, ("T3", "T5")).mean(axis=0) * (1, aspect),
-    )
-    if Reason.REPLACED_JOINT not in knee.reasons:
+    centres = knee.main.landmarks(("F12",))[0], knee.main.landmarks(("T3", "T5")).mean(axis=0)
+    if not knee.replaced:
         return centres
-    femoral, tibial = (point_of(knee, name, aspect) for name in (FEMORAL_IMPLANT, TIBIAL_IMPLANT))
+    femoral, tibial = (point_of(knee, name) for name in (FEMORAL_IMPLANT, TIBIAL_IMPLANT))
     return (femoral if np.isfinite(femoral).all() else centres[0], tibial if np.isfinite(tibial).all() else centres[1])
 
 
 def distal_direction(knee: Knee) -> Floats:
-    """A vector in pixels that points down the leg: the notch and the spines rise above their rows' ends."""
+    """A vector in square pixels that points down the leg: the notch and the spines rise above their rows' ends."""
     lower = ("T0", "T8", "T1", "T7", "F10", "F14", "T4")
     upper = ("T3", "T5", "F9", "F15", "F12", "F12", "F12")
-    return np.nansum(landmark_points(knee, lower) - landmark_points(knee, upper), axis=0)
+    return np.nansum(knee.main.landmarks(lower) - knee.main.landmarks(upper), axis=0)
 
 
-def bones_of(knee: Knee, aspect: float) -> Bones | None:
+def bones_of(knee: Knee) -> Bones | None:
     """The frames in which the shafts, hip and ankle are sought. None if a landmark that they need is missing."""
-    pixel = np.array([1, aspect])
-    medial, distal = medial_direction(knee) * pixel, distal_direction(knee) * pixel
+    medial, distal = medial_direction(knee), distal_direction(knee)
     mirrored = bool(medial[0] * distal[1] - medial[1] * distal[0] < 0)
-    width = math.dist(*landmark_points(knee, KNEE_CORNERS["tibia"]) * pixel)
+    width = math.dist(*knee.main.landmarks(KNEE_CORNERS["tibia"]))
     poses = []
-    for centre, ends in zip(knee_centres(knee, aspect), (("F10", "F14"), ("T1", "T7")), strict=True):
-        x, y = np.diff(landmark_points(knee, ends) * pixel, axis=0)[0] * (-1 if mirrored else 1)
+    for centre, ends in zip(knee_centres(knee), (("F10", "F14"), ("T1", "T7")), strict=True):
+        x, y = np.diff(knee.main.landmarks(ends), axis=0)[0] * (-1 if mirrored else 1)
         if not (np.isfinite([x, y, *centre]).all() and width > 0):
             return None
         poses.append(Pose(float(centre[0]), float(centre[1]), width, math.atan2(y, x), mirrored))

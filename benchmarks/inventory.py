@@ -25,7 +25,6 @@ from KneeLandmarksLib.results.publish import publish
 from KneeLandmarksLib.results.study import write_study
 from KneeLandmarksLib.study.entries import Study
 from KneeLandmarksLib.study.inventory import take_inventory
-from KneeLandmarksLib.study.key import write_key
 from KneeLandmarksLib.study.schedule import Schedule
 
 FILES_A_PATIENT, FILES_A_VISIT = 12, 4
@@ -70,8 +69,9 @@ def write_files(folder: Path, count: int) -> None:
 def measure(root: Path) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
     inventory = take_inventory([root / "export"])
-    write_key(root / "study.key.csv", inventory.sources, root / "study")
     with ResultsFolder(root / "study", create=True) as folder:
+        folder.key.sources.update({source.code: source for source in inventory.sources})
+        folder.key.write()
         write_study(folder.store, Study(Schedule.of([12, 24]), inventory.entries))
         publish(folder)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)

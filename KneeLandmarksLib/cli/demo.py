@@ -12,7 +12,7 @@ from ..cohort.run import detect_cohort
 from ..core.errors import InputError
 from ..files.atomic import write_bytes
 from ..files.inputs import is_image, walk_files
-from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS, default_study_key
+from ..files.result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS, default_key
 from .progress import progress
 from .summary import print_summary
 
@@ -64,7 +64,7 @@ def _study(folder: Path) -> int:
 
     export, results = folder / "export", folder / "study"
     if not ((export / NOTICE_FILE).is_file() and (export / NOTICE_FILE).read_bytes() == NOTICE):
-        _refuse_if_any(folder, [export.name, results.name, default_study_key(results).name])
+        _refuse_if_any(folder, [export.name, results.name, default_key(results).name])
         _refuse_films(folder)
     print(NOTICE.decode().strip())
     with progress("bar", "Making the export") as report:

@@ -24,8 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MONTHS",
         help="how far a film may lie from its visit (default: a quarter of the way to the nearest other)",
     )
-    add("--key", type=Path, metavar="FILE", help="links the codes to patients (default: DIR.key.csv, beside DIR)")
-    add("--file-magnification", action="store_true", help="apply each film's own magnification tag, where it has one")
+    add(
+        "--file-magnification",
+        action="store_const",
+        const=True,
+        help="apply each film's own magnification tag, where it has one",
+    )
     add(
         "--progression",
         type=float,
@@ -45,7 +49,6 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.out,
             visits_months=arguments.visits,
             window_months=arguments.window,
-            key=arguments.key,
             file_magnification=arguments.file_magnification,
             progression_mm=arguments.progression,
             group_by=arguments.group_by,

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.options import ImageOptions
 from ..examinations import examination_for
-from ..examinations.own import Measurements, measurements_for
-from ..files.inputs import Input
+from ..examinations.own import measurements_for
 from ..inference.card import read_card
 from ..results import overlays, places
-from ..results.folder import ResultsFolder
+from ..results.folder import ResultsFolder, is_results_folder
+from ..results.options import Options
 from ..results.pictures import complete_digests
 from ..results.publish import draw_missing_overlays, publish, read_picture, undrawn
 from ..results.store import Listing, Origin
+from ..results.withdrawal import follow_key
 from ..study.rows import Row
 from . import own_measurements
 from .cluster import ClusterPool
@@ -27,117 +28,159 @@ from .summary import Summary
 
 
 class Run:
-    """`options` hold for every image, where no manifest says otherwise. The rest are those of `detect_cohort`."""
+    """A run into the folder `out`, with its workers and its options. `run.start_run` makes one."""
 
     def __init__(
         self,
+        out: Path,
+        key: Path | None,
         pool: LocalPool | ClusterPool,
-        options: ImageOptions,
+        options: Options,
         progress: Callable[..., None] | None,
-        measurements: Measurements | None = None,
     ) -> None:
-        self._pool, self._options, self._progress = pool, options, progress
+        self.out, self.options, self._key, self._pool = out, options, key, pool
+        self.progress = progress or (lambda *_, **__: None)
         self._card = read_card(pool.setup.model)
         self._examination = pool.setup.examination or examination_for(self._card.scheme)
         self._software = software_identity(self._card, self._examination)
-        self._measurements = None if measurements is None else measurements_for(measurements, self._card.scheme)
+        own = options["measurements"]
+        self._measurements = None if own is None else measurements_for(own, self._card.scheme)
 
-    def fill(self, folder: ResultsFolder, inputs: Sequence[Input], listings: Sequence[Listing]) -> Summary:
-        """Process the registered inputs that have no valid result, close the pool, and write the tables."""
-        given = {listing.id: each for listing, each in zip(listings, inputs, strict=True)}
-        measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme)
-        _redraw_unsafe_overlays(folder, given)
-        pending = self._plan(folder, listings, given)
-        done = reused = len(given) - len(pending)
+    @contextmanager
+    def open_folder(self, inputs: Sequence[Path], *, anonymous: bool = False) -> Iterator[ResultsFolder]:
+        """The folder, made if need be and kept from other runs. An anonymous one is checked against its key."""
+        is_new = not is_results_folder(self.out)
+        if is_new:  # A wrong call makes no folder.
+            self._check_places(inputs, self._key, anonymous=anonymous)
+        with ResultsFolder(self.out, create=True, key=self._key) as folder, folder.only_run():
+            # A call that failed before it listed an image has not decided what kind of folder this is.
+            anonymous = anonymous or (
+                folder.images.anonymous and bool(folder.store.count() or folder.store.setting("key"))
+            )
+            self._check_places(inputs, folder.key.path if anonymous else self._key, anonymous=anonymous)
+            folder.set_anonymous(anonymous)
+            if anonymous:
+                follow_key(folder)
+            yield folder
+
+    def fill(
+        self, folder: ResultsFolder, paths: Mapping[int, Path], described: Container[int], redo: Container[int] = ()
+    ) -> Summary:
+        """Process the listed images that have no valid result, close the pool, and write the tables.
+
+        `paths` are this run's images, by id. A manifest has just `described` some of them, and what it said then holds
+        whatever picture their files have. Those to `redo` are processed even if their results are valid.
+        """
+        forget_own = "measurements" in self.options.forgotten
+        measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme, forget=forget_own)
+        self._remember(folder)
+        _redraw_unsafe_overlays(folder, paths)
+        pending = self._plan(folder, paths, redo)
+        done = reused = len(paths) - len(pending)
         errors, anonymous = 0, folder.images.anonymous
-
-        def report(**extra: str) -> None:
-            if self._progress:
-                self._progress(done, len(given), errors=errors, **extra)
 
         def finish() -> list[Row]:
             # The workers go first, so that their memory and the report's never add up.
             self._pool.close()
-            report(stage="writing the tables")
-            return [row for row in publish(folder) if row.key[0] in given]
+            self.progress(done, len(paths), errors=errors, stage="writing the tables")
+            rows = publish(folder)
+            if anonymous:
+                folder.store.erase_deleted()
+            return [row for row in rows if row.key[0] in paths]
 
         try:
-            report()
+            self.progress(done, len(paths), errors=errors)
             while pending:
                 jobs = [
-                    Job(id_, given[id_].path, self._for(each), self._software, anonymous, measurements)
+                    Job(id_, paths[id_], each.all_options, self._software, anonymous, measurements)
                     for id_, each in pending.items()
                 ]
                 for job, outcome in self._pool.run(jobs):
-                    del pending[job.film_id]
-                    listing = self._store(folder, job, outcome, given)
-                    if not listing.current:
-                        pending[listing.id] = listing
-                        continue
-                    done, errors = done + 1, errors + bool(outcome.record.error)
-                    report()
+                    pending[job.film_id] = self._store(folder, job, outcome, paths, job.film_id in described)
+                    if pending[job.film_id].current:
+                        del pending[job.film_id]
+                        done, errors = done + 1, errors + bool(outcome.record.error)
+                        self.progress(done, len(paths), errors=errors)
         except KeyboardInterrupt:
             finish()
             raise
         rows = finish()
         # An image that is gone cannot be finished, and may have been met under another name.
-        unfinished = (folder.images.locate(listing) for listing in folder.store.listings() if not listing.current)
-        if waiting := sum(os.path.lexists(path or "") for path in unfinished):
+        unfinished = (each for each in folder.store.listings() if not (each.current or each.copy_of))
+        if waiting := sum(map(bool, map(folder.images.find, unfinished))):
             folder.notices.append(f"Not in the tables: {waiting:,} from an interrupted run. Run its command again.")
-        if anonymous and (key := folder.images.key).is_relative_to(folder.path):
-            folder.notices.append(
-                f"{key.name} links the codes to paths and ids. Take it out before you share the folder."
-            )
-        return Summary.of(folder.path, rows, folder.notices, images=len(given), reused=reused)
+        if anonymous:
+            folder.notices.append(f"The key is {folder.key.path}. Keep it, and never share it with the results.")
+        return Summary.of(folder.path, rows, folder.notices, images=len(paths), reused=reused)
 
-    def _for(self, listing: Listing) -> ImageOptions:
-        return listing.options.before(self._options).before(ImageOptions(listing.kept_mm))
+    def _check_places(self, inputs: Sequence[Path], key: Path | None, *, anonymous: bool) -> None:
+        if key and not anonymous:
+            raise InputError("Only a study or an anonymous folder has a key. Add --anonymous.")
+        if key and places.lies_in(key, self.out):
+            raise InputError("The key must lie outside the results folder, or that could not be shared. Give --key.")
+        if anonymous and any(places.lies_in(path, self.out) for path in inputs):
+            raise InputError("The results folder must hold neither images nor a manifest, or it could not be shared.")
 
-    def _plan(self, folder: ResultsFolder, listings: Sequence[Listing], given: dict[int, Input]) -> dict[int, Listing]:
-        """The images to process. Until then their old results leave the tables."""
-        without_picture, pending, changed, uncalibrated = undrawn(folder), {}, [], 0
-        for listing in listings:
-            was, now = listing.origin, self._for(listing)
-            is_valid = bool(was and was == Origin(places.stamp(given[listing.id].path), now, self._software))
-            if not is_valid or listing.id in without_picture:
-                pending[listing.id] = listing
-            if is_valid != listing.current:
-                changed.append(replace(listing, current=is_valid))
-            uncalibrated += bool(was and now.before(was.options) != now)
+    def _remember(self, folder: ResultsFolder) -> None:
+        model, examination = self._pool.setup.model, self._pool.setup.examination
+        if model:
+            folder.images.remember_model(self._card.identity, model)
+        if folder.images.anonymous and folder.key.notes.id:
+            folder.store.set("key", folder.key.notes.id)
+        names = {"model": model and self._card.identity, "examination": examination and examination.name}
+        self.options.save(folder.path, **names, measurements=None)
+        folder.notices.extend(self.options.notices)
+
+    def _plan(self, folder: ResultsFolder, paths: Mapping[int, Path], redo: Container[int]) -> dict[int, Listing]:
+        """The images to process, with this run's options. Until then their old results leave the tables."""
+        without_picture, pending, changed = undrawn(folder), {}, []
+        for was in folder.store.listings():
+            if was.id not in paths:
+                now = replace(was, run_options=was.run_options and self.options.without_forgotten(was.run_options))
+            else:
+                now = replace(was, run_options=self.options.for_image(was.run_options))
+                is_valid = was.origin and was.origin == Origin(
+                    places.stamp(paths[was.id]), now.all_options, self._software
+                )
+                now = replace(now, current=bool(is_valid) and not was.copy_of)
+                if not is_valid or was.id in without_picture or was.id in redo:
+                    pending[was.id] = now
+            changed += [now] if now != was else []
         with folder.store.transaction():
             folder.store.put_listings(changed)
-        if uncalibrated:
-            folder.notices.append(
-                f"{uncalibrated:,} image(s) had a pixel size, magnification, side or mirroring in an earlier run that "
-                "this one does not give, and were measured without it."
-            )
-        return pending
+        return {id_: pending[id_] for id_ in paths if id_ in pending}
 
-    def _store(self, folder: ResultsFolder, job: Job, outcome: Outcome, given: dict[int, Input]) -> Listing:
+    def _store(
+        self, folder: ResultsFolder, job: Job, outcome: Outcome, given: Container[int], is_described: bool
+    ) -> Listing:
         """Store a result. It is not `current` if its picture turns out to need other options than the job had."""
         record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
         if not record.error:
             with folder.films_lock:
                 complete_digests(folder.store, folder.images, job.film_id, job.path, record)
-        (listing,), moved = folder.store.listings(job.film_id), None
+        listing, moved = replace(folder.store.listings(job.film_id)[0], copy_of=""), None
         if record.error:
             # By its fingerprint, a damaged file that is renamed keeps its one row.
             fingerprint = listing.fingerprint or places.fingerprint(job.path)
             listing = replace(listing, origin=None, fingerprint=fingerprint, current=True)
         else:
-            if record.picture != listing.picture and (moved := _gone(folder, record.picture, given)):
+            # In a study, a file that has moved keeps its code, so one that is gone is another patient's or a copy.
+            if record.picture != listing.picture and not folder.store.setting("study"):
+                moved = _gone(folder, record.picture, given)
+            if moved:
                 folder.repair(moved)
-            if not given[listing.id].rows and (moved or listing.picture not in ("", record.picture)):
+                listing = replace(listing, run_options=self.options.for_image(moved.run_options))
+            if not is_described and (moved or listing.picture not in ("", record.picture)):
                 # What a manifest said belongs to the picture too, and not to the path.
                 said = moved or Listing(0, "")
-                listing = replace(
-                    listing, manifest=said.manifest, options=said.options, source=said.source, kept_mm=said.kept_mm
-                )
-            if self._options.spacing_mm:
-                listing = replace(listing, kept_mm=None)
-            origin, current = Origin(outcome.stamp, job.options, job.software), self._for(listing) == job.options
+                listing = replace(listing, manifest=said.manifest, options=said.options, source=said.source)
             listing = replace(
-                listing, origin=origin, picture=record.picture, fingerprint=outcome.fingerprint, current=current
+                listing,
+                origin=Origin(outcome.stamp, job.options, job.software),
+                picture=record.picture,
+                fingerprint=outcome.fingerprint,
+                lossy=record.lossy,
+                current=listing.all_options == job.options,
             )
         folder.put_result(listing, record, outcome.overlays, moved_from=moved)
         if moved:

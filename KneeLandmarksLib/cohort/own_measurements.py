@@ -29,9 +29,11 @@ class _Setting:
     applied: bool = True
 
 
-def for_run(folder: ResultsFolder, given: tuple[Measurement, ...] | None, scheme: Scheme) -> tuple[Measurement, ...]:
-    """A run's measurements: those given to it, else to an earlier one, else the model's. All results get them."""
-    if given is None and (earlier := _setting(folder)).given:
+def for_run(
+    folder: ResultsFolder, given: tuple[Measurement, ...] | None, scheme: Scheme, *, forget: bool
+) -> tuple[Measurement, ...]:
+    """A run's measurements: those given to it, else to an earlier one (unless to `forget`), else the model's."""
+    if given is None and not forget and (earlier := _setting(folder)).given:
         try:
             given = measurements_for(earlier.measurements, scheme)
         except InputError as error:

@@ -6,14 +6,14 @@ Whatever needs numpy is imported late, so that the first worker is already loadi
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, check_positive
-from ..core.options import ImageOptions
-from ..files.result_names import MARKUPS, OVERLAYS
+from ..files.result_names import MARKUPS, OVERLAYS, set_aside_beside
+from ..results.options import Options
 from .cluster import ClusterPool
 from .pool import LocalPool, Setup, default_jobs
 from .summary import Summary
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
     from ..examinations.own import Measurements
+    from .filling import Run
 
 StrPath = str | os.PathLike[str]
 TIMEOUT_S = 120.0
@@ -38,41 +39,89 @@ def detect_cohort(
     model: StrPath | None = None,
     examination: Examination | None = None,
     measurements: Measurements | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
     anonymous: bool = False,
-    timeout_s: float = TIMEOUT_S,
-    progress: Callable[..., None] | None = None,
+    carry: Iterable[str] | None = None,
+    **how: Any,
 ) -> Summary:
-    """Find, landmark and measure the knees of files, folders and manifests, into the results folder `out`.
+    """Find, landmark and measure the knees of many images, into a results folder.
 
     Only images without a result for their present file, options, model and library are processed, so the same call
-    finishes an interrupted one. A manifest's `spacing_mm`, `side` and `mirrored` come before those given here.
-    `examination` replaces the model's usual one. `measurements` is a table of the user's own, in place of the model's;
-    the folder keeps them for later runs. `scheduler` is the address of a Dask scheduler, whose workers then
-    replace the `jobs` local ones. An image that takes longer than `timeout_s` gets an error row.
-    `progress(done, total, errors=...)` is called after each image is stored, and once more with `stage` before the
-    tables are written.
-    """
-    options = ImageOptions(spacing_mm, side, magnification, mirrored)
-    with closing(open_pool(model, examination, jobs, scheduler, timeout_s)) as pool:
-        from ..files.inputs import find_inputs
-        from ..results.folder import ResultsFolder
-        from .filling import Run
+    finishes an interrupted one. The folder remembers the options from `spacing_mm` on, and None leaves one as it was.
 
-        run = Run(pool, options, progress, measurements)
-        given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-        found = find_inputs(given, exclude=[Path(out, MARKUPS), Path(out, OVERLAYS)])
+    Args:
+        inputs: Images, folders and manifests.
+        out: The results folder. A run continues what is there.
+        spacing_mm: A pixel's width, in place of the files' own. A manifest's comes first, as its side and mirroring do.
+        side: `"left"` or `"right"`, for films that show one knee.
+        magnification: The factor that divides pixel sizes which are not calibrated.
+        mirrored: Whether the films show the patient's right on the viewer's right.
+        model: A model's folder, in place of the bundled model.
+        examination: What to measure, in place of the model's usual examination.
+        measurements: Your own distances, angles and ratios, as a list or a table's path.
+        anonymous: Whether to make a folder that can be shared as it is, with its paths and ids in a key beside it.
+        carry: The manifests' columns that an anonymous folder is to hold although they are not plainly harmless.
+        **how: `key`, `forget`, `jobs`, `scheduler`, `timeout_s` and `progress`, as `start_run` explains them.
+    """
+    of_images = {"spacing_mm": spacing_mm, "side": side, "magnification": magnification, "mirrored": mirrored}
+    with start_run(
+        out, **of_images, model=model, examination=examination, measurements=measurements, carry=carry, **how
+    ) as run:
+        from ..files.inputs import find_inputs
+        from ..results.registering import register
+
+        given = as_paths(inputs)
+        found = find_inputs(given, exclude=[run.out / MARKUPS, run.out / OVERLAYS, set_aside_beside(run.out)])
         if not found:
             raise InputError(f"No image was found in {', '.join(map(str, given)) or 'an empty list of inputs'}.")
-        with ResultsFolder(out, create=True) as folder, folder.only_run():
-            return run.fill(folder, found, folder.images.register(found, anonymous=anonymous))
+        with run.open_folder(given, anonymous=anonymous) as folder:
+            listed = register(folder, found, run.options["carry"] or ())
+            described = {id_ for id_, each in listed.items() if each.rows}
+            return run.fill(folder, {id_: each.path for id_, each in listed.items()}, described)
 
 
-def open_pool(
-    model: StrPath | None, examination: Examination | None, jobs: int | None, scheduler: str | None, timeout_s: float
-) -> LocalPool | ClusterPool:
-    """The workers for the arguments of `detect_cohort`. Close it afterwards."""
+@contextmanager
+def start_run(
+    out: StrPath,
+    *,
+    key: StrPath | None = None,
+    forget: Iterable[str] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    timeout_s: float = TIMEOUT_S,
+    progress: Callable[..., None] | None = None,
+    **given: Any,
+) -> Iterator[Run]:
+    """Settle a run's options and start its workers, which end with the block. Nothing is written yet.
+
+    Args:
+        out: The results folder.
+        key: The file that links the codes of a study or an anonymous folder to paths and patients. It lies outside the
+            folder: by default beside it, as `OUT.key.csv`.
+        forget: The options that the folder is no longer to remember, by their keywords, or `"all"`.
+        jobs: How many worker processes to start. The default is one a core, and four at most.
+        scheduler: The address of a Dask scheduler, whose workers then replace the local ones.
+        timeout_s: An image that takes longer gets an error row.
+        progress: Called as `progress(done, total, errors=...)` after each image is stored, and with a `stage` for
+            other work, such as writing the tables.
+        **given: The options that the folder remembers.
+    """
     check_positive(jobs=jobs, timeout_s=timeout_s)
+    folder, key_path = Path(os.path.realpath(out)), Path(key) if key else None
+    if (carry := given.get("carry")) is not None:
+        given["carry"] = [carry] if isinstance(carry, str) else list(carry)
+    options = Options.of(folder, given, forget, key_path)
+    model, examination = options["model"], options["examination"]
+    if isinstance(examination, str):
+        from ..examinations import examination_named
+
+        examination = examination_named(examination)
     setup = Setup(None if model is None else Path(model).absolute(), timeout_s, examination)
-    return ClusterPool(setup, scheduler) if scheduler else LocalPool(setup, jobs or default_jobs())
+    with closing(ClusterPool(setup, scheduler) if scheduler else LocalPool(setup, jobs or default_jobs())) as pool:
+        from .filling import Run
+
+        yield Run(folder, key_path, pool, options, progress)
+
+
+def as_paths(inputs: StrPath | Iterable[StrPath]) -> list[Path]:
+    """One path or several, as a list."""
+    return [Path(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]

@@ -22,7 +22,7 @@ class Outputs:
     """The files that a command writes into `folder`. `notices` collects what the user should be told."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.aside_folder = folder, folder / SET_ASIDE
         self.notices: list[str] = []
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
@@ -57,8 +57,8 @@ class Outputs:
 
     def aside(self, name: str) -> Path:
         """A free path for a person's file that cannot stay where it is."""
-        (self.folder / SET_ASIDE).mkdir(exist_ok=True)
-        return next(path for n in count(1) if not (path := self.folder / SET_ASIDE / f"{n}_{name}").exists())
+        self.aside_folder.mkdir(exist_ok=True)
+        return next(path for n in count(1) if not (path := self.aside_folder / f"{n}_{name}").exists())
 
     def _keep_if_edited(self, name: str) -> str:
         """Returns the digest of the file, which may then be replaced."""

@@ -11,6 +11,11 @@ FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE = "flow.csv", "finding_flow.csv", 
 STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE)
 
 
-def default_study_key(folder: Path) -> Path:
-    """Where a study's key lies unless the user names another file: beside its results folder."""
+def default_key(folder: Path) -> Path:
+    """Where the key of a study or an anonymous folder lies unless the user names another file: beside the folder."""
     return folder.with_name(f"{folder.name}.{KEY_FILE}")
+
+
+def set_aside_beside(folder: Path) -> Path:
+    """Where such a folder's edited files go when they must make way. What people typed in them is not fit to share."""
+    return folder.with_name(f"{folder.name}.{SET_ASIDE}")

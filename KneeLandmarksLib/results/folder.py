@@ -7,8 +7,9 @@ brings an image's files up to date, and takes in what a person changed in them.
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -31,14 +32,18 @@ from ..files.result_names import (
     MARKUPS,
     REPORT_FILE,
     SET_ASIDE,
-    default_study_key,
+    default_key,
+    set_aside_beside,
 )
 from ..record import codec
 from ..record.record import Record
+from ..study.identifiers import REMOVED, Identifiers
 from . import markups, overlays
 from .images import Images
+from .key import Key
 from .locks import has_locks, lock
 from .migration import migrate
+from .places import lies_in
 from .store import FORMAT_VERSION, Listing, Store
 
 _OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE, REPORT_FILE, KEY_FILE)
@@ -52,7 +57,7 @@ def is_results_folder(path: Path) -> bool:
 class ResultsFolder:
     """An open results folder. `notices` collects what the user should be told about their own files.
 
-    `key` is where an anonymous folder's key is, if not inside it or, for a study, beside it. A command that takes the
+    `key` is where the key of a study or an anonymous folder is, if not beside it. A command that takes the
     folder as its input opens it `read_only`, which leaves one of an earlier format unconverted, and only reads `store`
     and `images`.
     """
@@ -76,8 +81,11 @@ class ResultsFolder:
         if self.store.version < FORMAT_VERSION:
             migrate(self.store, None if read_only else self.outputs)
         self.notices = self.outputs.notices
-        key = key or (default_study_key(self.path) if self.store.setting("study") else None)
-        self.images = Images(self.path, self.store, key, self.notices)
+        self.key = Key(Path(os.path.realpath(key)) if key else default_key(self.path), self.path)
+        if self.store.setting("anonymous"):
+            self.outputs.aside_folder = set_aside_beside(self.path)
+            self._move_out_what_identifies(read_only=read_only)
+        self.images = Images(self.path, self.store, self.key)
         self.films_lock = lock(self.path / ".films.lock")
         self.tables_lock = lock(self.path / ".tables.lock")
 
@@ -99,6 +107,13 @@ class ResultsFolder:
             ) from None
         with held:
             yield
+
+    def set_anonymous(self, anonymous: bool) -> None:
+        """Say whether paths and identifiers are confined to the key. That is settled once it has an image."""
+        if anonymous and not self.images.anonymous and self.store.count():
+            raise InputError(f"{self.path} already holds results with paths. Give a study or --anonymous a new folder.")
+        self.store.set("anonymous", anonymous)
+        self.outputs.aside_folder = set_aside_beside(self.path) if anonymous else self.path / SET_ASIDE
 
     def markups_file(self, listing: Listing) -> Path:
         """Where an image's markups go."""
@@ -147,6 +162,7 @@ class ResultsFolder:
             listing, old, theirs = self._load_result(film_id)
             record = action(old)
             if record.limbs != old.limbs:
+                record = self._redacted(record)
                 if theirs:
                     self._set_aside_markups(listing, "the film was then edited here")
                 self._write(listing, old, record, {}, theirs=False)
@@ -161,6 +177,35 @@ class ResultsFolder:
                 return None
             self._write(listing, old, action(old), {}, theirs=theirs)
             return old
+
+    def mark_copy(self, listing: Listing, original: str) -> None:
+        """Take a film with the picture of `original` out of the tables and the review, or with "" put it back."""
+        with self.films_lock:
+            record, theirs = self._load(listing)
+            if theirs:
+                self._set_aside_markups(listing, f"its picture is that of {original}")
+            if record:
+                marked = replace(listing, copy_of=original, current=not original)
+                self._write(marked, record, record, {}, theirs=False, put_listing=True)
+
+    def redact_comments(self) -> None:
+        """In an anonymous folder, take out of every comment what the key now knows to be a name or an id."""
+        with self.films_lock:
+            listings, shelved = self.store.commented() if self.images.anonymous else ((), ())
+            changed = False
+            for listing in listings:
+                old, theirs = self._load(listing)
+                if old and (record := self._redacted(old)) is not old:
+                    if theirs:
+                        self._set_aside_markups(listing, "a comment in it may identify someone")
+                    self._write(listing, old, record, {}, theirs=False)
+                    changed = True
+            for old in shelved:
+                if (record := self._redacted(old)) is not old:
+                    self.store.shelve(record)
+                    changed = True
+            if changed:
+                self.store.erase_deleted()
 
     def load(self, film_id: int) -> Record:
         """An image's record, with any edits made in its markups."""
@@ -178,8 +223,47 @@ class ResultsFolder:
 
     def look_again(self) -> None:
         """Forget what was read once for speed: the key, and which files Slicer saved beside ours."""
-        self.images.look_again()
-        self.__dict__.pop("_saved_nodes", None)
+        self.key.look_again()
+        for name in ("_saved_nodes", "_identifiers"):
+            self.__dict__.pop(name, None)
+
+    def _move_out_what_identifies(self, *, read_only: bool) -> None:
+        """Formats 1 and 2 kept an anonymous folder's key and its edited files inside it, and people put keys back."""
+        inside = self.path / KEY_FILE
+        with suppress(OSError):
+            for file in () if read_only else sorted((self.path / SET_ASIDE).glob("*")):
+                shutil.move(file, self.outputs.aside(file.name.partition("_")[2] or file.name))
+                self._tell_once(f"{SET_ASIDE}/ is now {self.outputs.aside_folder}, outside the folder.")
+            if not read_only:
+                (self.path / SET_ASIDE).rmdir()
+        if inside.is_file() and not self.store.setting("study"):
+            if lies_in(self.key.path, self.path):
+                self.key.path = default_key(self.path)
+            with suppress(OSError):
+                if not read_only:
+                    outside = self.outputs.aside(KEY_FILE) if self.key.path.exists() else self.key.path
+                    self.notices.append(f"{KEY_FILE} is now {shutil.move(inside, outside)}, outside the folder.")
+            self.key.path = inside if inside.is_file() else self.key.path
+
+    @cached_property
+    def _identifiers(self) -> Identifiers:
+        return self.key.identifiers()
+
+    def _redacted(self, record: Record) -> Record:
+        """For an anonymous folder, the record with no name, id or date in a comment. Itself if it has none."""
+        comments = {each.comment for limb in record.limbs for each in limb.readings if each.comment}
+        safe = {text: self._identifiers.redact(text) for text in comments if self.images.anonymous}
+        if all(text == redacted for text, redacted in safe.items()):
+            return record
+        self._tell_once(f"What may identify someone in a comment was replaced by {REMOVED}.")
+        limbs = (
+            replace(limb, readings=tuple(replace(each, comment=safe.get(each.comment, "")) for each in limb.readings))
+            for limb in record.limbs
+        )
+        return replace(record, limbs=tuple(limbs))
+
+    def _tell_once(self, notice: str) -> None:
+        self.notices += [] if notice in self.notices else [notice]
 
     @cached_property
     def _saved_nodes(self) -> dict[str, list[Path]]:
@@ -205,8 +289,7 @@ class ResultsFolder:
         try:
             adoption = markups.adopt(record, read_markups(files), state.taken)
         except InputError as error:
-            notice = f"{files[0]} was changed but is left out of the tables. {error}"
-            self.notices += [] if notice in self.notices else [notice]
+            self._tell_once(f"{files[0]} was changed but is left out of the tables. {error}")
             return record, True
         self._remove_outdated_overlays(listing, record, adoption.record, {})
         self._notify_of_lapsed_verdicts(listing, record, adoption.record)
@@ -236,13 +319,15 @@ class ResultsFolder:
         theirs: bool,
         put_listing: bool = False,
     ) -> None:
-        self._remove_outdated_overlays(listing, old, record, pictures)
+        self._remove_outdated_overlays(listing, old, Record() if listing.copy_of else record, pictures)
         # As it will be stored, so that markups that are made again later are the same to the byte.
         record, image = codec.decode(codec.encode(record))[0], self.images.text(listing, MARKUPS)
         # Nodes that are still open in Slicer must be recognised when they are saved.
         mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
         content = (
-            markups.markups_bytes(record, image, mark=mark or new_mark(record, listing.name)) if record.shown else b""
+            markups.markups_bytes(record, image, mark=mark or new_mark(record, listing.name))
+            if record.shown and not listing.copy_of
+            else b""
         )
         with self.store.transaction():
             self.store.put_record(listing, record)

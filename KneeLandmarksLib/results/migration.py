@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 
 from ..core.options import ImageOptions
 from ..files import atomic
@@ -24,11 +25,22 @@ def migrate(store: Store, outputs: Outputs | None) -> None:
             _from_format_1(store, outputs)
         elif store.version == 2:
             _from_format_2(store)
-    # Deleted text may linger in the file's free pages.
-    store.run("VACUUM")
+    if outputs and store.setting("anonymous"):
+        store.erase_deleted()
 
 
 def _from_format_2(store: Store) -> None:
+    kept_mm = {id_: json.loads(text).get("kept_mm") for id_, text in store.run("SELECT id, listing FROM images")}
+    for listing in store.listings():
+        # The options of its last run are those of its result that no manifest gave.
+        used = vars(listing.origin.options) if listing.origin else {"spacing_mm": kept_mm[listing.id]}
+        of_run = ImageOptions(**{name: value for name, value in used.items() if getattr(listing.options, name) is None})
+        if listing.origin or kept_mm[listing.id]:
+            store.run(
+                "UPDATE images SET listing = ? WHERE id = ?",
+                codec.to_json(replace(listing, run_options=of_run)),
+                listing.id,
+            )
     store.run("DROP INDEX touched_pictures")
     store.run(PICTURE_INDEX)
     store.run(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -51,7 +63,7 @@ def _from_format_1(store: Store, outputs: Outputs | None) -> None:
             origin=Origin("", options, "") if signature else None,
             picture=record.picture if record else "",
             current=bool(current),
-            kept_mm=options.spacing_mm,
+            run_options=options,
         )
         store.put_listings([listing])
         ours = tuple(state[key] for key in ("ours", "before") if key in state)

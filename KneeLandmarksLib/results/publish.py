@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -15,7 +16,7 @@ from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
 from .store import Listing
-from .study import place_study, publish_study, read_study
+from .study import mark_copies, place_study, publish_study, read_study
 
 
 def publish(folder: ResultsFolder) -> list[Row]:
@@ -32,8 +33,10 @@ def publish(folder: ResultsFolder) -> list[Row]:
         for listing in store.listings():
             if listing.current:
                 folder.repair(listing)
-        _draw_reviewed(folder)
+        folder.redact_comments()
         study = read_study(store)
+        restored = mark_copies(folder, study) if study else set()
+        _draw_what_workers_did_not(folder, restored)
         placed = study and place_study(store, study)
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
@@ -68,11 +71,10 @@ def read_picture(folder: ResultsFolder, listing: Listing, record: Record) -> Rad
     """An image's pixels. A file that no longer holds the picture that was measured is refused."""
     from ..files.images import read_radiograph
 
+    if folder.images.anonymous:
+        folder.key.require()
     path = folder.images.locate(listing, trusting=True)
-    if path is None and folder.images.anonymous and not folder.images.key.is_file():
-        raise InputError(
-            f"This folder is anonymous, and its images cannot be found without its {folder.images.key.name}."
-        )
+    path = path if path and os.path.lexists(path) else folder.images.find(listing) or path
     try:
         radiograph = path and read_radiograph(path)
     except InputError as error:
@@ -97,11 +99,11 @@ def undrawn(folder: ResultsFolder) -> set[int]:
     return {item.key[0] for item in items if not overlays.path(folder.path, item.name, item.key[1]).exists()}
 
 
-def _draw_reviewed(folder: ResultsFolder) -> None:
-    """Workers draw only what the model found. An image that is out of reach just goes without a picture."""
+def _draw_what_workers_did_not(folder: ResultsFolder, restored: set[int]) -> None:
+    """Draw reviewed knees, and the `restored` films. An image that is out of reach just goes without a picture."""
     for film_id in undrawn(folder):
         (listing,), record = folder.store.listings(film_id), folder.store.record(film_id)
-        if record and any(limb.readings for limb in record.shown):
+        if record and (film_id in restored or any(limb.readings for limb in record.shown)):
             with suppress(InputError):
                 draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 

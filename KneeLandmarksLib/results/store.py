@@ -52,9 +52,9 @@ class Listing:
 
     `place` is its (relative, absolute) path, which an anonymous folder leaves empty. `manifest` and `options` are what
     a manifest said of it, and `source` tells which manifest. `origin` is None without a result and after an error.
-    `picture` and `fingerprint` recognise its pixels and its file. An image is `current` once it has a result or an
-    error, and until a run finds that out of date. `kept_mm` is a user's pixel size from format 1, which did not say
-    whether a manifest or an option gave it: it holds until either gives another.
+    `picture` is the identity of its pixels, and `fingerprint` helps to find its file after a move. `run_options` are
+    those that runs gave for all their images, this one among them. An image is `current` once it has a result or an
+    error, and until a run finds that out of date. A study's film is not while it is a `copy_of` another's picture.
     """
 
     id: int
@@ -67,7 +67,14 @@ class Listing:
     picture: str = ""
     fingerprint: str = ""
     current: bool = False
-    kept_mm: float | None = None
+    run_options: ImageOptions | None = None
+    lossy: bool = False
+    copy_of: str = ""
+
+    @property
+    def all_options(self) -> ImageOptions:
+        """Those to measure it with: the manifest's, and the runs' where that is silent."""
+        return self.options.before(self.run_options or _NO_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -206,7 +213,7 @@ class Store:
 
     def put_record(self, listing: Listing, record: Record) -> None:
         """Replace an image's record."""
-        items = [_item(listing, number, limb) for number, limb in enumerate(record.shown, 1)]
+        items = [_item(listing, number, limb) for number, limb in enumerate(() if listing.copy_of else record.shown, 1)]
         values = record.picture, record.touched, codec.to_json(items), codec.encode(record), listing.id
         self.run("UPDATE images SET picture = ?, touched = ?, items = ?, record = ? WHERE id = ?", *values)
         self._count_change()
@@ -225,8 +232,20 @@ class Store:
 
     def readings_of(self, picture: str) -> Record | None:
         """A record with people's work on a picture, under whichever file they did it."""
-        listed = self._one_record("SELECT record FROM images WHERE picture = ? AND touched", picture)
+        listed = self._one_record(
+            "SELECT record FROM images WHERE picture = ? AND touched ORDER BY current DESC", picture
+        )
         return listed or self.shelved(picture)
+
+    def commented(self) -> tuple[list[Listing], list[Record]]:
+        """The images whose records hold a comment, and the shelved records that do."""
+        where = """WHERE record GLOB '*"comment":"[^"]*'"""
+        listings = [codec.from_json(text, Listing) for (text,) in self.run(f"SELECT listing FROM images {where}")]
+        return listings, [codec.decode(text)[0] for (text,) in self.run(f"SELECT record FROM shelved {where}")]
+
+    def erase_deleted(self) -> None:
+        """Rewrite the file, in whose free space deleted text may linger."""
+        self.run("VACUUM")
 
     def markups_state(self, film_id: int) -> MarkupsState:
         """How an image's markups are recognised."""

@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import combinations
 from typing import Any
 
 import msgspec
 
+from ..core.radiograph import same_picture
 from ..examinations import examination_named
 from ..examinations.knee import KneeExamination
+from ..record.record import Record
 from ..study.change import FilmChanges
 from ..study.entries import Entry, Study
 from ..study.rows import Row, examinations_of
-from ..study.timeline import Place, own_columns, place_films, promises_knee
+from ..study.timeline import Place, by_subject, own_columns, place_films, promises_knee
 from .folder import ResultsFolder
-from .store import Item, Store
+from .pictures import is_recompressed
+from .store import Item, Listing, Store
 
 _SETTING = "study_entries"
 _OVERVIEW = "Files in the study:"
@@ -35,8 +40,47 @@ def write_study(store: Store, study: Study) -> None:
     store.set("published", None)
 
 
+def mark_copies(folder: ResultsFolder, study: Study) -> set[int]:
+    """Let each of a subject's pictures count once, however its files are compressed.
+
+    The original is the film with most readings, then the earliest. Returns the ids of the films that were copies, and
+    are no more.
+    """
+    listings = {listing.name: listing for listing in folder.store.listings()}
+    originals = dict.fromkeys(listings, "")
+    for entries in by_subject(study.entries).values():
+        films = [(entry, listings[entry.code]) for entry in entries if entry.code in listings]
+        originals |= _originals(folder.store, [(entry, listing) for entry, listing in films if listing.origin])
+    changed = [listings[code] for code, original in originals.items() if original != listings[code].copy_of]
+    for listing in changed:
+        folder.mark_copy(listing, originals[listing.name])
+    return {listing.id for listing in changed if listing.copy_of}
+
+
+def _originals(store: Store, films: Sequence[tuple[Entry, Listing]]) -> dict[str, str]:
+    """For each of one subject's films that is a copy, the code of its original."""
+    record = cache(lambda film_id: store.record(film_id) or Record())
+
+    def rank(film: tuple[Entry, Listing]) -> tuple[object, ...]:
+        entry, listing = film
+        readings = sum(len(limb.readings) for limb in record(listing.id).limbs)
+        return -readings, entry.day is None, entry.day, listing.lossy, entry.code
+
+    pairs = []
+    for (entry, listing), (other, its) in combinations(films, 2):
+        may_be = (listing.lossy or its.lossy) and (entry.day, entry.for_processing) == (other.day, other.for_processing)
+        if same_picture(listing.picture, its.picture) or (
+            may_be and is_recompressed(record(listing.id), record(its.id))
+        ):
+            pairs.append(sorted([(entry, listing), (other, its)], key=rank))
+    originals: dict[str, str] = {}
+    for (first, _), (copy, _) in sorted(pairs, key=lambda pair: rank(pair[0])):
+        originals.setdefault(copy.code, originals.get(first.code, first.code))
+    return originals
+
+
 def place_study(store: Store, study: Study) -> tuple[dict[str, Place], dict[str, str]]:
-    """Each file's place, and for each film whose decoded picture its subject has had before, that earlier film's code.
+    """Each file's place, and for each film that `mark_copies` took for a copy, the code of its original.
 
     The images' listings get their `subject`, `visit` and `days`, as if from a manifest.
     """
@@ -46,12 +90,7 @@ def place_study(store: Store, study: Study) -> tuple[dict[str, Place], dict[str,
         knees: dict[str, list[Item]] = defaultdict(list)
         for item in store.items():
             knees[item.name].append(item)
-        first: dict[tuple[str, str], str] = {}
-        copies = {}
-        for film in sorted(films, key=lambda film: (film.day is None, film.day, film.code)):
-            if listings[film.code].origin:
-                copies[film.code] = first.setdefault((film.subject, listings[film.code].picture), film.code)
-        copies = {code: original for code, original in copies.items() if code != original}
+        copies = {film.code: listings[film.code].copy_of for film in films if listings[film.code].copy_of}
         distinct = replace(study, entries=[entry for entry in study.entries if entry.code not in copies])
         places = place_films(
             distinct, {film.code for film in films if any(_counts(film, knee) for knee in knees[film.code])}

@@ -2,93 +2,55 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.options import ImageOptions
-from ..files.cells import absolute_path
-from ..files.headers import Header, Patient, dicom_date, pixel_hash, read_header
+from ..files.headers import Patient, dicom_date, pixel_hash
 from ..files.ids import ROUNDED, id_key, is_form_of, is_rounded
-from ..files.inputs import file_key, is_manifest, walk_files
-from .entries import Entry, Use
+from .entries import Entry
 from .film_dates import DatedFilm, settle_dates, unsound_examinations
 from .identifiers import Identifiers
-from .key import Source
-from .manifest import Manifests, Statement
+from .manifest import Manifests
 from .people import group_patients, plain_patient
-from .pseudonyms import SUBJECT, fold
+from .pseudonyms import SUBJECT, Codes, fold
 from .sharing import are_plain_visits, share_columns, visit_numbers
-from .views import Content, Kind, classify
+from .source import Source, masked
+from .study_files import SILENT, StudyFile, gather_files
+from .views import Kind
 from .visits import Visit
 
-_RADIOGRAPHS = (Kind.KNEE, Kind.RADIOGRAPH)
-_UNUSED = {Kind.OTHER_PART: Use.OTHER_BODY_PART, Kind.ARCHIVE: Use.ARCHIVE, Kind.UNREADABLE: Use.ERROR}
-_ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".iso")
 # Any other text in that tag is somebody's own, and is not passed on.
 _MODALITIES = frozenset("CR DX DR RG XR RF XA OT SC CT MR US NM PT MG IO PX BMD SR PR KO DOC SEG ES XC ECG".split())  # noqa: SIM905
-_SILENT = Statement()
 _GROUPS_SHOWN = 5
 _NO_ID = "Its patient id is empty, a filler or a rounded number, so its examination counts as a person of its own."
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """`entries` are this run's files, and `sources` the whole key. `films` are what to process, by code."""
+    """`entries` and `sources` are all the study's files. This run has `read` some, and processes the `films`."""
 
     entries: list[Entry]
     sources: list[Source]
+    read: dict[str, Path]
     films: dict[str, tuple[Path, ImageOptions]]
     day_columns: tuple[str, ...]
     notices: list[str]
-
-
-@dataclass(eq=False, slots=True)
-class _File:
-    """One file, filled in step by step."""
-
-    path: Path
-    header: Header
-    content: Content
-    statement: Statement
-    error: str = ""
-    known: Source | None = None
-    patient: Patient | None = None
-    examination: str = ""
-    taken: date | None = None
-    date_problem: str = ""
-    subject: str = ""
-    code: str = ""
-    copy_of: _File | None = None
-    subject_columns: dict[str, dict[str, str]] = field(default_factory=dict)
-
-    @property
-    def sample(self) -> str:
-        """A file that cannot be read keeps the sample that it had."""
-        return self.header.sample.hex() if not self.error else self.known.sample if self.known else ""
-
-    @property
-    def unused(self) -> Use | None:
-        kind, stated = self.content.kind, self.statement
-        if stated.use is False:
-            return Use.LEFT_OUT
-        wanted = stated.use or stated.view or (kind is Kind.PICTURE and self.patient)
-        if kind not in _RADIOGRAPHS and not (wanted and self.header.has_image and self.patient):
-            return Use.NO_SUBJECT if kind is Kind.PICTURE else _UNUSED.get(kind, Use.NOT_A_RADIOGRAPH)
-        return Use.DUPLICATE if self.copy_of else None
 
 
 def take_inventory(
     inputs: Iterable[Path],
     key: Sequence[Source] = (),
     *,
+    earlier: Sequence[Entry] = (),
+    codes: Codes | None = None,
     exclude: Sequence[Path] = (),
     file_magnification: bool = False,
     carry: Iterable[str] = (),
@@ -96,34 +58,36 @@ def take_inventory(
 ) -> Inventory:
     """Read the header of every file among `inputs`, which are folders, files and manifests. No pixel is decoded.
 
-    Files and people that `key` knows keep their codes. New codes follow the pictures' hashes, so that their order says
-    nothing about names or ids. With `file_magnification`, each film's options hold its header's own factor.
+    The files of `earlier` runs stay, and the manifests reach them too. Files and people that `key` knows keep their
+    codes, and those that it has as withdrawn stay out. New `codes` follow the pictures' hashes, so that their order
+    says nothing about names or ids. With `file_magnification`, each film's options hold its header's own factor.
     `carry` names the manifests' columns that are to be shared even if they are not plainly harmless.
     """
-    paths, manifests = _find(inputs, exclude, key)
-    files = []
-    for path, statement in paths:
-        files.append(_read(path, statement))
-        if progress:
-            progress(len(files), len(paths))
-    files.sort(key=lambda file: file.header.sample)
-    _recognise(files, key)
-    for file in (file for file in files if file.statement is not _SILENT):
-        file.statement = file.statement.without_deleted(manifests.headings)
-    _find_examinations(files)
-    _name_subjects(files, key)
+    codes = codes or Codes(code for source in key for code in (source.code, source.subject))
+    found, manifests = gather_files(inputs, key, earlier, exclude, progress)
+    known = {source.patient: source.subject for source in key if source.patient and not source.withdrawn}
+    _find_examinations(found)
+    _name_patients(found, known)
+    files = _without_withdrawn(found, [source for source in key if source.withdrawn], known)
+    _code_subjects(files, known, codes)
     _date(files)
-    for number, file in enumerate(sorted((f for f in files if not f.known), key=_in_time), len(key) + 1):
-        file.code = f"file_{number:05}"
+    for file in sorted((file for file in files if not file.known), key=_in_time):
+        file.code = codes.new("file")
     files.sort(key=lambda file: file.code)
     _find_copies(files)
     notices = _ids_of_several(files) + _date_notices(files) + _join_subject_tables(files, manifests)
+    if len(files) < len(found):
+        notices.append(f"Files of withdrawn patients, which were left out: {len(found) - len(files):,}.")
+    if unreached := sum(file.code in manifests.corrections for file in files if file.remembered and not file.unused):
+        notices.append(
+            f"Corrected films that were not found, and so not measured again: {unreached:,}. Give the export too."
+        )
     if archives := sum(file.content.kind is Kind.ARCHIVE for file in files):
         notices.append(f"Archives that were not opened: {archives:,}. Unpack them if they hold films.")
     if files and all(file.content.kind is Kind.DICOMDIR for file in files):
         notices.append("A DICOMDIR is only an index. Give the folder that holds it.")
 
-    zero = {source.subject: source.day_zero for source in key if source.day_zero}
+    zero: dict[str, date] = {}
     for file in sorted(files, key=_in_time):
         if file.taken and not file.unused:
             zero.setdefault(file.subject, file.taken)
@@ -133,88 +97,17 @@ def take_inventory(
     entries = {file: _entry(file, zero, columns.get(file, {}), exposures.get(file, "")) for file in files}
     entries |= {film: replace(entries[film], day=0) for film in _only_examinations(films, zero)}
     entries |= {file: replace(entries[file], visit=visit, label=label) for file, visit, label in _plain_visits(files)}
-    sources = {source.code: source for source in key} | {file.code: _source(file, zero) for file in files}
     return Inventory(
         list(entries.values()),
-        list(sources.values()),
-        {file.code: (file.path, _options(file, file_magnification)) for file in films},
+        [_source(file, zero) for file in files],
+        {file.code: file.path for file in files if not file.remembered},
+        {file.code: (file.path, _options(file, file_magnification)) for file in films if not file.remembered},
         day_columns,
         [*notices, *column_notices],
     )
 
 
-def _find(
-    inputs: Iterable[Path], exclude: Sequence[Path], key: Sequence[Source]
-) -> tuple[list[tuple[Path, Statement]], Manifests]:
-    """Each file once, with what the manifests say of it."""
-    manifests = Manifests({source.code: source.path for source in key})
-    excluded = {file_key(path) for path in exclude}
-    paths: list[Path] = []
-    for number, given in enumerate(map(absolute_path, inputs), 1):
-        if not os.path.lexists(given):
-            raise InputError(f"Input {number} does not exist. Its path is not shown, since it may name a patient.")
-        if given.is_dir():
-            try:
-                paths += walk_files(given, [os.path.realpath(path) for path in exclude])
-            except InputError:
-                raise InputError(f"A folder in input {number} cannot be read. Check its permissions.") from None
-        elif is_manifest(given):
-            manifests.read(given)
-            excluded.add(file_key(given))
-        else:
-            paths.append(given)
-    found = {file_key(path): (path, _SILENT) for path in (*paths, *manifests.listed)}
-    remembered = {source.path: source.statement for source in key}
-    for path, statement in manifests.files.items():
-        # A row that names a file by its code is a correction, which must not cost the film its subject or its date.
-        earlier = None if path in manifests.named_by_path else remembered.get(str(path))
-        found[file_key(path)] = path, statement.over(earlier) if earlier else statement
-    return [item for name, item in found.items() if name not in excluded], manifests
-
-
-def _read(path: Path, statement: Statement) -> _File:
-    try:
-        header = read_header(path)
-    except InputError as failure:
-        return _File(path, Header(None, has_image=False), Content(Kind.UNREADABLE), statement, str(failure))
-    content, error = classify(header), ""
-    if content.kind is Kind.UNREADABLE:
-        error = "The DICOM file holds no image, or is cut short."
-    elif content.kind is Kind.OTHER_FILE and path.name.lower().endswith(_ARCHIVE_SUFFIXES):
-        content = Content(Kind.ARCHIVE)
-    elif content.kind is Kind.OTHER_FILE and (statement is not _SILENT or path.suffix.lower() in (".dcm", ".dicom")):
-        content, error = Content(Kind.UNREADABLE), "The file is no image that can be read."
-    return _File(path, header, content, statement, error)
-
-
-def _recognise(files: list[_File], key: Sequence[Source]) -> None:
-    """Give files their earlier codes, and what manifests said of them. A code follows its picture."""
-    unclaimed = {source.code: source for source in key}
-    by_path, by_picture = defaultdict(list), defaultdict(list)
-    for source in key:
-        by_path[source.path].append(source)
-        by_picture[source.sample].append(source)
-
-    def in_place(file: _File) -> Iterator[Source]:
-        # A file that could not be read last time, or cannot now, is still the same file.
-        there = reversed(by_path[str(file.path)])
-        return (source for source in there if file.error or source.sample in ("", file.header.sample.hex()))
-
-    def moved(file: _File) -> Iterator[Source]:
-        for source in by_picture[file.header.sample.hex()] if file.header.sample else ():
-            same = source.patient and source.patient.id == fold(file.header.patient.id)
-            same = same and source.taken in (*file.header.dates.values(), None)
-            if source.code in unclaimed and (same or not os.path.lexists(source.path)):
-                yield source
-
-    for sources_of in (in_place, moved):
-        for file in (file for file in files if not file.known):
-            if known := next((each for each in sources_of(file) if each.code in unclaimed), None):
-                file.known, file.code = unclaimed.pop(known.code), known.code
-                file.statement = (file.statement is _SILENT and known.statement) or file.statement
-
-
-def _find_examinations(files: list[_File]) -> None:
+def _find_examinations(files: list[StudyFile]) -> None:
     """Give each file its StudyInstanceUID, unless an anonymiser has given that to several patients or visits."""
     headers = [file.header for file in files]
     unsound = unsound_examinations((each.study_uid, fold(each.patient.id), each.dates) for each in headers)
@@ -222,8 +115,7 @@ def _find_examinations(files: list[_File]) -> None:
         file.examination = "" if file.header.study_uid in unsound else file.header.study_uid
 
 
-def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:
-    known = {source.patient: source.subject for source in key if source.patient}
+def _name_patients(files: list[StudyFile], known: Mapping[Patient, str]) -> None:
     by_pseudonym = {code: patient for patient, code in known.items()}
     true_ids = defaultdict(set)
     for true_id in {fold(patient.id) for patient in (*known, *(file.header.patient for file in files))}:
@@ -242,22 +134,41 @@ def _name_subjects(files: list[_File], key: Sequence[Source]) -> None:
             file.patient = by_pseudonym.get(typed, named)
         elif file.header.format == "DICOM" and (own.id or file.header.has_image):
             file.patient = own
-        elif file.error and file.known:
+        elif (file.error or file.remembered) and file.known:
             file.patient = file.known.patient
+
+
+def _without_withdrawn(
+    files: list[StudyFile], withdrawn: list[Source], known: Mapping[Patient, str]
+) -> list[StudyFile]:
+    """The files but those of withdrawn patients, who are told by their ids or by one of their pictures."""
+    if not withdrawn:
+        return files
+    strangers = {file: masked(file.patient) for file in files if file.patient and file.patient not in known}
+    samples = {source.sample: source.subject for source in withdrawn if source.sample}
+    gone = {source.patient: source.subject for source in withdrawn if source.patient}
+    gone |= {masked(Patient(source.subject)): source.subject for source in withdrawn}
+    gone |= {patient: samples[file.sample] for file, patient in strangers.items() if file.sample in samples}
+    people = (person for person in group_patients(strangers.values(), gone) if person[0] in gone)
+    spellings = {patient for person in people for patient in person}
+    return [
+        file for file in files if strangers.get(file) not in spellings and (file.patient or file.sample not in samples)
+    ]
+
+
+def _code_subjects(files: list[StudyFile], known: dict[Patient, str], codes: Codes) -> None:
     patients = dict.fromkeys(file.patient for file in files if file.patient)
     person_of = {patient: person for person in group_patients(patients, known) for patient in person}
-    last = max((int(code.rpartition("_")[2]) for code in known.values()), default=0)
     for patient in patients:
         first = person_of[patient][0]
         if first not in known:
-            last += 1
-            known[first] = f"{SUBJECT}_{last:04}"
+            known[first] = codes.new(SUBJECT)
         known[patient] = known[first]
     for file in files:
         file.subject = known[file.patient] if file.patient else ""
 
 
-def _ids_of_several(files: list[_File]) -> list[str]:
+def _ids_of_several(files: list[StudyFile]) -> list[str]:
     """A notice of the subjects who have one id. If they are one person after all, their follow-up is cut in two."""
     subjects = defaultdict(set)
     for file in files:
@@ -269,13 +180,13 @@ def _ids_of_several(files: list[_File]) -> list[str]:
     return [notice] if groups else []
 
 
-def _date(files: list[_File]) -> None:
+def _date(files: list[StudyFile]) -> None:
     films = {
         file: DatedFilm(
             file.subject,
             file.header.dates,
             file.examination,
-            file.statement.taken or (file.known.taken if file.error and file.known else None),
+            file.statement.taken or (file.known.taken if (file.error or file.remembered) and file.known else None),
             dicom_date(file.patient.birth_date) if file.patient else None,
         )
         for file in files
@@ -292,28 +203,30 @@ def _date(files: list[_File]) -> None:
         file.taken, file.date_problem = film.taken or (None if film.problem else own), film.problem
 
 
-def _date_notices(files: list[_File]) -> list[str]:
+def _date_notices(files: list[StudyFile]) -> list[str]:
     problems = sum(bool(file.date_problem) for file in files)
     notice = f"Films whose dates are fillers or disagree, and were not used: {problems:,}. See inventory.csv."
     return [notice] if problems else []
 
 
-def _in_time(file: _File) -> tuple[bool, str, date]:
+def _in_time(file: StudyFile) -> tuple[bool, str, date]:
     return not file.subject, file.subject, file.taken or date.max
 
 
-def _find_copies(files: list[_File]) -> None:
+def _find_copies(files: list[StudyFile]) -> None:
     """Mark each further file of one subject's picture, and one without an id whose picture has an id elsewhere."""
 
-    def rank(file: _File) -> tuple[object, ...]:
-        return not (file.patient and file.patient.id), file.statement is _SILENT, file.taken or date.max, file.code
+    def rank(file: StudyFile) -> tuple[object, ...]:
+        return not (file.patient and file.patient.id), file.statement == SILENT, file.taken or date.max, file.code
 
-    alike = defaultdict(list)
+    alike, by_code = defaultdict(list), {file.code: file for file in files}
     for file in files:
-        if not file.unused:
+        if file.remembered:
+            file.copy_of = by_code.get(file.remembered.duplicate_of)
+        elif not file.unused:
             alike[file.header.sample].append(file)
     for group in (group for group in alike.values() if len(group) > 1):
-        first: dict[tuple[bytes, str], _File] = {}
+        first: dict[tuple[bytes, str], StudyFile] = {}
         for file in sorted(group, key=rank):
             with suppress(OSError):
                 picture, has_id = pixel_hash(file.path, file.header), file.patient and file.patient.id
@@ -323,7 +236,7 @@ def _find_copies(files: list[_File]) -> None:
                     first.setdefault((picture, ""), file)
 
 
-def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
+def _join_subject_tables(files: list[StudyFile], manifests: Manifests) -> list[str]:
     """Give each file its subject's columns. An id that two people have gives neither any."""
     people: dict[tuple[str, str], set[str]] = defaultdict(set)
     for file in files:
@@ -343,8 +256,8 @@ def _join_subject_tables(files: list[_File], manifests: Manifests) -> list[str]:
 
 
 def _shared_columns(
-    films: list[_File], files: list[_File], zero: Mapping[str, date], carry: Iterable[str]
-) -> tuple[dict[_File, dict[str, dict[str, str]]], tuple[str, ...], list[str]]:
+    films: list[StudyFile], files: list[StudyFile], zero: Mapping[str, date], carry: Iterable[str]
+) -> tuple[dict[StudyFile, dict[str, dict[str, str]]], tuple[str, ...], list[str]]:
     """Each film's own columns as far as they may be shared, the names of those that were dates, and notices."""
     rows = {
         (file, side): {**file.subject_columns.get(side, {}), **file.statement.columns.get(side, {})}
@@ -360,13 +273,13 @@ def _shared_columns(
         birth_dates={(subject, born) for subject, patient in people if (born := dicom_date(patient.birth_date))},
         carry=carry,
     )
-    columns: dict[_File, dict[str, dict[str, str]]] = defaultdict(dict)
+    columns: dict[StudyFile, dict[str, dict[str, str]]] = defaultdict(dict)
     for (file, side), row in zip(rows, shared.rows, strict=True):
         columns[file][side] = row
     return columns, shared.day_columns, shared.notices
 
 
-def _plain_visits(files: list[_File]) -> Iterator[tuple[_File, Visit | None, str]]:
+def _plain_visits(files: list[StudyFile]) -> Iterator[tuple[StudyFile, Visit | None, str]]:
     """New visits and labels, if the manifests' may not be shared, as a hospital's encounter numbers may not.
 
     Dates take their place if all of a subject's files have one. Otherwise the visits are numbered in their order.
@@ -386,7 +299,7 @@ def _plain_visits(files: list[_File]) -> Iterator[tuple[_File, Visit | None, str
             yield (file, Visit(number or 0, "visit"), str(number)) if file.subject in undated else (file, None, "")
 
 
-def _only_examinations(films: list[_File], zero: Mapping[str, date]) -> list[_File]:
+def _only_examinations(films: list[StudyFile], zero: Mapping[str, date]) -> list[StudyFile]:
     """The films of subjects without any date or visit who were examined once, which can only be their baseline."""
     undated = defaultdict(list)
     for film in (film for film in films if film.subject not in zero):
@@ -395,7 +308,7 @@ def _only_examinations(films: list[_File], zero: Mapping[str, date]) -> list[_Fi
     return [film for own in once if not any(each.statement.visit for each in own) for film in own]
 
 
-def _exposures(films: list[_File]) -> dict[_File, str]:
+def _exposures(films: list[StudyFile]) -> dict[StudyFile, str]:
     """For each film, the code of the first that is marked as the same exposure."""
     first: dict[tuple[str, int], str] = {}
     exposures, uses = {}, defaultdict(set)
@@ -405,12 +318,13 @@ def _exposures(films: list[_File]) -> dict[_File, str]:
     for file in films:
         # A mark that several patients or days have is an anonymiser's filler.
         marks = [(file.subject, mark) for mark in file.header.exposure_marks if len(uses[mark]) == 1]
-        exposures[file] = next((first[mark] for mark in marks if mark in first), file.code)
+        own = (file.remembered and file.remembered.exposure) or file.code
+        exposures[file] = next((first[mark] for mark in marks if mark in first), own)
         first |= dict.fromkeys(marks, exposures[file])
     return exposures
 
 
-def _options(file: _File, file_magnification: bool) -> ImageOptions:
+def _options(file: StudyFile, file_magnification: bool) -> ImageOptions:
     sides, options = file.content.sides, ImageOptions()
     # The reader of the pixels takes the side from its tag, but not from a description.
     if len(sides) == 1 and not file.header.sides_are_tagged and not file.statement.sides:
@@ -421,8 +335,8 @@ def _options(file: _File, file_magnification: bool) -> ImageOptions:
     return file.statement.options.before(options)
 
 
-def _source(file: _File, zero: Mapping[str, date]) -> Source:
-    statement = None if file.statement is _SILENT else file.statement
+def _source(file: StudyFile, zero: Mapping[str, date]) -> Source:
+    statement = None if file.statement == SILENT else file.statement
     identity = (file.subject, file.patient, file.taken, zero.get(file.subject))
     stated, written = file.statement, file.header.patient
     if stated.subject and not is_form_of(fold(stated.subject), fold(written.id)):
@@ -431,7 +345,7 @@ def _source(file: _File, zero: Mapping[str, date]) -> Source:
     return Source(file.code, str(file.path), file.sample, *identity, *said)
 
 
-def _entry(file: _File, zero: Mapping[str, date], columns: dict[str, dict[str, str]], exposure: str) -> Entry:
+def _entry(file: StudyFile, zero: Mapping[str, date], columns: dict[str, dict[str, str]], exposure: str) -> Entry:
     stated, has_no_id = file.statement, file.patient and not file.patient.id
     return Entry(
         file.code,

@@ -82,14 +82,14 @@ class Statement:
 class Manifests:
     """Statements by file, and the columns of tables without `image` by (subject, issuer) and then by side.
 
-    A row may name a file by its code, if that is among `paths_by_code`. A table with no column but `image` states
-    nothing, and its files are only `listed`. `headings` are each table's columns, by its path.
+    A row may name a file by one of the `codes`, and its statement is then among the `corrections`. A table with no
+    column but `image` states nothing, and its files are only `listed`. `headings` are each table's columns, by path.
     """
 
-    paths_by_code: Mapping[str, str] = field(default_factory=dict)
+    codes: Collection[str] = ()
     files: dict[Path, Statement] = field(default_factory=dict)
+    corrections: dict[str, Statement] = field(default_factory=dict)
     listed: list[Path] = field(default_factory=list)
-    named_by_path: set[Path] = field(default_factory=set)
     subjects: dict[tuple[str, str], dict[str, dict[str, str]]] = field(default_factory=dict)
     headings: dict[str, Collection[str]] = field(default_factory=dict)
 
@@ -99,14 +99,12 @@ class Manifests:
         for record, new in _statements(path):
             self.headings[source] = record
             try:
-                if "image" in record:
-                    image = Path(self.paths_by_code.get(record["image"]) or record.path())
-                    if len(record) == 1:
-                        self.listed.append(image)
-                    else:
-                        self.files[image] = _joined(self.files.get(image, Statement()), new)
-                        if record["image"] not in self.paths_by_code:
-                            self.named_by_path.add(image)
+                if (code := record.text("image").lower()) in self.codes:
+                    self.corrections[code] = _joined(self.corrections.get(code, Statement()), new)
+                elif "image" in record and len(record) == 1:
+                    self.listed.append(record.path())
+                elif "image" in record:
+                    self.files[record.path()] = _joined(self.files.get(record.path(), Statement()), new)
                 elif new.subject:
                     who = (fold(new.subject), fold(new.issuer or ""))
                     self.subjects[who] = _joined_columns(self.subjects.get(who, {}), new.columns)

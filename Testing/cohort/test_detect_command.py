@@ -41,6 +41,7 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
         "readings.csv",
         "report.html",
         ".written.json",
+        ".options.json",
     }
 
 
@@ -105,12 +106,12 @@ def test_anonymous_results_name_a_path_in_the_key_alone(sample, tmp_path, capsys
     assert main(["detect", str(secret), "--out", str(out), "--jobs", "1"]) == 1
     assert "Doe_" not in "".join(capsys.readouterr())
     files = [path for path in out.rglob("*") if path.is_file()]
-    assert [path.name for path in files if b"Doe_" in path.read_bytes() or "Doe_" in path.name] == ["key.csv"]
+    assert [path.name for path in files if b"Doe_" in path.read_bytes() or "Doe_" in path.name] == []
     assert [row["image"] for row in rows(out)] == ["image_00001", "image_00002", "image_00002", "image_00003"]
-    assert rows(out, "key.csv")[1]["path"] == "../Doe_Jane/Doe_knee.dcm"
+    assert rows(tmp_path, "out.key.csv")[1]["path"] == "../Doe_Jane/Doe_knee.dcm"
     with Review(out) as review:
         assert review.radiograph(review.items()[0].key).pixels.ndim == 2
-    (out / "key.csv").unlink()
+    (tmp_path / "out.key.csv").unlink()
     with pytest.raises(InputError, match=r"key\.csv"):
         detect_cohort(secret, out)
 
@@ -156,7 +157,7 @@ def test_a_second_run_on_a_folder_is_refused(study, results):
 
 def test_a_later_format_and_a_damaged_database_are_refused(results):
     with closing(sqlite3.connect(results / "results.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
     with pytest.raises(InputError, match="newer"):
         Review(results)
     (results / "results.sqlite").write_bytes(b"no database" * 500)

@@ -114,7 +114,8 @@ def test_anonymous_results_hold_no_id_or_date_and_forget_dropped_columns(sample)
         files = (path for path in (sample.parent / "out").rglob("*") if path.is_file())
         return [path.name for path in files if any(secret in path.read_bytes().lower() for secret in secrets)]
 
-    assert holding(b"884421", b"2021-03", b"2022-03") == ["key.csv"]
+    assert holding(b"884421", b"2021-03", b"2022-03") == []
+    assert rows(sample.parent, "out.key.csv")[0]["patient_id"] == "MRN884421"
     assert any("site" in notice for notice in summary.notices)
     assert cells(sample.parent, "subject", "date_days")[::2] == [("subject_0001", "0"), ("subject_0001", "365")]
     assert float(rows(sample.parent / "out", "change.csv")[0]["years"]) == pytest.approx(1, abs=0.01)

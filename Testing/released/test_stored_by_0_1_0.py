@@ -95,7 +95,7 @@ def test_ids_and_dates_that_an_anonymous_folder_held_go_with_its_next_run(expect
         database.execute("""UPDATE films SET manifest = '{"subject": "MRN884421", "date": "2021-03-17"}'""")
     detect_cohort(tmp_path / "films" / "blank.png", folder, jobs=1)
     files = (path for path in folder.rglob("*") if path.is_file())
-    assert [path.name for path in files if re.search(b"884421|2021-03", path.read_bytes())] == ["key.csv"]
+    assert [path.name for path in files if re.search(b"884421|2021-03", path.read_bytes())] == []
     assert {row["subject"] for row in rows(folder / "knees.csv")} == {"subject_0001"}
 
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -12,8 +13,8 @@ from study.exports import write_file
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.options import ImageOptions
 from KneeLandmarksLib.files.headers import read_header
+from KneeLandmarksLib.results.key import Key
 from KneeLandmarksLib.study.inventory import take_inventory
-from KneeLandmarksLib.study.key import read_key, write_key
 from KneeLandmarksLib.study.views import classify
 
 
@@ -24,6 +25,13 @@ def by_name(inventory):
 
 def entries(*inputs, **options):
     return by_name(take_inventory(inputs, **options))
+
+
+def through_key(inventory, path):
+    key = Key(path, path.with_name("out"))
+    key.sources.update({source.code: source for source in inventory.sources})
+    key.write()
+    return list(Key(path, path.with_name("out")).sources.values())
 
 
 def coded(meaning):
@@ -134,17 +142,17 @@ def test_codes_stay_as_the_export_grows_moves_and_reuses_its_paths(tmp_path):
     for name in "mnop":
         write_file(export / name, PatientID=name)
     first = take_inventory([export])
-    write_key(key, first.sources, tmp_path / "out")
+    key = through_key(first, key)
     moved = shutil.move(export, tmp_path / "moved")
     for name in "abcd":
         write_file(moved / name, PatientID=name)
     write_file(moved / "earlier", PatientID="m", StudyDate="20191222")
     write_file(export / "m", picture="new", PatientID="z")
-    before, after = by_name(first), entries(moved, key=read_key(key))
-    assert {name: after[name] for name in before} == before
-    assert (after["earlier"].subject, after["earlier"].day) == (before["m"].subject, -10)
+    before, after = by_name(first), entries(moved, key=key)
+    assert {name: after[name] for name in before} == before | {"m": replace(before["m"], day=10)}
+    assert (after["earlier"].subject, after["earlier"].day) == (before["m"].subject, 0)
     assert len({entry.subject for entry in after.values()}) == 8
-    assert entries(export, key=read_key(key))["m"].code not in {entry.code for entry in before.values()}
+    assert entries(export, key=key)["m"].code not in {entry.code for entry in before.values()}
 
 
 def test_a_copy_counts_once_under_its_earliest_date_and_only_within_a_patient(tmp_path):
@@ -183,8 +191,7 @@ def test_a_manifest_adds_and_corrects_and_is_remembered(tmp_path):
     assert found["scan.png"].columns_for("left") == {"arm": "placebo", "operated_days": "10", "KL": "1"}
     assert inventory.films[found["scan.png"].code][1] == ImageOptions(spacing_mm=0.2)
     assert "match no patient: 1" in inventory.notices[0]
-    write_key(tmp_path / "key.csv", inventory.sources, tmp_path / "out")
-    again = take_inventory([export], read_key(tmp_path / "key.csv"))
+    again = take_inventory([export], through_key(inventory, tmp_path / "key.csv"))
     assert (again.entries, again.films) == (inventory.entries, inventory.films)
 
 
@@ -257,5 +264,5 @@ def test_a_films_own_magnification_is_applied_on_request_if_it_is_possible(tmp_p
 
 def test_another_file_is_never_taken_for_the_key(tmp_path):
     (tmp_path / "key.csv").write_text("image,subject\na,b\n")
-    with pytest.raises(InputError, match="not a study's key"):
-        read_key(tmp_path / "key.csv")
+    with pytest.raises(InputError, match="not a key"):
+        Key(tmp_path / "key.csv", tmp_path / "out").sources.clear()

@@ -18,7 +18,7 @@ import msgspec
 from ..core.errors import InputError
 from ..files import atomic
 from ..files.headers import Patient
-from ..files.tables import Table, first_words, read_table, write_table
+from ..files.tables import Table, read_table, write_table
 from ..study.identifiers import Identifiers
 from ..study.pseudonyms import Codes, is_person_id
 from ..study.source import Source
@@ -127,11 +127,10 @@ class Key:
         if not os.path.lexists(self.path):
             return _Content()
         try:
-            words = first_words(self.path)
             table = read_table(self.path, ["image", "path"], ["absolute_path", "record", "kind", "value"])
-            if "record" in words:
+            if "record" in table.columns:
                 content = _from_records(table)
-            elif words <= {"image", "path", "absolute_path", "kind", "value"}:
+            elif set(table.columns) <= {"image", "path", "absolute_path", "kind", "value"}:
                 content = _from_anonymous_key(table)
             else:
                 raise ValueError

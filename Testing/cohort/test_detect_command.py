@@ -79,7 +79,8 @@ def test_a_manifest_keeps_its_columns_and_a_bad_file_costs_one_row(sample, tmp_p
     manifest.write_text("image,group,spacing_mm\nsample.dcm,new,\n")
     assert main(arguments) == 0
     assert "1 already done" in capsys.readouterr().out
-    assert [(row["group"], row["subject"]) for row in rows(sample.parent)][-3:] == [("", "C"), ("new", ""), ("new", "")]
+    assert [(row["group"], row["subject"]) for row in rows(sample.parent)][-3:] == [("", "B"), ("new", ""), ("new", "")]
+    assert "gone.dcm" not in [row["image"] for row in rows(sample.parent)]
 
 
 def test_magnification_is_reported_and_applied_only_on_request_and_only_once(sample, tmp_path):

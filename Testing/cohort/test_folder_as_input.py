@@ -30,6 +30,8 @@ def test_tables_that_were_moved_beside_another_sites_film_are_not_about_it(sampl
     other = root / "second" / "films" / sample.name
     save_as(sample, other, shift_px=9)
     moved = (root / "out").rename(root / "second" / "out")
+    if anonymous:
+        (root / "out.key.csv").rename(root / "second" / "out.key.csv")
     if first_site_is_gone:
         shutil.rmtree(sample.parent)
     else:

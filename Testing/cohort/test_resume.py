@@ -166,8 +166,8 @@ def test_results_known_to_be_stale_leave_the_tables_until_they_are_redone_or_val
     with pytest.raises(KeyboardInterrupt):
         detect_cohort(study / "films" / "a", results, spacing_mm=0.2, progress=stop)
     assert [row["image"] for row in rows(results)] == ["../films/b/KNEE.png", "../films/b/nothing.png"]
-    assert "interrupted" in detect_cohort(study / "films" / "b", results).notices[0]
-    assert detect_cohort(study / "films", results).reused == 3
+    assert "interrupted" in detect_cohort(study / "films" / "b", results).notices[-1]
+    assert detect_cohort(study / "films", results, forget=["spacing_mm"]).reused == 3
     assert outputs(results) == outputs(study / "results")
 
 

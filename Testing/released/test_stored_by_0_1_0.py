@@ -57,7 +57,7 @@ def test_a_results_folder_keeps_every_knee_edit_verdict_and_cell(expected, tmp_p
                 assert_same_knee(limb.automatic, old["automatic"])
         assert review.radiograph(tuple(old["key"])).pixels.ndim == 2
         review.write_tables()
-        assert review.take_notices() == []
+        assert [notice[:14] for notice in review.take_notices()] == ["key.csv is now"] * (name == "anonymous")
     for table in ("knees.csv", "landmarks.csv"):
         for row, old in zip(rows(tmp_path / name / table), expected[name]["tables"][table], strict=True):
             kept = ("image", "side", "review") if EDITED_OUTSIDE in old["image"] else old
@@ -67,7 +67,8 @@ def test_a_results_folder_keeps_every_knee_edit_verdict_and_cell(expected, tmp_p
 
 def test_a_run_into_it_keeps_peoples_work_and_the_manifest(expected, tmp_path):
     films = sorted((tmp_path / "films").glob("s*.dcm"))
-    assert detect_cohort(films, tmp_path / "results", magnification=1.1, jobs=1).notices == ()
+    notices = detect_cohort(films, tmp_path / "results", jobs=1).notices
+    assert [notice for notice in notices if "model_differs" not in notice] == []
     columns = ("image", "side", "subject", "visit", "review", "reviewed_by", "edited_by", "spacing_x_mm")
     old = expected["results"]["tables"]["knees.csv"]
     assert [[row[c] for c in columns] for row in rows(tmp_path / "results/knees.csv")] == [

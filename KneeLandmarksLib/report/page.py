@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from .. import __version__
-from ..core.finding import LANDMARKS
+from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import UNITS
 from ..examinations.findings import finding_title
 from ..examinations.own import OWN_STYLE
@@ -67,7 +67,9 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
     knees = [row for row in rows if row.found]
     # A rejected knee keeps the findings that a reader has vouched for.
     kept = [knee for knee in knees if knee.state != "rejected" or knee.further_findings]
-    kept = [knee for knee in kept if not knee.unused or knee.findings.keys() > knee.unused.keys()]
+    measured = [
+        knee for knee in kept if not all(name in knee.unused for name in JOINT_FINDINGS if name in knee.findings)
+    ]
     examinations, measures = examinations_of(knees or rows), summary.usual_columns(kept)
     styles = (style for each in examinations for style in (*each.curves.values(), *each.line_styles))
     own = [OWN_STYLE] if any(each.kind != "grade" for some in {knee.own for knee in knees} for each in some) else []
@@ -88,8 +90,8 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "unused": Counter(code for knee in knees if (code := knee.unused.get(LANDMARKS)) and not knee.replaced),
         "edited": sum(bool(knee.decisions.edits) for knee in knees),
         "models": sorted({each.model for row in rows for each in row.findings.values() or [row]} - {""}),
-        "sources": summary.sources(kept),
-        "unsized": sum(knee.spacing is None for knee in kept),
+        "sources": summary.sources(measured),
+        "unsized": sum(knee.spacing is None for knee in measured),
         "reasons": summary.reason_counts(knees),
         "findings": summary.finding_counts(knees),
         "finding_statistics": summary.finding_statistics(kept),
@@ -125,14 +127,20 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
             samples[f"{title}, {when}", column.quantity.kind == "grade"].append(
                 change.numbers[name] * column.shown_as[0]
             )
-    by_finding: dict[str, list[Change]] = defaultdict(list)
+    by_finding: dict[str, list[Change]] = defaultdict(list, {LANDMARKS: []})
     for change in (change for each in changes for change in each.values()):
         by_finding[change.finding].append(change)
-    whole, declared = by_finding.pop(LANDMARKS, []), summary.quantities(rows)
+    states = {name: Counter(change.status for change in each) for name, each in by_finding.items()}
+    reasons = {name: Counter(code for change in each for code in change.reasons) for name, each in by_finding.items()}
+    of_any = Counter(
+        code for each in changes for code in dict.fromkeys(c for one in each.values() for c in one.reasons)
+    )
+    declared = summary.quantities(rows)
     return {
         "error": "",
-        **_pair_counts(whole),
-        "flagged": [change for change in whole if change.status == "review"],
+        "states": states.pop(LANDMARKS),
+        "reasons": [(code, EXPLANATIONS[code], count) for code, count in of_any.most_common()],
+        "flagged": [change for change in by_finding[LANDMARKS] if change.status == "review"],
         "statistics": [
             summary.describe(name, np.array(each)) for (name, graded), each in samples.items() if not graded
         ],
@@ -142,15 +150,9 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
             for (name, graded), each in samples.items()
             if graded
         },
-        "findings": {finding_title(name, declared): _pair_counts(each) for name, each in by_finding.items()},
-    }
-
-
-def _pair_counts(changes: Sequence[Change]) -> dict[str, Any]:
-    reasons = Counter(reason for change in changes for reason in change.reasons)
-    return {
-        "states": Counter(change.status for change in changes),
-        "reasons": [(code, EXPLANATIONS[code], count) for code, count in reasons.most_common()],
+        "findings": [
+            (finding_title(name, declared), each, reasons[name].most_common()) for name, each in states.items()
+        ],
     }
 
 

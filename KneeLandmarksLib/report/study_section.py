@@ -72,7 +72,7 @@ def study_context(
         if quantity.uncertain and (values := _usable_values(observations, quantity.column().uncertainty))
     }
     grades = {
-        quantity.title: {name: Counter(_usable_values(there, quantity.column())) for name, there in visits.items()}
+        quantity: {name: Counter(_usable_values(there, quantity.column())) for name, there in visits.items()}
         for quantity in selection.quantities
         if quantity.kind == "grade" and _usable_values(observations, quantity.column())
     }

@@ -57,6 +57,11 @@ class Film:
         widths = [each for each in followed if each.kind == "length" and each not in row.own]
         return any(map(row.has, widths if widths and (row.outlined or not row.own) else followed))
 
+    @cached_property
+    def declared(self) -> Mapping[str, list[Quantity]]:
+        """The quantities of each finding."""
+        return quantities_by_finding(self.row.quantities)
+
     def doubts(self, finding: str) -> tuple[str, ...]:
         """The row's doubts about a finding, and those that only the subject's other films can raise."""
         implant = Reason.REPLACED_JOINT.value if self.misses_implant else ""
@@ -69,7 +74,7 @@ class Film:
 
     def given(self, finding: str) -> list[Quantity]:
         """Those of a finding's quantities that have a value on this film, in their declared order."""
-        return list(filter(self.row.has, quantities_by_finding(self.row.quantities).get(finding, ())))
+        return list(filter(self.row.has, self.declared.get(finding, ())))
 
     def chief(self, finding: str) -> Quantity | None:
         """The quantity that tells what kind of film this is for a finding: HKA on a long leg, FTA on a knee film.
@@ -82,7 +87,7 @@ class Film:
         """Orders a visit's films by how well they show a finding, best first. All show the joint equally well."""
         if finding in JOINT_FINDINGS:
             return ()
-        declared, given = quantities_by_finding(self.row.quantities).get(finding, []), self.given(finding)
+        declared, given = self.declared.get(finding, []), self.given(finding)
         is_grade = any(each.kind == "grade" for each in declared)
         return (
             *(bool(self.mismatch), declared.index(given[0]) if given else len(declared), is_grade and self.is_long_leg),

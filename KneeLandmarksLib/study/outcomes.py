@@ -6,6 +6,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from statistics import linear_regression
 
 import numpy as np
 
@@ -28,6 +30,8 @@ LAST_VISIT, UNFLAGGED, WITH_FLAGGED = "last", "unflagged", "with_flagged"
 
 # A patient who loses both knees at one stage of the flow gets the first of their reasons in this order.
 _MOST_TELLING = (*Exclusion, *EXPLANATIONS)
+
+_UNKNOWN = Estimate()
 
 Knee = Sequence[Observation]
 
@@ -61,8 +65,8 @@ class Detectable:
 class Result:
     """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last.
 
-    The `rate` is of those knees that were followed for long enough, and at known times. Grades have no mean:
-    only progressors, whose grade rose by at least the threshold.
+    The `rate` is of those knees that were followed for long enough, and at known times. Grades have no mean, but only
+    progressors, whose grade rose by at least the threshold.
     """
 
     group: str
@@ -71,17 +75,17 @@ class Result:
     visit: str
     patients: int
     knees: int
-    change: Estimate
-    sd: float
-    rate: Estimate
-    rate_patients: int
-    rate_knees: int
-    response_mean: Estimate
     detectable: Detectable | None
     threshold: float | None
-    progressors: int | None
-    progressor_share: Estimate
     replaced: int
+    progressors: int | None = None
+    progressor_share: Estimate = _UNKNOWN
+    change: Estimate = _UNKNOWN
+    sd: float = math.nan
+    rate: Estimate = _UNKNOWN
+    rate_patients: int = 0
+    rate_knees: int = 0
+    response_mean: Estimate = _UNKNOWN
 
 
 def flow(selection: Selection, finding: str = LANDMARKS) -> list[Stage]:
@@ -130,16 +134,16 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
             groups[f"{study.group_by} = {spellings[text] or '(empty)'}"].append(knee)
     visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
     found: list[Result] = []
-    for column in main_columns(examination, selection.quantities or examination.quantities):
-        detectable = _detectable(selection, examination, column)
+    for column in main_columns(examination, selection.quantities):
+        detectable, finding = _detectable(selection, examination, column), finding_of(column.quantity)
         threshold = detectable.change if detectable and column.quantity.name in examination.follow_up else None
         if threshold and column.unit == "mm":
             threshold = study.progression_mm or threshold
         threshold = 1 if column.quantity.kind == "grade" else threshold
-        for group in sorted(groups):
-            for pairs in (UNFLAGGED, WITH_FLAGGED):
-                for visit in visits:
-                    found += _result(groups[group], group, pairs, column, visit, detectable, threshold)
+        for group, pairs in product(sorted(groups), (UNFLAGGED, WITH_FLAGGED)):
+            followed = [(knee, _changes(knee, finding, pairs)) for knee in groups[group]]
+            for visit in visits:
+                found += _result(followed, group, pairs, column, visit, detectable, threshold)
     return found
 
 
@@ -186,7 +190,7 @@ def _detectable(selection: Selection, examination: Examination, column: Column) 
 
 
 def _result(
-    knees: Sequence[Knee],
+    followed: Sequence[tuple[Knee, Sequence[Change]]],
     group: str,
     pairs: str,
     column: Column,
@@ -195,47 +199,37 @@ def _result(
     threshold: float | None,
 ) -> Iterator[Result]:
     """Nothing if no knee has this change. An infinite `visit` is each knee's last, with a rate over all its visits."""
-    name, finding = column.named("change"), finding_of(column.quantity)
-    subjects, changes, rates = [], [], []
-    for knee in knees:
-        followed = _changes(knee, finding, pairs)
-        numbers = [change.numbers for change in followed if visit in (change.film.visit, math.inf)]
-        if numbers := [each for each in numbers if name in each]:
+    name, finding, is_grade = column.named("change"), finding_of(column.quantity), column.quantity.kind == "grade"
+    subjects, changes, rates, timed, replaced = [], [], [], [], 0
+    for knee, own in followed:
+        if ended := [each.visit for each in knee if each.exclusion is Exclusion.REPLACED_JOINT]:
+            replaced += 0 < ended[0] <= visit and not knee[0].of(finding).exclusion
+        if numbers := [each.numbers for each in own if visit in (each.film.visit, math.inf) and name in each.numbers]:
             subjects.append(knee[0].subject)
             changes.append(numbers[-1][name])
-            rates.append(_rate((each["years"], each[name]) for each in numbers if "years" in each))
+            years, values = zip(
+                (0, 0), *((each["years"], each[name]) for each in numbers if "years" in each), strict=True
+            )
+            if max(years) >= SHORTEST_RATE_YEARS:
+                rates.append(linear_regression(years, values).slope)
+                timed.append(knee[0].subject)
     if not changes:
         return
-    timed = [(rate, subject) for rate, subject in zip(rates, subjects, strict=True) if not math.isnan(rate)]
-    is_grade = column.quantity.kind == "grade"
-    progressed = [change >= threshold if is_grade else change < -threshold for change in changes] if threshold else []
-    ended = (
-        any(each.exclusion is Exclusion.REPLACED_JOINT and each.visit <= visit for each in knee)
-        for knee in knees
-        if not knee[0].of(finding).exclusion and knee[0].exclusion is not Exclusion.REPLACED_JOINT
-    )
-    result = Result(
-        *(group, pairs, column, LAST_VISIT if math.isinf(visit) else f"{visit:g}", len(set(subjects)), len(changes)),
-        change=statistics.mean(changes, subjects),
-        sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
-        rate=statistics.mean([rate for rate, _ in timed], [subject for _, subject in timed]),
-        rate_patients=len({subject for _, subject in timed}),
-        rate_knees=len(timed),
-        response_mean=statistics.standardised_response_mean(changes, subjects),
-        detectable=detectable,
-        threshold=threshold,
-        progressors=sum(progressed) if threshold else None,
-        progressor_share=statistics.proportion(progressed, subjects) if threshold else Estimate(),
-        replaced=sum(ended),
-    )
-    nothing = Estimate()
-    yield (
-        replace(result, change=nothing, sd=math.nan, rate=nothing, rate_patients=0, rate_knees=0, response_mean=nothing)
-        if is_grade
-        else result
-    )
-
-
-def _rate(follow_ups: Iterable[tuple[float, float]]) -> float:
-    years, changes = zip((0.0, 0.0), *follow_ups, strict=True)
-    return statistics.slope(years, changes) if max(years) >= SHORTEST_RATE_YEARS else math.nan
+    when = LAST_VISIT if math.isinf(visit) else f"{visit:g}"
+    result = Result(group, pairs, column, when, len(set(subjects)), len(changes), detectable, threshold, replaced)
+    if threshold:
+        progressed = [change >= threshold if is_grade else change < -threshold for change in changes]
+        result = replace(
+            result, progressors=sum(progressed), progressor_share=statistics.proportion(progressed, subjects)
+        )
+    if not is_grade:
+        result = replace(
+            result,
+            change=statistics.mean(changes, subjects),
+            sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
+            rate=statistics.mean(rates, timed),
+            rate_patients=len(set(timed)),
+            rate_knees=len(timed),
+            response_mean=statistics.standardised_response_mean(changes, subjects),
+        )
+    yield result

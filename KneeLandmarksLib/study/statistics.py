@@ -66,13 +66,6 @@ def proportion(hits: ArrayLike, subjects: Sequence[Hashable]) -> Estimate:
     return Estimate(share, max(centre - half, 0.0), min(centre + half, 1.0))
 
 
-def slope(years: ArrayLike, values: ArrayLike) -> float:
-    """One knee's least-squares change a year."""
-    times = np.array(years, dtype=float)
-    times -= times.mean()
-    return float(times @ np.asarray(values, dtype=float) / (times @ times))
-
-
 def retest_difference_sd(repeats: Iterable[ArrayLike]) -> float:
     """The SD of the difference of two measurements, from each knee's repeated ones (Bland and Altman 1996)."""
     groups = [np.asarray(values, dtype=float) for values in repeats]

@@ -132,7 +132,7 @@ def test_a_grade_has_a_bar_for_each_value_and_is_trusted_apart_from_the_widths(t
     bars = "0.5 to 1.5: 1 usable, 0 to review 1.5 to 2.5: 1 usable, 0 to review 2.5 to 3.5: 0 usable, 1 to review"
     assert f"{bars} 0 1 2 3 4 " in text
     assert "Knees 0 (0.0 %) 1 (50.0 %) 1 (50.0 %) 0 (0.0 %) 0 (0.0 %) 2 0 1" in text and "Toy grade 2 1.50" not in text
-    assert "Toy grade 3 2 1 (33.3 %) The toy is faint. faint , 1" in text
+    assert "Toy grade 3 2 1 (33.3 %) 0 The toy is faint. faint , 1" in text
 
 
 def test_rejections_are_counted_by_reason(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from cohort.support import rows
 from report.cohort_tables import as_rows, knee_row, page
 from report.test_page import cards, group_rows, words
+from scipy.stats import linregress
 from study.films import FLAGGED, NO_KNEE, REPLACED, bones, film, published, study
 from study.test_findings_apart import cells, knee, long_leg, splayed
 
@@ -50,7 +51,7 @@ def test_only_the_knees_that_the_study_uses_are_usable_in_the_summary_the_means_
     assert sum(row["usable"] == "1" for row in rows(tmp_path, "study.csv")) == 3
     assert "3 usable 4 set aside by the study" in text and "In all, 3 were usable." in text
     assert "Medial width at x = 0.250 (mm) 3 5.00 1.00 5.00" in text
-    assert "Medial width at x = 0.250 (mm) n = 3" in text and "user (4 knees)" in text
+    assert "Medial width at x = 0.250 (mm) n = 3" in text and "user (3 knees)" in text
     assert "Knees 0 (0.0 %) 0 (0.0 %) 4 (100.0 %)" in text, "An implausible change of width costs no grade."
     unused = {card["image"]: card["unused"]["medial"] for card in cards(html) if not card.get("usable")}
     assert unused == {"1": "repeat", "2": "other_person", "3": "outside_windows", "6": "implausible_change"}
@@ -63,6 +64,13 @@ def test_a_rate_has_its_own_number_of_knees(tmp_path):
     (row,) = statistics(tmp_path, visit="last")
     assert cells(row, "patients", "knees", "rate_patients", "rate_knees") == ("5", "5", "2", "2")
     assert "Change a year Knees with a rate" in text and "0.00 \u22120.50 2 " in text
+
+
+def test_a_knees_rate_over_all_visits_is_its_regression_slope(tmp_path):
+    days, widths = [0, 400, 694], [5.0, 4.9, 4.3]
+    published(tmp_path, *map(film, days, widths))
+    (row,) = statistics(tmp_path, visit="last")
+    assert float(row["annual_rate"]) == pytest.approx(365.25 * linregress(days, widths).slope, abs=1e-4)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])

@@ -75,11 +75,6 @@ def test_the_retest_error_is_the_residual_of_a_one_way_analysis_of_variance():
     assert found == pytest.approx(1.96 * math.sqrt(2 * within), rel=1e-4)
 
 
-def test_a_knees_rate_is_its_regression_slope():
-    years, widths = [0, 1.1, 1.9], [5.0, 4.9, 4.3]
-    assert statistics.slope(years, widths) == pytest.approx(stats.linregress(years, widths).slope)
-
-
 def test_two_people_give_no_interval():
     for estimate in (statistics.mean, statistics.standardised_response_mean, statistics.proportion):
         assert np.isnan(estimate([0, 1, 1, 1], "aabb")[1:]).all()

@@ -67,7 +67,8 @@ function review(row) {
 }
 
 function compartments(row) {
-  const badges = Object.entries(row.compartments ?? {}).map(([name, state]) => element("span", `badge ${state}`, `${name}: ${state}`));
+  const badges = Object.entries(row.compartments ?? {}).map(([name, state]) =>
+    (row.unused?.[name] ? element("span", "badge quiet", `${name}: not used`) : element("span", `badge ${state}`, `${name}: ${state}`)));
   return badges.length > 0 && element("p", "compartments", ...badges);
 }
 
@@ -111,9 +112,9 @@ function card(row, options) {
   }
   const title = Object.assign(element("b", "", options.full ? row.image : shortName(row)), { title: row.image ?? "" });
   const about = [row.knee && `no. ${row.knee}`, row.side].filter(Boolean).map((fact) => ` · ${fact}`);
-  const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not ${row.unused ? "used" : "usable"}` : inWords(row.state);
+  const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not ${row.unused?.landmarks ? "used" : "usable"}` : inWords(row.state);
   return element("article", `card ${row.state}`, picture, element("div", "",
-    element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.state}`, state)),
+    element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.unused?.landmarks ? "quiet" : row.state}`, state)),
     facts(row, options), valueList(row.values, options.preferred, row.doubted), compartments(row), unused(row),
     row.message && element("p", "message", row.message),
     doubtedFindings(row), review(row), change(row, options)));

@@ -5,7 +5,8 @@ const gallery = { shown: [], first: 0, options: {} };
 const pageSize = () => Number(byId("page-size").value);
 
 // As `category_key` has it: `2.0` is `2`, but site `1.10` is not `1.1`.
-const category = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ").replace(/^([+-]?\d+)[.,]0{1,2}$/, "$1");
+const category = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ")
+  .replace(/^([+-]?\d+)[.,]0{1,2}$/, "$1").replace(/^([+-]?\d+),(\d+)$/, "$1.$2");
 
 // The words of a search. `site=3` is a whole cell of one column, and quotes keep spaces: `site="St Mary"`.
 function searchTerms(text) {
@@ -37,7 +38,7 @@ function showFilter(show, searching) {
     reason: (row) => row.reasons?.includes(code),
     finding: (row) => row.doubted?.[code],
     rejection: (row) => row.state === "rejected" && (row.rejection ?? "") === code,
-    pair: (row) => (code ? row.pair?.reasons.includes(code) : row.pair?.status === "review"),
+    pair: (row) => (code ? Object.values(row.pair?.doubted ?? {}).flat().includes(code) : row.pair?.status === "review"),
   }[kind] ?? ((row) => row.state === kind);
 }
 

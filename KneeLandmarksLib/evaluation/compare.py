@@ -17,14 +17,14 @@ from ..files.labels import point_names
 from ..files.tables import column_key
 from ..measurement.calibration import pixel_size
 from ..record.record import reader_key
-from .grades import compare_grades, summarise_grades
+from .agreement import summarise_grades, summarise_widths
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
 from .oai import is_oai_table, read_oai
+from .pairs import KneePair, pair_grades, pair_rows
 from .readers import read_by_both, read_reader
 from .readings import Measures
-from .sources import Source, read_source
-from .widths import ReadKnee, compare_widths, summarise_widths
+from .sources import Annotations, Counterparts, read_source
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,10 @@ class Evaluation:
     """
 
     landmarks: LandmarkErrors | None
-    widths: Sequence[ReadKnee]
+    widths: Sequence[KneePair]
     summary: Mapping[str, Any]
     codes: Mapping[Path, str]
-    grades: Sequence[ReadKnee]
+    grades: Sequence[KneePair]
     measures: Measures
 
 
@@ -71,7 +71,7 @@ def evaluate(
         theirs = read_oai(reference, ours) if is_oai else read_source(reference, columns=columns, like=ours)
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
-    grades = compare_grades(ours, theirs, images, are_readers=bool(readers)) if ours.readings is not None else []
+    grades = pair_grades(ours, theirs, images, are_readers=bool(readers)) if ours.readings is not None else []
     ours, theirs, counts = read_by_both(ours, theirs, images, are_readers=bool(readers))
     if counts and not (counts["read_by_both"] or grades):
         raise InputError("No knee has been read by both, so there is nothing to compare.")
@@ -87,7 +87,7 @@ def evaluate(
         landmarks = compare_landmarks(ours, theirs, images, spacings_mm)
         if left_out := [name for name in point_names(theirs.labels or ()) if name not in landmarks.names]:
             notes.append(f"Never predicted, and left out of every figure: {', '.join(left_out)}.")
-    widths = compare_widths(ours, theirs, images) if ours.readings is not None else []
+    widths = pair_rows(ours, theirs, images, grades=False) if ours.readings is not None else []
     if not (landmarks and landmarks.knees) and not (widths or grades or counts):
         raise InputError(
             f"There is nothing to compare: {ours.path} and {theirs.path} must both have points, or both "
@@ -113,7 +113,7 @@ def evaluate(
     return Evaluation(landmarks, widths, _plain(summary), codes, grades, theirs.measures)
 
 
-def _choose_split(reference: Source, split: str | None) -> list[Path]:
+def _choose_split(reference: Annotations, split: str | None) -> list[Path]:
     if split is None:
         return reference.images
     splits = {image: reference.facts.text(image, "split").lower() for image in reference.images}
@@ -123,7 +123,9 @@ def _choose_split(reference: Source, split: str | None) -> list[Path]:
     return [image for image, name in splits.items() if name == split.lower()]
 
 
-def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[dict[Path, Path | None], list[str]]:
+def _looked_at(
+    ours: Annotations, theirs: Annotations, chosen: Sequence[Path]
+) -> tuple[dict[Path, Path | None], list[str]]:
     """The reference images that count, each with its predicted counterpart if it has one, and what to tell the user."""
     matches = match_images(theirs.images, ours.images, theirs.folder, ours.folder, {**theirs.pictures, **ours.pictures})
     images: dict[Path, Path | None] = {image: matches[image] for image in chosen if image in matches}
@@ -153,16 +155,16 @@ def _looked_at(ours: Source, theirs: Source, chosen: Sequence[Path]) -> tuple[di
     return images, notes
 
 
-def _on_copies(source: Source, copies: Mapping[Path, Path | None]) -> Source:
+def _on_copies(source: Annotations, copies: Counterparts) -> Annotations:
     """Labels whose own image was not found learn from its copy on the other side whether it was shown turned."""
     labels = [label.on_image(copies.get(label.image) or label.image) for label in source.labels or ()]
     return replace(source, labels=labels)
 
 
 def _spacings_mm(
-    ours: Source,
-    theirs: Source,
-    images: Mapping[Path, Path | None],
+    ours: Annotations,
+    theirs: Annotations,
+    images: Counterparts,
     options: ImageOptions,
     codes: Mapping[Path, str],
     notes: list[str],
@@ -183,7 +185,7 @@ def _spacings_mm(
     return spacings
 
 
-def _spacing(sides: Sequence[tuple[Source, Path]], options: ImageOptions) -> Spacing | None:
+def _spacing(sides: Sequence[tuple[Annotations, Path]], options: ImageOptions) -> Spacing | None:
     """A table's size for this image, the reference's first; else the option's; else the size that the file states."""
     stated, aspect = None, 1.0
     for _, image in sides:
@@ -205,7 +207,7 @@ def _spacing(sides: Sequence[tuple[Source, Path]], options: ImageOptions) -> Spa
     return pixel_size(options, stated, aspect)
 
 
-def _groups(result: LandmarkErrors, reference: Source, by: str | None) -> dict[str, Any]:
+def _groups(result: LandmarkErrors, reference: Annotations, by: str | None) -> dict[str, Any]:
     def grouped(column: str) -> dict[str, list[KneeErrors]]:
         groups: dict[str, list[KneeErrors]] = {}
         for knee in result.knees:

@@ -14,10 +14,11 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import Floats
 from ..core.knee_scheme import KNEE_LANDMARKS
-from ..files.labels import Labelled, point_names
+from ..files.labelled import Labelled
+from ..files.labels import point_names
 from . import statistics
 from .matching import match_structures
-from .sources import Source
+from .sources import Annotations, Counterparts, by_image, subject_of
 
 Outcome = Literal["found", "outlier", "wrong_side", "missed"]
 
@@ -58,13 +59,13 @@ class LandmarkErrors:
 
 
 def compare_landmarks(
-    predicted: Source,
-    reference: Source,
-    images: Mapping[Path, Path | None],
+    predicted: Annotations,
+    reference: Annotations,
+    images: Counterparts,
     spacings_mm: Mapping[Path, tuple[float, float]] | None,
 ) -> LandmarkErrors:
     """Errors on the reference images in `images`, which gives each one's predicted counterpart, if it has one."""
-    wanted, found = _by_image(reference.labels or ()), _by_image(predicted.labels or ())
+    wanted, found = by_image(reference.labels or ()), by_image(predicted.labels or ())
     names = point_names(reference.labels or ())
     if offered := point_names(predicted.labels or ()):
         if not set(names) & set(offered):
@@ -84,10 +85,7 @@ def compare_landmarks(
             answer = answers[pairs[index]] if index in pairs else None
             outcome, errors = _judge(label, answer, names, spacings_mm[image] if spacings_mm else None)
             status = statuses.get((answer.image, answer.knee), "") if answer else ""
-            subject = reference.facts.text(image, "subject") or (
-                counterpart and predicted.facts.text(counterpart, "subject")
-            )
-            knees.append(KneeErrors(label, subject or str(image), outcome, status, errors))
+            knees.append(KneeErrors(label, subject_of(image, images, predicted, reference), outcome, status, errors))
     return LandmarkErrors(names, "mm" if spacings_mm else "px", knees, extra)
 
 
@@ -106,8 +104,7 @@ def summarise_landmarks(result: LandmarkErrors, *, per_landmark: bool = True) ->
         return found
 
     subjects = [knee.subject for knee in result.knees]
-    values, intervals = figures(errors), statistics.bootstrap_intervals(errors, subjects, figures)
-    estimates = {name: {"value": value, "interval": intervals[name]} for name, value in values.items()}
+    estimates = statistics.estimates(errors, subjects, figures)
     outcomes = Counter(knee.outcome for knee in result.knees)
     statuses = Counter((knee.status, knee.outcome != "found") for knee in result.knees)
     has_statuses = any(knee.status for knee in result.knees)
@@ -148,10 +145,3 @@ def _judge(
 
 def _points(label: Labelled, names: tuple[str, ...]) -> Floats:
     return np.array([label.points_px.get(name, (math.nan, math.nan)) for name in names])
-
-
-def _by_image(labels: Sequence[Labelled]) -> dict[Path, list[Labelled]]:
-    groups: dict[Path, list[Labelled]] = {}
-    for label in labels:
-        groups.setdefault(label.image, []).append(label)
-    return groups

@@ -16,7 +16,7 @@ from ..core.radiograph import sampled_digest
 from ..files.image_search import without_suffix
 from ..files.images import read_radiograph
 from ..files.inputs import IMAGE_SUFFIXES, file_key
-from ..files.labels import Labelled
+from ..files.labelled import Labelled
 
 # The centres of two real knees are more than a width apart.
 _NEAR = 0.5

@@ -16,8 +16,8 @@ from ..core.radiograph import Side
 from ..files.cells import absolute_path
 from ..files.tables import Record, first_words, read_table
 from ..study.visits import column_texts, counts_time, read_visits, time_columns
-from .readings import Reading, numbers_of, unreadable_notes, without_impossible
-from .sources import Source
+from .readings import KneeRow, numbers_of, unreadable_notes, without_impossible
+from .sources import Annotations
 
 _SIDES: dict[str, Side] = {"1": "right", "2": "left"}
 # A side comes as `1` or as `1: Right`.
@@ -43,7 +43,7 @@ def is_oai_table(path: Path) -> bool:
     return not words.isdisjoint(map(str.lower, named))
 
 
-def read_oai(path: Path, results: Source) -> Source:
+def read_oai(path: Path, results: Annotations) -> Annotations:
     """The table's readings of the films in `results`, matched by `subject`, side and visit."""
     table = read_table(absolute_path(path), ["ID", "SIDE"], _ALL_COLUMNS)
     visits = [visit for visit, columns in _COLUMNS.items() if set(columns.values()) & set(table.columns)]
@@ -54,10 +54,10 @@ def read_oai(path: Path, results: Source) -> Source:
             "Run detect on a manifest with the OAI's ID in a column `subject`."
         )
     row_visits, notes = _visits(rows, visits)
-    films: dict[tuple[str, int | None], list[Reading]] = defaultdict(list)
+    films: dict[tuple[str, int | None], list[KneeRow]] = defaultdict(list)
     for row, visit in zip(rows, row_visits, strict=True):
         films[_subject(row.record["subject"]), visit].append(row)
-    readings: dict[tuple[Path, Side], Reading] = {}
+    readings: dict[tuple[Path, Side], KneeRow] = {}
     left_out: Counter[str] = Counter()
     unreadable: list[InputError] = []
     for record in table:
@@ -72,7 +72,7 @@ def read_oai(path: Path, results: Source) -> Source:
             elif images and (images[0], side) in readings:
                 left_out["repeat an earlier row's knee and visit"] += 1
             elif images:
-                readings[images[0], side] = Reading(images[0], None, side, "", values, record)
+                readings[images[0], side] = KneeRow(images[0], None, side, "", values, record)
     notes += [f"{count:,} of the OAI's rows {why}; they are left out." for why, count in left_out.items()]
     if not readings:
         raise InputError(
@@ -80,10 +80,12 @@ def read_oai(path: Path, results: Source) -> Source:
             f"`subject` must be the OAI's ID, which an anonymous folder replaces by a code. {' '.join(notes)}".rstrip()
         )
     possible, impossible = without_impossible(list(readings.values()), results.measures)
-    return Source(table.path, None, possible, results.facts, notes=[*notes, *unreadable_notes(unreadable), *impossible])
+    return Annotations(
+        table.path, None, possible, results.facts, notes=[*notes, *unreadable_notes(unreadable), *impossible]
+    )
 
 
-def _visits(rows: Sequence[Reading], offered: Sequence[int]) -> tuple[list[int | None], list[str]]:
+def _visits(rows: Sequence[KneeRow], offered: Sequence[int]) -> tuple[list[int | None], list[str]]:
     """Each row's visit by the OAI's number, and what to tell the user."""
     records = [row.record for row in rows]
     _, column = time_columns(records[0])
@@ -121,7 +123,7 @@ def _visit(label: str, column: str) -> int | None:
     )
 
 
-def _images_of(side: Side, rows: Sequence[Reading]) -> list[Path]:
+def _images_of(side: Side, rows: Sequence[KneeRow]) -> list[Path]:
     """The films that show this knee; without any, a film on which it may have been missed."""
     found = dict.fromkeys(row.image for row in rows if row.is_knee and row.side == side)
     return list(found) or [row.image for row in rows if not row.is_knee and row.side in (side, None)][:1]

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.quantity import UNITS
-from ..files.labels import Labelled
+from ..files.labelled import Labelled
 from ..files.outputs import Outputs
 from ..files.result_names import SET_ASIDE
 from ..files.tables import write_table
 from .compare import Evaluation
-from .readings import Reading
+from .pairs import KneePair
+from .readings import KneeRow
 from .statistics import OUTLIER_MM, THRESHOLDS_MM, mean_error
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _PART_FILES = {
     "widths": ("width_differences.csv", "bland_altman.png"),
     "grades": ("grade_differences.csv", "grade_agreement.png"),
 }
+_PAIR = ("status", "measure", "predicted", "reference", "difference")
 _COVERAGE = "within_uncertainty_percent"
 
 
@@ -62,31 +64,27 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], l
         with outputs.replacing(plot) as path:
             figure.savefig(path, format="png", dpi=130)
 
-    def knee(item: Labelled | Reading) -> list[object]:
+    def knee(item: Labelled | KneeRow) -> list[object]:
         return [evaluation.codes.get(item.image, str(item.image)), item.side]
 
+    def differences(pairs: Sequence[KneePair], cell: Callable[[float], object]) -> Iterator[list[object]]:
+        for each in pairs:
+            for name in each.reference.values:
+                ours, theirs = each.pair(name)
+                values = map(cell, (ours, theirs, ours - theirs))
+                yield [*knee(each.reference), each.status(name), name, *values, each.uncertainty(name)]
+
+    rows: Iterator[list[object]]
     if result := evaluation.landmarks:
         columns = ["outcome", "status", *(f"{name}_{result.unit}" for name in ("mean", *result.names))]
         rows = ([*knee(k.label), k.outcome, k.status, mean_error(k.errors), *k.errors] for k in result.knees)
         write("landmarks", columns, rows, plots.cumulative_error_plot(result))
-    if knees := evaluation.widths:
-        columns = ["status", "measure", "predicted", "reference", "difference", "uncertainty"]
-        rows = (
-            [*knee(k.reference), k.status(name), name, a, b, a - b, k.uncertainty(name)]
-            for k in knees
-            for name in k.reference.values
-            for a, b in [k.pair(name)]
-        )
-        write("widths", columns, rows, plots.bland_altman_plot(knees, evaluation.measures))
-    if knees := evaluation.grades:
-        columns = ["status", "measure", "predicted", "reference", "difference", "probability"]
-        rows = (
-            [*knee(k.reference), k.status(name), name, *map(_whole, (a, b, a - b)), k.uncertainty(name)]
-            for k in knees
-            for name in k.reference.values
-            for a, b in [k.pair(name)]
-        )
-        write("grades", columns, rows, plots.grade_plot(evaluation.summary["grades"]))
+    if evaluation.widths:
+        rows = differences(evaluation.widths, float)
+        write("widths", [*_PAIR, "uncertainty"], rows, plots.bland_altman_plot(evaluation.widths, evaluation.measures))
+    if evaluation.grades:
+        rows = differences(evaluation.grades, lambda value: int(value) if math.isfinite(value) else None)
+        write("grades", [*_PAIR, "probability"], rows, plots.grade_plot(evaluation.summary["grades"]))
     # An earlier evaluation's files would pass for this one's.
     for name in sorted({name for pair in _PART_FILES.values() for name in pair} - set(names)):
         outputs.remove(name)
@@ -95,10 +93,6 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], l
     with outputs.replacing(_SUMMARY_FILE) as path:
         path.write_bytes(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
     return names, outputs.notices
-
-
-def _whole(value: float) -> int | None:
-    return int(value) if math.isfinite(value) else None
 
 
 def _file_names(summary: Mapping[str, Any]) -> list[str]:

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from ..core.geometry import Floats
 from . import statistics
 from .landmarks import LandmarkErrors
+from .pairs import KneePair, pairs_of, read_measures
 from .readings import Measures
-from .widths import ReadKnee, pairs_of, read_measures
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#555555"
 
@@ -45,7 +45,7 @@ def cumulative_error_plot(result: LandmarkErrors) -> Figure:
     return figure
 
 
-def bland_altman_plot(knees: Sequence[ReadKnee], known: Measures) -> Figure:
+def bland_altman_plot(knees: Sequence[KneePair], known: Measures) -> Figure:
     """A panel for each measure: our value minus the reader's against their mean, with the bias and the limits."""
     measures = read_measures(knees, known)
     columns = min(len(measures), 3)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -11,17 +11,18 @@ from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS
 from ..examinations import quantities_of
 from ..examinations.findings import findings_of
-from ..files.labels import Labelled, placed_points
+from ..files.labelled import Labelled
+from ..files.labels import placed_points
 from ..record.record import reader_key
 from ..results.folder import ResultsFolder
 from ..results.true_images import true_images
-from .readings import Reading
-from .sources import Source, read_source
+from .readings import KneeRow
+from .sources import Annotations, Counterparts, read_source
 
-Pair = tuple[Reading | None, Reading | None]
+Pair = tuple[KneeRow | None, KneeRow | None]
 
 
-def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> Source:
+def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> Annotations:
     """A results folder as one independent reader has it."""
     labels, readings, names = [], [], set[str]()
     with ResultsFolder(path, read_only=True) as folder:
@@ -64,8 +65,8 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> So
 
 
 def read_by_both(
-    ours: Source, theirs: Source, images: Mapping[Path, Path | None], *, are_readers: bool = False
-) -> tuple[Source, Source, dict[str, int] | None]:
+    ours: Annotations, theirs: Annotations, images: Counterparts, *, are_readers: bool = False
+) -> tuple[Annotations, Annotations, dict[str, int] | None]:
     """Two results without the knees that say nothing about their readers, and counts if both have readers.
 
     If both have, a knee counts only with a verdict or an edit in each. If only one has, a knee is left out that the
@@ -103,9 +104,9 @@ def read_by_both(
     return _only(ours, [a for a, _ in valued]), _only(theirs, [b for _, b in valued]), counts
 
 
-def _pairs(ours: Source, theirs: Source, images: Mapping[Path, Path | None]) -> Iterator[Pair]:
+def _pairs(ours: Annotations, theirs: Annotations, images: Counterparts) -> Iterator[Pair]:
     """Each knee's two rows: by place across the image or, if one side has found more knees, by side."""
-    first, second = _knees_by_image(ours), _knees_by_image(theirs)
+    first, second = ours.knees_by_image(), theirs.knees_by_image()
     for image, counterpart in images.items():
         mine, other = first.get(counterpart, []), second.get(image, [])
         if len(mine) == len(other):
@@ -115,14 +116,7 @@ def _pairs(ours: Source, theirs: Source, images: Mapping[Path, Path | None]) -> 
             yield from zip_longest(*([each for each in rows if each.side == side] for rows in (mine, other)))
 
 
-def _knees_by_image(source: Source) -> dict[Path | None, list[Reading]]:
-    knees: dict[Path | None, list[Reading]] = {}
-    for reading in source.readings or ():
-        knees.setdefault(reading.image, []).extend([reading] if reading.is_knee else [])
-    return knees
-
-
-def _only(source: Source, readings: Collection[Reading | None]) -> Source:
+def _only(source: Annotations, readings: Collection[KneeRow | None]) -> Annotations:
     kept = {(each.image, each.knee) for each in readings if each}
     return replace(
         source,

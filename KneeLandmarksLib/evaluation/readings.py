@@ -27,8 +27,8 @@ _MISSING_CODES = (-99, -999, -9999, 999, 9999)
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """One row. `values` and their stated `uncertainties` are by measure; a grade's is its probability.
+class KneeRow:
+    """One knee's row. `values` and their stated `uncertainties` are by measure; a grade's is its probability.
 
     `statuses` has those of the measures that are judged apart from the knee, and `own_grades` names the grades that a
     reader set in place of the model's. The rest is as in knees.csv.
@@ -70,7 +70,7 @@ def measure_named(heading: str, measures: Measures) -> str | None:
     return next((name for name in (key, f"{key}_deg", f"{grade_name(key)}_grade") if name in measures), None)
 
 
-def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[list[Reading], list[str]]:
+def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[list[KneeRow], list[str]]:
     """Every row of a table with an `image` column, and what to tell the user. A rejected knee has no values.
 
     A results folder also carries the manifest's columns, so there only our own names count.
@@ -96,7 +96,7 @@ def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[
         edited = any(each and not each.endswith("_grade") for each in record.text("edited").split(";"))
         signed = (name for name, finding in findings.items() if record.text(f"{finding}_reviewed_by"))
         readings.append(
-            Reading(
+            KneeRow(
                 record.path(),
                 record.integer("knee"),
                 record.side(),
@@ -140,7 +140,7 @@ def unreadable_notes(errors: Sequence[InputError]) -> list[str]:
     return [f"{len(errors):,} cell(s) that hold no grade count as missing, such as line {first}"] if errors else []
 
 
-def without_impossible(readings: Sequence[Reading], measures: Measures) -> tuple[list[Reading], list[str]]:
+def without_impossible(readings: Sequence[KneeRow], measures: Measures) -> tuple[list[KneeRow], list[str]]:
     """The readings without values that no knee has, and a note about those, if there are any."""
     kept, dropped = [], []
     for reading in readings:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..core.errors import InputError
 from ..core.quantity import Quantity
@@ -12,17 +13,22 @@ from ..core.radiograph import Spacing
 from ..examinations import quantities_of
 from ..files.cells import absolute_path
 from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
-from ..files.labels import Labelled, read_labels
+from ..files.labelled import Labelled
+from ..files.labels import read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
 from ..results.folder import ResultsFolder, is_results_folder
 from ..results.true_images import TrueImage, true_images
-from .readings import Measures, Reading, measure_named, measures_with, read_readings, without_impossible
+from .readings import KneeRow, Measures, measure_named, measures_with, read_readings, without_impossible
+
+# Each image of the reference that counts, with the predicted image that stands for it, if there is one.
+Counterparts = Mapping[Path, Path | None]
+_OfImage = TypeVar("_OfImage", Labelled, KneeRow)
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """Points and measurements, either of which may be absent, and what tables say about their images.
+class Annotations:
+    """The prediction or the reference: its points and rows, either of which may be absent, and its images' facts.
 
     `codes` are what an anonymous results folder calls its images. `notes` tell the user what was left out.
     `pictures` has the digest of the pixels of each image of a results folder. Rows may have any of `measures`.
@@ -30,7 +36,7 @@ class Source:
 
     path: Path
     labels: Sequence[Labelled] | None
-    readings: Sequence[Reading] | None
+    readings: Sequence[KneeRow] | None
     facts: ImageFacts
     codes: Mapping[Path, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
@@ -49,6 +55,10 @@ class Source:
         images = [each.image for each in self.labels or ()] + [each.image for each in self.readings or ()]
         return list(dict.fromkeys(images))
 
+    def knees_by_image(self) -> dict[Path | None, list[KneeRow]]:
+        """The rows of the knees that were found on each image."""
+        return by_image(each for each in self.readings or () if each.is_knee)
+
     def recorded_spacing(self, image: Path) -> Spacing | None:
         """The pixel size that a table gives along both axes, as knees.csv does."""
         for row in self.facts.rows.get(image, ()):
@@ -60,7 +70,22 @@ class Source:
         return None
 
 
-def read_source(path: Path, *, columns: Sequence[str] = (), like: Source | None = None) -> Source:
+def by_image(items: Iterable[_OfImage]) -> dict[Path | None, list[_OfImage]]:
+    """Labels or rows by their image."""
+    groups: dict[Path | None, list[_OfImage]] = {}
+    for item in items:
+        groups.setdefault(item.image, []).append(item)
+    return groups
+
+
+def subject_of(image: Path, images: Counterparts, predicted: Annotations, reference: Annotations) -> str:
+    """Whose a reference image is, by the tables of either side. Without a subject, each image is its own."""
+    return (
+        reference.facts.text(image, "subject") or predicted.facts.text(images[image] or image, "subject") or str(image)
+    )
+
+
+def read_source(path: Path, *, columns: Sequence[str] = (), like: Annotations | None = None) -> Annotations:
     """A results folder or either of its tables, labels in any format, or a table of measurements.
 
     Facts about images (and `columns`) come from the source's own tables first, and then from an images.csv beside it.
@@ -87,12 +112,14 @@ def read_source(path: Path, *, columns: Sequence[str] = (), like: Source | None 
     tables = filter(None, (points, measures, folder / IMAGES_FILE))
     facts = read_image_facts(tables, ["subject", "split", "spacing_x_mm", "spacing_y_mm", "spacing_source", *columns])
     if measures is None:
-        return Source(path, labels, None, facts, measures=known)
+        return Annotations(path, labels, None, facts, measures=known)
     readings, notes = read_readings(measures, known, is_results=is_results)
     if is_results:
-        return _with_paths(Source(path, labels, readings, facts, measures=known), true_images(folder))
+        return _with_paths(
+            Annotations(path, labels, readings, facts, is_results=True, measures=known), true_images(folder)
+        )
     readings, impossible = without_impossible(readings, known)
-    return Source(path, labels, readings, facts, notes=[*notes, *impossible], measures=known)
+    return Annotations(path, labels, readings, facts, notes=[*notes, *impossible], measures=known)
 
 
 def _own_quantities(folder: Path) -> tuple[Quantity, ...]:
@@ -104,16 +131,14 @@ def _own_quantities(folder: Path) -> tuple[Quantity, ...]:
         return next((quantities_of(knee) for record in records if record for knee in record.knees), ())
 
 
-def _with_paths(source: Source, images: Mapping[Path, TrueImage]) -> Source:
+def _with_paths(source: Annotations, images: Mapping[Path, TrueImage]) -> Annotations:
     """With the images' present paths, in place of an anonymous folder's codes or of paths from before a move."""
     paths = {written: image.path for written, image in images.items()}
-    return Source(
-        source.path,
-        source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
-        source.readings and [replace(each, image=paths.get(each.image, each.image)) for each in source.readings],
-        ImageFacts({paths.get(image, image): rows for image, rows in source.facts.rows.items()}),
-        {image.path: image.code for image in images.values() if image.code},
-        is_results=True,
+    return replace(
+        source,
+        labels=source.labels and [replace(each, image=paths.get(each.image, each.image)) for each in source.labels],
+        readings=[replace(each, image=paths.get(each.image, each.image)) for each in source.readings or ()],
+        facts=ImageFacts({paths.get(image, image): rows for image, rows in source.facts.rows.items()}),
+        codes={image.path: image.code for image in images.values() if image.code},
         pictures={image.path: image.picture for image in images.values() if image.picture},
-        measures=source.measures,
     )

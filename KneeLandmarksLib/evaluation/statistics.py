@@ -112,6 +112,14 @@ def bootstrap_intervals(
     return {name: _central(column[~np.isnan(column)]) for name, column in zip(names, draws.T, strict=True)}
 
 
+def estimates(
+    values: Floats, subjects: Sequence[Hashable], figures: Callable[[Floats], Mapping[str, float]]
+) -> dict[str, dict[str, object]]:
+    """Each of `figures(values)` as its `value` and its `interval`. The arguments are those of `bootstrap_intervals`."""
+    intervals = bootstrap_intervals(values, subjects, figures)
+    return {name: {"value": value, "interval": intervals[name]} for name, value in figures(values).items()}
+
+
 def _central(draws: Floats) -> tuple[float, float]:
     if not draws.size:
         return math.nan, math.nan

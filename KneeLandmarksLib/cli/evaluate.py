@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", metavar="NAME", help="only the reference images with this value in their `split` column")
     add("--by", metavar="COLUMN", help="also give the landmark figures for each value of this column, such as a grade")
     add("--readers", nargs=2, metavar="NAME", help="compare two independent readers; REFERENCE can then be left out")
+    add("--corrected", action="store_true", help="compare PREDICTED as its readers left it, not the model's answers")
     add("--out", type=Path, metavar="DIR", help="also write evaluation.json, tables and plots here")
 
 
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         split=arguments.split,
         by=arguments.by,
         readers=arguments.readers and tuple(arguments.readers),
+        corrected=arguments.corrected,
     )
     print(summary_text(evaluation.summary))
     if arguments.out:

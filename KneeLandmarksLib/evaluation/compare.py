@@ -14,17 +14,21 @@ from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
 from ..files.images import read_metadata
 from ..files.labels import point_names
-from ..files.tables import column_key
+from ..files.result_names import KNEES_FILE
+from ..files.tables import column_key, first_words
 from ..measurement.calibration import pixel_size
 from ..record.record import reader_key
 from .agreement import summarise_grades, summarise_widths
 from .landmarks import KneeErrors, LandmarkErrors, compare_landmarks, summarise_landmarks
 from .matching import match_images
 from .oai import is_oai_table, read_oai
-from .pairs import KneePair, pair_grades, pair_rows
+from .pairs import KneePair, pair_grades, pair_rows, without_unclear_rows
 from .readers import read_by_both, read_reader
 from .readings import Measures
-from .sources import Annotations, Counterparts, read_source
+from .sources import Annotations, Counterparts, read_source, results_folder_of
+
+_MODELS_OWN = "These are the model's own answers. Give --corrected to compare the results as their readers left them."
+_CORRECTED = "The predictions include readers' corrections, so these figures are not the model's."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +54,20 @@ def evaluate(
     split: str | None = None,
     by: str | None = None,
     readers: tuple[str, str] | None = None,
+    corrected: bool = False,
 ) -> Evaluation:
     """Compare whichever of points, measurements and grades both sides have.
 
-    `spacing_mm` serves the images for which no table gives a pixel size. `split` keeps the reference images with that
-    value in their `split` column. `by` names a column, such as a grade, for whose values the landmark figures are also
-    given apart; the default is `split`, if it varies. `readers` names an independent reader in each results
-    folder, which may be the same one. Two people are compared on the knees that both have read.
+    Args:
+        predicted: A results folder, or a table of points or measurements. Of results that people have reviewed, the
+            model's own answers count, unless the reference is another results folder.
+        reference: Labels in any format, a table of measurements or grades, the OAI's table, or a results folder.
+        spacing_mm: A pixel's width, for the images that have none in a table.
+        split: Keep only the reference images with this value in their `split` column.
+        by: A column, such as a grade, for whose values the landmark figures are also given. By default `split`.
+        readers: An independent reader in each results folder, which may be the same folder. The two are compared on
+            the knees that both have read.
+        corrected: Compare `predicted` as its readers left it, with their corrections and without what they rejected.
     """
     options = ImageOptions(spacing_mm=spacing_mm)
     by = by and column_key(by)
@@ -66,11 +77,16 @@ def evaluate(
             raise InputError("Name two different readers.")
         ours, theirs = read_reader(predicted, readers[0]), read_reader(reference, readers[1], columns=columns)
     else:
-        ours = read_source(predicted)
+        # Two folders are two readers' work, but a folder's own corrections are a reference for its model.
+        automatic = not corrected and results_folder_of(reference) in (None, results_folder_of(predicted))
+        ours = read_source(predicted, automatic=automatic)
         is_oai = is_oai_table(reference)
         theirs = read_oai(reference, ours) if is_oai else read_source(reference, columns=columns, like=ours)
     chosen = _choose_split(theirs, split)
     images, notes = _looked_at(ours, theirs, chosen)
+    theirs, unclear = without_unclear_rows(ours, theirs, images)
+    if not readers and "auto_status" in first_words(ours.folder / KNEES_FILE) and ours.is_results:
+        notes.append(_MODELS_OWN if automatic else _CORRECTED)
     grades = pair_grades(ours, theirs, images, are_readers=bool(readers)) if ours.readings is not None else []
     ours, theirs, counts = read_by_both(ours, theirs, images, are_readers=bool(readers))
     if counts and not (counts["read_by_both"] or grades):
@@ -103,6 +119,7 @@ def evaluate(
         "reference": str(theirs.path),
         "images": len(images),
         "images_not_given": len(chosen) - len(images),
+        "images_with_a_second_knee": unclear,
         "readers": counts,
         "landmarks": landmarks and summarise_landmarks(landmarks),
         "groups": _groups(landmarks, theirs, by) if landmarks else {},

@@ -35,6 +35,23 @@ class KneePair:
         return self.ours.status_of(measure) if self.ours else ""
 
 
+def without_unclear_rows(predicted: Annotations, reference: Annotations, images: Counterparts) -> tuple[Annotations, int]:
+    """The reference without the rows that do not say which of an image's knees they are of, and how many images that is."""
+    found, kept, unclear = predicted.knees_by_image(), [], []
+    for row in reference.readings or ():
+        knees = [each for each in found.get(images.get(row.image), ()) if each.verdict != "rejected"]
+        is_unclear = row.values and row.side is None and row.knee is None and len(knees) > 1
+        (unclear if is_unclear else kept).append(row)
+    if not unclear:
+        return reference, 0
+    count = len({row.image for row in unclear})
+    note = (
+        f"{count:,} image(s) are left out, such as that of line {unclear[0].record.line}: the image shows more than one "
+        "knee. Say in a `side` column which was read."
+    )
+    return replace(reference, readings=kept, notes=[*reference.notes, note]), count
+
+
 def pair_rows(predicted: Annotations, reference: Annotations, images: Counterparts, *, grades: bool) -> list[KneePair]:
     """The knees that the reference grades, or else measures in any other way, paired by image and side or number.
 
@@ -50,12 +67,10 @@ def pair_rows(predicted: Annotations, reference: Annotations, images: Counterpar
             raise reading.record.error("this knee has a second row; keep one, or tell two knees apart by `side`")
         seen.add(key)
         ours = [each for each in found.get(images[reading.image], ()) if reading.side in (None, each.side)]
-        if reading.side:  # A false knee that was rejected may have the side of the real one.
+        if reading.side or reading.knee is None:  # A false knee that was rejected is no rival to the real one.
             ours = [each for each in ours if each.verdict != "rejected"] or ours
         if reading.knee is not None and (len(ours) > 1 or not reading.side):
             ours = [each for each in ours if each.knee == reading.knee]
-        elif len(ours) > 1 and not reading.side:
-            raise reading.record.error("the image shows more than one knee; say in a `side` column which was read")
         subject = subject_of(reading.image, images, predicted, reference)
         knees.append(KneePair(reading, ours[0] if len(ours) == 1 else None, subject))
     return knees

@@ -16,6 +16,7 @@ from ..core.quantity import Column, Quantity, columns_of
 from ..core.radiograph import Side
 from ..examinations import known_columns
 from ..files.grades import grade_in, grade_name
+from ..files.model_answers import as_the_model_gave
 from ..files.tables import Record, Table, column_key, read_table
 
 # The columns that can be compared, by name.
@@ -70,10 +71,11 @@ def measure_named(heading: str, measures: Measures) -> str | None:
     return next((name for name in (key, f"{key}_deg", f"{grade_name(key)}_grade") if name in measures), None)
 
 
-def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[list[KneeRow], list[str]]:
+def read_readings(path: Path, measures: Measures, *, is_results: bool, automatic: bool) -> tuple[list[KneeRow], list[str]]:
     """Every row of a table with an `image` column, and what to tell the user. A rejected knee has no values.
 
-    A results folder also carries the manifest's columns, so there only our own names count.
+    A results folder also carries the manifest's columns, so there only our own names count. `automatic`
+    takes the model's own answers from it.
     """
     findings = {
         name: each.quantity.finding for name, each in measures.items() if each.quantity.finding not in JOINT_FINDINGS
@@ -81,6 +83,7 @@ def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[
     doubts = {name: _doubt_column(each) for name, each in measures.items()}
     judged = [f"{finding}_{ending}" for finding in findings.values() for ending in ("status", "reviewed_by")]
     table = read_table(path, ["image"], [*measures, *doubts.values(), *judged, *_OTHER_COLUMNS])
+    table = as_the_model_gave(table) if automatic else table
     given, notes = {name: name for name in measures if name in table.columns}, list[str]()
     if not is_results:
         given, notes = _columns_meant(table, measures)
@@ -100,7 +103,7 @@ def read_readings(path: Path, measures: Measures, *, is_results: bool) -> tuple[
                 record.path(),
                 record.integer("knee"),
                 record.side(),
-                record.text("status").lower(),
+                record.text("status").lower() or ("no_knee" if is_results else ""),
                 numbers_of(record, kept, unreadable),
                 record,
                 numbers_of(record, doubts, unreadable),

@@ -85,17 +85,26 @@ def subject_of(image: Path, images: Counterparts, predicted: Annotations, refere
     )
 
 
-def read_source(path: Path, *, columns: Sequence[str] = (), like: Annotations | None = None) -> Annotations:
+def results_folder_of(path: Path) -> Path | None:
+    """The folder of results that `path` is, or is one of the two main tables of. None for anything else."""
+    folder = path if path.is_dir() else path.parent
+    # A table of the user's that happens to have the name is no record of a run.
+    is_own = path.is_dir() or path.name.lower() in (KNEES_FILE, LANDMARKS_FILE)
+    return folder.resolve() if is_own and {"image", "status"} <= first_words(folder / KNEES_FILE) else None
+
+
+def read_source(
+    path: Path, *, columns: Sequence[str] = (), like: Annotations | None = None, automatic: bool = False
+) -> Annotations:
     """A results folder or either of its tables, labels in any format, or a table of measurements.
 
-    Facts about images (and `columns`) come from the source's own tables first, and then from an images.csv beside it.
-    A table may have any measure of the source that it is `like`, such as that model's own grade.
+    Facts about images (and `columns`) come from its own tables first, and then from an images.csv beside it. A table
+    may have any measure of the annotations that it is `like`, such as that model's own grade. `automatic` takes the
+    model's own answers from results that people have reviewed.
     """
     path = absolute_path(path)
-    folder = path if path.is_dir() else path.parent
-    own = path.is_dir() or path.name.lower() in (KNEES_FILE, LANDMARKS_FILE)
-    # A table of the user's that happens to have the name is no record of a run.
-    is_results = own and {"image", "status"} <= first_words(folder / KNEES_FILE)
+    folder, is_results = path if path.is_dir() else path.parent, bool(results_folder_of(path))
+    own = is_results or path.is_dir()
     points, measures = (folder / LANDMARKS_FILE if own and (folder / LANDMARKS_FILE).is_file() else path), None
     known = {**(like.measures if like else {}), **measures_with(_own_quantities(folder) if is_results else ())}
     if is_results:
@@ -108,13 +117,16 @@ def read_source(path: Path, *, columns: Sequence[str] = (), like: Annotations | 
                 f"Name a column of measurements as in {KNEES_FILE}, such as {next(iter(known))} or kl_grade."
             )
     has_points = points.name == LANDMARKS_FILE if is_results else measures is None
-    labels = read_labels(points, allow_empty=is_results) if has_points else None
+    labels = read_labels(points, allow_empty=is_results, automatic=automatic) if has_points else None
     tables = filter(None, (points, measures, folder / IMAGES_FILE))
     facts = read_image_facts(tables, ["subject", "split", "spacing_x_mm", "spacing_y_mm", "spacing_source", *columns])
     if measures is None:
         return Annotations(path, labels, None, facts, measures=known)
-    readings, notes = read_readings(measures, known, is_results=is_results)
+    readings, notes = read_readings(measures, known, is_results=is_results, automatic=automatic)
     if is_results:
+        # landmarks.csv has only the side that counts, which may be a reader's.
+        sides = {(each.image, each.knee): each.side for each in readings if automatic}
+        labels = labels and [replace(each, side=sides.get((each.image, each.knee), each.side)) for each in labels]
         return _with_paths(
             Annotations(path, labels, readings, facts, is_results=True, measures=known), true_images(folder)
         )

@@ -27,14 +27,21 @@ from .label_formats import read_bonefinder, read_deeplabcut
 from .label_json import json_kind, read_json_labels
 from .labelled import Labelled, Points
 from .markups import read_markups
+from .model_answers import as_the_model_gave
 from .point_names import knee_spelling
 from .result_names import KNEES_FILE, LANDMARKS_FILE
-from .tables import first_words, read_grid, read_table
+from .tables import Table, first_words, read_grid, read_table
 from .via import read_via_table
 
 
-def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> list[Labelled]:
-    """Read a file or a folder of labels. Points that are not placed, and knees that were rejected, are left out."""
+def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False, automatic: bool = False) -> list[Labelled]:
+    """Read labels in any format. Points that are not placed, and knees that were rejected, are left out.
+
+    Args:
+        path: A file of labels, a folder of such files, or a results folder.
+        allow_empty: Return no labels where there are none, instead of raising InputError.
+        automatic: From a results folder's table, take the model's own points, whatever readers made of them.
+    """
     path = absolute_path(Path(path))
     files = label_files(path) if path.is_dir() else [path]
     search, markups = ImageSearch(), dict.fromkeys(filter(is_markups, files))
@@ -42,7 +49,8 @@ def read_labels(path: str | os.PathLike[str], *, allow_empty: bool = False) -> l
     # A project and its export hold the same points.
     seen = set()
     for file in (file for file in files if file not in markups):
-        new = [_in_stored_pixels(label) for label in _read_file(file, search) if label.points_px or not label.view]
+        read = _read_file(file, search, automatic=automatic)
+        new = [_in_stored_pixels(label) for label in read if label.points_px or not label.view]
         keys = [(label.image, label.side, *label.points_px.items()) for label in new]
         labels += (label for label, key in zip(new, keys, strict=True) if key not in seen)
         seen.update(keys)
@@ -124,7 +132,7 @@ def _outline_side(label: Labelled) -> Side | None:
     return None
 
 
-def _read_file(path: Path, search: ImageSearch) -> list[Labelled]:
+def _read_file(path: Path, search: ImageSearch, *, automatic: bool) -> list[Labelled]:
     if path.suffix.lower() == ".pts":
         return read_bonefinder(path, search)
     if path.suffix.lower() == ".json":
@@ -139,13 +147,14 @@ def _read_file(path: Path, search: ImageSearch) -> list[Labelled]:
             f"{path} is no table of labels that we know. Ours has the columns image, landmark, x_px and y_px; VIA's "
             "has region_shape_attributes; DeepLabCut's has rows that start with bodyparts and coords."
         )
-    return _read_our_table(path)
+    table = read_table(path, ["image", "landmark", "x_px", "y_px"], ["knee", "side", "review", "rejection"])
+    return _read_our_table(as_the_model_gave(table) if automatic else table)
 
 
-def _read_our_table(path: Path) -> list[Labelled]:
+def _read_our_table(table: Table) -> list[Labelled]:
     structures: dict[tuple[Path, int | None, Side | None], Points] = {}
     by_text: dict[tuple[str, str, str], Points] = {}
-    for record in read_table(path, ["image", "landmark", "x_px", "y_px"], ["knee", "side", "review", "rejection"]):
+    for record in table:
         if record.text("rejection").lower() == Rejection.NOT_A_KNEE:
             continue
         texts = record["image"], record.text("knee"), record.text("side")
@@ -164,7 +173,7 @@ def _read_our_table(path: Path) -> list[Labelled]:
     names = list(dict.fromkeys(name for points in structures.values() for name in points))
     spelling = dict(zip(names, knee_spelling(names), strict=True))
     respelt = ({spelling[name]: point for name, point in points.items()} for points in structures.values())
-    return [Labelled(*key, points, path) for key, points in zip(structures, respelt, strict=True)]
+    return [Labelled(*key, points, table.path) for key, points in zip(structures, respelt, strict=True)]
 
 
 def _from_markups(paths: list[Path]) -> Iterator[Labelled]:

@@ -213,6 +213,14 @@ def test_readings_that_cannot_be_paired(study, text, message):
         evaluate(study / "out", study / "readings.csv")
 
 
+def test_an_image_with_a_second_knee_is_skipped_and_counted(study):
+    (study / "readings.csv").write_text("image,jsw_x250_mm\na,4\na,5\nc,5\nd,4\n")
+    summary = evaluate(study / "out", study / "readings.csv").summary
+    figures = summary["widths"]["jsw_x250_mm"]
+    assert (summary["images_with_a_second_knee"], figures["knees"], figures["bias"]["value"]) == (2, 1, 1)
+    assert figures["not_measured"] == 0 and "2 image(s) are left out" in summary["notes"][0]
+
+
 def test_the_command_prints_and_writes(study, capsys):
     out = study / "evaluation"
     assert main(["evaluate", str(study / "out"), str(study / "out"), "--spacing", "0.5", "--out", str(out)]) == 0

@@ -61,7 +61,7 @@ def _agreement(
     """
     both = np.isfinite(rows[:, :2]).all(axis=1)
     is_ok = both & np.array([knee.status(measure) == "ok" for knee in knees])
-    subjects = [knee.subject for knee, has_both in zip(knees, both, strict=True) if has_both]
+    subjects = [knees[index].subject for index in np.flatnonzero(both).tolist()]
     return {
         "knees": len(subjects),
         "subjects": len(set(subjects)),

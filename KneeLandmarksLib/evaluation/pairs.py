@@ -35,9 +35,11 @@ class KneePair:
         return self.ours.status_of(measure) if self.ours else ""
 
 
-def without_unclear_rows(predicted: Annotations, reference: Annotations, images: Counterparts) -> tuple[Annotations, int]:
-    """The reference without the rows that do not say which of an image's knees they are of, and how many images that is."""
-    found, kept, unclear = predicted.knees_by_image(), [], []
+def without_unclear_rows(
+    predicted: Annotations, reference: Annotations, images: Counterparts
+) -> tuple[Annotations, int]:
+    """The reference without rows that do not say which of an image's knees they mean, and the number of such images."""
+    found, kept, unclear = predicted.knees_by_image(), list[KneeRow](), list[KneeRow]()
     for row in reference.readings or ():
         knees = [each for each in found.get(images.get(row.image), ()) if each.verdict != "rejected"]
         is_unclear = row.values and row.side is None and row.knee is None and len(knees) > 1
@@ -46,8 +48,8 @@ def without_unclear_rows(predicted: Annotations, reference: Annotations, images:
         return reference, 0
     count = len({row.image for row in unclear})
     note = (
-        f"{count:,} image(s) are left out, such as that of line {unclear[0].record.line}: the image shows more than one "
-        "knee. Say in a `side` column which was read."
+        f"{count:,} image(s) are left out, such as that of line {unclear[0].record.line}: the image shows more than "
+        "one knee. Say in a `side` column which was read."
     )
     return replace(reference, readings=kept, notes=[*reference.notes, note]), count
 

@@ -71,7 +71,9 @@ def measure_named(heading: str, measures: Measures) -> str | None:
     return next((name for name in (key, f"{key}_deg", f"{grade_name(key)}_grade") if name in measures), None)
 
 
-def read_readings(path: Path, measures: Measures, *, is_results: bool, automatic: bool) -> tuple[list[KneeRow], list[str]]:
+def read_readings(
+    path: Path, measures: Measures, *, is_results: bool, automatic: bool
+) -> tuple[list[KneeRow], list[str]]:
     """Every row of a table with an `image` column, and what to tell the user. A rejected knee has no values.
 
     A results folder also carries the manifest's columns, so there only our own names count. `automatic`

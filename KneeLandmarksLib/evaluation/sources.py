@@ -28,7 +28,7 @@ _OfImage = TypeVar("_OfImage", Labelled, KneeRow)
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
-    """The prediction or the reference: its points and rows, either of which may be absent, and its images' facts.
+    """The prediction or the reference: points and rows, either of which may be absent, and its images' facts.
 
     `codes` are what an anonymous results folder calls its images. `notes` tell the user what was left out.
     `pictures` has the digest of the pixels of each image of a results folder. Rows may have any of `measures`.

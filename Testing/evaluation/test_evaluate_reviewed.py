@@ -10,9 +10,9 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.evaluation.compare import evaluate
-from KneeLandmarksLib.examinations.editing import move_landmarks
 from KneeLandmarksLib.examinations.grades import with_grade
 from KneeLandmarksLib.files.tables import write_table
+from KneeLandmarksLib.measurement.edits import move_landmarks
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +25,10 @@ def folder(tmp_path_factory):
     with Review(folder / "out", reviewer="AB") as review:
         right, left = sorted(item.key for item in review.items())
         knee = review.load(right).knee
-        x, y = knee.landmarks_px["T4"]
+        points_px = knee.points_px.copy()
+        points_px[list(knee.landmarks_px).index("T4"), 1] += 8
         knees = [
-            review.save(right, with_grade(widened(move_landmarks(knee, {"T4": (x, y + 8)}), 1), 4)).knee,
+            review.save(right, with_grade(widened(move_landmarks(knee, points_px), 1), 4)).knee,
             review.load(left).knee,
         ]
         review.accept(right)
@@ -47,7 +48,9 @@ def test_corrections_and_verdicts_are_not_scored_as_the_models(folder, reference
 
 
 def test_the_corrected_results_are_compared_on_request(folder, capsys):
-    own, corrected = (evaluate(folder / "out", folder / "readings.csv", corrected=each).summary for each in (False, True))
+    own, corrected = (
+        evaluate(folder / "out", folder / "readings.csv", corrected=each).summary for each in (False, True)
+    )
     figures = [each["widths"]["jsw_x250_mm"] for each in (own, corrected)]
     assert [(each["knees"], round(each["bias"]["value"], 1)) for each in figures] == [(2, -0.5), (1, 0)]
     assert main(["evaluate", str(folder / "out"), str(folder / "labels.csv"), "--corrected"]) == 0

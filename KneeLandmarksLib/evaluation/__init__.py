@@ -1,1 +1,1 @@
-"""Results against a reference: landmark errors, and the agreement of widths with a reader's. Start at `compare`."""
+"""Predictions against a reference: landmark errors, and the agreement of measures and grades. Start at `compare`."""

@@ -1,4 +1,4 @@
-"""The whole comparison: which images count, in which unit, and the figures."""
+"""`evaluate`: which images are compared, in which unit, and the summary of the figures."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def evaluate(
         is_oai = is_oai_table(reference)
         theirs = read_oai(reference, ours) if is_oai else read_source(reference, columns=columns, like=ours)
     chosen = _choose_split(theirs, split)
-    images, notes = _looked_at(ours, theirs, chosen)
+    images, notes = _shared_images(ours, theirs, chosen)
     theirs, unclear = without_unclear_rows(ours, theirs, images)
     if not readers and "auto_status" in first_words(ours.folder / KNEES_FILE) and ours.is_results:
         notes.append(_MODELS_OWN if automatic else _CORRECTED)
@@ -96,8 +96,8 @@ def evaluate(
     landmarks = None
     if ours.labels is not None and theirs.labels:
         ours, theirs = (
-            _on_copies(ours, {our: image for image, our in images.items() if our}),
-            _on_copies(theirs, images),
+            _turned_as_copies(ours, {our: image for image, our in images.items() if our}),
+            _turned_as_copies(theirs, images),
         )
         spacings_mm = _spacings_mm(ours, theirs, images, options, codes, notes)
         landmarks = compare_landmarks(ours, theirs, images, spacings_mm)
@@ -127,7 +127,7 @@ def evaluate(
         "grades": summarise_grades(grades, theirs.measures),
         "notes": notes,
     }
-    return Evaluation(landmarks, widths, _plain(summary), codes, grades, theirs.measures)
+    return Evaluation(landmarks, widths, _for_json(summary), codes, grades, theirs.measures)
 
 
 def _choose_split(reference: Annotations, split: str | None) -> list[Path]:
@@ -140,7 +140,7 @@ def _choose_split(reference: Annotations, split: str | None) -> list[Path]:
     return [image for image, name in splits.items() if name == split.lower()]
 
 
-def _looked_at(
+def _shared_images(
     ours: Annotations, theirs: Annotations, chosen: Sequence[Path]
 ) -> tuple[dict[Path, Path | None], list[str]]:
     """The reference images that count, each with its predicted counterpart if it has one, and what to tell the user."""
@@ -172,7 +172,7 @@ def _looked_at(
     return images, notes
 
 
-def _on_copies(source: Annotations, copies: Counterparts) -> Annotations:
+def _turned_as_copies(source: Annotations, copies: Counterparts) -> Annotations:
     """Labels whose own image was not found learn from its copy on the other side whether it was shown turned."""
     labels = [label.on_image(copies.get(label.image) or label.image) for label in source.labels or ()]
     return replace(source, labels=labels)
@@ -235,17 +235,19 @@ def _groups(result: LandmarkErrors, reference: Annotations, by: str | None) -> d
     if by and set(groups) == {""}:
         raise InputError(f"Neither the reference nor an images.csv beside it has values in a column {by!r}.")
     return {
-        f"{by or 'split'} {name or '(empty)'}": summarise_landmarks(result.of(groups[name]), per_landmark=False)
+        f"{by or 'split'} {name or '(empty)'}": summarise_landmarks(
+            result.restricted_to(groups[name]), per_landmark=False
+        )
         for name in (sorted(groups) if by or len(groups) > 1 else ())
     }
 
 
-def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+def _for_json(value: Any) -> Any:
+    """`value` as JSON can hold it: rounded, and with None for NaN and infinity."""
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _for_json(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_for_json(each) for each in value]
     if isinstance(value, float):
         return round(float(value), 6) if math.isfinite(value) else None
     return value

@@ -53,7 +53,7 @@ class LandmarkErrors:
         """Whether these are the knee's 16 points, in millimetres."""
         return self.names == KNEE_LANDMARKS and self.unit == "mm"
 
-    def of(self, knees: Sequence[KneeErrors]) -> LandmarkErrors:
+    def restricted_to(self, knees: Sequence[KneeErrors]) -> LandmarkErrors:
         """The same comparison for some of the knees."""
         return replace(self, knees=knees, extra=0)
 
@@ -90,7 +90,7 @@ def compare_landmarks(
 
 
 def summarise_landmarks(result: LandmarkErrors, *, per_landmark: bool = True) -> dict[str, Any]:
-    """Counts, and each figure with its 95 % interval over subjects."""
+    """The counts of failures, and each figure of the errors with its 95 % interval over subjects."""
     unit, errors = result.unit, result.errors
 
     def figures(errors: Floats) -> dict[str, float]:

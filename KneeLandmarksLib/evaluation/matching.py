@@ -93,7 +93,7 @@ def _picture(path: Path, pictures: Mapping[Path, str]) -> str:
 
 
 def _distance(reference: Labelled, predicted: Labelled) -> float:
-    """Between the centres, which a wrong side does not move; infinite for two different structures."""
+    """The distance between two structures' centres, which a wrong side does not move; infinite if far apart."""
     names = [name for name in reference.points_px if name in predicted.points_px]
     if not names:
         return math.inf
@@ -122,12 +122,12 @@ def _was_moved(sides: Sequence[tuple[Path, Path]], shared: int) -> bool:
 
 
 def _parts(path: Path) -> tuple[str, ...]:
-    """Without case. A Windows path that was read on another system starts at its drive."""
+    """A path's parts in lower case. A Windows path that was read on another system starts at its drive."""
     parts = tuple(part.casefold() for part in path.parts)
     return parts[max((index for index, part in enumerate(parts) if part[1:] == ":"), default=0) :]
 
 
 def _endings(path: Path) -> list[tuple[str, ...]]:
-    """From the whole path down to the name alone, without case or extension."""
+    """Each ending of a path, from the whole down to the name alone, without case or extension."""
     parts = (*_parts(path.parent), without_suffix(path.name, IMAGE_SUFFIXES).casefold())
     return [parts[start:] for start in range(len(parts))]

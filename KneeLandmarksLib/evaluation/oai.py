@@ -104,7 +104,7 @@ def _visits(rows: Sequence[KneeRow], offered: Sequence[int]) -> tuple[list[int |
 
 
 def _visit(label: str, column: str) -> int | None:
-    """None for a time at which the OAI took no film."""
+    """The OAI's number for a visit's label; None for a time at which the OAI took no film."""
     if (code := re.fullmatch(r"v(\d\d)|(0\d)", label, re.IGNORECASE)) and not counts_time(column):
         number = int(code[1] or code[2])
         # V24 is past the codes, so it counts months.

@@ -35,7 +35,7 @@ _COVERAGE = "within_uncertainty_percent"
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
-    """The figures for a terminal."""
+    """An evaluation's summary as text for a terminal."""
     blocks = [_reader_text(summary["readers"])] if summary["readers"] else []
     blocks += [_landmark_text(summary["landmarks"])] if summary["landmarks"] else []
     blocks += [_group_text(summary["groups"])] if summary["groups"] else []

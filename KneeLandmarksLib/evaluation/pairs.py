@@ -22,16 +22,16 @@ class KneePair:
     subject: str
 
     def pair(self, measure: str) -> tuple[float, float]:
-        """Our value and the reader's; NaN for one that is absent."""
+        """The predicted value of a measure and the reference's; NaN for one that is absent."""
         ours = self.ours.values if self.ours else {}
         return ours.get(measure, math.nan), self.reference.values.get(measure, math.nan)
 
     def uncertainty(self, measure: str) -> float:
-        """The uncertainty that we state for our value; NaN if there is none."""
+        """The uncertainty of the predicted value, or a grade's probability; NaN if there is none."""
         return self.ours.uncertainties.get(measure, math.nan) if self.ours else math.nan
 
     def status(self, measure: str) -> str:
-        """The status of our value; empty if we have no such knee."""
+        """The status of the predicted value; empty if the knee was not found."""
         return self.ours.status_of(measure) if self.ours else ""
 
 
@@ -102,10 +102,10 @@ def pair_grades(
 
 
 def read_measures(knees: Sequence[KneePair], measures: Measures) -> list[str]:
-    """The measures that the reader gave for any knee."""
+    """Those of `measures` for which the reference has a value on any knee."""
     return [measure for measure in measures if any(measure in knee.reference.values for knee in knees)]
 
 
 def pairs_of(knees: Sequence[KneePair], measure: str) -> Floats:
-    """(knees, 2): our value and the reader's."""
+    """(knees, 2): each knee's predicted value of a measure, and the reference's."""
     return np.reshape([knee.pair(measure) for knee in knees], (-1, 2))

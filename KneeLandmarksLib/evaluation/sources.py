@@ -46,7 +46,7 @@ class Annotations:
 
     @property
     def folder(self) -> Path:
-        """Where its relative paths start."""
+        """The folder from which its tables' relative paths start."""
         return self.path if self.path.is_dir() else self.path.parent
 
     @property

@@ -1,6 +1,7 @@
-"""The figures, as plain functions of arrays.
+"""The figures of an evaluation, as plain functions of arrays.
 
-`errors` is (knees, landmarks): a distance, infinity for a point that was missed, NaN where the reference has none.
+`errors` is a (knees, landmarks) array of each point's distance from the reference. It is infinite for a point that was
+missed, and NaN where the reference has none. `errors_mm` is the same in millimetres.
 """
 
 from __future__ import annotations
@@ -21,19 +22,19 @@ _CORNERS = [[KNEE_LANDMARKS.index(name) for name in pair] for pair in KNEE_CORNE
 
 
 def mean_error(errors: Floats) -> float:
-    """The mean over the points that were found. Report the number of missed ones beside it."""
+    """The mean of `errors` over the points that were found. Report the number of missed ones beside it."""
     found = errors[np.isfinite(errors)]
     return float(found.mean()) if found.size else math.nan
 
 
 def median_error(errors: Floats) -> float:
-    """The median, with missed points as the worst."""
+    """The median of `errors`, in which a missed point counts as the worst error."""
     known = errors[~np.isnan(errors)]
     return float(np.median(known)) if known.size else math.nan
 
 
 def percent_within(errors: Floats, limit: float) -> float:
-    """The share of errors that are at most `limit`, with missed points as failures."""
+    """The percentage of `errors` that are at most `limit`, which is in their unit. A missed point fails."""
     known = np.count_nonzero(~np.isnan(errors))
     return 100 * np.count_nonzero(errors <= limit) / known if known else math.nan
 
@@ -44,17 +45,23 @@ def corner_errors(errors: Floats) -> Floats:
 
 
 def corner_score(errors_mm: Floats, limit_mm: float) -> float:
-    """KNEEL's score (Tiulpin et al. 2019): the percentage of corner errors within `limit_mm`."""
+    """KNEEL's score (Tiulpin et al. 2019): the percentage of `corner_errors` that are at most `limit_mm`.
+
+    `errors_mm` is (knees, 16), with the landmarks from T0 to F15.
+    """
     return percent_within(corner_errors(errors_mm), limit_mm)
 
 
 def is_outlier(errors_mm: Floats) -> NDArray[np.bool_]:
-    """For each knee, whether any point is `OUTLIER_MM` or more off, or missed."""
+    """For each knee of `errors_mm`, whether any point is `OUTLIER_MM` or more off, or missed."""
     return np.asarray((errors_mm >= OUTLIER_MM).any(axis=1))
 
 
 def icc(ratings: ArrayLike) -> float:
-    """ICC(2,1) of Shrout and Fleiss (1979), absolute agreement of single readings, for (targets, raters)."""
+    """The intraclass correlation ICC(2,1) of Shrout and Fleiss (1979): the absolute agreement of single readings.
+
+    `ratings` has a row for each knee and a column for each rater. NaN with fewer than two knees, or if none differ.
+    """
     values = np.asarray(ratings, dtype=np.float64)
     targets, raters = values.shape
     if targets < 2:
@@ -68,7 +75,10 @@ def icc(ratings: ArrayLike) -> float:
 
 
 def agreement(pairs: ArrayLike) -> dict[str, float]:
-    """Bland and Altman's (1986) bias, SD and 95 % limits of agreement, and the ICC, for (N, 2): ours, the reference."""
+    """Bland and Altman's (1986) `bias`, `sd`, `lower_limit` and `upper_limit` of 95 % agreement, and the `icc`.
+
+    `pairs` is (N, 2), with the predicted value first. Differences are predicted minus reference.
+    """
     values = np.asarray(pairs, dtype=np.float64).reshape(-1, 2)
     differences = values[:, 0] - values[:, 1]
     bias = float(differences.mean()) if len(values) else math.nan
@@ -98,7 +108,12 @@ def bootstrap_intervals(
 ) -> dict[str, tuple[float, float]]:
     """95 % percentile intervals of each of `figures(values)`. NaN with fewer than two subjects.
 
-    `subjects` has an entry for each row of `values`. Whole subjects are drawn, since a person's knees are alike.
+    Args:
+        values: An array with a row for each knee.
+        subjects: Whose each row is. Whole subjects are drawn, since a person's knees are alike.
+        figures: Computes figures by name from any selection of the rows.
+        resamples: How many times the subjects are drawn.
+        seed: Makes the draws repeatable.
     """
     codes = {subject: code for code, subject in enumerate(sorted(set(subjects), key=str))}
     names = list(figures(values))

@@ -53,7 +53,7 @@ _CUT_SHORT = "The DICOM file is cut short."
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
-    """See `images.read_metadata`."""
+    """What the file says about its pixels, without decoding them."""
     return dicom_tags.describe(read_header(path))
 
 
@@ -77,7 +77,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
 
 
 def read_header(path: Path) -> Dataset:
-    """Only the tags that we use, so that it holds no name, id or date."""
+    """The tags that describe the pixels, and no others, so that the header holds no name, id or date."""
     with path.open("rb") as file:
         header = read_tags(file, dicom_tags.KEYWORDS)
     if not (text(header, "Rows") and text(header, "Columns")):
@@ -147,7 +147,7 @@ def check_decoder(syntax: uid.UID) -> None:
 
 
 def check_inflated_size(file: BinaryIO) -> None:
-    """pydicom inflates a deflated file whole, even to read its header."""
+    """Refuse a deflated file that unpacks past the limit. pydicom unpacks it whole, even to read its header."""
     head = file.read(2048)
     if uid.DeflatedExplicitVRLittleEndian.encode() in head and head[128:136] == b"DICM\2\0\0\0":
         file.seek(144 + int.from_bytes(head[140:144], "little"))
@@ -209,7 +209,7 @@ def decode_frame(dataset: Dataset) -> np.ndarray:
 
 
 def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
-    """pydicom's GDCM plugin refuses it. ITK gets a copy with no other tags, so it neither rescales nor inverts."""
+    """Decode with ITK what pydicom refuses. ITK gets a copy with no other tags, so it neither rescales nor inverts."""
     from .volumes import decode_with_itk
 
     bare = dataset.group_dataset(_PIXEL_GROUP)

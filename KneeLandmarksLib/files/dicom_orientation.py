@@ -35,7 +35,7 @@ def patient_orientation(header: Dataset) -> Orientation:
 
 
 def _orientation(axes: Floats) -> Orientation:
-    """`axes` is (3, 2): the LPS directions in which x and y grow."""
+    """How the patient lies in a picture whose x and y grow in the LPS directions of the (3, 2) `axes`."""
     view = nearest_view(axes)
     if view == "sagittal":
         # A lateral view has no left or right, so a frontal knee under this header may lie either way.
@@ -46,7 +46,7 @@ def _orientation(axes: Floats) -> Orientation:
 
 
 def _from_letters(header: Dataset) -> Floats | None:
-    """An animal's header uses the same letters for other directions. Columns with no letter run to the feet."""
+    """The axes that PatientOrientation gives a human, not an animal. Columns with no letter run to the feet."""
     match = _DIRECTIONS.fullmatch(text(header, "PatientOrientation"))
     if not match or text(header, "AnatomicalOrientationType") == "QUADRUPED":
         return None

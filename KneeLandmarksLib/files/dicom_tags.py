@@ -139,7 +139,7 @@ def _stored_range(tags: Dataset) -> tuple[int, int]:
 
 
 def _raw_in_slicer(tags: Dataset) -> LinearResponse | None:
-    """Slicer's reader turns MONOCHROME1 over, and then rescales."""
+    """A raw film's response in the values that Slicer reads, which turns MONOCHROME1 over and then rescales."""
     response = linear_response(tags)
     if response and text(tags, "PhotometricInterpretation") == "MONOCHROME1":
         response = response.rescaled(-1, sum(_stored_range(tags)))

@@ -103,7 +103,7 @@ def _inflated(head: bytes) -> bytes:
 
 
 def _is_bare_dicom(head: bytes) -> bool:
-    """Without a preamble, a file opens with a short element of group 2 or 8."""
+    """Whether this is DICOM without its preamble, which opens with a short element of group 2 or 8."""
     if len(head) < 16:
         return False
     for order in "<>":

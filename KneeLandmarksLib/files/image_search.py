@@ -25,7 +25,7 @@ def without_suffix(name: str, suffixes: tuple[str, ...]) -> str:
 
 @dataclass
 class ImageSearch:
-    """Looks beside a file, in the folder above, and in an `images` folder at either place. Lists each folder once."""
+    """Finds images beside a label file, in the folder above, and in an `images` folder at either place."""
 
     _listings: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
     _listed_as: dict[tuple[Path, Path], Path] = field(default_factory=dict)

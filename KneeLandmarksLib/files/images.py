@@ -40,14 +40,17 @@ _FILTERS = threading.RLock()
 
 
 def read_radiograph(path: str | os.PathLike[str]) -> Radiograph:
-    """The pixels as stored, bone bright as far as the file tells, and their metadata. Raw ones become logarithms."""
+    """The radiograph in the image file at `path`. Raises InputError with the cause if there is none.
+
+    Its pixels lie as stored, with bone bright as far as the file tells. A raw film's are the logarithm of its values.
+    """
     with _reading(Path(path)) as (reader, kind):
         metadata, pixels = reader.read_image(Path(path), kind)
         return metadata.radiograph(grey_values(pixels))
 
 
 def read_metadata(path: str | os.PathLike[str]) -> Metadata:
-    """Shape, pixel size, side and geometry, without decoding. It also serves files that hold several frames."""
+    """The shape, pixel size, side and geometry of the file at `path`, which may hold several frames. Decodes none."""
     with _reading(Path(path)) as (reader, kind):
         return reader.read_metadata(Path(path), kind)
 

@@ -152,7 +152,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _natural(name: str) -> tuple[list[tuple[str, int]], str]:
-    """IM_2 before IM_10, and the same on every system."""
+    """A key that sorts IM_2 before IM_10, and the same on every system."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name.casefold())], name
 
 

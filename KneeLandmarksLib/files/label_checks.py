@@ -45,7 +45,7 @@ class Fault:
 
 
 def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
-    """Every fault, in the labels' order. Images are opened for their size only.
+    """Every fault of `labels`, as `read_labels` gives them, in their order. Images are opened for their size only.
 
     The knee's 16 points have a known order. Any other scheme is compared with the typical shape of its own labels.
     """
@@ -73,7 +73,7 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
 
 
 def points_outside(label: Labelled, *, within: float) -> list[str]:
-    """The points that lie outside their image by at most this share of its size. None if it cannot be read."""
+    """The points that lie outside their image by at most the share `within` of its size; none if it cannot be read."""
     try:
         rows, columns = read_metadata(label.image).shape
     except InputError:

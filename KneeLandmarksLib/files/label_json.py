@@ -164,7 +164,7 @@ def _size(width: Any, height: Any) -> tuple[int, int] | None:
 
 
 def _numbered(structures: list[Labelled]) -> list[Labelled]:
-    """With numbers where an image has several."""
+    """The structures, numbered from 1 on each image that has several."""
     totals, counts = Counter(each.image for each in structures), Counter[Path]()
     numbered = []
     for each in structures:

@@ -47,7 +47,7 @@ class Labelled:
     complete: bool = True
 
     def on_image(self, image: Path) -> Labelled:
-        """With the points in the stored pixels of `image`, which is this label's or a copy of it, if it can be read."""
+        """This label with its points in the stored pixels of `image`, its own or a copy, if that can be read."""
         if self.view is None:
             return self
         try:

@@ -107,7 +107,7 @@ def _in_stored_pixels(label: Labelled) -> Labelled:
 
 
 def _with_facts(labels: list[Labelled], facts: ImageFacts) -> list[Labelled]:
-    """With their images' options, and with a side for the knees whose format has no place for one."""
+    """The labels with their images' options, and with a side for the knees whose format has no place for one."""
     counts = Counter(label.image for label in labels)
     completed = []
     for label in labels:
@@ -123,7 +123,7 @@ def _with_facts(labels: list[Labelled], facts: ImageFacts) -> list[Labelled]:
 
 
 def _outline_side(label: Labelled) -> Side | None:
-    """An outline starts on the lateral shaft, which a right knee shows on the viewer's left."""
+    """The side of a BoneFinder outline. It starts on the lateral shaft, which a right knee shows on the left."""
     femur, tibia = (np.array([label.points_px[name] for name in KNEE_OUTLINES[bone]]) for bone in ("femur", "tibia"))
     across, down = femur[-1] - femur[0], tibia.mean(axis=0) - femur.mean(axis=0)
     looks_right = across[0] * down[1] > across[1] * down[0]

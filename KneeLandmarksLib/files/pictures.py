@@ -49,7 +49,7 @@ _MAX_CHUNK_BYTES = 65536
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
-    """See `images.read_metadata`."""
+    """What the file says about its pixels, without decoding them."""
     with path.open("rb") as file:
         return _metadata(_open(file, kind), file, kind)
 
@@ -97,7 +97,7 @@ def _open(file: BinaryIO, kind: Format) -> Any:
 
 
 def _check_codec(image: Any) -> None:
-    """Pillow knows these compressions of a TIFF by name, but is seldom built with their decoders."""
+    """Refuse the compressions of a TIFF that Pillow knows by name, but seldom has decoders for."""
     if image.info.get("compression") == "webp" or (image.info.get("compression") == "jpeg" and image.mode == "I;16"):
         raise _unsupported("TIFF", "compression")
 
@@ -181,7 +181,7 @@ def _count_pages(image: Any) -> int:
 
 
 def _png_scale(file: BinaryIO) -> tuple[float, float]:
-    """ITK takes a PNG's spacing from the sCAL chunk, which it writes itself and Pillow passes over."""
+    """The spacing that ITK takes from a PNG's sCAL chunk, which it writes itself and Pillow passes over."""
     with contextlib.suppress(ValueError):
         x, y = map(float, _png_chunk(file, b"sCAL")[1:].split(b"\0"))
         if 0 < x < np.inf and 0 < y < np.inf:

@@ -49,7 +49,7 @@ def knee_rows(points: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _lie_as_knee(points: Floats) -> bool:
-    """The tibia's row, then the femur's beside it, whichever way each row runs."""
+    """Whether 16 points are a row along the tibia and then one along the femur, whichever way each row runs."""
     rows = knee_rows(points @ np.array([1, 1j])) if len(points) == len(KNEE_LANDMARKS) else {}
     return bool(rows) and all(
         np.abs(np.diff(row.real)).sum() < _MOST_TRAVEL * abs((row[-1] - row[0]).real)

@@ -99,7 +99,7 @@ class Grid:
             raise self.error(line, f"{column} {text[:40]!r} {error}".lstrip()) from None
 
     def _is_decimal(self, mark: str) -> bool:
-        """The other cells decide. If none shows a mark, a comma needs the semicolons that spreadsheets pair it with."""
+        """Whether `mark` is this table's decimal mark. If no cell shows one, a comma is only beside semicolons."""
         if mark == ".":
             return self._shows(".") or not self._shows(",")
         return self._shows(",") or (self.delimiter == ";" and not self._shows("."))
@@ -121,7 +121,7 @@ class Table:
 
     @property
     def path(self) -> Path:
-        """The file."""
+        """The table's file."""
         return self.grid.path
 
     @property
@@ -167,7 +167,7 @@ class Record(Mapping[str, str]):
         return len(self._table.positions)
 
     def text(self, column: str) -> str:
-        """The cell's text."""
+        """The text in this row's cell of a column."""
         position = self._table.positions.get(column)
         return "" if position is None else self._texts[position]
 

@@ -19,7 +19,7 @@ _Groups = dict[tuple[Path, Side | None], list[Click]]
 
 
 def read_via_table(path: Path, search: ImageSearch) -> list[Labelled]:
-    """The CSV export, which has a row for each region."""
+    """The structures of VIA's CSV export, which has a row for each region."""
     optional = ["region_id", "region_attributes", "file_attributes"]
     table = read_table(path, ["filename", "region_shape_attributes"], optional)
     groups: _Groups = {}
@@ -41,7 +41,7 @@ def via_entries(document: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def read_via_json(document: Mapping[str, Any], path: Path, search: ImageSearch) -> list[Labelled]:
-    """The JSON export or project. Raises what `label_json.read_json_labels` catches."""
+    """The structures of VIA's JSON export or project. Raises what `label_json.read_json_labels` catches."""
     folder = document.get("_via_settings", {}).get("core", {}).get("default_filepath") or ""
     groups: _Groups = {}
     for entry in via_entries(document):

@@ -37,7 +37,7 @@ _MAX_CHANNELS = 4
 
 
 def read_metadata(path: Path, kind: Format) -> Metadata:
-    """See `images.read_metadata`."""
+    """What the file says about its pixels, without decoding them."""
     with _opened(path, kind) as reader:
         return _metadata(reader, kind)
 
@@ -115,7 +115,7 @@ def _name_for_itk(path: Path, kind: Format) -> Iterator[Path]:
 
 
 def _check_nifti_is_whole(path: Path, reader: SimpleITK.ImageFileReader) -> None:
-    """ITK fills what is missing with zeros and reports success."""
+    """Refuse a file that is cut short, which ITK would fill up with zeros."""
     size = math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) // 8
     with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
         header = file.read(348)
@@ -157,7 +157,7 @@ def _metadata(reader: SimpleITK.ImageFileReader, kind: Format) -> Metadata:
 
 
 def _nrrd_unit_mm(path: Path) -> float | None:
-    """ITK passes over a NRRD's units. None stands for one that is no length, such as `pixel`."""
+    """A NRRD's unit in millimetres, which ITK passes over. None for one that is no length, such as `pixel`."""
     fields = _header_fields(path)
     units = (fields.get("space units") or fields.get("units", "")).lower().replace('"', " ").split()
     return UNITS_MM.get(units[0]) if units else 1.0

@@ -12,17 +12,27 @@ DAYS_A_YEAR = 365.25
 
 _CLOCK = re.compile(r"[T ]\s*\d{1,2}:\d{2}.*", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
-_LIKE_A_DATE = re.compile(
-    r"^\d+[./-]\d+[./-]\d|^\d{4}[/-]\d|^(19|20)\d\d[01]\d[0-3]\d$"
-    r"|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d",
+_MONTH = (
+    r"(?:(?:jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez|dic|ene|abr|ago|avr|mär|mrz|fév|déc)\.?"
+    r"|(?:janu|janv|febr|f[eé]vr|apri|avri|abri|augu|agos|sept|sett|o[ck]to|octu|otto|nov[ei]|d[eéi][cz]i?em)[^\W\d]{0,5}"
+    r"|march|märz|mars|marzo|maart|ma[iy]o?|mei|maggio|jun[ei]o?|jul[iy]o?|juin|juillet|giugno|luglio|août|enero|gennaio)"
+)
+DATE_IN_TEXT = re.compile(
+    r"(?<![\d.])(?:\d{1,2}([./-]) ?\d{1,2}\1 ?(?:\d{4}|\d\d)|(?:19|20)\d\d([./-]) ?\d{1,2}\2 ?\d{1,2}"
+    r"|(?:19|20)\d\d[/-](?:0[1-9]|1[0-2])|\d{1,2}[/-](?:19|20)\d\d|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?"
+    r"|\d{1,2} \d{1,2} (?:19|20)\d\d|\d{2,4} ?[年년] ?\d{1,2} ?[月월](?: ?\d{1,2})?)(?!\d)"
+    rf"|(?:(?<!\d)\d{{1,2}}(?:st|nd|rd|th|er)?[ ./-]*(?:of |de )?|(?<![^\W\d])){_MONTH}[ ,/'-]*(?:de )?"
+    r"(?:\d{1,2}\w{0,2}[ ,/-]+)?\d{2,4}",
     re.IGNORECASE,
 )
+_MISTYPED_DATE = re.compile(r"\d+[./-]\d+[./-]\d|(19|20)\d\d[/-]\d\d?$")
 _ISO_ADVICE = "write dates as 2024-01-31"
 
 
 def looks_like_date(text: str) -> bool:
-    """Whether a cell is written as a date, valid or not."""
-    return bool(_LIKE_A_DATE.search(text))
+    """Whether a cell is written as a date, valid or not. Only a spelt-out month may follow a word, as a weekday's."""
+    find = DATE_IN_TEXT.search if re.search(_MONTH, text, re.IGNORECASE) else DATE_IN_TEXT.match
+    return bool(find(text) or _MISTYPED_DATE.match(text))
 
 
 def read_dates(texts: Sequence[str], column: str) -> list[date | None]:

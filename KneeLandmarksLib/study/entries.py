@@ -32,7 +32,7 @@ class Use(StrEnum):
 
     @property
     def explanation(self) -> str:
-        """One sentence for the user."""
+        """This reason in a sentence, for the `message` column."""
         return _EXPLANATIONS[self]
 
 
@@ -91,8 +91,9 @@ class Entry:
 
 @dataclass(frozen=True)
 class Study:
-    """`day_columns` are those of the user's columns that were dates, and now count as an entry's `day` does.
+    """A study's design, and an entry for each of its files.
 
+    `day_columns` are those of the user's columns that were dates, and now count as an entry's `day` does.
     A knee has progressed if it narrows by more than `progression_mm`; None means the smallest detectable change.
     The statistics are also given for each value of the column `group_by`.
     """

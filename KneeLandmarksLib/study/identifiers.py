@@ -6,22 +6,10 @@ import re
 from collections.abc import Iterable
 
 from ..files.text import without_accents
+from .dates import DATE_IN_TEXT
 
 REMOVED = "[removed]"
 
-_MONTH = (
-    r"(?:(?:jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez|dic|ene|abr|ago|avr|mär|mrz|fév|déc)\.?"
-    r"|(?:janu|janv|febr|f[eé]vr|apri|avri|abri|augu|agos|sept|sett|o[ck]to|octu|otto|nov[ei]|d[eéi][cz]i?em)[^\W\d]{0,5}"
-    r"|march|märz|mars|marzo|maart|ma[iy]o?|mei|maggio|jun[ei]o?|jul[iy]o?|juin|juillet|giugno|luglio|août|enero|gennaio)"
-)
-_DATE = re.compile(
-    r"(?<![\d.])(?:\d{1,2}([./-]) ?\d{1,2}\1 ?(?:\d{4}|\d\d)|(?:19|20)\d\d([./-]) ?\d{1,2}\2 ?\d{1,2}"
-    r"|(?:19|20)\d\d[/-](?:0[1-9]|1[0-2])|\d{1,2}[/-](?:19|20)\d\d|(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?"
-    r"|\d{1,2} \d{1,2} (?:19|20)\d\d|\d{2,4} ?[年년] ?\d{1,2} ?[月월](?: ?\d{1,2})?)(?!\d)"
-    rf"|(?:(?<!\d)\d{{1,2}}(?:st|nd|rd|th|er)?[ ./-]*(?:of |de )?|(?<![^\W\d])){_MONTH}[ ,/'-]*(?:de )?"
-    r"(?:\d{1,2}\w{0,2}[ ,/-]+)?\d{2,4}",
-    re.IGNORECASE,
-)
 # An e-mail address, a UID, a DICOM name, a path, an image's file, a year of birth, or a record's or telephone's number.
 _PERSONAL = re.compile(
     r"(?<!\S)\S+@\w\S*\.\w+|(?<![\d.])\d+(?:\.\d+){4,}|\b[^\W\d]+(?:\^[^\W\d]+)+"
@@ -44,11 +32,6 @@ _NO_NAMES = frozenset(
 )
 
 
-def holds_date(text: str) -> bool:
-    """Whether a date, or at least its month and year, stands anywhere in `text`."""
-    return bool(_DATE.search(text))
-
-
 class Identifiers:
     """The names and ids of a study's patients. They are found whatever their letter case, accents or leading zeros."""
 
@@ -61,7 +44,7 @@ class Identifiers:
 
     def redact(self, text: str) -> str:
         """`text` with `[removed]` for each name and id, and for whatever looks like a date, an address or a record."""
-        text = _UNSPACED.sub(self._redact_unspaced, _PERSONAL.sub(REMOVED, _DATE.sub(REMOVED, text)))
+        text = _UNSPACED.sub(self._redact_unspaced, _PERSONAL.sub(REMOVED, DATE_IN_TEXT.sub(REMOVED, text)))
         return re.sub(r"(?<![^\W_])(?<!\d[.,])[^\W_]++(?![.,]\d)", self._redact_word, text)
 
     def found_in(self, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Which files are one person's."""
+"""Which headers name the same person, by their ids, issuers, names and birth dates."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def plain_patient(patient: Patient, *, otherwise: str) -> Patient:
 
 
 def group_patients(patients: Iterable[Patient], known: Mapping[Patient, str]) -> list[list[Patient]]:
-    """The spellings of each person, from `plain_patient`s. Those that `known` gives one pseudonym stay together.
+    """For each person, the `plain_patient`s that name them. Those that `known` gives one pseudonym stay together.
 
     One id is one person, unless the issuers differ, or the birth dates do and the names are not the same. A file that
     could be either of two people is neither.

@@ -44,7 +44,7 @@ class Schedule:
         return min(gaps) / 4 * DAYS_A_MONTH if gaps else SAME_VISIT_DAYS
 
     def visit_at(self, days: float) -> float | None:
-        """The nearest planned visit whose window holds this day from baseline."""
+        """The month of the nearest planned visit whose window holds the day that is `days` after baseline."""
         apart = {month: abs(days - month * DAYS_A_MONTH) for month in self.months}
         return min(
             (month for month in apart if apart[month] <= self.window_days(month)), key=apart.__getitem__, default=None

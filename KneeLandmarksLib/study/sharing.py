@@ -17,8 +17,8 @@ from ..core.errors import InputError
 from ..files.cells import category_key, category_spellings, is_error, is_missing
 from ..files.tables import column_key
 from ..files.text import without_accents
-from .dates import read_dates
-from .identifiers import Identifiers, holds_date
+from .dates import DATE_IN_TEXT, read_dates
+from .identifiers import Identifiers
 from .visits import DAYS_SUFFIX, VISIT_WORDS, Visit, column_texts, counts_time, read_visits, time_columns
 
 # Headings are matched without accents, with `_` between words. One that is on no list still needs harmless cells.
@@ -190,7 +190,7 @@ def _dates(texts: Sequence[str], heading: str) -> tuple[bool, list[date | None] 
     """Whether a column has any date in it, and each cell's date if it holds nothing else."""
     cells = set(texts) - {""}
     are_day_numbers = _EVENT.fullmatch(heading) and all(re.fullmatch(r"[2-6]\d{4}", cell) for cell in cells)
-    if cells and (_DATE.fullmatch(heading) or are_day_numbers or any(map(holds_date, cells))):
+    if cells and (_DATE.fullmatch(heading) or are_day_numbers or any(map(DATE_IN_TEXT.search, cells))):
         with suppress(InputError):
             return True, read_dates(texts, heading)
         return True, None

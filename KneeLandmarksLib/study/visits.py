@@ -1,4 +1,4 @@
-"""When a film was taken, from a manifest's dates and visit labels."""
+"""A film's place in time, from a manifest's dates and from visit labels such as `V1` or `6 months`."""
 
 from __future__ import annotations
 

@@ -69,7 +69,10 @@ class PlantedRow:
 
 @dataclass
 class Planted:
-    """The answers. `files` is each file's `kind` for the inventory; `secrets` are the names, ids, dates and UIDs."""
+    """What a study of the export must find.
+
+    `files` is each file's `kind` for the inventory; `secrets` are the names, ids, dates and UIDs.
+    """
 
     rows: list[PlantedRow] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)

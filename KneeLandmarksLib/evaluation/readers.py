@@ -8,7 +8,6 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS
 from ..examinations import quantities_of
 from ..examinations.findings import findings_of
 from ..files.labelled import Labelled
@@ -40,7 +39,7 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> An
                     column.name: findings[each.finding].doubts
                     for each in quantities_of(knee)
                     for column in each.value_columns
-                    if each.finding in findings.keys() - set(JOINT_FINDINGS)
+                    if each.finding in findings
                 }
                 if decisions.verdict != "rejected":
                     labels.append(Labelled(image, number, knee.side, placed_points(knee), source.path))

@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS
 from ..core.knee_scheme import POSSIBLE_READINGS
 from ..core.quantity import Column, Quantity, columns_of
 from ..core.radiograph import Side
@@ -79,9 +78,7 @@ def read_readings(
     A results folder also carries the manifest's columns, so there only our own names count. `automatic`
     takes the model's own answers from it.
     """
-    findings = {
-        name: each.quantity.finding for name, each in measures.items() if each.quantity.finding not in JOINT_FINDINGS
-    }
+    findings = {name: each.quantity.finding for name, each in measures.items()}
     doubts = {name: _doubt_column(each) for name, each in measures.items()}
     judged = [f"{finding}_{ending}" for finding in findings.values() for ending in ("status", "reviewed_by")]
     table = read_table(path, ["image"], [*measures, *doubts.values(), *judged, *_OTHER_COLUMNS])

@@ -119,6 +119,14 @@ def test_an_angle_goes_by_its_own_findings_status(tmp_path, monkeypatch):
     assert "alignment_status ok" in summary_text(summary)
 
 
+def test_a_width_goes_by_its_compartments_status(tmp_path):
+    columns = ["jsw_x250_mm", "jsw_x800_mm", "medial_status", "lateral_status"]
+    write_table(tmp_path / "knees.csv", ["image", "status", *columns], [("a", "review", 4, 9, "ok", "review")])
+    write_table(tmp_path / "mine.csv", ["image", *columns[:2]], [("a", 4, 6)])
+    widths = evaluate(tmp_path, tmp_path / "mine.csv").summary["widths"]
+    assert [widths[name]["ok_only"]["knees"] for name in columns[:2]] == [1, 0]
+
+
 def test_a_grade_that_a_reader_left_alone_is_not_theirs(tmp_path):
     detect_cohort([bundled.SAMPLE], tmp_path, jobs=1)
     for who, grades in (("AB", (3, 2)), ("CD", (4,))):

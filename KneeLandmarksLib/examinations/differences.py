@@ -41,7 +41,9 @@ def merge(base: Knee, mine: Knee, theirs: Knee, only: Collection[str] | None = N
         by_point = np.ndim(moved) and np.ndim(_differs(wanted, current))
         merged[name] = np.where(moved[:, None], wanted, current) if by_point else wanted  # type: ignore[arg-type]
     examination, knee = examination_of(theirs), replace(theirs, parts={MAIN_PART: theirs.main})
-    for name, part in {**theirs.parts, **_parts_anew(base, mine, theirs)}.items():
+    anew = _parts_anew(base, mine, theirs).items()
+    anew_parts = {name: part for name, part in anew if only is None or not set(only).isdisjoint(part.scheme.landmarks)}
+    for name, part in {**theirs.parts, **anew_parts}.items():
         # A part has gone if all its points have, as when the click that added it is undone.
         if any(merged.get(landmark) is not None for landmark in part.scheme.landmarks):
             curves = [*part.curves, *mine.parts.get(name, part).curves]

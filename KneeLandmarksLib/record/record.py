@@ -171,7 +171,7 @@ class Limb:
         readings = (
             each if n in kept or n == prepared else replace(each, knee=None) for n, each in enumerate(self.readings)
         )
-        return replace(self, readings=tuple(readings))
+        return replace(self, readings=tuple(readings), original=None)
 
     @property
     def _counting(self) -> Limb:

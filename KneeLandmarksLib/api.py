@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -35,21 +36,23 @@ def detect(
 ) -> list[Knee]:
     """Landmark and measure every frontal knee of one radiograph, in order from the left of the image.
 
-    An array is (rows, columns), or (rows, columns, 3 or 4) in colour. `spacing_mm` is a pixel's width, or (x, y); it,
-    `side` and `mirrored` override what a file says. `model` is a model folder or, to load it only once, a `Model`.
-    `measurements` is a table of your own distances, angles and ratios, in place of the model's.
+    Args:
+        image: a file, or an array: (rows, columns), or (rows, columns, 3 or 4) in colour. Either polarity will do.
+        spacing_mm: a pixel's width, or (x, y), in place of the file's.
+        side: "left" or "right", in place of the file's. It does not apply to a film that shows both.
+        mirrored: whether the film shows the patient's right on the viewer's right, in place of what its tags say.
+        model: a model folder or, to load it only once, a `Model`. The default is the bundled model.
+        measurements: your own distances, angles and ratios, as a list or a table's path, in place of the model's.
     """
-    if isinstance(image, np.ndarray):
-        if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "uif":
-            raise InputError(
-                f"image must be (rows, columns) of grey values, or colour; got {image.dtype}{image.shape}."
-            )
-        radiograph = Radiograph(grey_values(image))
-    else:
-        radiograph = image if isinstance(image, Radiograph) else read_radiograph(image)
-    if spacing_mm is not None and np.shape(spacing_mm) not in ((), (2,)):
+    radiograph = _radiograph_of(image)
+    sizes = np.array(spacing_mm, object).ravel().tolist()
+    if spacing_mm is not None and not (len(sizes) in (1, 2) and all(isinstance(each, Real) for each in sizes)):
         raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
-    width_mm, *height_mm = np.atleast_1d(spacing_mm).tolist()  # type: ignore[arg-type]
+    if mirrored not in (None, True, False):
+        raise InputError(f"mirrored must be True or False; got {mirrored!r}.")
+    if not isinstance(model, Model | str | os.PathLike | None):
+        raise InputError(f"model must be a model's folder or a Model; got a {type(model).__name__}.")
+    width_mm, *height_mm = (each and float(each) for each in sizes)
     if height_mm:
         radiograph = replace(radiograph, spacing=Spacing(width_mm, *height_mm))
     if not isinstance(model, Model):
@@ -57,3 +60,19 @@ def detect(
     own = measurements_for(model.scheme.measurements if measurements is None else measurements, model.scheme)
     record = analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored))
     return redefined(record, own).knees
+
+
+def _radiograph_of(image: object) -> Radiograph:
+    if isinstance(image, Radiograph):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return read_radiograph(image)
+    if not isinstance(image, np.ndarray):
+        # Converting it here would be a guess: a tensor may have its channels first, or its two axes swapped.
+        raise InputError(
+            f"image must be one file's path or a NumPy array; got a {type(image).__name__}. For a tensor or a list of "
+            "rows, pass numpy.asarray(image), shaped (rows, columns). For several images, call detect on each."
+        )
+    if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "uif":
+        raise InputError(f"image must be (rows, columns) of grey values, or colour; got {image.dtype}{image.shape}.")
+    return Radiograph(grey_values(image))

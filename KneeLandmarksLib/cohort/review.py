@@ -111,7 +111,7 @@ class Review:
     ) -> None:
         if independent and not (reviewer and reviewer.strip()):
             raise InputError("An independent reader needs a name: two people may share a login.")
-        self.reviewer, self.independent = (reviewer or getpass.getuser()).strip(), independent
+        self.reviewer, self.independent = (reviewer or _login_name()).strip(), independent
         self._folder = ResultsFolder(folder, key=key)
         self._picture: tuple[int, Radiograph] | None = None
         # The states of each knee that this reviewer has had in hand since last changing it: an edit began from one.
@@ -384,3 +384,10 @@ class Review:
 
 def _independent_readings(limb: Limb) -> int:
     return sum(reading.independent for reading in limb.readings)
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container or a cluster node may have no name for the user's id.
+        return "reviewer"

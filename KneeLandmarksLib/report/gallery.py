@@ -12,13 +12,13 @@ from urllib.parse import quote
 from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
 from ..core.quantity import Column
-from ..study.change import EXPLANATIONS, FilmChanges
+from ..study.change import EXPLANATIONS, FilmChanges, times_of
 from ..study.entries import Use
 from ..study.films import Film
 from ..study.pseudonyms import fold
-from ..study.rows import Row, finding_of
+from ..study.rows import Row, is_time_column
 from ..study.selection import Exclusion
-from ..study.visits import BASELINE, Visit, read_visits, time_columns
+from ..study.visits import BASELINE, Visit
 from . import summary
 
 
@@ -42,7 +42,9 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
     measures = summary.present(summary.columns(rows, main=True), rows)
     measures.sort(key=lambda column: declared.index(column.quantity))
     names = list(dict.fromkeys(name for row in rows for name in row.columns if name != "subject"))
-    timing, visits = _visits(rows, names)
+    timing, visits = [name for name in names if is_time_column(name)], None
+    with suppress(InputError):
+        timing, visits = times_of(rows)
     names.sort(key=lambda name: timing.index(name) if name in timing else len(timing))
     texts: dict[str, dict[str, int]] = {name: {"": 0} for name in names}
     keys = [(column.name, column.uncertainty.name, column.shown_as[0]) for column in measures]
@@ -60,7 +62,7 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
         "rows": [{key: value for key, value in card.items() if value} for card in cards],
         "measures": [_measure(column) for column in measures],
         "columns": [{"name": name, "texts": list(texts[name]), "isTime": name in timing} for name in names],
-        "subjects": _subjects(rows, visits if in_order else [None] * len(rows)),
+        "subjects": _subjects(rows, visits if visits and in_order else [None] * len(rows)),
         "pairReasons": EXPLANATIONS,
         "unusedReasons": {each.value: each.explanation for each in (*Use, *Exclusion)},
         "findingTitles": {each.name: each.title for each in findings},
@@ -77,7 +79,7 @@ def _measure(column: Column) -> dict[str, Any]:
         "title": summary.title(column),
         "unit": column.shown_as[1],
         "decimals": min(column.decimals, 2),
-        "finding": finding_of(quantity),
+        "finding": quantity.finding,
         # The least range of a plot, so that noise does not look steep.
         "span": 0.2 if quantity.kind == "ratio" else 2,
     }
@@ -128,16 +130,6 @@ def _values(numbers: Mapping[str, float], keys: Sequence[tuple[str, str, int]]) 
         [round(numbers[name] * factor, 2) for name in names if name in numbers] if names[0] in numbers else []
         for *names, factor in keys
     ]
-
-
-def _visits(rows: Sequence[Row], names: list[str]) -> tuple[list[str], list[Visit | None]]:
-    """The columns that tell the time, the visit's first, and each row's visit as far as it can be read."""
-    timing: list[str] = []
-    with suppress(InputError):
-        timing = [name for name in reversed(time_columns(names)) if name]
-        if visits := read_visits([row.columns if row.subject else {} for row in rows], names):
-            return timing, visits
-    return timing, [None] * len(rows)
 
 
 def _add_pairs(

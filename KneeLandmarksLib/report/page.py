@@ -19,7 +19,7 @@ from ..files import atomic
 from ..files.cells import category_key
 from ..study.change import EXPLANATIONS, Change, FilmChanges
 from ..study.pseudonyms import fold
-from ..study.rows import Row, examinations_of, finding_of
+from ..study.rows import Row, examinations_of
 from ..study.selection import as_used
 from . import summary
 from .gallery import gallery_data, subject_link, subject_title
@@ -119,7 +119,7 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
     samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for column in summary.usual_columns(rows):
         name, title = column.named("change"), summary.title(column)
-        own = (each.get(finding_of(column.quantity)) for each in changes)
+        own = (each.get(column.quantity.finding) for each in changes)
         clean = (each for each in own if each and each.status == "ok" and name in each.numbers)
         # A knee counts once in a period, with its last film there.
         in_order = sorted(clean, key=lambda change: change.numbers.get("years", 0))

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.knee import Knee
 from ..core.quantity import Quantity, columns_of
@@ -16,8 +14,7 @@ from ..files.result_names import READINGS_FILE
 from ..files.tables import write_table
 from ..record.reading import Decisions, Reading
 from ..record.record import REVIEW, Limb, reader_key
-from ..study.rows import Row, Sheet, quantities_in
-from ..study.visits import time_columns
+from ..study.rows import Row, Sheet, is_time_column, quantities_in
 
 Cells = dict[str, object]
 _LEADING = ("image", "knee", "side")
@@ -92,11 +89,8 @@ def _vouches_for(work: _Work, quantity: Quantity) -> bool:
 
 def _carried(rows: Iterable[Row]) -> list[str]:
     """The manifest's columns that tell whose knee it is, and when."""
-    carried = []
-    for name in dict.fromkeys(name for row in rows for name in row.columns):
-        with suppress(InputError):
-            carried += [name] if name == "subject" or any(time_columns([name])) else []
-    return carried
+    names = dict.fromkeys(name for row in rows for name in row.columns)
+    return [name for name in names if name == "subject" or is_time_column(name)]
 
 
 def _independent_work(limb: Limb) -> Iterator[_Work]:

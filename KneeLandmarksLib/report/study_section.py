@@ -14,7 +14,6 @@ from ..examinations.findings import finding_title
 from ..files.cells import category_spellings
 from ..study import change, outcomes
 from ..study.outcomes import Result, Stage
-from ..study.rows import finding_of
 from ..study.schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
 from ..study.selection import Exclusion, Observation, Selection
 
@@ -127,6 +126,6 @@ def _shown(results: Sequence[Result]) -> list[Result]:
 
 
 def _usable_values(observations: Sequence[Observation], column: Column) -> list[float]:
-    choices = (each.of(finding_of(column.quantity)) for each in observations)
+    choices = (each.of(column.quantity.finding) for each in observations)
     used = (choice.film.row.measurements for choice in choices if choice.film and not choice.exclusion)
     return [values[column.name] for values in used if column.name in values]

@@ -17,7 +17,7 @@ from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import Column, Quantity
 from ..examinations.findings import explanation, finding_title
 from ..files.cells import category_spellings, parse_number
-from ..study.rows import Row, examinations_of, finding_of, is_main, quantities_in
+from ..study.rows import Row, examinations_of, is_main, quantities_in
 from ..study.visits import read_visits
 
 _MOST_BINS = 28
@@ -97,7 +97,7 @@ def title(column: Column) -> str:
 
 def values(column: Column, knees: Sequence[Row], *, trusted: bool = True) -> np.ndarray:
     """The trusted values of a column, or those that wait for review, as the page shows them."""
-    name, finding = column.name, finding_of(column.quantity)
+    name, finding = column.name, column.quantity.finding
     counted = (knee for knee in knees if name in knee.measurements and finding not in knee.unused)
     chosen = (knee for knee in counted if knee.trusts(finding) == trusted)
     return np.array([knee.measurements[name] for knee in chosen]) * column.shown_as[0]
@@ -241,7 +241,7 @@ def statistics(knees: Sequence[Row]) -> list[Statistics]:
 def finding_statistics(knees: Sequence[Row]) -> dict[str, list[Statistics]]:
     """The same for each finding beyond the joint that has such quantities, by its title."""
     further: dict[str, list[Column]] = defaultdict(list)
-    for column in (each for each in columns(knees) if finding_of(each.quantity) not in JOINT_FINDINGS):
+    for column in (each for each in columns(knees) if each.quantity.finding not in JOINT_FINDINGS):
         further[finding_title(column.quantity.finding, [column.quantity])].append(column)
     return {heading: rows for heading, wanted in further.items() if (rows := _described(wanted, knees))}
 

@@ -17,11 +17,11 @@ from ..core.quantity import Column, Quantity
 from ..core.radiograph import SIDES
 from ..files.cells import parse_flag
 from ..files.tables import column_key
-from .films import Film, best_films, first_ranked, with_mismatches
+from .films import Film, best_films, first_ranked
 from .pseudonyms import fold
-from .rows import Row, finding_of, quantities_by_finding
-from .same_knee import are_two_knees
-from .visits import BASELINE, read_visits, time_columns, unclear_pair, years_between
+from .rows import Row, quantities_by_finding
+from .same_knee import are_two_knees, with_mismatches
+from .visits import BASELINE, Visit, read_visits, time_columns, unclear_pair, years_between
 
 # A difference of 2 % in magnification imitates a year's loss in a 5 mm joint.
 LARGEST_WIDTH_CHANGE_PERCENT = 2.0
@@ -81,18 +81,24 @@ def find_changes(rows: Sequence[Row]) -> list[FilmChanges] | None:
 
     Raises InputError if the visits have no clear order.
     """
-    names = list(dict.fromkeys(name for row in rows for name in row.columns if name != "subject"))
-    rows = [row for row in rows if row.subject]
-    times = read_visits([row.columns for row in rows], names) if any(row.measurements for row in rows) else None
+    if not any(row.subject and row.measurements for row in rows):
+        return None
+    shown, times = times_of(rows)
     if times is None:
         return None
-    shown = [column for column in reversed(time_columns(names)) if column]
     subjects: dict[str, list[Film]] = defaultdict(list)
-    for row, time in zip(rows, times, strict=True):
+    for row, time in ((row, time) for row, time in zip(rows, times, strict=True) if row.subject):
         label = ", ".join(filter(None, map(row.columns.get, shown)))
         film = Film(row, time.order if time else inf, label, time, confirmed=_is_confirmed(row))
         subjects[fold(row.subject)].append(film)
     return [changes for films in subjects.values() for changes in _subject_changes(films)]
+
+
+def times_of(rows: Sequence[Row]) -> tuple[list[str], list[Visit | None] | None]:
+    """The manifest's columns that tell the time, the visit's first, and each row's time if any does."""
+    names = list(dict.fromkeys(name for row in rows for name in row.columns if name != "subject"))
+    times = read_visits([row.columns if row.subject else {} for row in rows], names)
+    return [name for name in reversed(time_columns(names)) if name], times
 
 
 def follow(films: Sequence[Film], finding: str, first_visit: float) -> Iterator[Change]:
@@ -303,7 +309,7 @@ def _is_plausible(first: Film, second: Film, finding: str) -> bool:
     for name, limits in second.row.examination.follow_up.items():
         narrowest, widest = limits.plausible_mm or (-inf, inf)
         if not narrowest * years <= _change_mm(*rows, name) <= widest:
-            source = next(finding_of(each) for each in second.row.quantities if each.name == name)
+            source = next(each.finding for each in second.row.quantities if each.name == name)
             if finding in (LANDMARKS, source) or all(row.trusts(source) for row in rows):
                 return False
     return True

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 from ..core.finding import JOINT_FINDINGS
 from ..core.knee import Reason
 from ..core.quantity import Quantity
-from .rows import Row, finding_of, quantities_by_finding
-from .same_knee import find_other_knees
+from .rows import Row, quantities_by_finding
 from .views import View
 from .visits import Visit
 
@@ -52,7 +51,7 @@ class Film:
     def measured(self) -> bool:
         """Whether the joint has a width to follow. A model that draws no outline has none, and then any value does."""
         row = self.row
-        of_joint = (each for each in row.quantities if finding_of(each) in JOINT_FINDINGS)
+        of_joint = (each for each in row.quantities if each.finding in JOINT_FINDINGS)
         followed = [each for each in of_joint if each.over_time == "change"]
         widths = [each for each in followed if each.kind == "length" and each not in row.own]
         return any(map(row.has, widths if widths and (row.outlined or not row.own) else followed))
@@ -111,10 +110,3 @@ def first_ranked(ranks: Mapping[Film, tuple[float, ...]]) -> list[Film]:
     """The films that share the lowest rank."""
     least = min(ranks.values(), default=())
     return [film for film, rank in ranks.items() if rank == least]
-
-
-def with_mismatches(films: Sequence[Film], shared: Collection[str] = ()) -> list[Film]:
-    """One subject's films, each with its `mismatch`. `shared` are the pictures that another subject has too."""
-    visits = {film.row: film.visit for film in films if film.time}
-    found = find_other_knees(visits, {film.row for film in films if film.is_long_leg}, shared)
-    return [film if film.confirmed else replace(film, mismatch=found.get(film.row, "")) for film in films]

@@ -18,7 +18,7 @@ from ..files.cells import category_spellings
 from . import statistics
 from .change import EXPLANATIONS, Change
 from .entries import Use
-from .rows import finding_of, is_main
+from .rows import is_main
 from .selection import Exclusion, Observation, Selection
 from .statistics import Estimate
 
@@ -118,7 +118,7 @@ def flow(selection: Selection, finding: str = LANDMARKS) -> list[Stage]:
 
 def flows(selection: Selection) -> dict[str, list[Stage]]:
     """The flow of the whole joint, under the landmarks' name, and then that of each finding that has a change."""
-    followed = {finding_of(each) for each in selection.quantities if each.over_time == "change"}
+    followed = {each.finding for each in selection.quantities if each.over_time == "change"}
     names = (name for knee in selection.filmed for each in knee for name in each.findings if name in followed)
     return {name: flow(selection, name) for name in dict.fromkeys((LANDMARKS, *names))}
 
@@ -135,7 +135,7 @@ def results(selection: Selection, examination: Examination) -> list[Result]:
     visits = [*study.schedule.months[1:], *([math.inf] if len(study.schedule.months) != 2 else [])]
     found: list[Result] = []
     for column in main_columns(examination, selection.quantities):
-        detectable, finding = _detectable(selection, examination, column), finding_of(column.quantity)
+        detectable, finding = _detectable(selection, examination, column), column.quantity.finding
         threshold = detectable.change if detectable and column.quantity.name in examination.follow_up else None
         if threshold and column.unit == "mm":
             threshold = study.progression_mm or threshold
@@ -179,7 +179,7 @@ def _why_flagged(knee: Knee, finding: str) -> str | None:
 def _detectable(selection: Selection, examination: Examination, column: Column) -> Detectable | None:
     if column.quantity.kind == "grade":
         return None
-    choices = (each.of(finding_of(column.quantity)) for knee in selection.knees for each in knee)
+    choices = (each.of(column.quantity.finding) for knee in selection.knees for each in knee)
     takes = ([film.row.measurements for film in (each.films[0], *each.retests)] for each in choices if each.retests)
     values = ([each[column.name] for each in group if column.name in each] for group in takes)
     repeats = [group for group in values if len(group) > 1]
@@ -199,7 +199,7 @@ def _result(
     threshold: float | None,
 ) -> Iterator[Result]:
     """Nothing if no knee has this change. An infinite `visit` is each knee's last, with a rate over all its visits."""
-    name, finding, is_grade = column.named("change"), finding_of(column.quantity), column.quantity.kind == "grade"
+    name, finding, is_grade = column.named("change"), column.quantity.finding, column.quantity.kind == "grade"
     subjects, changes, rates, timed, replaced = [], [], [], [], 0
     for knee, own in followed:
         if ended := [each.visit for each in knee if each.exclusion is Exclusion.REPLACED_JOINT]:

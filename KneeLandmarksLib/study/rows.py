@@ -7,12 +7,10 @@ in memory.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS, Finding
 from ..core.geometry import Floats
 from ..core.knee import Reason
@@ -202,21 +200,21 @@ def quantities_in(rows: Sequence[Row]) -> tuple[Quantity, ...]:
     return tuple(each for each in declared if each in own or any(column.name in given for column in each.columns))
 
 
-def finding_of(quantity: Quantity) -> str:
-    """The finding whose status a quantity goes by."""
-    return quantity.finding
+def is_time_column(name: str) -> bool:
+    """Whether a manifest's column gives a film's date or visit."""
+    return any(time_columns([name]))
 
 
 def is_main(quantity: Quantity) -> bool:
     """Whether summaries show a quantity. Of the joint's many, they show only those with a short title."""
-    return bool(quantity.short_title) or finding_of(quantity) not in JOINT_FINDINGS
+    return bool(quantity.short_title) or quantity.finding not in JOINT_FINDINGS
 
 
 @cache
 def quantities_by_finding(quantities: tuple[Quantity, ...]) -> dict[str, list[Quantity]]:
     """The quantities of each finding, in their order."""
-    names = dict.fromkeys(map(finding_of, quantities))
-    return {name: [each for each in quantities if finding_of(each) == name] for name in names}
+    names = dict.fromkeys(each.finding for each in quantities)
+    return {name: [each for each in quantities if each.finding == name] for name in names}
 
 
 @lru_cache(maxsize=64)
@@ -252,10 +250,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
 def _knee_columns(manifest: Mapping[str, Mapping[str, str]], side: Side | None) -> dict[str, str]:
     """A row that names a side describes that knee. The other shares only ids and what is true of the whole film."""
     agreed = agreed_columns(manifest.values())
-    of_the_film = {*IMAGE_COLUMNS, "mirrored", *filter(is_person_id, agreed)}
-    for name in agreed:
-        with suppress(InputError):
-            of_the_film.update(filter(None, time_columns([name])))
+    of_the_film = {*IMAGE_COLUMNS, "mirrored", *filter(is_person_id, agreed), *filter(is_time_column, agreed)}
     columns = {name: text if name in of_the_film else "" for name, text in agreed.items()}
     for own in (manifest.get("", {}), manifest.get(side or "", {})):
         columns |= {name: text for name, text in own.items() if text}

@@ -6,9 +6,11 @@ may be flexed, and that alone changes an outline.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from ..core.knee import Reason
+from .films import Film
 from .mix_ups import OTHER_PERSON, Sighting, find_mismatches, shape_distance
 from .rows import Row
 
@@ -16,13 +18,13 @@ from .rows import Row
 _MISPLACING = frozenset({Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT})
 
 
-def find_other_knees(
-    visits: Mapping[Row, float], long_legs: Collection[Row], shared: Collection[str] = ()
-) -> dict[Row, str]:
-    """The reason to doubt that it is the subject's, for those of one subject's knees that have one.
+def with_mismatches(films: Sequence[Film], shared: Collection[str] = ()) -> list[Film]:
+    """One subject's films, each with the reason to doubt that it is theirs, if there is one.
 
-    `visits` orders the rows in time. `shared` are the pictures that another subject has too.
+    `shared` are the pictures that another subject has too.
     """
+    visits = {film.row: film.visit for film in films if film.time}
+    long_legs = {film.row for film in films if film.is_long_leg}
 
     def among(rows: Iterable[Row]) -> dict[Row, str]:
         seen = {Sighting(row.image, visits[row], row.side, row.bones): row for row in rows if row.side}
@@ -49,7 +51,8 @@ def find_other_knees(
     found = {row: by_image[row.image] for row in sharing} | found
     own = [row for row in compared if row not in found and row.picture not in shared]
     vouched = {row.image for row in visits if row not in found and _matches(row, own)}
-    return {row: "shared_picture" for row in visits if row.picture in shared and row.image not in vouched} | found
+    found = {row: "shared_picture" for row in visits if row.picture in shared and row.image not in vouched} | found
+    return [film if film.confirmed else replace(film, mismatch=found.get(film.row, "")) for film in films]
 
 
 def are_two_knees(one: Row, other: Row) -> bool:

@@ -15,8 +15,9 @@ from ..examinations.knee import KneeExamination
 from .change import EXPLANATIONS, Change, FilmChanges, by_film, finding_names, follow, message_of
 from .dates import DAYS_A_YEAR
 from .entries import Entry, Study, Use
-from .films import Film, best_films, with_mismatches
+from .films import Film, best_films
 from .rows import Row, quantities_in
+from .same_knee import with_mismatches
 from .schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
 from .timeline import Place, by_subject, own_columns, promises_knee
 from .views import Kind, View

@@ -17,7 +17,7 @@ from ...examinations.examination import Line
 from ...examinations.own import lines_of
 from ...measurement.curves import spline
 from .anonymous import paste_strip
-from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_line, draw_lines, draw_points, value_text
+from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_line, draw_lines, draw_points, inset, value_text
 from .greys import GROUND, has_dark_bone, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .limb import with_limb, with_side_view
@@ -54,8 +54,8 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
         if len(points := spline(controls * pixel)) > 1
     ]
     points_px = placed(np.vstack([part.points_px for part in parts.values()]))
-    # A finding's lines run on along the limb, and must not draw the view away from the joint.
-    about_the_joint = [line.points_px for line in lines + curves if not _is_finding(line)]
+    # The limb's lines must not draw the view away from the joint.
+    about_the_joint = [line.points_px for line in lines + curves if not _is_of_limb(line)]
     view = _view(radiograph, knee, [points_px, *about_the_joint], axes)
     note, dark_bone = "", False
     if anonymous:
@@ -65,33 +65,34 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     picture = picture.convert("RGB")
 
     pen = ImageDraw.Draw(picture)
-    draw_lines(pen, view, [line for line in lines if _is_finding(line)], 2)
-    draw_lines(pen, view, [line for line in lines if not _is_finding(line)], 3)
+    draw_lines(pen, view, [line for line in lines if _is_of_limb(line)], 2)
+    draw_lines(pen, view, [line for line in lines if not _is_of_limb(line)], 3)
     for curve in curves:
         draw_line(pen, view.of(curve.points_px), curve.style.colour, 2)
     draw_points(pen, view.of(points_px), 3, POINT_COLOUR)
-    _ring_short_lines(pen, view, [line for line in lines if not _is_finding(line)])
+    _ring_short_lines(pen, view, [line for line in lines if not _is_of_limb(line)])
 
     small = _small_view(radiograph, view, knee, lines, axes, shown=not anonymous, dark_bone=dark_bone)
     corner = (0, picture.height - small.height)
     picture.paste(small, corner)
     labels = Labels(picture, [(*corner, small.width, picture.height)])
     whole_limb = bool(examination.placed_parts(knee)) and len(placed(knee.points_px)) > 1
-    # The limb's views have a place of their own for the findings' values.
-    valued = [line for line in lines if not (whole_limb and _is_finding(line))]
+    # The limb's views have a place of their own for its values.
+    valued = [line for line in lines if not (whole_limb and _is_of_limb(line))]
     _write_labels(labels, view, knee, valued, examination.landmarks if axes is not None else ())
     if note:
         labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
     if whole_limb:
         upright = np.eye(2) if axes is None else axes
         return with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
-    beyond = [line for line in lines if line.main and _is_finding(line) and view.misses(line.points_px).any()]
+    beyond = [line for line in lines if line.main and _is_of_limb(line) and view.misses(line.points_px).any()]
     if beyond and axes is not None and not anonymous:
         return with_side_view(picture, radiograph, knee, beyond, axes, dark_bone=dark_bone)
     return picture
 
 
-def _is_finding(line: Line) -> bool:
+def _is_of_limb(line: Line) -> bool:
+    """Whether a line belongs to a finding beyond the joint, such as the alignment."""
     return bool(line.quantity and line.quantity.finding not in JOINT_FINDINGS)
 
 
@@ -160,14 +161,10 @@ def _small_view(
     if shown:
         pixels = view.pixels(radiograph, rough=True) * (-1 if dark_bone else 1)
         picture = to_greys(pixels, *window(pixels[::3, ::3]))
-    picture = picture.convert("RGB")
-    pen = ImageDraw.Draw(picture)
-    pen.rectangle((0, 0, columns - 1, rows - 1), outline="black")
-    pen.polygon(view.of(large.corners_px).ravel().tolist(), outline=NAME_COLOUR)
-    if knee.other_parts:
-        draw_lines(pen, view, [line for line in lines if line.main and large.misses(line.points_px).any()], 1)
-        points_px = placed(np.vstack([part.points_px for part in knee.other_parts.values()]))
-        draw_points(pen, view.of(points_px[large.misses(points_px)]), 2, POINT_COLOUR)
+    others_px = placed(np.vstack([np.empty((0, 2)), *(part.points_px for part in knee.other_parts.values())]))
+    beyond = [line for line in lines if knee.other_parts and line.main and large.misses(line.points_px).any()]
+    picture = inset(picture, view, beyond, others_px[large.misses(others_px)])
+    ImageDraw.Draw(picture).polygon(view.of(large.corners_px).ravel().tolist(), outline=NAME_COLOUR)
     return picture
 
 
@@ -184,7 +181,7 @@ def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line],
     """Each main line's value below it in the footer, and the names of the points but the `familiar` ones."""
     last = {line.quantity: line for line in lines if line.main}
     for line in last.values():
-        if text := value_text(knee, line):
+        if line.quantity and (text := value_text(knee, line.quantity)):
             labels.below(text, line.style.colour, view.of(line.points_px[-1])[0], view.size[1] - 3 * LINE_HEIGHT)
     parts = knee.parts.values()
     names = (name for part in parts for name in part.scheme.landmarks)

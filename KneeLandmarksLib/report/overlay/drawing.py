@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
 from ...core.geometry import Floats
 from ...core.knee import Knee
+from ...core.quantity import Quantity
 from ...examinations.examination import Line
 from .view import View
 
@@ -37,9 +38,20 @@ def draw_points(pen: ImageDraw.ImageDraw, points: Floats, radius: int, colour: s
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, "black")
 
 
-def value_text(knee: Knee, line: Line) -> str:
-    """What a line measures, with the value; empty if it has none."""
-    column = line.quantity and line.quantity.column(sized=knee.spacing is not None)
-    if not column or column.name not in knee.measurements:
-        return ""
-    return f"{column.quantity.short_title or column.quantity.title}: {column.text(knee.measurements[column.name])}"
+def inset(
+    greys: Image.Image, view: View, lines: Sequence[Line], points_px: Floats, *, close_up: bool = False
+) -> Image.Image:
+    """A small view of the film in a black frame, with some of the image's lines and points."""
+    picture = greys.convert("RGB")
+    pen = ImageDraw.Draw(picture)
+    draw_lines(pen, view, lines, 2 if close_up else 1)
+    draw_points(pen, view.of(points_px), 3 if close_up else 2, POINT_COLOUR)
+    pen.rectangle((0, 0, picture.width - 1, picture.height - 1), outline="black")
+    return picture
+
+
+def value_text(knee: Knee, quantity: Quantity) -> str:
+    """A quantity's short title and its value; empty if the knee has none."""
+    column = quantity.column(sized=knee.spacing is not None)
+    value = knee.measurements.get(column.name)
+    return "" if value is None else f"{quantity.short_title or quantity.title}: {column.text(value)}"

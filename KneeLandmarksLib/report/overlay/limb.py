@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from ...core.finding import JOINT_FINDINGS
 from ...core.geometry import Floats
@@ -13,7 +13,7 @@ from ...core.knee import Knee
 from ...core.radiograph import Radiograph
 from ...examinations import examination_of, quantities_of
 from ...examinations.examination import Line
-from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_lines, draw_points
+from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, inset, value_text
 from .greys import GROUND, equalised, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .view import View, placed
@@ -46,17 +46,13 @@ def with_limb(
     centre_px = own.mean(axis=0) / pixel
     along_limb = [line for line in lines if np.linalg.norm((line.points_px - centre_px) * pixel, axis=1).max() > width]
 
-    def drawn(view: View, main_width: int, radius: int) -> Image.Image:
-        part = _film(radiograph, view, dark_bone) if shown else Image.new("RGB", view.size, (GROUND,) * 3)
-        pen = ImageDraw.Draw(part)
-        draw_lines(pen, view, along_limb, main_width)
-        draw_points(pen, view.of(others_px), radius, POINT_COLOUR)
-        pen.rectangle((0, 0, part.width - 1, part.height - 1), outline="black")
-        return part
+    def drawn(view: View, *, close_up: bool = False) -> Image.Image:
+        greys = _film(radiograph, view, dark_bone) if shown else Image.new("L", view.size, GROUND)
+        return inset(greys, view, along_limb, others_px, close_up=close_up)
 
     size = (_LIMB_COLUMNS, picture.height)
     whole = _whole_view(np.vstack([own, others_px * pixel]), upright, _END_ROOM * width, size, radiograph.aspect)
-    picture.paste(drawn(whole, 1, 2))
+    picture.paste(drawn(whole))
     columns, labels = (joint.width - _VALUE_COLUMNS) // len(examination.further_parts), Labels(picture)
     for number, name in enumerate(examination.further_parts):
         left, title = _LIMB_COLUMNS + number * columns, name.replace("_", " ")
@@ -64,7 +60,7 @@ def with_limb(
             centre = placed(knee.other_parts[name].points_px).mean(axis=0) * pixel @ upright.T
             step = _CLOSE_UP_FIELD * width / _CLOSE_UP_ROWS
             view = View.centred((columns, _CLOSE_UP_ROWS), upright, centre, step, radiograph.aspect)
-            picture.paste(drawn(view, 2, 3), (left, joint.height))
+            picture.paste(drawn(view, close_up=True), (left, joint.height))
             labels.at(title, NAME_COLOUR, left + 1, joint.height + 1)
         else:
             labels.at(f"no {title}", OUTLINE_COLOUR, left + 1, joint.height + 1)
@@ -80,11 +76,8 @@ def with_side_view(
     room = _SIDE_ROOM * max(float(np.ptp(placed(knee.points_px) * pixel @ upright[0])), 1.0)
     view = _whole_view(points_px * pixel, upright, room, (_SIDE_COLUMNS, joint.height), radiograph.aspect)
     pixels = view.halved().pixels(radiograph, rough=True) * (-1 if dark_bone else 1)
-    side = to_greys(pixels, *window(pixels[::4, ::2])).resize(view.size, Image.Resampling.BILINEAR).convert("RGB")
-    pen = ImageDraw.Draw(side)
-    draw_lines(pen, view, lines, 1)
-    draw_points(pen, view.of(points_px), 2, POINT_COLOUR)
-    pen.line((0, 0, 0, side.height), "black", 3)
+    greys = to_greys(pixels, *window(pixels[::4, ::2])).resize(view.size, Image.Resampling.BILINEAR)
+    side = inset(greys, view, lines, points_px)
     picture = joint.crop((0, 0, joint.width + side.width, joint.height))
     picture.paste(side, (joint.width, 0))
     return picture
@@ -104,17 +97,17 @@ def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
     pixels = view.pixels(radiograph) * (-1 if dark_bone else 1)
     # Each view is equalised on its own middle: a hip under much tissue spans only a few of a film's greys.
     side, end = view.size[0] // 4, view.size[1] // 8
-    return to_greys(equalised(pixels, pixels[end:-end:3, side:-side:3]), 0, 1).convert("RGB")
+    return to_greys(equalised(pixels, pixels[end:-end:3, side:-side:3]), 0, 1)
 
 
 def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:
     """The findings that follow from the geometry, each in the colour of its line."""
     colours = {line.quantity: line.style.colour for line in reversed(lines)}
-    for quantity in (
-        each for each in quantities_of(knee) if each.finding not in JOINT_FINDINGS and each.source == "geometry"
-    ):
-        column = quantity.column(sized=knee.spacing is not None)
-        if column.name in knee.measurements:
-            text = f"{quantity.short_title or quantity.title}: {column.text(knee.measurements[column.name])}"
+    for quantity in quantities_of(knee):
+        if (
+            quantity.finding not in JOINT_FINDINGS
+            and quantity.source == "geometry"
+            and (text := value_text(knee, quantity))
+        ):
             labels.at(text, colours.get(quantity, POINT_COLOUR), left, top)
             top += LINE_HEIGHT

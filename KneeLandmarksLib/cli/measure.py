@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from .detect import add_measurements_option
+from .detect import add_forget_option, add_measurements_option
 from .progress import add_progress_option, progress
 from .summary import print_summary
 
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--magnification", type=float, metavar="FACTOR", help="divide pixel sizes that are not calibrated by this")
     add("--unit", type=float, metavar="MM", help="for another tool's markups without an image: the length of one unit")
     add_measurements_option(parser)
+    add_forget_option(parser)
     add_progress_option(parser)
 
 
@@ -34,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
             magnification=arguments.magnification,
             unit_mm=arguments.unit,
             measurements=arguments.measurements,
+            forget=arguments.forget,
             progress=report,
         )
     print_summary(summary, arguments.progress)

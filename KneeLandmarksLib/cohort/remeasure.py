@@ -9,10 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from ..core.errors import InputError, check_positive
 from ..core.knee import Knee
 from ..core.options import ImageOptions
 from ..core.radiograph import Spacing
+from ..core.scheme import Measurement
 from ..examinations import editing, examination_of
 from ..examinations.own import Measurements, redefined
 from ..files.cells import absolute_path
@@ -27,12 +30,13 @@ from ..report.tables import check_replaceable, write_tables
 from ..results import places
 from ..results.folder import ResultsFolder, is_results_folder
 from ..results.markups import adopt
+from ..results.options import Options
 from ..results.publish import publish
 from ..results.true_images import TrueImage, true_images
 from ..study.rows import Sheet
 from . import own_measurements
 from .labelled import checked, records_from_labels
-from .run import StrPath
+from .run import StrPath, as_paths
 from .summary import Summary
 
 _NO_IMAGE = (
@@ -62,6 +66,7 @@ def measure_saved(
     magnification: float | None = None,
     unit_mm: float | None = None,
     measurements: Measurements | None = None,
+    forget: Iterable[str] = (),
     progress: Callable[..., None] | None = None,
 ) -> Summary:
     """Measure the knees of markups files, folders of them and tables of landmarks, into two tables in `out`.
@@ -70,16 +75,22 @@ def measure_saved(
     Another tool's markups whose image is not found have no
     pixels: `unit_mm` is then the true length of one of their units. If `out` is a results folder and the sources
     are its own, that folder takes in the edits made to its markups and rewrites its tables and report.
-    `measurements` is a table of the user's own, in place of those that the knees were saved with.
+    `measurements` is a table of the user's own, in place of those that the knees were saved with. `out` remembers
+    these four options for its next run, but for those that `forget` names.
     """
     check_positive(unit_mm=unit_mm)
-    options = ImageOptions(spacing_mm, magnification=magnification)
-    paths = [absolute_path(Path(path)) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    paths = [absolute_path(path) for path in as_paths(sources)]
     folder = Path(os.path.realpath(out))
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist.")
     if is_results_folder(folder):
-        if spacing_mm or magnification or unit_mm or not all(_is_own(path.resolve(), folder) for path in paths):
+        if (
+            spacing_mm
+            or magnification
+            or unit_mm
+            or forget
+            or not all(_is_own(path.resolve(), folder) for path in paths)
+        ):
             raise InputError(f"{out} holds the results of detect, and only takes in its own markups. Choose another.")
         with ResultsFolder(folder) as results:
             if measurements is not None:
@@ -90,6 +101,11 @@ def measure_saved(
     if {path.resolve() for path in tables} & {folder / KNEES_FILE, folder / LANDMARKS_FILE}:
         raise InputError(f"The results would overwrite an input in {out}. Choose another folder.")
     check_replaceable(outputs)
+    given = {"spacing_mm": spacing_mm, "magnification": magnification, "unit_mm": unit_mm, "measurements": measurements}
+    settled = Options.of(folder, given, forget)
+    options, unit_mm, own = settled.for_image(None), settled["unit_mm"], None
+    if "measurements" in settled.kept:
+        measurements = msgspec.convert(settled["measurements"], tuple[Measurement, ...])
     read: dict[_ImageKey, list[_Read]] = defaultdict(list)
     for source, marked in _read_groups(_grouped(markups)):
         read[_image_key(source)].append((source, marked))
@@ -111,9 +127,9 @@ def measure_saved(
         own = own_measurements.checked(measurements, (sheet.record for sheet in sheets))
         sheets = [replace(sheet, record=redefined(sheet.record, own)) for sheet in sheets]
     rows = write_tables(outputs, sheets)
-    return Summary.of(
-        folder, rows, [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note)], images=len(sheets)
-    )
+    settled.save(folder, measurements=msgspec.to_builtins(own))
+    notices = [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note), *settled.notices]
+    return Summary.of(folder, rows, notices, images=len(sheets))
 
 
 def _is_own(path: Path, folder: Path) -> bool:

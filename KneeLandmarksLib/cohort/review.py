@@ -96,7 +96,7 @@ class Quality:
 class Review:
     """An open results folder. A run may be filling it meanwhile, and other people reviewing it.
 
-    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not inside it. An
+    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not beside it. An
     `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work,
     or the model's grades.
     """
@@ -144,9 +144,8 @@ class Review:
 
     def check_key(self) -> None:
         """Refuse an anonymous folder whose key is not at hand, since none of its images can then be found."""
-        images = self._folder.images
-        if images.anonymous and not images.key.is_file():
-            raise InputError(f"The images of this folder cannot be found without its key, and {images.key} is missing.")
+        if self._folder.images.anonymous:
+            self._folder.key.require()
 
     def take_notices(self) -> list[str]:
         """What the user should be told since the last call, such as that an edited file was set aside."""

@@ -23,7 +23,7 @@ class Images:
     """Finds a folder's images. The `key` alone holds the paths of a study or an anonymous folder."""
 
     def __init__(self, folder: Path, store: Store, key: Key) -> None:
-        self.folder, self.key, self._key, self._store = folder, key.path, key, store
+        self.folder, self._key, self._store = folder, key, store
         self._pictures: dict[tuple[Path, str], str] = {}
 
     @property

@@ -156,7 +156,7 @@ def _keywords(names: Iterable[str]) -> frozenset[str]:
 def _typed(value: Any) -> str:
     """A value as it follows its option on the command line. Of a model or a measurement, that is only the name."""
     words = []
-    for each in value if isinstance(value, list) else [value]:
+    for each in value if isinstance(value, list | tuple) else [value]:
         each = each.name if isinstance(each, Path) else each["name"] if isinstance(each, dict) else each
         words.append(f"{each:g}" if isinstance(each, float) else str(each))
     return "" if value is True else f" {','.join(words)}"

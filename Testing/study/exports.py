@@ -2,9 +2,13 @@
 
 import hashlib
 
+import numpy as np
+import pydicom
 from pydicom import uid
 from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset, FileMetaDataset
+
+from KneeLandmarksLib import bundled
 
 
 def write_file(path, *, picture=None, syntax=uid.ExplicitVRLittleEndian, **tags):
@@ -22,4 +26,19 @@ def write_file(path, *, picture=None, syntax=uid.ExplicitVRLittleEndian, **tags)
     header.file_meta.TransferSyntaxUID = syntax
     path.parent.mkdir(parents=True, exist_ok=True)
     header.save_as(path, enforce_file_format=True)
+    return path
+
+
+def knee_film(path, shift_px=0, **tags):
+    """The sample's right knee as one patient's film. Each `shift_px` gives another picture."""
+    header = pydicom.dcmread(bundled.SAMPLE)
+    pixels = np.roll(header.pixel_array[:, : header.Columns // 2], 4 * shift_px, axis=0)
+    header.set_pixel_data(np.ascontiguousarray(pixels), "MONOCHROME2", 12)
+    for tag in ("AcquisitionDate", "ContentDate", "SeriesDate"):
+        header.pop(tag, None)
+    header.PatientID, header.StudyDate, header.StudyInstanceUID = "P1", "20200102", uid.generate_uid()
+    header.ImageLaterality = "R"
+    header.update(tags)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header.save_as(path)
     return path

@@ -27,6 +27,8 @@ BOTH_SIDES = frozenset({"both", "bilateral", "b"})
 _NO_SIDE = MISSING | BOTH_SIDES | {"unknown", "u"}
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true", "t"), True) | dict.fromkeys(("0", "no", "n", "false", "f"), False)
 
+# Anonymisers and forms fill in dates such as 1900-01-01 and 9999-12-31. Some shift true dates by a century or two.
+FILM_YEARS = range(1950, 2300)
 # The units in which files state a length.
 UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1e3} | dict.fromkeys(("um", "\u00b5m", "\u03bcm", "micron", "microns"), 1e-3)
 

@@ -18,6 +18,7 @@ from typing import BinaryIO
 from ..core.errors import InputError
 from ..core.radiograph import Side
 from . import dicom_tags
+from .cells import FILM_YEARS
 from .descriptions import Descriptions, sides_in
 from .dicom import read_tags, read_usual_tags
 from .dicom_values import flatten, item_texts, number, text, written
@@ -35,8 +36,6 @@ _KEYWORDS = (
     *("ImageType", "StudyInstanceUID", "SOPInstanceUID", "IrradiationEventUID", "SourceImageSequence"),
 )
 _DATE = re.compile(r"(\d{4})[./-]?(\d\d)[./-]?(\d\d)", re.ASCII)
-# Anonymisers and forms fill in dates such as 1900-01-01 and 9999-12-31. Some shift true dates by a century or two.
-_POSSIBLE_YEARS = range(1950, 2300)
 _SAMPLE_BYTES = 2048
 
 
@@ -120,7 +119,7 @@ def _read_dicom(file: BinaryIO) -> Header:
         file.seek(pixels_at)
         acquired = text(tags, "AcquisitionDateTime")
         found = (*((keyword, text(tags, keyword)) for keyword in _DATES), (ACQUISITION_DATE, acquired))
-        dates = {name: day for name, value in found if (day := dicom_date(value)) and day.year in _POSSIBLE_YEARS}
+        dates = {name: day for name, value in found if (day := dicom_date(value)) and day.year in FILM_YEARS}
         dates = {name: dates[name] for name in _DATES if name in dates}
         clock = acquired[8:14] or text(tags, "AcquisitionTime")[:6]
         marks = (

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..files.headers import Patient
 from ..files.ids import ROUNDED, id_key, is_rounded
 from ..files.inputs import Input
-from ..study.dates import read_dates
+from ..study.dates import read_film_dates
 from ..study.manifest import Statement
 from ..study.pseudonyms import SUBJECT, fold, is_person_id
 from ..study.sharing import share_columns
@@ -124,7 +124,7 @@ def _day_zero(key: Key, rows: Sequence[Mapping[str, str]], subjects: Sequence[st
     for name in dict.fromkeys(name for row in rows for name in row):
         if any(time_columns([name])) and not name.endswith(DAYS_SUFFIX):
             with suppress(InputError):
-                days = zip(read_dates(column_texts(rows, name), name), subjects, strict=True)
+                days = zip(read_film_dates(column_texts(rows, name), name), subjects, strict=True)
                 for day, subject in sorted((day, subject) for day, subject in days if day):
                     zero.setdefault(subject, day)
     return zero

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 
 from ..core.errors import InputError
+from ..files.cells import FILM_YEARS
 
 DAYS_A_YEAR = 365.25
+# Where clocks start, and what anonymisers write.
+FILLER_DATES = frozenset(
+    {date(year, 1, 1) for year in (1950, 1960, 1970, 1980, 1990, 2000, 2001)}
+    | {date(1969, 12, 31), date(1980, 1, 6), date(1999, 9, 9), date(1999, 12, 31), date(2099, 12, 31)}
+)
+# Few studies leave more than ten years between two visits.
+_LONGEST_GAP_DAYS = 3653
 
 _CLOCK = re.compile(r"[T ]\s*\d{1,2}:\d{2}.*", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?", re.ASCII)
@@ -56,6 +64,19 @@ def read_dates(texts: Sequence[str], column: str) -> list[date | None]:
             raise InputError(f"The {column} {text!r} could be {day} or {others[0]}; {_ISO_ADVICE}.")
         known[text] = day
     return [known.get(text) for text in texts]
+
+
+def read_film_dates(texts: Sequence[str], column: str) -> list[date | None]:
+    """As `read_dates`, with None for a filler, such as 1900-01-01 or a 2000-01-01 that is far from all the others."""
+    days = [day if day and day.year in FILM_YEARS else None for day in read_dates(texts, column)]
+    real = {day for day in days if day} - FILLER_DATES
+    fillers = {day for day in FILLER_DATES if is_far(day, real)}
+    return [None if day in fillers else day for day in days]
+
+
+def is_far(day: date, others: Iterable[date]) -> bool:
+    """Whether there are `others`, and `day` is too far from each of them to be a visit of the same study."""
+    return min((abs(day - other).days for other in others), default=0) > _LONGEST_GAP_DAYS
 
 
 def _readings(text: str) -> dict[str, date]:

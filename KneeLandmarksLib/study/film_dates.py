@@ -14,20 +14,16 @@ from functools import partial
 from itertools import combinations
 
 from ..files.headers import ACQUISITION_DATE, CONTENT_DATE, SERIES_DATE, STUDY_DATE
+from .dates import FILLER_DATES, is_far
 from .schedule import SAME_VISIT_DAYS
 
 DISAGREE = "Its header's dates disagree, and nothing tells which is true."
 FILLER = "Its header has only a filler for a date."
 
-# Where clocks start, and what anonymisers write.
-_FILLERS = frozenset(
-    {date(year, 1, 1) for year in (1950, 1960, 1970, 1980, 1990, 2000, 2001)}
-    | {date(1969, 12, 31), date(1980, 1, 6), date(1999, 9, 9), date(1999, 12, 31), date(2099, 12, 31)}
-)
-# Few studies leave more than ten years between two visits.
-_LONGEST_GAP_DAYS = 3653
 # Two patients may well have been filmed on one day.
 _STAMPED_IN = 3
+# Spreadsheets count their days from 1900 or from 1904.
+_BETWEEN_EPOCHS_DAYS = 1462
 
 
 @dataclass(eq=False)
@@ -67,7 +63,7 @@ def settle_dates(films: Sequence[DatedFilm]) -> None:
 def _settle_subject(films: Sequence[DatedFilm], stamped: Collection[date]) -> None:
     today = date.today()
     for film in films:
-        _drop(film, lambda day, born=film.born: day in _FILLERS or bool(born and day <= born))
+        _drop(film, lambda day, born=film.born: day in FILLER_DATES or bool(born and day <= born))
         _drop(film, lambda day: (day.month, day.day) in ((1, 1), (12, 31)) or day.day == day.month == day.year % 100)
     if any(not is_one_visit(film.dates.values()) for film in films):
         _drop_stuck_tags(films)
@@ -75,7 +71,7 @@ def _settle_subject(films: Sequence[DatedFilm], stamped: Collection[date]) -> No
         sure = [day for film in films if is_one_visit(film.dates.values()) for day in film.dates.values()]
         for film in films:
             _drop(film, lambda day: day in stamped or day > today)
-            _drop(film, lambda day: _is_far(day, sure))
+            _drop(film, lambda day: is_far(day, sure))
             # ContentDate is often that of an export, so it may break a tie but not make one.
             for voters in (film.dates, {tag: day for tag, day in film.dates.items() if tag != CONTENT_DATE}):
                 _drop(film, partial(_is_outvoted, days=list(voters.values())))
@@ -84,15 +80,16 @@ def _settle_subject(films: Sequence[DatedFilm], stamped: Collection[date]) -> No
             else:
                 film.problem = DISAGREE
     # Some anonymisers move each patient's baseline to such a date, and then the other visits follow it.
-    real = [day for film in films if (day := film.stated or film.taken) and day not in _FILLERS]
-    filled = [film for film in films if film.taken in _FILLERS]
+    real = [day for film in films if (day := film.stated or film.taken) and day not in FILLER_DATES]
+    filled = [film for film in films if film.taken in FILLER_DATES]
     several = len({film.examination or id(film) for film in filled}) > 1
     for film in filled:
-        if film.taken and (_is_far(film.taken, real) or (several and not real)):
+        if film.taken and (is_far(film.taken, real) or (several and not real)):
             film.taken, film.problem = None, FILLER
     by_examination = {film.examination: film.taken for film in films if film.taken and film.examination}
     for film in films:
-        film.taken = film.stated or film.taken or by_examination.get(film.examination)
+        stated = None if _is_garbled(film.stated, film.taken) else film.stated
+        film.taken = stated or film.taken or by_examination.get(film.examination)
         film.problem = "" if film.taken else film.problem
 
 
@@ -134,8 +131,12 @@ def _follow_one_tag(films: Sequence[DatedFilm], tags: tuple[str, str]) -> bool:
     return True
 
 
-def _is_far(day: date, others: Iterable[date]) -> bool:
-    return min((abs(day - other).days for other in others), default=0) > _LONGEST_GAP_DAYS
+def _is_garbled(stated: date | None, taken: date | None) -> bool:
+    """Whether a manifest's date is the header's after a spreadsheet swapped day and month, or changed its epoch."""
+    if not (stated and taken):
+        return False
+    is_swapped = (stated.year, stated.day, stated.month) == (taken.year, taken.month, taken.day)
+    return is_swapped or abs(stated - taken).days == _BETWEEN_EPOCHS_DAYS
 
 
 def _is_outvoted(day: date, days: Sequence[date]) -> bool:
@@ -148,4 +149,4 @@ def unsound_examinations(headers: Iterable[tuple[str, str, Mapping[str, date]]])
     for uid, patient, dates in headers:
         ids[uid].update([patient] if patient else [])
         days[uid].update([day] if (day := dates.get(STUDY_DATE) or dates.get(ACQUISITION_DATE)) else [])
-    return {uid for uid in ids if len(ids[uid]) > 1 or not is_one_visit(days[uid] - _FILLERS)}
+    return {uid for uid in ids if len(ids[uid]) > 1 or not is_one_visit(days[uid] - FILLER_DATES)}

@@ -16,7 +16,7 @@ from ..core.options import ImageOptions
 from ..files.headers import Patient, dicom_date, pixel_hash
 from ..files.ids import ROUNDED, id_key, is_form_of, is_rounded
 from .entries import Entry
-from .film_dates import DatedFilm, settle_dates, unsound_examinations
+from .film_dates import DatedFilm, is_one_visit, settle_dates, unsound_examinations
 from .identifiers import Identifiers
 from .manifest import Manifests
 from .people import group_patients, plain_patient
@@ -181,26 +181,21 @@ def _ids_of_several(files: list[StudyFile]) -> list[str]:
 
 
 def _date(files: list[StudyFile]) -> None:
-    films = {
-        file: DatedFilm(
-            file.subject,
-            file.header.dates,
-            file.examination,
-            file.statement.taken or (file.known.taken if (file.error or file.remembered) and file.known else None),
-            dicom_date(file.patient.birth_date) if file.patient else None,
-        )
-        for file in files
-    }
+    """Give each file its day, or the reason why its dates cannot be used."""
+    films = {}
+    for file in files:
+        # An absent file keeps its day, unless its header's dates disagree, since later films may tell which is true.
+        keeps_day = (file.error or file.remembered) and is_one_visit(file.header.dates.values())
+        stated = file.statement.taken or (file.known.taken if keeps_day and file.known else None)
+        born = dicom_date(file.patient.birth_date) if file.patient else None
+        films[file] = DatedFilm(file.subject, file.header.dates, file.examination, stated, born)
     # A report or an MR image may be from any time, and says nothing about the dates of the films.
-    settle_dates([film for file, film in films.items() if not file.unused or file.error])
-    by_examination = {
-        (film.subject, film.examination): film.taken for film in films.values() if film.examination and film.taken
-    }
+    for are_films in (True, False):
+        settle_dates([film for file, film in films.items() if (not file.unused or bool(file.error)) == are_films])
+    dated = {(film.subject, film.examination): film.taken for film in films.values() if film.examination and film.taken}
     for file, film in films.items():
-        own = (
-            film.stated or by_examination.get((film.subject, film.examination)) or next(iter(film.dates.values()), None)
-        )
-        file.taken, file.date_problem = film.taken or (None if film.problem else own), film.problem
+        file.taken = film.taken or (None if film.problem else dated.get((film.subject, film.examination)))
+        file.date_problem = "" if file.unused else film.problem
 
 
 def _date_notices(files: list[StudyFile]) -> list[str]:

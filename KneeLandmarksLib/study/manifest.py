@@ -15,7 +15,7 @@ from ..files.descriptions import view_in
 from ..files.ids import ROUNDED, is_rounded
 from ..files.inputs import file_key, side_column
 from ..files.tables import Record, column_key, read_table
-from .dates import looks_like_date, read_dates
+from .dates import looks_like_date, read_film_dates
 from .pseudonyms import fold, is_person_id
 from .views import View
 from .visits import DAYS_SUFFIX, Visit, column_texts, read_visits, time_columns
@@ -130,7 +130,7 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
     if any(map(looks_like_date, labels)):
         date_column, labels = date_column or visit_column, [""] * len(records)
     try:
-        days = read_dates(column_texts(records, date_column), "")
+        days = read_film_dates(column_texts(records, date_column), "")
     except InputError:
         raise InputError(
             f"The column {date_column} of {path} has a cell that is no date, or could be two. Write year-month-day."

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +17,7 @@ from ..core.errors import InputError
 from ..files.cells import category_key, category_spellings, is_error, is_missing
 from ..files.tables import column_key
 from ..files.text import without_accents
-from .dates import DATE_IN_TEXT, read_dates
+from .dates import DATE_IN_TEXT, read_dates, read_film_dates
 from .identifiers import Identifiers
 from .visits import DAYS_SUFFIX, VISIT_WORDS, Visit, column_texts, counts_time, read_visits, time_columns
 
@@ -101,8 +101,8 @@ def share_columns(
     carried, renumbered, births, dropped = [], [], [], []
     for name in dict.fromkeys(name for row in rows for name in row):
         texts, heading, named = column_texts(rows, name), _heading(name), column_key(name) in wanted
-        has_dates, dates = _dates(texts, heading)
         is_film_date, is_visit = map(bool, time_columns([name]))
+        has_dates, dates = _dates(texts, heading, read_film_dates if is_film_date or is_visit else read_dates)
         days = [
             (day - day_zero[who]).days if day and who in day_zero else None
             for who, day in zip(subjects, dates or [None] * len(rows), strict=True)
@@ -186,13 +186,15 @@ def _heading(name: str) -> str:
     return column_key(without_accents(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
-def _dates(texts: Sequence[str], heading: str) -> tuple[bool, list[date | None] | None]:
+def _dates(
+    texts: Sequence[str], heading: str, read: Callable[[Sequence[str], str], list[date | None]]
+) -> tuple[bool, list[date | None] | None]:
     """Whether a column has any date in it, and each cell's date if it holds nothing else."""
     cells = set(texts) - {""}
     are_day_numbers = _EVENT.fullmatch(heading) and all(re.fullmatch(r"[2-6]\d{4}", cell) for cell in cells)
     if cells and (_DATE.fullmatch(heading) or are_day_numbers or any(map(DATE_IN_TEXT.search, cells))):
         with suppress(InputError):
-            return True, read_dates(texts, heading)
+            return True, read(texts, heading)
         return True, None
     return bool(cells) and all(map(_MONTH_AND_YEAR.fullmatch, cells)), None
 

@@ -10,7 +10,7 @@ from itertools import combinations
 from ..core.errors import InputError
 from ..files.cells import MISSING, parse_number
 from ..files.tables import column_key
-from .dates import DAYS_A_YEAR, looks_like_date, read_dates
+from .dates import DAYS_A_YEAR, looks_like_date, read_film_dates
 
 # An anonymous folder holds each date column as days, under its name and this suffix.
 DAYS_SUFFIX = "_days"
@@ -205,5 +205,5 @@ def _dated(texts: list[str], column: str) -> list[Visit | None]:
         except ValueError:
             raise InputError(f"The {column} column must hold numbers of days.") from None
     else:
-        days = [day.toordinal() if day else None for day in read_dates(texts, column)]
+        days = [day.toordinal() if day else None for day in read_film_dates(texts, column)]
     return [None if day is None else Visit(day / DAYS_A_YEAR, "years") for day in days]

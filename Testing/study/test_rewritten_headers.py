@@ -13,6 +13,7 @@ from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.files.inputs import read_manifest
 from KneeLandmarksLib.study.film_dates import DatedFilm, settle_dates
 from KneeLandmarksLib.study.inventory import take_inventory
+from KneeLandmarksLib.study.visits import read_visits
 
 FIRST, SECOND = "20210315", "20220315"
 TAGS = ("AcquisitionDate", "StudyDate", "SeriesDate", "ContentDate")
@@ -81,6 +82,24 @@ def test_a_date_that_cannot_be_told_is_not_guessed(tmp_path, dates, days, cause)
     (tmp_path / "m.csv").write_text("image,date\nexport/0,2021-03-15\nexport/1,2022-03-15\n")
     mended = entries(tmp_path / "m.csv")["1"]
     assert (mended.day, mended.message) == (365, "")
+
+
+@pytest.mark.parametrize("typed", ["1900-01-01", "1899-12-30", "1970-01-01", "2022-04-03", "2026-03-05"])
+def test_a_date_that_a_spreadsheet_spoilt_does_not_overrule_the_header(tmp_path, typed):
+    films(tmp_path, ("20210304",), ("20220304",))
+    (tmp_path / "m.csv").write_text(f"image,date\n0,2021-03-04\n1,{typed}\n")
+    assert entries(tmp_path / "m.csv")["1"].day == 365
+
+
+def test_a_filler_in_a_table_of_dates_is_no_visit():
+    rows = [{"date": text} for text in ("2021-03-15", "01.01.1900", "2000-01-01", "9999-12-31")]
+    assert [visit is None for visit in read_visits(rows, ["date"])] == [False, True, True, True]
+
+
+def test_a_later_film_tells_which_date_of_an_absent_one_is_true(tmp_path):
+    first = take_inventory([write_file(tmp_path / "0", AcquisitionDate="20190606", StudyDate=FIRST)])
+    later = write_file(tmp_path / "1", AcquisitionDate="20190606", StudyDate=SECOND)
+    assert [entry.day for entry in take_inventory([later], first.sources, earlier=first.entries).entries] == [0, 365]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -30,7 +30,7 @@ class DetectSection(Section):
         self._asked: Plane | None = None
         self._about: Plane | None = None
         self._pointer: Pointer | None = None
-        self._background_id: str | None = None
+        self._background: Node = None
         self.correcting = CorrectingSection(panel, self.selected, self._look_at)
         ui.body.layout().insertWidget(ui.body.layout().indexOf(ui.messageLabel), self.correcting.widget)
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
@@ -47,9 +47,11 @@ class DetectSection(Section):
         """The selector's volume, after taking over one that the red view has begun to show."""
         logic = views.red_logic()
         background_id = logic.GetSliceCompositeNode().GetBackgroundVolumeID() if logic else None
-        if background_id != self._background_id:
-            self._background_id = background_id
-            if background_id and (volume := slicer.mrmlScene.GetNodeByID(background_id)):
+        # The node and not its id is compared: a scene that replaces the last one uses the same ids again.
+        volume = slicer.mrmlScene.GetNodeByID(background_id) if background_id else None
+        if volume is not self._background:
+            self._background = volume
+            if volume:
                 # The selector would report this as the user's pick, and the views be rearranged for any volume loaded.
                 self.ui.volumeSelector.blockSignals(True)
                 self.ui.volumeSelector.setCurrentNode(volume)

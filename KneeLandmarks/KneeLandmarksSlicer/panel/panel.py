@@ -19,6 +19,7 @@ from .export import ExportSection
 from .keys import Keys
 from .labelling import LabellingSection
 from .measurements import MeasurementsSection
+from .notices import Notices
 from .options import OptionsSection
 from .own_measurements import OwnMeasurementsSection
 from .reading import ReadingSection
@@ -41,6 +42,8 @@ class Panel:
         self.record = Record()
         self._sections: list[Section] = []
         self._refreshing = self._blinded = False
+        self.notices = Notices()
+        layout.addWidget(self.notices.widget)
         self.setup = SetupSection(self)
         self.detect = DetectSection(self)
         self.measurements = MeasurementsSection(self)
@@ -113,6 +116,7 @@ class Panel:
             scene_watcher().listeners.remove(self.refresh)
         self.worker.stop()
         self.keys.remove()
+        self.notices.stop()
         for section in sections:
             section.cleanup()
         await_stopped()

@@ -85,4 +85,6 @@ class SetupSection(Section):
             return
         self.say("")
         if then:
+            # What follows may open a dialog.
+            self.panel.refresh()
             then()

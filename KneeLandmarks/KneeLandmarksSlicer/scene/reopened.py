@@ -21,6 +21,7 @@ from .knees import Drawn
 from .planes import Node
 from .stored import FIRST_FORMAT_WITH_OWN_FILES
 
+_log = logging.getLogger(__name__)
 # The main point lists that have been checked, or were made in this run of Slicer.
 _checked: set[Node] = set()
 
@@ -40,10 +41,10 @@ def restore() -> None:
             sources.read_origin_again(volume)
     for drawn in opened:
         if _took_another_films_points(drawn, opened):
-            logging.warning(f"{drawn.name} held another film's points as edits. It has the model's points again.")
             limb, aspect = drawn.limb, drawn.stored.record.aspect
             unedited = editing.at_pixel_size(replace(limb, readings=()), limb.knee.spacing, aspect)
             knees.draw(drawn.with_limb(unedited), None)
+            _log.warning("%s held another film's points as edits, and has the model's again.", drawn.node.GetName())
         elif not _has_own_files(drawn, shared):
             knees.draw(drawn, None)
 

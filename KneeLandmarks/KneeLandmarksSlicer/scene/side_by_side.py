@@ -36,9 +36,10 @@ def letter(index: int) -> str:
 
 def leave_undescribed_layout() -> None:
     """Go to the red view if a scene has brought one of these layouts. It saves their number, but not their views."""
-    manager = slicer.app.layoutManager()
-    layouts = manager.layoutLogic().GetLayoutNode() if manager is not None else None
-    layout = layouts.GetViewArrangement() if layouts else 0
+    if (manager := slicer.app.layoutManager()) is None:
+        return
+    layouts = manager.layoutLogic().GetLayoutNode()
+    layout = layouts.GetViewArrangement()
     if _LAYOUTS < layout < _LAYOUTS + _MOST_VIEWS and not layouts.IsLayoutDescription(layout):
         manager.setLayout(layouts.SlicerLayoutOneUpRedSliceView)
         if (drawn := knees.drawn_knees()) and not views.red_logic().GetSliceCompositeNode().GetBackgroundVolumeID():

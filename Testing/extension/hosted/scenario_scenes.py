@@ -120,8 +120,9 @@ def test_ctrl_s_gives_each_node_a_file_of_its_own(app, panel, films, tmp_path, n
     path = app.save_scene(tmp_path)
     nodes = [*volumes(), *slicer.util.getNodesByClass("vtkMRMLMarkupsNode")]
     assert len({node.GetStorageNode().GetFileName() for node in nodes}) == len(nodes)
-    app.close_scene()
+    slicer.mrmlScene.Clear(0)
     app.open_scene(path)
+    assert panel.plane.volume is volumes()[1], "The panel is about the film on view."
     assert [state(app, panel, volume) for volume in volumes()] == before
 
 
@@ -170,6 +171,9 @@ def test_another_films_points_that_an_earlier_release_took_for_edits_are_dropped
     app.open_scene(path)
     _, points, edits, _ = state(app, panel, volumes()[0])
     assert points[1] == expected and [bool(each) for each in edits] == [True, False]
+    assert "knee 2 left held another film's points" in panel.notices.label.text
+    app.click(panel.notices.button)
+    assert not panel.notices.widget.visible
 
 
 @pytest.mark.parametrize("drag_mode", ["landmarksButton", "marginsButton"])

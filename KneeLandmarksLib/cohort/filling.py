@@ -11,6 +11,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..examinations import examination_for
 from ..examinations.own import measurements_for
+from ..examinations.upgrade import on_earlier_model, on_new_model
 from ..inference.card import read_card
 from ..results import overlays, places
 from ..results.folder import ResultsFolder, is_results_folder
@@ -42,7 +43,7 @@ class Run:
         self.progress = progress or (lambda *_, **__: None)
         self._card = read_card(pool.setup.model)
         self._examination = pool.setup.examination or examination_for(self._card.scheme)
-        self._software = software_identity(self._card, self._examination)
+        self.software = software_identity(self._card, self._examination)
         own = options["measurements"]
         self._measurements = None if own is None else measurements_for(own, self._card.scheme)
 
@@ -64,18 +65,18 @@ class Run:
             yield folder
 
     def fill(
-        self, folder: ResultsFolder, paths: Mapping[int, Path], described: Container[int], redo: Container[int] = ()
+        self, folder: ResultsFolder, paths: Mapping[int, Path], described: Container[int], *, renew: bool = False
     ) -> Summary:
         """Process the listed images that have no valid result, close the pool, and write the tables.
 
         `paths` are this run's images, by id. A manifest has just `described` some of them, and what it said then holds
-        whatever picture their files have. Those to `redo` are processed even if their results are valid.
+        whatever picture their files have. With `renew`, reviewed knees are put on this run's model too.
         """
         forget_own = "measurements" in self.options.forgotten
         measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme, forget=forget_own)
         self._remember(folder)
         _redraw_unsafe_overlays(folder, paths)
-        pending = self._plan(folder, paths, redo)
+        pending = self._plan(folder, paths)
         done = reused = len(paths) - len(pending)
         errors, anonymous = 0, folder.images.anonymous
 
@@ -92,7 +93,7 @@ class Run:
             self.progress(done, len(paths), errors=errors)
             while pending:
                 jobs = [
-                    Job(id_, paths[id_], each.all_options, self._software, anonymous, measurements)
+                    Job(id_, paths[id_], each.all_options, self.software, anonymous, measurements)
                     for id_, each in pending.items()
                 ]
                 for job, outcome in self._pool.run(jobs):
@@ -104,6 +105,8 @@ class Run:
         except KeyboardInterrupt:
             finish()
             raise
+        if renew:
+            _renew_reviewed(folder)
         rows = finish()
         # An image that is gone cannot be finished, and may have been met under another name.
         unfinished = (each for each in folder.store.listings() if not (each.current or each.copy_of))
@@ -131,7 +134,7 @@ class Run:
         self.options.save(folder.path, **names, measurements=None)
         folder.notices.extend(self.options.notices)
 
-    def _plan(self, folder: ResultsFolder, paths: Mapping[int, Path], redo: Container[int]) -> dict[int, Listing]:
+    def _plan(self, folder: ResultsFolder, paths: Mapping[int, Path]) -> dict[int, Listing]:
         """The images to process, with this run's options. Until then their old results leave the tables."""
         without_picture, pending, changed = undrawn(folder), {}, []
         for was in folder.store.listings():
@@ -140,10 +143,10 @@ class Run:
             else:
                 now = replace(was, run_options=self.options.for_image(was.run_options))
                 is_valid = was.origin and was.origin == Origin(
-                    places.stamp(paths[was.id]), now.all_options, self._software
+                    places.stamp(paths[was.id]), now.all_options, self.software
                 )
                 now = replace(now, current=bool(is_valid) and not was.copy_of)
-                if not is_valid or was.id in without_picture or was.id in redo:
+                if not is_valid or was.id in without_picture:
                     pending[was.id] = now
             changed += [now] if now != was else []
         with folder.store.transaction():
@@ -186,6 +189,20 @@ class Run:
         if moved:
             folder.forget(moved)
         return listing
+
+
+def _renew_reviewed(folder: ResultsFolder) -> None:
+    """Give reviewed knees the values of their image's latest model, wherever no person has put theirs."""
+    left = []
+    for listing in folder.store.reviewed():
+        folder.repair(listing)
+        if (record := folder.store.record(listing.id)) and on_earlier_model(record):
+            left += [listing.name] * len(on_earlier_model(folder.change(listing.id, on_new_model)))
+    if left:
+        folder.notices.append(
+            f"Reviewed knees that stay on an earlier model, since this one misses them or fits them quite differently: "
+            f"{len(left):,} ({', '.join(left[:5])}{' and more' if left[5:] else ''})."
+        )
 
 
 def _redraw_unsafe_overlays(folder: ResultsFolder, given: Container[int]) -> None:

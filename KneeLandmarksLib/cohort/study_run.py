@@ -20,6 +20,7 @@ from ..study.entries import Study, Use
 from ..study.inventory import Inventory, take_inventory
 from ..study.schedule import Schedule
 from ..study.source import Source
+from .filling import Run
 from .run import StrPath, as_paths, start_run
 from .summary import Summary
 
@@ -59,34 +60,9 @@ def run_study(
     options |= {"visits_months": None if visits_months is None else list(visits_months), "window_months": window_months}
     options |= {"file_magnification": file_magnification, "progression_mm": progression_mm, "group_by": group_by}
     with start_run(out, **options) as run:
-        schedule = Schedule.of(run.options["visits_months"], run.options["window_months"])
-        group_by = run.options["group_by"]
-
-        def report(done: int, total: int) -> None:
-            if done % _HEADERS_A_REPORT == 0 or done == total:
-                run.progress(done, total, stage="reading the headers")
-
+        _schedule(run)  # A wrong one makes no folder.
         with run.open_folder(paths, anonymous=True) as folder:
-            folder.outputs.refuse_foreign(STUDY_FILES)
-            earlier = read_study(folder.store)
-            if earlier is None and folder.store.count():
-                raise InputError(f"{folder.path} holds the results of detect. Give the study a new folder.")
-            inventory = take_inventory(
-                paths,
-                _sources(folder),
-                earlier=earlier.entries if earlier else (),
-                codes=folder.key.codes,
-                exclude=[folder.path, folder.key.path, folder.outputs.aside_folder],
-                file_magnification=bool(run.options["file_magnification"]),
-                carry=[*(run.options["carry"] or ()), *filter(None, [group_by])],
-                progress=report,
-            )
-            if not (inventory.entries or earlier):
-                raise InputError("The inputs hold no file.")
-            study = Study(schedule, inventory.entries, inventory.day_columns, run.options["progression_mm"])
-            study = replace(study, group_by=_column_named(study, group_by) if group_by else None)
-            folder.notices.extend(inventory.notices)
-            films = _register(folder, study, inventory)
+            inventory, films = enrol(run, folder, paths)
             summary = run.fill(folder, films, described=films)
     read = [entry for entry in inventory.entries if entry.code in inventory.read]
     unread = tuple((entry.code, entry.message) for entry in read if entry.unused is Use.ERROR)
@@ -95,6 +71,39 @@ def run_study(
         notices = (f"Pictures that were left out for want of a manifest: {unlisted:,}.", *notices)
     counts = Counter(summary.counts) + Counter(error=len(unread))
     return replace(summary, counts=dict(counts), errors=summary.errors + unread, notices=notices)
+
+
+def enrol(run: Run, folder: ResultsFolder, inputs: list[Path]) -> tuple[Inventory, dict[int, Path]]:
+    """Bring a folder's study and its key up to date with some inputs. Also returns the films to process, by id."""
+
+    def report(done: int, total: int) -> None:
+        if done % _HEADERS_A_REPORT == 0 or done == total:
+            run.progress(done, total, stage="reading the headers")
+
+    folder.outputs.refuse_foreign(STUDY_FILES)
+    earlier, group_by = read_study(folder.store), run.options["group_by"]
+    if earlier is None and folder.store.count():
+        raise InputError(f"{folder.path} holds the results of detect. Give the study a new folder.")
+    inventory = take_inventory(
+        inputs,
+        _sources(folder),
+        earlier=earlier.entries if earlier else (),
+        codes=folder.key.codes,
+        exclude=[folder.path, folder.key.path, folder.outputs.aside_folder],
+        file_magnification=bool(run.options["file_magnification"]),
+        carry=[*(run.options["carry"] or ()), *filter(None, [group_by])],
+        progress=report,
+    )
+    if not (inventory.entries or earlier):
+        raise InputError("The inputs hold no file.")
+    study = Study(_schedule(run), inventory.entries, inventory.day_columns, run.options["progression_mm"])
+    study = replace(study, group_by=_column_named(study, group_by) if group_by else None)
+    folder.notices.extend(inventory.notices)
+    return inventory, _register(folder, study, inventory)
+
+
+def _schedule(run: Run) -> Schedule:
+    return Schedule.of(run.options["visits_months"], run.options["window_months"])
 
 
 def _sources(folder: ResultsFolder) -> list[Source]:

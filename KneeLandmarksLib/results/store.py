@@ -179,14 +179,15 @@ class Store:
 
     def listings(self, film_id: int | None = None) -> list[Listing]:
         """Every image, or only one."""
-        query = "SELECT listing FROM images"
-        rows = self.run(query) if film_id is None else self.run(f"{query} WHERE id = ?", film_id)
-        return [codec.from_json(text, Listing) for (text,) in rows]
+        return self._listings("1") if film_id is None else self._listings("id = ?", film_id)
 
     def listings_of(self, picture: str) -> list[Listing]:
         """The images whose result is of this picture."""
-        rows = self.run("SELECT listing FROM images WHERE picture = ? ORDER BY id", picture)
-        return [codec.from_json(text, Listing) for (text,) in rows]
+        return self._listings("picture = ?", picture)
+
+    def reviewed(self) -> list[Listing]:
+        """The current images that hold a person's work."""
+        return self._listings("touched AND current")
 
     def count(self) -> int:
         """How many images there are."""
@@ -239,9 +240,9 @@ class Store:
 
     def commented(self) -> tuple[list[Listing], list[Record]]:
         """The images whose records hold a comment, and the shelved records that do."""
-        where = """WHERE record GLOB '*"comment":"[^"]*'"""
-        listings = [codec.from_json(text, Listing) for (text,) in self.run(f"SELECT listing FROM images {where}")]
-        return listings, [codec.decode(text)[0] for (text,) in self.run(f"SELECT record FROM shelved {where}")]
+        condition = """record GLOB '*"comment":"[^"]*'"""
+        shelved = self.run(f"SELECT record FROM shelved WHERE {condition}")
+        return self._listings(condition), [codec.decode(text)[0] for (text,) in shelved]
 
     def erase_deleted(self) -> None:
         """Rewrite the file, in whose free space deleted text may linger."""
@@ -264,6 +265,10 @@ class Store:
         """The rows of one SQL statement."""
         with self._guarded():
             return self._db.execute(query, values).fetchall()
+
+    def _listings(self, condition: str, *values: object) -> list[Listing]:
+        rows = self.run(f"SELECT listing FROM images WHERE {condition} ORDER BY id", *values)
+        return [codec.from_json(text, Listing) for (text,) in rows]
 
     def _one_record(self, query: str, value: object) -> Record | None:
         rows = self.run(f"{query} LIMIT 1", value)

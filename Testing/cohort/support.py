@@ -30,6 +30,13 @@ def make_films(folder):
     blank(folder / "b" / "nothing.png")
 
 
+def renamed_model(folder):
+    """The bundled model as another model, `mine`."""
+    shutil.copytree(bundled.MODEL, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+    (folder / "card.json").write_text(json.dumps(json.loads((folder / "card.json").read_bytes()) | {"name": "mine"}))
+    return folder
+
+
 def blank(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("L", (64, 64)).save(path)

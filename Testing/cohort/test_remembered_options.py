@@ -1,14 +1,12 @@
 """A folder remembers its options until others are given."""
 
-import json
 import shutil
 
 import pytest
-from cohort.support import rows
+from cohort.support import renamed_model, rows
 from released import unpack
 from study.exports import knee_film
 
-from KneeLandmarksLib import bundled
 from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.run import detect_cohort
@@ -55,9 +53,7 @@ def test_a_study_keeps_its_visits_and_forgets_their_window_with_them(tmp_path):
 
 @pytest.mark.parametrize("anonymous", [False, True])
 def test_a_users_model_stays_and_its_path_stays_out_of_a_shared_folder(tmp_path, anonymous):
-    ignored = shutil.ignore_patterns("*.safetensors")
-    model, out = shutil.copytree(bundled.MODEL, tmp_path / "Quillfeather" / "m", ignore=ignored), tmp_path / "out"
-    (model / "card.json").write_text(json.dumps(json.loads((model / "card.json").read_bytes()) | {"name": "mine"}))
+    model, out = renamed_model(tmp_path / "Quillfeather" / "m"), tmp_path / "out"
     film = knee_film(tmp_path / "a.dcm")
     detect_cohort(film, out, model=model, anonymous=anonymous, jobs=1)
     assert detect_cohort(film, out, jobs=1).reused == 1

@@ -151,7 +151,7 @@ def test_another_model_redoes_the_inputs_and_leaves_other_rows_and_reviews(study
         review.reject(RIGHT)
     assert detect_cohort(study / "films" / "a", results, model=model).reused == 0
     assert [(row["model"][:5] == "mine-", row["review"]) for row in rows(results)] == [
-        (True, "rejected"),
+        (False, "rejected"),
         (True, ""),
         (False, ""),
         (False, ""),

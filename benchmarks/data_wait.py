@@ -19,27 +19,26 @@ from KneeLandmarksLib import Model, bundled, detect
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.training.batches import BatchedTask, batches
-from KneeLandmarksLib.training.dataset import Example
-from KneeLandmarksLib.training.distributed import Process
-from KneeLandmarksLib.training.finder_task import FinderTask
-from KneeLandmarksLib.training.last_look import planned_look
-from KneeLandmarksLib.training.layout import close_up, fit_frame, mirror_partners
-from KneeLandmarksLib.training.look_task import LookTask, cache_patches
-from KneeLandmarksLib.training.machine import default_workers, tuned_for_training
-from KneeLandmarksLib.training.placer_task import PlacerTask
-from KneeLandmarksLib.training.recipe import read_recipe
-from KneeLandmarksLib.training.scenes import Instance, SceneCache
-from KneeLandmarksLib.training.symmetry import Symmetry
+from KneeLandmarksLib.training.landmarks.dataset import LabelledPoints
+from KneeLandmarksLib.training.landmarks.finder import FinderObjective
+from KneeLandmarksLib.training.landmarks.last_look import planned_look
+from KneeLandmarksLib.training.landmarks.layout import close_up, fit_frame, mirror_partners
+from KneeLandmarksLib.training.landmarks.look import LookObjective, cache_patches
+from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
+from KneeLandmarksLib.training.landmarks.symmetry import Symmetry
+from KneeLandmarksLib.training.recipe import LandmarkRecipe
+from KneeLandmarksLib.training.runner.batches import BatchedTask, batches
+from KneeLandmarksLib.training.runner.devices import Process, default_workers, tuned_for_training
 
 WARM_UP_STEPS = 30
 
 
 def tasks(cache: SceneCache) -> dict[str, tuple[BatchedTask, int]]:
     """Each kind of phase, with its batch size."""
-    recipe, scheme, knees = read_recipe("default"), Scheme(KNEE_LANDMARKS), detect(bundled.SAMPLE)
+    recipe, scheme, knees = LandmarkRecipe.read("default"), Scheme(KNEE_LANDMARKS), detect(bundled.SAMPLE)
     pixels = read_radiograph(bundled.SAMPLE).pixels.astype(np.float32)
-    examples = [Example(bundled.SAMPLE, "", k.side == "left", k.points_px, None, 1.0, False) for k in knees]
+    examples = [LabelledPoints(bundled.SAMPLE, "", k.side == "left", k.points_px, None, 1.0, False) for k in knees]
     shapes, window = fit_frame(examples, scheme, recipe)
     instances = tuple(Instance(shapes.pose(e.points_px, mirrored=e.mirrored), e.points_px) for e in examples)
     films, near = [cache.whole(pixels, instances)], [close_up(cache, pixels, each, window) for each in instances]
@@ -48,14 +47,14 @@ def tasks(cache: SceneCache) -> dict[str, tuple[BatchedTask, int]]:
     symmetry, share = Symmetry(mirror_partners(scheme, ()), True), recipe.implant_share
     size = {(phase.network, bool(phase.label_views)): phase.batch_size for phase in recipe.phase}
 
-    def placer(unlabelled: list) -> PlacerTask:
-        return PlacerTask(window, recipe, np.ones(16), near, (), unlabelled, 0.0, share, symmetry)
+    def placer(unlabelled: list) -> PlacerObjective:
+        return PlacerObjective(window, recipe, np.ones(16), near, (), unlabelled, 0.0, share, symmetry)
 
     return {
-        "stage 1": (FinderTask(films, films, scheme, 2 * share), size["finder", False]),
+        "stage 1": (FinderObjective(films, films, scheme, 2 * share), size["finder", False]),
         "stage 2": (placer([]), size["placer", False]),
         "stage 2 with unlabelled images": (placer(near), size["placer", True]),
-        "last look": (LookTask(look, patches, recipe.appearance), size["look", False]),
+        "last look": (LookObjective(look, patches, recipe.appearance), size["look", False]),
     }
 
 

@@ -22,8 +22,8 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.locating import locate
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
-from KneeLandmarksLib.training.deformity import JointLine, sample_deformed
-from KneeLandmarksLib.training.scenes import Instance
+from KneeLandmarksLib.training.landmarks.scenes import Instance
+from KneeLandmarksLib.training.transforms.deformity import JointLine, sample_deformed
 
 # An altered picture, and the centre of each knee that it should give.
 Altered = tuple[Image.Image, list[Floats]]
@@ -132,7 +132,9 @@ def knees_on(paths: list[Path], model: Model) -> Iterator[Knee]:
         film = PreparedImage.of(read_radiograph(path).pixels)
         for fit, _ in [(fit, score) for fit, score in locate(film, model, paired=True) if fit.side_evidence > 2][:1]:
             instance, sign = Instance(fit.pose, fit.points), -1 if film.has_dark_bone(fit.inverted) else 1
-            yield Knee(sign * film.pixels.astype(np.float32), instance, JointLine.of(instance, model.scheme))
+            yield Knee(
+                sign * film.pixels.astype(np.float32), instance, JointLine.of(instance.unit_points, model.scheme)
+            )
 
 
 def try_altered(

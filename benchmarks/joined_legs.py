@@ -21,7 +21,7 @@ from KneeLandmarksLib.core.sampling import sample
 from KneeLandmarksLib.examinations.leg.network import ANKLE, HIP, sample_view
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.files.tables import read_table
-from KneeLandmarksLib.training.legs.samples import Example, pixels_of, read_examples
+from KneeLandmarksLib.training.legs.views import LabelledEnd, pixels_of, read_examples
 
 LABELS = Path(__file__).resolve().parents[1] / "tools" / "labels"
 KNEE_PIXEL_MM = 0.3
@@ -54,9 +54,9 @@ class Leg:
 class Parts:
     """What legs are joined from."""
 
-    hips: list[Example]
+    hips: list[LabelledEnd]
     knees: list[KneeCrop]
-    ankles: list[Example]
+    ankles: list[LabelledEnd]
 
     @classmethod
     def read(cls, data: Path, split: str) -> Parts:
@@ -87,7 +87,7 @@ class Parts:
         return join(hip, knee, ankle, hka_deg, rng)
 
 
-def join(hip: Example, knee: KneeCrop, ankle: Example, hka_deg: float, rng: np.random.Generator) -> Leg:
+def join(hip: LabelledEnd, knee: KneeCrop, ankle: LabelledEnd, hka_deg: float, rng: np.random.Generator) -> Leg:
     """The bones share the angle, and the whole leg stands upright."""
     notch, spines = knee.points["F12"], (knee.points["T3"] + knee.points["T5"]) / 2
     across = (knee.points["T7"] + knee.points["F14"] - knee.points["T1"] - knee.points["F10"]) * (
@@ -128,7 +128,7 @@ Piece = tuple[np.ndarray, tuple[float, float], float]
 
 
 def _piece(
-    example: Example,
+    example: LabelledEnd,
     at: Floats,
     plateau_mm: float,
     angle: float,

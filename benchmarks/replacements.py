@@ -10,7 +10,7 @@ from common import data_parser, images_of
 from KneeLandmarksLib import Model, Reason, detect
 from KneeLandmarksLib.core.sampling import stretch
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.training.implants import paint_replacement
+from KneeLandmarksLib.training.transforms.metal import paint_replacement
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def kneel_s() -> float:
     """The time of one film's passes, in the memory layout that is fastest on a CPU."""
     import torch
 
-    from KneeLandmarksLib.training.hourglass import Hourglass
+    from KneeLandmarksLib.training.landmarks.hourglass import Hourglass
 
     network = torch.nn.Sequential(Hourglass(), torch.nn.Conv2d(96, 16, 1)).eval().to(memory_format=torch.channels_last)
     image = torch.rand(1, 3, 450, 450).contiguous(memory_format=torch.channels_last)

@@ -3,54 +3,39 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ..core.errors import check_positive
-from .extras import needs_train_extra
-from .progress import add_progress_option, print_event, progress
+from ..inference.card import Card
+from .training_options import add_run_options, outcome_of_last_run, run_training
+
+_MINUTES = 10.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `train-margins`."""
     parser.add_argument("results", type=Path, nargs="+", metavar="RESULTS", help="results folders, reviewed or not")
-    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the new model folder")
     parser.add_argument("--model", type=Path, metavar="DIR", help="the model to start from (default: the bundled one)")
     parser.add_argument("--findings", type=Path, metavar="TABLE", help="the images with hardware or growth plates")
     parser.add_argument("--anew", action="store_true", help="start from random weights")
-    parser.add_argument("--minutes", type=float, default=10.0, metavar="M", help="how long to train (default: 10)")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="seed of the split and of every draw")
-    add_progress_option(parser)
+    add_run_options(parser, "how long to train (default: 10, or the steps of a recipe that you name)")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Train, and say how the network does on held-out images."""
-    check_positive(minutes=arguments.minutes)
-    with needs_train_extra():
-        from ..training.margins.run import train_margins
+    """Train, and say how the network does on held-out subjects."""
+    if arguments.minutes is None and arguments.recipe == "default":
+        arguments.minutes = _MINUTES
+    return run_training(arguments, partial(_train, arguments), outcome_of_last_run)
 
-    with progress(arguments.progress, "Training") as report:
-        outcome = train_margins(
-            arguments.results,
-            arguments.out,
-            model=arguments.model,
-            findings=arguments.findings,
-            anew=arguments.anew,
-            minutes=arguments.minutes,
-            seed=arguments.seed,
-            progress=report,
-        )
-    if arguments.progress == "json":
-        print_event("done", **asdict(outcome))
-        return 0
-    print(f"Wrote {outcome.model} to {arguments.out}, from {outcome.compartments} compartments.")
-    print(f"Of those, {outcome.reviewed} were reviewed.")
-    if outcome.held_out:
-        reference = "reviewed margins" if outcome.held_out_reviewed else "the results' own margins"
-        print(
-            f"On {outcome.held_out} held-out compartments, the gap differs from {reference} by "
-            f"{outcome.error_after_mm} mm on average; before training, by {outcome.error_before_mm} mm."
-        )
-    else:
-        print("There were too few images to hold any out, so nothing shows that the new network is better.")
-    return 0
+
+def _train(arguments: argparse.Namespace, options: dict[str, Any]) -> Card | None:
+    from ..training.margins.task import MarginRecipe, MarginTask
+    from ..training.runner.run import Options
+    from ..training.runner.running import run_task
+
+    recipe = MarginRecipe.read("anew" if arguments.anew and arguments.recipe == "default" else arguments.recipe)
+    recipe = replace(recipe, anew=recipe.anew or arguments.anew)
+    task = MarginTask(arguments.results, recipe, arguments.model, arguments.findings)
+    return run_task(task, arguments.out, Options(**options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +20,11 @@ def state_of(folder: Path) -> Literal["new", "stopped", "finished"]:
     try:
         if (folder / CARD_FILE).exists():
             return "finished"
-        return "stopped" if any((folder / "checkpoints").glob("*.safetensors")) else "new"
+        return (
+            "stopped"
+            if any(folder.parent.glob(f"{glob.escape(folder.name)}.private/checkpoints/*.safetensors"))
+            else "new"
+        )
     except OSError:
         return "new"
 

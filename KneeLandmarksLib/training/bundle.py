@@ -19,11 +19,11 @@ from .. import __version__
 from ..files.atomic import write_bytes, write_text
 from ..inference.card import Card, read_card
 from ..inference.networks import FINDER, PLACER, weights_file
-from .hourglass import HourglassPlacer
-from .layout import parents_of
+from .landmarks.hourglass import HourglassPlacer
+from .landmarks.layout import parents_of
 from .model_folder import model_files
 from .networks import Finder, ResNetPlacer
-from .recipe import Recipe
+from .recipe import LandmarkRecipe
 from .weights import load_matching
 
 BUNDLE = "bundle"
@@ -58,7 +58,7 @@ class BundleNetwork(nn.Module):
         return self.placer(crops).points
 
 
-def write_bundle(folder: Path, recipe: Recipe) -> Path:
+def write_bundle(folder: Path, recipe: LandmarkRecipe) -> Path:
     """Write the model in `folder`, which `recipe` made, to its subfolder `bundle`."""
     card, root = read_card(folder).with_added(None), folder / BUNDLE
     arguments = {

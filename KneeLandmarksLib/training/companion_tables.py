@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..files.cells import absolute_path
-from ..files.inputs import Input, read_key, read_manifest
+from ..files.inputs import Input, find_inputs, read_key, read_manifest
 from ..files.result_names import KNEES_FILE
 from ..files.tables import first_words
 
@@ -36,6 +36,20 @@ class CompanionTables:
             if row := self._rows[table].get(item.path):
                 item = _filled(item, row)
         return item
+
+    def is_test(self, image: Path) -> bool:
+        """Whether any table keeps an image back for testing."""
+        return is_test(self.complete(Input(image)))
+
+    def unlabelled(self, sources: Sequence[str | Path]) -> list[Input]:
+        """The images of some files, folders and manifests that may be learnt from."""
+        return [item for item in map(self.complete, find_inputs(sources)) if not is_test(item)]
+
+
+def structure_count(item: Input) -> int | None:
+    """How many structures an image holds, if a table's `knees` column says."""
+    text = item.columns.get("knees", "").strip()
+    return int(text) if text.isdigit() else None
 
 
 def is_test(item: Input) -> bool:

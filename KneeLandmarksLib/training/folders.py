@@ -11,9 +11,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
-from ..inference.card import CARD_FILE
+from ..inference.card import CARD_FILE, Card
+from ..inference.networks import FINDER, PLACER
 
 PAGE, CASES_PAGE = "training.html", "cases.html"
+
+
+class Paused(Exception):
+    """The run was to stop after so long, and has. The same call goes on from its checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,14 @@ class Folders:
     def has_checkpoints(self) -> bool:
         """Whether a run has been stopped here."""
         return any(self.checkpoints.glob("*.safetensors"))
+
+    def validated(self, card: Card) -> Path:
+        """The folder for a finished model's landmark weights as they were before they learnt its held-out labels."""
+        return self.private / "validated" / (card.networks[FINDER].sha256[:8] + card.networks[PLACER].sha256[:8])
+
+    def forget_validated(self) -> None:
+        """Delete those of every earlier model."""
+        shutil.rmtree(self.private / "validated", ignore_errors=True)
 
     def check_free(self, *, continued: bool) -> None:
         """Refuse a model folder whose files a run must not replace."""

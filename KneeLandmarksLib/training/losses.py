@@ -23,6 +23,11 @@ def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp_min(1e-6)
 
 
+def cross_entropy_where_known(logits: Tensor, truths: Tensor) -> Tensor:
+    """The mean binary cross-entropy, in which a truth that is NaN counts nothing."""
+    return functional.binary_cross_entropy_with_logits(logits.float(), truths.nan_to_num(), truths.isfinite().float())
+
+
 def distance(points: Tensor, targets: Tensor) -> Tensor:
     """Euclidean distance (B, N), smooth at zero."""
     return ((points - targets.nan_to_num()).square().sum(dim=-1) + 1e-2).sqrt()

@@ -20,6 +20,11 @@ class Exported:
     graph: bytes
     weights: bytes | None = None
 
+    @classmethod
+    def read(cls, folder: Path, name: str) -> Exported:
+        """One of the networks in a model folder."""
+        return cls(*(path.read_bytes() for path in network_files(folder, name)))
+
 
 def write_model(
     card: Card, out: Path, trained: Mapping[str, Exported], *, base: Path | None = None, origin: str = ""

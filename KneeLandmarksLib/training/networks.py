@@ -11,8 +11,9 @@ from monai.networks.nets.resnet import ResNet, ResNetBlock
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.errors import InputError
 from ..inference.proposals import FINDER_CHANNELS
-from .machine import memory_format
+from .runner.devices import memory_format
 
 IMAGENET_WEIGHTS = "timm/resnet18.a1_in1k"
 HEATMAP_STRIDE = 4
@@ -62,7 +63,14 @@ class Encoder(nn.Module):
         from huggingface_hub import hf_hub_download
         from safetensors.torch import load_file
 
-        weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        try:
+            weights = load_file(hf_hub_download(IMAGENET_WEIGHTS, "model.safetensors"))
+        except Exception as error:  # The client passes on the errors of whichever HTTP library it uses.
+            cause = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+            raise InputError(
+                f"Cannot get the ImageNet weights {IMAGENET_WEIGHTS} from huggingface.co ({cause}). Behind a proxy, "
+                "set HTTPS_PROXY, or HF_ENDPOINT for a mirror. `--from bundled` needs no network."
+            ) from error
         grey = weights["conv1.weight"].sum(dim=1, keepdim=True)
         weights["conv1.weight"] = torch.cat([0.5 * grey, 0.5 * grey], dim=1)
         self.load_state_dict({name: weights[name] for name in self.state_dict()})

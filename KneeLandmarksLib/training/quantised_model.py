@@ -17,9 +17,9 @@ from ..inference.model import Model
 from ..inference.networks import LANDMARK_NETWORKS, Networks, is_quantised, weights_file
 from ..inference.prepared_image import PreparedImage
 from .companion_tables import is_test
-from .implants import paint_replacement
 from .model_folder import Exported, write_model
 from .quantising import quantise
+from .transforms.metal import paint_replacement
 
 # More images only widen the ranges, by their odd extremes.
 _MOST_IMAGES = 32

@@ -66,6 +66,8 @@ class LandmarkPhase(Phase):
             raise ValueError("a phase needs an outlined_share under 1")
         if not 0 <= self.hard_share <= (1 if self.network == "finder" else 0):
             raise ValueError("hard_share is for the finder's phases, and lies between 0 and 1")
+        if self.keep and self.network not in ("placer", "centre"):
+            raise ValueError("keep is for the placer's phases")
         if self.label_views and (self.network != "placer" or self.label_views < 3):
             raise ValueError("label_views is for the placer's phases, and needs 3 views or more")
 
@@ -253,12 +255,9 @@ class LandmarkRecipe(Recipe):
         )
 
 
-read_recipe = LandmarkRecipe.read
-
-
 def recipes_without_outlines() -> list[str]:
     """The names of the shipped recipes that need labels alone, `default` first."""
-    names = [path.stem for path in RECIPES.glob("*.toml") if not read_recipe(path).outline]
+    names = [path.stem for path in RECIPES.glob("*.toml") if not LandmarkRecipe.read(path).outline]
     return sorted(names, key=lambda name: (name != "default", name))
 
 

@@ -1,32 +1,27 @@
-"""A whole training run: from labels to a model folder."""
+"""From labels to a model folder that places their points."""
 
 from __future__ import annotations
 
 import logging
-import math
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import Any
 
 from ..core.errors import InputError
 from ..examinations.own import measurements_for
 from ..inference.card import CARD_FILE, Card
-from .adding import AddingRun
-from .appearance import check_appearance
-from .basis import choose_basis
-from .both_stages import Plan, StagesRun
 from .bundle import BUNDLE, write_bundle
-from .dataset import read_dataset
-from .distributed import process_group
-from .layout import mirror_partners
-from .machine import tuned_for_training
-from .recipe import read_recipe
-from .session import Session
-from .starting_point import StartingPoint
+from .folders import Folders
+from .landmarks.adding import AddingTask
+from .landmarks.basis import choose_basis
+from .landmarks.dataset import read_dataset
+from .landmarks.layout import mirror_partners
+from .landmarks.starting_point import StartingPoint
+from .landmarks.task import LandmarkTask
+from .recipe import LandmarkRecipe
+from .runner.run import Options
+from .runner.running import run_task
 
 _log = logging.getLogger(__name__)
 
@@ -46,54 +41,56 @@ def train(
     minutes: float | None = None,
     folds: int = 1,
     bundle: bool = False,
-    device: str | None = None,
-    workers: int | None = None,
-    seed: int = 0,
-    progress: Callable[..., None] = lambda done, total, **extra: None,
+    **options: Any,
 ) -> Card | None:
     """Train, and write a model folder. The same call resumes a run that was stopped.
 
-    `pairs` are points that swap in a mirror, in place of the recipe's. `start` is `imagenet`, `scratch`, `bundled` or a
-    model folder; by default the bundled model if the images show knees, else `imagenet`. A `continued` run trains the
-    finished model in `out` further. With `folds`, the model is the ensemble of that many, each also in a folder of its
-    own. `bundle` adds a MONAI bundle. `workers` are the processes that make batches. `progress` gets thousandths done,
-    1000 and, by keyword, `fold` and `phase` (from 1), `network`, `loss` and, once memory has run out,
-    `reduced_batch_size`.
+    Args:
+        labels: A table of landmarks, a folder of markups, or a results folder.
+        out: The model folder to write. It holds no patient's image or name, and can be shared as it is.
+        unlabelled: Images without labels, as files, folders or manifests.
+        outlines: Tables of machine-made labels for the points that the recipe's `outline` names.
+        recipe: A shipped recipe's name, or a TOML file.
+        pairs: Points that swap in a mirror, in place of the recipe's.
+        measurements: A table of distances, angles and ratios between the points, which the model then reports.
+        start: `imagenet`, `scratch`, `bundled` or a model folder. By default it is the bundled model if the images
+            show knees, else `imagenet`.
+        continued: Train the finished model in `out` further.
+        spacing_mm: The pixel size of labelled images that have none in a table.
+        minutes: Fit the schedule to this time. Without it, the recipe's steps are run.
+        folds: Train so many models, each subject held out of one. The model is their mean.
+        bundle: Also write a MONAI bundle, to `out/bundle`.
+        options: `seed`, `device`, `workers`, `threads`, `private`, `pause_minutes` and `progress`, which
+            `runner.run.Options` explains.
 
-    `measurements` is a table of distances, angles and ratios between the points, which the model then reports.
-
-    If the model does not work, the card's `about` has a `failure` that says why. Under `torchrun`, all processes but
-    the first return None.
+    Returns:
+        The model's card. If the model does not work, its `about` has a `failure` that says why. Under `torchrun`, all
+        processes but the first return None.
     """
-    deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
-    out, settings = Path(out), read_recipe(recipe)
-    check_appearance(settings.appearance)
-    if workers is not None and workers < 0:
-        raise InputError(f"workers must be 0 or more; got {workers}.")
-    asked = _asked_start(start, out, continued)
+    out, how = Path(out), Options(minutes=minutes, continued=continued, **options)
+    folders, settings = Folders.of(out, how.private), LandmarkRecipe.read(recipe)
+    asked = _asked_start(start, folders, continued)
     data = read_dataset(labels, outlines, unlabelled, outline_names=settings.outline, spacing_mm=spacing_mm)
     settings = replace(settings, pairs=tuple(pairs) or settings.pairs)
     mirror_partners(data.scheme, settings.pairs)
     basis = choose_basis(asked, data, settings)
     own = measurements_for(measurements, basis.scheme) if measurements else basis.inherited_measurements
-    plan = None if basis.matches else Plan.of(basis, out.resolve().name, folds=folds, seed=seed)
+    basis = replace(basis, measurements=own)
     if basis.matches and (folds > 1 or unlabelled):
         _log.info("Added points are always cross-validated, and need neither folds nor unlabelled images.")
-    with (
-        tuned_for_training(),
-        process_group(device, workers) as process,
-        _locked(out) if process.is_main else nullcontext(),
-    ):
-        session = Session(out, process, seed, deadline, progress, own)
-        card = StagesRun(plan, session).train() if plan else AddingRun(basis, session).train()
-        if card and (bundle or (continued and (out / BUNDLE).is_dir())):
-            write_bundle(out, settings)
+    task = AddingTask(basis, seed=how.seed) if basis.matches else LandmarkTask(basis, folds=folds, seed=how.seed)
+    card = run_task(task, out, how)
+    if card and isinstance(task, LandmarkTask):
+        task.keep_validated(card, folders)
+    if card and (bundle or (continued and (out / BUNDLE).is_dir())):
+        write_bundle(out, settings)
     return card
 
 
-def _asked_start(start: str | Path | None, out: Path, continued: bool) -> StartingPoint | None:
+def _asked_start(start: str | Path | None, folders: Folders, continued: bool) -> StartingPoint | None:
+    out = folders.model
     if not (out / CARD_FILE).exists():
-        if continued and not (out / "checkpoints").is_dir():
+        if continued and not folders.checkpoints.is_dir():
             raise InputError(f"{out} holds no run to continue.")
         return None if start is None else StartingPoint.of(start)
     if not continued:
@@ -102,13 +99,3 @@ def _asked_start(start: str | Path | None, out: Path, continued: bool) -> Starti
             "with --continue."
         )
     return StartingPoint.continuing(out)
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    (out / "checkpoints").mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(out / "checkpoints" / "lock", timeout=0):
-            yield
-    except Timeout as error:
-        raise InputError(f"Another run is training into {out}.") from error

@@ -4,82 +4,47 @@ from __future__ import annotations
 
 import copy
 import io
-import json
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
 from onnx import compose, helper, numpy_helper
-from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from ..core.errors import InputError
 from ..core.geometry import Window
-from ..files.atomic import write_bytes
 from ..inference.looks import Look
 from .networks import Finder
 
 _OPSET = 17
 
 
-@dataclass(frozen=True)
-class PhaseState:
-    """The share of a phase that is done, and the loss of each step so far."""
-
-    done: float = 0.0
-    losses: Sequence[float] = ()
-
-
-def _tensors(network: nn.Module) -> dict[str, Tensor]:
-    return {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
-
-
-def save_checkpoint(network: nn.Module, path: Path, state: PhaseState) -> None:
-    """Store a network in full precision, with how far its phase has come."""
-    write_bytes(path, save(_tensors(network), {"position": json.dumps(asdict(state))}))
-
-
-def load_checkpoint(network: nn.Module, path: Path) -> PhaseState:
-    """Restore a network, and say how far its phase had come."""
-    network.load_state_dict(load_file(path))
-    with safe_open(path, "pt") as file:
-        return PhaseState(**json.loads(file.metadata()["position"]))
-
-
 def compact_weights(network: nn.Module) -> bytes:
     """A safetensors file to continue from, with each kernel as 8-bit integers and a scale for each of its filters."""
-    tensors = _tensors(network)
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
     for name, kernel in [item for item in tensors.items() if item[1].ndim == 4]:
         scale = kernel.abs().amax(dim=(1, 2, 3), keepdim=True).clamp_min(1e-12) / 127
         tensors[name], tensors[f"{name}.scale"] = (kernel / scale).round().to(torch.int8), scale
     return save(tensors)
 
 
-def load_compact(network: nn.Module, path: Path) -> None:
-    """Restore a network from its `compact_weights`."""
-    if not path.is_file():
-        raise InputError(f"{path} is missing, so training cannot start from that model.")
-    stored = load_file(path)
-    network.load_state_dict({name: stored[name] * stored.get(f"{name}.scale", 1) for name in network.state_dict()})
-
-
-def load_matching(network: nn.Module, path: Path, *, only_encoder: bool) -> None:
+def load_matching(network: nn.Module, path: Path, *, only_encoder: bool = False) -> None:
     """Start from another model's weights: all of them, or what does not depend on its scheme."""
     if not path.is_file():
         raise InputError(f"{path} is missing, so training cannot start from that model.")
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
     stored = load_file(path)
     weights = {name: t * stored.get(f"{name}.scale", 1) for name, t in stored.items() if shapes.get(name) == t.shape}
-    body = {name: tensor for name, tensor in weights.items() if name.startswith(("encoder.", "hourglass."))}
-    if not any(tensor.ndim == 4 for tensor in body.values()):
+    if only_encoder:
+        weights = {name: tensor for name, tensor in weights.items() if name.startswith(("encoder.", "hourglass."))}
+    if not any(tensor.ndim == 4 for tensor in weights.values()):
         raise InputError(f"{path} is another kind of network than this recipe trains.")
-    network.load_state_dict(body if only_encoder else weights, strict=False)
+    network.load_state_dict(weights, strict=False)
 
 
 class _Finders(nn.ModuleList):
@@ -134,12 +99,13 @@ def look_graph(sighter: nn.Module, look: Look) -> bytes:
 def traced_graph(
     network: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], axes: dict | None = None
 ) -> bytes:
-    """A network on the CPU as float32 ONNX. `inputs` are examples by name, and `axes` names those that may vary."""
+    """A network as float32 ONNX. `inputs` are examples by name, and `axes` names those that may vary."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter needs no further package, and its graphs load in ONNX Runtime 1.18.
         torch.onnx.export(
-            network.eval(),
+            # A copy on the CPU gives the same graph whatever trained it, and takes none of a GPU's memory.
+            copy.deepcopy(network).cpu().eval(),
             tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
             input_names=list(inputs),
@@ -152,8 +118,7 @@ def traced_graph(
 
 
 def _graph(network: nn.Module, shape: tuple[int, ...], outputs: list[str], axes: dict | None) -> onnx.ModelProto:
-    # A copy on the CPU gives the same graph whatever trained it, and takes none of a GPU's memory for its trace.
-    network, example = copy.deepcopy(network).cpu(), torch.linspace(0, 1, math.prod(shape)).reshape(shape)
+    example = torch.linspace(0, 1, math.prod(shape)).reshape(shape)
     return with_half_kernels(traced_graph(network, {"image": example}, outputs, axes))
 
 

@@ -14,7 +14,7 @@ from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.files.label_checks import check_labels
 from KneeLandmarksLib.files.labels import read_labels
-from KneeLandmarksLib.training.reviewed import without_unreviewed
+from KneeLandmarksLib.training.landmarks.reviewed import without_unreviewed
 
 
 def readings_of(image, path):

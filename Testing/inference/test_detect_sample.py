@@ -176,7 +176,7 @@ class TestReview:
 
     @pytest.mark.parametrize("seed", range(4))
     def test_a_replaced_joint_has_no_width_and_its_neighbour_stays_ok(self, film, knees, seed):
-        implants = pytest.importorskip("KneeLandmarksLib.training.implants")
+        implants = pytest.importorskip("KneeLandmarksLib.training.transforms.metal")
         pose = Model.load().card.shapes.pose(knees[0].points_px, mirrored=False)
         painted = implants.paint_replacement(film.pixels / np.float32(4095), pose, np.random.default_rng(seed))
         replaced, natural = detect(replace(film, pixels=painted))

@@ -88,7 +88,7 @@ def test_a_knee_behind_a_wire_grid_is_placed_and_reviewed_but_not_taken_for_repl
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_implant_behind_a_wire_grid_stays_flagged(model, pixels, seed):
-    implants = pytest.importorskip("KneeLandmarksLib.training.implants")
+    implants = pytest.importorskip("KneeLandmarksLib.training.transforms.metal")
     painted = implants.paint_replacement(
         stretch(pixels), detect(pixels, model=model)[0].pose, np.random.default_rng(seed)
     )

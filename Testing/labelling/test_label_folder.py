@@ -14,7 +14,7 @@ from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.labelling.folder import LabelFolder
 from KneeLandmarksLib.labelling.structures import Structure, can_guess, parse_scheme
-from KneeLandmarksLib.training.dataset import read_dataset
+from KneeLandmarksLib.training.landmarks.dataset import read_dataset
 
 HIP = Scheme(("head", "=neck", "trochanter é"))
 POINTS = np.array([(10.25, 11), (20, 21.5), (30, 5)])
@@ -129,7 +129,7 @@ def test_train_gets_the_subjects_of_a_manifest_and_a_users_own_list_stays(folder
     for image in images:
         folder.save(image, [confirmed()])
     folder.keep_facts(find_inputs([manifest])[1:])
-    examples = read_dataset(folder.table).training
+    examples = read_dataset(folder.table).labelled
     assert [(each.subject, each.spacing_mm) for each in examples] == [("007", 0.14815), ("007", None)]
 
     (own := manifest.with_name("images.csv")).write_text("image\nmine.png\n")

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,18 +22,18 @@ from KneeLandmarksLib.inference.card import Card, read_card
 from KneeLandmarksLib.inference.looks import Look, Sighting, weigh
 from KneeLandmarksLib.inference.placing import Fit, doubt_of
 from KneeLandmarksLib.inference.proposals import Proposal
-from KneeLandmarksLib.training import self_labelling
-from KneeLandmarksLib.training.calibration import calibrated
-from KneeLandmarksLib.training.dataset import Example, read_dataset, split
-from KneeLandmarksLib.training.last_look import choose_look
-from KneeLandmarksLib.training.outcome import verdict
-from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
+from KneeLandmarksLib.training.folders import Folders
+from KneeLandmarksLib.training.landmarks import self_labelling
+from KneeLandmarksLib.training.landmarks.calibration import calibrated
+from KneeLandmarksLib.training.landmarks.dataset import LabelledPoints
+from KneeLandmarksLib.training.landmarks.last_look import choose_look
+from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
+from KneeLandmarksLib.training.landmarks.steady_labels import trust_of
+from KneeLandmarksLib.training.landmarks.validation import LabelledFit, verdict
+from KneeLandmarksLib.training.recipe import RECIPES, Phase, Recipe
 from KneeLandmarksLib.training.run import train
-from KneeLandmarksLib.training.stages import Stages
-from KneeLandmarksLib.training.starting_point import StartingPoint
-from KneeLandmarksLib.training.steady_labels import trust_of
-from KneeLandmarksLib.training.validation import ValidationFit
-from KneeLandmarksLib.training.weights import PhaseState
+from KneeLandmarksLib.training.runner.checkpoints import PhaseState
+from KneeLandmarksLib.training.runner.task import Fold
 
 POSE = Pose(200, 200, 100)
 SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
@@ -42,9 +41,9 @@ CARD = Card("square", Scheme(NAMES, sided=False), Window(64, 64, 1.2), ShapeMode
 
 
 def held_out(unit, expected=0.01, sighting=None):
-    example = Example(None, "", False, transform(POSE.unit_to_image, SQUARE), None, 1.0, False)
+    example = LabelledPoints(None, "", False, transform(POSE.unit_to_image, SQUARE), None, 1.0, False)
     fit = Fit(transform(POSE.unit_to_image, unit), np.full(4, expected), POSE, False, -9.0)
-    return ValidationFit(example, fit, 4, 5.0, sighting)
+    return LabelledFit(example, fit, 4, 5.0, sighting)
 
 
 def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_validated_weights(labels, tmp_path, capsys):
@@ -56,13 +55,12 @@ def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_vali
     first = read_card(out)
     assert first.untested and first.about["failure"] in (out / "training.html").read_text().replace("&#39;", "'")
 
-    stages = Stages.untrained(first.scheme, read_recipe(path), torch.device("cpu"))
-    StartingPoint.continuing(out).load_into(stages, first.scheme, freeze_stem=False)
-    validated, final = (load_file(f / "placer.safetensors")["heatmaps"] for f in (out / "checkpoints/validated", out))
-    assert torch.equal(stages.placer.heatmaps, validated) and not torch.equal(validated, final)
-
-    assert not StartingPoint.continuing(out).has_learnt_held_out
-    shutil.rmtree(out / "checkpoints")
+    start, folders = StartingPoint.continuing(out), Folders.of(out)
+    validated, final = (
+        load_file(f / "placer.safetensors")["heatmaps"] for f in (start.weights_folder(folders, 0), out)
+    )
+    assert not torch.equal(validated, final) and not start.has_learnt_held_out(folders)
+    shutil.rmtree(folders.private)
     recipe(tmp_path)
     main([*call, "--continue", "--progress", "json"])
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["steps"] == 6
@@ -123,18 +121,10 @@ def test_a_recipe_that_would_validate_an_untrained_network_is_refused(labels, tm
     ],
 )
 def test_a_failure_is_told_by_the_result_and_explained_by_the_run(offset, tried, losses, cause):
-    failure = verdict([held_out(SQUARE + offset)] * 2, tried, [PhaseState(1, losses)], 3000, timed=True).get("failure")
+    fold = Fold(None, 0, [], [], deadline=0.0, states=[PhaseState(1, losses)])
+    planned = Recipe("long", (Phase("placer", (1, 0), 3000),))
+    failure = verdict([held_out(SQUARE + offset)] * 2, tried, [fold], planned).get("failure")
     assert re.search(cause, failure) if cause else failure is None
-
-
-def test_the_default_recipe_holds_out_three_of_ten_subjects_and_none_of_one(labels):
-    data, default = read_dataset(labels), read_recipe("default")
-    for count, expected in {1: 0, 3: 1, 10: 3, 24: 4}.items():
-        some = replace(data, training=data.training[:count])
-        (part,) = split(
-            some, folds=1, validation_share=default.validation_share, seed=0, fewest=default.fewest_held_out
-        )
-        assert len(part.validation) == expected
 
 
 @pytest.mark.parametrize(("unlabelled", "most_flagged"), [(0, 0.08), (28, 0.04)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
-from KneeLandmarksLib.training.matching import matched
-from KneeLandmarksLib.training.scenes import Instance, SceneCache
+from KneeLandmarksLib.training.landmarks.matching import matched
+from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
 
 WINDOW = Window(96, 96, 1.2)
 # Two corners of a square, and a point on blank ground.

@@ -17,12 +17,12 @@ from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.evaluation.compare import evaluate
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.looks import Look
-from KneeLandmarksLib.training.basis import choose_basis
-from KneeLandmarksLib.training.dataset import read_dataset
-from KneeLandmarksLib.training.guessing import fit_guess
-from KneeLandmarksLib.training.recipe import read_recipe
+from KneeLandmarksLib.training.landmarks.basis import choose_basis
+from KneeLandmarksLib.training.landmarks.dataset import read_dataset
+from KneeLandmarksLib.training.landmarks.point_regression import fit_regression
+from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
+from KneeLandmarksLib.training.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.run import train
-from KneeLandmarksLib.training.starting_point import StartingPoint
 
 # In the knee's unit frame. The first lies outside stage 2's crop; on each film, a bead lies a little off its place.
 OWN = {"bead": (-0.3, 0.4), "notch top": (0.0, -0.25)}
@@ -89,7 +89,7 @@ def mine(films):
 
 
 def basis_of(labels, start=None):
-    return choose_basis(start and StartingPoint.of(start), read_dataset(labels), read_recipe("default"))
+    return choose_basis(start and StartingPoint.of(start), read_dataset(labels), LandmarkRecipe.read("default"))
 
 
 def test_own_points_are_added_and_nothing_else_changes(films, mine):
@@ -124,7 +124,7 @@ def test_own_points_reach_the_tables_and_can_be_evaluated(films, mine, tmp_path)
 
 
 def test_the_card_says_that_it_is_newer_and_a_swapped_network_is_refused(mine, tmp_path):
-    assert json.loads((mine / "card.json").read_text())["format_version"] == 2
+    assert json.loads((mine / "card.json").read_text())["format_version"] == 3
     for path in (*mine.glob("*.onnx"), mine / "card.json"):
         (tmp_path / path.name).write_bytes((mine / path.name.replace("added", "finder")).read_bytes())
     with pytest.raises(InputError, match="damaged"):
@@ -163,15 +163,13 @@ def test_labels_of_its_own_landmarks_fine_tune_the_model_and_keep_its_finder_and
 
 
 def test_a_recipe_of_look_phases_leaves_both_stages_and_their_limits_as_they_are(films, tmp_path, monkeypatch):
-    monkeypatch.setattr("KneeLandmarksLib.training.both_stages.why_no_look", lambda *_: "")
+    monkeypatch.setattr("KneeLandmarksLib.training.landmarks.task.why_no_look", lambda *_: "")
     chosen = Look(("T4", "F9"), 64, (0.2, 0.2), (0.05, 0.05))
-    monkeypatch.setattr("KneeLandmarksLib.training.both_stages.choose_look", lambda _, found: (chosen, found))
+    monkeypatch.setattr("KneeLandmarksLib.training.landmarks.task.choose_look", lambda _, found: (chosen, found))
     (tmp_path / "look.toml").write_text("[[phase]]\nnetwork = 'look'\nsteps = 2\nrate = [1e-3, 0]")
     card = train(films.labels(KNEE_LANDMARKS, range(2)), tmp_path / "model", recipe=tmp_path / "look.toml")
-    assert (card.networks["placer"], card.calibration) == (
-        Model.load().card.networks["placer"],
-        Model.load().card.calibration,
-    )
+    parent = Model.load().card
+    assert (card.networks["placer"], card.calibration) == (parent.networks["placer"], parent.calibration)
     moved = detect(bundled.SAMPLE, model=tmp_path / "model")[0].points_px != detect(bundled.SAMPLE)[0].points_px
     assert np.array(KNEE_LANDMARKS)[moved.any(axis=1)].tolist() == ["T4", "F9"]
 
@@ -231,7 +229,7 @@ def test_other_images_and_other_starts_use_nothing_of_the_bundled_model(films, l
 def test_a_guess_follows_any_turn_scale_and_shift_of_the_known_points(seed):
     rng = np.random.default_rng(seed)
     shape, point = rng.normal(0, 0.3, 20) + 0.3j * rng.normal(size=20), complex(*rng.normal(0, 0.6, 2))
-    offset, weights = fit_guess(shape[None], np.array([point]), 10)
+    offset, weights = fit_regression(shape[None], np.array([point]), 10)
     factor, shift = complex(*rng.normal((1, 0), 0.2)), complex(*rng.normal(0, 1, 2))
     assert offset + weights @ (factor * shape + shift) == pytest.approx(factor * point + shift, abs=1e-6)
 
@@ -239,5 +237,5 @@ def test_a_guess_follows_any_turn_scale_and_shift_of_the_known_points(seed):
 def test_the_midpoint_of_two_landmarks_is_recognised():
     rng = np.random.default_rng(0)
     known = rng.normal(0, 0.3, 20) + rng.normal(0, 0.02, (6, 20)) + 0.3j * rng.normal(size=20)
-    offset, weights = fit_guess(known[:5], (known[:5, 2] + known[:5, 7]) / 2, 10)
+    offset, weights = fit_regression(known[:5], (known[:5, 2] + known[:5, 7]) / 2, 10)
     assert offset + weights @ known[5] == pytest.approx((known[5, 2] + known[5, 7]) / 2)

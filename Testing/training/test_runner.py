@@ -13,11 +13,12 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from filelock import FileLock
+from training.kites import NAMES, recipe
 from training.toy import PHASE, Brightness, Toy
 
 from KneeLandmarksLib import InputError, Model
+from KneeLandmarksLib.training.folders import Paused
 from KneeLandmarksLib.training.runner.examples import Example, held_out_subjects
-from KneeLandmarksLib.training.runner.loop import Paused
 from KneeLandmarksLib.training.runner.run import Options
 from KneeLandmarksLib.training.runner.running import run_task
 
@@ -164,26 +165,24 @@ def test_an_unusable_device_and_a_folder_in_use_are_refused(tmp_path):
         losses_of(Toy(), tmp_path / "model")
 
 
-def test_two_processes_train_one_model_with_equal_weights(tmp_path):
+def test_two_processes_train_one_model_with_equal_weights(labels, tmp_path):
+    """A run of landmarks has several phases, and heads that its losses do not use."""
     (script := tmp_path / "both.py").write_text(f"""
-import json, os, sys
+import json, os
 from pathlib import Path
-sys.path.insert(0, {str(Path(__file__).parents[1])!r})
-from training.toy import Toy
-from KneeLandmarksLib.training.runner.run import Options
-from KneeLandmarksLib.training.runner.running import run_task
+from KneeLandmarksLib.training import run
 
-task, folds, here = Toy(), [], Path(__file__).parent
-task.begin = lambda fold, phase: folds.append(fold)
-run_task(task, here / "model", Options(device="cpu"))
-weights = folds[0].networks["brightness"][3].weight.tolist()
+folds, here, begin = [], Path(__file__).parent, run.LandmarkTask.begin
+run.LandmarkTask.begin = lambda task, fold, phase: folds.append(fold) or begin(task, fold, phase)
+run.train({str(labels)!r}, here / "model", recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
+weights = folds[0].networks["placer"].heatmaps.tolist()
 (here / os.environ["RANK"]).write_text(json.dumps([weights, folds[0].states[0].losses]))
 """)
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     subprocess.run([sys.executable, "-m", "torch.distributed.run", *loopback, "--nproc-per-node=2", script], check=True)
     (weights, losses), (other_weights, other_losses) = (json.loads((tmp_path / rank).read_text()) for rank in "01")
     assert weights == other_weights and losses != other_losses
-    assert "brightness" in Model.load(tmp_path / "model").card.networks
+    assert Model.load(tmp_path / "model").scheme.landmarks == NAMES
 
 
 @pytest.mark.parametrize(("subjects", "expected"), [(1, 0), (3, 1), (10, 3), (24, 4)])

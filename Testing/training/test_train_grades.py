@@ -16,14 +16,14 @@ from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.files.tables import read_table, write_table
-from KneeLandmarksLib.training.grades import run
-from KneeLandmarksLib.training.grades.calibration import fit_temperature
-from KneeLandmarksLib.training.grades.examples import gather
-from KneeLandmarksLib.training.grades.joints import joints_of
+from KneeLandmarksLib.training.grades import task
+from KneeLandmarksLib.training.grades.joints import joints_of, plain_bands, varied_bands
 from KneeLandmarksLib.training.grades.labels import read_graded
-from KneeLandmarksLib.training.grades.network import Grader
-from KneeLandmarksLib.training.grades.variation import plain_bands, varied_bands
-from KneeLandmarksLib.training.weights import load_compact
+from KneeLandmarksLib.training.grades.network import GradeObjective, Grader
+from KneeLandmarksLib.training.grades.task import GradeRecipe, GradeTask, fit_temperature
+from KneeLandmarksLib.training.runner.run import Options
+from KneeLandmarksLib.training.runner.running import run_task
+from KneeLandmarksLib.training.weights import load_matching
 
 COLUMNS = ["image", "subject", "side", "Medial JSN grade", "split"]
 
@@ -42,21 +42,23 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def joints(tmp_path_factory):
-    return joints_of(Input(bundled.SAMPLE), Model.load(), tmp_path_factory.mktemp("joints"))
+def joints():
+    return joints_of(Input(bundled.SAMPLE), Model.load())
 
 
 def test_training_sees_what_detection_sees(joints):
     pixels = read_radiograph(bundled.SAMPLE).pixels
     for joint, knee in zip(joints, detect(bundled.SAMPLE), strict=True):
         bands = looks_at(joint_view(pixels, 1, joint_pose(knee.points_px)))
-        assert joint.side == knee.side and np.abs(plain_bands(joint.view)[:, 0] - bands).mean() < 0.01
+        assert joint.side == knee.side and np.abs(plain_bands(joint.view / 255)[:, 0] - bands).mean() < 0.01
 
 
 def test_the_bundled_weights_give_the_bundled_graphs_answers(joints):
     rng, network = np.random.default_rng(0), Grader(5)
-    bands = np.concatenate([varied_bands(joint.view, rng, (False, True, True)) for joint in joints])[:, None]
-    load_compact(network, bundled.MODEL / "grade_kl.safetensors")
+    bands = np.concatenate(
+        [varied_bands(j.view / 255, rng, GradeRecipe.read("default"), (False, True, True)) for j in joints]
+    )
+    load_matching(network, bundled.MODEL / "grade_kl.safetensors")
     networks = Model.load().networks
     expected = np.vstack([networks.run("grade_kl", {"band": band[None]})[0] for band in bands])
     found = network.eval()(torch.from_numpy(bands)).softmax(dim=1).detach().numpy()
@@ -71,33 +73,43 @@ def test_overconfident_logits_are_cooled_by_their_factor():
     )
 
 
-def test_each_grade_goes_with_its_own_knee_and_no_subject_is_on_both_sides(table, joints, tmp_path):
+def test_each_grade_goes_with_its_own_knee_and_no_subject_is_on_both_sides(table, joints, tmp_path, caplog):
     graded = read_graded(table, "medial jsn")
     assert (graded.name, graded.scale) == ("medial_jsn", (1, 2))
-    examples = gather(graded, [table.parent], Model.load(), tmp_path, seed=0, report=lambda done: None)
-    assert (len(examples.training), len(examples.held_out), len(examples.ungraded)) == (12, 6, 0)
-    assert not {each.subject for each in examples.training} & {each.subject for each in examples.held_out}
-    assert [(path.name, why) for path, why in examples.left_out] == [("blank.png", "No right knee was found.")]
-    for each in examples.training:
-        assert np.argmin([np.abs(plain_bands(each.view) - plain_bands(j.view)).mean() for j in joints]) == each.rank
+    grades = GradeTask(table, "medial jsn", GradeRecipe.read("default"), unlabelled=[table.parent])
+
+    def look_and_stop(fold, phase):
+        training, held_out = ({each.subject for each in part} for part in (fold.training, fold.held_out))
+        assert (len(fold.training), len(fold.held_out)) == (12, 6) and not training & held_out
+        assert not GradeTask.objective(grades, fold, phase).ungraded
+        for each in fold.training:
+            gaps = [np.abs(plain_bands(each.view.greys) - plain_bands(j.view / 255)).mean() for j in joints]
+            assert np.argmin(gaps) == each.rank
+        raise KeyboardInterrupt
+
+    grades.objective = look_and_stop
+    with pytest.raises(KeyboardInterrupt):
+        run_task(grades, tmp_path / "model", Options(workers=0))
+    assert "blank.png: No right knee was found." in caplog.text
 
 
 def test_a_stopped_run_ends_in_a_model_that_gives_the_new_grade_beside_kl(table, tmp_path, monkeypatch, capsys):
     def stop(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(run, "_RECIPES", {"default": (run._Phase(2, (1e-3, 0.0), paired=True),)})
-    monkeypatch.setattr(run, "_FEWEST_STEPS", 1)
-    monkeypatch.setattr(run, "_TYPICAL_KNEES", 4)
+    monkeypatch.setattr(task, "_TYPICAL_KNEES", 4)
+    (recipe := tmp_path / "short.toml").write_text(
+        "[[phase]]\nnetwork = 'grade'\nsteps = 2\nbatch_size = 4\nrate = [1e-3, 0]"
+    )
     model, results = tmp_path / "jsn", tmp_path / "results"
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run, "calibrate", stop)
-        run.train_grades(table, "Medial JSN grade", model)
-    monkeypatch.setattr(run.GradeTask, "loss", None)  # The checkpoint has every step.
-    status = main(["train", str(table), "--grades", "medial_jsn", "--out", str(model), "--progress", "json"])
-    printed = capsys.readouterr()
-    done = json.loads(printed.out.splitlines()[-1])
-    assert (done["column"], done["held_out"]) == ("medial_jsn_grade", 6) and "blank.png" in printed.err
+    command = list(map(str, ["train", table, "--grades", "medial_jsn", "--out", model, "--recipe", recipe]))
+    with monkeypatch.context() as patch:
+        patch.setattr(GradeTask, "validate", stop)
+        assert main(command) == 130
+    monkeypatch.setattr(GradeObjective, "loss", None)  # The checkpoint has every step.
+    status = main([*command, "--progress", "json"])
+    done = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert (done["column"], done["held_out"], done["left_out"]) == ("medial_jsn_grade", 6, 1)
     assert status == bool(done["failure"]) == (done["kappa"] < 0.4)
     assert all(path.is_file() for path in model.iterdir())
     assert main(["train", str(table), "--grades", "medial_jsn", "--out", str(model)]) == 2
@@ -136,7 +148,7 @@ def test_a_stopped_run_ends_in_a_model_that_gives_the_new_grade_beside_kl(table,
 def test_what_cannot_be_learnt_is_refused_and_leaves_nothing(tmp_path, capsys, heading, grades, options, message):
     write_table(tmp_path / "t.csv", ["image", heading], [(f"{n}.png", grade) for n, grade in enumerate(grades)])
     assert main(["train", str(tmp_path / "t.csv"), "--grades", heading, "--out", str(tmp_path / "m"), *options]) == 2
-    assert message in capsys.readouterr().err and not (tmp_path / "m").exists()
+    assert message in capsys.readouterr().err and [path.name for path in tmp_path.iterdir()] == ["t.csv"]
 
 
 def test_of_a_results_folder_only_readers_grades_are_learnt(tmp_path):

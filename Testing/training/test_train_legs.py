@@ -4,36 +4,40 @@ from PIL import Image
 
 torch = pytest.importorskip("torch")
 
+from KneeLandmarksLib import Model
 from KneeLandmarksLib.examinations.leg import network as legs
-from KneeLandmarksLib.inference.networks import import_runtime
-from KneeLandmarksLib.training.legs import fitting, samples
+from KneeLandmarksLib.training.folders import Paused
+from KneeLandmarksLib.training.legs import task, views
+from KneeLandmarksLib.training.runner.run import Options
+from KneeLandmarksLib.training.runner.running import run_task
+from KneeLandmarksLib.training.weights import load_matching
 
 HIP = np.array([(150, 150), (150, 126), (105, 150), (180, 165), (118, 205)], float)
 ANKLE = np.array([(134, 150), (166, 150), (175, 162), (124, 170), (150, 100)], float)
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
+def joints(tmp_path_factory):
     """A film with one bright spot, labelled as a hip and as an ankle, on both sides."""
     path = tmp_path_factory.mktemp("legs") / "spot.png"
     Image.fromarray((255 * np.exp(-np.square(np.mgrid[-150:150, -150:150]).sum(axis=0) / 50)).astype(np.uint8)).save(
         path
     )
-    hips, ankles = (
-        [samples.Example(path, end, False, points), samples.Example(path, end, True, points * (-1, 1) + (300, 0))]
+    return [
+        views.LabelledEnd(path, f"{end.name} {left}", end, left, points * (-1, 1) + (300, 0) if left else points)
         for end, points in ((legs.HIP, HIP), (legs.ANKLE, ANKLE))
-    )
-    return fitting.LegData(hips, ankles, [path])
+        for left in (False, True)
+    ]
 
 
-def test_labels_follow_the_picture_through_every_warp(data, monkeypatch):
-    monkeypatch.setattr(samples, "on_long_leg_film", lambda view, *_: view)
-    monkeypatch.setattr(samples, "paint_fixation", lambda view, *_: view)
-    monkeypatch.setattr(samples, "network_input", lambda view, _: view)
-    monkeypatch.setattr(samples.films, "cut", lambda view, *_: (view, view > -1, view > -1))
-    monkeypatch.setattr(samples.films, "ended", lambda view, *_: (view, view > -1))
+def test_labels_follow_the_picture_through_every_warp(joints, monkeypatch):
+    monkeypatch.setattr(views, "on_long_leg_film", lambda view, *_: view)
+    monkeypatch.setattr(views, "paint_leg_end", lambda view, *_, **__: view)
+    monkeypatch.setattr(views, "network_input", lambda view, _: view)
+    monkeypatch.setattr(views.long_legs, "with_sides_cut", lambda view, *_: (view, view > -1, view > -1))
+    monkeypatch.setattr(views.long_legs, "with_exposure_ended", lambda view, *_: (view, view > -1))
     rng = np.random.default_rng(0)
-    drawn = [samples.sample_of(example, rng) for example in 15 * [*data.hips, *data.ankles]]
+    drawn = [views.view_of(example, rng, None) for example in 15 * joints]
     plain = [
         each for each in drawn if each.end and not each.replaced and (abs(each.end.centre(each.points) - 64) < 52).all()
     ]
@@ -45,16 +49,17 @@ def test_labels_follow_the_picture_through_every_warp(data, monkeypatch):
         assert (lateral[0] > 0) == each.mirrored
 
 
-def test_a_run_resumes_and_exports(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "_BATCH_SIZE", 2)
-    torch.manual_seed(0)
-    steps, checkpoint = [], tmp_path / "checkpoint.safetensors"
-    for total in (2, 4):
-        network = fitting.LegNetwork()
-        fitting.train(network, data, total, checkpoint, lambda step, loss: steps.append((step, np.isfinite(loss))))
-    assert steps == [(step, True) for step in (1, 2, 3, 4)]
-    session = import_runtime().InferenceSession(fitting.leg_graph(network, data, 4), providers=["CPUExecutionProvider"])
+def test_a_run_resumes_and_its_graph_gives_what_its_network_gives(joints, tmp_path, monkeypatch):
+    monkeypatch.setattr(task.Encoder, "load_imagenet", lambda _: None)
+    monkeypatch.setattr(task, "_TYPICAL_VIEWS", 4)
+    losses, legs_task = [], task.LegTask(joints, [joints[0].image], steps=4, batch_size=2)
+    options = {"progress": lambda done, total, loss, **_: losses.append(loss), "workers": 0}
+    with pytest.raises(Paused):
+        run_task(legs_task, tmp_path / "model", Options(pause_minutes=0, **options))
+    run_task(legs_task, tmp_path / "model", Options(**options))
+    assert len(losses) == 4 and np.isfinite(losses).all()
+    load_matching(network := task.LegNetwork().eval(), tmp_path / "model" / "legs.safetensors")
     view = np.random.default_rng(0).random((1, 1, 128, 224), np.float32)
-    assert session.run(None, {"view": view})[0] == pytest.approx(
-        network(torch.from_numpy(view)).detach().numpy(), abs=0.1
-    )
+    (cells,) = Model.load(tmp_path / "model").networks.run("legs", {"view": view})
+    expected = network(torch.from_numpy(view)).detach().numpy()
+    assert np.abs(cells - expected).max() < 0.25 * expected.std()

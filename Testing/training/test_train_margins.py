@@ -1,9 +1,9 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from knees import altered
 from PIL import Image
 
@@ -15,13 +15,25 @@ from KneeLandmarksLib.core.knee import Margins
 from KneeLandmarksLib.core.sampling import stretch
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.margins.examples import read_examples
-from KneeLandmarksLib.training.margins.fitting import MarginTask
 from KneeLandmarksLib.training.margins.network import MarginNetwork
-from KneeLandmarksLib.training.margins.run import gap_error_mm
-from KneeLandmarksLib.training.margins.samples import ROW_MM, Sample, narrowed, warped
-from KneeLandmarksLib.training.weights import load_compact
+from KneeLandmarksLib.training.margins.task import MarginRecipe, MarginTask, gap_error_mm
+from KneeLandmarksLib.training.transforms.compartments import ROW_MM, Compartment, narrowed, warped
+from KneeLandmarksLib.training.weights import load_matching
 
 LOWERED_MM = 0.8
+SHORT = """
+[[phase]]
+network = "margins"
+steps = 40
+batch_size = 4
+rate = [2e-3, 1e-3]
+settling = true
+[[phase]]
+network = "surroundings"
+steps = 1
+batch_size = 4
+rate = [1e-4, 0]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -44,26 +56,31 @@ def results(tmp_path_factory):
 @pytest.fixture
 def network():
     network = MarginNetwork()
-    load_compact(network, bundled.MODEL / "margins.safetensors")
+    load_matching(network, bundled.MODEL / "margins.safetensors")
     return network
 
 
-def test_examples_carry_a_readers_margins_with_bone_bright(results, network):
-    reviewed, other = read_examples([results], {})
-    assert (reviewed.reviewed, other.reviewed) == (True, False)
-    assert [sample.lateral for sample in reviewed.samples + other.samples] == [False, False, True]
-    assert gap_error_mm(network, other.samples) < 0.06
-    assert gap_error_mm(network, reviewed.samples) == pytest.approx(LOWERED_MM, abs=0.15)
+def examples_of(results, cache):
+    return list(read_examples([results], {}, SimpleNamespace(gathering=iter, images=cache)))
 
 
-def test_the_network_moves_toward_a_readers_margins(results, network):
-    samples, rng = next(read_examples([results], {})).samples, np.random.default_rng(0)
-    optimiser = torch.optim.Adam(network.parameters(), 1e-3)
-    for _ in range(20):
-        optimiser.zero_grad()
-        MarginTask(samples, np.ones(1), settling=True).loss(network, rng, 4, torch.device("cpu")).backward()
-        optimiser.step()
-    assert gap_error_mm(network, samples) < LOWERED_MM / 2
+def test_examples_carry_a_readers_margins_with_bone_bright(results, network, tmp_path):
+    reviewed, other = sorted(examples_of(results, tmp_path), key=lambda knee: not knee.reviewed)
+    assert (reviewed.reviewed, reviewed.sides, other.reviewed, other.sides) == (True, (0,), False, (0, 1))
+    assert gap_error_mm(network, [other]) < 0.06
+    assert gap_error_mm(network, [reviewed]) == pytest.approx(LOWERED_MM, abs=0.15)
+
+
+def test_a_subjects_films_are_held_out_together_and_a_test_film_is_not_used(results, tmp_path):
+    film = np.array(Image.open(results.parent / "film.png"))
+    for number in range(5):
+        Image.fromarray(film[number:]).save(tmp_path / f"{number}.png")
+    rows = [f"{number}.png,{'AABBC'[number]},{'test' * (number == 4)}" for number in range(5)]
+    (tmp_path / "films.csv").write_text("\n".join(["image,subject,split", *rows]))
+    main(["detect", str(tmp_path / "films.csv"), "--out", str(tmp_path / "out"), "--jobs", "1"])
+    knees = examples_of(tmp_path / "out", tmp_path)
+    assert sorted(knee.subject for knee in knees) == list("AAAABBBB")
+    assert MarginTask([], MarginRecipe.read("default")).held_out_subjects(knees, 0) in ([{"A"}], [{"B"}])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -71,26 +88,39 @@ def test_targets_stay_on_their_edges_when_a_sample_is_narrowed_and_warped(seed):
     rows, columns = np.indices((112, 136), np.float32)
     femur, tibia = 45 - 0.002 * (columns[0] - 60) ** 2, 66 + 0.02 * columns[0]
     view = np.clip(0.5 + (femur - rows) / 3, 0, 1) + np.clip(0.5 + (rows - tibia) / 3, 0, 1)
-    sample, rng = Sample(view, np.array([femur, tibia, tibia]), np.ones((3, 136)), False), np.random.default_rng(seed)
+    sample, rng = (
+        Compartment(view, np.array([femur, tibia, tibia]), np.ones((3, 136)), False),
+        np.random.default_rng(seed),
+    )
     sample = warped(narrowed(sample, rng), rng)
     gap = sample.curves[1] - sample.curves[0]
     assert gap.min() * ROW_MM < 2.5
     assert (1 - sample.view).sum(axis=0) == pytest.approx(gap, abs=0.1)
 
 
-def test_the_command_writes_a_model_with_its_own_networks_and_identity(results, tmp_path, capsys):
+def test_a_paused_run_resumes_and_its_model_measures_as_the_reader_did(results, tmp_path, capsys):
     (table := results.parent / "findings.csv").write_text("image,hardware,growth_plates\nfilm.png,no,\n")
-    command = ["train-margins", str(results), "--out", str(tmp_path / "model"), "--findings", str(table)]
-    assert main([*command, "--minutes", "0.02", "--progress", "json"]) == 0
-    done, model = json.loads(capsys.readouterr().out.splitlines()[-1]), Model.load(tmp_path / "model")
-    assert (done["compartments"], done["reviewed"]) == (3, 1)
-    assert done["model"] == model.identity != Model.load().identity
-    assert (tmp_path / "model" / "surroundings.onnx").exists()
-    own, usual = (detect(bundled.SAMPLE, model=each)[0].measurements["jsw_x250_mm"] for each in (model, None))
-    assert 0 < abs(own - usual) < 1.5
+    # The sample's two knees look alike, so the other one would teach the opposite.
+    results = shutil.copytree(results, results.with_name("one knee"))
+    with Review(results) as review:
+        review.reject(max(item.key for item in review.items()))
+    (recipe := tmp_path / "short.toml").write_text(SHORT)
+    command = ["train-margins", results, "--out", tmp_path / "model", "--findings", table, "--recipe", recipe]
+    command = [*map(str, command), "--progress", "json", "--device", "cpu"]
+    assert main([*command, "--pause-after", "1e-9"]) == 3 and main(command) == 0
+    events = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    assert [each["network"] for each in events if "loss" in each] == ["margins"] * 40 + ["surroundings"]
+    done, model, usual = events[-1], Model.load(tmp_path / "model"), Model.load()
+    assert (done["compartments"], done["reviewed"], done["model"]) == (1, 1, model.identity)
+    changed = {name for name, entry in model.card.networks.items() if entry != usual.card.networks[name]}
+    assert changed == {"margins", "surroundings"}
+
+    after, before = (detect(bundled.SAMPLE, model=each)[0].measurements["jsw_x250_mm"] for each in (model, usual))
+    print(after - before)
+    assert LOWERED_MM / 2 < after - before < 1.25 * LOWERED_MM
 
     assert main(command) == 2
-    assert "exists already" in capsys.readouterr().err
+    assert "already holds a model" in capsys.readouterr().err
 
 
 def test_a_damaged_margin_network_is_named(tmp_path):

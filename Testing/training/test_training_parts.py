@@ -1,5 +1,3 @@
-import copy
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -11,26 +9,22 @@ from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
-from KneeLandmarksLib.inference.looks import Look
 from KneeLandmarksLib.inference.proposals import decode
 from KneeLandmarksLib.training import losses
-from KneeLandmarksLib.training.batches import batches
-from KneeLandmarksLib.training.crops import View, Warp, misplace, render, sample_quickly
-from KneeLandmarksLib.training.distributed import Process
-from KneeLandmarksLib.training.finder_task import FinderTask
-from KneeLandmarksLib.training.hourglass import Hourglass, HourglassPlacer
-from KneeLandmarksLib.training.implants import paint_replacement
-from KneeLandmarksLib.training.kneel_task import KneelTask, regularise, transformed
-from KneeLandmarksLib.training.layout import mirror_partners
-from KneeLandmarksLib.training.look_task import LookTask, Patch
+from KneeLandmarksLib.training.landmarks.finder import FinderObjective
+from KneeLandmarksLib.training.landmarks.hourglass import Hourglass, HourglassPlacer
+from KneeLandmarksLib.training.landmarks.kneel import KneelObjective, regularise, transformed
+from KneeLandmarksLib.training.landmarks.layout import mirror_partners
+from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
+from KneeLandmarksLib.training.landmarks.symmetry import FlipAveraged, Symmetry
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
-from KneeLandmarksLib.training.optimiser import Optimiser
-from KneeLandmarksLib.training.placer_task import PlacerTask
-from KneeLandmarksLib.training.recipe import Jitter, Kneel, Regulariser, read_recipe
-from KneeLandmarksLib.training.scenes import Instance, SceneCache
-from KneeLandmarksLib.training.stages import Stages
-from KneeLandmarksLib.training.symmetry import FlipAveraged, Symmetry
+from KneeLandmarksLib.training.recipe import Jitter, Kneel, LandmarkRecipe, Regulariser
+from KneeLandmarksLib.training.runner.batches import make_batch
+from KneeLandmarksLib.training.transforms.crops import Crop, Warp, misplace, render, sample_quickly
+from KneeLandmarksLib.training.transforms.metal import paint_replacement
 
+CPU = torch.device("cpu")
 PHASE = "[[phase]]\nnetwork = 'placer'\nsteps = 3\nrate = [1, 0]\n"
 
 
@@ -69,27 +63,26 @@ class TestEquivariance:
 
 
 def test_the_regulariser_transforms_images_and_points_alike():
-    images = torch.from_numpy(np.array([blob((64, 96), (30 + 9 * i, 25 + 4 * i), 2) for i in range(4)]))[:, None]
+    images = np.array([blob((64, 96), (30 + 9 * i, 25 + 4 * i), 2) for i in range(4)])[:, None]
     ranges, rng = Regulariser(1.0, (-20, 20), (0.9, 1.2), (0, 0.1), (0, 0.1)), np.random.default_rng(0)
 
     def centroids(batch):
         return soft_argmax(batch / batch.sum(dim=(2, 3), keepdim=True), stride=1)
 
-    assert regularise(centroids, images, *transformed(images, ranges, rng)) < 0.02
-    assert (
-        regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], images, *transformed(images, ranges, rng)) > 2
-    )
+    twins = [torch.tensor(np.array(each, np.float32)) for each in (images, *transformed(images, ranges, rng))]
+    assert regularise(centroids, *twins) < 0.02
+    assert regularise(lambda batch: [torch.full((len(batch), 1, 2), 20.0)], *twins) > 2
 
 
 def test_the_regulariser_does_not_punish_dropout():
     torch.manual_seed(0)
     network, images = HourglassPlacer(range(3), 8, 1), torch.rand(2, 1, 32, 32)
-    task = KneelTask(Window(32, 32, 1.0), Kneel(regulariser=Regulariser(1.0)), [], [], 0.0, False)
+    task = KneelObjective(Window(32, 32, 1.0), Kneel(regulariser=Regulariser(1.0)), [], [], 0.0, False)
     batch = {"images": images, "targets": torch.full((2, 3, 2), 16.0), "share": torch.ones(1)}
 
     def loss(**twins):
         torch.manual_seed(0)
-        return task.score(network, batch | twins).item()
+        return task.loss(network, batch | twins).item()
 
     plain, unmoved = loss(), torch.eye(3).expand(2, 3, 3)
     assert loss(moved=images, matrices=unmoved) == pytest.approx(plain, abs=1e-3)
@@ -107,14 +100,14 @@ def test_wing_loss_is_logarithmic_then_linear():
 def test_labels_follow_the_pixels_through_jitter_and_warp(seed):
     rng = np.random.default_rng(seed)
     point, pose = rng.uniform(120, 180, 2), Pose(150, 150, 200, 0.2, seed % 2 == 1)
-    view = View(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ misplace(Jitter(), rng))
-    crop = render([view, view], [blob((300, 300), point, 3), np.ones((420, 50))])[0, 0].numpy()
+    view = Crop(Window(224, 144, 1.35), Warp.draw(rng, 0.007), pose.unit_to_image @ misplace(Jitter(), rng))
+    crop = render([view, view], [blob((300, 300), point, 3), np.ones((420, 50))])[0, 0]
     assert centroid(crop) == pytest.approx(view.locate(point), abs=0.05)
 
 
 def test_a_batchs_small_image_is_continued_by_its_own_edge():
-    view = View(Window(32, 32, 1.0), Warp.draw(np.random.default_rng(0), 0.0), Pose(20, 20, 60).unit_to_image)
-    assert render([view, view], [np.full((9, 7), 0.5), np.ones((80, 80))])[0].numpy() == pytest.approx(0.5)
+    view = Crop(Window(32, 32, 1.0), Warp.draw(np.random.default_rng(0), 0.0), Pose(20, 20, 60).unit_to_image)
+    assert render([view, view], [np.full((9, 7), 0.5), np.ones((80, 80))])[0] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("step", [0.6, 1.2, 2.3, 4.6])
@@ -129,17 +122,21 @@ def test_labels_follow_the_pixels_into_the_cache(tmp_path):
     image, instance = blob((900, 800), point[0], 30), Instance(Pose(400, 400, 500), point)
     cache = SceneCache(tmp_path)
     for scene in (cache.around(image, instance, width_px=200, reach=0.7), cache.whole(image, (instance,))):
-        assert centroid(scene.pixels()) == pytest.approx(scene.instances[0].points[0], abs=0.05)
+        assert centroid(scene.image.greys) == pytest.approx(scene.instances[0].points[0], abs=0.05)
 
 
 def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypatch):
-    monkeypatch.setattr("KneeLandmarksLib.training.finder_task.vary_appearance", lambda image, *_, **__: image)
-    monkeypatch.setattr("KneeLandmarksLib.training.finder_task._CLUTTER", ())
+    monkeypatch.setattr("KneeLandmarksLib.training.landmarks.finder.vary_appearance", lambda image, *_, **__: image)
+    monkeypatch.setattr("KneeLandmarksLib.training.landmarks.finder._CLUTTER", ())
     pose, mark = Pose(100, 100, 100), (-0.2, 0.1)
     scene = SceneCache(tmp_path).whole(
         blob((200, 200), transform(pose.unit_to_image, mark), 5), (Instance(pose, np.eye(2)),)
     )
-    task, rng, hits = FinderTask([scene], [scene], Scheme(("a", "b"), sided=True), 0.0), np.random.default_rng(0), []
+    task, rng, hits = (
+        FinderObjective([scene], [scene], Scheme(("a", "b"), sided=True), 0.0),
+        np.random.default_rng(0),
+        [],
+    )
     for _ in range(60):
         image, targets, *_ = task.draw(rng)
         targets = np.nan_to_num(targets)
@@ -147,7 +144,7 @@ def test_the_finders_targets_decode_to_what_its_window_shows(tmp_path, monkeypat
         for proposal in decode(targets, np.eye(3)):
             x, y = np.rint(transform(proposal.pose.unit_to_image, mark)).astype(int)
             if min(x, y) >= 0 and max(x, y) < 128:
-                hits.append(image[0, 0, y, x].item() * (-1 if proposal.inverted > 0 else 1))
+                hits.append(image[0, y, x].item() * (-1 if proposal.inverted > 0 else 1))
     assert len(hits) > 30
     assert min(hits) > 0.4
 
@@ -167,9 +164,9 @@ def test_unlabelled_crops_are_held_to_their_self_made_labels_and_not_to_the_netw
             points[4:] += offset_px
             return Placed(points, torch.ones(8, 1), torch.zeros(8), torch.zeros(8), torch.zeros(8, 1, 16, 16))
 
-        recipe = replace(read_recipe("default"), unlabelled_share=1.0, equivariance_weight=1.0, ghost=0.0)
-        task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(1), [scene], unlabelled=[scene])
-        return task.score(network, task.batch(np.random.default_rng(0), 4)).item()
+        recipe = replace(LandmarkRecipe.read("default"), unlabelled_share=1.0, equivariance_weight=1.0, ghost=0.0)
+        task = PlacerObjective(Window(64, 64, 1.0), recipe, np.ones(1), [scene], unlabelled=[scene])
+        return task.loss(network, make_batch(task, [0], 4, CPU)).item()
 
     # The distance counts once itself, and once in the likelihood of an expected error of 1.
     assert loss(10.0) - loss(0.0) == pytest.approx(2 * np.hypot(10, 10), abs=3)
@@ -184,15 +181,15 @@ def outermost_blobs(images):
 
 
 def test_mirrored_crops_get_their_partners_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr("KneeLandmarksLib.training.placer_task.vary_appearance", lambda image, *_, **__: image)
+    monkeypatch.setattr("KneeLandmarksLib.training.landmarks.placer.vary_appearance", lambda image, *_, **__: image)
     points = np.array([(82.0, 88.0), (122.0, 110.0)])
     image = blob((200, 200), points[0], 4) + blob((200, 200), points[1], 4)
     scene = SceneCache(tmp_path).around(image, Instance(Pose(100, 100, 80), points), width_px=80, reach=2)
-    recipe = replace(read_recipe("default"), ghost=0.0, mirror_share=0.5)
+    recipe = replace(LandmarkRecipe.read("default"), ghost=0.0, mirror_share=0.5)
 
     def loss(symmetry):
-        task = PlacerTask(Window(64, 64, 1.0), recipe, np.ones(2), [scene], unlabelled=[scene], symmetry=symmetry)
-        return task.score(outermost_blobs, task.batch(np.random.default_rng(1), 8)).item()
+        task = PlacerObjective(Window(64, 64, 1.0), recipe, np.ones(2), [scene], unlabelled=[scene], symmetry=symmetry)
+        return task.loss(outermost_blobs, make_batch(task, [1], 8, CPU)).item()
 
     assert loss(Symmetry([1, 0], sided=False)) == pytest.approx(loss(None), abs=0.05)
     assert loss(Symmetry([0, 1], sided=False)) > loss(None) + 10
@@ -213,29 +210,6 @@ def test_looking_both_ways_gives_mirrored_points_and_more_doubt_on_one_side():
 def test_a_knees_points_pair_up_across_the_joint():
     partners = [KNEE_LANDMARKS[index] for index in mirror_partners(Scheme(KNEE_LANDMARKS), ())]
     assert partners[:5] + partners[9:13] == ["T8", "T7", "T6", "T5", "T4", "F15", "F14", "F13", "F12"]
-
-
-def test_every_task_keeps_its_tensors_on_the_chosen_device(tmp_path, monkeypatch):
-    """torch's `meta` device refuses a tensor that was left on the CPU, as a GPU does, and any value that is read."""
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
-    device, scheme, window = torch.device("meta"), Scheme(("a", "b"), sided=True), Window(64, 64, 1.0)
-    instance = Instance(Pose(100, 100, 80), np.array([(80.0, 90.0), (120.0, 100.0)]))
-    scenes = [SceneCache(tmp_path).whole(blob((200, 200), (100, 100), 30), (instance,))]
-    single = replace(scenes[0], instances=(replace(instance, points=instance.points[:1]),))
-    recipe = replace(read_recipe("default"), pairs=(("a", "b"),))
-    kneel = replace(read_recipe("kneel-plus").kneel, width=4, depth=1)
-    ours, theirs = (
-        Stages.untrained(scheme, each, device) for each in (recipe, replace(recipe.without("look"), kneel=kneel))
-    )
-    for network, task in (
-        (ours.finder, FinderTask(scenes, scenes, scheme, 0.1, 0.5, copy.deepcopy(ours.finder))),
-        (ours.placer, PlacerTask(window, recipe, np.ones(2), scenes, scenes, scenes, 0.5, 0.1, ours.symmetry)),
-        (theirs.placer, KneelTask(window, kneel, scenes, scenes, 0.5, False)),
-        (ours.look, LookTask(Look(("a",), 64, (1.0,), (0.1,)), [Patch(single, 0)], recipe.appearance)),
-    ):
-        task.score(network, next(batches(task, (0,), 0, 8, Process(device)))).backward()
-        Optimiser(network, weight_decay=0.05, dtype=torch.bfloat16).step(1e-3)
-        assert {p.grad.device for p in network.parameters() if p.grad is not None} == {device}
 
 
 def test_painted_metal_is_flat_and_the_densest_thing_in_the_limb():
@@ -267,16 +241,16 @@ def test_the_hourglass_has_kneels_size():
 def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
-        read_recipe(tmp_path / "mine.toml")
+        LandmarkRecipe.read(tmp_path / "mine.toml")
 
 
 @pytest.mark.parametrize(
     ("name", "count", "share"), [("default", 8, 1.5), ("default", 120, 0.375), ("bundled", 200, 0.2)]
 )
 def test_unlabelled_crops_give_way_to_many_labels(name, count, share):
-    assert read_recipe(name).for_labels(count).unlabelled_share == share
+    assert LandmarkRecipe.read(name).for_labels(count).unlabelled_share == share
 
 
 def test_an_unknown_recipe_lists_the_known_ones():
     with pytest.raises(InputError, match="bundled, default"):
-        read_recipe("best")
+        LandmarkRecipe.read("best")

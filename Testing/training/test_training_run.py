@@ -1,8 +1,6 @@
 """Whole runs on a made-up structure: a bright kite whose four corners are the landmarks."""
 
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -21,15 +19,14 @@ from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.inference.card import Card
-from KneeLandmarksLib.training.dataset import for_both_stages, read_dataset, split
-from KneeLandmarksLib.training.finder_task import FinderTask
-from KneeLandmarksLib.training.layout import fit_frame
-from KneeLandmarksLib.training.placer_task import PlacerTask
-from KneeLandmarksLib.training.polarity import infer_polarity
-from KneeLandmarksLib.training.recipe import RECIPES, read_recipe
+from KneeLandmarksLib.training.landmarks.dataset import for_both_stages, read_dataset
+from KneeLandmarksLib.training.landmarks.fold import LandmarkFold
+from KneeLandmarksLib.training.landmarks.layout import fit_frame, infer_polarity
+from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.stages import Stages
+from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
+from KneeLandmarksLib.training.recipe import RECIPES, LandmarkRecipe
 from KneeLandmarksLib.training.run import train
-from KneeLandmarksLib.training.stages import Stages
-from KneeLandmarksLib.training.starting_point import StartingPoint
 
 
 def test_another_scheme_is_learnt_to_well_under_the_error_of_its_mean_shape(labels, tmp_path):
@@ -74,38 +71,49 @@ def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(label
         train(labels, tmp_path / "a", **options)
 
 
-def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path):
+def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path, monkeypatch):
     rows = [f"{n}.png,s{n // 2},{'test' if n < 4 else 'train'}" for n in range(24)]
     (tmp_path / "images.csv").write_text("\n".join(["image,subject,split", *rows]))
-    (data,) = split(read_dataset(labels, [], [tmp_path]), folds=1, validation_share=0.3, seed=0)
+    # One image of each subject is labelled, and both are offered without labels.
+    header, *points = labels.read_text().splitlines()
+    labels.write_text("\n".join([header, *(row for row in points if int(row.partition(".")[0]) % 2)]))
 
-    assert len(data.validation) == 6
-    assert not {e.subject for e in data.training} & {e.subject for e in data.validation}
-    used = {e.image for e in data.training} | {item.path for item in data.unlabelled}
-    assert not used & ({tmp_path / f"{n}.png" for n in range(4)} | {e.image for e in data.validation})
+    def look_and_stop(own, phase):
+        raise KeyboardInterrupt(own)
+
+    monkeypatch.setattr(LandmarkFold, "objective", look_and_stop)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        train(labels, tmp_path / "model", unlabelled=[tmp_path / "images.csv"], start="scratch")
+    (own,) = stop.value.args
+    training, held_out, unlabelled = (
+        {e.subject for e in part} for part in (own.fold.training, own.fold.held_out, own.unlabelled)
+    )
+    assert len(held_out) == 3 and training == unlabelled == {f"s{n}" for n in range(2, 12)} - held_out
 
 
 @pytest.mark.parametrize("folds", [1, 2])
 def test_held_out_labels_are_learnt_only_after_validation_and_by_no_fold(labels, tmp_path, monkeypatch, folds):
-    events, score = [], PlacerTask.score
+    events, score = [], PlacerObjective.loss
     monkeypatch.setattr(
-        PlacerTask, "score", lambda task, *rest: events.append(len(task.labelled)) or score(task, *rest)
+        PlacerObjective, "loss", lambda task, *rest: events.append(len(task.labelled)) or score(task, *rest)
     )
-    monkeypatch.setattr("KneeLandmarksLib.training.trainer.validate_example", lambda *_: events.append("validated"))
+    monkeypatch.setattr(
+        "KneeLandmarksLib.training.landmarks.fold.validate_example", lambda *_: events.append("validated")
+    )
     path = recipe(tmp_path, 1, 1, 1)
     path.write_text(path.read_text() + "all_labels = true")
     card = train(labels, tmp_path / "model", recipe=path, start="scratch", folds=folds)
     # Each kite is there twice, once mirrored.
     assert events == ([40, *["validated"] * 4, 48] if folds == 1 else [24, 24, *["validated"] * 12] * 2)
     assert card.about["held_out_learnt_after_validation"] == (folds == 1)
-    assert not list((tmp_path / "model").rglob("*.npy"))
+    assert not list(tmp_path.rglob("*.npy"))
 
 
 @pytest.mark.parametrize(("start", "frozen"), [("bundled", True), ("scratch", False)])
 def test_only_a_pretrained_stem_is_frozen(start, frozen):
     scheme = Scheme(NAMES, sided=False)
-    stages = Stages.untrained(scheme, read_recipe("default"), torch.device("cpu"))
-    StartingPoint.of(start).load_into(stages, scheme, freeze_stem=True)
+    stages = Stages.untrained(scheme, LandmarkRecipe.read("default"))
+    stages.start_from(origin := StartingPoint.of(start), origin.folder, scheme, freeze_stem=True)
     assert stages.placer.encoder.conv1.weight.requires_grad != frozen
 
 
@@ -118,7 +126,7 @@ def test_a_split_holds_wherever_it_is_written(labels, tmp_path):
     (tmp_path / "unlabelled").rename(elsewhere)
     (elsewhere.parent / "images.csv").write_text("image,split\nfilms/0.png,test\nfilms/1.png,train")
     data = read_dataset(labels, [], [elsewhere])
-    assert {e.image.stem for e in data.training} == {str(n) for n in range(24)} - {"3"}
+    assert {e.image.stem for e in data.labelled} == {str(n) for n in range(24)} - {"3"}
     assert [item.path.stem for item in data.unlabelled] == list("12345")
 
 
@@ -126,8 +134,8 @@ def test_negatives_among_the_labelled_images_are_found(labels, tmp_path):
     for name in ("2.png", "7.png"):
         ImageOps.invert(Image.open(tmp_path / name)).save(tmp_path / name)
     data = read_dataset(labels)
-    shapes, window = fit_frame(data.training, data.scheme, read_recipe("default"))
-    settled = infer_polarity(data.training, Card("kites", data.scheme, window, shapes))
+    shapes, window = fit_frame(data.labelled, data.scheme, LandmarkRecipe.read("default"))
+    settled = infer_polarity(data.labelled, Card("kites", data.scheme, window, shapes))
     assert [e.image.name for e in settled if e.inverted] == ["2.png", "7.png"]
 
 
@@ -142,8 +150,8 @@ def test_a_label_just_outside_its_image_is_missing_and_a_single_point_only_marks
     labels.write_text(labels.read_text() + "5.png,,port,-6,20\nunlabelled/0.png,,tip,90,40\n")
     data = for_both_stages(read_dataset(labels))
     assert "port of 5.png" in caplog.text and "1 structure(s) with a single point" in caplog.text
-    assert len(data.training) == 24
-    assert np.isnan(data.training[5].points_px[:, 0]).tolist() == [False, False, False, True]
+    assert len(data.labelled) == 24
+    assert np.isnan(data.labelled[5].points_px[:, 0]).tolist() == [False, False, False, True]
 
 
 def test_a_label_far_outside_its_image_stops_the_run_before_it_starts(labels, tmp_path):
@@ -196,45 +204,6 @@ def test_kneel_plus_runs_when_scaled_down(labels, tmp_path):
     assert np.isfinite(points).all()
 
 
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
-def test_running_out_of_memory_halves_the_batch_and_says_so(labels, tmp_path, monkeypatch, caplog, error):
-    score, sizes = FinderTask.score, []
-
-    def on_a_small_gpu(task, network, batch):
-        sizes.append(len(batch["images"]))
-        if sizes[-1] > 4:
-            raise error
-        return score(task, network, batch)
-
-    monkeypatch.setattr(FinderTask, "score", on_a_small_gpu)
-    train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", device="cpu")
-    assert sizes == [8, 4, 4]
-    assert "batch size is now 4" in caplog.text
-
-
-def test_two_processes_train_one_model_with_equal_weights(labels, tmp_path):
-    script = tmp_path / "both.py"
-    script.write_text(f"""
-from pathlib import Path
-from KneeLandmarksLib.training import trainer, run
-
-def run_phases(self, *arguments, run_phases=trainer.Trainer.run_phases):
-    run_phases(self, *arguments)
-    Path(__file__).with_name(f"rank{{self.process.rank}}").write_text(
-        f"{{self.stages.placer.heatmaps.tolist()}}\\n{{self.states[0].losses}}"
-    )
-
-trainer.Trainer.run_phases = run_phases
-run.train({str(labels)!r}, {str(tmp_path / "model")!r}, recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
-""")
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([sys.executable, "-m", "torch.distributed.run", *loopback, "--nproc-per-node=2", script], check=True)
-    (weights, losses), (other_weights, other_losses) = ((tmp_path / f"rank{n}").read_text().split("\n") for n in (0, 1))
-    assert weights == other_weights
-    assert losses != other_losses
-    assert Model.load(tmp_path / "model").scheme.landmarks == NAMES
-
-
 @pytest.mark.parametrize("anonymous", [False, True])
 def test_a_results_folder_teaches_only_what_is_ok_or_was_reviewed(tmp_path, anonymous):
     for name in "abc":
@@ -247,7 +216,7 @@ def test_a_results_folder_teaches_only_what_is_ok_or_was_reviewed(tmp_path, anon
         for key in flagged[:3]:
             review.accept(key)
     data = read_dataset(tmp_path / "results")
-    examples = data.training
+    examples = data.labelled
     assert data.scheme.landmarks == KNEE_LANDMARKS
     if not anonymous:
         assert read_dataset(tmp_path / "results" / "markups").scheme.landmarks == KNEE_LANDMARKS

@@ -1,58 +1,55 @@
-"""The joints of training images, found as `detect` finds them, and kept on disk for a run that is continued."""
+"""The joints of training images, found as `detect` finds them, and the bands that the network sees of one."""
 
 from __future__ import annotations
 
-import hashlib
-import io
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from ...core.geometry import Window
+from ...core.errors import InputError
+from ...core.geometry import Window, scaling
 from ...core.knee import Reason
 from ...core.knee_scheme import KNEE_LANDMARKS
-from ...core.sampling import stretch
+from ...core.sampling import Pixels, sample, stretch
 from ...examinations.checks import decide_side, fit_reasons
-from ...examinations.knee.joint_view import BAND, joint_pose, joint_view
-from ...files.atomic import write_bytes
+from ...examinations.knee.joint_view import BAND, JOINT, equalised, joint_pose, joint_view, looks_at
 from ...files.images import read_radiograph
 from ...files.inputs import Input
 from ...inference.locating import locate
 from ...inference.model import Model
 from ...inference.prepared_image import PreparedImage
 from ...measurement.calibration import with_options
+from ..recipe import Appearance, Jitter, Recipe
+from ..transforms.appearance import vary_appearance
+from ..transforms.clutter import with_edge_hidden
+from ..transforms.crops import misplace
 
 # Wider and finer than the network's band, so that it can be moved, turned and resampled without loss.
 STORED = Window(360, 184, 1.41, BAND.centre)
+_UNIT_TO_STORED = np.linalg.inv(STORED.pixel_to_unit)
+# Down to about 1.3 mm a pixel, as on a small picture of a whole leg.
+_COARSEST = 3.5
+# How two looks at one joint differ in place, and how a film differs from another of its own hospital.
+_BETWEEN_LOOKS = Jitter(turn_deg=1.0, scale=0.01, stretch=0.0, shear=0.0, shift=0.008)
+_SAME_HOSPITAL = Appearance(
+    gamma_share=0, window_share=0, shading_share=1, shading_sd=0.05, sharpening=0.8, coarse_share=0, noise_sd=0.012
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """One knee's 8-bit `STORED` view, bone bright, and the number of the image's pixels that span its plateau."""
+    """One knee's 8-bit `STORED` view with bright bone, and whether detection would flag it."""
 
     view: np.ndarray
     side: str
-    across_px: float
     replaced: bool
     doubtful: bool
 
 
-def joints_of(image: Input, model: Model, cache: Path) -> list[Joint]:
+def joints_of(image: Input, model: Model) -> list[Joint]:
     """The joints of one image. Raises InputError if it cannot be read."""
-    state = image.path.stat() if image.path.is_file() else None
-    key = (str(image.path), state and (state.st_size, state.st_mtime_ns), image.mirrored, model.identity, STORED)
-    path = cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.npz"
-    if not path.is_file():
-        joints, stored = _find(image, model), io.BytesIO()
-        np.savez(stored, *(np.array([getattr(joint, name) for joint in joints]) for name in Joint.__annotations__))
-        write_bytes(path, stored.getvalue())
-    with np.load(path) as arrays:
-        views, *facts = arrays.values()
-        return [Joint(*fields) for fields in zip(views, *(each.tolist() for each in facts), strict=True)]
-
-
-def _find(image: Input, model: Model) -> list[Joint]:
     radiograph = with_options(read_radiograph(image.path), image.options)
     film, joints = PreparedImage.of(radiograph.pixels, radiograph.aspect), []
     for fit, score in locate(film, model, paired=True) if np.ptp(film.thumbnail) > 0 else []:
@@ -61,5 +58,36 @@ def _find(image: Input, model: Model) -> list[Joint]:
             view = np.rint(255 * (1 - view if film.has_dark_bone(fit.inverted) else view)).astype(np.uint8)
             reasons = fit_reasons(fit, score, film, model.card)
             side, _ = decide_side(fit, None, radiograph)
-            joints.append(Joint(view, side, pose.width, bool(reasons[Reason.REPLACED_JOINT]), any(reasons.values())))
+            joints.append(Joint(view, side, bool(reasons[Reason.REPLACED_JOINT]), any(reasons.values())))
     return joints
+
+
+def graded_joint(image: Input, joints: Sequence[Joint]) -> Joint:
+    """The joint that a row means. One of the other side is never taken: it may be all that was found of two."""
+    meant = [joint for joint in joints if image.side in (None, joint.side)]
+    if not meant:
+        raise InputError(f"No {image.side or 'frontal'} knee was found.")
+    if len(meant) > 1:
+        raise InputError("The image shows more than one knee; say in a `side` column which was graded.")
+    if meant[0].replaced:
+        raise InputError("The joint looks replaced.")
+    return meant[0]
+
+
+def plain_bands(view: Pixels) -> Pixels:
+    """(looks, 1, rows, columns): a stored view as detection shows it to the network."""
+    return np.array(looks_at(sample(view, _UNIT_TO_STORED @ JOINT.pixel_to_unit, JOINT.shape)))[:, None]
+
+
+def varied_bands(view: Pixels, rng: np.random.Generator, recipe: Recipe, hard: Sequence[bool]) -> Pixels:
+    """Looks at one joint that deserve the same grade: a film much like its own or, where `hard`, another hospital's."""
+    # One picture in six was resized without regard to its shape, and a fit may swap medial and lateral.
+    height = math.exp(rng.normal(0, 0.14)) if rng.random() < 1 / 6 else 1.0
+    to_view = _UNIT_TO_STORED @ scaling(-1 if rng.random() < 0.1 else 1, height) @ misplace(recipe.jitter, rng)
+    bands = []
+    for elsewhere in hard:
+        band = sample(view, to_view @ misplace(_BETWEEN_LOOKS, rng) @ BAND.pixel_to_unit, BAND.shape)
+        band = with_edge_hidden(band, rng, (0.005, 0.07)) if elsewhere and rng.random() < 0.08 else band
+        settings = recipe.appearance if elsewhere else _SAME_HOSPITAL
+        bands.append(equalised(vary_appearance(band, rng, settings, coarsest=_COARSEST)))
+    return np.array(bands)[:, None]

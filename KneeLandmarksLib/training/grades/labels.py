@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.scheme import Scheme
+from ...examinations import known_columns
 from ...examinations.knee.grade import KL_GRADE
+from ...examinations.own import check_name
 from ...files.grades import KL, grade_in, grade_name
 from ...files.inputs import Input, file_key, read_key, read_manifest
 from ...files.result_names import KNEES_FILE
@@ -18,10 +21,11 @@ from ..companion_tables import CompanionTables, is_test
 
 # A reader sets a grade with one key.
 _LARGEST_GRADE = 9
+_LONGEST_NAME = 40
 
 
 @dataclass(frozen=True)
-class GradedKnee:
+class GradedRow:
     """One row that has a grade. `image` has the row's side, if it gives one."""
 
     image: Input
@@ -41,7 +45,7 @@ class GradedColumn:
     name: str
     title: str
     scale: tuple[int, ...]
-    knees: tuple[GradedKnee, ...]
+    knees: tuple[GradedRow, ...]
 
 
 def read_graded(path: Path, column: str) -> GradedColumn:
@@ -54,13 +58,13 @@ def read_graded(path: Path, column: str) -> GradedColumn:
     title, companions, paths = _column_of(table, column), CompanionTables([path]), read_key(path.parent)
     # A manifest's own column, which a results folder carries along, is a person's throughout.
     reader = f"{name}_reviewed_by" if title == f"{name}_grade" else ""
-    knees: dict[tuple[str, str | None], GradedKnee] = {}
+    knees: dict[tuple[str, str | None], GradedRow] = {}
     records: dict[int, Record] = {}
     for record, image in zip(table, read_manifest(path), strict=True):
         image = companions.complete(replace(image, path=paths.get(image.path, image.path)))
         if is_test(image) or not record.get(reader, True) or (grade := grade_in(record, title)) is None:
             continue
-        if knees.setdefault((file_key(image.path), image.side), GradedKnee(image, grade)).grade != grade:
+        if knees.setdefault((file_key(image.path), image.side), GradedRow(image, grade)).grade != grade:
             raise record.error("this knee has another grade further up; keep one, or tell two knees apart by `side`")
         records.setdefault(grade, record)
     if len(records) < 2:
@@ -71,6 +75,19 @@ def read_graded(path: Path, column: str) -> GradedColumn:
             raise record.error(f"{title} {grade} is not from 0 to {largest}; leave the cell empty if there is no grade")
     scale = KL_GRADE.grades if name == KL else _scale(sorted(records), f"{path}: {title!r}")
     return GradedColumn(path, name, title, scale, tuple(knees.values()))
+
+
+def check_grade_name(graded: GradedColumn, scheme: Scheme) -> None:
+    """Refuse a column whose name cannot be a file's, or whose results could be taken for others."""
+    if not 0 < len(graded.name) <= _LONGEST_NAME or graded.name == "grade":
+        raise InputError(
+            f"Rename the column {graded.title[:60]!r} after what it grades, such as kl or osteophytes, in at most "
+            f"{_LONGEST_NAME} letters: the results' columns are named after it."
+        )
+    if graded.name != KL:
+        check_name(graded.name)
+        findings = {column.quantity.finding for column in known_columns().values()}
+        check_name(graded.name, {*findings, *(each.name for each in scheme.measurements)})
 
 
 def _column_of(table: Table, column: str) -> str:

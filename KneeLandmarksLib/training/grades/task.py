@@ -1,52 +1,246 @@
-"""What the grading network is scored on: the readers' grades, and giving two looks at one knee the same answer."""
+"""The task that adds a grade to a model: from a table with a graded column to a calibrated 8-bit network."""
 
 from __future__ import annotations
 
+import logging
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from torch import nn
 
-from .examples import Examples
-from .variation import varied_bands
+from ... import bundled
+from ...core.errors import InputError
+from ...core.geometry import Floats
+from ...core.knee_scheme import KNEE_LANDMARKS
+from ...core.scheme import Grading
+from ...examinations.knee.grade import is_unsure, network_name, reported_rank
+from ...files.grades import KL
+from ...files.inputs import file_key
+from ...inference.model import Model
+from ...inference.networks import PLACER, Networks, weights_file
+from ...study.grade_statistics import calibration_error, weighted_kappa
+from ..companion_tables import CompanionTables, structure_count
+from ..model_folder import Exported
+from ..quantising import quantise
+from ..recipe import Appearance, Jitter, Phase, Recipe
+from ..runner.examples import StoredImage, digest, held_out_subjects
+from ..runner.page import Summary
+from ..runner.run import Run
+from ..runner.task import Export, Fold, Objective, Task
+from ..weights import compact_weights, load_matching, traced_graph
+from .joints import graded_joint, joints_of, plain_bands, varied_bands
+from .labels import check_grade_name, read_graded
+from .network import GradedJoint, GradeObjective, Grader
 
-# A grade that is 16 times as rare is drawn twice as often.
-_RARITY_POWER = 0.25
-_HARD_SHARE, _UNGRADED_SHARE = 0.45, 0.15
-# Against the cross-entropy: the cost of being far off, and of two looks that disagree.
-_DISTANCE_WEIGHT, _CONSISTENCY_WEIGHT = 1.5, 4.0
+_log = logging.getLogger(__name__)
+
+_FEWEST_SUBJECTS = 8
+# So many knees, of every grade in turn, set the range of the 8-bit values.
+_TYPICAL_KNEES = 40
+# The fit is drawn toward a temperature of 1, as by about five more knees, so that a few cannot send it far.
+_PULL = 2.5
+# Landis and Koch's (1977) "moderate" agreement begins here.
+_LEAST_KAPPA = 0.4
+_LEFT_OUT_SHOWN = 10
+_PLACEMENT = Jitter(turn_deg=1.6, scale=0.016, stretch=0.03, shear=0.04, shift=0.013)
+_OTHER_HOSPITALS = Appearance(
+    gamma_share=0.6,
+    gamma_sd=0.5,
+    window_share=0.0,
+    shading_share=1.0,
+    shading_sd=0.1,
+    sharpening_share=0.4,
+    sharpening=2.0,
+    equalising_share=0.2,
+    clipping_share=0.3,
+    coarse_share=0.7,
+    noise_sd=0.025,
+    jpeg_share=0.4,
+)
 
 
-class GradeTask:
-    """For a scale of `count` grades. `paired` shows each knee twice, and adds some knees that have no grade."""
+@dataclass(frozen=True)
+class GradePhase(Phase):
+    """A `paired` phase shows each knee on a film like its own and on another hospital's, and the two must agree."""
 
-    def __init__(self, examples: Examples, count: int, *, paired: bool) -> None:
-        self._examples, self._paired = examples, paired
-        self._ranks = np.array([each.rank for each in examples.training])
-        boosts = np.maximum(np.bincount(self._ranks, minlength=count), 1) ** -_RARITY_POWER
-        self._chances = boosts[self._ranks] / boosts[self._ranks].sum()
-        self._log_boosts = torch.tensor(np.log(boosts), dtype=torch.float32)
+    paired: bool = True
 
-    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
-        """The loss of `batch_size` graded knees."""
-        chosen, ungraded = rng.choice(len(self._ranks), batch_size, p=self._chances), self._examples.ungraded
-        views = [self._examples.training[index].view for index in chosen]
-        if self._paired and ungraded:
-            views += [ungraded[n] for n in rng.integers(len(ungraded), size=math.ceil(_UNGRADED_SHARE * batch_size))]
-        looks = [(False, True) if self._paired else (rng.random() < _HARD_SHARE,) for _ in views]
-        bands = np.stack([varied_bands(view, rng, hard) for view, hard in zip(views, looks, strict=True)], axis=1)
-        logits = network(torch.from_numpy(bands).flatten(0, 1)[:, None].to(device)).unflatten(0, (len(bands), -1))
-        # With the boosts added here, the network's own logits keep to the grades' true frequencies.
-        logits = logits + self._log_boosts.to(device)
-        at_most = logits.softmax(dim=-1).cumsum(dim=-1)
-        ranks = torch.from_numpy(self._ranks[chosen]).to(device)
-        true_at_most = functional.one_hot(ranks, logits.shape[-1]).cumsum(dim=-1)
-        entropy = functional.cross_entropy(logits[:, :batch_size].flatten(0, 1), ranks.repeat(len(bands)))
-        loss = entropy + _DISTANCE_WEIGHT * (at_most[:, :batch_size] - true_at_most).square().sum(dim=-1).mean()
-        if not self._paired:
-            return loss
-        # Without a grade to hold it, the easier look would drift toward the harder one's doubt.
-        easier = torch.cat([at_most[0, :batch_size], at_most[0, batch_size:].detach()])
-        return loss + _CONSISTENCY_WEIGHT * (easier - at_most[1]).square().sum(dim=-1).mean()
+
+@dataclass(frozen=True)
+class GradeRecipe(Recipe):
+    """`appearance` is that of other hospitals' films. `anew` starts from stage 2's encoder, and not the KL network."""
+
+    networks = ("grade",)
+    shipped = Path(__file__).with_name("recipes")
+
+    phase: tuple[GradePhase, ...]
+    validation_share: float = 0.1
+    fewest_held_out: int = 100
+    weight_decay: float = 0.1
+    jitter: Jitter = _PLACEMENT
+    appearance: Appearance = _OTHER_HOSPITALS
+    anew: bool = False
+
+
+class GradeTask(Task[GradedJoint]):
+    """Adds the grade in a table's `column` to the model in the folder `model`, by default the bundled one.
+
+    `unlabelled` images teach the network to give a knee one grade however its film looks.
+    """
+
+    recipe: GradeRecipe
+    ends_early = True
+
+    def __init__(
+        self, table: Path, column: str, recipe: GradeRecipe, model: Path | None = None, unlabelled: Sequence[Path] = ()
+    ) -> None:
+        self.recipe, self._base, self._column = recipe, model or bundled.MODEL, read_graded(table, column)
+        self.network_name, self._model = network_name(self._column.name), Model.load(self._base)
+        if not self._model.scheme.has(KNEE_LANDMARKS):
+            raise InputError(f"The model in {model} does not place the knee's 16 landmarks, which a grade is read by.")
+        check_grade_name(self._column, self._model.scheme)
+        if (subjects := len({row.subject for row in self._column.knees})) < _FEWEST_SUBJECTS:
+            raise InputError(
+                f"{self._column.title!r} grades the knees of {subjects} subject(s). Training needs {_FEWEST_SUBJECTS} "
+                "at the very least, and a few hundred knees to be of use."
+            )
+        graded = {file_key(row.image.path) for row in self._column.knees}
+        others = CompanionTables([self._column.table, *unlabelled]).unlabelled(unlabelled)
+        self._others = [item for item in others if structure_count(item) != 0 and file_key(item.path) not in graded]
+        self._ungraded: dict[Path, list[StoredImage]] = {}
+        self._left_out: list[str] = []
+
+    def examples(self, run: Run) -> Sequence[GradedJoint]:
+        column, examples = self._column, []
+        for image, row in run.gathering([*((r.image, r) for r in column.knees), *((i, None) for i in self._others)]):
+            try:
+                joints = joints_of(image, self._model)
+                if row:
+                    view = StoredImage.keep(graded_joint(image, joints).view, run.images)
+                    examples.append(GradedJoint(image.path, row.subject, view, column.scale.index(row.grade)))
+                else:
+                    self._ungraded[image.path] = [
+                        StoredImage.keep(j.view, run.images) for j in joints if not j.doubtful
+                    ]
+            except InputError as error:
+                self._left_out.append(f"{image.path}: {error}")
+        if self._left_out:
+            shown = self._left_out[:_LEFT_OUT_SHOWN] + ["..."] * (len(self._left_out) > _LEFT_OUT_SHOWN)
+            _log.warning("%d row(s) or image(s) could not be used:\n  %s", len(self._left_out), "\n  ".join(shown))
+        (held,) = self.held_out_subjects(examples, run.options.seed) if examples else [set()]
+        if (
+            2 * len(examples) < len(column.knees)
+            or len({e.rank for e in examples if e.subject not in held}) < 2
+            or not held
+        ):
+            raise InputError(
+                f"Too few knees, or too few of some grades, to learn from: {len(column.knees) - len(examples):,} of "
+                f"the {len(column.knees):,} graded ones cannot be used."
+            )
+        return examples
+
+    def held_out_subjects(self, examples: Sequence[GradedJoint], seed: int) -> list[set[str]]:
+        """Calibration needs many, but gets no more than a quarter."""
+        fewest = min(self.recipe.fewest_held_out, math.ceil(len({each.subject for each in examples}) / 4))
+        return held_out_subjects(examples, self.recipe.validation_share, seed, fewest)
+
+    def networks(self, fold: Fold) -> dict[str, nn.Module]:
+        """The model's KL network, with a new last layer for any other grade; or else stage 2's encoder."""
+        self._network, anew = Grader(len(self._column.scale)), self.recipe.anew
+        # Version 0.2.0 kept no weights of a user's own KL network, so the bundled one stands in for those.
+        own, shipped = (weights_file(folder, network_name(KL)) for folder in (self._base, bundled.MODEL))
+        start = weights_file(bundled.MODEL, PLACER) if anew else own if own.exists() else shipped
+        load_matching(self._network, start, only_encoder=anew)
+        if self._column.name != KL:
+            self._network.grades.reset_parameters()
+        return {"grade": self._network}
+
+    def objective(self, fold: Fold, phase: GradePhase) -> Objective:
+        count = len(self._column.scale)
+        return GradeObjective(fold.examples_for(phase), self._ungraded_of(fold), count, self.recipe, phase.paired)
+
+    def relative_cost(self, phase: GradePhase) -> float:
+        return 2 if phase.paired else 1
+
+    def validation_seconds(self, fold: Fold) -> float:
+        return 4 + 0.02 * len(fold.held_out)
+
+    def fingerprint(self, fold: Fold) -> str:
+        return digest(super().fingerprint(fold), self._model.identity, [item.path for item in self._others])
+
+    def validate(self, fold: Fold[GradedJoint]) -> Mapping[str, Any]:
+        """Scale the last layer so that the held-out grades get their true chances, and grade them as detection will."""
+        bands, ranks = (
+            [plain_bands(each.view.greys) for each in fold.held_out],
+            np.array([e.rank for e in fold.held_out]),
+        )
+        logits = [self._network(torch.from_numpy(each).to(fold.run.process.device)).mean(dim=0) for each in bands]
+        temperature = fit_temperature(torch.stack(logits).cpu().numpy(), ranks)
+        for parameter in self._network.grades.parameters():
+            parameter.div_(temperature)
+        self._graph = self._quantised(fold)
+        runtime = Networks({"grade": self._graph}, threads=1)
+        answers = [[runtime.run("grade", {"band": band[None]})[0][0] for band in each] for each in bands]
+        chances = softmax(np.mean(answers, axis=1), axis=1)
+        reported = np.array([reported_rank(each) for each in chances])
+        kappa, hits = weighted_kappa(np.column_stack([reported, ranks])), reported == ranks
+        failure = "The grades agree too little with the held-out ones to be used. Grade more knees."
+        return {
+            "column": f"{self._column.name}_grade",
+            "left_out": len(self._left_out),
+            "unlabelled": len(self._ungraded_of(fold)),
+            "held_out": len(ranks),
+            "kappa": round(kappa, 3) if math.isfinite(kappa) else None,
+            "exact_percent": round(100 * float(hits.mean()), 1),
+            "unsure_percent": round(100 * float(np.mean([is_unsure(each) for each in chances])), 1),
+            "calibration_error": round(calibration_error(chances[np.arange(len(ranks)), reported], hits), 3),
+            "failure": "" if kappa >= _LEAST_KAPPA else failure,
+        }
+
+    def export(self, folds: Sequence[Fold]) -> Export:
+        (fold,), column, card = folds, self._column, self._model.card
+        grades, held = {each.name: each for each in card.scheme.grades}, fold.validation
+        if column.name != KL:
+            grades[column.name] = Grading(column.name, column.scale, column.title)
+        graph = self._quantised(fold) if self.recipe.phase[-1].all_labels else self._graph
+        kappa = "no kappa" if held["kappa"] is None else f"quadratic kappa {held['kappa']:.2f}"
+        sentences = [
+            f"It gives {held['column']}, learnt from {len(fold.training):,} knees.",
+            f"On {held['held_out']:,} held-out knees: {kappa}, the same grade in {held['exact_percent']:.0f} %, and "
+            f"{held['unsure_percent']:.0f} % marked as unsure.",
+        ]
+        card = replace(card, scheme=replace(card.scheme, grades=tuple(grades.values())))
+        networks = {self.network_name: Exported(graph, compact_weights(self._network))}
+        return Export(card, networks, self._base, Summary(sentences))
+
+    def _ungraded_of(self, fold: Fold) -> list[StoredImage]:
+        return [view for item in fold.not_held_out(self._others) for view in self._ungraded.get(item.path, ())]
+
+    def _quantised(self, fold: Fold[GradedJoint]) -> bytes:
+        """The network's 8-bit graph, scaled for both looks at some knees of every grade."""
+        rng, ranks = np.random.default_rng(fold.run.options.seed), np.array([each.rank for each in fold.training])
+        chances = 1 / np.bincount(ranks)[ranks]
+        chosen = rng.choice(len(ranks), min(_TYPICAL_KNEES, len(ranks)), replace=False, p=chances / chances.sum())
+        bands = np.concatenate(
+            [varied_bands(fold.training[i].view.greys, rng, self.recipe, (False, True)) for i in chosen]
+        )
+        return quantise(
+            traced_graph(self._network, {"band": torch.from_numpy(bands[:1])}, ["logits"]), list(bands[:, None])
+        )
+
+
+def fit_temperature(logits: Floats, ranks: np.ndarray) -> float:
+    """The divisor of (N, grades) logits under which the true `ranks` are likeliest (Guo et al., ICML 2017)."""
+
+    def cost(log_temperature: float) -> float:
+        logs = log_softmax(logits / np.exp(log_temperature), axis=1)[np.arange(len(ranks)), ranks]
+        return float(_PULL * log_temperature**2 - logs.sum())
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-1.5, 3), method="bounded").x))

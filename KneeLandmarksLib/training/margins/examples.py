@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,18 +13,31 @@ from scipy import ndimage
 from ...cohort.review import Review
 from ...core.knee import RIM, Reason
 from ...core.radiograph import Radiograph
+from ...files.inputs import Input
 from ...files.tables import read_table
 from ...measurement.curves import heights, spline
 from ...measurement.frame import framed_outline
 from ...measurement.margins import OUTLINE_OFFSETS, margin_heights
 from ...measurement.measure import margin_curves_px
 from ...measurement.networks import FAULTS, FINDINGS
-from ...measurement.views import CENTRES_X, INWARD, centres_y, compartment_views, standardised, surroundings_view
+from ...measurement.views import (
+    CENTRES_X,
+    INWARD,
+    SURROUNDINGS,
+    Grid,
+    centres_y,
+    compartment_views,
+    standardised,
+    surroundings_view,
+)
 from ...record.record import Limb
-from . import surroundings
-from .samples import ROW_MM, STORED, STORED_BEARING, Sample, filled
-from .surroundings import Surroundings
+from ..companion_tables import CompanionTables, is_test
+from ..runner.examples import Example, StoredImage
+from ..runner.run import Run
+from ..transforms.compartments import ROW_MM, STORED, STORED_BEARING, Compartment, filled
 
+# The joint's surroundings are stored with room to be moved and turned, as its compartments are.
+STORED_SURROUNDINGS = Grid(SURROUNDINGS.rows + 16, SURROUNDINGS.columns + 16, SURROUNDINGS.step)
 _XS = CENTRES_X[:, None] + INWARD[:, None] * STORED.xs
 # The network's own margin is a target only where the outline, which another network placed, lies this close to it.
 _AGREEMENT_ROWS = 0.6 / ROW_MM
@@ -32,17 +46,30 @@ Findings = Mapping[Path, tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
-    """One knee. `samples` are its compartments that are fit to learn from, and `picture` identifies its image.
+class MeasuredKnee(Example):
+    """One knee: the stored `views` of both compartments, and (3, 2, columns) `curves` and `trust` as in `Compartment`.
 
-    `listed` says that the table of findings has a row for that image.
+    `sides` are those compartments that are fit to learn from: 0 is the medial. `findings` says for each of `FINDINGS`
+    whether the `surroundings` show it: 1, 0, or NaN if that is unknown.
     """
 
-    samples: list[Sample]
-    joint: Surroundings
+    views: StoredImage
+    curves: np.ndarray
+    trust: np.ndarray
+    sides: tuple[int, ...]
+    faults: dict[str, float]
+    surroundings: StoredImage
+    findings: tuple[float, float]
     reviewed: bool
-    picture: str
-    listed: bool
+
+    @property
+    def scarce(self) -> bool:
+        return self.reviewed
+
+    def compartment(self, side: int) -> Compartment:
+        """One of the two, as it is stored."""
+        view = self.views.pixels[side].astype(np.float32)
+        return Compartment(view, self.curves[:, side], self.trust[:, side], bool(side), self.faults)
 
 
 def read_findings(path: Path) -> Findings:
@@ -57,18 +84,24 @@ def _as_number(flag: bool | None) -> float:
     return np.nan if flag is None else float(flag)
 
 
-def read_examples(folders: Sequence[Path], findings: Findings) -> Iterator[Example]:
-    """Every knee that has margins and was not rejected."""
-    for folder in folders:
-        with Review(folder) as review:
-            for key in sorted(item.key for item in review.items() if item.verdict != "rejected"):
-                case = review.load(key)
-                stated = findings.get(case.image.resolve()) if case.image else None
-                if case.knee.margins and (example := _example(case.limb, review.radiograph(key), stated)):
+def read_examples(folders: Sequence[Path], findings: Findings, run: Run) -> Iterator[MeasuredKnee]:
+    """Every knee that has margins, was not rejected, and is not of a `test` split."""
+    with ExitStack() as stack:
+        reviews = [stack.enter_context(Review(folder)) for folder in folders]
+        items = [(review, item) for review in reviews for item in review.items() if item.verdict != "rejected"]
+        tables = CompanionTables(folders)
+        for review, item in run.gathering(items):
+            case = review.load(item.key)
+            image = tables.complete(Input(case.image or Path(case.name)))
+            if case.knee.margins and not is_test(image):
+                stated = findings.get(image.path.resolve())
+                if example := _example(image, case.limb, review.radiograph(item.key), stated, run.images):
                     yield example
 
 
-def _example(limb: Limb, radiograph: Radiograph, stated: tuple[float, float] | None) -> Example | None:
+def _example(
+    image: Input, limb: Limb, radiograph: Radiograph, stated: tuple[float, float] | None, cache: Path
+) -> MeasuredKnee | None:
     knee, aspect = limb.knee, radiograph.aspect
     if (outline := framed_outline(knee)) is None or knee.margins is None:
         return None
@@ -89,15 +122,13 @@ def _example(limb: Limb, radiograph: Radiograph, stated: tuple[float, float] | N
         agreed = (np.abs(ys[:2] - outline_ys) < _AGREEMENT_ROWS * STORED.step) | (ys[1] <= ys[0])
         trust[:2] = ndimage.uniform_filter1d(agreed.astype(np.float32), 7) ** 2
     faults = {fault.value: np.nan for fault in FAULTS if fault in knee.reasons}
-    samples = [
-        Sample((sign * views[side]).astype(np.float16), rows[:, side], trust[:, side], bool(side), faults)
-        for side, name in enumerate(("medial", "lateral"))
-        if limb.usable and name not in limb.decisions.rejected_compartments
-    ]
+    rejected = limb.decisions.rejected_compartments
+    sides = tuple(side for side, name in enumerate(("medial", "lateral")) if limb.usable and name not in rejected)
     hardware, growth_plates = stated or (np.nan if finding in knee.reasons else 0.0 for finding in FINDINGS)
-    view = sign * standardised(surroundings_view(radiograph.pixels, aspect, frame, surroundings.STORED))
-    joint = Surroundings(view.astype(np.float16), (hardware, growth_plates))
-    return Example(samples, joint, reviewed, radiograph.picture, stated is not None)
+    joint = standardised(surroundings_view(radiograph.pixels, aspect, frame, STORED_SURROUNDINGS))
+    stored, around = (StoredImage.keep((sign * each).astype(np.float16), cache) for each in (views, joint))
+    subject, shown = image.subject or radiograph.picture, (hardware, growth_plates)
+    return MeasuredKnee(image.path, subject, stored, rows, trust, sides, faults, around, shown, reviewed)
 
 
 def _polarity(views: np.ndarray, femoral_rows: np.ndarray) -> int:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...measurement.views import COMPARTMENT
+from ..runner.devices import memory_format
 
 CURVES = 3
 # A mark counts from x = 0.05 to 0.34, away from the view's top and bottom, and by this many of its clearest cells.
@@ -52,17 +53,20 @@ class MarginNetwork(nn.Module):
         self.places = nn.Parameter(torch.zeros(1, 48, COMPARTMENT.rows // 4, COMPARTMENT.columns // 8))
         self.register_buffer("rows", torch.arange(COMPARTMENT.rows, dtype=torch.float32), persistent=False)
 
-    # bfloat16 cannot hold a row to a hundredth.
-    @torch.autocast("cpu", enabled=False)
     def forward(self, views: Tensor, lateral: Tensor) -> tuple[Tensor, ...]:
-        """Six answers, of which the last two serve only the loss.
+        """Four answers, and in training two more that serve only the loss.
 
         They are each curve's row and the SD of its softmax, both (B, 3, 56); the expected error of the gap and of the
         rim distance (B, 2, 56); a logit for each of `FAULTS`; the softmax's logarithm (B, 3, 56, 80); and where
         drawings and seams lie, as logits (B, 2, 40, 28).
         """
+        # bfloat16 cannot hold a row to a hundredth.
+        with torch.autocast(views.device.type, enabled=False):
+            return self._answers(views, lateral)[: None if self.training else -2]
+
+    def _answers(self, views: Tensor, lateral: Tensor) -> tuple[Tensor, ...]:
         slopes = functional.pad(views[:, :, 2:] - views[:, :, :-2], (0, 0, 1, 1))
-        level0 = self.stem(torch.cat([views, 3 * slopes], dim=1).contiguous(memory_format=torch.channels_last))
+        level0 = self.stem(torch.cat([views, 3 * slopes], dim=1).contiguous(memory_format=memory_format(views.device)))
         level1 = self.down1(level0)
         level2 = self.down2(level1)
         level3 = self.down3(level2 + self.places)

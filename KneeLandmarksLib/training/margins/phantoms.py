@@ -6,13 +6,13 @@ import numpy as np
 from scipy import ndimage, special
 
 from ...measurement.views import COMPARTMENT, TYPICAL_WIDTH_MM
-from .samples import ROW_MM, Sample
+from ..transforms.compartments import ROW_MM, Compartment
 
 # An exact target counts for more than a traced one.
 _TRUST = 2.0
 
 
-def phantom(rng: np.random.Generator) -> Sample:
+def phantom(rng: np.random.Generator) -> Compartment:
     """Two plain bones with a gap of up to 10 mm or none, and perhaps a subchondral band and a projected rim."""
     uniform = rng.uniform
     x = 0.205 + COMPARTMENT.xs
@@ -48,4 +48,4 @@ def phantom(rng: np.random.Generator) -> Sample:
     view += 0.15 * rng.random() ** 3 * ndimage.gaussian_filter(rng.standard_normal(view.shape), blur / ROW_MM)
     curves = np.array([femur, tibia, rim]) / ROW_MM + (COMPARTMENT.rows - 1) / 2
     curves[:, x < ends.max() + 0.01] = np.nan
-    return Sample(view.astype(np.float32), curves, np.full(curves.shape, _TRUST), bool(rng.integers(2)))
+    return Compartment(view.astype(np.float32), curves, np.full(curves.shape, _TRUST), bool(rng.integers(2)))

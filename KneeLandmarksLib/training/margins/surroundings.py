@@ -1,37 +1,38 @@
-"""The network that looks round the joint for fixation hardware and open growth plates. Most that it sees are painted.
-
-Shapes are drawn in Duryea's frame, as complex numbers x + iy.
-"""
+"""The network that looks round the joint for hardware and open growth plates. Most that it learns are painted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...core.sampling import Pixels
+from ...core.geometry import Pose, Window, scaling
+from ...core.sampling import Pixels, sample
 from ...measurement.networks import FINDINGS
-from ...measurement.views import SURROUNDINGS, Grid, standardised
-from .films import equalised, in_unit_range
+from ...measurement.views import SURROUNDINGS, standardised
+from ..losses import cross_entropy_where_known
+from ..recipe import Appearance, Jitter
+from ..runner.devices import memory_format
+from ..runner.examples import pick
+from ..runner.task import Batch, Objective
+from ..transforms.appearance import in_unit_range, vary_appearance
+from ..transforms.clutter import as_stitched, cluttered, with_edge_hidden, with_marker
+from ..transforms.crops import misplace
+from ..transforms.metal import paint_fixation
+from .examples import STORED_SURROUNDINGS as STORED
+from .examples import MeasuredKnee
 from .network import convolution
 
-STORED = Grid(SURROUNDINGS.rows + 16, SURROUNDINGS.columns + 16, SURROUNDINGS.step)
-_SUPERSAMPLING = 3
 _X, _Y = 0.5 + STORED.xs, STORED.ys[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class Surroundings:
-    """A view on the `STORED` grid, and for each of `FINDINGS` whether it shows it: 1, 0, or NaN if unknown."""
-
-    view: Pixels
-    findings: tuple[float, float] = (0.0, 0.0)
+_POSE = Pose((STORED.columns - 1) / 2, (STORED.rows - 1) / 2, 1 / STORED.step)
+_WINDOW = Window(SURROUNDINGS.columns, SURROUNDINGS.rows, SURROUNDINGS.columns * SURROUNDINGS.step)
+_JITTER = Jitter(turn_deg=2.5, scale=0.04, stretch=0.06, shear=0.0, shift=0.018)
 
 
 class SurroundingsNetwork(nn.Module):
@@ -48,78 +49,11 @@ class SurroundingsNetwork(nn.Module):
     def forward(self, views: Tensor) -> Tensor:
         """The logits, (B, 2)."""
         slopes = functional.pad(views[:, :, 1:] - views[:, :, :-1], (0, 0, 1, 0))
-        features = self.stem(torch.cat([views, 4 * slopes], dim=1).contiguous(memory_format=torch.channels_last))
+        features = self.stem(
+            torch.cat([views, 4 * slopes], dim=1).contiguous(memory_format=memory_format(views.device))
+        )
         features = self.far(self.near(features) + self.places)
         return self.findings(torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1))
-
-
-def _rod(start: complex, end: complex, radius: float, thread: float = 0.0) -> np.ndarray:
-    """The outline of a rod, or with `thread` that of a screw."""
-    along = np.linspace(0, 1, 2 * max(round(abs(end - start) / 0.03), 1))
-    side = 1j * (end - start) / abs(end - start) * radius * (1 - thread * (np.arange(len(along)) % 2))
-    axis = start + along * (end - start)
-    return np.concatenate([axis + side, (axis - side)[::-1]])
-
-
-def _hardware(rng: np.random.Generator) -> list[np.ndarray]:
-    """A plate, a nail, screws, a ligament's screws, or staples, in the femur or the tibia."""
-    uniform, kind = rng.uniform, rng.choice(["plate", "nail", "screws", "ligament", "staples"])
-    down, inward = rng.choice([-1, 1]), rng.choice([-1, 1])
-    near, edge = down * uniform(0.13, 0.33), 0.5 - inward * uniform(0.3, 0.48)
-    parts = []
-    if kind == "plate":
-        parts.append(_rod(edge + 1j * near, edge + inward * uniform(0, 0.25) + 0.8j * down, uniform(0.025, 0.09)))
-    if kind == "nail":
-        parts.append(_rod(uniform(0.4, 0.6) + 1j * near, uniform(0.4, 0.6) + 0.8j * down, uniform(0.05, 0.08)))
-    for number in range(rng.integers(kind != "nail", 3 if kind in ("ligament", "staples") else 5)):
-        head = edge + 1j * (near + down * uniform(0, 0.2) * (number > 0))
-        way = inward * np.exp(1j * rng.normal(0, 0.2))
-        if kind == "ligament":
-            head, way = uniform(0.3, 0.75) + 1j * near * (-1) ** number, np.exp(1j * rng.normal(np.pi / 2, 0.4))
-            parts.append(_rod(head - 0.1 * way, head + uniform(0.08, 0.16) * way, uniform(0.035, 0.055), 0.25))
-        elif kind == "staples":
-            head, way = head + inward * uniform(0, 0.3), way * np.exp(1j * rng.normal(0, 0.6))
-            other, length, radius = head + 1j * way * uniform(0.05, 0.18), uniform(0.14, 0.3), uniform(0.008, 0.018)
-            parts += [_rod(head, other, 1.5 * radius), *(_rod(p, p + length * way, radius) for p in (head, other))]
-        else:
-            radius = uniform(0.012, 0.04)
-            parts.append(_rod(head, head + uniform(0.35, 0.85) * way, radius, uniform(0, 0.4)))
-            parts.append(_rod(head, head + 0.04 * way, 1.6 * radius))
-    return parts
-
-
-def _with_metal(view: Pixels, cover: np.ndarray, rng: np.random.Generator) -> Pixels:
-    """Metal adds its own shadow, as titanium does, or is so dense that nothing shows through."""
-    low, high = np.percentile(view[::3, 20:-20:3], [10, 98])
-    brighter = (high - low) * np.exp(rng.uniform(np.log(0.15), np.log(1.8)))
-    metal = view + 0.4 * (high - low) + brighter if rng.random() < 0.4 else high + brighter
-    return view + ndimage.gaussian_filter(cover, rng.uniform(0.3, 0.7)) * (metal - view)
-
-
-def with_hardware(view: Pixels, rng: np.random.Generator) -> Pixels:
-    """A stored view with fixation hardware at the joint."""
-    canvas = Image.new("L", (STORED.columns * _SUPERSAMPLING, STORED.rows * _SUPERSAMPLING))
-    for part in _hardware(rng):
-        points = (part - _X[0] - 1j * _Y[0, 0]) / STORED.step * _SUPERSAMPLING
-        ImageDraw.Draw(canvas).polygon(list(zip(points.real, points.imag, strict=True)), 255)
-    return _with_metal(view, np.asarray(canvas.reduce(_SUPERSAMPLING), np.float32) / 255, rng)
-
-
-def with_label(view: Pixels, rng: np.random.Generator) -> Pixels:
-    """A collimator's white band, a thin line across the film, or a side marker: as bright as hardware, and none."""
-    canvas = Image.new("L", (STORED.columns, STORED.rows))
-    draw, size = ImageDraw.Draw(canvas), rng.uniform(5, 12)
-    x, y = rng.choice([rng.uniform(4, 16), STORED.columns - rng.uniform(4, 16)]), rng.uniform(0, STORED.rows)
-    if (kind := rng.random()) < 0.25:
-        top = rng.choice([-40 + rng.uniform(15, 35), STORED.rows + 40 - rng.uniform(15, 35)])
-        draw.line([(-20, top), (STORED.columns + 20, top + rng.normal(0, 8))], 255, 80)
-    elif kind < 0.6:
-        draw.line([(0, y), (STORED.columns, y + rng.normal(0, 8))], int(rng.integers(60, 255)))
-    else:
-        if plate := rng.random() < 0.5:
-            draw.rectangle([x - size, y - size, x + size, y + size], 255)
-        draw.text((x, y), str(rng.choice(["R", "L"])), 0 if plate else 255, ImageFont.load_default(1.8 * size), "mm")
-    return _with_metal(view, np.asarray(canvas, np.float32) / 255, rng)
 
 
 def with_growth_plates(view: Pixels, rng: np.random.Generator, *, closed: bool) -> Pixels:
@@ -139,45 +73,34 @@ def with_growth_plates(view: Pixels, rng: np.random.Generator, *, closed: bool) 
     return view
 
 
-def varied(joint: Surroundings, rng: np.random.Generator) -> Surroundings:
-    """A network's view of a stored joint, on another hospital's film and perhaps with something painted in."""
-    view, (hardware, growth_plates) = in_unit_range(joint.view.astype(np.float32)), joint.findings
-    if not growth_plates > 0 and (draw := rng.random()) < 0.3:
-        view = with_growth_plates(view, rng, closed=draw < 0.1)
-        growth_plates = growth_plates if draw < 0.1 else 1.0
-    if rng.random() < 0.25:
-        view, hardware = with_hardware(view, rng), 1.0
-    if rng.random() < 0.2:
-        view = with_label(view, rng)
-    angle, zoom = rng.normal(0, 0.05), np.exp(rng.normal(0, 0.05, 2))
-    matrix = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * zoom
-    matrix[:, 1] *= rng.choice([-1, 1])
-    shape = np.array([SURROUNDINGS.rows, SURROUNDINGS.columns])
-    offset = np.array(view.shape) / 2 - matrix @ shape / 2 + rng.normal(0, 2, 2)
-    view = in_unit_range(ndimage.affine_transform(view, matrix, offset, tuple(shape), np.float32, 1, "nearest"))
-    view = view ** float(np.exp(rng.normal(0, 0.4)))
-    if rng.random() < 0.6:
-        view = view + rng.uniform(-0.3, 1.3) * (view - ndimage.uniform_filter(view, 2 * rng.integers(1, 6) + 1))
-    if rng.random() < 0.15:
-        view = equalised(in_unit_range(view), rng)
-    if rng.random() < 0.12:
-        view = np.minimum(view, np.percentile(view[::2, ::2], rng.uniform(70, 100)))
-    view = view + 0.02 * rng.random() ** 2 * rng.standard_normal(view.shape, np.float32)
-    return Surroundings(view, (hardware, growth_plates))
-
-
 @dataclass(frozen=True, eq=False)
-class SurroundingsTask:
-    """Batches of joints, each drawn with its chance."""
+class SurroundingsObjective(Objective):
+    """Knees, each drawn with its chance, on another hospital's film and perhaps with something painted in."""
 
-    joints: Sequence[Surroundings]
+    knees: Sequence[MeasuredKnee]
     chances: np.ndarray
+    appearance: Appearance
 
-    def loss(self, network: nn.Module, rng: np.random.Generator, batch_size: int, device: torch.device) -> Tensor:
-        """The cross-entropy of one random batch."""
-        batch = [varied(self.joints[index], rng) for index in rng.choice(len(self.joints), batch_size, p=self.chances)]
-        logits = network(torch.from_numpy(np.array([standardised(joint.view)[None] for joint in batch], np.float32)))
-        stated = torch.tensor([joint.findings for joint in batch], dtype=torch.float32)
-        return functional.binary_cross_entropy_with_logits(
-            logits.float(), stated.nan_to_num(), stated.isfinite().float()
+    def batch(self, rng: np.random.Generator, size: int) -> dict[str, ArrayLike]:
+        views, findings = zip(
+            *(self._draw(knee, rng) for knee in pick(self.knees, size, rng, self.chances)), strict=True
         )
+        return {"views": views, "findings": findings}
+
+    def loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        return cross_entropy_where_known(network(batch["views"]), batch["findings"])
+
+    def _draw(self, knee: MeasuredKnee, rng: np.random.Generator) -> tuple[Pixels, tuple[float, float]]:
+        view, (hardware, growth_plates) = in_unit_range(knee.surroundings.pixels.astype(np.float32)), knee.findings
+        if not growth_plates > 0 and (draw := rng.random()) < 0.3:
+            view = with_growth_plates(view, rng, closed=draw < 0.1)
+            growth_plates = growth_plates if draw < 0.1 else 1.0
+        if rng.random() < 0.25:
+            view, hardware = paint_fixation(view, _POSE, rng), 1.0
+        # These are as bright as hardware, and are none.
+        view = cluttered(view, rng, [replace(_POSE, width=0.7 * _POSE.width)], ((with_marker, 0.3), (as_stitched, 0.1)))
+        view = with_edge_hidden(view, rng, (0.05, 0.2)) if rng.random() < 0.06 else view
+        to_stored = _POSE.unit_to_image @ scaling(rng.choice([-1, 1]), 1) @ misplace(_JITTER, rng)
+        view = sample(view, to_stored @ _WINDOW.pixel_to_unit, _WINDOW.shape)
+        view = vary_appearance(view, rng, replace(self.appearance, clipping_share=0.12), coarsest=1.3)
+        return standardised(view)[None], (hardware, growth_plates)

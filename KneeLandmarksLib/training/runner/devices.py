@@ -15,6 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import distributed, nn
 
+from ...core.cores import usable_cores
 from ...core.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -52,6 +53,10 @@ class Process:
         shared = torch.tensor(value, dtype=torch.float64)
         distributed.all_reduce(shared, distributed.ReduceOp.MAX, self.cpu_group)
         return shared.item()
+
+    def wait_for_all(self) -> None:
+        """Return once every process has come this far."""
+        self.max_over_ranks(0)
 
 
 @contextmanager
@@ -98,8 +103,7 @@ def tune_process(_worker: int = 0) -> threadpool_limits:
 
 def default_workers(device_type: str) -> int:
     """How many processes make batches for one that trains on this kind of device."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores //= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     return min(cores // _CORES_PER_CPU_WORKER if device_type == "cpu" else max(cores, 1), _MOST_WORKERS)
 
 

@@ -6,7 +6,7 @@ import hashlib
 import math
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.geometry import Floats
 
 # Enough for the images of a small run, which are drawn again and again, and at most 80 MB.
 _IMAGES_IN_MEMORY = 128
@@ -33,6 +34,7 @@ class Example:
 
 
 AnyExample = TypeVar("AnyExample", bound=Example)
+_Item = TypeVar("_Item")
 
 
 def held_out_subjects(
@@ -51,6 +53,16 @@ def held_out_subjects(
         return [set(group.tolist()) for group in np.array_split(subjects, folds)]
     counts = [min(max(math.ceil(share * n), min(fewest, n // 3)), n - 1) for n in map(len, kinds)]
     return [{subject for kind, count in zip(kinds, counts, strict=True) for subject in kind[:count]}]
+
+
+def pick(items: Sequence[_Item], count: int, rng: np.random.Generator, chances: Floats | None = None) -> list[_Item]:
+    """Random items, each as likely as the next or as its chance says. There are none if there are none to pick from."""
+    return [items[index] for index in rng.choice(len(items), count, p=chances)] if items else []
+
+
+def pick_one(items: Sequence[_Item], rng: np.random.Generator) -> _Item:
+    """A random item."""
+    return items[int(rng.integers(len(items)))]
 
 
 def digest(*values: object) -> str:
@@ -77,11 +89,11 @@ def _parts(value: object) -> Iterator[bytes]:
         yield f"{value!r},".encode()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StoredImage:
     """An array on disk, so that memory grows neither with the number of examples nor with that of the workers."""
 
-    path: Path
+    path: Path = field(compare=False)
 
     @classmethod
     def keep(cls, pixels: np.ndarray, folder: Path) -> StoredImage:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import InputError
+from ..folders import Paused
 from ..recipe import Phase
 from .batches import Workers, make_batch
 from .checkpoints import PhaseState, load_checkpoint, read_state, save_checkpoint
@@ -27,10 +28,6 @@ _WARM_UP_STEPS = 30
 _CHECKPOINT_SECONDS = 20.0
 # Reading a loss makes the CPU wait for a GPU, so the losses are read only this often.
 _READING_SECONDS = 0.5
-
-
-class Paused(Exception):
-    """The run was to stop after so long, and has. The same call goes on from its checkpoint."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from ... import __version__
 from ...inference.card import Card
 from ..folders import CASES_PAGE, PAGE, Folders
 from ..model_folder import write_model
+from ..transforms.appearance import check_appearance
 from .batches import Workers
 from .checkpoints import load_checkpoint, read_state
 from .devices import memory_format, training_process
@@ -39,14 +40,16 @@ def run_task(task: Task, out: Path, options: Options) -> Card | None:
     Gives the new model's card. Under `torchrun`, all processes but the first give None.
     """
     folders = Folders.of(out, options.private)
+    check_appearance(task.recipe.appearance)
     with (
         training_process(options.device, options.workers, options.threads) as process,
         folders.in_use(process.rank, continued=options.continued) as images,
     ):
+        process.wait_for_all()
         with closing(Workers(process, images)) as workers:
             folds = _train_folds(task, Run(options, folders, process, images), workers)
         # No process may still be reading a checkpoint when the first one deletes it.
-        process.max_over_ranks(0)
+        process.wait_for_all()
         if not process.is_main:
             return None
         export, name = task.export(folds), out.resolve().name
@@ -131,7 +134,7 @@ def _train_phases(task: Task, fold: Fold, workers: Workers) -> None:
 
 
 def _write(task: Task, export: Export, folds: Sequence[Fold], out: Path, name: str) -> Card:
-    """Write a model folder, whose card tells under `training` how each trained network came about."""
+    """Write a model folder, whose card tells under `training` how each trained network came about, in order."""
     facts = {
         "made_with": f"KneeLandmarks {__version__}",
         "recipe": task.recipe.name,
@@ -141,7 +144,9 @@ def _write(task: Task, export: Export, folds: Sequence[Fold], out: Path, name: s
         "subjects": len({example.subject for example in folds[0].training}),
         "held_out_subjects": sum(len(fold.held_out_subjects) for fold in folds),
         "validation": [dict(fold.validation) for fold in folds],
+        "summary": " ".join(export.summary.sentences),
     }
-    training = export.card.about.get("training", {}) | dict.fromkeys(export.networks, facts)
+    training = {key: each for key, each in export.card.about.get("training", {}).items() if key not in export.networks}
+    training |= dict.fromkeys(export.networks, facts)
     card = replace(export.card, name=name, about={**export.card.about, "training": training})
     return write_model(card, out, export.networks, base=export.base)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ...files.inputs import Input
 from ...inference.card import Card
 from ..model_folder import Exported
 from ..recipe import Phase, Recipe
@@ -62,8 +63,13 @@ class Fold(Generic[AnyExample]):
 
     @property
     def held_out_subjects(self) -> set[str]:
-        """Whose other images, such as unlabelled ones, the fold must not learn from either."""
+        """The subjects of the held-out examples."""
         return {example.subject for example in self.held_out}
+
+    def not_held_out(self, inputs: Iterable[Input]) -> list[Input]:
+        """Those of some unlabelled images that are neither held out themselves, nor of a subject who is."""
+        subjects, images = self.held_out_subjects, {example.image for example in self.held_out}
+        return [item for item in inputs if item.subject not in subjects and item.path not in images]
 
     def examples_for(self, phase: Phase) -> list[AnyExample]:
         """The examples that a phase may learn from."""

@@ -106,7 +106,7 @@ class Deformity:
         """Where (N, 2) points on the bones' edges come to lie. One that is worn away ends on the line of contact."""
         half, moved = in_tibia - 0.5, points
         for _ in range(6):
-            moved = moved + points - np.column_stack(self.source(*moved.T, half))
+            moved = moved + points - np.column_stack(self.source(moved[:, 0], moved[:, 1], half))
         middle = self.joint.middle(moved[:, 0])
         return np.column_stack([moved[:, 0], np.where(half * (moved[:, 1] - middle) < 0, middle, moved[:, 1])])
 

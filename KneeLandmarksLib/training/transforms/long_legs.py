@@ -26,7 +26,7 @@ def under_soft_tissue(view: Pixels, rng: np.random.Generator) -> Pixels:
     for _ in range(rng.integers(3)):
         offset = x - rng.uniform(0, view.shape[1])
         fold = y - rng.uniform(0, len(view)) - rng.normal(0, 0.4) * offset + rng.uniform(0, 0.008) * offset**2
-        view = view - rng.uniform(0, 1.5) * unit * np.tanh(fold / log_uniform(rng, 1, 10))
+        view -= rng.uniform(0, 1.5) * unit * np.tanh(fold / log_uniform(rng, 1, 10))
     noise = ndimage.gaussian_filter(rng.standard_normal(view.shape, np.float32), rng.uniform(0, 0.9))
     return (view + noise / noise.std() * faded.std() * log_uniform(rng, 0.08, 1.0)).astype(np.float32)
 

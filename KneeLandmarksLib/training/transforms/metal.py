@@ -194,7 +194,7 @@ def paint_leg_end(
 ) -> np.ndarray:
     """A copy in which the hip or ankle with these (5, 2) points is replaced, or else has a fracture's hardware."""
     x, y = end.centre(points)
-    pose, shapes = Pose(x, y, end.breadth_of(points)), _hip_metal if end is HIP else _ankle_metal
+    pose, shapes = Pose(x, y, end.breadth_of(points)), _hip_metal if end == HIP else _ankle_metal
     return _with_metal(pixels, shapes(as_complex(pose.to_unit(points)), rng, replaced), pose, rng)
 
 

@@ -56,18 +56,25 @@ def train(app, ui):
 
 @pytest.mark.skipif(not find_spec("monai"), reason="needs the `train` extra")
 def test_a_run_is_stopped_resumed_in_another_python_and_says_that_it_failed(app, panel, ui, tmp_path):
+    from safetensors import safe_open
+    from safetensors.numpy import load_file, save_file
+
     app.click(ui.trainButton)
     app.wait_until(lambda: state_of(tmp_path / "kites") == "stopped" or ui.trainButton.enabled, 600)
     app.click(ui.stopButton)
     app.wait_until(lambda: ui.trainButton.enabled)
     assert ui.trainButton.text == "Resume" and ui.curveLabel.visible and "Stopped" in ui.messageLabel.text
-    (checkpoint,) = (tmp_path / "kites" / "checkpoints").glob("1-*")
-    written = checkpoint.stat().st_mtime_ns
+    (checkpoint,) = (tmp_path / "kites.private" / "checkpoints").glob("1-*")
+    # Only a run that takes up this checkpoint counts its one further step.
+    with safe_open(checkpoint, "np") as file:
+        position = json.loads(file.metadata()["position"])
+    position["losses"].append(1.0)
+    save_file(load_file(checkpoint), checkpoint, {"position": json.dumps(position)})
 
     ui.pythonPath.setCurrentPath(sys.executable)
     message = train(app, ui)
-    assert "does not work" in message and "only 4 steps" in message and "Train further" in message
-    assert checkpoint.stat().st_mtime_ns == written and not app.questions
+    assert "does not work" in message and "only 5 steps" in message and "Train further" in message
+    assert not checkpoint.exists() and not app.questions
     assert ui.continueButton.visible and not panel.training.models.box.visible
     assert "already holds a model" in train(app, ui)
 

@@ -1,0 +1,59 @@
+"""Uses a results folder as labels: turns anonymous codes back into paths, and drops flagged, unreviewed knees."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.knee import Reason
+from ...core.options import ImageOptions
+from ...files.inputs import read_key
+from ...files.labels import Labelled
+from ...files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
+from ...files.tables import first_words, read_table
+from ...results.true_images import true_images
+
+_log = logging.getLogger(__name__)
+
+
+def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """Leave out each image with a missing knee, or a flagged one that nobody has judged or edited.
+
+    The whole image goes, or stage 1 would learn that the flagged knee is none.
+    """
+    labelled = _as_detected(labelled)
+    doubtful: set[Path] = set()
+    paths: dict[Path, Path] = {}
+    for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
+        if {"image", "status"} <= first_words(folder / KNEES_FILE):
+            paths |= read_key(folder)
+            doubtful |= {
+                row.path()
+                for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited", "reasons"])
+                if row["status"].lower() in ("review", "missing")
+                and not row.text("review")
+                and (not row.text("edited") or Reason.READERS_DISAGREE in row.text("reasons"))
+            }
+    if doubtful:
+        _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))
+    return [replace(item, image=paths.get(item.image, item.image)) for item in labelled if item.image not in doubtful]
+
+
+def _as_detected(labelled: Sequence[Labelled]) -> list[Labelled]:
+    """A results folder's labels with the mirroring of their run. A path that leads to another picture is refused."""
+    sources = {item.source for item in labelled}
+    folders = {source.parent for source in sources if source.name == LANDMARKS_FILE}
+    images, options = {item.image for item in labelled}, {}
+    for folder in folders | {source.parent.parent for source in sources if source.parent.name == MARKUPS}:
+        paths = read_key(folder)
+        for written, true in true_images(folder).items():
+            path, options[written] = paths.get(written, written), ImageOptions(mirrored=true.mirrored)
+            if written in images and path.exists() and not (true.path.exists() and path.samefile(true.path)):
+                raise InputError(
+                    f"{path} is not the picture that the points of {folder} belong to. Put the folder back beside its "
+                    "images, or run detect into it again."
+                )
+    return [replace(item, options=item.options.before(options.get(item.image, item.options))) for item in labelled]

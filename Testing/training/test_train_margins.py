@@ -116,7 +116,6 @@ def test_a_paused_run_resumes_and_its_model_measures_as_the_reader_did(results, 
     assert changed == {"margins", "surroundings"}
 
     after, before = (detect(bundled.SAMPLE, model=each)[0].measurements["jsw_x250_mm"] for each in (model, usual))
-    print(after - before)
     assert LOWERED_MM / 2 < after - before < 1.25 * LOWERED_MM
 
     assert main(command) == 2

@@ -11,8 +11,10 @@ import numpy as np
 from scipy import ndimage
 
 from ...cohort.review import Review
+from ...core.finding import COMPARTMENTS
 from ...core.knee import RIM, Reason
 from ...core.radiograph import Radiograph
+from ...examinations.findings import findings_of
 from ...files.inputs import Input
 from ...files.tables import read_table
 from ...measurement.curves import heights, spline
@@ -122,8 +124,8 @@ def _example(
         agreed = (np.abs(ys[:2] - outline_ys) < _AGREEMENT_ROWS * STORED.step) | (ys[1] <= ys[0])
         trust[:2] = ndimage.uniform_filter1d(agreed.astype(np.float32), 7) ** 2
     faults = {fault.value: np.nan for fault in FAULTS if fault in knee.reasons}
-    rejected = limb.decisions.rejected_compartments
-    sides = tuple(side for side, name in enumerate(("medial", "lateral")) if limb.usable and name not in rejected)
+    judged = findings_of(limb)
+    sides = tuple(side for side, name in enumerate(COMPARTMENTS) if name in judged and not judged[name].doubts)
     hardware, growth_plates = stated or (np.nan if finding in knee.reasons else 0.0 for finding in FINDINGS)
     joint = standardised(surroundings_view(radiograph.pixels, aspect, frame, STORED_SURROUNDINGS))
     stored, around = (StoredImage.keep((sign * each).astype(np.float16), cache) for each in (views, joint))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import MutableSequence
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from pydicom.datadict import dictionary_VR
@@ -28,6 +29,8 @@ _GROUPS = {
     "ImageOrientationPatient": "PlaneOrientationSequence",
 }
 _BINARY_NUMBERS = ("US", "SS", "FL", "US or SS")
+_FREE_TEXT = ("SH", "LO", "ST", "LT", "UT", "PN")
+_ENCODED = re.compile(rb"[\x1b\x80-\xff]")
 
 
 def flatten(header: Dataset) -> Dataset:
@@ -50,10 +53,10 @@ def functional_group(header: Dataset, keyword: str) -> Dataset:
 
 def written(header: Dataset, keyword: str) -> str:
     """A tag's text as the file has it. Plain ASCII is taken unchecked, since pydicom refuses values that files have."""
-    tag, is_binary = _tag(keyword)
+    tag, vr = _tag(keyword)
     value = getattr(header.get_item(tag), "value", None)
-    if isinstance(value, bytes) and value and (is_binary or not value.isascii() or b"\x1b" in value):
-        value = header[tag].value  # pydicom decodes it, by the file's SpecificCharacterSet.
+    if isinstance(value, bytes) and value and (vr in _BINARY_NUMBERS or (vr in _FREE_TEXT and _ENCODED.search(value))):
+        value = header[tag].value  # pydicom decodes text by the file's SpecificCharacterSet.
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     elif isinstance(value, MutableSequence):
@@ -79,8 +82,10 @@ def item_texts(header: Dataset, sequence: str, keyword: str) -> tuple[str, ...]:
 def _texts_of_unparsed(sequence: RawDataElement, character_set: str, keyword: str) -> tuple[str, ...]:
     """Parsing a sequence is slow, and an export repeats the same few."""
     header = Dataset({sequence.tag: sequence})
-    header.SpecificCharacterSet = character_set
-    return item_texts(header, header[sequence.tag].keyword, keyword)
+    with suppress(Exception):  # A damaged description must not cost the film.
+        header.SpecificCharacterSet = character_set
+        return item_texts(header, header[sequence.tag].keyword, keyword)
+    return ()
 
 
 def numbers(header: Dataset, keyword: str, separators: str = r"\\") -> list[float]:
@@ -105,6 +110,6 @@ def pair(header: Dataset, keyword: str) -> tuple[float, float] | None:
 
 
 @cache
-def _tag(keyword: str) -> tuple[BaseTag, bool]:
-    """A keyword's tag, which is slow to look up, and whether its value is a binary number."""
-    return Tag(keyword), dictionary_VR(keyword) in _BINARY_NUMBERS
+def _tag(keyword: str) -> tuple[BaseTag, str]:
+    """A keyword's tag, which is slow to look up, and its value representation."""
+    return Tag(keyword), dictionary_VR(keyword)

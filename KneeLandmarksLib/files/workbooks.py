@@ -59,5 +59,7 @@ def _text(cell: Any) -> str:
     if type(value) in (int, float):
         # A spreadsheet keeps 15 digits; more would show the noise of binary fractions.
         text = f"{value:.15g}"
+        if cell.number_format == "0.00" and re.fullmatch(r"\d+\.\d", text):
+            return text + "0"  # The site 1.10 is not the site 1.1.
         return text.zfill(len(cell.number_format)) if _PADDED.fullmatch(cell.number_format or "") else text
     return "" if value is None else " ".join(str(value).splitlines())

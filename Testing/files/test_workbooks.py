@@ -39,6 +39,12 @@ def test_cells_read_as_the_spreadsheet_shows_them(tmp_path):
         next(iter(table)).number("date")
 
 
+def test_a_trailing_zero_that_the_sheet_shows_is_kept(tmp_path):
+    rows = [["site"], [1.1], [1.1], ["1.10"]]
+    path = workbook(tmp_path / "m.xlsx", lambda book: setattr(book["s"]["A3"], "number_format", "0.00"), s=rows)
+    assert [row["site"] for row in read_table(path, ["site"])] == ["1.1", "1.10", "1.10"]
+
+
 def test_the_sheet_is_found_by_its_header_and_never_guessed(tmp_path):
     legend, films = [["image", "the file"], ["side", "L or R"]], [["image", "side"], ["a", "L"]]
     path = workbook(tmp_path / "m.xlsx", legend=legend, films=films)

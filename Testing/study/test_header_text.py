@@ -86,3 +86,12 @@ def test_text_in_a_sequence_has_the_files_character_set(tmp_path, character_set,
     found = described(tmp_path, SpecificCharacterSet=character_set, ViewCodeSequence=tags["ViewCodeSequence"])
     assert found == "knee_radiograph lateral"
     assert read_header(tmp_path / "1").descriptions.coded == meaning
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"ISO_IR 192", b"NO SUCH SE"), (b"\xfe\xff\x00\xe0", b"junk")])
+def test_a_description_that_cannot_be_decoded_does_not_cost_the_film(tmp_path, old, new):
+    item = Dataset()
+    item.CodeMeaning = "latéral"
+    path = write_file(tmp_path / "1", ViewCodeSequence=[item], SeriesDescription="Genou droit é")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    assert (read_metadata(path).shape, read_header(path).sides) == ((8, 8), ("right",))

@@ -70,8 +70,11 @@ class Run:
         """Process the listed images that have no valid result, close the pool, and write the tables.
 
         `paths` are this run's images, by id. A manifest has just `described` some of them, and what it said then holds
-        whatever picture their files have. With `renew`, reviewed knees are put on this run's model too.
+        whatever picture their files have. With `renew`, the folder's other images join them as far as they can be
+        found, and reviewed knees are put on this run's model too.
         """
+        others = (each for each in folder.store.listings() if each.id not in paths) if renew else ()
+        paths = {**paths, **{each.id: path for each in others if (path := folder.images.find(each))}}
         forget_own = "measurements" in self.options.forgotten
         measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme, forget=forget_own)
         self._remember(folder)

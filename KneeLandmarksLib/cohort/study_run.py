@@ -62,19 +62,11 @@ def run_study(
     with start_run(out, **options) as run:
         _schedule(run)  # A wrong one makes no folder.
         with run.open_folder(paths, anonymous=True) as folder:
-            inventory, films = enrol(run, folder, paths)
-            summary = run.fill(folder, films, described=films)
-    read = [entry for entry in inventory.entries if entry.code in inventory.read]
-    unread = tuple((entry.code, entry.message) for entry in read if entry.unused is Use.ERROR)
-    notices = summary.notices
-    if unlisted := sum(entry.unused is Use.NO_SUBJECT for entry in read):
-        notices = (f"Pictures that were left out for want of a manifest: {unlisted:,}.", *notices)
-    counts = Counter(summary.counts) + Counter(error=len(unread))
-    return replace(summary, counts=dict(counts), errors=summary.errors + unread, notices=notices)
+            return fill_study(run, folder, paths)
 
 
-def enrol(run: Run, folder: ResultsFolder, inputs: list[Path]) -> tuple[Inventory, dict[int, Path]]:
-    """Bring a folder's study and its key up to date with some inputs. Also returns the films to process, by id."""
+def fill_study(run: Run, folder: ResultsFolder, inputs: list[Path], *, renew: bool = False) -> Summary:
+    """Take some inputs into a folder's study and its key. With `renew`, all its files are read and measured again."""
 
     def report(done: int, total: int) -> None:
         if done % _HEADERS_A_REPORT == 0 or done == total:
@@ -88,6 +80,7 @@ def enrol(run: Run, folder: ResultsFolder, inputs: list[Path]) -> tuple[Inventor
         inputs,
         _sources(folder),
         earlier=earlier.entries if earlier else (),
+        reread=renew,
         codes=folder.key.codes,
         exclude=[folder.path, folder.key.path, folder.outputs.aside_folder],
         file_magnification=bool(run.options["file_magnification"]),
@@ -99,7 +92,14 @@ def enrol(run: Run, folder: ResultsFolder, inputs: list[Path]) -> tuple[Inventor
     study = Study(_schedule(run), inventory.entries, inventory.day_columns, run.options["progression_mm"])
     study = replace(study, group_by=_column_named(study, group_by) if group_by else None)
     folder.notices.extend(inventory.notices)
-    return inventory, _register(folder, study, inventory)
+    read = [entry for entry in inventory.entries if entry.code in inventory.read]
+    if unlisted := sum(entry.unused is Use.NO_SUBJECT for entry in read):
+        folder.notices.append(f"Pictures that were left out for want of a manifest: {unlisted:,}.")
+    films = _register(folder, study, inventory)
+    summary = run.fill(folder, films, described=films, renew=renew)
+    unread = tuple((entry.code, entry.message) for entry in read if entry.unused is Use.ERROR)
+    counts = Counter(summary.counts) + Counter(error=len(unread))
+    return replace(summary, counts=dict(counts), errors=summary.errors + unread)
 
 
 def _schedule(run: Run) -> Schedule:

@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..results.folder import is_results_folder
 from ..results.registering import register
 from .run import StrPath, start_run
-from .study_run import enrol
+from .study_run import fill_study
 from .summary import Summary
 
 _NOT_FOUND = "Its file was not found, so it keeps its earlier result. Run detect or study on its new place first."
@@ -32,14 +32,10 @@ def update_results(folder: StrPath, *, model: StrPath | None = None, **how: Any)
         raise InputError(f"{folder} is not a results folder.")
     with start_run(folder, model=model, **how) as run, run.open_folder([]) as results:
         if results.store.setting("study"):
-            enrol(run, results, [])
+            summary = fill_study(run, results, [], renew=True)
         else:
             register(results, [], run.options["carry"] or ())
-        found = [(listing, results.images.find(listing)) for listing in results.store.listings()]
-        summary = run.fill(results, {listing.id: path for listing, path in found if path}, described=(), renew=True)
-        lost = tuple(
-            (results.images.text(listing), _NOT_FOUND)
-            for listing, path in found
-            if not path and listing.current and listing.origin and listing.origin.software != run.software
-        )
+            summary = run.fill(results, {}, described=(), renew=True)
+        behind = (each for each in results.store.listings() if each.origin and each.origin.software != run.software)
+        lost = tuple((results.images.text(listing), _NOT_FOUND) for listing in behind if listing.current)
     return replace(summary, errors=summary.errors + lost)

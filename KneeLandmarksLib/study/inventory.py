@@ -50,6 +50,7 @@ def take_inventory(
     key: Sequence[Source] = (),
     *,
     earlier: Sequence[Entry] = (),
+    reread: bool = False,
     codes: Codes | None = None,
     exclude: Sequence[Path] = (),
     file_magnification: bool = False,
@@ -58,13 +59,14 @@ def take_inventory(
 ) -> Inventory:
     """Read the header of every file among `inputs`, which are folders, files and manifests. No pixel is decoded.
 
-    The files of `earlier` runs stay, and the manifests reach them too. Files and people that `key` knows keep their
-    codes, and those that it has as withdrawn stay out. New `codes` follow the pictures' hashes, so that their order
-    says nothing about names or ids. With `file_magnification`, each film's options hold its header's own factor.
+    The files of `earlier` runs stay, and the manifests reach them too. Their headers are read again if a manifest
+    corrects them, or with `reread`. Files and people that `key` knows keep their codes, and those that it has as
+    withdrawn stay out. New `codes` follow the pictures' hashes, so that their order says nothing about names or ids.
+    With `file_magnification`, each film's options hold its header's own factor.
     `carry` names the manifests' columns that are to be shared even if they are not plainly harmless.
     """
     codes = codes or Codes(code for source in key for code in (source.code, source.subject))
-    found, manifests = gather_files(inputs, key, earlier, exclude, progress)
+    found, manifests = gather_files(inputs, key, earlier, exclude, progress, reread=reread)
     known = {source.patient: source.subject for source in key if source.patient and not source.withdrawn}
     _find_examinations(found)
     _name_patients(found, known)

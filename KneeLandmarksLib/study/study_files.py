@@ -67,10 +67,12 @@ def gather_files(
     earlier: Sequence[Entry],
     exclude: Sequence[Path],
     progress: Callable[[int, int], None] | None,
+    *,
+    reread: bool,
 ) -> tuple[list[StudyFile], Manifests]:
     """Every file of the study, with its earlier code if it has one, and with what manifests say or said of it.
 
-    The arguments are those of `inventory.take_inventory`. Only the headers of given and of corrected files are read.
+    The arguments are those of `inventory.take_inventory`.
     """
     manifests = Manifests({source.code for source in key})
     paths, files = _find(inputs, exclude, manifests), []
@@ -81,8 +83,11 @@ def gather_files(
     files.sort(key=lambda file: file.header.sample)
     entries = {entry.code: entry for entry in earlier}
     for source in _recognise(files, [source for source in key if not source.withdrawn]):
-        file = _read(Path(source.path), source.statement or SILENT) if source.code in manifests.corrections else None
-        if not file or file.error or source.sample not in ("", file.sample):
+        is_wanted = source.code in manifests.corrections or (reread and source.code in entries)
+        file = (
+            _read(Path(source.path), source.statement or SILENT) if is_wanted and Path(source.path).exists() else None
+        )
+        if not file or source.sample not in ("", file.sample):
             file = _remembered(source, entries[source.code]) if source.code in entries else None
         # A mistyped path has never had a file. It goes when manifests are given that no longer name it.
         is_dropped = not source.statement or manifests.files or manifests.listed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..results import overlays, places
 from ..results.folder import ResultsFolder, is_results_folder
 from ..results.options import Options
 from ..results.pictures import complete_digests
-from ..results.publish import draw_missing_overlays, publish, read_picture, undrawn
+from ..results.publish import publish, undrawn
 from ..results.store import Listing, Origin
 from ..results.withdrawal import follow_key
 from ..study.rows import Row
@@ -78,7 +78,10 @@ class Run:
         forget_own = "measurements" in self.options.forgotten
         measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme, forget=forget_own)
         self._remember(folder)
-        _redraw_unsafe_overlays(folder, paths)
+        if folder.images.anonymous and not folder.store.setting("anonymous_overlays"):
+            # Those of format 1 may show a name.
+            overlays.remove_ours(folder.path)
+            folder.store.set("anonymous_overlays", True)
         pending = self._plan(folder, paths)
         done = reused = len(paths) - len(pending)
         errors, anonymous = 0, folder.images.anonymous
@@ -206,19 +209,6 @@ def _renew_reviewed(folder: ResultsFolder) -> None:
             f"Reviewed knees that stay on an earlier model, since this one misses them or fits them quite differently: "
             f"{len(left):,} ({', '.join(left[:5])}{' and more' if left[5:] else ''})."
         )
-
-
-def _redraw_unsafe_overlays(folder: ResultsFolder, given: Container[int]) -> None:
-    """An anonymous folder of format 1 has overlays that may show a name. The run itself redraws those of `given`."""
-    if not folder.images.anonymous or folder.store.setting("anonymous_overlays"):
-        return
-    with folder.films_lock:
-        overlays.remove_ours(folder.path)
-        folder.store.set("anonymous_overlays", True)
-    for listing in (listing for listing in folder.store.listings() if listing.id not in given):
-        if (record := folder.store.record(listing.id)) and record.shown:
-            with suppress(InputError):
-                draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 
 
 def _gone(folder: ResultsFolder, picture: str, given: Container[int]) -> Listing | None:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from ..core.errors import InputError
 from ..core.scheme import Measurement, Scheme
 from ..examinations.own import Measurements, measurements_for, redefined
-from ..files import atomic
 from ..record import codec
 from ..record.record import Record
 from ..results import overlays
 from ..results.folder import ResultsFolder
-from ..results.publish import read_picture
-from ..results.store import Listing
 
 _SETTING = "measurements"
 
@@ -75,22 +71,12 @@ def _apply(folder: ResultsFolder, setting: _Setting) -> None:
     if earlier.measurements != setting.measurements or not earlier.applied:
         store.set(_SETTING, codec.to_json(_Setting(setting.measurements, setting.given, applied=False)))
         for listing in store.listings():
-            if old := folder.restate(listing, lambda record: redefined(record, setting.measurements)):
-                _redraw(folder, listing, old, setting.measurements)
+            old = folder.restate(listing, lambda record: redefined(record, setting.measurements))
+            shown = {each for knee in (old.knees if old else ()) for each in knee.scheme.measurements}
+            # Overlays are drawn anew. An image that is out of reach keeps its own, unless they show what is no more.
+            if old and (folder.images.find(listing) or not shown <= set(setting.measurements)):
+                overlays.remove_ours(
+                    folder.path, (overlays.path(folder.path, listing.name, each.id) for each in old.shown)
+                )
     if setting != _setting(folder):
         store.set(_SETTING, codec.to_json(setting))
-
-
-def _redraw(folder: ResultsFolder, listing: Listing, old: Record, measurements: tuple[Measurement, ...]) -> None:
-    """An image that is out of reach keeps its overlays, unless they show a measurement that is no more."""
-    radiograph = None
-    with suppress(InputError):
-        radiograph = read_picture(folder, listing, old)
-    with folder.films_lock:
-        for limb in (folder.store.record(listing.id) or old).shown:
-            file = overlays.path(folder.path, listing.name, limb.id)
-            if file.is_file() and overlays.is_sealed(file.read_bytes()):
-                if radiograph:
-                    atomic.write_bytes(file, overlays.jpeg(radiograph, limb.knee, anonymous=folder.images.anonymous))
-                elif any(each not in measurements for knee in old.knees for each in knee.scheme.measurements):
-                    file.unlink()

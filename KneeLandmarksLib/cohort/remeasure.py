@@ -67,6 +67,7 @@ def measure_saved(
     unit_mm: float | None = None,
     measurements: Measurements | None = None,
     forget: Iterable[str] = (),
+    key: Path | None = None,
     progress: Callable[..., None] | None = None,
 ) -> Summary:
     """Measure the knees of markups files, folders of them and tables of landmarks, into two tables in `out`.
@@ -76,7 +77,8 @@ def measure_saved(
     pixels: `unit_mm` is then the true length of one of their units. If `out` is a results folder and the sources
     are its own, that folder takes in the edits made to its markups and rewrites its tables and report.
     `measurements` is a table of the user's own, in place of those that the knees were saved with. `out` remembers
-    these four options for its next run, but for those that `forget` names.
+    these four options for its next run, but for those that `forget` names. `key` is that of a study or an anonymous
+    folder, if it does not lie beside it.
     """
     check_positive(unit_mm=unit_mm)
     paths = [absolute_path(path) for path in as_paths(sources)]
@@ -92,7 +94,7 @@ def measure_saved(
             or not all(_is_own(path.resolve(), folder) for path in paths)
         ):
             raise InputError(f"{out} holds the results of detect, and only takes in its own markups. Choose another.")
-        with ResultsFolder(folder) as results:
+        with ResultsFolder(folder, key=key) as results:
             if measurements is not None:
                 own_measurements.change(results, measurements)
             rows = publish(results)
@@ -110,8 +112,8 @@ def measure_saved(
     for source, marked in _read_groups(_grouped(markups)):
         read[_image_key(source)].append((source, marked))
     stored, sheets, total = _stored_images(markups), [], len(read) + len(tables)
-    for done, (key, group) in enumerate(read.items(), 1):
-        if key in stored and (sheet := _stored_sheet(group, stored[key], folder, options)):
+    for done, (image, group) in enumerate(read.items(), 1):
+        if image in stored and (sheet := _stored_sheet(group, stored[image], folder, options)):
             sheets.append(sheet)
         else:
             sheets += (_markups_sheet(source, marked, folder, options, unit_mm) for source, marked in group)

@@ -13,12 +13,12 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..core.radiograph import SIDES, Side
-from .cells import BOTH_SIDES, absolute_path, resolve_path
+from .cells import BOTH_SIDES, absolute_path
 from .formats import format_of, holds_no_image, image_format, read_head
 from .ids import ROUNDED, is_rounded
 from .image_facts import options_in
-from .result_names import DATABASE_FILE, KEY_FILE, KNEES_FILE, MARKUPS, OVERLAYS, default_key
-from .tables import Table, column_key, first_words, read_table
+from .result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
+from .tables import Table, column_key, read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
 IMAGE_SUFFIXES = (
@@ -106,13 +106,6 @@ def side_column(table: Table) -> str:
             if _SIDE_COLUMN.fullmatch(column_key(name)) and {record.side(name) for record in table} - {None}:
                 return name
     return "side"
-
-
-def read_key(folder: Path) -> dict[Path, Path]:
-    """The paths behind an anonymous results folder's codes, as its tables' readers resolve those. Empty with no key."""
-    key = next((path for path in (folder / KEY_FILE, default_key(folder)) if "path" in first_words(path)), None)
-    rows = read_table(key, ["image", "path"]) if key else ()
-    return {folder / row["image"]: resolve_path(row["path"], folder) for row in rows if row["path"]}
 
 
 def file_key(path: Path, real_folder: Callable[[str], str] = os.path.realpath) -> str:

@@ -13,9 +13,9 @@ STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, FINDING_FLOW
 
 def default_key(folder: Path) -> Path:
     """Where the key of a study or an anonymous folder lies unless the user names another file: beside the folder."""
-    return folder.with_name(f"{folder.name}.{KEY_FILE}")
+    return folder.parent / f"{folder.name}.{KEY_FILE}"
 
 
 def set_aside_beside(folder: Path) -> Path:
     """Where such a folder's edited files go when they must make way. What people typed in them is not fit to share."""
-    return folder.with_name(f"{folder.name}.{SET_ASIDE}")
+    return folder.parent / f"{folder.name}.{SET_ASIDE}"

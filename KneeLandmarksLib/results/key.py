@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -17,7 +18,9 @@ import msgspec
 
 from ..core.errors import InputError
 from ..files import atomic
+from ..files.cells import resolve_path
 from ..files.headers import Patient
+from ..files.result_names import KEY_FILE, default_key
 from ..files.tables import Table, read_table, write_table
 from ..study.identifiers import Identifiers
 from ..study.pseudonyms import Codes, is_person_id
@@ -143,6 +146,15 @@ class Key:
         for row in (row for row in table if row["path"]):
             content.places[row["image"]] = row["path"], row.text("absolute_path") or row["path"]
         return content
+
+
+def coded_paths(folder: Path) -> dict[Path, Path]:
+    """The paths behind the codes in a folder's tables, as the readers of tables resolve both. Empty without a key."""
+    for path in (folder / KEY_FILE, default_key(folder)):
+        with suppress(InputError):
+            if known := Key(path, folder).places:
+                return {folder / code: resolve_path(relative, folder) for code, (relative, _) in known.items()}
+    return {}
 
 
 def _from_records(table: Table) -> _Content:

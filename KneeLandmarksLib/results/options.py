@@ -144,7 +144,7 @@ def _keywords(names: Iterable[str]) -> frozenset[str]:
     """The keywords of options that are named in either way. A window goes with its visits."""
     spellings = {name: {name} for name in OPTIONS} | {flag.replace("-", "_"): {name} for name, flag in OPTIONS.items()}
     spellings["all"], keywords = set(OPTIONS), set()
-    for name in [names] if isinstance(names, str) else names:
+    for name in filter(None, (names if isinstance(names, str) else ",".join(names)).split(",")):
         if (spelling := name.strip(" -").lower().replace("-", "_")) not in spellings:
             raise InputError(
                 f"A folder remembers no option {name!r}. It can forget {', '.join(OPTIONS.values())} or all."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..core.knee import Knee
@@ -35,8 +36,8 @@ def is_sealed(content: bytes) -> bool:
     return content == sealed(content[:-4])
 
 
-def remove_ours(folder: Path) -> None:
-    """Remove every overlay of a results folder that is as we wrote it."""
-    for file in (folder / OVERLAYS).glob("*.jpg"):
+def remove_ours(folder: Path, files: Iterable[Path] | None = None) -> None:
+    """Remove those of these overlays, by default all of a results folder's, that are as we wrote them."""
+    for file in (folder / OVERLAYS).glob("*.jpg") if files is None else filter(Path.is_file, files):
         if is_sealed(file.read_bytes()):
             file.unlink()

@@ -35,8 +35,9 @@ def publish(folder: ResultsFolder) -> list[Row]:
                 folder.repair(listing)
         folder.redact_comments()
         study = read_study(store)
-        restored = mark_copies(folder, study) if study else set()
-        _draw_what_workers_did_not(folder, restored)
+        if study:
+            mark_copies(folder, study)
+        _draw_undrawn(folder)
         placed = study and place_study(store, study)
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
@@ -99,11 +100,11 @@ def undrawn(folder: ResultsFolder) -> set[int]:
     return {item.key[0] for item in items if not overlays.path(folder.path, item.name, item.key[1]).exists()}
 
 
-def _draw_what_workers_did_not(folder: ResultsFolder, restored: set[int]) -> None:
-    """Draw reviewed knees, and the `restored` films. An image that is out of reach just goes without a picture."""
+def _draw_undrawn(folder: ResultsFolder) -> None:
+    """Workers draw only what the model has just found. An image that is out of reach goes without a picture."""
     for film_id in undrawn(folder):
         (listing,), record = folder.store.listings(film_id), folder.store.record(film_id)
-        if record and (film_id in restored or any(limb.readings for limb in record.shown)):
+        if record and listing.current:
             with suppress(InputError):
                 draw_missing_overlays(folder, listing, read_picture(folder, listing, record))
 

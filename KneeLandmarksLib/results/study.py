@@ -40,21 +40,19 @@ def write_study(store: Store, study: Study) -> None:
     store.set("published", None)
 
 
-def mark_copies(folder: ResultsFolder, study: Study) -> set[int]:
+def mark_copies(folder: ResultsFolder, study: Study) -> None:
     """Let each of a subject's pictures count once, however its files are compressed.
 
-    The original is the film with most readings, then the earliest. Returns the ids of the films that were copies, and
-    are no more.
+    The original is the film with most readings, then the earliest.
     """
     listings = {listing.name: listing for listing in folder.store.listings()}
     originals = dict.fromkeys(listings, "")
     for entries in by_subject(study.entries).values():
         films = [(entry, listings[entry.code]) for entry in entries if entry.code in listings]
         originals |= _originals(folder.store, [(entry, listing) for entry, listing in films if listing.origin])
-    changed = [listings[code] for code, original in originals.items() if original != listings[code].copy_of]
-    for listing in changed:
-        folder.mark_copy(listing, originals[listing.name])
-    return {listing.id for listing in changed if listing.copy_of}
+    for code, original in originals.items():
+        if original != listings[code].copy_of:
+            folder.mark_copy(listings[code], original)
 
 
 def _originals(store: Store, films: Sequence[tuple[Entry, Listing]]) -> dict[str, str]:

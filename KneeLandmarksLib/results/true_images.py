@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..files.cells import resolve_path
-from ..files.inputs import read_key
 from .folder import ResultsFolder, is_results_folder
+from .key import coded_paths
 
 
 class TrueImage(NamedTuple):
@@ -28,7 +28,7 @@ class TrueImage(NamedTuple):
 def true_images(folder: Path) -> dict[Path, TrueImage]:
     """The image behind each path that the folder's tables may give, and behind each `folder / listing.name`."""
     if not is_results_folder(folder):
-        return {coded: TrueImage(path, code=coded.name) for coded, path in read_key(folder).items()}
+        return {coded: TrueImage(path, code=coded.name) for coded, path in coded_paths(folder).items()}
     found: dict[Path, TrueImage] = {}
     with ResultsFolder(folder, read_only=True) as results:
         anonymous = results.images.anonymous

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..files.cells import absolute_path
-from ..files.inputs import Input, find_inputs, read_key, read_manifest
+from ..files.inputs import Input, find_inputs, read_manifest
 from ..files.result_names import KNEES_FILE
 from ..files.tables import first_words
+from ..results.key import coded_paths
 
 _COMPANIONS = ("images.csv", KNEES_FILE)
 _COLUMNS = {"subject", "split", "spacing_mm", "inverted", "knees"}
@@ -61,7 +62,7 @@ def _rows_of(table: Path) -> dict[Path, Input]:
     keys = first_words(table) if table.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") else set()
     if "image" not in keys or not keys & _COLUMNS:
         return {}
-    paths, rows = read_key(table.parent), dict[Path, Input]()
+    paths, rows = coded_paths(table.parent), dict[Path, Input]()
     for row in read_manifest(table):
         path = paths.get(row.path, row.path)
         rows[path] = _filled(rows.get(path, row), row)

@@ -14,9 +14,10 @@ from ...examinations import known_columns
 from ...examinations.knee.grade import KL_GRADE
 from ...examinations.own import check_name
 from ...files.grades import KL, grade_in, grade_name
-from ...files.inputs import Input, file_key, read_key, read_manifest
+from ...files.inputs import Input, file_key, read_manifest
 from ...files.result_names import KNEES_FILE
 from ...files.tables import Record, Table, column_key, read_table
+from ...results.key import coded_paths
 from ..companion_tables import CompanionTables, is_test
 
 # A reader sets a grade with one key.
@@ -55,7 +56,7 @@ def read_graded(path: Path, column: str) -> GradedColumn:
     """
     path, name = path / KNEES_FILE if path.is_dir() else path, grade_name(column)
     table = read_table(path, ["image"], [f"{name}_reviewed_by"])
-    title, companions, paths = _column_of(table, column), CompanionTables([path]), read_key(path.parent)
+    title, companions, paths = _column_of(table, column), CompanionTables([path]), coded_paths(path.parent)
     # A manifest's own column, which a results folder carries along, is a person's throughout.
     reader = f"{name}_reviewed_by" if title == f"{name}_grade" else ""
     knees: dict[tuple[str, str | None], GradedRow] = {}

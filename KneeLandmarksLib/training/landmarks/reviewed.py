@@ -10,10 +10,10 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.knee import Reason
 from ...core.options import ImageOptions
-from ...files.inputs import read_key
 from ...files.labels import Labelled
 from ...files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ...files.tables import first_words, read_table
+from ...results.key import coded_paths
 from ...results.true_images import true_images
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
     paths: dict[Path, Path] = {}
     for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
         if {"image", "status"} <= first_words(folder / KNEES_FILE):
-            paths |= read_key(folder)
+            paths |= coded_paths(folder)
             doubtful |= {
                 row.path()
                 for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited", "reasons"])
@@ -48,7 +48,7 @@ def _as_detected(labelled: Sequence[Labelled]) -> list[Labelled]:
     folders = {source.parent for source in sources if source.name == LANDMARKS_FILE}
     images, options = {item.image for item in labelled}, {}
     for folder in folders | {source.parent.parent for source in sources if source.parent.name == MARKUPS}:
-        paths = read_key(folder)
+        paths = coded_paths(folder)
         for written, true in true_images(folder).items():
             path, options[written] = paths.get(written, written), ImageOptions(mirrored=true.mirrored)
             if written in images and path.exists() and not (true.path.exists() and path.samefile(true.path)):

@@ -1,8 +1,7 @@
-"""Making labels and following a training run, without a user interface and without torch."""
+"""Making labels, without a user interface and without torch."""
 
 from ..core.scheme import Scheme
 from ..files.inputs import Input, file_key, find_inputs
-from . import runs
 from .folder import LabelFolder
 from .queue import Queue
 from .ranking import ImageScore, offered, score_image
@@ -22,6 +21,5 @@ __all__ = [
     "is_inside",
     "offered",
     "parse_scheme",
-    "runs",
     "score_image",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError
-from ..inference.card import CARD_FILE, Card
+from ..inference.card import CARD_FILE, EARLIER, Card, read_card
 from ..inference.networks import FINDER, PLACER
 
 PAGE, CASES_PAGE = "training.html", "cases.html"
@@ -44,7 +45,7 @@ class Folders:
     @property
     def has_checkpoints(self) -> bool:
         """Whether a run has been stopped here."""
-        return any(self.checkpoints.glob("*.safetensors"))
+        return any(any(folder.glob("*.safetensors")) for folder in (self.checkpoints, self.model / "checkpoints"))
 
     def validated(self, card: Card) -> Path:
         """The folder for a finished model's landmark weights as they were before they learnt its held-out labels."""
@@ -79,6 +80,8 @@ class Folders:
             with FileLock(self.private / "lock", timeout=0) if rank == 0 else nullcontext():
                 shutil.rmtree(images, ignore_errors=True)
                 images.mkdir()
+                if rank == 0:
+                    self._take_over_released()
                 try:
                     yield images
                 finally:
@@ -98,3 +101,21 @@ class Folders:
     def forget_checkpoints(self) -> None:
         """Delete what only a stopped run needs."""
         shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def _take_over_released(self) -> None:
+        """Versions 0.1.0 and 0.2.0 kept checkpoints, cached images and the worst cases in the model's folder."""
+        old = self.model / "checkpoints"
+        moves = {path: self.checkpoints / path.name for path in old.glob("*.safetensors")}
+        if (old / "validated").is_dir() and (self.model / CARD_FILE).exists():
+            moves |= {path: self.validated(read_card(self.model)) / path.name for path in (old / "validated").iterdir()}
+        for page in (*self.model.glob(PAGE), *self.model.glob(f"{EARLIER}/*/{PAGE}")):
+            if re.search("<h2>(Worst cases|Missed)</h2>", page.read_text("utf-8")):
+                moves[page] = self.private / EARLIER / f"{page.parent.resolve().name}.html"
+        for source, target in moves.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+        for folder in (*old.glob("images-*"), old / "validated", self.model / "grade_checkpoints"):
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            (old / "lock").unlink(missing_ok=True)
+            old.rmdir()

@@ -90,7 +90,7 @@ def train(
 def _asked_start(start: str | Path | None, folders: Folders, continued: bool) -> StartingPoint | None:
     out = folders.model
     if not (out / CARD_FILE).exists():
-        if continued and not folders.checkpoints.is_dir():
+        if continued and not (folders.checkpoints.is_dir() or (out / "checkpoints").is_dir()):
             raise InputError(f"{out} holds no run to continue.")
         return None if start is None else StartingPoint.of(start)
     if not continued:

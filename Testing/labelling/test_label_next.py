@@ -9,9 +9,9 @@ from KneeLandmarksLib import Model, bundled
 from KneeLandmarksLib.core.knee import Knee, Reason
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.inputs import Input
-from KneeLandmarksLib.labelling import runs
 from KneeLandmarksLib.labelling.queue import MOST_COMPARED, Queue
 from KneeLandmarksLib.labelling.ranking import ImageScore, offered, rank, score_image, uncertainty_of
+from KneeLandmarksLib.training import watching
 
 
 def group(kind, count, uncertainty=1.0):
@@ -84,19 +84,19 @@ def test_the_queue_goes_round_what_is_left_and_looks_at_a_bounded_number():
 
 
 def test_time_left_follows_the_deadline_or_else_the_pace_since_the_resume():
-    progress = runs.Progress()
+    progress = watching.Progress()
     progress.start(0, 10)
-    assert runs.time_left_text(progress.seconds_left(120)) == "8 min left"
+    assert watching.time_left_text(progress.seconds_left(120)) == "8 min left"
     progress.start(1000, None)
     progress.add(1050, 500, 1.0)
     assert progress.seconds_left(1050) is None
     progress.add(1150, 600, 1.0)
     assert progress.seconds_left(1150) == pytest.approx(400)
-    assert runs.time_left_text(3599) == "1 h 0 min left"
+    assert watching.time_left_text(3599) == "1 h 0 min left"
 
 
 def test_a_resumed_curve_drops_what_the_checkpoint_lost():
-    progress = runs.Progress()
+    progress = watching.Progress()
     progress.start(0, None)
     for done, loss in ((100, 4.0), (100, 2.0), (200, float("nan")), (300, 1.0)):
         progress.add(0, done, loss)

@@ -37,13 +37,13 @@ def kite(rng):
     return (np.asarray(large.reduce(4)) + rng.normal(0, 6, (180, 180))).astype(np.uint8), points
 
 
-def write_labels(folder):
+def write_labels(folder, count=24):
     rng = np.random.default_rng(0)
     (folder / "unlabelled").mkdir()
     with (folder / "labels.csv").open("w", newline="") as table:
         writer = csv.writer(table)
         writer.writerow(["image", "side", "landmark", "x_px", "y_px"])
-        for number in range(24):
+        for number in range(count):
             pixels, points = kite(rng)
             Image.fromarray(pixels).save(folder / f"{number}.png")
             rows = [[f"{number}.png", "", name, *point] for name, point in zip(NAMES, points, strict=True)]

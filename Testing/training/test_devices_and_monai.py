@@ -55,7 +55,7 @@ def test_on_mps_no_batch_norm_sees_channels_last(monkeypatch):
     assert len(contiguous) > 100 and all(contiguous)
 
 
-def test_imagenet_weights_reach_both_stages(labels, tmp_path, monkeypatch):
+def test_imagenet_weights_reach_both_stages(few_labels, tmp_path, monkeypatch):
     """The file is laid out as timm's, with three colours and more layers than we use."""
     weights = {
         name: torch.rand(t.shape).to(t.dtype) / 20 for name, t in networks.Encoder((2, 2, 2)).state_dict().items()
@@ -66,7 +66,11 @@ def test_imagenet_weights_reach_both_stages(labels, tmp_path, monkeypatch):
     (path := tmp_path / "still.toml").write_text(
         "[[phase]]\nnetwork = 'finder'\nsteps = 1\nbatch_size = 2\nrate = [0, 0]"
     )
-    assert train(labels, tmp_path / "model", recipe=path, start="imagenet").about["started_from"].startswith("imagenet")
+    assert (
+        train(few_labels, tmp_path / "model", recipe=path, start="imagenet")
+        .about["started_from"]
+        .startswith("imagenet")
+    )
     for name, network in (("finder", networks.Finder()), ("placer", networks.ResNetPlacer(range(4)))):
         load_matching(network, tmp_path / "model" / f"{name}.safetensors")
         # Each of the two channels' weights is under 1.5, and is stored in 127 steps.
@@ -74,7 +78,7 @@ def test_imagenet_weights_reach_both_stages(labels, tmp_path, monkeypatch):
         torch.testing.assert_close(stored, grey, atol=1.5 / 127, rtol=0)
 
 
-def test_a_proxy_that_refuses_the_download_gets_a_message_and_no_traceback(labels, tmp_path):
+def test_a_proxy_that_refuses_the_download_gets_a_message_and_no_traceback(few_labels, tmp_path):
     class Refusing(http.server.BaseHTTPRequestHandler):
         def do_CONNECT(self):
             self.send_error(403)
@@ -95,7 +99,7 @@ def test_a_proxy_that_refuses_the_download_gets_a_message_and_no_traceback(label
             "-m",
             "KneeLandmarksLib",
             "train",
-            labels,
+            few_labels,
             "--out",
             tmp_path / "m",
             "--from",

@@ -1,6 +1,7 @@
 """Runs that fail or go on, and how far a model, a look and a self-made label are trusted."""
 
 import json
+import os
 import re
 import shutil
 
@@ -10,7 +11,7 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the `train` extra")
 
 from released import unpack
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from training.kites import NAMES, recipe
 
 from KneeLandmarksLib import InputError, Model
@@ -18,6 +19,7 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.geometry import Pose, Window, transform
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.core.shapes import ShapeModel
+from KneeLandmarksLib.files.atomic import write_bytes, write_text
 from KneeLandmarksLib.inference.card import Card, read_card
 from KneeLandmarksLib.inference.looks import Look, Sighting, weigh
 from KneeLandmarksLib.inference.placing import Fit, doubt_of
@@ -27,13 +29,15 @@ from KneeLandmarksLib.training.landmarks import self_labelling
 from KneeLandmarksLib.training.landmarks.calibration import calibrated
 from KneeLandmarksLib.training.landmarks.dataset import LabelledPoints
 from KneeLandmarksLib.training.landmarks.last_look import choose_look
+from KneeLandmarksLib.training.landmarks.stages import Stages
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
 from KneeLandmarksLib.training.landmarks.steady_labels import trust_of
 from KneeLandmarksLib.training.landmarks.validation import LabelledFit, verdict
-from KneeLandmarksLib.training.recipe import RECIPES, Phase, Recipe
+from KneeLandmarksLib.training.recipe import RECIPES, LandmarkRecipe, Phase, Recipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.runner.checkpoints import PhaseState
 from KneeLandmarksLib.training.runner.task import Fold
+from KneeLandmarksLib.training.watching import state_of
 
 POSE = Pose(200, 200, 100)
 SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
@@ -46,10 +50,12 @@ def held_out(unit, expected=0.01, sighting=None):
     return LabelledFit(example, fit, 4, 5.0, sighting)
 
 
-def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_validated_weights(labels, tmp_path, capsys):
+def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_validated_weights(
+    few_labels, tmp_path, capsys
+):
     path, out = recipe(tmp_path, 50, 50, 2), tmp_path / "model"
     path.write_text(path.read_text() + "all_labels = true")
-    call = list(map(str, ["train", labels, "--out", out, "--from", "scratch", "--recipe", path]))
+    call = list(map(str, ["train", few_labels, "--out", out, "--from", "scratch", "--recipe", path]))
     assert main([*call, "--minutes", "0.01"]) == 1
     assert "only 3 of the recipe's 102 steps" in (said := capsys.readouterr().err) and "--continue" in said
     first = read_card(out)
@@ -70,20 +76,48 @@ def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_vali
     assert Model.load(out / "earlier" / first.identity).identity == first.identity
 
 
-def test_a_released_model_is_continued_only_with_its_own_points(labels, tmp_path):
+def test_a_released_model_is_continued_only_with_its_own_points(few_labels, tmp_path):
     (folder := tmp_path / "released").mkdir()
     unpack(folder)
     before = read_card(folder / "model")
     with pytest.raises(InputError, match="other points"):
-        train(labels, folder / "model", continued=True)
-    text, side = labels.read_text(), "right" * before.scheme.sided
+        train(few_labels, folder / "model", continued=True)
+    text, side = few_labels.read_text(), "right" * before.scheme.sided
     for ours, theirs in zip(NAMES, before.scheme.landmarks, strict=True):
         text = text.replace(f",,{ours},", f",{side},{theirs},")
-    labels.write_text(text)
+    few_labels.write_text(text)
     (tmp_path / "short.toml").write_text("[[phase]]\nnetwork = 'placer'\nsteps = 1\nbatch_size = 2\nrate = [1e-3, 0]")
-    after = train(labels, folder / "model", continued=True, recipe=tmp_path / "short.toml")
+    # That version left the worst cases, and the weights that it had validated, in the model's folder.
+    model, page = folder / "model", "<h2>Worst cases</h2><figcaption>Jane Roe.png</figcaption>"
+    for path in (model / "training.html", model / "earlier" / "first" / "training.html"):
+        write_text(path, page)
+    for path in model.glob("*.safetensors"):
+        weights = {name: 0 * tensor + 7 if name == "error_bias" else tensor for name, tensor in load_file(path).items()}
+        write_bytes(model / "checkpoints" / "validated" / path.name, save(weights))
+    after = train(few_labels, model, continued=True, recipe=tmp_path / "short.toml")
+    assert load_file(model / "placer.safetensors")["error_bias"].tolist() == pytest.approx([7] * 4, abs=0.01)
+    assert not (model / "checkpoints").exists() and not any("Roe" in p.read_text() for p in model.rglob("*.html"))
+    assert [path.read_text() for path in (folder / "model.private" / "earlier").iterdir()] == [page] * 2
     assert (after.window, after.about["continued_from"]) == (before.window, before.identity)
     assert after.networks["placer"].sha256 != before.networks["placer"].sha256
+
+
+def test_a_run_that_version_0_2_0_left_goes_on_from_its_checkpoints_and_their_crops_are_deleted(labels, tmp_path):
+    for path in tmp_path.rglob("*.png"):
+        os.utime(path, (1e9, 1e9))
+    out, phases = tmp_path / "model", []
+    options = {"recipe": recipe(tmp_path), "start": "scratch", "unlabelled": [tmp_path / "unlabelled"]}
+    # These are the names that it gave the first two phases of this very run.
+    stages, position = (
+        Stages.untrained(CARD.scheme, LandmarkRecipe.read(options["recipe"])),
+        '{"done": 1, "losses": [1, 1]}',
+    )
+    for name, network in (("1-finder-148f634e0b", stages.finder), ("2-placer-da61590ca2", stages.placer)):
+        write_bytes(out / "checkpoints" / f"{name}.safetensors", save(network.state_dict(), {"position": position}))
+    write_bytes(out / "checkpoints" / "images-0" / "crop.npy", b"")
+    assert state_of(out) == "stopped"
+    train(labels, out, progress=lambda *_, phase, **__: phases.append(phase), **options)
+    assert phases == [3, 3] and all(path.is_file() for path in out.iterdir())
 
 
 def test_one_label_gives_an_untested_model_through_every_phase_of_the_default_recipe(labels, tmp_path):

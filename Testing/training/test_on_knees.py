@@ -1,6 +1,8 @@
 """Labels on knees build on the bundled model. The images are the synthetic sample, turned and shifted."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +25,7 @@ from KneeLandmarksLib.training.landmarks.point_regression import fit_regression
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
 from KneeLandmarksLib.training.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.run import train
+from KneeLandmarksLib.training.watching import page_of
 
 # In the knee's unit frame. The first lies outside stage 2's crop; on each film, a bead lies a little off its place.
 OWN = {"bead": (-0.3, 0.4), "notch top": (0.0, -0.25)}
@@ -103,6 +106,17 @@ def test_own_points_are_added_and_nothing_else_changes(films, mine):
         errors.append(np.linalg.norm(knee.points_px[16:] - [points[name] for name in OWN], axis=1) / knee.pose.width)
     # Without a look at the image, the bead would be off by 1.25 of its standard deviations.
     assert np.mean(errors, axis=0) == pytest.approx(0, abs=0.5 * BEAD_SD)
+
+
+def test_the_models_folder_shows_and_names_no_image_and_the_private_one_has_the_worst_cases(films, mine):
+    for path in filter(Path.is_file, mine.rglob("*")):
+        assert not re.search(rb"\b[0-3]\.png|" + re.escape(films.folder.name.encode()), path.read_bytes()), path
+    assert {path.suffix for path in mine.iterdir()} == {".json", ".onnx", ".safetensors", ".csv", ".md", ".html", ""}
+    assert [path.name for path in mine.iterdir() if path.is_dir()] == ["bundle"]
+    shared, private = (mine / "training.html").read_text(), page_of(mine).read_text()
+    # Both have the curves and the errors' box plot.
+    assert (shared.count("<img"), private.count("<img")) == (2, 2 + 4) and "3.png" in private
+    assert (mine / re.search('href="(.*?)"', shared)[1]).samefile(page_of(mine))
 
 
 def test_an_own_point_that_cannot_be_seen_is_doubtful(films, mine):

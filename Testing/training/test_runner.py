@@ -165,7 +165,7 @@ def test_an_unusable_device_and_a_folder_in_use_are_refused(tmp_path):
         losses_of(Toy(), tmp_path / "model")
 
 
-def test_two_processes_train_one_model_with_equal_weights(labels, tmp_path):
+def test_two_processes_train_one_model_with_equal_weights(few_labels, tmp_path):
     """A run of landmarks has several phases, and heads that its losses do not use."""
     (script := tmp_path / "both.py").write_text(f"""
 import json, os
@@ -174,7 +174,7 @@ from KneeLandmarksLib.training import run
 
 folds, here, begin = [], Path(__file__).parent, run.LandmarkTask.begin
 run.LandmarkTask.begin = lambda task, fold, phase: folds.append(fold) or begin(task, fold, phase)
-run.train({str(labels)!r}, here / "model", recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
+run.train({str(few_labels)!r}, here / "model", recipe={str(recipe(tmp_path))!r}, start="scratch", device="cpu")
 weights = folds[0].networks["placer"].heatmaps.tolist()
 (here / os.environ["RANK"]).write_text(json.dumps([weights, folds[0].states[0].losses]))
 """)

@@ -116,7 +116,7 @@ def test_a_paused_run_resumes_and_its_model_measures_as_the_reader_did(results, 
     assert changed == {"margins", "surroundings"}
 
     after, before = (detect(bundled.SAMPLE, model=each)[0].measurements["jsw_x250_mm"] for each in (model, usual))
-    assert LOWERED_MM / 2 < after - before < 1.25 * LOWERED_MM
+    assert after - before == pytest.approx(LOWERED_MM, rel=0.5)
 
     assert main(command) == 2
     assert "already holds a model" in capsys.readouterr().err

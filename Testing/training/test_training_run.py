@@ -48,9 +48,9 @@ def test_another_scheme_is_learnt_to_well_under_the_error_of_its_mean_shape(labe
     assert np.mean(errors) < 0.5 * np.mean(mean_shape_errors)
 
 
-def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(labels, tmp_path):
+def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(few_labels, tmp_path):
     options = {"recipe": recipe(tmp_path), "start": "scratch", "device": "cpu"}
-    unbroken = train(labels, tmp_path / "a", **options)
+    unbroken = train(few_labels, tmp_path / "a", **options)
 
     calls = []
 
@@ -60,15 +60,15 @@ def test_a_seed_reproduces_even_across_a_stop_and_a_finished_model_is_kept(label
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(labels, tmp_path / "b", progress=stop_in_the_second_phase, **options)
+        train(few_labels, tmp_path / "b", progress=stop_in_the_second_phase, **options)
     with pytest.raises(InputError, match="not a model folder"):
         Model.load(tmp_path / "b")
-    resumed = train(labels, tmp_path / "b", progress=stop_in_the_second_phase, **options)
+    resumed = train(few_labels, tmp_path / "b", progress=stop_in_the_second_phase, **options)
     assert calls == [(1, 1, "finder")] * 2 + [(1, 2, "placer")] * 3 + [(1, 3, "placer")] * 2
     assert resumed.settings_hash == unbroken.settings_hash
 
     with pytest.raises(InputError, match="already holds a model"):
-        train(labels, tmp_path / "a", **options)
+        train(few_labels, tmp_path / "a", **options)
 
 
 def test_test_rows_and_held_out_subjects_are_trained_on_nowhere(labels, tmp_path, monkeypatch):
@@ -139,8 +139,8 @@ def test_negatives_among_the_labelled_images_are_found(labels, tmp_path):
     assert [e.image.name for e in settled if e.inverted] == ["2.png", "7.png"]
 
 
-def test_an_untrained_model_calls_nothing_ok(labels, tmp_path):
-    train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch")
+def test_an_untrained_model_calls_nothing_ok(few_labels, tmp_path):
+    train(few_labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch")
     model = Model.load(tmp_path / "model")
     (found,) = analyse(read_radiograph(tmp_path / "0.png"), model, near_px=(90, 90)).knees
     assert found.status == "review" and found.doubt < 100
@@ -169,9 +169,9 @@ def test_a_bad_pair_stops_the_run_before_it_starts(labels, tmp_path, capsys, pai
     assert cause in capsys.readouterr().err
 
 
-def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(labels, tmp_path):
-    card = train(labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", folds=2, device="cpu")
-    assert card.about["validation"]["held_out"] == 24
+def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(few_labels, tmp_path):
+    card = train(few_labels, tmp_path / "model", recipe=recipe(tmp_path), start="scratch", folds=2, device="cpu")
+    assert card.about["validation"]["held_out"] == 4
     crop = np.random.default_rng(0).random(card.window.shape, dtype=np.float32)
     both, first, second = (
         Model.load(tmp_path / "model" / name).run_placer(crop)[0] for name in ("", "fold-1", "fold-2")
@@ -181,24 +181,24 @@ def test_folds_hold_each_subject_out_once_and_the_model_is_their_mean(labels, tm
     assert card.identity in (tmp_path / "model" / "training.html").read_text()
 
 
-def test_a_kept_state_takes_turns_with_the_final_one(labels, tmp_path):
+def test_a_kept_state_takes_turns_with_the_final_one(few_labels, tmp_path):
     phase = "[[phase]]\nnetwork = 'placer'\nsteps = 2\nbatch_size = 2\nrate = [1e-2, 1e-2]\n"
     crop, points = np.random.default_rng(0).random((32, 32), dtype=np.float32), {}
     for name, phases in {"early": phase, "final": 2 * phase, "both": f"{phase}keep = true\n{phase}"}.items():
         (tmp_path / "recipe.toml").write_text(f"crop_pixels = 1024\n{phases}")
-        train(labels, tmp_path / name, recipe=tmp_path / "recipe.toml", start="scratch", device="cpu")
+        train(few_labels, tmp_path / name, recipe=tmp_path / "recipe.toml", start="scratch", device="cpu")
         points[name] = np.array([Model.load(tmp_path / name).run_placer(crop, early=e)[0] for e in (True, False)])
     assert points["both"] == pytest.approx(np.array([points["early"][0], points["final"][1]]), abs=1e-4)
     assert not np.allclose(*points["both"], atol=1e-2)
 
 
-def test_kneel_plus_runs_when_scaled_down(labels, tmp_path):
+def test_kneel_plus_runs_when_scaled_down(few_labels, tmp_path):
     text = (RECIPES / "kneel-plus.toml").read_text()
     for setting, value in {"crop_pixels": 4096, "width": 4, "depth": 2, "steps": 2, "epochs": 1}.items():
         text = re.sub(rf"(?m)^{setting} = \d+", f"{setting} = {value}", text)
     (tmp_path / "small.toml").write_text(text)
     unlabelled = [tmp_path / "unlabelled"]
-    card = train(labels, tmp_path / "model", recipe=tmp_path / "small.toml", start="scratch", unlabelled=unlabelled)
+    card = train(few_labels, tmp_path / "model", recipe=tmp_path / "small.toml", start="scratch", unlabelled=unlabelled)
     points, _, _ = Model.load(tmp_path / "model").run_placer(np.eye(64, dtype=np.float32))
     assert (card.window.shape, points.shape) == ((64, 64), (4, 2))
     assert np.isfinite(points).all()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import qt
 
-from KneeLandmarksLib.labelling import runs
+from KneeLandmarksLib.training import watching
 
 from .section import PanelState, fill_box
 
@@ -20,7 +20,7 @@ class TrainedModels:
 
     def __init__(self, panel: PanelState) -> None:
         self._panel = panel
-        self._folders = [folder for folder in _remembered() if runs.state_of(folder) == "finished"]
+        self._folders = [folder for folder in _remembered() if watching.state_of(folder) == "finished"]
         self._listed: list[Path | None] = []
         self.row, self.box = qt.QWidget(), qt.QComboBox()
         self.box.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)

@@ -8,7 +8,7 @@ from pathlib import Path
 import qt
 
 from KneeLandmarksLib.frontend import InputError, recipes_without_outlines
-from KneeLandmarksLib.labelling import runs
+from KneeLandmarksLib.training import watching
 
 from .. import LAUNCHER, training_setup
 from ..background.process import Event, Process
@@ -37,7 +37,7 @@ class TrainingSection(Section):
         detect.ui.body.layout().insertWidget(1, self.models.row)
         labelling.on_opened = self.offer_labels
         self._process: Process | None = None
-        self._progress, self._out = runs.Progress(), Path()
+        self._progress, self._out = watching.Progress(), Path()
         self._finished: Event | None = None
         self._stopping = self._installing = False
         self._stage = self._refusal = ""
@@ -70,7 +70,7 @@ class TrainingSection(Section):
 
     def refresh(self) -> None:
         ui, out, idle = self.ui, path_of(self.ui.outputPath), not (self._process or self._installing)
-        state = runs.state_of(out) if out else "new"
+        state = watching.state_of(out) if out else "new"
         ui.settingsBox.setEnabled(idle)
         ui.recipePath.setVisible(ui.recipeBox.currentIndex == len(self._recipes))
         ui.startPath.setVisible(ui.startBox.currentIndex == len(_STARTS))
@@ -134,7 +134,7 @@ class TrainingSection(Section):
         # Said now, and not after a download of gigabytes.
         if not labels.exists():
             raise InputError(f"{labels} does not exist. Finish labelling some images first.")
-        if runs.state_of(out) == "finished" and not continued:
+        if watching.state_of(out) == "finished" and not continued:
             raise InputError(
                 f"{out} already holds a model, and is left as it is. Choose another folder, or press Train further."
             )
@@ -145,8 +145,8 @@ class TrainingSection(Section):
         elif not (self._has_torch() and self.panel.has_packages(again, "train")):
             return
         qt.QSettings().setValue(_PYTHON_SETTING, str(python or ""))
-        if out != self._out or runs.state_of(out) != "stopped":
-            self._progress = runs.Progress()
+        if out != self._out or watching.state_of(out) != "stopped":
+            self._progress = watching.Progress()
         self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
         self._refusal, self._phase = "", None
         self._progress.start(time.monotonic(), ui.minutesBox.value)
@@ -184,8 +184,8 @@ class TrainingSection(Section):
     def _show_progress(self, *_: object) -> None:
         ui, progress = self.ui, self._progress
         ui.progressBar.setValue(progress.done)
-        left = runs.time_left_text(progress.seconds_left(time.monotonic()))
-        ui.progressBar.setFormat(f"%p%, {left}" if progress.done < runs.WHOLE else "Checking the model")
+        left = watching.time_left_text(progress.seconds_left(time.monotonic()))
+        ui.progressBar.setFormat(f"%p%, {left}" if progress.done < watching.WHOLE else "Checking the model")
         self.refresh()
         draw_curves(ui.curveLabel, progress.curves())
 
@@ -207,14 +207,14 @@ class TrainingSection(Section):
             self.models.add(self._out)
             sound = finished["found"] == finished["held_out"] > 0 and not finished["doubtful_points"]
             colour = GOOD if sound else DOUBTFUL
-            self.say(f"{self._out.name} is trained, and listed under Detect. {runs.summary(finished)}", colour)
+            self.say(f"{self._out.name} is trained, and listed under Detect. {watching.summary(finished)}", colour)
         elif self._refusal:
             self.fail(self._refusal)
         elif not self._stopping:
             self.fail(f"Training ended with status {status}.\n{process.output_tail if process else ''}".strip())
-        elif runs.state_of(self._out) == "stopped":
+        elif watching.state_of(self._out) == "stopped":
             self.say("Stopped. Resume goes on from the last checkpoint, unless the labels or the recipe change.")
-        elif runs.state_of(self._out) == "finished":
+        elif watching.state_of(self._out) == "finished":
             self.say("Stopped. The model is as it was, and Train further goes on from the last checkpoint.")
         else:
             self.say("Stopped.")
@@ -226,4 +226,4 @@ class TrainingSection(Section):
 
     def _on_report(self, *_: object) -> None:
         if out := path_of(self.ui.outputPath):
-            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(out / "training.html")))
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(watching.page_of(out))))

@@ -25,6 +25,7 @@ from .dataset import LabelledPoints
 from .last_look import best_softness
 from .layout import bright_square_pixels, parents_of
 from .look import PATCH_PX, LookNetwork, LookObjective, MeanLook, Patch, cache_patches
+from .migration import released_labels_digest
 from .point_regression import fit_regressions, spreads_of
 from .scenes import SceneCache
 from .summary import summary_of
@@ -93,7 +94,8 @@ class AddingTask(Task[LabelledPoints]):
         """Stage 2's encoder is frozen: that does as well as training it, and no held-out label can leak through it."""
         start, network = self._basis.start, LookNetwork(len(self._look.landmarks), self._members, deep=True)
         assert start.folder
-        if start.continued and self._parent.about.get("labels") == self._labels_digest:
+        released = released_labels_digest(self._basis.data.scheme, fold.run.options.seed, fold.training)
+        if start.continued and self._parent.about.get("labels") in (self._labels_digest, released):
             weights.load_matching(network, weights_file(start.folder, ADDED_LOOK))
         else:
             weights.load_matching(

@@ -22,6 +22,7 @@ from ..recipe import LandmarkPhase, LandmarkRecipe
 from ..runner.examples import digest
 from ..runner.optimiser import Optimiser
 from ..runner.run import Run
+from ..runner.running import checkpoints_of
 from ..runner.task import Export, Fold, Objective, Task
 from .basis import Basis
 from .calibration import calibrated
@@ -29,6 +30,7 @@ from .dataset import LabelledPoints
 from .fold import LandmarkFold
 from .last_look import choose_look, planned_look, why_no_look
 from .layout import fit_frame, infer_polarity
+from .migration import rename_released_checkpoints
 from .stages import Stages, exported
 from .summary import summary_of
 from .validation import metrics_of, verdict
@@ -77,6 +79,9 @@ class LandmarkTask(Task[LabelledPoints]):
         stages.start_from(start, folder, scheme, freeze_stem=self.recipe.freeze_stem)
         unchanged = {name: Exported.read(start.folder, name) for name in self._kept if start.folder}
         self._folds.append(LandmarkFold(fold, self._basis, self._card, stages, unchanged))
+        if fold.run.process.is_main:
+            rename_released_checkpoints(self._folds[-1], checkpoints_of(self, fold))
+        fold.run.process.wait_for_all()
         networks = {FINDER: stages.finder, PLACER: stages.placer, "centre": stages.placer, LAST_LOOK: stages.look}
         return {name: network for name, network in networks.items() if network}
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 
 from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.labelling.runs import state_of
+from KneeLandmarksLib.training.watching import state_of
 
 PHASE = '[[phase]]\nnetwork = "{}"\nsteps = {}\nbatch_size = 2\nrate = [1e-3, 1e-4]\n'
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..inference.card import CARD_FILE, Card
+from .folders import CASES_PAGE, PAGE, Folders
 
 # `train` reports in thousandths.
 WHOLE = 1000
@@ -20,13 +20,15 @@ def state_of(folder: Path) -> Literal["new", "stopped", "finished"]:
     try:
         if (folder / CARD_FILE).exists():
             return "finished"
-        return (
-            "stopped"
-            if any(folder.parent.glob(f"{glob.escape(folder.name)}.private/checkpoints/*.safetensors"))
-            else "new"
-        )
+        return "stopped" if Folders.of(folder).has_checkpoints else "new"
     except OSError:
         return "new"
+
+
+def page_of(folder: Path) -> Path:
+    """The page of a model's training: the one with the held-out cases, if that is still beside its folder."""
+    private = Folders.of(folder).private / CASES_PAGE
+    return private if private.is_file() else folder / PAGE
 
 
 def finished_fields(card: Card) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..core.errors import InputError
 from ..core.options import ImageOptions
 from ..files.headers import Patient, dicom_date, pixel_hash
 from ..files.ids import ROUNDED, id_key, is_form_of, is_rounded
+from .dates import FILLER_DATES
 from .entries import Entry
 from .film_dates import DatedFilm, is_one_visit, settle_dates, unsound_examinations
 from .identifiers import Identifiers
@@ -186,8 +187,9 @@ def _date(files: list[StudyFile]) -> None:
     """Give each file its day, or the reason why its dates cannot be used."""
     films = {}
     for file in files:
-        # An absent file keeps its day, unless its header's dates disagree, since later films may tell which is true.
-        keeps_day = (file.error or file.remembered) and is_one_visit(file.header.dates.values())
+        # An absent file keeps its day, unless that is in doubt, since later films may tell what is true.
+        days = file.header.dates.values()
+        keeps_day = (file.error or file.remembered) and is_one_visit(days) and FILLER_DATES.isdisjoint(days)
         stated = file.statement.taken or (file.known.taken if keeps_day and file.known else None)
         born = dicom_date(file.patient.birth_date) if file.patient else None
         films[file] = DatedFilm(file.subject, file.header.dates, file.examination, stated, born)

@@ -102,6 +102,12 @@ def test_a_later_film_tells_which_date_of_an_absent_one_is_true(tmp_path):
     assert [entry.day for entry in take_inventory([later], first.sources, earlier=first.entries).entries] == [0, 365]
 
 
+def test_a_later_film_shows_that_an_absent_ones_date_was_a_filler(tmp_path):
+    first = take_inventory([write_file(tmp_path / "0", StudyDate="20000101")])
+    later = write_file(tmp_path / "1", StudyDate=SECOND)
+    assert [entry.day for entry in take_inventory([later], first.sources, earlier=first.entries).entries] == [None, 0]
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.dates(date(2002, 1, 1), date(2020, 1, 1)), st.integers(-3000, 3000), st.lists(st.booleans(), min_size=2))
 def test_shifting_the_study_date_alone_changes_no_interval(start, shift, acquired):

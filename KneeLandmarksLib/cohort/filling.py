@@ -15,6 +15,7 @@ from ..examinations.upgrade import on_earlier_model, on_new_model
 from ..inference.card import read_card
 from ..results import overlays, places
 from ..results.folder import ResultsFolder, is_results_folder
+from ..results.migration import UNCHECKED_COLUMNS
 from ..results.options import Options
 from ..results.pictures import complete_digests
 from ..results.publish import publish, undrawn
@@ -62,6 +63,7 @@ class Run:
             folder.set_anonymous(anonymous)
             if anonymous:
                 follow_key(folder)
+                folder.notices[:] = [notice for notice in folder.notices if notice != UNCHECKED_COLUMNS]
             yield folder
 
     def fill(

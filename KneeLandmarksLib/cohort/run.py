@@ -62,10 +62,8 @@ def detect_cohort(
         carry: The manifests' columns that an anonymous folder is to hold although they are not plainly harmless.
         **how: `key`, `forget`, `jobs`, `scheduler`, `timeout_s` and `progress`, as `start_run` explains them.
     """
-    of_images = {"spacing_mm": spacing_mm, "side": side, "magnification": magnification, "mirrored": mirrored}
-    with start_run(
-        out, **of_images, model=model, examination=examination, measurements=measurements, carry=carry, **how
-    ) as run:
+    how |= {"spacing_mm": spacing_mm, "side": side, "magnification": magnification, "mirrored": mirrored}
+    with start_run(out, model=model, examination=examination, measurements=measurements, carry=carry, **how) as run:
         from ..files.inputs import find_inputs
         from ..results.registering import register
 

@@ -36,7 +36,7 @@ def image_codes(key: Key, images: Sequence[Path], listings: Sequence[Listing]) -
     """A code for each new image: the one that its path has in the key, which may serve other folders, or a new one."""
     taken = {listing.name for listing in listings}
     free = {Path(absolute): code for code, (_, absolute) in key.places.items() if code not in taken}
-    return (free.pop(image, None) or key.codes.new("image") for image in images)
+    return (free.pop(image, "") or key.codes.new("image") for image in images)
 
 
 def without_withdrawn(folder: ResultsFolder, inputs: Sequence[Input]) -> Sequence[Input]:
@@ -77,6 +77,8 @@ def with_shared_columns(
     for id_, listing in listings.items():
         key.sources[listing.name] = replace(key.sources[listing.name], day_zero=day_zero.get(subjects[id_]))
     named = [name + suffix for name in carry for suffix in ("", DAYS_SUFFIX)]
+    columns = {name for row in rows.values() for name in row}
+    named += [name for name in columns if name.endswith(DAYS_SUFFIX) and time_columns([name])[0]]
     shared = share_columns(list(rows.values()), owners, day_zero, identifiers=key.identifiers(), carry=named)
     folder.notices.extend(shared.notices)
     cells, result = dict(zip(rows, shared.rows, strict=True)), {}
@@ -91,17 +93,21 @@ def _code_subjects(key: Key, listings: Mapping[int, Listing], typed: set[int]) -
     known = {
         each.subject: each for each in key.sources.values() if each.subject and each.patient and not each.withdrawn
     }
-    by_id = {id_key(each.patient.id): each for each in known.values() if each.patient}
+    by_id = {each.patient.id: each for each in known.values() if each.patient}
+    # A spreadsheet may have taken the zeros off an id since. Two spellings in one manifest are two people.
+    ids = {fold(subject_in(listings[id_].manifest)[1]) for id_ in typed}
+    respelt = {id_key(id_): each for id_, each in by_id.items() if id_ not in ids}
     subjects = {}
     for id_, listing in listings.items():
         text = subject_in(listing.manifest)[1]
         if id_ in typed and is_rounded(text):
             raise InputError(f"In a manifest's column of patients, {ROUNDED}.")
         # Format 1 stored the subjects as they were typed.
-        person = (id_ not in typed and known.get(text)) or by_id.get(id_key(fold(text))) or Source("")
+        person = (id_ not in typed and known.get(text)) or by_id.get(fold(text))
+        person = person or respelt.pop(id_key(fold(text)), Source(""))
         if text and not person.subject:
             person = Source("", subject=key.codes.new(SUBJECT), patient=Patient(fold(text)), as_written=Patient(text))
-            by_id[id_key(fold(text))] = person
+        by_id[fold(text)] = person
         source = key.sources.get(listing.name) or Source(listing.name)
         key.sources[listing.name] = replace(
             source,

@@ -7,9 +7,8 @@ brings an image's files up to date, and takes in what a person changed in them.
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -39,11 +38,11 @@ from ..record import codec
 from ..record.record import Record
 from ..study.identifiers import REMOVED, Identifiers
 from . import markups, overlays
+from .comments import has_comment, redacted
 from .images import Images
 from .key import Key
 from .locks import has_locks, lock
-from .migration import migrate
-from .places import lies_in
+from .migration import migrate, move_out_edited_files, move_out_key
 from .store import FORMAT_VERSION, Listing, Store
 
 _OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE, REPORT_FILE, KEY_FILE)
@@ -81,10 +80,13 @@ class ResultsFolder:
         if self.store.version < FORMAT_VERSION:
             migrate(self.store, None if read_only else self.outputs)
         self.notices = self.outputs.notices
-        self.key = Key(Path(os.path.realpath(key)) if key else default_key(self.path), self.path)
+        key = Path(os.path.realpath(key)) if key else default_key(self.path)
         if self.store.setting("anonymous"):
             self.outputs.aside_folder = set_aside_beside(self.path)
-            self._move_out_what_identifies(read_only=read_only)
+            key = move_out_key(self.store, self.outputs, key, read_only=read_only)
+            if not read_only:
+                move_out_edited_files(self.outputs)
+        self.key = Key(key, self.path)
         self.images = Images(self.path, self.store, self.key)
         self.films_lock = lock(self.path / ".films.lock")
         self.tables_lock = lock(self.path / ".tables.lock")
@@ -227,40 +229,19 @@ class ResultsFolder:
         for name in ("_saved_nodes", "_identifiers"):
             self.__dict__.pop(name, None)
 
-    def _move_out_what_identifies(self, *, read_only: bool) -> None:
-        """Formats 1 and 2 kept an anonymous folder's key and its edited files inside it, and people put keys back."""
-        inside = self.path / KEY_FILE
-        with suppress(OSError):
-            for file in () if read_only else sorted((self.path / SET_ASIDE).glob("*")):
-                shutil.move(file, self.outputs.aside(file.name.partition("_")[2] or file.name))
-                self._tell_once(f"{SET_ASIDE}/ is now {self.outputs.aside_folder}, outside the folder.")
-            if not read_only:
-                (self.path / SET_ASIDE).rmdir()
-        if inside.is_file() and not self.store.setting("study"):
-            if lies_in(self.key.path, self.path):
-                self.key.path = default_key(self.path)
-            with suppress(OSError):
-                if not read_only:
-                    outside = self.outputs.aside(KEY_FILE) if self.key.path.exists() else self.key.path
-                    self.notices.append(f"{KEY_FILE} is now {shutil.move(inside, outside)}, outside the folder.")
-            self.key.path = inside if inside.is_file() else self.key.path
-
     @cached_property
     def _identifiers(self) -> Identifiers:
         return self.key.identifiers()
 
     def _redacted(self, record: Record) -> Record:
         """For an anonymous folder, the record with no name, id or date in a comment. Itself if it has none."""
-        comments = {each.comment for limb in record.limbs for each in limb.readings if each.comment}
-        safe = {text: self._identifiers.redact(text) for text in comments if self.images.anonymous}
-        if all(text == redacted for text, redacted in safe.items()):
+        if not (has_comment(record) and self.images.anonymous):
             return record
-        self._tell_once(f"What may identify someone in a comment was replaced by {REMOVED}.")
-        limbs = (
-            replace(limb, readings=tuple(replace(each, comment=safe.get(each.comment, "")) for each in limb.readings))
-            for limb in record.limbs
-        )
-        return replace(record, limbs=tuple(limbs))
+        if not self.key.path.is_file():
+            self._tell_once("Without the key, comments are not checked for names. They will be once it is at hand.")
+        if (safe := redacted(record, self._identifiers)) is not record:
+            self._tell_once(f"What may identify someone in a comment was replaced by {REMOVED}.")
+        return safe
 
     def _tell_once(self, notice: str) -> None:
         self.notices += [] if notice in self.notices else [notice]

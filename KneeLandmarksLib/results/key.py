@@ -166,7 +166,7 @@ def _from_records(table: Table) -> _Content:
 
 def _from_anonymous_key(table: Table) -> _Content:
     """Formats 1 and 2 gave `--anonymous` a key of its own: a row for each image, each coded id and each day 0."""
-    sources = {}
+    sources: dict[str, Source] = {}
     for row in sorted(table, key=lambda row: row.text("kind") == "day_zero"):
         code, kind, value = row["image"], row.text("kind"), row.text("value")
         if kind == "day_zero":

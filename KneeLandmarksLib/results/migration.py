@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ..core.options import ImageOptions
 from ..files import atomic
 from ..files.outputs import Outputs, file_digest
-from ..files.result_names import REPORT_FILE
+from ..files.result_names import KEY_FILE, REPORT_FILE, SET_ASIDE, default_key
 from ..record import codec
 from . import overlays
+from .places import lies_in
 from .store import FORMAT_VERSION, PICTURE_INDEX, SCHEMA, Listing, MarkupsState, Origin, Store
+
+UNCHECKED_COLUMNS = (
+    "An earlier version let more of a manifest's columns into this folder than are safe to share. "
+    "Run `knee-landmarks update` on it before you share it."
+)
 
 
 def migrate(store: Store, outputs: Outputs | None) -> None:
@@ -27,6 +36,36 @@ def migrate(store: Store, outputs: Outputs | None) -> None:
             _from_format_2(store)
     if outputs and store.setting("anonymous"):
         store.erase_deleted()
+        if any(set(row) - {"subject", "visit", "days"} for each in store.listings() for row in each.manifest.values()):
+            outputs.notices.append(UNCHECKED_COLUMNS)
+
+
+def move_out_key(store: Store, outputs: Outputs, key: Path, *, read_only: bool) -> Path:
+    """Move an anonymous folder's key to `key`. Formats 1 and 2 kept it inside, and people put it back there.
+
+    Returns where the key then is. It stays inside if the folder is only read, or nothing can be written beside it.
+    """
+    inside = outputs.folder / KEY_FILE
+    if not inside.is_file() or store.setting("study"):
+        return key
+    key = default_key(outputs.folder) if lies_in(key, outputs.folder) else key
+    with suppress(OSError):
+        if not read_only:
+            moved = shutil.move(inside, outputs.aside(KEY_FILE) if key.exists() else key, shutil.copyfile)
+            outputs.notices.append(f"{KEY_FILE} is now {moved}, outside the folder.")
+    return inside if inside.is_file() else key
+
+
+def move_out_edited_files(outputs: Outputs) -> None:
+    """Formats 1 and 2 also set an anonymous folder's edited files aside inside it."""
+    if (inside := outputs.folder / SET_ASIDE).is_dir():
+        try:
+            for file in sorted(inside.iterdir()):
+                shutil.move(file, outputs.aside(re.sub(r"^\d+_", "", file.name)), shutil.copyfile)
+            inside.rmdir()
+            outputs.notices.append(f"{SET_ASIDE}/ is now {outputs.aside_folder}, outside the folder.")
+        except OSError as error:
+            outputs.notices.append(f"{SET_ASIDE}/ cannot be moved out: {error.strerror}. Do not share it.")
 
 
 def _from_format_2(store: Store) -> None:

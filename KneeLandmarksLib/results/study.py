@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ..core.radiograph import same_picture
+from ..core.radiograph import same_picture, sampled_digest
 from ..examinations import examination_named
 from ..examinations.knee import KneeExamination
 from ..record.record import Record
@@ -64,13 +64,17 @@ def _originals(store: Store, films: Sequence[tuple[Entry, Listing]]) -> dict[str
         readings = sum(len(limb.readings) for limb in record(listing.id).limbs)
         return -readings, entry.day is None, entry.day, listing.lossy, entry.code
 
-    pairs = []
-    for (entry, listing), (other, its) in combinations(films, 2):
-        may_be = (listing.lossy or its.lossy) and (entry.day, entry.for_processing) == (other.day, other.for_processing)
-        if same_picture(listing.picture, its.picture) or (
-            may_be and is_recompressed(record(listing.id), record(its.id))
-        ):
-            pairs.append(sorted([(entry, listing), (other, its)], key=rank))
+    alike = defaultdict(list)
+    for entry, listing in films:
+        alike[sampled_digest(listing.picture)].append((entry, listing))
+        alike[f"{entry.day} {entry.for_processing}"].append((entry, listing))
+    pairs = [
+        sorted([(entry, one), (its, other)], key=rank)
+        for group in alike.values()
+        for (entry, one), (its, other) in combinations(group, 2)
+        if same_picture(one.picture, other.picture)
+        or ((one.lossy or other.lossy) and entry.day == its.day and is_recompressed(record(one.id), record(other.id)))
+    ]
     originals: dict[str, str] = {}
     for (first, _), (copy, _) in sorted(pairs, key=lambda pair: rank(pair[0])):
         originals.setdefault(copy.code, originals.get(first.code, first.code))

@@ -96,7 +96,11 @@ def follow_key(folder: ResultsFolder, withdrawing: Collection[str] = ()) -> None
 def _files_of(folder: ResultsFolder) -> list[Source]:
     """What the folder itself knows of each of its files: its code, its subject's, and something to know it again by."""
     if study := read_study(folder.store):
-        return [Source(each.code, sample=each.sample, subject=each.subject) for each in study.entries]
+        # A copy that has lost its patient's id is still that patient's picture.
+        subjects = {each.code: each.subject for each in study.entries}
+        return [
+            Source(each.code, "", each.sample, subjects.get(each.duplicate_of, each.subject)) for each in study.entries
+        ]
     listings = folder.store.listings()
     return [Source(each.name, sample=each.fingerprint, subject=subject_in(each.manifest)[1]) for each in listings]
 

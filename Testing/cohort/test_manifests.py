@@ -3,7 +3,7 @@
 import numpy as np
 import pydicom
 import pytest
-from cohort.support import RIGHT, drag, rows
+from cohort.support import RIGHT, blank, drag, rows
 from PIL import Image
 
 from KneeLandmarksLib import bundled, detect
@@ -122,6 +122,18 @@ def test_anonymous_results_hold_no_id_or_date_and_forget_dropped_columns(sample)
     run(sample.parent, "image\nsample.dcm\n")
     assert holding(b"northgate") == []
     assert not (sample.parent / "out" / "change.csv").exists()
+
+
+def test_an_anonymous_subject_keeps_their_code_and_days_however_the_manifest_comes_back(tmp_path):
+    for name in "abc":
+        blank(tmp_path / f"{name}.png")
+    text = "image,subject,date\na.png,007,2001-03-02\nb.png,007,2021-03-02\n"
+    run(tmp_path, text, anonymous=True)
+    first = [("subject_0001", "0"), ("subject_0001", "7305")]
+    detect_cohort(tmp_path / "a.png", tmp_path / "out", jobs=1)
+    assert cells(tmp_path, "subject", "date_days") == first
+    run(tmp_path, text.replace("007", "7") + "c.png,07,2020-03-02\n")
+    assert cells(tmp_path, "subject", "date_days") == [*first, ("subject_0002", "0")]
 
 
 def test_lossy_compression_is_noted(tmp_path):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import cache
 from numbers import Real
 from pathlib import Path
 
@@ -18,11 +17,7 @@ from .core.radiograph import Radiograph, Side, Spacing
 from .examinations.own import Measurements, measurements_for, redefined
 from .files.images import grey_values, read_radiograph
 from .inference.model import Model
-
-
-@cache
-def _bundled_model() -> Model:
-    return Model.load()
+from .measurement.measure import bundled_model
 
 
 def detect(
@@ -56,7 +51,7 @@ def detect(
     if height_mm:
         radiograph = replace(radiograph, spacing=Spacing(width_mm, *height_mm))
     if not isinstance(model, Model):
-        model = Model.load(model) if model else _bundled_model()
+        model = Model.load(model) if model else bundled_model()
     own = measurements_for(model.scheme.measurements if measurements is None else measurements, model.scheme)
     record = analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored))
     return redefined(record, own).knees

@@ -10,14 +10,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..core.finding import COMPARTMENTS, LATERAL, MEDIAL
 from ..core.geometry import Floats
 from ..core.knee import Reason
 from .margins import OUTLINE_OFFSETS, FoundMargins
-from .quantities import LOCATIONS, UNCERTAIN_WIDTHS
+from .quantities import COMPARTMENT_OF, LOCATIONS, UNCERTAIN_WIDTHS
 from .views import TYPICAL_WIDTH_MM, XS
 
 # Even the clearest knees differ from the OAI's readers by this SD, medially and laterally. No retake shows it.
-_READER_SD_MM = (0.20, 0.22)
+_READER_SD_MM = {MEDIAL: 0.20, LATERAL: 0.22}
 # Nine differences in ten lie within this many such SDs. Their tails are heavier than a normal distribution's 1.645.
 _NINE_IN_TEN = 1.8
 
@@ -36,9 +37,11 @@ _NARROW_MM, _OUTLINE_EXCESS_MM = (1.0, 3.0), 3.0
 # A width rests on the margins this far to either side.
 _REACH = 2.5 / TYPICAL_WIDTH_MM
 
-# A knee is doubtful once a reported width's own SD passes this, medially or laterally. With the other reasons,
-# that leaves nine OAI knees in ten `ok`.
-_LARGEST_SD_MM = (0.44, 0.77)
+# A compartment is doubtful once the uncertainty of one of its main widths reaches these limits.
+# Laterally they are in the knee's own mm: hard OAI knees under 0.95 differ half as much from their readers as all do.
+# At x = 0.25 a higher limit would pass a blank image, and films whose window has wiped out the tibial band. The medial
+# minimum lies near the joint's edge; up to its limit, overlays of other hospitals' knees show a clear margin there.
+_LARGEST_UNCERTAINTY_MM = {"jsw_x250": 0.87, "jsw_min_medial": 1.0, "jsw_x800": 0.95, "jsw_min_lateral": 0.95}
 # Without any edge, the network spreads a margin further than this. It does not where bone is on bone.
 _LOST_SPREAD_MM = 1.5
 _BEARING = (XS[0] > 0.10) & (XS[0] < 0.30)
@@ -67,22 +70,24 @@ def _signs_mm(found: FoundMargins) -> Floats:
 
 def uncertainty_share(name: str, own_sd_mm: float) -> float:
     """The distance that holds a careful reader's value nine times in ten, as a share of the femoral width."""
-    return _NINE_IN_TEN * math.hypot(_READER_SD_MM[_is_lateral(name)], own_sd_mm) / TYPICAL_WIDTH_MM
+    return _NINE_IN_TEN * math.hypot(_READER_SD_MM[COMPARTMENT_OF[name]], own_sd_mm) / TYPICAL_WIDTH_MM
 
 
-def is_doubtful(sds_mm: Mapping[str, float], found: FoundMargins) -> bool:
-    """Whether a reported width is too unsure to use, or a margin leaves the image or is lost where it bears weight."""
-    return bool(
-        any(sd > _LARGEST_SD_MM[_is_lateral(name)] for name, sd in sds_mm.items())
-        or not found.inside[..., _BEARING].all()
-        or TYPICAL_WIDTH_MM * found.spreads[:2, :, _BEARING].mean(axis=-1).max() > _LOST_SPREAD_MM
+def compartment_reasons(
+    compartment: str, shares: Mapping[str, float], femur_mm: float, found: FoundMargins
+) -> dict[Reason, bool]:
+    """The faults of the film that the network sees in one compartment, and whether a margin is doubtful there.
+
+    It is if a main width is too unsure to use, or if it leaves the image or is lost where it bears weight. `shares`
+    are the uncertainties by width, as shares of `femur_mm`.
+    """
+    side, scale_mm = COMPARTMENTS.index(compartment), femur_mm if compartment == LATERAL else TYPICAL_WIDTH_MM
+    own = (name for name in shares if COMPARTMENT_OF[name] == compartment)
+    doubtful = (
+        any(shares[name] * scale_mm >= _LARGEST_UNCERTAINTY_MM[name] for name in own)
+        or not found.inside[:, side, _BEARING].all()
+        or TYPICAL_WIDTH_MM * found.spreads[:2, side, _BEARING].mean(axis=-1).max() > _LOST_SPREAD_MM
     )
-
-
-def film_faults(found: FoundMargins) -> dict[Reason, bool]:
-    """Which faults of the film the network sees, in either compartment."""
-    return {fault: bool(logits.max() > 0) for fault, logits in found.faults.items()}
-
-
-def _is_lateral(name: str) -> bool:
-    return name == "jsw_min_lateral" or LOCATIONS.get(name, 0) > 0.5
+    faults = {fault: bool(logits[side] > 0) for fault, logits in found.faults.items()}
+    # A seam crosses the whole film, wherever it shows.
+    return faults | {Reason.SEAM: bool(found.faults[Reason.SEAM].max() > 0), Reason.DOUBTFUL_MARGIN: bool(doubtful)}

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.finding import COMPARTMENTS
+from ..core.finding import COMPARTMENTS, MEDIAL
 from ..core.geometry import Floats
 from ..core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Margins, Reason
 from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
 from ..inference.model import Model, Networks
 from .between_points import with_own_values
-from .confidence import film_faults, is_doubtful, own_sds_mm, uncertainty_share
+from .confidence import compartment_reasons, own_sds_mm, uncertainty_share
 from .curves import spline
-from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, Frame, framed_outline
+from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, framed_outline
 from .joint import Joint
 from .leg.axes import with_alignment
-from .margins import FoundMargins, find_margins
+from .margins import find_margins
 from .networks import FAULTS, FINDINGS, read_surroundings
 from .quantities import ADULT_PLATEAU_MM, COLUMNS, MINIMA, UNCERTAIN_WIDTHS
 from .seams import has_seam
@@ -29,7 +31,7 @@ from .views import SURROUNDINGS, TYPICAL_WIDTH_MM, surroundings_view
 _UNCHANGED = 6e-5
 # The OAI suspects a film whose rim stands higher than this above the plateau's floor.
 LARGEST_RIM_DISTANCE_MM = 6.5
-# Without a pixel size, or with one that puts the femur outside this range, the rim is judged as a typical knee's.
+# Without a pixel size, or with one that puts the femur outside this range, a knee is judged as a typical one.
 _FEMUR_MM = (60.0, 120.0)
 _JOINT_OUTLINE = FEMORAL_OUTLINE + TIBIAL_OUTLINE
 
@@ -53,9 +55,15 @@ def measure_knee(knee: Knee, radiograph: Radiograph, model: Model | None = None)
     return remeasure(read_joint(knee.with_main(aspect=radiograph.aspect), radiograph, model_of(knee, model).networks))
 
 
+@cache
+def bundled_model() -> Model:
+    """The bundled model, loaded once."""
+    return Model.load()
+
+
 def model_of(knee: Knee, given: Model | None) -> Model:
     """The model that may read a knee's image: the `given` one, or else the bundled one. Refuses all but its own."""
-    model = given or Model.load()
+    model = given or bundled_model()
     if knee.model and knee.model != model.identity:
         raise InputError(
             f"This knee was found by the model {knee.model}, and cannot be read again by "
@@ -79,22 +87,21 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     drawn = {FEMORAL_MARGIN: found.femur, TIBIAL_MARGIN: found.tibia, RIM: found.rim}
     drawn = {name: knee.main.to_stored(outline.frame.to_image(curve)) for name, curve in drawn.items()}
     knee = _with_joint(knee.with_main(curves=drawn | curves))
-    sds_mm = own_sds_mm(knee.measurements, found)
-    shares = {f"{name}_uncertainty_share": uncertainty_share(name, sd_mm) for name, sd_mm in sds_mm.items()}
-    knee = knee.with_values(COLUMNS, knee.measurements | shares)
-    reasons = _film_reasons(radiograph.pixels, knee.aspect, outline.frame, found, networks)
-    return knee.flagged(reasons | {Reason.DOUBTFUL_MARGIN: is_doubtful(sds_mm, found)})
-
-
-def _film_reasons(
-    pixels: np.ndarray, aspect: float, frame: Frame, found: FoundMargins, networks: Networks
-) -> dict[Reason, bool]:
-    """Which of `FAULTS` and `FINDINGS` the film has."""
-    reasons = film_faults(found)
+    shares = {name: uncertainty_share(name, sd_mm) for name, sd_mm in own_sds_mm(knee.measurements, found).items()}
+    knee = knee.with_values(COLUMNS, knee.measurements | {f"{name}_uncertainty_share": shares[name] for name in shares})
+    for compartment in COMPARTMENTS:
+        knee = knee.flagged(compartment_reasons(compartment, shares, _femur_mm(knee.measurements), found), compartment)
     # A level line that somebody drew breaks the image as a seam does.
-    reasons[Reason.SEAM] |= not reasons[Reason.DRAWN_ON] and has_seam(pixels, aspect, frame)
-    findings = read_surroundings(surroundings_view(pixels, aspect, frame, SURROUNDINGS), networks)
-    return reasons | {finding: logit > 0 for finding, logit in findings.items()}
+    if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame):
+        knee = knee.flagged({Reason.SEAM: True}, *COMPARTMENTS)
+    logits = read_surroundings(surroundings_view(radiograph.pixels, knee.aspect, outline.frame, SURROUNDINGS), networks)
+    return knee.flagged({reason: logit > 0 for reason, logit in logits.items()})
+
+
+def _femur_mm(values: Mapping[str, float]) -> float:
+    """The femoral width by which shares are held against limits in mm."""
+    width_mm = values.get("femoral_width_mm", math.nan)
+    return width_mm if _FEMUR_MM[0] < width_mm < _FEMUR_MM[1] else TYPICAL_WIDTH_MM
 
 
 def _with_joint(knee: Knee) -> Knee:
@@ -116,13 +123,12 @@ def _with_joint(knee: Knee) -> Knee:
     for stem, length_px in lengths_px.items():
         values[f"{stem}_px"] = length_px
         values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
-    width_mm = values.get("femoral_width_mm", math.nan)
-    rim_mm = values.get("rim_distance_share", 0) * (
-        width_mm if _FEMUR_MM[0] < width_mm < _FEMUR_MM[1] else TYPICAL_WIDTH_MM
-    )
+    tilted = values.get("rim_distance_share", 0) * _femur_mm(values) > LARGEST_RIM_DISTANCE_MM
     odd_size = values["plateau_width_mm"] < ADULT_PLATEAU_MM[0] or values["plateau_width_mm"] > ADULT_PLATEAU_MM[1]
-    checks = {Reason.BEAM_MISSES_PLATEAU: rim_mm > LARGEST_RIM_DISTANCE_MM, Reason.IMPLAUSIBLE_SIZE: odd_size}
-    return knee.with_values(COLUMNS, values).flagged(checks)
+    knee = knee.with_values(COLUMNS, values).flagged(
+        {Reason.BEAM_MISSES_PLATEAU: False, Reason.IMPLAUSIBLE_SIZE: odd_size}
+    )
+    return knee.flagged({Reason.BEAM_MISSES_PLATEAU: tilted}, MEDIAL)
 
 
 def measuring_lines_px(knee: Knee) -> dict[str, Floats]:

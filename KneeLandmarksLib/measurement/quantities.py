@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from ..core.finding import LATERAL, MEDIAL
+from ..core.finding import COMPARTMENTS, LATERAL, MEDIAL
 from ..core.quantity import Quantity, columns_of
 
 # Each fixed location's name and its x: 0 at the medial epicondyle, 1 at the lateral.
 LOCATIONS = {f"jsw_x{x}": x / 1000 for x in (*range(150, 301, 25), *range(700, 901, 25))}
 MINIMA = ("jsw_min_medial", "jsw_min_lateral")
 WIDTHS = (*LOCATIONS, *MINIMA)
+COMPARTMENT_OF = {name: MEDIAL if x < 0.5 else LATERAL for name, x in LOCATIONS.items()} | dict(
+    zip(MINIMA, COMPARTMENTS, strict=True)
+)
 # The widths that studies report, with their short titles.
 MAIN_WIDTHS = {"jsw_x250": "x = 0.25", "jsw_min_medial": "medial min", "jsw_min_lateral": "lateral min"}
 UNCERTAIN_WIDTHS = (*MAIN_WIDTHS, "jsw_x800")
@@ -18,8 +21,7 @@ ADULT_PLATEAU_MM = (60.0, 100.0)
 
 
 def _width(name: str) -> Quantity:
-    x = LOCATIONS.get(name)
-    compartment = name.rpartition("_")[2] if x is None else MEDIAL if x < 0.5 else LATERAL
+    x, compartment = LOCATIONS.get(name), COMPARTMENT_OF[name]
     return Quantity(
         name,
         f"{compartment.capitalize()} {'minimum' if x is None else f'width at x = {x:.3f}'}",

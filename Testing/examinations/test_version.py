@@ -4,7 +4,7 @@ from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.examinations.knee import KneeExamination
 
 SAMPLE_BY_VERSION = {
-    3: {
+    4: {
         "jsw_x250_mm": 6.42,
         "jsw_x800_mm": 6.01,
         "jsw_min_medial_mm": 5.13,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -127,6 +128,9 @@ def _with_joint(knee: Knee) -> Knee:
     odd_size = values["plateau_width_mm"] < ADULT_PLATEAU_MM[0] or values["plateau_width_mm"] > ADULT_PLATEAU_MM[1]
     knee = knee.with_values(COLUMNS, values).flagged(
         {Reason.BEAM_MISSES_PLATEAU: False, Reason.IMPLAUSIBLE_SIZE: odd_size}
+    )
+    knee = knee.with_findings(
+        {name: replace(each, outdated=()) for name, each in knee.recorded.items() if each.outdated}
     )
     return knee.flagged({Reason.BEAM_MISSES_PLATEAU: tilted}, MEDIAL)
 

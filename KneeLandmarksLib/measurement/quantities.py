@@ -13,8 +13,13 @@ COMPARTMENT_OF = {name: MEDIAL if x < 0.5 else LATERAL for name, x in LOCATIONS.
     zip(MINIMA, COMPARTMENTS, strict=True)
 )
 # The widths that studies report, with their short titles.
-MAIN_WIDTHS = {"jsw_x250": "x = 0.25", "jsw_min_medial": "medial min", "jsw_min_lateral": "lateral min"}
-UNCERTAIN_WIDTHS = (*MAIN_WIDTHS, "jsw_x800")
+MAIN_WIDTHS = {
+    "jsw_x250": "x = 0.25",
+    "jsw_x800": "x = 0.80",
+    "jsw_min_medial": "medial min",
+    "jsw_min_lateral": "lateral min",
+}
+UNCERTAIN_WIDTHS = tuple(MAIN_WIDTHS)
 RIM_DISTANCE = "rim_distance"
 # A plateau outside this range means a wrong pixel size, or a child.
 ADULT_PLATEAU_MM = (60.0, 100.0)

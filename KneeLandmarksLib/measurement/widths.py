@@ -9,10 +9,14 @@ import numpy as np
 
 from ..core.geometry import Floats
 from .curves import heights, nearest, remembered
+from .frame import PLATEAUS, tangent_axes
 from .quantities import LOCATIONS, RIM_DISTANCE
 
 # The weight-bearing part of each compartment. Further in, the margins climb the spines.
 BEARING = {"jsw_min_medial": (0.06, 0.28), "jsw_min_lateral": (0.73, 0.90)}
+# The lateral spine often reaches further out. Its foot is where the tibial margin first rises from the plateau's
+# tangent this steeply, in radians, on the way in from the first of these x. Further out, an edge may droop as steeply.
+_SPINE_SLOPE, _SPINE_XS = math.radians(15), np.linspace(0.85, 0.73, 25)
 # How far a minimum stays from the end of either margin, where osteophytes grow.
 _CLEARANCE = 0.035
 _SEARCH_STEP = 0.004
@@ -48,6 +52,7 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
         if np.isfinite(top + bottom)
     }
     for name, (start, stop) in BEARING.items():
+        start = _foot_of_lateral_spine(tibia) if name == "jsw_min_lateral" else start
         start = max(start, femur[-1, 0] + _CLEARANCE, tibia[-1, 0] + _CLEARANCE)
         stop = min(stop, femur[0, 0] - _CLEARANCE, tibia[0, 0] - _CLEARANCE)
         if start < stop:
@@ -62,6 +67,15 @@ def rim_gap(rim: Floats, tibia: Floats) -> dict[str, Gap]:
     (top,), (bottom,) = (heights(curve, np.array([RIM_X]), lowest=False) for curve in (rim, tibia))
     ends = np.array([[RIM_X, min(top, bottom)], [RIM_X, bottom]])
     return {RIM_DISTANCE: Gap(ends)} if np.isfinite(top + bottom) else {}
+
+
+def _foot_of_lateral_spine(tibia: Floats) -> float:
+    axes = tangent_axes(tibia, np.array([0.0, 1.0]), PLATEAUS)
+    level = 0.0 if axes is None else math.atan2(axes[0, 1], axes[0, 0])
+    slopes = np.arctan(np.gradient(heights(tibia, _SPINE_XS, lowest=False), _SPINE_XS[1] - _SPINE_XS[0])) - level
+    # A bump on the plateau falls away again further in, and the spine does not.
+    on_spine = np.logical_and.accumulate(slopes[::-1] > -_SPINE_SLOPE / 3)[::-1]
+    return float(np.interp(_SPINE_SLOPE, np.maximum.accumulate(np.where(on_spine, slopes, 0)), _SPINE_XS))
 
 
 def _least_gap(femur: Floats, tibia: Floats, start: float, stop: float) -> Gap:

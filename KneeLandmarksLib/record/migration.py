@@ -129,6 +129,9 @@ def _findings_2(knee: Plain, automatic: Plain | None) -> dict[str, Plain]:
     for column, value in values.items():
         usual = next((name for name, starts in _COLUMNS_OF_VERSION_2.items() if column.startswith(starts)), LANDMARKS)
         findings.setdefault(homes.get(column, usual), {"values": {}, "doubts": []})["values"][column] = value
+    if "jsw_min_lateral_share" in values:
+        # Its range began at x = 0.73, even where that lay on the tibial spine.
+        findings[LATERAL]["outdated"] = ["jsw_min_lateral"]
     for code in knee["reasons"]:
         home = ADDED_POINTS if added and code == "doubtful_added_point" else LANDMARKS
         for name in COMPARTMENTS if code == "doubtful_margin" else (home,):

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from released import unpack
 
 from KneeLandmarksLib import InputError, Reason, bundled, detect
 from KneeLandmarksLib.analysis import read_again
+from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.core.knee import TIBIAL_MARGIN
 from KneeLandmarksLib.examinations import editing, grades, independent
 from KneeLandmarksLib.examinations.findings import findings_of
@@ -117,3 +119,14 @@ def test_no_other_model_reads_a_knee_again(knee, read):
     assert read(knee, radiograph).measurements == pytest.approx(knee.measurements)
     with pytest.raises(InputError, match=r"found by the model mine-1.*bundled"):
         read(knee.with_main(model="mine-1"), radiograph)
+
+
+def test_a_stored_lateral_minimum_is_marked_as_of_the_old_definition_until_it_is_measured_again(tmp_path):
+    unpack(tmp_path, "0.2.0")
+    with Review(tmp_path / "results") as review:
+        knees = [review.load(item.key).knee for item in review.items()]
+    measured = [knee for knee in knees if "jsw_min_lateral_share" in knee.measurements]
+    assert measured
+    for knee in measured:
+        assert [name for each in knee.judged.values() for name in each.outdated] == ["jsw_min_lateral"]
+        assert not remeasure(knee).judged["lateral"].outdated

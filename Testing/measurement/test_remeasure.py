@@ -14,6 +14,7 @@ from KneeLandmarksLib.core.radiograph import Radiograph, Spacing
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.measurement.calibration import calibrate_by_magnification, calibrate_by_marker
 from KneeLandmarksLib.measurement.edits import move_landmarks
+from KneeLandmarksLib.measurement.joint import Joint
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
 from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 from KneeLandmarksLib.measurement.widths import BEARING
@@ -76,6 +77,23 @@ def test_the_minimum_does_not_climb_a_tibial_spine(name, x):
     low, high = BEARING[f"jsw_min_{name}"]
     assert low <= found[f"jsw_min_{name}_x"] <= high
     assert found[f"jsw_min_{name}_mm"] == pytest.approx(exact(phantom).measurements[f"jsw_min_{name}_mm"], abs=0.1)
+
+
+@pytest.mark.parametrize("tilt_deg", [-6, 0, 6])
+@pytest.mark.parametrize("foot", [0.76, 0.79, 0.83])
+def test_the_lateral_minimum_ends_where_a_broad_spine_begins(foot, tilt_deg):
+    """The spine is a parabola whose slope passes 15 degrees at `foot`, under a condyle that it all but touches."""
+    phantom, bend_mm = Phantom(mirrored=True, angle_deg=20), 8
+
+    def tibia_mm(x):
+        inward_mm = np.clip(86 * (foot - x) + bend_mm * np.tan(np.radians(15)), 0, 9) * (x > 0.5)
+        return 9 + np.tan(np.radians(tilt_deg)) * 86 * (x - 0.8) - inward_mm**2 / (2 * bend_mm)
+
+    knee = exact(phantom, tibia_mm)
+    joint = Joint.of(knee)
+    assert joint.gaps()["jsw_min_lateral"].ends[:, 0].min() > foot - 0.01
+    found = knee.measurements
+    assert found["jsw_x700_mm"] < found["jsw_min_lateral_mm"] <= found["jsw_x850_mm"]
 
 
 def test_no_fixed_location_in_its_range_is_narrower_than_the_minimum():

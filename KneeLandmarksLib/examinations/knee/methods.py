@@ -10,8 +10,9 @@ MEASURING = {
         "margins at fixed locations in Duryea's coordinate system (Neumann et al., Osteoarthritis and Cartilage "
         "2009;17:761-765), perpendicular to the tangent of both condyles, with x = 0 at the medial and x = 1 at the "
         "lateral epicondyle: at x = 0.150 to 0.300 medially and 0.700 to 0.900 laterally. The minimum width was the "
-        "least distance between the margins in the weight-bearing part of each compartment. Knees that looked "
-        "replaced were given no width."
+        "least distance between the margins in the weight-bearing part of each compartment, which laterally ended "
+        "where the tibial margin began to climb the spine at 15 degrees. Knees that looked replaced were given no "
+        "width."
     ),
     "rim_distance_*": (
         "The rim distance ran from the floor of the medial plateau, at its centre, up to the projected rim that lay "

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS, REJECTED, Finding, Verdict, grade_column
+from ..core.finding import JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict, grade_column
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Part, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
@@ -103,7 +103,7 @@ def _limb(
     if row is None:
         return Limb(number, None, (Reading("", "", measured(knee)),))
     edited = tuple(filter(None, row.text("edited").split(";")))
-    knee = knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason})
+    knee = knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason}, LANDMARKS)
     knee = _with_findings(measured(knee), row, edited)
     readings = [Reading(row.text("edited_by"), "", knee, Edit(edited))]
     if row.text("review") == "accepted":

@@ -9,9 +9,8 @@ from ..core.quantity import Quantity, columns_of
 LOCATIONS = {f"jsw_x{x}": x / 1000 for x in (*range(150, 301, 25), *range(700, 901, 25))}
 MINIMA = ("jsw_min_medial", "jsw_min_lateral")
 WIDTHS = (*LOCATIONS, *MINIMA)
-COMPARTMENT_OF = {name: MEDIAL if x < 0.5 else LATERAL for name, x in LOCATIONS.items()} | dict(
-    zip(MINIMA, COMPARTMENTS, strict=True)
-)
+COMPARTMENT_OF = {name: MEDIAL if x < 0.5 else LATERAL for name, x in LOCATIONS.items()}
+COMPARTMENT_OF |= zip(MINIMA, COMPARTMENTS, strict=True)
 # The widths that studies report, with their short titles.
 MAIN_WIDTHS = {
     "jsw_x250": "x = 0.25",

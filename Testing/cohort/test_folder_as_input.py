@@ -1,13 +1,15 @@
 """A results folder that is read by `measure`, `evaluate` or `train`, after it or its films have been moved."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
-from cohort.support import RIGHT, drag, rows
+from cohort.support import LEFT, RIGHT, drag, rows
 from cohort.test_moved_files import save_as
+from knees import altered
 from released import unpack
 
-from KneeLandmarksLib import InputError
+from KneeLandmarksLib import InputError, bundled
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
@@ -44,6 +46,14 @@ def test_tables_that_were_moved_beside_another_sites_film_are_not_about_it(sampl
         measure_saved(source, root / "measured")
         (image,) = {row["image"] for row in rows(root / "measured")}
         assert image.endswith("image_00001") if anonymous else image == "../films/sample.dcm"
+
+
+@pytest.fixture(scope="module")
+def flagged(tmp_path_factory):
+    """The sample's two knees, at a pixel size that no adult's have."""
+    root = tmp_path_factory.mktemp("flagged")
+    detect_cohort(shutil.copy(bundled.SAMPLE, root), root / "results", spacing_mm=1.0, jobs=1)
+    return root / "results"
 
 
 def test_evaluate_knows_a_renamed_film_by_its_picture(sample, tmp_path):
@@ -98,3 +108,23 @@ def test_a_rejected_knee_does_not_hide_the_real_one_of_its_side(tmp_path):
     )
     right, _ = evaluate(tmp_path / "knees.csv", readings_of("a.png", tmp_path / "readings.csv")).widths
     assert right.pair("jsw_x250_mm") == (4.5, 5)
+
+
+@pytest.mark.parametrize(
+    ("act", "is_label"),
+    [
+        (lambda review, knee: review.set_grade(RIGHT, 2), False),
+        (lambda review, knee: review.accept(RIGHT, finding="kl"), False),
+        (lambda review, knee: review.place_part(RIGHT, "hip", (200, 5)), False),
+        (lambda review, knee: review.save(RIGHT, replace(knee, side="left")), False),
+        (lambda review, knee: review.save(RIGHT, altered(knee, curves={"rim": knee.curves["rim"] + 2})), False),
+        (lambda review, knee: review.save(RIGHT, altered(knee, points_px=knee.points_px + 1)), True),
+        (lambda review, knee: review.accept(RIGHT), True),
+    ],
+)
+def test_a_flagged_knee_is_a_label_only_once_its_landmarks_were_looked_at(flagged, tmp_path, act, is_label):
+    results = shutil.copytree(flagged, flagged.with_name(tmp_path.name))
+    with Review(results, reviewer="AB") as review:
+        review.accept(LEFT)
+        act(review, review.load(RIGHT).knee)
+    assert len(without_unreviewed(read_labels(results))) == (2 if is_label else 0)

@@ -13,6 +13,7 @@ from ...core.options import ImageOptions
 from ...files.labels import Labelled
 from ...files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ...files.tables import first_words, read_table
+from ...record.reading import ADDED
 from ...results.key import coded_paths
 from ...results.true_images import true_images
 
@@ -20,22 +21,28 @@ _log = logging.getLogger(__name__)
 
 
 def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
-    """Leave out each image with a missing knee, or a flagged one that nobody has judged or edited.
+    """Leave out each image with a missing knee, or a flagged one whose landmarks nobody has judged or corrected.
 
     The whole image goes, or stage 1 would learn that the flagged knee is none.
     """
     labelled = _as_detected(labelled)
     doubtful: set[Path] = set()
     paths: dict[Path, Path] = {}
+    # A grade, a side, a margin or a hip says nothing of the landmarks.
+    corrections = {ADDED, *(name for item in labelled for name in item.points_px)}
     for folder in {item.source.parent for item in labelled if item.source.name == LANDMARKS_FILE}:
         if {"image", "status"} <= first_words(folder / KNEES_FILE):
             paths |= coded_paths(folder)
+            rows = read_table(folder / KNEES_FILE, ["image", "status"], ["usable", "review", "edited", "reasons"])
             doubtful |= {
                 row.path()
-                for row in read_table(folder / KNEES_FILE, ["image", "status"], ["review", "edited", "reasons"])
+                for row in rows
                 if row["status"].lower() in ("review", "missing")
-                and not row.text("review")
-                and (not row.text("edited") or Reason.READERS_DISAGREE in row.text("reasons"))
+                and not (row.text("review") or row.text("usable") == "1")
+                and (
+                    corrections.isdisjoint(row.text("edited").split(";"))
+                    or Reason.READERS_DISAGREE in row.text("reasons")
+                )
             }
     if doubtful:
         _log.warning("Left out %d image(s) with a knee that is marked `review` and was not reviewed.", len(doubtful))

@@ -11,6 +11,7 @@ from PIL import Image, ImageColor
 from report.phantom_knees import measured
 
 from benchmarks.joint_phantoms import Phantom
+from KneeLandmarksLib import Reason
 from KneeLandmarksLib.core.geometry import Pose
 from KneeLandmarksLib.core.knee import Knee, Part
 from KneeLandmarksLib.core.radiograph import Radiograph
@@ -18,6 +19,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations import editing
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
+from KneeLandmarksLib.report.overlay.drawing import FLAG_COLOUR
 from KneeLandmarksLib.report.overlay.labels import Labels
 
 COLOURS = {
@@ -26,6 +28,7 @@ COLOURS = {
     "main": KneeExamination.line_styles[0].colour,
     "minimum": KneeExamination.line_styles[1].colour,
     "patella": TOY.curves["patellar_edge"].colour,
+    "flag": FLAG_COLOUR,
     "frame": "#ffb020",
     "point": "#ffffff",
 }
@@ -48,8 +51,26 @@ def test_the_joint_is_drawn_upright_and_undistorted(angle, spacing):
 
 
 def test_a_knee_is_never_mirrored():
-    left, right = overlay(Phantom()), overlay(Phantom(mirrored=True))
-    assert where(left, "main")[0].mean() < left.shape[1] / 2 < where(right, "main")[0].mean()
+    for mirrored in (False, True):
+        columns, rows = where(overlay(Phantom(medial_mm=2, mirrored=mirrored))[:336], "main")
+        on_left, on_right = np.ptp(rows[columns < 360]), np.ptp(rows[columns > 360])
+        assert (on_left > on_right) == mirrored
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("compartment", ["medial", "lateral"])
+def test_a_flag_is_written_above_its_compartment_alone(compartment, mirrored):
+    radiograph, knee = measured(Phantom(mirrored=mirrored))
+    assert not len(where(np.asarray(draw_overlay(radiograph, knee))[:24], "flag")[0])
+    flagged = knee.flagged({Reason.DOUBTFUL_MARGIN: True}, compartment)
+    columns, _ = where(np.asarray(draw_overlay(radiograph, flagged))[:24], "flag")
+    assert set(columns < SIZE[0] / 2) == {(compartment == "medial") != mirrored}
+
+
+def test_the_first_lateral_value_is_the_width_at_080():
+    lines = KneeExamination().lines(measured(Phantom())[1])
+    lateral = [line.name for line in lines if line.main and line.quantity.finding == "lateral"]
+    assert lateral == ["jsw_x800", "jsw_min_lateral"]
 
 
 def test_the_margins_lie_on_the_bones_edges():

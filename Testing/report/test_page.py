@@ -50,6 +50,18 @@ def test_the_methods_name_the_model_and_what_was_done(tmp_path):
         assert fact in methods
 
 
+def test_a_card_has_each_compartments_status_and_080_as_its_first_lateral_value(tmp_path):
+    html = page(tmp_path, [knee_row(status="review", reasons="doubtful_margin", findings={"medial": ()})])
+    assert cards(html)[0]["compartments"] == {"medial": "ok", "lateral": "review"}
+    assert re.findall(r'"name":"(\w+_mm)"', html) == [
+        "jsw_x250_mm",
+        "jsw_x800_mm",
+        "jsw_min_medial_mm",
+        "jsw_min_lateral_mm",
+    ]
+    assert "x = 0.250 (mm) 1 5.00" in words(html) and "x = 0.800 (mm) 1 5.00" not in words(html)
+
+
 def test_a_mixed_cohort_shows_millimetres_and_shares_apart(tmp_path):
     text = words(page(tmp_path, [knee_row(4), knee_row(8, sized=False)]))
     assert "x = 0.250 (mm) 1 4.00" in text and "x = 0.250 (% of femoral width) 2 7.50" in text

@@ -142,7 +142,7 @@ def test_a_flagged_pair_leads_to_its_subjects_visits_in_order(report):
     right, left = (report.locator(f"[data-side={side}]") for side in ("right", "left"))
     expect(right).to_be_visible()
     assert (shown(right), shown(left)) == (["c", "a", "b"], ["c", "b"])
-    expect(right.locator(".pair dd").nth(4)).to_contain_text("\u22121.00")
+    expect(right.locator(".pair dd").nth(5)).to_contain_text("\u22121.00")
     expect(left.locator(".badge.missing")).to_be_visible()
     (x0, y0), (x1, y1), (x2, y2) = right.locator("circle").evaluate_all(
         "points => points.map((point) => [point.cx.baseVal.value, point.cy.baseVal.value])"

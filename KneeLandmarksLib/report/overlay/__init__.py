@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ...core.finding import JOINT_FINDINGS
+from ...core.finding import COMPARTMENTS, JOINT_FINDINGS
 from ...core.geometry import Floats
 from ...core.knee import MAIN_PART, Knee
 from ...core.radiograph import Radiograph
@@ -17,7 +17,17 @@ from ...examinations.examination import Line
 from ...examinations.own import lines_of
 from ...measurement.curves import spline
 from .anonymous import paste_strip
-from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, draw_line, draw_lines, draw_points, inset, value_text
+from .drawing import (
+    FLAG_COLOUR,
+    NAME_COLOUR,
+    OUTLINE_COLOUR,
+    POINT_COLOUR,
+    draw_line,
+    draw_lines,
+    draw_points,
+    inset,
+    value_text,
+)
 from .greys import GROUND, has_dark_bone, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .limb import with_limb, with_side_view
@@ -79,6 +89,7 @@ def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False)
     whole_limb = bool(examination.placed_parts(knee)) and len(placed(knee.points_px)) > 1
     # The limb's views have a place of their own for its values.
     valued = [line for line in lines if not (whole_limb and _is_of_limb(line))]
+    _write_compartments(labels, view, knee, lines)
     _write_labels(labels, view, knee, valued, examination.landmarks if axes is not None else ())
     if note:
         labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
@@ -175,6 +186,14 @@ def _ring_short_lines(pen: ImageDraw.ImageDraw, view: View, lines: Sequence[Line
         if np.ptp(ends := view.of(line.points_px), axis=0).max() < _SHORTEST_LINE:
             (x, y), radius = ends.mean(axis=0), radii.setdefault(line.style.title, 10 + 5 * len(radii))
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=line.style.colour, width=3)
+
+
+def _write_compartments(labels: Labels, view: View, knee: Knee, lines: Sequence[Line]) -> None:
+    """Above each compartment, whether a check has flagged it. That stays true whatever a reader decides."""
+    for name in (name for name in COMPARTMENTS if name in knee.findings):
+        if widths := [line.points_px for line in lines if line.quantity and line.quantity.finding == name]:
+            text, colour = ("flagged", FLAG_COLOUR) if knee.findings[name] else ("no flag", OUTLINE_COLOUR)
+            labels.below(f"{name}: {text}", colour, view.of(np.vstack(widths))[:, 0].mean(), 2)
 
 
 def _write_labels(labels: Labels, view: View, knee: Knee, lines: Sequence[Line], familiar: Sequence[str]) -> None:

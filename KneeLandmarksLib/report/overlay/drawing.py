@@ -15,6 +15,7 @@ from ...examinations.examination import Line
 from .view import View
 
 POINT_COLOUR, NAME_COLOUR, OUTLINE_COLOUR = "#ffffff", "#ffb020", "#8a949e"
+FLAG_COLOUR = "#ff7a45"
 
 
 def draw_line(pen: ImageDraw.ImageDraw, points: Floats, colour: str, width: int) -> None:

@@ -1,6 +1,7 @@
 """What a graphical front end, such as the Slicer module, builds on. Importing it needs only Slicer's packages.
 
-Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `labelling`, `tracking` and `cli`.
+Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `results.withdrawal`, `labelling`,
+`tracking` and `cli`.
 """
 
 from .analysis import analyse, read_again
@@ -35,6 +36,7 @@ from .files.limits import check_single_image
 from .files.markups import SIDE_COLOURS, read_markups
 from .files.metadata import Metadata
 from .files.raw_films import LinearResponse
+from .files.result_names import DATABASE_FILE
 from .files.schemes import parse_measurement, read_measurements, write_measurements
 from .inference.card import read_card
 from .inference.model import Model
@@ -43,6 +45,7 @@ from .measurement.edge_following import follow_edge
 from .record import codec, migration
 from .record.reading import ADDED, Rejection
 from .record.record import Limb, Record
+from .results.options import OPTIONS, remembered_options
 from .training.recipe import recipes_without_outlines
 
 # fmt: off
@@ -65,5 +68,6 @@ __all__ = [  # noqa: RUF022
     "MEASUREMENT_KINDS", "Measurement", "own", "parse_measurement", "read_measurements", "write_measurements",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
+    "DATABASE_FILE", "OPTIONS", "remembered_options",
 ]
 # fmt: on

@@ -59,3 +59,10 @@ def write_tables(folder: Path, key: Path | None) -> list[str]:
     with Review(folder, key=key) as review:
         review.write_tables()
         return review.take_notices()
+
+
+def withdraw_patient(folder: Path, key: Path | None, subject: str) -> list[str]:
+    """Delete a patient from a study for good. Returns what the user should be told."""
+    from KneeLandmarksLib.results.withdrawal import withdraw
+
+    return withdraw(folder, subject, key=key)

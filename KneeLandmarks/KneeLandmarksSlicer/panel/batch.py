@@ -6,6 +6,7 @@ import qt
 
 from .. import LAUNCHER
 from .command import CommandSection
+from .folder_options import Field, number_field, switch_field
 from .options import SIDES
 from .review import ReviewSection
 from .section import PanelState, path_of
@@ -27,22 +28,23 @@ class BatchSection(CommandSection):
         ui.anonymousBox.toggled.connect(self.on_option)
         ui.manifestButton.clicked.connect(self._on_manifest)
 
+    def fields(self) -> dict[str, Field]:
+        ui, sides = self.ui, self.ui.sideBox
+        return {
+            "spacing_mm": number_field(ui.spacingBox),
+            "magnification": number_field(ui.magnificationBox),
+            "side": Field(lambda: SIDES[sides.currentIndex], lambda side: sides.setCurrentIndex(SIDES.index(side))),
+            "mirrored": switch_field(ui.mirroredBox),
+        }
+
     def arguments(self) -> list[str]:
         ui = self.ui
         images, out = path_of(ui.inputPath), path_of(ui.outputPath)
         if not (images and out):
             return []
-        options = {
-            "--spacing": ui.spacingBox.value,
-            "--magnification": ui.magnificationBox.value > 1 and ui.magnificationBox.value,
-            "--side": SIDES[ui.sideBox.currentIndex],
-            "--model": self.logic.model_folder,
-            "--measurements": self.logic.measurements_file(),
-            "--jobs": ui.jobsBox.value,
-        }
-        words = [str(word) for name, value in options.items() if value for word in (name, value)]
-        switches = {"--mirrored": ui.mirroredBox, "--anonymous": ui.anonymousBox}
-        words += [name for name, box in switches.items() if box.checked]
+        words = self.option_words()
+        words += [f"--jobs={ui.jobsBox.value}"] if ui.jobsBox.value else []
+        words += ["--anonymous"] if ui.anonymousBox.checked else []
         return [str(LAUNCHER), "detect", str(images), "--out", str(out), *words]
 
     def _on_manifest(self, *_: object) -> None:

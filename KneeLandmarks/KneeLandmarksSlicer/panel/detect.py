@@ -13,9 +13,13 @@ from ..scene import knees, planes, results, sources, views
 from ..scene.planes import Node, Plane
 from ..scene.pointer import Pointer
 from .correcting import CorrectingSection
-from .findings import doubts_in_words, points_to_show
+from .finding_words import doubts_in_words
+from .findings import points_to_show, surroundings
 from .section import BAD, DOUBTFUL, GOOD, PanelState, Section, count, guarded, show_text
 from .table import Cell, Table
+
+# How far the view of a doubt's place reaches beyond it, as a share of the knee's width.
+_DOUBT_REACH = 0.1
 
 
 class DetectSection(Section):
@@ -70,6 +74,13 @@ class DetectSection(Section):
                 self.ui.kneeTable.selectRow(row)
                 views.show(self.panel.plane, limb.knee.points_px)
 
+    def show_doubt(self, limb: Limb, finding: str) -> None:
+        """Select a knee, and centre the view on the place of a finding's doubts if they have one."""
+        self.select(limb.id)
+        places = [doubt.place_px for doubt in doubts_in_words(limb) if finding in doubt.findings]
+        if self.panel.plane and sum(map(len, places)):
+            views.show(self.panel.plane, surroundings(limb, np.vstack(places), _DOUBT_REACH))
+
     def _look_at(self, part: str) -> None:
         if self.panel.plane and (limb := self.selected()):
             views.show(self.panel.plane, points_to_show(limb, part))
@@ -87,9 +98,7 @@ class DetectSection(Section):
         self._table.fill(("Knee", "Status", "Reason"), [_row(n, limb) for n, limb in enumerate(record.limbs, 1)])
         if record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
-        reasons = dict.fromkeys(reason.explanation for limb in record.limbs for reason in limb.knee.reasons)
-        doubts = (each for limb in record.limbs for each in doubts_in_words(limb).items())
-        reasons |= dict.fromkeys(f"{title}: {words}" for title, words in doubts)
+        reasons = dict.fromkeys(doubt.sentence for limb in record.limbs for doubt in doubts_in_words(limb))
         if plane and (unreadable := knees.unreadable_knees(plane.volume)):
             show_text(ui.reasonLabel, "\n".join(unreadable), BAD)
         elif plane and results.is_outdated(plane, record):
@@ -220,11 +229,12 @@ def _row(number: int, limb: Limb) -> list[Cell]:
     status = ", ".join(filter(None, (knee.status, change, decisions.verdict)))
     colour = BAD if decisions.verdict == "rejected" else GOOD if knee.status == "ok" or decisions.verdict else DOUBTFUL
     acts = (*decisions.edits.items(), (decisions.verdict, decisions.reviewer))
-    reasons = filter(None, (decisions.rejection, *knee.reasons, *(f"check {title}" for title in doubts_in_words(limb))))
+    doubts, rejection = doubts_in_words(limb), (decisions.rejection or "").replace("_", " ")
+    reasons = filter(None, (rejection, *(doubt.short for doubt in doubts)))
     return [
         Cell(f"{number} {knee.side or ''}  "),
         Cell(f"{status}  ", colour, "\n".join(f"{name}: {person}" for name, person in acts if name)),
-        Cell(", ".join(dict.fromkeys(reasons)).replace("_", " "), tip=knee.message),
+        Cell("; ".join(reasons), tip=" ".join(doubt.sentence for doubt in doubts)),
     ]
 
 

@@ -8,16 +8,13 @@ from functools import partial
 import numpy as np
 
 from KneeLandmarksLib.frontend import (
-    JOINT_FINDINGS,
     MAIN_PART,
     Floats,
     Limb,
     Quantity,
     Reason,
     examination_of,
-    findings,
     grades,
-    quantities_of,
 )
 
 from ..scene import results, views
@@ -162,29 +159,13 @@ def points_to_show(limb: Limb, name: str) -> Floats:
         return np.vstack([part.points_px for part in knee.parts.values()])
     if name not in examination_of(knee).placed_parts(knee):
         return knee.points_px
-    reach = _REACH * np.nanmax(np.nanmax(knee.points_px, axis=0) - np.nanmin(knee.points_px, axis=0))
-    return np.vstack([knee.parts[name].points_px + shift for shift in (-reach, reach)])
+    return surroundings(limb, knee.parts[name].points_px, _REACH)
 
 
-def judged_quantities(limb: Limb, *, blinded: bool) -> list[Quantity]:
-    """Those that a reader can judge. A blinded one sees no model's grade, and no film but round the limb's parts."""
-    sees_limb = bool(examination_of(limb.knee).placed_parts(limb.knee))
-    return [
-        each
-        for each in quantities_of(limb.knee)
-        if not blinded or each.finding in JOINT_FINDINGS or (sees_limb and each.kind != "grade")
-    ]
-
-
-def doubts_in_words(limb: Limb, *, blinded: bool = False) -> dict[str, str]:
-    """The reasons of each finding that waits for review, by its title."""
-    judged, quantities = findings.findings_of(limb), judged_quantities(limb, blinded=blinded)
-    titles = {each.finding: findings.finding_title(each.finding, quantities) for each in quantities}
-    return {
-        titles[name]: " ".join(findings.explanation(code) for code in judged[name].doubts)
-        for name in findings.awaiting_review(limb)
-        if name in titles
-    }
+def surroundings(limb: Limb, points_px: Floats, reach: float) -> Floats:
+    """The corners of a view that goes beyond (N, 2) points by this share of the knee's width."""
+    reach_px = reach * np.nanmax(np.nanmax(limb.knee.points_px, axis=0) - np.nanmin(limb.knee.points_px, axis=0))
+    return np.vstack([points_px - reach_px, points_px + reach_px])
 
 
 def _views(limb: Limb) -> list[str]:

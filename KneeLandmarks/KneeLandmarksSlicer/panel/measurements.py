@@ -1,31 +1,36 @@
-"""The quantities that each knee's examination declares, which follow every edit."""
+"""Each knee's findings, with the quantities that its examination declares for them. They follow every edit."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+
 from KneeLandmarksLib.frontend import (
     COMPARTMENTS,
-    JOINT_FINDINGS,
-    REJECTED,
     Column,
-    Finding,
     Limb,
     Quantity,
-    findings,
     quantities_of,
 )
 
 from ..scene import edits, knees
+from .finding_words import shown_findings, state_cell, title_of
 from .section import BAD, DOUBTFUL, PanelState, Section, guarded, show_text
 from .table import Cell, Table
 
 
 class MeasurementsSection(Section):
-    """A column a knee. An edited value has the model's beside it."""
+    """A column a knee, and for each finding its state and then its values. An edited one has the model's beside it.
+
+    A click calls `show_doubt` with the knee and the finding's name.
+    """
 
     form = "Measurements"
 
-    def __init__(self, panel: PanelState) -> None:
+    def __init__(self, panel: PanelState, show_doubt: Callable[[Limb, str], None]) -> None:
         super().__init__(panel)
+        self._show_doubt = show_doubt
+        self._finding_of_row: list[str] = []
+        self.ui.table.cellClicked.connect(self._on_cell)
         self._table = Table(self.ui.table, stretching=0)
         self.ui.everyWidthBox.clicked.connect(self._on_every_width)
 
@@ -41,8 +46,8 @@ class MeasurementsSection(Section):
         columns = [column for each in quantities for column in _columns(each, sized=sized, every=every)]
         known = {name for limb in limbs for knee in (limb.knee, limb.automatic) if knee for name in knee.measurements}
         columns = [column for column in columns if column.name in known]
-        judged = [(limb, findings.findings_of(limb)) for limb in limbs]
-        rows = [[Cell(_title(each), tip=each.title), *(_cell(*knee, each) for knee in judged)] for each in columns]
+        listed = list(_rows(limbs, columns))
+        self._finding_of_row, rows = [name for name, _ in listed], [row for _, row in listed]
         self._table.fill(["", *(f"{n} {limb.knee.side or ''}" for n, limb in enumerate(limbs, 1))], rows)
         notes = [] if sized else ["Without a pixel size, lengths are in pixels or relative to the knee's size."]
         if any("(" in cell.text for row in rows for cell in row[1:]):
@@ -50,10 +55,40 @@ class MeasurementsSection(Section):
         show_text(self.ui.noteLabel, " ".join(notes))
 
     @guarded
+    def _on_cell(self, *_: object) -> None:
+        row, number = self.ui.table.currentRow(), self.ui.table.currentColumn()
+        if 0 <= row < len(self._finding_of_row) and 1 <= number <= len(self.panel.record.limbs):
+            self._show_doubt(self.panel.record.limbs[number - 1], self._finding_of_row[row])
+
+    @guarded
     def _on_every_width(self, *_: object) -> None:
         if self.panel.plane:
             edits.take_edits(self.panel.plane)
             knees.show_every_line(self.panel.plane, self.ui.everyWidthBox.checked)
+
+
+def _rows(limbs: Sequence[Limb], columns: Sequence[Column]) -> Iterator[tuple[str, list[Cell]]]:
+    """The table's rows, each with the name of its finding. One that is a single quantity, as a grade is, takes one."""
+    judged = [shown_findings(limb) for limb in limbs]
+    for name in dict.fromkeys([*(each.quantity.finding for each in columns), *(n for each in judged for n in each)]):
+        own = [each for each in columns if each.quantity.finding == name]
+        states = [
+            state_cell(each[name]) if name in each else _absent(limb) for limb, each in zip(limbs, judged, strict=True)
+        ]
+        is_single = any(each.quantity.name == name for each in own)
+        if not is_single:
+            yield name, [Cell(title_of(limbs[0], name), bold=True), *states]
+        for column in own:
+            cells = (
+                _value_cell(limb, column, state, with_state=is_single)
+                for limb, state in zip(limbs, states, strict=True)
+            )
+            yield name, [Cell(_title(column), tip=column.title, bold=is_single), *cells]
+
+
+def _absent(limb: Limb) -> Cell:
+    """The state of a finding that a knee lacks, or that has gone with the knee's rejection."""
+    return Cell("rejected", BAD) if limb.decisions.verdict == "rejected" else Cell("-")
 
 
 def _columns(quantity: Quantity, *, sized: bool, every: bool) -> list[Column]:
@@ -75,18 +110,16 @@ def _text(column: Column, value: float | None) -> str:
     return "-" if value is None else f"{factor * value:z.{max(column.decimals - len(str(factor)), 0)}f}"
 
 
-def _cell(limb: Limb, standing: dict[str, Finding], column: Column) -> Cell:
-    quantity, knee = column.quantity, limb.knee
-    finding = standing.get(quantity.finding, Finding())
-    doubts, who = ((), "") if quantity.finding in JOINT_FINDINGS else (finding.doubts, finding.reviewer)
-    if quantity.finding in limb.decisions.rejected_compartments or REJECTED in doubts:
-        return Cell("rejected ", BAD)
+def _value_cell(limb: Limb, column: Column, state: Cell, *, with_state: bool) -> Cell:
+    """A value in the colour of its finding's `state`. Without a row of its own, that state stands beside it."""
+    knee = limb.knee
+    if state.colour == BAD:
+        return state
     shown, automatic = (_text(column, each.measurements.get(column.name)) for each in (knee, limb.automatic or knee))
-    if shown != automatic or quantity.name in knee.reader_grades:
+    if shown != automatic or column.quantity.name in knee.reader_grades:
         shown += f" ({automatic})"
     elif (uncertainty := knee.measurements.get(column.uncertainty.name)) is not None:
         shown += f" ± {_text(column, uncertainty)}"
-    if doubts and column.name in knee.measurements:
-        words = " ".join(findings.explanation(code) for code in doubts)
-        return Cell(f"{shown}, review ", DOUBTFUL, words)
-    return Cell(f"{shown} ", tip=f"{'Set' if quantity.kind == 'grade' else 'Accepted'} by {who}." if who else "")
+    if state.colour == DOUBTFUL and column.name in knee.measurements:
+        return state._replace(text=f"{shown}, {state.text} " if with_state else f"{shown} ")
+    return Cell(f"{shown} ", tip=state.tip)

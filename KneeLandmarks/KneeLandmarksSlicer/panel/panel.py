@@ -46,7 +46,7 @@ class Panel:
         layout.addWidget(self.notices.widget)
         self.setup = SetupSection(self)
         self.detect = DetectSection(self)
-        self.measurements = MeasurementsSection(self)
+        self.measurements = MeasurementsSection(self, self.detect.show_doubt)
         self.own_measurements = OwnMeasurementsSection(self)
         self.options = OptionsSection(self, self.detect)
         self.export = ExportSection(self)

@@ -97,7 +97,7 @@ class ReadingSection(VerdictSection):
         ui.filterBox.currentIndexChanged.connect(self._on_filter)
         ui.numberBox.valueChanged.connect(self._on_number)
         ui.commentEdit.returnPressed.connect(self._take_focus)
-        for box in (ui.filterBox, ui.reasonBox, ui.compartmentBox):
+        for box in (ui.filterBox, ui.reasonBox, ui.scopeBox):
             box.activated.connect(self._take_focus)
         self.connect_verdicts(ui.readingRows)
         panel.keys.add("Space", self._on_accept_all, ui.readingRows)
@@ -266,11 +266,11 @@ class ReadingSection(VerdictSection):
         return [index for index, film in sorted(self._films.items()) if film.case.key in pending]
 
     def _choose(self, index: int) -> None:
-        """Make a film the current one. A reason, a compartment or a comment is for one film, and must not pass on."""
+        """Make a film the current one. A reason, a finding or a comment is for one film, and must not pass on."""
         self._save_comment()
         self._current = index
         self.ui.reasonBox.setCurrentIndex(0)
-        self.ui.compartmentBox.setCurrentIndex(0)
+        self.ui.scopeBox.setCurrentIndex(0)
         self.ui.readerTable.setCurrentCell(-1, -1)
         self._take_focus()
 
@@ -301,12 +301,12 @@ class ReadingSection(VerdictSection):
     def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         if (film := self._film) and self._is_free():
             self._save()
-            scope, comment = self.chosen_scope(film.limb), self.ui.commentEdit.text.strip()
-            film.judge(verdict, reason, compartment=scope.compartment, finding=scope.finding, comment=comment)
+            finding, comment = self.chosen_finding(film.limb), self.ui.commentEdit.text.strip()
+            film.judge(verdict, reason, finding=finding, comment=comment)
             self.ui.commentEdit.setText("")
             self._count()
             self._choose(self._current)
-            if not self.stay_for_more(film.limb, scope):
+            if not self.stay_for_more(film.limb, finding):
                 self._go_on()
 
     def _look_at(self, part: str) -> None:

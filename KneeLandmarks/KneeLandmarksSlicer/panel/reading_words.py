@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from KneeLandmarksLib.frontend import JOINT_FINDINGS, Column, Limb, grades, quantities_of
+from KneeLandmarksLib.frontend import LANDMARKS, Column, Limb, grades, quantities_of
 
-from .findings import doubts_in_words
+from .finding_words import doubts_in_words
 from .section import BAD, DOUBTFUL, GOOD, count
 from .table import Cell
 
@@ -38,13 +38,11 @@ def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[C
 
 def flags(limb: Limb) -> str:
     """What is in doubt, in short. The model's doubt about a grade would tell of that grade."""
-    checks = (f"check {title}" for title in doubts_in_words(limb, blinded=True))
-    return ", ".join([*limb.knee.reasons, *checks]).replace("_", " ")
+    return "; ".join(doubt.short for doubt in doubts_in_words(limb, blinded=True))
 
 
 def _why(limb: Limb) -> str:
-    findings = (f"{title}: {words}" for title, words in doubts_in_words(limb, blinded=True).items())
-    return " ".join([limb.knee.message, *findings]).strip()
+    return " ".join(doubt.sentence for doubt in doubts_in_words(limb, blinded=True))
 
 
 def doubts(limb: Limb) -> str:
@@ -79,8 +77,8 @@ def _who(opinion: str) -> str:
 def _verdict(limb: Limb) -> Cell:
     decisions = limb.decisions
     words = [decisions.verdict, decisions.rejection or ("replaced joint" if limb.replaced else "")]
-    words += ["edited" if decisions.edits else "", *(f"no {name}" for name in decisions.rejected_compartments)]
-    words += [f"{name} {given.verdict}" for name, given in decisions.verdicts.items() if name not in JOINT_FINDINGS]
+    words += ["edited" if decisions.edits else ""]
+    words += [f"{name} {given.verdict}" for name, given in decisions.verdicts.items() if name != LANDMARKS]
     colour = {"accepted": GOOD, "rejected": BAD}.get(decisions.verdict, "")
     return Cell(f"{', '.join(filter(None, words)).replace('_', ' ') or 'none yet'}  ", colour)
 

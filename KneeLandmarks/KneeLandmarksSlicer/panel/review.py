@@ -67,7 +67,7 @@ class ReviewSection(VerdictSection):
         ui.commentEdit.textChanged.connect(self._on_comment)
         for edit in (ui.searchEdit, ui.commentEdit):
             edit.returnPressed.connect(self._focus_queue)
-        for box in (ui.queueBox, ui.filterBox, ui.reasonBox, ui.compartmentBox):
+        for box in (ui.queueBox, ui.filterBox, ui.reasonBox, ui.scopeBox):
             box.activated.connect(self._focus_queue)
         self.connect_verdicts(ui.steppingRow)
         panel.keys.add("P", self._on_previous, ui.steppingRow)
@@ -88,17 +88,34 @@ class ReviewSection(VerdictSection):
         """Start to review a folder. `key` is a study's, if that is not in its usual place, and is remembered."""
         self.close()
         self.ui.group.collapsed = False
+        self.ui.searchEdit.setText("")
         if folder is None:
             raise InputError("Choose a results folder.")
         self.ui.folderPath.setCurrentPath(str(folder))
         self._key = self._keys[folder] = key or self._keys.get(folder)
         if self.panel.has_packages(self._on_open):
-            from KneeLandmarksLib.cohort.review import Review
-
-            self._review = Review(folder, reviewer=edits.reviewer(), key=self._key)
+            self._review = self._open_with_key(folder)
             self._tables_timer.start(0)
             self._on_queue()
             self._focus_queue()
+
+    def _open_with_key(self, folder: Path) -> Review:
+        """Ask where the key of a study or an anonymous folder is, if it is not in its place."""
+        from KneeLandmarksLib.cohort.review import Review
+
+        while True:
+            review = Review(folder, reviewer=edits.reviewer(), key=self._key)
+            try:
+                review.check_key()
+            except InputError:
+                review.close(write_tables=False)
+                caption = f"Where is the key of {folder.name}?"
+                chosen = qt.QFileDialog.getOpenFileName(self.widget, caption, str(folder.parent), "Keys (*.csv)")
+                if not chosen or Path(chosen) == self._key:
+                    raise
+                self._key = self._keys[folder] = Path(chosen)
+            else:
+                return review
 
     def refresh(self) -> None:
         ui, is_open, queue, limb = self.ui, self._review is not None, self._queue, self._limb_on_view()
@@ -228,15 +245,15 @@ class ReviewSection(VerdictSection):
         ui, limb, image = self.ui, self._limb_on_view(), self._image
         if not (limb and image):
             return
-        scope, comment = self.chosen_scope(limb), ui.commentEdit.text.strip()
+        finding, comment = self.chosen_finding(limb), ui.commentEdit.text.strip()
         try:
-            image.judge(limb.id, verdict, reason, compartment=scope.compartment, finding=scope.finding, comment=comment)
+            image.judge(limb.id, verdict, reason, finding=finding, comment=comment)
         finally:
             self._after_saving()
         ui.commentEdit.setText("")
         self._reset_choices()
         entry, position = self._queue.current, self._queue.position
-        if self.stay_for_more(image.record.limb(limb.id), scope):
+        if self.stay_for_more(image.record.limb(limb.id), finding):
             return
         if entry and limb.id != entry.limb_id:
             self._go(position)
@@ -246,9 +263,9 @@ class ReviewSection(VerdictSection):
             self.say("That was the last knee of the queue.")
 
     def _reset_choices(self) -> None:
-        """A reason or a compartment is chosen for one verdict, and must not pass to the next."""
+        """A reason or a finding is chosen for one verdict, and must not pass to the next."""
         self.ui.reasonBox.setCurrentIndex(0)
-        self.ui.compartmentBox.setCurrentIndex(0)
+        self.ui.scopeBox.setCurrentIndex(0)
 
     def _on_save_due(self, *_: object) -> None:
         # A drag is saved whole, when it ends.

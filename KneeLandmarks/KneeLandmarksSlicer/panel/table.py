@@ -16,6 +16,7 @@ class Cell(NamedTuple):
     text: str
     colour: str = ""
     tip: str = ""
+    bold: bool = False
 
 
 class Table:
@@ -25,6 +26,8 @@ class Table:
         self._widget, self._stretching = widget, stretching
         self._filter = NoTypeAhead(widget)
         self._items: dict[tuple[int, int], Any] = {}
+        self._fonts = {bold: qt.QFont(widget.font) for bold in (False, True)}
+        self._fonts[True].setBold(True)
         self._row_px = widget.fontMetrics().height() + 7
         widget.verticalHeader().setVisible(False)
         widget.verticalHeader().setMinimumSectionSize(self._row_px)
@@ -53,6 +56,7 @@ class Table:
                     widget.setItem(row, column, self._items[row, column])
                 item = self._items[row, column]
                 item.setText(cell.text)
+                item.setFont(self._fonts[cell.bold])
                 item.setToolTip(cell.tip or cell.text)
                 item.setForeground(qt.QBrush(qt.QColor(cell.colour)) if cell.colour else qt.QBrush())
         widget.setFixedHeight(self._row_px * (len(rows) + 1) + 2 + 2 * widget.frameWidth)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from KneeLandmarksLib.frontend import COMPARTMENTS, JOINT_FINDINGS, Limb, Rejection, Verdict, examination_of, findings
+from KneeLandmarksLib.frontend import LANDMARKS, Limb, Rejection, Verdict, examination_of, findings
 
-from .findings import judged_quantities
+from .finding_words import shown_findings, state_cell, title_of
 from .section import Section, fill_box, guarded
 
 # The key that rejects for each reason. The digits are for grades.
@@ -17,19 +17,6 @@ _REASON_TEXTS = [
     "No reason given",
     *(f"{reason.replace('_', ' ').capitalize()} ({key})" for reason, key in _KEYS.items()),
 ]
-
-
-class Scope(NamedTuple):
-    """What a verdict is about: the whole knee, unless it names a compartment or a finding."""
-
-    title: str
-    compartment: str = ""
-    finding: str = ""
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether it names neither."""
-        return not (self.compartment or self.finding)
 
 
 class VerdictSection(Section):
@@ -51,41 +38,32 @@ class VerdictSection(Section):
         raise NotImplementedError
 
     def list_scopes(self, limb: Limb) -> None:
-        """Offer what a verdict on this knee can be about."""
-        box, scopes = self.ui.compartmentBox, self._scopes(limb)
-        texts = [f"{'Whole' if each.is_whole else 'Only'} {each.title}" for each in scopes]
+        """Offer what a verdict on this knee can be about: the whole knee, or only one of its findings."""
+        box, whole = self.ui.scopeBox, f"Whole {examination_of(limb.knee).noun}"
+        texts = [whole, *(f"Only: {title_of(limb, name)}" for name in self._scopes(limb)[1:])]
         fill_box(box, texts, box.currentIndex if 0 <= box.currentIndex < len(texts) else 0)
 
-    def chosen_scope(self, limb: Limb) -> Scope:
-        """The one that the list shows."""
-        return self._scopes(limb)[self.ui.compartmentBox.currentIndex]
+    def chosen_finding(self, limb: Limb) -> str:
+        """The name of the finding that the list shows; empty for the whole knee."""
+        return self._scopes(limb)[self.ui.scopeBox.currentIndex]
 
-    def stay_for_more(self, limb: Limb, judged: Scope) -> bool:
-        """After a verdict, choose and name what else of the knee needs one. False if the reader may go on."""
-        scopes, waiting = self._scopes(limb), findings.awaiting_review(limb)
+    def stay_for_more(self, limb: Limb, judged: str) -> bool:
+        """After a verdict on a finding or the knee, choose and name what else needs one. False if nothing does."""
         self.list_scopes(limb)
-        if judged.compartment or not (judged.is_whole or limb.decisions.verdict):
-            self.say(f"That verdict was on this alone: {judged.title}. Now give the one on the rest.")
+        if judged and not limb.decisions.verdict:
+            self.say(f"That verdict was on this alone: {title_of(limb, judged)}. Now give the one on the rest.")
             return True
-        if doubted := next((each for each in scopes if each.finding in waiting and each != judged), None):
-            self.ui.compartmentBox.setCurrentIndex(scopes.index(doubted))
-            self.say(f"The {doubted.title} is in doubt. Correct it, accept it (A), reject it (X) or leave it (N).")
+        scopes, shown = self._scopes(limb), shown_findings(limb, blinded=self.panel.blinded)
+        waiting = (name for name in findings.awaiting_review(limb) if name in shown and name != judged)
+        if doubted := next(waiting, None):
+            self.ui.scopeBox.setCurrentIndex(scopes.index(doubted))
+            why = f"{title_of(limb, doubted)}: {state_cell(shown[doubted]).tip}"
+            self.say(f"{why} Correct it, accept it (A), reject it (X) or leave it (N).")
         return doubted is not None
 
-    def _scopes(self, limb: Limb) -> list[Scope]:
-        knee = limb.knee
-        declared = judged_quantities(limb, blinded=self.panel.blinded)
-        compartments = dict.fromkeys(each.finding for each in declared if each.finding in COMPARTMENTS)
-        titles = {each.finding: each.title if each.name == each.finding else each.finding for each in declared}
-        return [
-            Scope(examination_of(knee).noun),
-            *(Scope(name, compartment=name) for name in compartments),
-            *(
-                Scope(title, finding=name)
-                for name, title in titles.items()
-                if name in knee.findings.keys() - set(JOINT_FINDINGS)
-            ),
-        ]
+    def _scopes(self, limb: Limb) -> list[str]:
+        """The verdict on the landmarks is the one on the knee."""
+        return ["", *(name for name in shown_findings(limb, blinded=self.panel.blinded) if name != LANDMARKS)]
 
     @guarded
     def _on_accept(self, *_: object) -> None:

@@ -89,23 +89,11 @@ class BlindedFilm:
             return True
         return False
 
-    def judge(
-        self,
-        verdict: Verdict,
-        reason: str | None = None,
-        *,
-        compartment: str = "",
-        finding: str = "",
-        comment: str = "",
-    ) -> None:
-        """Accept or reject the knee as it was last saved, or one compartment or finding."""
+    def judge(self, verdict: Verdict, reason: str | None = None, *, finding: str = "", comment: str = "") -> None:
+        """Accept or reject the knee as it was last saved, or one of its findings."""
         with self._changing():
             key = self.case.key
-            self._draw(
-                self._review.set_verdict(
-                    key, verdict, reason, compartment=compartment, finding=finding, comment=comment
-                )
-            )
+            self._draw(self._review.set_verdict(key, verdict, reason, finding=finding, comment=comment))
 
     def take(self, reader: str, comment: str) -> None:
         """Settle a disagreement with one reader's knee and verdict."""

@@ -45,14 +45,7 @@ class ReviewedImage:
             self._saving = False
 
     def judge(
-        self,
-        limb_id: int,
-        verdict: Verdict,
-        reason: str | None = None,
-        *,
-        compartment: str = "",
-        finding: str = "",
-        comment: str = "",
+        self, limb_id: int, verdict: Verdict, reason: str | None = None, *, finding: str = "", comment: str = ""
     ) -> None:
         """Accept or reject a knee as the scene shows it. If the folder has it otherwise, show that and raise."""
         seen = edits.record_of(self.plane).limb(limb_id)
@@ -64,7 +57,7 @@ class ReviewedImage:
                 f"No verdict was given: {', '.join(changed)} of this knee changed meanwhile. Look at it again."
             )
         key = self.film_id, limb_id
-        self._review.set_verdict(key, verdict, reason, compartment=compartment, finding=finding, comment=comment)
+        self._review.set_verdict(key, verdict, reason, finding=finding, comment=comment)
         self._show_saved()
 
     def comment(self, limb_id: int, text: str) -> None:

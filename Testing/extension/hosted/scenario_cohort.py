@@ -11,7 +11,7 @@ from PIL import Image
 from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
 
-from KneeLandmarksLib.bundled import SAMPLE
+from KneeLandmarksLib.bundled import MODEL, SAMPLE
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.labels import read_labels
@@ -74,6 +74,40 @@ def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, coho
     app.click(ui.copyButton)
     subprocess.run(shlex.split(qt.QApplication.clipboard().text()), cwd=cohort, check=True)
     assert (cohort / "terminal" / "landmarks.csv").read_bytes() == expected
+
+
+def test_a_folders_options_are_shown_and_kept_until_the_user_changes_them(app, panel, tmp_path, rows_of):
+    ui, out = panel.batch.ui, tmp_path / "out"
+    detect_cohort(SAMPLE, out, spacing_mm=0.28, jobs=1)
+
+    def spacing_after(button):
+        app.click(button)
+        app.wait_until(lambda: ui.runButton.enabled)
+        return float(rows_of(out / "knees.csv")[0]["spacing_x_mm"])
+
+    ui.inputPath.setCurrentPath(str(SAMPLE))
+    ui.outputPath.setCurrentPath(str(out))
+    assert ui.spacingBox.value == 0.28 == spacing_after(ui.runButton) == spacing_after(ui.updateButton)
+    ui.outputPath.setCurrentPath(str(tmp_path / "new"))
+    assert ui.spacingBox.value == 0, "One folder's pixel size is not another's."
+    ui.outputPath.setCurrentPath(str(out))
+    ui.spacingBox.setValue(0)
+    assert spacing_after(ui.runButton) == 0.3 and "--forget" not in ui.commandEdit.toPlainText()
+
+
+def test_a_folder_keeps_its_model_unless_the_user_ticks_the_change(app, panel, cohort, tmp_path):
+    ui, box = panel.batch.ui, panel.batch.options.model_box
+    ui.inputPath.setCurrentPath(str(SAMPLE))
+    ui.outputPath.setCurrentPath(str(cohort / "results"))
+    assert not box.visible
+    panel.logic.model_folder = shutil.copytree(MODEL, tmp_path / "mine")
+    panel.refresh()
+    app.settle()
+    assert box.text == "Change its model to mine" and "--model" not in ui.commandEdit.toPlainText()
+    app.click(box)
+    assert f"--model={tmp_path / 'mine'}" in panel.batch.arguments() and layout_faults(app.window) == []
+    ui.outputPath.setCurrentPath(str(tmp_path / "new"))
+    assert f"--model={tmp_path / 'mine'}" in panel.batch.arguments() and not box.visible
 
 
 def test_a_failed_batch_shows_the_childs_message(app, panel, tmp_path):
@@ -258,7 +292,7 @@ def test_a_verdict_takes_a_reason_a_comment_or_one_compartment(app, panel, revie
     app.click(ui.rejectButton)
     go_to(app, ui, "good right")
     assert ui.reasonBox.currentIndex == 0
-    ui.compartmentBox.setCurrentText("Only lateral")
+    ui.scopeBox.setCurrentText("Only: Lateral widths")
     app.press("x")
     assert ["Lateral minimum (mm)", "rejected"] in [row[:2] for row in table_text(panel.measurements.ui.table)]
     app.press("a")

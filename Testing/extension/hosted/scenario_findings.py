@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
+from PySide6.QtTest import QTest
 from slicer_host.application import table_text
 from slicer_host.pythonqt import qt
 
@@ -15,6 +16,7 @@ from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.schemes import read_measurements
+from KneeLandmarksLib.frontend import Reason
 
 
 @pytest.fixture
@@ -70,6 +72,31 @@ def test_a_digit_sets_the_grade_and_the_models_stays_beside_it(app, panel, toy):
     assert panel.logic.set_grade(toy, 1, 0).measurements["toy_grade"] == 0
 
 
+def test_every_finding_is_listed_explained_and_found_on_the_film(app, panel, toy):
+    from KneeLandmarksSlicer.scene import edits
+
+    limb, table = panel.record.limbs[0], panel.measurements.ui.table
+    edits.change(panel.plane, limb.id, limb.knee, limb.knee.flagged({Reason.DRAWN_ON: True}, "lateral"))
+    panel.refresh()
+    names = ("Medial widths", "Lateral widths", "Stance", "Toy grade")
+    assert [shown(panel)[name] for name in names] == [
+        ["ok"] * 2,
+        ["review", "ok"],
+        ["ok", "review"],
+        ["2", "3, review"],
+    ]
+    reasons = [row[2] for row in table_text(panel.detect.ui.kneeTable)]
+    assert reasons == ["Lateral widths: drawn on", "Toy grade: faint; Stance: no foot"]
+    assert "Stance: The foot was not found." in panel.detect.ui.reasonLabel.text
+
+    cell = table.visualItemRect(table.item(list(shown(panel)).index("Toy grade"), 2))
+    QTest.mouseClick(table.viewport(), qt.Qt.LeftButton, pos=cell.center())
+    app.settle()
+    apex = panel.plane.to_world(panel.record.knees[1].parts["patella"].points_px)[0]
+    np.testing.assert_allclose(app.view.locate(apex)[:2], np.divide(app.view.size, 2), atol=2)
+    assert panel.detect.selected().id == 2
+
+
 def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, toy):
     tools = panel.detect.correcting.findings
     panel.detect.select(2)
@@ -101,9 +128,9 @@ def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, pan
     app.wait_until(lambda: ui.acceptButton.enabled)
     assert ui.queueList.item(0).text().endswith("2 left, ok, check toy, check stance")
     app.press("a")
-    assert ui.compartmentBox.currentText == "Only Toy grade" and ui.queueList.currentRow == 0
+    assert ui.scopeBox.currentText == "Only: Toy grade" and ui.queueList.currentRow == 0
     app.press("4a")
-    assert ui.compartmentBox.currentText == "Only stance"
+    assert ui.scopeBox.currentText == "Only: Stance"
     app.press("x")
     assert ui.queueList.currentRow == 1 and ui.queueList.item(0).text().endswith("ok, edited [accepted]")
     app.click(ui.openButton)
@@ -126,7 +153,7 @@ def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, p
         app.click(button)
         app.wait_until(lambda: ui.acceptButton.enabled, 30)
         assert reading.correcting.findings.ui.modelLabel.text == ""
-        assert not any("Toy" in ui.compartmentBox.itemText(n) for n in range(ui.compartmentBox.count))
+        assert not any("Toy" in ui.scopeBox.itemText(n) for n in range(ui.scopeBox.count))
 
     begin("AB", ui.readButton)
     for _ in range(2):
@@ -174,8 +201,8 @@ def test_a_measurement_named_in_the_panel_is_drawn_follows_a_drag_and_goes_into_
         app.click(ui.saveButton)
         panel.batch.ui.inputPath.setCurrentPath(str(SAMPLE))
         panel.batch.ui.outputPath.setCurrentPath(str(tmp_path / "batch"))
-        command = panel.batch.arguments()
-        assert read_measurements(command[command.index("--measurements") + 1]) == panel.logic.measurements
+        (word,) = (word for word in panel.batch.arguments() if word.startswith("--measurements="))
+        assert read_measurements(word.partition("=")[2]) == panel.logic.measurements
         ui.table.selectRow(0)
         app.settle()
         app.click(ui.removeButton)

@@ -187,9 +187,9 @@ def test_a_reader_edits_and_judges_by_keys_and_goes_on_where_they_stopped(app, p
     app.press("z", qt.Qt.ControlModifier)
     assert not changes(films(app)[1].limb.automatic, panel.logic.knees(films(app)[1].plane.volume)[0])
     app.press("y", qt.Qt.ControlModifier)
-    ui.compartmentBox.setCurrentIndex(2)
+    ui.scopeBox.setCurrentIndex(2)
     app.press("xa")
-    assert verdicts(app) == ["none yet", "accepted, edited, no lateral"]
+    assert verdicts(app) == ["none yet", "accepted, edited, lateral rejected"]
     ui.commentEdit.setText("blurred")
     app.press("i")
     await_films(app)
@@ -320,3 +320,26 @@ def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, stud
     start(app, "AB")
     assert len(films(app)) == len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2
     stop(app)
+
+
+def test_a_study_shows_its_visits_asks_for_its_key_and_withdraws_a_patient(app, panel, results, rows_of):
+    ui, key = panel.study.ui, results.parent / "secret.csv"
+    ui.visitsEdit.setText("")
+    qt.QFileDialog.chosen = ""
+    panel.review.open(results)
+    assert "key" in panel.review.ui.messageLabel.text and panel.review.ui.openButton.text == "Open"
+    qt.QFileDialog.chosen = str(key)
+    panel.review.open(results)
+    app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
+
+    ui.keyPath.setCurrentPath(str(key))
+    ui.outputPath.setCurrentPath(str(results))
+    assert ui.visitsEdit.text == "0, 12"
+    ui.withdrawEdit.setText("P4711")
+    for app.agree in (False, True):
+        assert "Virtanen" in key.read_text(encoding="utf-8") and rows_of(results / "knees.csv")
+        app.click(ui.withdrawButton)
+        app.wait_until(lambda: not panel.study.busy)
+    assert "Withdrawn: subject_0001" in ui.messageLabel.text and layout_faults(app.window) == []
+    assert "Virtanen" not in key.read_text(encoding="utf-8") and not rows_of(results / "knees.csv")
+    assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")

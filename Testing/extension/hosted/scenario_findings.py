@@ -16,7 +16,7 @@ from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.schemes import read_measurements
-from KneeLandmarksLib.frontend import Reason
+from KneeLandmarksLib.frontend import Limb, Reason
 
 
 @pytest.fixture
@@ -73,10 +73,11 @@ def test_a_digit_sets_the_grade_and_the_models_stays_beside_it(app, panel, toy):
 
 
 def test_every_finding_is_listed_explained_and_found_on_the_film(app, panel, toy):
-    from KneeLandmarksSlicer.scene import edits
+    from KneeLandmarksSlicer.scene import knees
 
     limb, table = panel.record.limbs[0], panel.measurements.ui.table
-    edits.change(panel.plane, limb.id, limb.knee, limb.knee.flagged({Reason.DRAWN_ON: True}, "lateral"))
+    doubted = Limb(limb.id, limb.knee.flagged({Reason.DRAWN_ON: True}, "lateral"))
+    knees.show_record(panel.plane, panel.record.with_limb(doubted))
     panel.refresh()
     names = ("Medial widths", "Lateral widths", "Stance", "Toy grade")
     assert [shown(panel)[name] for name in names] == [

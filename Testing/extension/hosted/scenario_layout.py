@@ -25,7 +25,10 @@ def layout_faults(window):
             faults.append(f"{widget.objectName} sticks out")
         if isinstance(widget, qt.QLabel) and widget.wordWrap and widget.heightForWidth(box.width()) > box.height():
             faults.append(f"{widget.objectName} is cut off")
-    return faults + [f"the panel grows to {window.width} px"] * (window.width > LAPTOP_PANEL_PX[0])
+    if window.width > LAPTOP_PANEL_PX[0]:
+        sections = [each for each in window.widget().children() if each.isWidgetType() and each.visible]
+        faults.append(f"{max(sections, key=lambda each: each.minimumSizeHint().width()).objectName} widens the panel")
+    return faults
 
 
 def test_no_controls_overlap_with_every_section_open(app, panel, sample):

@@ -194,7 +194,11 @@ def _subject_changes(films: list[Film]) -> Iterator[FilmChanges]:
 def _gives_way(film: Film, films: Sequence[Film]) -> bool:
     """Whether a long-leg film does not stand for the joint, since its visit has a film of the knee as well."""
     others = (each for each in films if each.visit == film.visit and each.measured and not each.is_long_leg)
-    return film.is_long_leg and not film.row.replaced and any(each.row.usable or not film.row.usable for each in others)
+    return (
+        film.is_long_leg
+        and not film.row.replaced
+        and any(each.row.partly_usable or not film.row.usable for each in others)
+    )
 
 
 def _is_confirmed(row: Row) -> bool:
@@ -230,7 +234,8 @@ def _doubts(first: Film, second: Film, finding: str) -> dict[str, bool]:
     """Whether each reason to doubt a pair holds."""
     films, baseline, later = (first, second), first.row, second.row
     # Two usable knee films have judged each other. Any other pair may disagree without either film being blamed.
-    settled = any(film.confirmed for film in films) or all(film.row.usable and not film.is_long_leg for film in films)
+    firm = all(film.row.partly_usable and not film.is_long_leg for film in films)
+    settled = firm or any(film.confirmed for film in films)
     doubts = {film.mismatch: True for film in films if film.mismatch}
     doubts = doubts or {"other_person": not settled and are_two_knees(baseline, later)}
     if finding in JOINT_FINDINGS:

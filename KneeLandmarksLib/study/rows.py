@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from ..core.finding import JOINT_FINDINGS, LANDMARKS, Finding
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding
 from ..core.geometry import Floats
 from ..core.knee import Reason
 from ..core.quantity import Quantity
@@ -116,6 +116,11 @@ class Row:
     def doubted(self) -> list[str]:
         """Those of the `further_findings` that wait for review."""
         return [name for name in self.further_findings if self.findings[name].awaits_review]
+
+    @property
+    def partly_usable(self) -> bool:
+        """Whether the joint is usable as a whole, or in one compartment."""
+        return self.usable or any(map(self.trusts, COMPARTMENTS))
 
     def trusts(self, finding: str) -> bool:
         """Whether a finding's values may go into an analysis."""

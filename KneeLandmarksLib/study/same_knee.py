@@ -31,7 +31,7 @@ def with_mismatches(films: Sequence[Film], shared: Collection[str] = ()) -> list
         return {seen[sighting]: reason for sighting, reason in find_mismatches(list(seen)).items()}
 
     compared = [row for row in visits if _is_comparable(row)]
-    firm = [row for row in compared if row.usable and row not in long_legs]
+    firm = [row for row in compared if row.partly_usable and row not in long_legs]
     legs = [row for row in compared if row in long_legs]
     odd_legs = among(legs)
     agreeing = {
@@ -47,7 +47,7 @@ def with_mismatches(films: Sequence[Film], shared: Collection[str] = ()) -> list
     found |= among(firm)
     # A flagged knee, such as a replaced one, shares the verdict on its film.
     by_image = {row.image: reason for row, reason in found.items()}
-    sharing = (row for row in visits if row.image in by_image and not (row.usable and row in compared))
+    sharing = (row for row in visits if row.image in by_image and not (row.partly_usable and row in compared))
     found = {row: by_image[row.image] for row in sharing} | found
     own = [row for row in compared if row not in found and row.picture not in shared]
     vouched = {row.image for row in visits if row not in found and _matches(row, own)}
@@ -65,7 +65,7 @@ def _is_comparable(row: Row) -> bool:
     # A whole leg's alignment has its own limit for the fit, and is used where that is too rough for widths.
     misplacing = _MISPLACING - {Reason.DOUBTFUL_FIT} if row.whole_limb else _MISPLACING
     sound = not row.replaced and row.state != "rejected" and misplacing.isdisjoint(row.reasons)
-    return bool(row.side and row.bones) and (row.usable or (sound and any(map(row.trusts, row.findings))))
+    return bool(row.side and row.bones) and (row.partly_usable or (sound and any(map(row.trusts, row.findings))))
 
 
 def _matches(row: Row, others: Iterable[Row]) -> bool:

@@ -215,7 +215,10 @@ class _Subject:
     def follow(self, side: Side | None) -> list[Observation]:
         """One knee's observations. Its changes are added to the selection's."""
         own = [film for film in self.films if film.row.side == side]
-        views = Counter(view for view, _ in {(each.view, each.visit) for each in own if each.trusts(LANDMARKS)})
+        views = Counter(
+            view
+            for view, _ in {(each.view, each.visit) for each in own if each.row.partly_usable and not each.mismatch}
+        )
         own.sort(key=lambda film: self._preference(film, views))
         observations = [self._observe(side, visit, own) for visit in self.visits]
         changes = [change for name in finding_names(own) for change in _add_changes(observations, name)]

@@ -1,14 +1,21 @@
 """The counts and figures that a paper takes from a study's report and tables."""
 
+import numpy as np
 import pytest
 from cohort.support import rows
+from examinations.toy import TOY_LEG
+from PIL import Image
 from report.cohort_tables import as_rows, knee_row, page
 from report.test_page import cards, group_rows, words
 from scipy.stats import linregress
 from study.films import FLAGGED, NO_KNEE, REPLACED, bones, film, published, study
 from study.test_findings_apart import cells, knee, long_leg, splayed
 
+from KneeLandmarksLib import bundled
+from KneeLandmarksLib.cohort.review import Review
+from KneeLandmarksLib.cohort.study_run import run_study
 from KneeLandmarksLib.core.finding import Finding
+from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.report.change_table import write_change
 from KneeLandmarksLib.study import outcomes
 from KneeLandmarksLib.study.change import find_changes, model_notices
@@ -111,6 +118,13 @@ def test_a_doubt_about_one_compartment_costs_the_other_nothing(tmp_path, unclear
     assert f"{clear.capitalize()} widths: 1 knee of 1 patient analysed" in text
 
 
+@pytest.mark.parametrize(("seed", "reasons"), [(1, ()), (3, ("other_person",))])
+def test_knees_with_one_usable_compartment_judge_each_others_shape_and_long_legs_have_no_say(seed, reasons):
+    legs = [film(day, long_leg(1) | {"bones": bones(2)}) for day in (0, 365, 730)]
+    knees = [film(day, doubted("lateral") | {"bones": bones(own)}) for day, own in ((0, 1), (365, seed))]
+    assert study(*legs, *knees).knees[0][1].of("medial").change.reasons == reasons
+
+
 def test_each_compartment_takes_the_film_that_shows_it(tmp_path):
     published(tmp_path, film(0, 5), film(365, doubted("lateral", 4.5)), film(366, doubted("medial", 4.0)))
     later = rows(tmp_path, "study.csv")[1]
@@ -198,13 +212,18 @@ def test_a_readers_grade_has_no_model_and_an_outdated_value_has_no_change():
     assert "jsw_min_lateral_change_mm" not in changes["lateral"].numbers
 
 
-def test_a_new_finding_reaches_change_and_statistics_by_its_declaration_alone(tmp_path):
-    films = [
-        film(day, knee(lean=lean), subject=subject)
-        for subject, later in (("a", 2), ("b", 3), ("c", 4))
-        for day, lean in ((0, 1), (365, later))
-    ]
-    text = words(published(tmp_path, *films))
-    assert "Stance: 3 knees of 3 patients analysed" in text
-    (row,) = statistics(tmp_path, "lean", unit="deg")
-    assert cells(row, "knees", "mean_change", "sd") == ("3", "2.0", "1.0")
+def test_a_toy_finding_goes_from_its_examination_through_review_to_change_and_statistics(tmp_path):
+    pixels = read_radiograph(bundled.SAMPLE).pixels
+    for name, shift in (("a", 0), ("b", 2)):
+        Image.fromarray(np.roll(pixels, shift, axis=0).astype(np.uint16)).save(tmp_path / f"{name}.png")
+    (tmp_path / "films.csv").write_text("image,subject,visit\na.png,S,0\nb.png,S,12\n")
+    out = tmp_path / "study"
+    run_study(tmp_path / "films.csv", out, visits_months=[0, 12], examination=TOY_LEG, jobs=1)
+    assert [cells(row, "knees", "mean_change") for row in statistics(out, "lean", unit="deg")] == [("1", "0.0")]
+    (left,) = (row for row in rows(out, "change.csv") if row["side"] == "left")
+    assert cells(left, "status", "toy_change_reasons") == ("ok", "finding_needs_review")
+    with Review(out, reviewer="AB") as review:
+        for item in (item for item in review.items() if item.side == "left"):
+            review.set_grade(item.key, 4 if item.name == left["image"] else 3, "toy")
+    (graded,) = statistics(out, "toy", unit="grade")
+    assert cells(graded, "knees", "progressors") == ("2", "1")

@@ -28,13 +28,14 @@ from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
 from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.landmarks.symmetry import Symmetry
 from KneeLandmarksLib.training.recipe import LandmarkRecipe
-from KneeLandmarksLib.training.runner.batches import BatchedTask, batches
-from KneeLandmarksLib.training.runner.devices import Process, default_workers, tuned_for_training
+from KneeLandmarksLib.training.runner.batches import Workers
+from KneeLandmarksLib.training.runner.devices import Process, default_workers, tune_process
+from KneeLandmarksLib.training.runner.task import Objective
 
 WARM_UP_STEPS = 30
 
 
-def tasks(cache: SceneCache) -> dict[str, tuple[BatchedTask, int]]:
+def tasks(cache: SceneCache) -> dict[str, tuple[Objective, int]]:
     """Each kind of phase, with its batch size."""
     recipe, scheme, knees = LandmarkRecipe.read("default"), Scheme(KNEE_LANDMARKS), detect(bundled.SAMPLE)
     pixels = read_radiograph(bundled.SAMPLE).pixels.astype(np.float32)
@@ -58,10 +59,11 @@ def tasks(cache: SceneCache) -> dict[str, tuple[BatchedTask, int]]:
     }
 
 
-def waiting_share(task: BatchedTask, size: int, workers: int, arguments: argparse.Namespace) -> tuple[float, float]:
+def waiting_share(task: Objective, size: int, workers: int, arguments: argparse.Namespace) -> tuple[float, float]:
     """The share of the time that is spent waiting, and this process's CPU time for a batch, in ms."""
-    with closing(batches(task, (0,), 0, size, Process(torch.device("cpu"), workers=workers))) as source:
-        waits, pauses = [], []
+    process = Process(torch.device("cpu"), workers)
+    with tempfile.TemporaryDirectory() as scratch, closing(Workers(process, Path(scratch))) as makers:
+        source, waits, pauses = makers.batches(task, (0,), 0, size), [], []
         for step in range(WARM_UP_STEPS + arguments.steps):
             if step == WARM_UP_STEPS:
                 waits, pauses, cpu_s = [], [], time.process_time()
@@ -83,7 +85,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print(f"| Phase | CPU time for a batch, ms | Waiting without workers, % | With {arguments.workers}, % |")
     print("|---" * 4 + "|")
-    with tempfile.TemporaryDirectory() as scratch, tuned_for_training():
+    with tempfile.TemporaryDirectory() as scratch, tune_process():
         for name, (task, size) in tasks(SceneCache(Path(scratch))).items():
             (alone, cpu_ms), (helped, _) = (waiting_share(task, size, n, arguments) for n in (0, arguments.workers))
             print(f"| {name} | {cpu_ms:.0f} | {100 * alone:.0f} | {100 * helped:.0f} |", flush=True)

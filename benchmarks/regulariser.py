@@ -2,20 +2,26 @@
 
 The three runs share their labels, seed, stage 1 and schedule, and the hourglass starts from random weights. By default
 they are as large as an hour on two cores allows the slowest. Runs in `OUT` resume, so the same command continues.
+With `--piece-minutes`, it ends within that time with status 3 until all is done, as a borrowed GPU may require.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import math
 import re
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
-from common import data_parser, run_train
-from label_efficiency import score_crops, write_labels
+from common import data_parser, images_of, run_train
+from label_efficiency import SPACING_MM, score_crops, write_labels
 from label_efficiency_report import Run
 
+from KneeLandmarksLib.cli.training_options import PAUSED
+from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.evaluation import statistics
 from KneeLandmarksLib.files.atomic import write_text
 from KneeLandmarksLib.training.recipe import RECIPES
@@ -26,6 +32,8 @@ REDUCED = {"crop_pixels": 176 * 176, "span": 1.4, "width": 16, "depth": 3}
 REDUCED_BATCH, FULL_BATCH = 8, 16
 # The thesis's three rates. It spends five sixths of its epochs at the lower two, which a short run cannot afford.
 SCHEDULE = (("centre", 0.05, 1e-3), ("placer", 0.65, 1e-3), ("placer", 0.2, 1e-4), ("placer", 0.1, 1e-5))
+# Of a piece, for what cannot be paused: validating and exporting a model, or scoring it on a few knees.
+RESERVED_SHARE, KNEES_AT_ONCE = 0.25, 16
 
 
 def recipe_of(way: str, arguments: argparse.Namespace) -> str:
@@ -42,6 +50,14 @@ def recipe_of(way: str, arguments: argparse.Namespace) -> str:
     return f"most_unlabelled = {arguments.unlabelled}\n{text}"
 
 
+def minutes_until(end: float) -> float:
+    """What is left of this piece. If that is nothing, the command ends."""
+    if (minutes := (end - time.monotonic()) / 60) <= 0:
+        print("This piece is done. Run the same command again.", file=sys.stderr)
+        raise SystemExit(PAUSED)
+    return minutes
+
+
 def main() -> None:
     parser = data_parser(__doc__, model=False)
     parser.add_argument("out", type=Path, metavar="OUT", help="a folder for the models and their scores")
@@ -51,7 +67,9 @@ def main() -> None:
     parser.add_argument("--finder-steps", type=int, default=1000)
     parser.add_argument("--full", action="store_true", help="the published size, which needs a GPU")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--piece-minutes", type=float, default=math.inf, metavar="M", help="end within this time")
     arguments = parser.parse_args()
+    end = time.monotonic() + 60 * (1 - RESERVED_SHARE) * arguments.piece_minutes
     print("| Regulariser | Mean error, mm | Change from the row above | Corners within 1 mm, % | Failed knees |")
     print("|---" * 5 + "|")
     above = None
@@ -65,7 +83,13 @@ def main() -> None:
             write_text(folder / "recipe.toml", recipe_of(way, arguments))
             options = ["--recipe", folder / "recipe.toml", "--from", "imagenet", "--seed", arguments.seed]
             pool = ["--unlabelled", arguments.data / "pool" / "images.csv"] if way == WAYS[2] else []
-            run_train(folder / "labels.csv", folder / "model", *options, *pool)
+            pause = ["--pause-after", minutes_until(end)] if math.isfinite(end) else []
+            run_train(folder / "labels.csv", folder / "model", *options, *pool, *pause)
+            images = [item.path for item in images_of(arguments, "knees")]
+            for first in range(0, len(images), KNEES_AT_ONCE):
+                minutes_until(end)
+                some = images[first : first + KNEES_AT_ONCE]
+                detect_cohort(some, folder / "results", spacing_mm=SPACING_MM, model=folder / "model")
             write_text(file, json.dumps(score_crops(arguments, folder)))
         scores = json.loads(file.read_text())
         errors, change = np.array(scores["errors_mm"], float), ""

@@ -188,7 +188,9 @@ class LandmarkFold:
                 : sum(p.length(len(fold.training)) * p.batch_size for p in recipe.phase[len(fold.states) :])
             ]
         model = Model(self.card, {name: each.graph for name, each in self._networks().items()}, threads=1)
-        placed = PLACER in self.unchanged or any(each.network == PLACER for each in self._finished_phases)
+        # A resumed run does not ask stage 2 if the phase that first read these images could not.
+        read_in = max((n for n, each in enumerate((*self._finished_phases, phase)) if each.relabel), default=None)
+        placed = PLACER in self.unchanged or any(each.network == PLACER for each in self._finished_phases[:read_in])
         until, threads = self._time_for(_READING_SHARE), torch.get_num_threads()
         labelled = label_images(inputs, model, self._cache, until, boxes_only=not placed, threads=threads)
         self.images_read = max(self.images_read, labelled.read)

@@ -46,7 +46,7 @@ EXPLANATIONS = {
         "it puts every visit on one model, and keeps readers' edits."
     ),
     "knee_needs_review": "The knee needs review on one of the two films.",
-    "finding_needs_review": "The finding needs review on one of the two films.",
+    "finding_needs_review": "The finding needs review, or was rejected, on one of the two films.",
     "replaced_between": "The joint was replaced between the two films, so the change includes the operation's.",
     "late_baseline": "The subject's first visit has no usable film of this knee, so a later one is the baseline.",
     "repeated_visit": "The knee appears more than once at this visit; reject all but one.",

@@ -19,21 +19,26 @@ def print_summary(summary: Summary, style: str) -> None:
         fields = asdict(summary) | {"folder": str(summary.folder), "errors": summary.errors[:_ERRORS_SHOWN]}
         print_event("done", **fields, text="\n".join(lines))
     else:
-        # The standard output of Slicer's console has no such attribute.
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+        print_lines(lines)
+
+
+def print_lines(lines: list[str]) -> None:
+    """Print them, whatever letters the console has."""
+    # The standard output of Slicer's console has no such attribute.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _lines(summary: Summary) -> list[str]:
     ok, review, empty, failed = (summary.counts.get(status, 0) for status in ("ok", "review", "no_knee", "error"))
-    parts = [f"{_count(ok + review, 'knee')} ({ok:,} ok, {review:,} to review)"]
+    parts = [f"{count(ok + review, 'knee')} ({ok:,} ok, {review:,} to review)"]
     parts += [f"{missing:,} missing"] if (missing := summary.counts.get("missing")) else []
-    parts += [f"{_count(empty, 'image')} with no knee"] if empty else []
+    parts += [f"{count(empty, 'image')} with no knee"] if empty else []
     parts += [f"{failed:,} failed"] if failed else []
     reused = f" ({summary.reused:,} already done)" if summary.reused else ""
-    lines = [f"{_count(summary.images, 'image')}{reused}: {', '.join(parts)}."]
+    lines = [f"{count(summary.images, 'image')}{reused}: {', '.join(parts)}."]
     if summary.doubted:
-        doubted = (f"{name} on {_count(number, 'knee')}" for name, number in summary.doubted.items())
+        doubted = (f"{name} on {count(number, 'knee')}" for name, number in summary.doubted.items())
         lines.append(f"Findings to review: {', '.join(doubted)}.")
     lines += [f"  {image}: {message}" for image, message in summary.errors[:_ERRORS_SHOWN]]
     if len(summary.errors) > _ERRORS_SHOWN:
@@ -42,5 +47,6 @@ def _lines(summary: Summary) -> list[str]:
     return [*lines, *summary.notices, f"The results are in {summary.folder}{report}."]
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
+    """Such as "1 knee" or "1,200 knees"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

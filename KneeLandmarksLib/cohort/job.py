@@ -28,6 +28,10 @@ class Job:
     anonymous: bool = False
     measurements: tuple[Measurement, ...] = ()
 
+    def failed(self, message: str) -> Outcome:
+        """The outcome if its worker crashed or hung."""
+        return failure(message)
+
 
 @dataclass(frozen=True)
 class Outcome:

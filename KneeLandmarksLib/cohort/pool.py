@@ -17,16 +17,17 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.cores import usable_cores
 from ..core.errors import InputError
 
 if TYPE_CHECKING:
     from ..examinations.examination import Examination
-    from .job import Job, Outcome
+    from .job import Processor
 
 # The child takes this process's import path, which a launcher script may have set up. -P keeps the working
 # directory off the path until then.
@@ -49,28 +50,55 @@ def default_jobs() -> int:
     return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
+class AnyJob(Protocol):
+    """A piece of work that only a worker with this `software` may do."""
+
+    @property
+    def software(self) -> str: ...
+
+    def failed(self, message: str) -> Any:
+        """The outcome that stands for a crash or a time-out."""
+
+
+class AnySetup(Protocol):
+    """What a worker is told before its first job."""
+
+    @property
+    def timeout_s(self) -> float: ...
+
+    def processor(self) -> Any:
+        """Made in the worker: an object with `software`, and a `process(job)` that returns the job's outcome."""
+
+
+SomeJob = TypeVar("SomeJob", bound=AnyJob)
+
+
 @dataclass(frozen=True)
 class Setup:
-    """What a worker needs before its first job."""
+    """What a worker that analyses images needs before its first job."""
 
     model: Path | None
     timeout_s: float
     examination: Examination | None = None
 
+    def processor(self) -> Processor:
+        """Load the model."""
+        from .job import Processor
+
+        return Processor(self.model, self.examination)
+
 
 class Worker:
     """A child process that runs one job at a time, and is replaced when it dies."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: AnySetup) -> None:
         self.setup = setup
         self._lock = threading.Lock()
         self._closed = False
         self._start()
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: AnyJob) -> Any:
         """Run a job. If the child crashes or hangs on it, the outcome is an error that says so."""
-        from .job import failure
-
         # One death may be chance, such as the system running short of memory. Two are the file's doing.
         for _ in range(2):
             if (software := self._software()) != job.software:
@@ -87,8 +115,8 @@ class Worker:
             finally:
                 timer.cancel()
             if timed_out.is_set():
-                return failure(f"Reading or processing this file was stopped after {self.setup.timeout_s:g} s.")
-        return failure(f"Reading or processing this file crashed its worker (exit status {status}).")
+                return job.failed(f"Reading or processing this file was stopped after {self.setup.timeout_s:g} s.")
+        return job.failed(f"Reading or processing this file crashed its worker (exit status {status}).")
 
     def close(self) -> None:
         """End the child now. A `run` in another thread raises."""
@@ -154,26 +182,28 @@ class Worker:
 class LocalPool:
     """Workers on this machine. The first starts at once, and loads its model while the caller looks for inputs."""
 
-    def __init__(self, setup: Setup, size: int) -> None:
+    def __init__(self, setup: AnySetup, size: int) -> None:
         self.setup, self._size = setup, size
         self._workers = [Worker(setup)]
         self._threads = ThreadPoolExecutor(size)
 
-    def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+    def run(self, jobs: Iterable[SomeJob]) -> Iterator[tuple[SomeJob, Any]]:
         """Yield each job with its outcome, in the order in which they finish."""
-        self._workers += [Worker(self.setup) for _ in range(min(self._size, len(jobs)) - len(self._workers))]
+        jobs = iter(jobs)
+        first = list(islice(jobs, self._size))
+        self._workers += [Worker(self.setup) for _ in first[len(self._workers) :]]
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             idle.put(worker)
 
-        def on_idle_worker(job: Job) -> Outcome:
+        def on_idle_worker(job: SomeJob) -> Any:
             worker = idle.get()
             try:
                 return worker.run(job)
             finally:
                 idle.put(worker)
 
-        return as_finished(jobs, lambda job: self._threads.submit(on_idle_worker, job), lambda: 2 * self._size)
+        return as_finished(chain(first, jobs), partial(self._threads.submit, on_idle_worker), lambda: 2 * self._size)
 
     def close(self) -> None:
         """End every worker, busy or not."""
@@ -183,14 +213,14 @@ class LocalPool:
 
 
 def as_finished(
-    jobs: Iterable[Job],
-    submit: Callable[[Job], Any],
+    jobs: Iterable[SomeJob],
+    submit: Callable[[SomeJob], Any],
     window: Callable[[], int],
-    result: Callable[[Any], Outcome] = lambda future: future.result(),
-) -> Iterator[tuple[Job, Outcome]]:
+    result: Callable[[Any], Any] = lambda future: future.result(),
+) -> Iterator[tuple[SomeJob, Any]]:
     """Submit jobs, at most `window()` at a time so that memory stays flat, and yield them as they finish."""
     waiting = iter(jobs)
-    finished: queue.SimpleQueue[tuple[Job, Any]] = queue.SimpleQueue()
+    finished: queue.SimpleQueue[tuple[SomeJob, Any]] = queue.SimpleQueue()
     running: list[Any] = []
     while True:
         for job in islice(waiting, max(window() - len(running), 0)):

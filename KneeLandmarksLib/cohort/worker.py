@@ -16,7 +16,7 @@ _GRACE_S = 5
 
 
 def serve() -> None:
-    """Load the model, say so, and answer jobs until the parent closes the pipe or dies."""
+    """Make the processor, say so, and answer jobs until the parent closes the pipe or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
         import ctypes
@@ -32,9 +32,7 @@ def serve() -> None:
 
     setup = pickle.load(sys.stdin.buffer)
     try:
-        from .job import Processor
-
-        processor = Processor(setup.model, setup.examination)
+        processor = setup.processor()
     except Exception as error:
         reply(error if isinstance(error, InputError) else InputError(f"A worker could not start: {error!r}"))
         return

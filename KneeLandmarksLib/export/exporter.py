@@ -1,0 +1,98 @@
+"""What one kind of export is given, and what it gives back. `folder.export_folder` does all the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from ..core.errors import InputError
+from ..core.options import ImageOptions
+from ..core.radiograph import Radiograph, same_picture
+from ..files.outputs import Outputs
+from ..measurement.calibration import with_options
+from ..record.record import Limb
+from ..study.rows import Row, Sheet, rows_of
+
+
+class ReviewedKnee(NamedTuple):
+    """A knee as its readers left it. `limb.knee` has its points, and `row` is its row of `knees.csv`."""
+
+    number: int
+    limb: Limb
+    row: Row
+
+
+@dataclass(frozen=True, eq=False)
+class Film:
+    """One image of a results folder.
+
+    `name` is the stem of its files, which in an `anonymous` folder is its code. `path` is its file, which may name a
+    patient, and is None if it was not found. `knees` are those to export, and `options` what the run was told of it.
+    """
+
+    name: str
+    sheet: Sheet
+    path: Path | None
+    options: ImageOptions
+    anonymous: bool
+    knees: tuple[ReviewedKnee, ...] = ()
+
+    @cached_property
+    def radiograph(self) -> Radiograph:
+        """The image as the run saw it. One that is gone or changed is refused."""
+        from ..files.images import read_radiograph
+
+        radiograph = self.path and read_radiograph(self.path)
+        if not radiograph or not same_picture(self.sheet.record.picture, radiograph.picture):
+            raise InputError("Its image has changed since its knees were found. Run detect again.")
+        return replace(with_options(radiograph, self.options), spacing=self.sheet.record.spacing)
+
+
+@dataclass(frozen=True)
+class Made:
+    """What was made of one film.
+
+    `files` maps paths inside the export's folder, with `/`, to their content. `notes` is any JSON that `finish` needs,
+    such as rows of a table. `left_out` has the reason for each knee, by its number, that could not be exported.
+    """
+
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    notes: Any = None
+    left_out: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Exporter:
+    """Subclass this as a frozen dataclass whose fields are the export's options."""
+
+    kind: ClassVar[str]
+    # Raise it with any change that gives a film other files. The next export into a folder then makes them again.
+    version: ClassVar[int] = 1
+    # Files that hold patient details are for their owner's eyes only.
+    private: ClassVar[bool] = False
+    # The files that `finish` writes, so that a folder which has such files of its own is refused before any work.
+    tables: ClassVar[tuple[str, ...]] = ()
+
+    def why_not(self, film: Film, knee: ReviewedKnee) -> str:
+        """Why a knee is left out, or "". It is asked before the image is read, so it must be quick."""
+        return "It was rejected on review." if knee.limb.decisions.verdict == "rejected" else ""
+
+    def make(self, film: Film) -> Made:
+        """The files of a film's `knees`. It runs in a worker process, and an `InputError` costs only this film."""
+        raise NotImplementedError
+
+    def finish(self, outputs: Outputs, notes: Mapping[str, Any], films: Iterable[Film]) -> None:
+        """Write the `tables`, through `outputs.replacing`.
+
+        `notes` has those of every exported film, also from earlier runs, by its name and in the order of `knees.csv`.
+        `films` are the same films, and are read from the database only as they are asked for.
+        """
+
+
+def reviewed_knees(sheet: Sheet) -> list[ReviewedKnee]:
+    """All of an image's knees, rejected ones too."""
+    rows = {row.number: row for row in rows_of(sheet)}
+    return [ReviewedKnee(number, limb, rows[number]) for number, limb in sheet.numbered()]

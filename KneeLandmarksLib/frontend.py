@@ -46,7 +46,7 @@ from .record import codec, migration
 from .record.reading import ADDED, Rejection
 from .record.record import Limb, Record
 from .results.options import OPTIONS, remembered_options
-from .training.recipe import recipes_without_outlines
+from .training.landmarks.recipe import recipes_without_outlines
 
 # fmt: off
 __all__ = [  # noqa: RUF022

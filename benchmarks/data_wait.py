@@ -25,9 +25,9 @@ from KneeLandmarksLib.training.landmarks.last_look import planned_look
 from KneeLandmarksLib.training.landmarks.layout import close_up, fit_frame, mirror_partners
 from KneeLandmarksLib.training.landmarks.look import LookObjective, cache_patches
 from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.landmarks.symmetry import Symmetry
-from KneeLandmarksLib.training.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.runner.batches import Workers
 from KneeLandmarksLib.training.runner.devices import Process, default_workers, tune_process
 from KneeLandmarksLib.training.runner.task import Objective

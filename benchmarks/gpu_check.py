@@ -33,12 +33,13 @@ from KneeLandmarksLib.training.grades.task import GradeRecipe, GradeTask
 from KneeLandmarksLib.training.landmarks.adding import AddingTask
 from KneeLandmarksLib.training.landmarks.basis import Basis, choose_basis
 from KneeLandmarksLib.training.landmarks.dataset import read_dataset
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkPhase, LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
 from KneeLandmarksLib.training.landmarks.task import LandmarkTask
 from KneeLandmarksLib.training.legs.task import LegNetwork, LegTask
 from KneeLandmarksLib.training.legs.views import LabelledEnd
 from KneeLandmarksLib.training.margins.task import MarginRecipe, MarginTask
-from KneeLandmarksLib.training.recipe import LandmarkPhase, LandmarkRecipe, Phase
+from KneeLandmarksLib.training.recipe import Phase
 from KneeLandmarksLib.training.runner.batches import Workers, make_batch
 from KneeLandmarksLib.training.runner.devices import MixedPrecision
 from KneeLandmarksLib.training.runner.run import Options

@@ -23,7 +23,7 @@ from KneeLandmarksLib.inference.locating import locate
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
 from KneeLandmarksLib.training.landmarks.scenes import Instance
-from KneeLandmarksLib.training.transforms.deformity import JointLine, sample_deformed
+from KneeLandmarksLib.training.transforms.deformity import Deformity, JointLine
 
 # An altered picture, and the centre of each knee that it should give.
 Altered = tuple[Image.Image, list[Floats]]
@@ -74,7 +74,8 @@ def deformed(knee: Knee, rng: np.random.Generator) -> Altered:
     """Made by the training's own deformation, so it flatters the model."""
     unit_to_window = scaling(130, 130, (200, 200))
     to_film = knee.pose.unit_to_image @ np.linalg.inv(unit_to_window)
-    return grey(sample_deformed(knee.pixels, to_film, unit_to_window, 400, knee.joint, rng)), [np.full(2, 200.0)]
+    deformed = Deformity.draw(knee.joint, rng).sample(knee.pixels, to_film, unit_to_window, 400, rng)
+    return grey(deformed), [np.full(2, 200.0)]
 
 
 def deformed_band(knee: Knee, rng: np.random.Generator) -> Altered:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.errors import InputError, check_positive
 from ..inference.card import Card
-from ..training.recipe import parse_pairs
+from ..training.landmarks.recipe import parse_pairs
 from ..training.watching import finished_fields, summary
 from .training_options import add_run_options, outcome_of_last_run, run_training
 

@@ -21,9 +21,9 @@ from ..inference.card import Card, read_card
 from ..inference.networks import FINDER, PLACER, weights_file
 from .landmarks.hourglass import HourglassPlacer
 from .landmarks.layout import parents_of
+from .landmarks.recipe import LandmarkRecipe
 from .model_folder import model_files
 from .networks import Finder, ResNetPlacer
-from .recipe import LandmarkRecipe
 from .weights import load_matching
 
 BUNDLE = "bundle"

@@ -17,9 +17,9 @@ from .landmarks.adding import AddingTask
 from .landmarks.basis import choose_basis
 from .landmarks.dataset import read_dataset
 from .landmarks.layout import mirror_partners
+from .landmarks.recipe import LandmarkRecipe
 from .landmarks.starting_point import StartingPoint
 from .landmarks.task import LandmarkTask
-from .recipe import LandmarkRecipe
 from .runner.run import Options
 from .runner.running import run_task
 

@@ -19,10 +19,11 @@ from KneeLandmarksLib import InputError
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.training import networks
 from KneeLandmarksLib.training.landmarks.finder import FinderObjective
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.stages import Stages
 from KneeLandmarksLib.training.margins import network as margins
 from KneeLandmarksLib.training.margins import surroundings
-from KneeLandmarksLib.training.recipe import Appearance, LandmarkRecipe
+from KneeLandmarksLib.training.recipe import Appearance
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.runner.devices import memory_format
 from KneeLandmarksLib.training.transforms.appearance import check_appearance, vary_appearance

@@ -29,11 +29,12 @@ from KneeLandmarksLib.training.landmarks import self_labelling
 from KneeLandmarksLib.training.landmarks.calibration import calibrated
 from KneeLandmarksLib.training.landmarks.dataset import LabelledPoints
 from KneeLandmarksLib.training.landmarks.last_look import choose_look
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.stages import Stages
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
 from KneeLandmarksLib.training.landmarks.steady_labels import trust_of
 from KneeLandmarksLib.training.landmarks.validation import LabelledFit, verdict
-from KneeLandmarksLib.training.recipe import RECIPES, LandmarkRecipe, Phase, Recipe
+from KneeLandmarksLib.training.recipe import RECIPES, Phase, Recipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.runner.checkpoints import PhaseState
 from KneeLandmarksLib.training.runner.task import Fold

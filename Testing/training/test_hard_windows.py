@@ -11,7 +11,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.training.landmarks.finder import FinderObjective, _truths
 from KneeLandmarksLib.training.landmarks.scenes import Instance, Scene
 from KneeLandmarksLib.training.transforms.clutter import harshly_toned, in_band
-from KneeLandmarksLib.training.transforms.deformity import JointLine, sample_deformed
+from KneeLandmarksLib.training.transforms.deformity import Deformity, JointLine
 
 KNEE = Scheme(KNEE_LANDMARKS, sided=True)
 POSE = Pose(64, 64, 80)
@@ -26,7 +26,7 @@ def test_deforming_closes_a_compartment_and_more_often_the_medial():
     pixels = np.ones((128, 128), np.float32)
     pixels[61:68] = 0
     joint, rng = JointLine.of(flat_knee(7 / 80).unit_points, KNEE), np.random.default_rng(0)
-    windows = [sample_deformed(pixels, np.eye(3), POSE.unit_to_image, 128, joint, rng) for _ in range(40)]
+    windows = [Deformity.draw(joint, rng).sample(pixels, np.eye(3), POSE.unit_to_image, 128, rng) for _ in range(40)]
     lateral, medial = np.array([(window[:, [38, 90]] < 0.5).sum(axis=0) for window in windows]).T
     assert np.minimum(lateral, medial).max() <= 3
     assert 0 < (lateral < medial).sum() < (medial < lateral).sum()

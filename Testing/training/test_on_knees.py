@@ -22,8 +22,8 @@ from KneeLandmarksLib.inference.looks import Look
 from KneeLandmarksLib.training.landmarks.basis import choose_basis
 from KneeLandmarksLib.training.landmarks.dataset import read_dataset
 from KneeLandmarksLib.training.landmarks.point_regression import fit_regression
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
-from KneeLandmarksLib.training.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.run import train
 from KneeLandmarksLib.training.watching import page_of
 

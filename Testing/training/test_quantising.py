@@ -35,7 +35,10 @@ def test_both_states_of_a_placer_keep_their_points_with_kernels_that_cannot_over
 
     assert np.abs(points(graph, True) - points(graph, False)).max() > 2
     for state in (True, False):
-        assert points(small, state) == pytest.approx(points(graph, state), abs=0.5)
+        # An untrained placer's heatmaps are nearly flat, so their centres move further than a trained one's: the
+        # worst by 0.3 pixels, which is a twentieth of what tells the two states apart.
+        moved = np.abs(points(small, state) - points(graph, state))
+        assert moved.mean() < 0.3 and moved.max() < 0.4
     assert len(small) < 0.55 * len(graph)
     stored = [t for branch in onnx.load_from_string(small).graph.node[0].attribute for t in branch.g.initializer]
     kernels = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == onnx.TensorProto.INT8]

@@ -16,10 +16,11 @@ from KneeLandmarksLib.training.landmarks.hourglass import Hourglass, HourglassPl
 from KneeLandmarksLib.training.landmarks.kneel import KneelObjective, regularise, transformed
 from KneeLandmarksLib.training.landmarks.layout import mirror_partners
 from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.recipe import Kneel, LandmarkRecipe, Regulariser
 from KneeLandmarksLib.training.landmarks.scenes import Instance, SceneCache
 from KneeLandmarksLib.training.landmarks.symmetry import FlipAveraged, Symmetry
 from KneeLandmarksLib.training.networks import Placed, ResNetPlacer, soft_argmax
-from KneeLandmarksLib.training.recipe import Jitter, Kneel, LandmarkRecipe, Regulariser
+from KneeLandmarksLib.training.recipe import Jitter
 from KneeLandmarksLib.training.runner.batches import make_batch
 from KneeLandmarksLib.training.transforms.crops import Crop, Warp, misplace, render, sample_quickly
 from KneeLandmarksLib.training.transforms.metal import paint_replacement

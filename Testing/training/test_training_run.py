@@ -23,9 +23,10 @@ from KneeLandmarksLib.training.landmarks.dataset import for_both_stages, read_da
 from KneeLandmarksLib.training.landmarks.fold import LandmarkFold
 from KneeLandmarksLib.training.landmarks.layout import fit_frame, infer_polarity
 from KneeLandmarksLib.training.landmarks.placer import PlacerObjective
+from KneeLandmarksLib.training.landmarks.recipe import LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.stages import Stages
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
-from KneeLandmarksLib.training.recipe import RECIPES, LandmarkRecipe
+from KneeLandmarksLib.training.recipe import RECIPES
 from KneeLandmarksLib.training.run import train
 
 

@@ -147,7 +147,7 @@ class GradeTask(Task[GradedJoint]):
         return examples
 
     def held_out_subjects(self, examples: Sequence[GradedJoint], seed: int) -> list[set[str]]:
-        """Calibration needs many, but gets no more than a quarter."""
+        """Calibration needs many held-out subjects, but gets no more than a quarter of them."""
         fewest = min(self.recipe.fewest_held_out, math.ceil(len({each.subject for each in examples}) / 4))
         return held_out_subjects(examples, self.recipe.validation_share, seed, fewest)
 

@@ -16,7 +16,6 @@ from ...inference.networks import ADDED_LOOK, FINDER, LAST_LOOK, PLACER, weights
 from .. import weights
 from ..model_folder import Exported
 from ..networks import ResNetPlacer
-from ..recipe import LandmarkPhase
 from ..runner.examples import digest, held_out_subjects
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
@@ -27,6 +26,7 @@ from .layout import bright_square_pixels, parents_of
 from .look import PATCH_PX, LookNetwork, LookObjective, MeanLook, Patch, cache_patches
 from .migration import released_labels_digest
 from .point_regression import fit_regressions, spreads_of
+from .recipe import LandmarkPhase
 from .scenes import SceneCache
 from .summary import summary_of
 from .validation import LabelledFit, metrics_of, read_film, verdict
@@ -87,7 +87,7 @@ class AddingTask(Task[LabelledPoints]):
         return self._basis.data.labelled
 
     def held_out_subjects(self, examples: Sequence[LabelledPoints], seed: int) -> list[set[str]]:
-        """None from the network as a whole: each of its members leaves out its own."""
+        """Hold out no subject from the network as a whole: each of its members leaves out its own."""
         return [set()]
 
     def networks(self, fold: Fold) -> dict[str, nn.Module]:

@@ -16,11 +16,11 @@ from ...examinations.differences import check_landmark_names
 from ...inference.card import Card
 from ...inference.model import Model
 from ..model_folder import Exported
-from ..recipe import LandmarkRecipe
 from ..runner.page import Summary
 from ..runner.task import Export
 from .dataset import FEWEST_POINTS, Dataset, LabelledPoints, for_both_stages
 from .known_knees import completed, match_knees
+from .recipe import LandmarkRecipe
 from .starting_point import StartingPoint
 from .validation import LabelledFit
 

@@ -55,12 +55,12 @@ class LabelledPoints(Example):
 
     @property
     def square_to_learn(self) -> Floats:
-        """Those, as they would lie if the pixels were square."""
+        """The points that the networks are given, as they would lie if the pixels were square."""
         return self.to_learn_px * (1, self.aspect)
 
     @property
     def square_px(self) -> Floats:
-        """The points as they would lie if the pixels were square."""
+        """The labelled points, as they would lie if the pixels were square."""
         return self.points_px * (1, self.aspect)
 
 

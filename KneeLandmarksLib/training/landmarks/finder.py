@@ -24,7 +24,7 @@ from ..runner.task import Batch, Objective
 from ..transforms.appearance import log_uniform, vary_appearance
 from ..transforms.clutter import as_stitched, cluttered, drawn_on, harshly_toned, in_band, with_border, with_marker
 from ..transforms.crops import pixel_grid, sample_quickly
-from ..transforms.deformity import JointLine, sample_deformed
+from ..transforms.deformity import Deformity, JointLine
 from ..transforms.metal import maybe_paint
 from .scenes import Scene
 
@@ -154,7 +154,7 @@ class FinderObjective(Objective):
             unit_to_window = unit_to_window @ scaling(1, log_uniform(rng, *_STRETCHES))
         to_scene = focus.unit_to_image @ np.linalg.inv(unit_to_window)
         if joint:
-            window = sample_deformed(pixels, to_scene, unit_to_window, _SIZE, joint, rng)
+            window = Deformity.draw(joint, rng).sample(pixels, to_scene, unit_to_window, _SIZE, rng)
         else:
             window = sample_quickly(pixels, to_scene, _SHAPE)
         return window, _truths(scene, to_scene, focus, replaced), to_scene

@@ -21,7 +21,6 @@ from ...inference.networks import FINDER, LAST_LOOK, PLACER
 from ..companion_tables import structure_count
 from ..model_folder import Exported
 from ..networks import ResNetPlacer
-from ..recipe import LandmarkPhase
 from ..runner.task import Fold, Objective
 from .basis import Basis
 from .calibration import ENOUGH_FITS, unlabelled_fits
@@ -33,6 +32,7 @@ from .layout import bright_square_pixels, by_image, cache_examples, mirror_partn
 from .look import LookObjective, MeanLook, Patch, cache_patches
 from .matching import matched
 from .placer import PlacerObjective
+from .recipe import LandmarkPhase
 from .scenes import Scene, SceneCache
 from .self_labelling import SelfLabelled, label_images
 from .stages import Stages, exported

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from ...core.geometry import Floats, Pose, Window, scaling
 from ...core.sampling import Pixels, sample
 from .. import losses
-from ..recipe import Kneel, Regulariser
 from ..runner.examples import pick
 from ..runner.task import Batch, Objective
 from ..transforms.crops import Crop, Warp, render
 from .hourglass import same_dropout_for_twins
+from .recipe import Kneel, Regulariser
 from .scenes import Scene
 
 # KNEEL finds the centre at 1 mm a pixel, and the points at 0.3 mm.

@@ -19,8 +19,8 @@ from ...core.shapes import ShapeModel, fit_shape_model
 from ...files.images import read_radiograph
 from ...inference.card import Card
 from ...inference.proposals import FINDER_STRIDE
-from ..recipe import LandmarkRecipe
 from .dataset import LabelledPoints
+from .recipe import LandmarkRecipe
 from .scenes import Instance, Scene, SceneCache
 from .validation import read_film
 

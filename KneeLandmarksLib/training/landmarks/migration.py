@@ -24,7 +24,7 @@ _PHASE = "network rate steps epochs batch_size relabel label_views keep all_labe
 
 
 def released_labels_digest(scheme: Scheme, seed: int, examples: Sequence[LabelledPoints]) -> str:
-    """That version's hash of the labels and of how the seed splits them."""
+    """Version 0.2.0's hash of the labels and of how the seed splits them."""
     digest = hashlib.sha256(repr((scheme.names, scheme.sided, seed)).encode())
     for example in examples:
         digest.update(repr((_stamp(example.image), example.mirrored, example.inverted)).encode())
@@ -33,7 +33,7 @@ def released_labels_digest(scheme: Scheme, seed: int, examples: Sequence[Labelle
 
 
 def rename_released_checkpoints(own: LandmarkFold, checkpoints: Sequence[Path]) -> None:
-    """Give any that were made for this fold's data, settings and starting weights the names of its `checkpoints`."""
+    """Rename version 0.2.0's checkpoints to `checkpoints`, if they had this fold's data, settings and start."""
     fold, recipe = own.fold, own.recipe
     settings = [repr(getattr(recipe, name)) for name in _SETTINGS.split()]
     settings += [_text("Appearance", recipe.appearance, _APPEARANCE), repr(recipe.adding), repr(recipe.kneel)]

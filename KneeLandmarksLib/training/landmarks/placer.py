@@ -14,13 +14,13 @@ from torch.nn import functional
 from ...core.geometry import Floats, Window
 from .. import losses
 from ..networks import Placed
-from ..recipe import LandmarkRecipe
 from ..runner.examples import pick
 from ..runner.task import Batch, Objective
 from ..transforms.appearance import vary_appearance, with_ghosts
 from ..transforms.clutter import with_edge_hidden
 from ..transforms.crops import Crop, render
 from ..transforms.metal import maybe_paint
+from .recipe import LandmarkRecipe
 from .scenes import Scene
 from .symmetry import Symmetry
 

@@ -14,10 +14,10 @@ from ...inference.networks import FINDER, LAST_LOOK, PLACER, weights_file
 from .. import weights
 from ..model_folder import Exported
 from ..networks import Encoder, Finder, Placer, ResNetPlacer
-from ..recipe import LandmarkRecipe
 from .hourglass import HourglassPlacer
 from .layout import mirror_partners, parents_of
 from .look import LookNetwork, MeanLook
+from .recipe import LandmarkRecipe
 from .starting_point import StartingPoint
 from .symmetry import FlipAveraged, Symmetry
 

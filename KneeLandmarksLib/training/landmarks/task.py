@@ -18,7 +18,6 @@ from ...inference.proposals import CLOSE_LOOK
 from ..companion_tables import structure_count
 from ..folders import Folders
 from ..model_folder import Exported
-from ..recipe import LandmarkPhase, LandmarkRecipe
 from ..runner.examples import digest
 from ..runner.optimiser import Optimiser
 from ..runner.run import Run
@@ -31,6 +30,7 @@ from .fold import LandmarkFold
 from .last_look import choose_look, planned_look, why_no_look
 from .layout import fit_frame, infer_polarity
 from .migration import rename_released_checkpoints
+from .recipe import LandmarkPhase, LandmarkRecipe
 from .stages import Stages, exported
 from .summary import summary_of
 from .validation import metrics_of, verdict
@@ -160,7 +160,7 @@ class LandmarkTask(Task[LabelledPoints]):
 
     @property
     def _inherited_calibration(self) -> Calibration | None:
-        """The parent's, if it was tested. It serves where held-out labels are too few, or no longer new."""
+        """The parent's calibration, if it was tested. It serves where held-out labels are too few, or not new."""
         parent = self._basis.parent
         return (
             parent.calibration

@@ -66,7 +66,7 @@ class LabelledFit:
 
     @property
     def errors(self) -> Floats:
-        """In widths of the structure, as the fit's `expected` errors are."""
+        """Each point's error in widths of the structure, the unit of the fit's `expected` errors."""
         return np.linalg.norm(self.points - self.labels, axis=1) / self.fit.pose.width
 
     @property
@@ -76,12 +76,12 @@ class LabelledFit:
 
     @property
     def errors_px(self) -> Floats:
-        """In the image's own pixels."""
+        """Each point's error in the image's own pixels."""
         return np.linalg.norm(self.points_px - self.example.points_px[: self.count], axis=1)
 
     @property
     def errors_mm(self) -> Floats | None:
-        """None without a pixel size."""
+        """Each point's error in millimetres. None without a pixel size."""
         return self.errors * self.fit.pose.width * self.example.spacing_mm if self.example.spacing_mm else None
 
 
@@ -109,7 +109,7 @@ def validate_example(
 
 
 def metrics_of(found: Sequence[LabelledFit], held_out: int) -> dict[str, Any]:
-    """The card's figures. The means are over what was found."""
+    """The held-out figures for a model's card. The means are over the structures that were found."""
     in_mm = [errors for each in found if (errors := each.errors_mm) is not None]
     return {
         "held_out": held_out,

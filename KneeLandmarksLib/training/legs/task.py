@@ -140,7 +140,7 @@ class LegTask(Task[LabelledEnd]):
         return {"loss": round(objective.loss(fold.networks[LEG_NETWORK], batch).item(), 3)}
 
     def export(self, folds: Sequence[Fold]) -> Export:
-        """The graph takes one view whose sides are multiples of 16."""
+        """The model with an 8-bit graph, which takes one view whose sides are multiples of 16."""
         network, objective = folds[0].networks[LEG_NETWORK], self.objective(folds[0], self.recipe.phase[-1])
         views = make_batch(objective, [0], _TYPICAL_VIEWS, torch.device("cpu"))["views"]
         axes = {"view": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}

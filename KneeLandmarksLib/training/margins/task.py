@@ -103,7 +103,7 @@ class MarginTask(Task[MeasuredKnee]):
         return knees
 
     def held_out_subjects(self, examples: Sequence[MeasuredKnee], seed: int) -> list[set[str]]:
-        """Only those can test the network whose margins are fit to learn from."""
+        """Hold out only subjects with a usable compartment, since no others can test the network."""
         return super().held_out_subjects([knee for knee in examples if knee.sides], seed)
 
     def networks(self, fold: Fold) -> dict[str, nn.Module]:

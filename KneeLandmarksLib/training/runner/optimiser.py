@@ -64,7 +64,7 @@ class Optimiser:
             mean.lerp_(weight, 1 / min(steps, self.steps))
 
     def adopt_average(self) -> None:
-        """Give the network that mean."""
+        """Give the network the mean weights that `average` has gathered."""
         for mean, weight in zip(self._means, self._weights, strict=True):
             weight.copy_(mean)
 

@@ -67,7 +67,7 @@ class Fold(Generic[AnyExample]):
         return {example.subject for example in self.held_out}
 
     def not_held_out(self, inputs: Iterable[Input]) -> list[Input]:
-        """Those of some unlabelled images that are neither held out themselves, nor of a subject who is."""
+        """The unlabelled images that this fold may learn from: none that is held out, or whose subject is."""
         subjects, images = self.held_out_subjects, {example.image for example in self.held_out}
         return [item for item in inputs if item.subject not in subjects and item.path not in images]
 

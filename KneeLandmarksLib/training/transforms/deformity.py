@@ -141,17 +141,5 @@ class Deformity:
         return window.astype(np.float32)
 
 
-def sample_deformed(
-    pixels: np.ndarray,
-    window_to_image: Floats,
-    unit_to_window: Floats,
-    size: int,
-    joint: JointLine,
-    rng: np.random.Generator,
-) -> Pixels:
-    """A square window on a knee with a random `Deformity`."""
-    return Deformity.draw(joint, rng).sample(pixels, window_to_image, unit_to_window, size, rng)
-
-
 def _bump(values: Floats, radius: float) -> Floats:
     return np.exp(-np.square(values / radius))

@@ -54,7 +54,7 @@ def _total(rng: np.random.Generator) -> tuple[list[Floats], Floats]:
 
 
 def _partial(rng: np.random.Generator) -> tuple[list[Floats], Floats]:
-    """The same for a replacement of one compartment, usually the medial."""
+    """The metal parts and the gap of a replacement of one compartment, usually the medial."""
     u = rng.uniform
     centre, half, low, top, lean = u(0.28, 0.36), u(0.11, 0.15), u(0.0, 0.04), -u(0.25, 0.48), u(-0.06, 0.03)
     levels = [(0.9, low + 0.01, 0.0), (1.0, low - 0.08, 0.0), (1.0, top + 0.12, lean), (0.6, top, lean)]

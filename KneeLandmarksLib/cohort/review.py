@@ -96,7 +96,9 @@ class Quality:
 class Review:
     """An open results folder. A run may be filling it meanwhile, and other people reviewing it.
 
-    `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not beside it. An
+    Each knee has a `key`, which its item in `queue` or `items` gives, and each change returns the knee as a `Case`.
+
+    `folder` is the results folder. `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not beside it. An
     `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work,
     or the model's grades.
     """
@@ -167,12 +169,15 @@ class Review:
         return sorted(passed, key=lambda item: hashlib.sha256(f"{seed} {item.key}".encode()).digest())[: max(size, 0)]
 
     def queue(self, *, sample: int = 0, seed: int = 0) -> list[Item]:
-        """The knees with a flag or a doubted finding, and then the sample. Those with a verdict stay in it."""
+        """The knees with a flag or a doubted finding, and then `sample` random `ok` ones, drawn by `seed`.
+
+        Knees with a verdict stay in it.
+        """
         flagged = [item for item in self.items() if item.flagged]
         return list(dict.fromkeys(flagged + self.sample(sample, seed=seed)))
 
     def quality(self, sample: int, *, seed: int = 0) -> Quality:
-        """The verdicts so far on that sample."""
+        """The verdicts so far on the random `ok` knees of a `queue` with this `sample` and `seed`."""
         items = self.sample(sample, seed=seed)
         edited = [item.edited for item in items if item.verdict == "accepted"]
         rejected = sum(item.verdict == "rejected" for item in items)
@@ -241,12 +246,12 @@ class Review:
         return self.save(key, read_again(knee.flagged({flag: False}), self.radiograph(key), model))
 
     def set_grade(self, key: Key, value: int | None, name: str | None = None) -> Case:
-        """Give a grade or, with None, go back to the model's. `name` is needed if the knee has several grades."""
+        """Give the grade `value` or, with None, go back to the model's. `name` says which, if a knee has several."""
         knee = self._seen[key][-1] if key in self._seen else self.load(key).knee
         return self.save(key, grades.with_grade(knee, value, name), base=knee)
 
     def place_part(self, key: Key, name: str, at_px: tuple[float, float]) -> Case:
-        """Put a further part, such as a hip that was missed, at (x, y)."""
+        """Put the part `name` of the limb, "hip" or "ankle", at the pixel `at_px`, (x, y)."""
         case = self.load(key)
         return self.save(key, editing.with_part_at(case.knee, name, at_px), base=case.knee)
 
@@ -254,14 +259,18 @@ class Review:
         """Vouch for the knee as it was loaded, or for one `compartment` or other `finding`.
 
         Accepting the knee vouches for its landmarks and both compartments, and leaves a grade or the alignment as
-        doubtful as it was. Accepting a grade makes it this reader's.
+        doubtful as it was. Accepting a grade makes it this reader's. A `comment` is kept with the verdict.
         """
         return self.set_verdict(key, "accepted", compartment=compartment, finding=finding, comment=comment)
 
     def reject(
         self, key: Key, reason: str | None = None, *, compartment: str = "", finding: str = "", comment: str = ""
     ) -> Case:
-        """Take the values of the knee, a compartment or a finding out of the tables. `reason` is a `Rejection`."""
+        """Take the values of the knee, a compartment or a finding out of the tables.
+
+        `reason` is why a knee is rejected: "not_a_knee", "bad_fit", "bad_film" or "replaced_joint". The other arguments
+        are those of `accept`.
+        """
         return self.set_verdict(key, "rejected", reason, compartment=compartment, finding=finding, comment=comment)
 
     def set_verdict(
@@ -305,7 +314,7 @@ class Review:
         return case
 
     def settle(self, key: Key, reader: str, *, comment: str = "") -> Case:
-        """End a disagreement by taking one reader's knee and verdict; "" takes the ordinary review's."""
+        """End a disagreement by taking the knee and verdict of `reader`; "" takes the ordinary review's."""
         if self.independent:
             raise InputError("An independent reader sees no other reading, and so cannot settle a disagreement.")
 

@@ -35,6 +35,7 @@ def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
 def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
     """The pixel size at a knee that the image shows `factor` times its true size.
 
+    `spacing` is the size in the detector's plane, such as `knee.spacing`, and `factor` lies between 1 and 2.
     A size that is already calibrated comes back as it is, so that no magnification is taken out twice.
     """
     check_magnification(factor)
@@ -47,8 +48,8 @@ def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
 def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1.0) -> Spacing:
     """The pixel size at which a marker beside the knee has its known size.
 
-    `ends_px` is the two (x, y) ends of a line across the marker, and `aspect` a pixel's height over its width. The
-    result owes nothing to an earlier pixel size, and replaces it.
+    `ends_px` is the two (x, y) ends of a line across the marker, `size_mm` that line's true length, and `aspect` a
+    pixel's height over its width. The result replaces any earlier pixel size.
     """
     if not (math.isfinite(size_mm) and size_mm > 0):
         raise InputError(f"A marker's size must be above zero; got {size_mm:g} mm.")

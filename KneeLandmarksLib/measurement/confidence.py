@@ -47,13 +47,14 @@ _LOST_SPREAD_MM = 1.5
 _BEARING = (XS[0] > 0.10) & (XS[0] < 0.30)
 
 
-def own_sds_mm(measurements: Mapping[str, float], found: FoundMargins) -> dict[str, float]:
-    """For each of `UNCERTAIN_WIDTHS` that was measured, the SD that this knee adds to a reader's own."""
-    along, sds_mm = np.sqrt(np.tensordot(np.square(_SIGN_WEIGHTS), _signs_mm(found) ** 2, 1)), {}
+def uncertainty_shares(measurements: Mapping[str, float], found: FoundMargins) -> dict[str, float]:
+    """For each main width, the distance that holds a careful reader's value nine times in ten, in femoral widths."""
+    along, shares = np.sqrt(np.tensordot(np.square(_SIGN_WEIGHTS), _signs_mm(found) ** 2, 1)), {}
     for name in (name for name in UNCERTAIN_WIDTHS if f"{name}_share" in measurements):
         x, factor = (LOCATIONS[name], 1.0) if name in LOCATIONS else (measurements[f"{name}_x"], _OF_A_MINIMUM)
-        sds_mm[name] = factor * float(along[np.abs(XS - x) < _REACH].mean())
-    return sds_mm
+        own_sd_mm = factor * float(along[np.abs(XS - x) < _REACH].mean())
+        shares[name] = _NINE_IN_TEN * math.hypot(_READER_SD_MM[COMPARTMENT_OF[name]], own_sd_mm) / TYPICAL_WIDTH_MM
+    return shares
 
 
 def _signs_mm(found: FoundMargins) -> Floats:
@@ -66,11 +67,6 @@ def _signs_mm(found: FoundMargins) -> Floats:
     error = TYPICAL_WIDTH_MM * found.errors[0]
     difference = np.maximum(difference - _OUTLINE_ERROR_MM, 0) * np.minimum(error / _SURE_ERROR_MM, 1)
     return np.array([spread, error, difference])
-
-
-def uncertainty_share(name: str, own_sd_mm: float) -> float:
-    """The distance that holds a careful reader's value nine times in ten, as a share of the femoral width."""
-    return _NINE_IN_TEN * math.hypot(_READER_SD_MM[COMPARTMENT_OF[name]], own_sd_mm) / TYPICAL_WIDTH_MM
 
 
 def compartment_reasons(

@@ -17,7 +17,7 @@ from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
 from ..inference.model import Model, Networks
 from .between_points import with_own_values
-from .confidence import compartment_reasons, own_sds_mm, uncertainty_share
+from .confidence import compartment_reasons, uncertainty_shares
 from .curves import spline
 from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, framed_outline
 from .joint import Joint
@@ -88,10 +88,11 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     drawn = {FEMORAL_MARGIN: found.femur, TIBIAL_MARGIN: found.tibia, RIM: found.rim}
     drawn = {name: knee.main.to_stored(outline.frame.to_image(curve)) for name, curve in drawn.items()}
     knee = _with_joint(knee.with_main(curves=drawn | curves))
-    shares = {name: uncertainty_share(name, sd_mm) for name, sd_mm in own_sds_mm(knee.measurements, found).items()}
-    knee = knee.with_values(COLUMNS, knee.measurements | {f"{name}_uncertainty_share": shares[name] for name in shares})
+    values = knee.measurements
+    shares = uncertainty_shares(values, found)
+    knee = knee.with_values(COLUMNS, values | {f"{name}_uncertainty_share": share for name, share in shares.items()})
     for compartment in COMPARTMENTS:
-        knee = knee.flagged(compartment_reasons(compartment, shares, _femur_mm(knee.measurements), found), compartment)
+        knee = knee.flagged(compartment_reasons(compartment, shares, _femur_mm(values), found), compartment)
     # A level line that somebody drew breaks the image as a seam does.
     if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame):
         knee = knee.flagged({Reason.SEAM: True}, *COMPARTMENTS)

@@ -131,12 +131,13 @@ def _with_findings(knee: Knee, row: tables.Record, edited: Collection[str]) -> K
 
 
 def _knee_rows(path: Path) -> dict[tuple[Path, int | None], tables.Record]:
-    if path.name == LANDMARKS_FILE:
-        with suppress(InputError):
-            needed = ["image", "knee", "reasons", "spacing_x_mm", "spacing_y_mm", "spacing_source"]
-            table = tables.read_table(path.with_name(KNEES_FILE), needed)
-            return {(row.path(), row.integer("knee")): row for row in table if row["knee"]}
-    return {}
+    """The rows of our `knees.csv` beside a table. One that cannot be read is an error, or flagged knees would pass."""
+    beside = path.with_name(KNEES_FILE)
+    needed = ["image", "knee", "reasons", "spacing_x_mm", "spacing_y_mm", "spacing_source"]
+    if path.name != LANDMARKS_FILE or not (words := tables.first_words(beside)) >= set(needed):
+        return {}
+    table = tables.read_table(beside, needed, sorted(words))
+    return {(row.path(), row.integer("knee")): row for row in table if row["knee"]}
 
 
 def _further_points(path: Path) -> dict[tuple[Path, int | None], dict[str, tuple[float, float]]]:

@@ -98,9 +98,9 @@ class Review:
 
     Each knee has a `key`, which its item in `queue` or `items` gives, and each change returns the knee as a `Case`.
 
-    `folder` is the results folder. `reviewer` defaults to the login name. `key` is where an anonymous folder's key is, if not beside it. An
-    `independent` reader starts from the model's answer, and gets no knee, list or count that shows another's work,
-    or the model's grades.
+    `folder` is the results folder. `reviewer` defaults to the login name. The argument `key` is the file of an
+    anonymous folder's codes, if that does not lie beside it. An `independent` reader starts from the model's answer,
+    and gets no knee, list or count that shows another's work, or the model's grades.
     """
 
     def __init__(

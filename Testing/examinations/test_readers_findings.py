@@ -293,3 +293,13 @@ def test_a_table_of_points_gives_the_legs_parts_and_keeps_their_doubts(tmp_path,
     summary = measure_saved(tmp_path / "landmarks.csv", tmp_path / "out")
     assert cells(tmp_path / "out", ("hka_deg", "alignment_status", "alignment_reasons"), 0) == expected
     assert summary.doubted == ({"alignment": 1} if "doubtful_hip" in expected else {})
+
+
+@pytest.mark.parametrize(("knee", "expected"), [("1", ("review", "3")), ("one", ("error", ""))])
+def test_a_retyped_table_of_knees_keeps_its_flags_and_grades_or_names_its_fault(tmp_path, knee, expected):
+    lines = "".join(f"a.png,1,right,{name},{x},{y}\n" for name, (x, y) in plain_leg().landmarks_px.items())
+    (tmp_path / "landmarks.csv").write_text(f"image,knee,side,landmark,x_px,y_px\n{lines}")
+    header = "Image,Knee,Reasons,Spacing X mm,Spacing Y mm,Spacing Source,KL Grade,KL Status"
+    (tmp_path / "knees.csv").write_text(f"{header}\na.png,{knee},doubtful_fit,1,1,user,3,ok\n")
+    measure_saved(tmp_path / "landmarks.csv", tmp_path / "out")
+    assert cells(tmp_path / "out", ("status", "kl_grade"), 0) == expected

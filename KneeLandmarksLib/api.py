@@ -49,7 +49,7 @@ def detect(
         raise InputError(f"model must be a model's folder or a Model; got a {type(model).__name__}.")
     width_mm, *height_mm = (each and float(each) for each in sizes)
     if height_mm:
-        radiograph = replace(radiograph, spacing=Spacing(width_mm, *height_mm))
+        radiograph = replace(radiograph, spacing=Spacing(width_mm, height_mm[0]))
     if not isinstance(model, Model):
         model = Model.load(model) if model else bundled_model()
     own = measurements_for(model.scheme.measurements if measurements is None else measurements, model.scheme)

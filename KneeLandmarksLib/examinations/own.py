@@ -51,7 +51,7 @@ def check_measurements(measurements: Sequence[Measurement], scheme: Scheme) -> t
 def measurements_for(given: Measurements, scheme: Scheme) -> tuple[Measurement, ...]:
     """The measurements of a table or a list, checked against a scheme."""
     if not isinstance(given, str | os.PathLike):
-        if not (isinstance(given, Sequence) and all(isinstance(each, Measurement) for each in given)):
+        if not (isinstance(given, list | tuple) and all(isinstance(each, Measurement) for each in given)):
             raise InputError("measurements must be a table's path, or a list of what `parse_measurement` gives.")
         return check_measurements(given, scheme)
     measurements = read_measurements(given)

@@ -23,6 +23,7 @@ from .descriptions import Descriptions, sides_in
 from .dicom import read_tags, read_usual_tags
 from .dicom_values import flatten, item_texts, number, text, written
 from .formats import Format, image_format, read_head, why_no_image
+from .ids import Patient
 from .images import decoding_errors
 from .inputs import is_image
 from .limits import reading_errors
@@ -37,16 +38,6 @@ _KEYWORDS = (
 )
 _DATE = re.compile(r"(\d{4})[./-]?(\d\d)[./-]?(\d\d)", re.ASCII)
 _SAMPLE_BYTES = 2048
-
-
-@dataclass(frozen=True, slots=True)
-class Patient:
-    """A patient as one file names them. Any part may be empty."""
-
-    id: str = ""
-    issuer: str = ""
-    name: str = ""
-    birth_date: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +66,7 @@ class Header:
     sides: tuple[Side, ...] = ()
     sides_are_tagged: bool = False
     magnification: float | None = None
-    patient: Patient = Patient()
+    patient: Patient = field(default_factory=Patient)
     study_uid: str = ""
     dates: dict[str, date] = field(default_factory=dict)
     exposure_marks: tuple[int, ...] = ()

@@ -1,8 +1,9 @@
-"""Patients' ids after a spreadsheet has taken them for numbers."""
+"""A patient as a file names them, and their id after a spreadsheet has taken it for a number."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from decimal import Decimal
 
 ROUNDED = (
@@ -13,6 +14,16 @@ _WHOLE = re.compile(r"'?(\d+|\d{1,3}(?:([,.' \u00a0\u202f])\d{3})(?:\2\d{3})+)(?
 _WITH_EXPONENT = re.compile(r"\d(?:[.,]\d+e\+?|e\+)\d\d?", re.ASCII | re.IGNORECASE)
 # A spreadsheet turns to an exponent at twelve digits, and then shows six at most.
 _LONG_ID = re.compile(r"\d{9,}000|\d{15,}0")
+
+
+@dataclass(frozen=True, slots=True)
+class Patient:
+    """A patient as one file names them. Any part may be empty."""
+
+    id: str = ""
+    issuer: str = ""
+    name: str = ""
+    birth_date: str = ""
 
 
 def id_key(text: str) -> str:

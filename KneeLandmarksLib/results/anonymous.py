@@ -9,8 +9,7 @@ from datetime import date
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..files.headers import Patient
-from ..files.ids import ROUNDED, id_key, is_rounded
+from ..files.ids import ROUNDED, Patient, id_key, is_rounded
 from ..files.inputs import Input
 from ..study.dates import read_film_dates
 from ..study.manifest import Statement

@@ -19,7 +19,7 @@ import msgspec
 from ..core.errors import InputError
 from ..files import atomic
 from ..files.cells import resolve_path
-from ..files.headers import Patient
+from ..files.ids import Patient
 from ..files.result_names import KEY_FILE, default_key
 from ..files.tables import Table, read_table, write_table
 from ..study.identifiers import Identifiers

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.options import ImageOptions
-from ..files.headers import Patient, dicom_date, pixel_hash
-from ..files.ids import ROUNDED, id_key, is_form_of, is_rounded
+from ..files.headers import dicom_date, pixel_hash
+from ..files.ids import ROUNDED, Patient, id_key, is_form_of, is_rounded
 from .dates import FILLER_DATES
 from .entries import Entry
 from .film_dates import DatedFilm, is_one_visit, settle_dates, unsound_examinations

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ..files.headers import Patient
-from ..files.ids import id_key, is_rounded
+from ..files.ids import Patient, id_key, is_rounded
 from .pseudonyms import fold
 
 # What anonymisers and emergency desks write where they have no id, name or birth date.

@@ -7,7 +7,7 @@ import re
 from dataclasses import astuple, dataclass, field
 from datetime import date
 
-from ..files.headers import Patient
+from ..files.ids import Patient
 from .manifest import Statement
 from .pseudonyms import is_person_id
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..files.cells import absolute_path
-from ..files.headers import Header, Patient, read_header
+from ..files.headers import Header, read_header
+from ..files.ids import Patient
 from ..files.inputs import file_key, is_manifest, walk_files
 from .entries import Entry, Use
 from .manifest import Manifests, Statement

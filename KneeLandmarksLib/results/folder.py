@@ -17,6 +17,7 @@ from typing import Self
 from filelock import Timeout
 
 from ..core.errors import InputError
+from ..core.knee import Knee
 from ..examinations import editing
 from ..examinations.differences import changes
 from ..files import atomic
@@ -51,6 +52,14 @@ _OWN_FILES = (KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE, REPORT_FILE, KEY_FILE)
 def is_results_folder(path: Path) -> bool:
     """Whether `detect` has written here."""
     return (path / DATABASE_FILE).is_file()
+
+
+def _looks_different(was: Knee, now: Knee) -> bool:
+    """Whether a knee's overlay would change: it shows values and doubts as well as points."""
+    values = [{name: round(value, 5) for name, value in knee.measurements.items()} for knee in (was, now)]
+    return (
+        bool(changes(was, now)) or values[0] != values[1] or (was.reasons, was.findings) != (now.reasons, now.findings)
+    )
 
 
 class ResultsFolder:
@@ -333,7 +342,7 @@ class ResultsFolder:
         was, now = ({limb.id: limb.knee for limb in limbs} for limbs in (old.limbs if old else (), record.shown))
         for id_ in was.keys() | now.keys():
             file = overlays.path(self.path, listing.name, id_)
-            outdated = id_ in pictures or id_ not in was or id_ not in now or changes(was[id_], now[id_])
+            outdated = id_ in pictures or id_ not in was or id_ not in now or _looks_different(was[id_], now[id_])
             if outdated and file.is_file() and overlays.is_sealed(file.read_bytes()):
                 file.unlink()
             elif outdated and file.is_file():

@@ -1,12 +1,15 @@
 """One step puts both visits on one model, and keeps what people did."""
 
 import pytest
-from cohort.support import renamed_model, rows
+from cohort.support import RIGHT, renamed_model, rows
 from released import unpack
 
 from KneeLandmarksLib import Model
 from KneeLandmarksLib.cli import main
+from KneeLandmarksLib.cohort.review import Review
+from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.cohort.update import update_results
+from KneeLandmarksLib.results import overlays
 
 PEOPLES_WORK = ("image", "side", "rejection", "comment", "edited", "edited_by")
 
@@ -31,6 +34,15 @@ def test_a_released_folder_is_put_on_another_model_with_its_edits(tmp_path, name
     ]
     assert not differing(folder)
     assert update_results(folder, jobs=1).reused and rows(folder) == after
+
+
+def test_a_reviewed_knees_overlay_follows_its_values(study, results):
+    with Review(results, reviewer="AB") as review:
+        review.accept(RIGHT)
+    detect_cohort(study / "films" / "a", results, magnification=1.2, jobs=1)
+    with Review(results) as review:
+        drawn = overlays.jpeg(review.radiograph(RIGHT), review.load(RIGHT).knee, anonymous=False)
+    assert (results / rows(results)[0]["overlay"]).read_bytes() == drawn
 
 
 def test_an_image_that_is_not_found_is_named(tmp_path, capsys):

@@ -311,7 +311,8 @@ class ResultsFolder:
     ) -> None:
         self._remove_outdated_overlays(listing, old, Record() if listing.copy_of else record, pictures)
         # As it will be stored, so that markups that are made again later are the same to the byte.
-        record, image = codec.decode(codec.encode(record))[0], self.images.text(listing, MARKUPS)
+        encoded = codec.encode(record)
+        record, image = codec.decode(encoded)[0], self.images.text(listing, MARKUPS)
         # Nodes that are still open in Slicer must be recognised when they are saved.
         mark = file_mark(self.markups_file(listing)) if old and old.picture == record.picture else ""
         content = (
@@ -320,7 +321,7 @@ class ResultsFolder:
             else b""
         )
         with self.store.transaction():
-            self.store.put_record(listing, record)
+            self.store.put_record(listing, record, encoded)
             self.store.put_listings([listing] if put_listing else [])
             if not theirs:
                 # Until the new file is in place, the old one must not pass for a person's edit.

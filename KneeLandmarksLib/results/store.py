@@ -212,10 +212,10 @@ class Store:
         """An image's record, if it has one."""
         return self._one_record("SELECT record FROM images WHERE id = ? AND record IS NOT NULL", film_id)
 
-    def put_record(self, listing: Listing, record: Record) -> None:
-        """Replace an image's record."""
+    def put_record(self, listing: Listing, record: Record, encoded: str = "") -> None:
+        """Replace an image's record. A caller that has it `encoded` already saves the time for that."""
         items = [_item(listing, number, limb) for number, limb in enumerate(() if listing.copy_of else record.shown, 1)]
-        values = record.picture, record.touched, codec.to_json(items), codec.encode(record), listing.id
+        values = record.picture, record.touched, codec.to_json(items), encoded or codec.encode(record), listing.id
         self.run("UPDATE images SET picture = ?, touched = ?, items = ?, record = ? WHERE id = ?", *values)
         self._count_change()
 

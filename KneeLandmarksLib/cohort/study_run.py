@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, check_positive
+from ..examinations.own import Measurements
 from ..files.result_names import STUDY_FILES
 from ..files.tables import column_key
 from ..results import places
@@ -37,6 +38,7 @@ def run_study(
     file_magnification: bool | None = None,
     progression_mm: float | None = None,
     group_by: str | None = None,
+    measurements: Measurements | None = None,
     **options: Any,
 ) -> Summary:
     """Make a study of a hospital's export, in a results folder that names no patient.
@@ -52,14 +54,15 @@ def run_study(
         file_magnification: Whether to apply each film's own factor, where its header has one.
         progression_mm: The narrowing that counts as progression; by default the smallest detectable change.
         group_by: A manifest's column, for each of whose values the statistics are also given.
-        **options: Those of `detect_cohort`, such as `key`, `carry`, `forget`, `model` and `jobs`. `progress` first
+        measurements: Your own distances, angles and ratios, as a list or a table's path.
+        **options: The others of `detect_cohort`, such as `key`, `carry`, `forget`, `model` and `jobs`. `progress` first
             counts the headers, with a `stage`.
     """
     check_positive(progression_mm=progression_mm)
     paths = as_paths(inputs)
     options |= {"visits_months": None if visits_months is None else list(visits_months), "window_months": window_months}
     options |= {"file_magnification": file_magnification, "progression_mm": progression_mm, "group_by": group_by}
-    with start_run(out, **options) as run:
+    with start_run(out, measurements=measurements, **options) as run:
         _schedule(run)  # A wrong one makes no folder.
         with run.open_folder(paths, anonymous=True) as folder:
             return fill_study(run, folder, paths)

@@ -8,9 +8,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 install_system_packages() {
-    # For Slicer's slice views and for the report's browser test.
+    # For Slicer's slice views, the report's browser test, and the validators and the archive that check exported DICOM.
     local packages=(libgl1 libgl1-mesa-dri libglx-mesa0 libegl1 libosmesa6 libxkbcommon-x11-0 libdbus-1-3 libfontconfig1
-        libglib2.0-0 fonts-dejavu-core cmake make g++ chromium)
+        libglib2.0-0 fonts-dejavu-core cmake make g++ chromium
+        dicom3tools dcmtk orthanc libpixelmed-java libsaxonhe-java default-jre-headless)
     if ! command -v apt-get >/dev/null || dpkg -s "${packages[@]}" >/dev/null 2>&1; then
         return
     elif [ "$(id -u)" = 0 ]; then
@@ -57,7 +58,7 @@ if [ "${1:-}" = --python-3.12 ]; then
     venv=.venv-3.12
     [ -d "$venv" ] || make_3_12_environment
     pip_install "pip>=25.3"
-    pip_install --upgrade --upgrade-strategy eager -e ".[video,cluster,test]"
+    pip_install --upgrade --upgrade-strategy eager -e ".[video,cluster,dicom,test]"
     options+=(--ignore Testing/training)
 else
     venv=.venv

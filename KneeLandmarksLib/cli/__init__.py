@@ -22,6 +22,7 @@ _COMMANDS = {
     "update": "put all of a folder's images on one model, and keep people's edits",
     "withdraw": "delete patients from a study and its key, and keep their films out",
     "measure": "recompute the measurements from markups or a table of landmarks",
+    "export": "write a folder's reviewed knees as files for other programs and people",
     "evaluate": "compare landmarks or widths with a reference",
     "train": "train a model on your own labels",
     "train-margins": "train the margin network on reviewed results",

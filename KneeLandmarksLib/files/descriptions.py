@@ -204,3 +204,13 @@ def _is_plain(text: str) -> bool:
     for pattern in (*_KNOWN, _NEUTRAL, *(short for _, short in _SIDE_WORDS.values())):
         words = pattern.sub(" ", words)
     return not words.strip()
+
+
+def exported_series(title: str) -> str:
+    """The description of a series that `export dicom` makes."""
+    return f"KneeLandmarks {title}. Research use only"
+
+
+def is_our_export(series: str) -> bool:
+    """Whether a series is one of those. They come back with the films when a hospital's archive is next exported."""
+    return series.startswith("KneeLandmarks ") and series.endswith(". Research use only")

@@ -23,6 +23,7 @@ from pydicom.tag import Tag
 from ..core.errors import InputError
 from ..core.radiograph import pixel_digest
 from . import dicom_tags
+from .descriptions import is_our_export
 from .dicom_repairs import (
     UNCOMPRESSED,
     WRONG_SIZE,
@@ -31,7 +32,7 @@ from .dicom_repairs import (
     has_zeroed_stretch,
     transfer_syntax,
 )
-from .dicom_values import flatten, text
+from .dicom_values import flatten, text, written
 from .formats import Format
 from .limits import MAX_INFLATED_BYTES, check_single_image
 from .metadata import Metadata
@@ -60,6 +61,8 @@ def read_metadata(path: Path, kind: Format) -> Metadata:
 def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     """The metadata, and the pixels as `bone_bright` gives them."""
     header = read_header(path)
+    if is_our_export(written(header, "SeriesDescription")):
+        raise InputError("This is an overlay that `export dicom` drew, and no radiograph.")
     metadata = dicom_tags.describe(header)
     check_single_image(metadata.shape, metadata.frames)
     dataset = _read_dataset(path)

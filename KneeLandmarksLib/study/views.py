@@ -18,6 +18,7 @@ from ..files.descriptions import (
     Descriptions,
     about_the_film,
     any_of,
+    is_our_export,
     names_other_part,
     plain,
     view_in,
@@ -98,6 +99,8 @@ def classify(header: Header) -> Content:
     if header.sop_class == STORAGE + "88.67":
         return Content(Kind.DOSE_SHEET)
     if holds_no_image(header.sop_class) or header.modality in ("SR", "PR", "KO", "DOC"):
+        return Content(Kind.DOCUMENT)
+    if is_our_export(header.descriptions.series):
         return Content(Kind.DOCUMENT)
     if header.modality not in _RADIOGRAPHY or header.frames > 1:
         return Content(Kind.OTHER_MODALITY)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -47,16 +48,22 @@ _SURROUNDINGS = 0.1
 _SHORTEST_LINE = 4
 
 
-def draw_overlay(radiograph: Radiograph, knee: Knee, *, anonymous: bool = False) -> Image.Image:
+def draw_overlay(
+    radiograph: Radiograph, knee: Knee, *, anonymous: bool = False, without: Collection[str] = ()
+) -> Image.Image:
     """An RGB picture of the joint, turned upright and never mirrored, with bone bright.
 
     Points that their examination cannot turn upright are drawn as they lie in the image, with their names. With
     `anonymous`, the picture shows so little of the film that no text on it can be read. A knee with further
-    parts, such as its shafts or its hip, gets views of the limb as well.
+    parts, such as its shafts or its hip, gets views of the limb as well. `without` names findings whose values and
+    lines are left out, such as rejected ones.
     """
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
     axes, parts = examination.upright_axes(knee), knee.parts
     lines = [line for line in lines_of(knee) if np.isfinite(line.points_px).all()]
+    if without:
+        lines = [line for line in lines if not (line.quantity and line.quantity.finding in without)]
+        knee = knee.with_findings({name: replace(knee.finding(name), values={}) for name in without})
     curves = [
         Line(name, points / pixel, examination.curves[name])
         for part in parts.values()

@@ -1,0 +1,68 @@
+"""`knee-landmarks export KIND`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from ..export.exporter import Exporter
+from ..export.folder import ExportSummary, export_folder, left_out_file
+from .folder_options import add_options
+from .progress import add_progress_option, print_event, progress
+from .summary import count, print_lines
+
+_LEFT_OUT_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
+
+    def add_kind(name: str, words: str, exporter: Callable[[argparse.Namespace], Exporter]) -> argparse.ArgumentParser:
+        """`exporter` makes the kind's `Exporter` from the arguments. Add its own options to what is returned."""
+        kind = kinds.add_parser(name, help=words, description=f"Export {words}.")
+        kind.add_argument("results", type=Path, metavar="RESULTS", help="a results folder, or a study")
+        kind.add_argument("--out", required=True, type=Path, metavar="DIR", help="a folder outside any results folder")
+        add_options(kind, "key", "jobs")
+        add_progress_option(kind)
+        kind.set_defaults(exporter=exporter)
+        return kind
+
+    add_kind("dicom", "a measurement report and the overlays of each DICOM film, for a hospital's archive", _dicom)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command, and return its exit status."""
+    how = {name: value for name, value in vars(arguments).items() if name in ("key", "jobs")}
+    exporter = arguments.exporter(arguments)
+    with progress(arguments.progress, "Exporting") as report:
+        summary = export_folder(exporter, arguments.results, arguments.out, **how, progress=report)
+    lines = _lines(summary, exporter)
+    if arguments.progress == "json":
+        fields = asdict(summary) | {"folder": str(summary.folder), "left_out": len(summary.left_out)}
+        print_event("done", **fields, text="\n".join(lines))
+    else:
+        print_lines(lines)
+    return int(any(each.failed for each in summary.left_out))
+
+
+def _dicom(_: argparse.Namespace) -> Exporter:
+    from ..export.dicom import DicomExporter
+
+    return DicomExporter()
+
+
+def _lines(summary: ExportSummary, exporter: Exporter) -> list[str]:
+    reused = f" ({summary.reused:,} already done)" if summary.reused else ""
+    lines = [f"Exported {count(summary.knees, 'knee')} of {count(summary.images, 'image')}{reused}."]
+    if summary.left_out:
+        lines.append(f"Left out, and listed in {left_out_file(exporter.kind)}:")
+    for each in sorted(summary.left_out, key=lambda each: not each.failed)[:_LEFT_OUT_SHOWN]:
+        knee = f", knee {each.knee}{f' ({each.side})' if each.side else ''}" if each.knee else ""
+        lines.append(f"  {each.image}{knee}: {each.reason}")
+    if len(summary.left_out) > _LEFT_OUT_SHOWN:
+        lines.append(f"  And {len(summary.left_out) - _LEFT_OUT_SHOWN:,} more.")
+    private = " They hold patient details." if exporter.private and summary.knees else ""
+    return [*lines, *summary.notices, f"The files are in {summary.folder}.{private}"]

@@ -25,7 +25,7 @@ from ..study.rows import Row
 from . import own_measurements
 from .cluster import ClusterPool
 from .job import Job, Outcome, software_identity
-from .pool import LocalPool
+from .pool import LocalPool, Setup
 from .summary import Summary
 
 
@@ -36,14 +36,15 @@ class Run:
         self,
         out: Path,
         key: Path | None,
+        setup: Setup,
         pool: LocalPool | ClusterPool,
         options: Options,
         progress: Callable[..., None] | None,
     ) -> None:
-        self.out, self.options, self._key, self._pool = out, options, key, pool
+        self.out, self.options, self._key, self._setup, self._pool = out, options, key, setup, pool
         self.progress = progress or (lambda *_, **__: None)
-        self._card = read_card(pool.setup.model)
-        self._examination = pool.setup.examination or examination_for(self._card.scheme)
+        self._card = read_card(setup.model)
+        self._examination = setup.examination or examination_for(self._card.scheme)
         self.software = software_identity(self._card, self._examination)
         own = options["measurements"]
         self._measurements = None if own is None else measurements_for(own, self._card.scheme)
@@ -133,7 +134,7 @@ class Run:
             raise InputError("The results folder must hold neither images nor a manifest, or it could not be shared.")
 
     def _remember(self, folder: ResultsFolder) -> None:
-        model, examination = self._pool.setup.model, self._pool.setup.examination
+        model, examination = self._setup.model, self._setup.examination
         if model:
             folder.images.remember_model(self._card.identity, model)
         if folder.images.anonymous and folder.key.notes.id:

@@ -117,7 +117,7 @@ def start_run(
     with closing(ClusterPool(setup, scheduler) if scheduler else LocalPool(setup, jobs or default_jobs())) as pool:
         from .filling import Run
 
-        yield Run(folder, key_path, pool, options, progress)
+        yield Run(folder, key_path, setup, pool, options, progress)
 
 
 def as_paths(inputs: StrPath | Iterable[StrPath]) -> list[Path]:

@@ -13,7 +13,7 @@ from ..scene import knees, planes, results, sources, views
 from ..scene.planes import Node, Plane
 from ..scene.pointer import Pointer
 from .correcting import CorrectingSection
-from .finding_words import doubts_in_words
+from .finding_words import doubts_in_words, in_sentences, in_short
 from .findings import points_to_show, surroundings
 from .section import BAD, DOUBTFUL, GOOD, PanelState, Section, count, guarded, show_text
 from .table import Cell, Table
@@ -98,13 +98,11 @@ class DetectSection(Section):
         self._table.fill(("Knee", "Status", "Reason"), [_row(n, limb) for n, limb in enumerate(record.limbs, 1)])
         if record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
-        reasons = dict.fromkeys(doubt.sentence for limb in record.limbs for doubt in doubts_in_words(limb))
-        if plane and (unreadable := knees.unreadable_knees(plane.volume)):
-            show_text(ui.reasonLabel, "\n".join(unreadable), BAD)
-        elif plane and results.is_outdated(plane, record):
-            show_text(ui.reasonLabel, "The image has changed since these knees were found. Detect again.", BAD)
+        doubts = [doubt for limb in record.limbs for doubt in doubts_in_words(limb)]
+        if plane and (problem := _problem(plane, record)):
+            show_text(ui.reasonLabel, problem, BAD)
         else:
-            show_text(ui.reasonLabel, " ".join(reasons), DOUBTFUL)
+            show_text(ui.reasonLabel, in_sentences(doubts), DOUBTFUL)
         idle = self._asked is None
         ui.busyRow.setVisible(not idle)
         ui.detectButton.setEnabled(bool(plane) and idle and not self.panel.reviewing)
@@ -223,6 +221,18 @@ class DetectSection(Section):
         return limbs[row] if 0 <= row < len(limbs) else None
 
 
+def _problem(plane: Plane, record: Record) -> str:
+    """Why the picture's knees cannot be used as they are shown, if there is a reason."""
+    if unreadable := knees.unreadable_knees(plane.volume):
+        return "\n".join(unreadable)
+    try:
+        outdated = results.is_outdated(plane, record)
+    except ModuleNotFoundError as error:
+        # After an upgrade, a saved scene may open before a new package is installed.
+        return f"These knees cannot be checked against the image without the package {error.name}. Press Install."
+    return "The image has changed since these knees were found. Detect again." if outdated else ""
+
+
 def _row(number: int, limb: Limb) -> list[Cell]:
     knee, decisions = limb.knee, limb.decisions
     change = "added" if ADDED in decisions.edits else "edited" if decisions.edits else ""
@@ -230,11 +240,11 @@ def _row(number: int, limb: Limb) -> list[Cell]:
     colour = BAD if decisions.verdict == "rejected" else GOOD if knee.status == "ok" or decisions.verdict else DOUBTFUL
     acts = (*decisions.edits.items(), (decisions.verdict, decisions.reviewer))
     doubts, rejection = doubts_in_words(limb), (decisions.rejection or "").replace("_", " ")
-    reasons = filter(None, (rejection, *(doubt.short for doubt in doubts)))
+    reasons = filter(None, (rejection, in_short(doubts)))
     return [
         Cell(f"{number} {knee.side or ''}  "),
         Cell(f"{status}  ", colour, "\n".join(f"{name}: {person}" for name, person in acts if name)),
-        Cell("; ".join(reasons), tip=" ".join(doubt.sentence for doubt in doubts)),
+        Cell("; ".join(reasons), tip=in_sentences(doubts)),
     ]
 
 

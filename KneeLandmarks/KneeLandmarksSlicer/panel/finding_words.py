@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from KneeLandmarksLib.frontend import (
@@ -21,8 +22,9 @@ from .table import Cell
 
 
 class DoubtInWords(NamedTuple):
-    """A doubt that waits for review: `short` for a table's cell, and as a `sentence`. It holds back `findings`."""
+    """A doubt that waits for review, and holds back `findings`. `about` names them, unless it is the whole knee's."""
 
+    about: str
     short: str
     sentence: str
     findings: tuple[str, ...]
@@ -45,16 +47,31 @@ def title_of(limb: Limb, name: str) -> str:
 
 
 def doubts_in_words(limb: Limb, *, blinded: bool = False) -> list[DoubtInWords]:
-    """Each doubt that waits for review. Its words name the findings in question, unless it is about the whole knee."""
+    """Each of a limb's doubts that waits for review, and that the reader may know of."""
     shown, doubts = shown_findings(limb, blinded=blinded), []
     whole = shown.keys() & set(JOINT_FINDINGS)
     for doubt in findings.standing_doubts(limb):
         if names := tuple(name for name in doubt.findings if name in shown):
             titles = [] if whole <= set(names) else [title_of(limb, name) for name in names if name != LANDMARKS]
             about = f"{', '.join(titles)}: " if titles else ""
-            short = about + doubt.code.replace("_", " ")
-            doubts.append(DoubtInWords(short, about + doubt.explanation, names, doubt.place_px))
+            doubts.append(DoubtInWords(about, doubt.code.replace("_", " "), doubt.explanation, names, doubt.place_px))
     return doubts
+
+
+def in_short(doubts: Sequence[DoubtInWords]) -> str:
+    """For a table's cell, such as "doubtful fit; Medial widths: doubtful margin, drawn on"."""
+    return "; ".join(about + ", ".join(each.short for each in group) for about, group in _grouped(doubts))
+
+
+def in_sentences(doubts: Sequence[DoubtInWords]) -> str:
+    """The explanations, on a line for the whole knee and one for each finding."""
+    lines = (about + " ".join(dict.fromkeys(each.sentence for each in group)) for about, group in _grouped(doubts))
+    return "\n".join(lines)
+
+
+def _grouped(doubts: Sequence[DoubtInWords]) -> Iterator[tuple[str, list[DoubtInWords]]]:
+    for about in sorted(dict.fromkeys(each.about for each in doubts), key=bool):
+        yield about, [each for each in doubts if each.about == about]
 
 
 def state_cell(finding: Finding) -> Cell:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from KneeLandmarksLib.frontend import LANDMARKS, Column, Limb, grades, quantities_of
 
-from .finding_words import doubts_in_words
+from .finding_words import doubts_in_words, in_sentences, in_short
 from .section import BAD, DOUBTFUL, GOOD, count
 from .table import Cell
 
@@ -38,11 +38,11 @@ def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[C
 
 def flags(limb: Limb) -> str:
     """What is in doubt, in short. The model's doubt about a grade would tell of that grade."""
-    return "; ".join(doubt.short for doubt in doubts_in_words(limb, blinded=True))
+    return in_short(doubts_in_words(limb, blinded=True))
 
 
 def _why(limb: Limb) -> str:
-    return " ".join(doubt.sentence for doubt in doubts_in_words(limb, blinded=True))
+    return in_sentences(doubts_in_words(limb, blinded=True))
 
 
 def doubts(limb: Limb) -> str:

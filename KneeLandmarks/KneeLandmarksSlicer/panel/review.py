@@ -17,6 +17,7 @@ from ..scene import edits, knees, views
 from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
+from .finding_words import title_of
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
 from .section import DOUBTFUL, PanelState, choose_folders, count, guarded, path_of
 from .verdicts import VerdictSection
@@ -131,8 +132,11 @@ class ReviewSection(VerdictSection):
         if limb:
             self.list_scopes(limb)
             ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
+        # Also here, since the section that has the grade's buttons may be collapsed.
+        given = limb.knee.reader_grades.items() if limb else ()
+        graded = "".join(f" {title_of(limb, name)}: {grade.value}." for name, grade in given if limb)
         hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
-        ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}")
+        ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}{graded}")
         if self._image and not self._save_timer.isActive():
             self._save_timer.start(_SAVE_MS)
 

@@ -61,6 +61,8 @@ def guarded(method: Callable[..., None]) -> Callable[..., None]:
             method(self, *arguments)
         except (InputError, OSError) as error:
             self.fail(str(error))
+        except ModuleNotFoundError as error:
+            self.fail(f"The package {error.name} is missing. Press Install.")
         except Exception as error:
             self.fail(f"{type(error).__name__}: {error}. The Python console has the details.")
             raise

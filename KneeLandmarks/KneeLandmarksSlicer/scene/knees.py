@@ -118,13 +118,6 @@ def show_record(plane: Plane, record: Record) -> None:
             slicer.mrmlScene.RemoveNode(node)
 
 
-def keep_names_apart() -> None:
-    """Rename each film with knees, and each node of a knee, that Ctrl+S would write into another node's file."""
-    owners = {node: node.GetNodeReference(VOLUME_REFERENCE) for node in _point_lists(None)}
-    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
-    names.keep_apart({*owners.values(), *(node for node in nodes if owner_of(node) in owners)})
-
-
 def draw(drawn: Drawn, before: Drawn | None) -> None:
     """Store a knee on its point list, and bring all its nodes in line.
 

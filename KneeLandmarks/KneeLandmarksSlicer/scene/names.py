@@ -17,11 +17,11 @@ from .planes import Node
 _DROPPED = re.compile(r"[^-\w .()$!~#'%^{}]", re.ASCII)
 
 
-def keep_apart(ours: Collection[Node]) -> None:
-    """Add a number to the name of each of these nodes that would be saved into another node's file."""
+def keep_apart(ours: Collection[Node], kind: str = "vtkMRMLDisplayableNode") -> None:
+    """Add a number to the name of each of our nodes that would be saved into the file of another node of its class."""
     if not ours:
         return
-    ours, nodes = set(ours), slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
+    ours, nodes = set(ours), slicer.util.getNodesByClass(kind)
     taken = {"", *(_file_stem(node.GetName()) for node in nodes if node not in ours)}
     for node in filter(ours.__contains__, nodes):
         if _file_stem(name := node.GetName()) in taken:

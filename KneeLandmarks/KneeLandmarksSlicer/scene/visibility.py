@@ -31,7 +31,7 @@ def follow_views() -> None:
         if view := slicer.mrmlScene.GetSingletonNode(layers.GetLayoutName() or "", "vtkMRMLSliceNode"):
             in_3d = slicer.util.getNodesByClass("vtkMRMLViewNode") if layers.GetLayoutName() == "Red" else []
             views_of.setdefault(_on_top(layers), []).extend(each.GetID() for each in (view, *in_3d))
-    for node, volume in _markups_with_volumes():
+    for node, volume in markups_with_volumes():
         if display := node.GetDisplayNode():
             # Slicer takes an empty list of views for every view.
             view_ids = views_of.get(volume, []) if volume else []
@@ -48,12 +48,17 @@ def _on_top(layers: Node) -> Node:
     return slicer.mrmlScene.GetNodeByID(volume_id) if volume_id else None
 
 
-def _markups_with_volumes() -> Iterator[tuple[Node, Node]]:
-    """The volume is None once it has been deleted."""
+def markups_with_volumes() -> Iterator[tuple[Node, Node]]:
+    """Each of the module's markups with its film, which is None once that has been deleted."""
     for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
         owner = knees.owner_of(node)
         if owner.GetAttribute(KNEE_ATTRIBUTE) or owner.GetAttribute(_TIED):
             yield node, owner.GetNodeReference(knees.VOLUME_REFERENCE)
-    for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
-        if (video := Video.of(browser)) and (points := video.point_list):
-            yield points, browser.GetProxyNode(video.frames)
+    for video in videos_with_points():
+        yield video.point_list, video.browser.GetProxyNode(video.frames)
+
+
+def videos_with_points() -> list[Video]:
+    """The videos on which points have been labelled or tracked."""
+    videos = map(Video.of, slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"))
+    return [video for video in videos if video and video.point_list]

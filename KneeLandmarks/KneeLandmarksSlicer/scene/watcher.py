@@ -9,7 +9,7 @@ import qt
 import slicer
 import vtk
 
-from . import edits, knees, side_by_side, views, visibility
+from . import edits, names, side_by_side, views, visibility
 from .planes import Node
 
 _MODIFIED = vtk.vtkCommand.ModifiedEvent
@@ -64,7 +64,7 @@ class Watcher:
         try:
             side_by_side.leave_undescribed_layout()
             edits.take_edits()
-            knees.keep_names_apart()
+            _keep_names_apart()
             visibility.follow_views()
         finally:
             self._updating = False
@@ -95,6 +95,12 @@ class Watcher:
     def _on_drag_end(self, *_: object) -> None:
         edits.end_drag()
         self.schedule()
+
+
+def _keep_names_apart() -> None:
+    names.keep_apart([node for pair in visibility.markups_with_volumes() for node in pair if node])
+    sequences = [node for video in visibility.videos_with_points() for node in (video.frames, video.points)]
+    names.keep_apart(sequences, "vtkMRMLSequenceNode")
 
 
 def _is_stack(volume: Node) -> bool:

@@ -173,6 +173,7 @@ def test_the_keys_work_whichever_sections_are_collapsed(app, panel, review):
     panel.detect.ui.group.collapsed = True
     app.press("3m")
     assert queue.currentRow == 0 and ui.marginsButton.checked and panel.detect.selected().decisions.edits
+    assert panel.review.ui.progressLabel.text.endswith("grade: 3.")
     app.press("z", qt.Qt.ControlModifier)
     assert not panel.detect.selected().decisions.edits
     panel.review.ui.group.collapsed = True

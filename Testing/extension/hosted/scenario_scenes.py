@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pydicom
@@ -97,6 +98,21 @@ def test_a_films_knees_are_neither_drawn_nor_dragged_on_another(app, panel, film
     assert not coloured(app.view).any(), "Neither a marker nor the knees of a deleted film are drawn."
 
 
+def test_a_videos_points_are_drawn_only_on_that_video(app, panel):
+    from KneeLandmarksSlicer.scene import sequences
+
+    film = panel.logic.load_sample()
+    frames, browser = (slicer.mrmlScene.AddNewNodeByClass(f"vtkMRMLSequence{end}Node") for end in ("", "Browser"))
+    frames.SetDataNodeAtValue(film, "0")
+    browser.SetAndObserveMasterSequenceNodeID(frames.GetID())
+    browser.SetSelectedItemNumber(0)
+    video = sequences.Video.of(browser)
+    sequences.prepare_labelling(video).AddControlPoint(video.shown.to_ras((200, 200)).tolist())
+    for volume, drawn in ((video.shown.volume, True), (film, False)):
+        app.show(volume)
+        assert coloured(app.view).any() == drawn
+
+
 def test_each_view_draws_the_knees_of_its_own_film(app, panel, films):
     yellow = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
     yellow.SetLayoutName("Other")
@@ -148,6 +164,14 @@ def test_files_that_another_scene_overwrote_or_that_are_gone_change_no_knee(app,
     app.open_scene(tmp_path / "a.mrml")
     *found, message = state(app, panel, *volumes())
     assert tuple(found) == expected and "image has changed" in message
+
+
+def test_a_scene_opens_before_an_upgrades_new_packages_are_installed(app, panel, sample, tmp_path, monkeypatch):
+    path = app.save_scene(tmp_path)
+    app.close_scene()
+    monkeypatch.setitem(sys.modules, "blake3", None)
+    app.open_scene(path)
+    assert len(panel.record.limbs) == 2 and "blake3. Press Install" in panel.detect.ui.reasonLabel.text
 
 
 def test_an_edit_made_without_the_module_is_taken_when_the_scene_opens(app, panel, sample, tmp_path):

@@ -1,7 +1,7 @@
 """What a graphical front end, such as the Slicer module, builds on. Importing it needs only Slicer's packages.
 
 Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `results.withdrawal`, `labelling`,
-`tracking` and `cli`.
+`training.watching`, `tracking` and `cli`.
 """
 
 from .analysis import analyse, read_again

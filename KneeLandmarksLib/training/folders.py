@@ -9,8 +9,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..core.errors import InputError
 from ..inference.card import CARD_FILE, EARLIER, Card, read_card
 from ..inference.networks import FINDER, PLACER
@@ -69,6 +67,8 @@ class Folders:
 
         The system's temporary folder will not do: it may be memory, and a killed run would leave patients there.
         """
+        from filelock import FileLock, Timeout  # Late, so that the Slicer module can offer to install it.
+
         self.check_free(continued=continued)
         images = self.private / f"images-{rank}"
         try:

@@ -37,6 +37,7 @@ application.click(panel.detect.ui.detectButton)
 assert len(application.questions) == 1 and not panel.worker.busy
 assert panel.setup.ui.installButton.visible
 application.expand_all()
+application.settle()
 with ZipFile(workbook := Path(sys.argv[1], "measurements.xlsx"), "w") as archive:
     archive.writestr("xl/workbook.xml", "")
 qt.QFileDialog.chosen = str(workbook)

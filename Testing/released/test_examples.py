@@ -16,6 +16,7 @@ from KneeLandmarksLib import cli
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.cohort.study_run import run_study
 from released import COMMITS, examples, released_file, rows, run_examples, unpack
 
 both_releases = pytest.mark.parametrize("version", COMMITS)
@@ -25,7 +26,7 @@ FUNCTIONS = {
     "detect": "image spacing_mm side mirrored model measurements",
     "Model.load": "",
     "cohort.run.detect_cohort": "magnification measurements",
-    "cohort.study_run.run_study": "visits_months group_by measurements",
+    "cohort.study_run.run_study": "visits_months group_by",
     "cohort.remeasure.measure_saved": "measurements",
     "cohort.review.Review.reject": "compartment finding comment",
     "cohort.review.Review.accept": "compartment finding comment",
@@ -145,6 +146,8 @@ def test_own_measurements(knees, capsys):
     assert cli.main(shlex.split("detect film.dcm --out results --measurements own.csv --jobs 1")) == 0
     row = rows(Path("results/knees.csv"))[0]
     assert all(row[name] for name in ("spine_gap_mm", "spine_gap_px", "notch_angle_deg", "overhang_ratio"))
+    run_study("film.dcm", "study", measurements="own.csv", jobs=1)
+    assert rows(Path("study/knees.csv"))[0]["spine_gap_mm"] == row["spine_gap_mm"]
 
 
 def test_writing_labels():

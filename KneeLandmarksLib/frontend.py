@@ -1,7 +1,7 @@
 """What a graphical front end, such as the Slicer module, builds on. Importing it needs only Slicer's packages.
 
-Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `results.withdrawal`, `labelling`,
-`training.watching`, `tracking` and `cli`.
+Besides this module, a front end uses only `cohort.review`, `cohort.reading`, `cohort.verdicts`,
+`results.withdrawal`, `labelling`, `training.watching`, `tracking` and `cli`.
 """
 
 from .analysis import analyse, read_again
@@ -24,6 +24,7 @@ from .examinations import (
     grades,
     own,
     quantities_of,
+    questions,
     register,
 )
 from .examinations.differences import changes, curve_names, merge, moved_points
@@ -60,7 +61,7 @@ __all__ = [  # noqa: RUF022
     "COMPARTMENTS", "JOINT_FINDINGS", "LANDMARKS", "REJECTED", "Finding",
     # What to show
     "SIDE_COLOURS", "Column", "Examination", "Line", "Quantity", "Style",
-    "examination_for", "examination_named", "examination_of", "findings", "quantities_of", "register",
+    "examination_for", "examination_named", "examination_of", "findings", "quantities_of", "questions", "register",
     "Cutout", "cut_out", "pixel_sizes_mm",
     # Editing
     "changes", "curve_names", "editing", "follow_edge", "grades", "merge", "moved_points",

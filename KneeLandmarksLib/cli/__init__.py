@@ -19,6 +19,7 @@ _COMMANDS = {
     "demo": "run the whole pipeline on a synthetic sample",
     "detect": "find, landmark and measure the knees of radiographs",
     "study": "from a hospital's export to each knee's change and a paper's statistics",
+    "review": "take in a table of verdicts and grades, or say which findings matter",
     "update": "put all of a folder's images on one model, and keep people's edits",
     "withdraw": "delete patients from a study and its key, and keep their films out",
     "measure": "recompute the measurements from markups or a table of landmarks",

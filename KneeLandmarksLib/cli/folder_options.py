@@ -16,7 +16,7 @@ from .progress import progress
 from .summary import print_summary
 
 # What is said of the films, and how the work is done.
-OF_FILMS = ("spacing_mm", "side", "magnification", "mirrored", "measurements", "carry")
+OF_FILMS = ("spacing_mm", "side", "magnification", "mirrored", "measurements", "carry", "findings", "group_by")
 OF_RUN = ("model", "key", "forget", "jobs", "scheduler", "timeout_s")
 
 
@@ -45,6 +45,7 @@ _OPTIONS: dict[str, tuple[Callable[[str], Any] | None, str, str]] = {
     "file_magnification": (None, "", "apply each film's own magnification tag, where it has one"),
     "progression_mm": (float, "MM", "the narrowing that counts as progression (default: the smallest detectable)"),
     "group_by": (str, "COLUMN", "also give the statistics for each value of this column of a manifest"),
+    "findings": (str, "NAMES", "ask and report only these: joint, medial, lateral, kl, alignment, with commas; or all"),
     "model": (Path, "DIR", "a trained model (default: as in the last run, and at first the bundled one)"),
     "key": (Path, "FILE", "links codes to paths and patients (default: FOLDER.key.csv, beside the results folder)"),
     "forget": (str, "OPTION", "drop options that the folder remembers from earlier runs: spacing,model say, or all"),
@@ -58,7 +59,7 @@ def add_options(parser: argparse.ArgumentParser, *keywords: str) -> None:
     """Add these options. One that is not given is not passed on."""
     for keyword in keywords:
         kind, value, words = _OPTIONS[keyword]
-        action = "append" if keyword in ("carry", "forget") else "store"
+        action = "append" if keyword in ("carry", "findings", "forget") else "store"
         how: dict[str, Any] = {"action": action, "type": kind, "metavar": value} if kind else {"action": "store_true"}
         name = OPTIONS.get(keyword) or keyword.removesuffix("_s")
         parser.add_argument(f"--{name}", dest=keyword, default=argparse.SUPPRESS, help=words, **how)

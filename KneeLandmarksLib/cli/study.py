@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="an export's folder, a file, or a manifest")
     add("--out", required=True, type=Path, metavar="DIR", help="the results folder; a run continues what is there")
     add("--anonymous", action="store_true", help="has no effect, since a study always is")
-    add_options(parser, "visits_months", "window_months", "file_magnification", "progression_mm", "group_by")
+    add_options(parser, "visits_months", "window_months", "file_magnification", "progression_mm")
     add_options(parser, *OF_FILMS, *OF_RUN)
     add_progress_option(parser)
 

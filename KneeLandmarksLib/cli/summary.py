@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import asdict
+from typing import Any
 
 from ..cohort.summary import Summary
 from ..files.result_names import REPORT_FILE
@@ -13,10 +14,14 @@ _ERRORS_SHOWN = 5
 
 
 def print_summary(summary: Summary, style: str) -> None:
-    """A few lines for a person or, in the `json` style, one `done` event that also holds those lines as `text`."""
-    lines = _lines(summary)
+    """Say what became of a run's inputs, in a `style` of progress."""
+    fields = asdict(summary) | {"folder": str(summary.folder), "errors": summary.errors[:_ERRORS_SHOWN]}
+    print_done(_lines(summary), style, **fields)
+
+
+def print_done(lines: list[str], style: str, **fields: Any) -> None:
+    """A command's last lines or, in the `json` style, a `done` event with these `fields`, and the lines as `text`."""
     if style == "json":
-        fields = asdict(summary) | {"folder": str(summary.folder), "errors": summary.errors[:_ERRORS_SHOWN]}
         print_event("done", **fields, text="\n".join(lines))
     else:
         print_lines(lines)

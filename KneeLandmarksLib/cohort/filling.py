@@ -11,6 +11,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..examinations import examination_for
 from ..examinations.own import measurements_for
+from ..examinations.questions import needed_findings
 from ..examinations.upgrade import on_earlier_model, on_new_model
 from ..inference.card import read_card
 from ..results import overlays, places
@@ -46,8 +47,15 @@ class Run:
         self._card = read_card(setup.model)
         self._examination = setup.examination or examination_for(self._card.scheme)
         self.software = software_identity(self._card, self._examination)
+        quantities = self._examination.quantities_with(self._card.scheme.quantities)
+        self._findings = needed_findings(options["findings"] or (), quantities)
         own = options["measurements"]
         self._measurements = None if own is None else measurements_for(own, self._card.scheme)
+
+    @property
+    def carried(self) -> list[str]:
+        """The manifests' columns that the user has named, and that a folder for sharing may therefore hold."""
+        return [*(self.options["carry"] or ()), *filter(None, [self.options["group_by"]])]
 
     @contextmanager
     def open_folder(self, inputs: Sequence[Path], *, anonymous: bool = False) -> Iterator[ResultsFolder]:
@@ -140,8 +148,12 @@ class Run:
         if folder.images.anonymous and folder.key.notes.id:
             folder.store.set("key", folder.key.notes.id)
         names = {"model": model and self._card.identity, "examination": examination and examination.name}
-        self.options.save(folder.path, **names, measurements=None)
+        self.options.save(folder.path, **names, measurements=None, findings=list(self._findings) or None)
         folder.notices.extend(self.options.notices)
+        if self._findings:
+            folder.notices.append(
+                f"These counts and the report are of {', '.join(self._findings)} only. The tables have all."
+            )
 
     def _plan(self, folder: ResultsFolder, paths: Mapping[int, Path]) -> dict[int, Listing]:
         """The images to process, with this run's options. Until then their old results leave the tables."""

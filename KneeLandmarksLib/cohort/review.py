@@ -17,7 +17,7 @@ import getpass
 import hashlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -28,11 +28,14 @@ from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
 from ..examinations import editing, examination_of, grades, independent
 from ..examinations.differences import changes, curve_names
+from ..examinations.findings import StandingDoubt, findings_of, standing_doubts
 from ..examinations.own import redefined
+from ..examinations.questions import questions, to_accept
 from ..measurement.calibration import with_options
 from ..record.record import Limb, Record
 from ..results import publish
 from ..results.folder import ResultsFolder
+from ..results.needed import read_needed, set_needed
 from ..results.store import Item
 from . import own_measurements
 
@@ -143,6 +146,15 @@ class Review:
     def tables_are_current(self) -> bool:
         """False from an edit, or a crash, until `write_tables`."""
         return publish.is_published(self._folder)
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """The findings that matter to the folder's study, which its lists and counts follow. Empty if all do."""
+        return read_needed(self._folder)
+
+    def set_findings(self, names: str | Iterable[str]) -> None:
+        """Say which findings matter, such as `["medial", "kl"]`, `"grades"` or `"all"`. The folder remembers them."""
+        set_needed(self._folder, names)
 
     def check_key(self) -> None:
         """Refuse an anonymous folder whose key is not at hand, since none of its images can then be found."""
@@ -263,6 +275,18 @@ class Review:
         """
         return self.set_verdict(key, "accepted", compartment=compartment, finding=finding, comment=comment)
 
+    def doubts(self, limb: Limb) -> list[StandingDoubt]:
+        """Those of a loaded knee's doubts that matter and that no verdict has answered, each with its place."""
+        asked = questions(findings_of(limb), self.findings)
+        return [each for each in standing_doubts(limb) if not set(asked).isdisjoint(each.findings)]
+
+    def accept_all(self, key: Key, *, comment: str = "") -> Case:
+        """Answer all of a knee's `doubts` at once, and vouch for as much of its joint as matters. Rejections stay."""
+        case = self._case(key, self._visible(self._folder.load(key[0])))
+        for name in to_accept(findings_of(case.limb), self.findings):
+            case, comment = self.accept(key, finding=name, comment=comment), ""
+        return case
+
     def reject(
         self, key: Key, reason: str | None = None, *, compartment: str = "", finding: str = "", comment: str = ""
     ) -> Case:
@@ -372,8 +396,8 @@ class Review:
             raise editing.CollisionError("An independent reader has read this knee meanwhile. Load it and look again.")
 
     def _items(self) -> list[Item]:
-        items = self._folder.store.items()
-        return [item.seen_by(self.reviewer) for item in items] if self.independent else items
+        items, needed = self._folder.store.items(), self.findings
+        return [(item.seen_by(self.reviewer) if self.independent else item).limited_to(needed) for item in items]
 
     def _visible(self, record: Record) -> Record:
         return independent.seen_by(record, self.reviewer) if self.independent else record

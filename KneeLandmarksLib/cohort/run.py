@@ -41,6 +41,8 @@ def detect_cohort(
     measurements: Measurements | None = None,
     anonymous: bool = False,
     carry: Iterable[str] | None = None,
+    findings: Iterable[str] | None = None,
+    group_by: str | None = None,
     **how: Any,
 ) -> Summary:
     """Find, landmark and measure the knees of many images, into a results folder.
@@ -60,9 +62,12 @@ def detect_cohort(
         measurements: Your own distances, angles and ratios, as a list or a table's path.
         anonymous: Whether to make a folder that can be shared as it is, with its paths and ids in a key beside it.
         carry: The manifests' columns that an anonymous folder is to hold although they are not plainly harmless.
+        findings: Those that matter, such as `["medial"]` or `"grades"`. The queue, the counts and the report follow.
+        group_by: A manifest's column, for each of whose values the baseline table is also given.
         **how: `key`, `forget`, `jobs`, `scheduler`, `timeout_s` and `progress`, as `start_run` explains them.
     """
     how |= {"spacing_mm": spacing_mm, "side": side, "magnification": magnification, "mirrored": mirrored}
+    how |= {"findings": findings, "group_by": group_by}
     with start_run(out, model=model, examination=examination, measurements=measurements, carry=carry, **how) as run:
         from ..files.inputs import find_inputs
         from ..results.registering import register
@@ -72,7 +77,7 @@ def detect_cohort(
         if not found:
             raise InputError(f"No image was found in {', '.join(map(str, given)) or 'an empty list of inputs'}.")
         with run.open_folder(given, anonymous=anonymous) as folder:
-            listed = register(folder, found, run.options["carry"] or ())
+            listed = register(folder, found, run.carried)
             described = {id_ for id_, each in listed.items() if each.rows}
             return run.fill(folder, {id_: each.path for id_, each in listed.items()}, described)
 
@@ -105,8 +110,8 @@ def start_run(
     """
     check_positive(jobs=jobs, timeout_s=timeout_s)
     folder, key_path = Path(os.path.realpath(out)), Path(key) if key else None
-    if (carry := given.get("carry")) is not None:
-        given["carry"] = [carry] if isinstance(carry, str) else list(carry)
+    for name in (name for name in ("carry", "findings") if given.get(name) is not None):
+        given[name] = [given[name]] if isinstance(given[name], str) else list(given[name])
     options = Options.of(folder, given, forget, key_path)
     model, examination = options["model"], options["examination"]
     if isinstance(examination, str):

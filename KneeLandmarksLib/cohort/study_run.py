@@ -87,7 +87,7 @@ def fill_study(run: Run, folder: ResultsFolder, inputs: list[Path], *, renew: bo
         codes=folder.key.codes,
         exclude=[folder.path, folder.key.path, folder.outputs.aside_folder],
         file_magnification=bool(run.options["file_magnification"]),
-        carry=[*(run.options["carry"] or ()), *filter(None, [group_by])],
+        carry=run.carried,
         progress=report,
     )
     if not (inventory.entries or earlier):

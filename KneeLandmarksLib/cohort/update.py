@@ -34,7 +34,7 @@ def update_results(folder: StrPath, *, model: StrPath | None = None, **how: Any)
         if results.store.setting("study"):
             summary = fill_study(run, results, [], renew=True)
         else:
-            register(results, [], run.options["carry"] or ())
+            register(results, [], run.carried)
             summary = run.fill(results, {}, described=(), renew=True)
         behind = (each for each in results.store.listings() if each.origin and each.origin.software != run.software)
         lost = tuple((results.images.text(listing), _NOT_FOUND) for listing in behind if listing.current)

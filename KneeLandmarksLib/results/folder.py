@@ -235,11 +235,12 @@ class ResultsFolder:
     def look_again(self) -> None:
         """Forget what was read once for speed: the key, and which files Slicer saved beside ours."""
         self.key.look_again()
-        for name in ("_saved_nodes", "_identifiers"):
+        for name in ("_saved_nodes", "identifiers"):
             self.__dict__.pop(name, None)
 
     @cached_property
-    def _identifiers(self) -> Identifiers:
+    def identifiers(self) -> Identifiers:
+        """The names and ids in the key, which no comment may hold."""
         return self.key.identifiers()
 
     def _redacted(self, record: Record) -> Record:
@@ -248,7 +249,7 @@ class ResultsFolder:
             return record
         if not self.key.path.is_file():
             self._tell_once("Without the key, comments are not checked for names. They will be once it is at hand.")
-        if (safe := redacted(record, self._identifiers)) is not record:
+        if (safe := redacted(record, self.identifiers)) is not record:
             self._tell_once(f"What may identify someone in a comment was replaced by {REMOVED}.")
         return safe
 

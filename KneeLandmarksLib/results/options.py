@@ -38,6 +38,7 @@ OPTIONS = {
     "file_magnification": "file-magnification",
     "progression_mm": "progression",
     "group_by": "group-by",
+    "findings": "findings",
 }
 _OF_IMAGES = tuple(each.name for each in fields(ImageOptions))
 
@@ -103,12 +104,7 @@ def remembered_options(folder: str | os.PathLike[str], key: Path | None = None) 
         `examination` is a name. A results folder keeps its own measurements with its records, and not here.
     """
     folder = Path(os.path.realpath(folder))
-    try:
-        values = dict(json.loads((folder / OPTIONS_FILE).read_bytes()))
-    except (FileNotFoundError, NotADirectoryError):
-        values = None
-    except (TypeError, ValueError):
-        raise InputError(f"{folder / OPTIONS_FILE} is damaged. Delete it, and give the options again.") from None
+    values = stored_options(folder)
     if (values is None or "model" in values) and (folder / DATABASE_FILE).is_file():
         from .folder import ResultsFolder
 
@@ -117,6 +113,22 @@ def remembered_options(folder: str | os.PathLike[str], key: Path | None = None) 
             if "model" in values:
                 values["model"] = results.images.locate_model(values["model"]) or values["model"]
     return {name: value for name, value in (values or {}).items() if name in OPTIONS}
+
+
+def stored_options(folder: Path) -> dict[str, Any] | None:
+    """The options as a folder's file has them. None if it has no such file."""
+    try:
+        return dict(json.loads((folder / OPTIONS_FILE).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (TypeError, ValueError):
+        raise InputError(f"{folder / OPTIONS_FILE} is damaged. Delete it, and give the options again.") from None
+
+
+def remember_option(folder: ResultsFolder, name: str, value: Any) -> None:
+    """Change one option between runs. None forgets it."""
+    stored = stored_options(folder.path)
+    Options({name: value}, _from_results(folder) if stored is None else stored, frozenset()).save(folder.path)
 
 
 def _from_results(folder: ResultsFolder) -> dict[str, Any]:

@@ -15,12 +15,16 @@ from ..study.rows import Row, Sheet
 from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
+from .needed import read_needed
 from .store import Listing
 from .study import mark_copies, place_study, publish_study, read_study
 
 
 def publish(folder: ResultsFolder) -> list[Row]:
-    """Bring every file of the folder up to date with its database, and with edits made in its markups."""
+    """Bring every file of the folder up to date with its database, and with edits made in its markups.
+
+    Returns the rows of `knees.csv`, limited to the findings that matter.
+    """
     from ..report.change_table import write_change
     from ..report.page import write_report
     from ..report.tables import write_tables
@@ -57,10 +61,11 @@ def publish(folder: ResultsFolder) -> list[Row]:
             folder.notices.extend(model_notices(changes))
             with outputs.replacing(CHANGE_FILE) as path:
                 write_change(path, changes, rows)
+        needed = read_needed(folder)
         with outputs.replacing(REPORT_FILE) as path:
             write_report(path, rows, changes, problem, study=section)
         store.set("published", revision)
-        return rows
+        return [row.limited_to(needed) for row in rows]
 
 
 def is_published(folder: ResultsFolder) -> bool:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS, Verdict
-from ..core.knee import Knee
+from ..core.finding import JOINT_FINDINGS, LANDMARKS, Verdict
+from ..core.knee import Knee, Reason
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
 from ..examinations.findings import awaiting_review, findings_of
 from ..examinations.grades import grades_of
+from ..examinations.questions import is_needed
 from ..record import codec
 from ..record.record import Limb, Record, reader_key
 from .locks import has_locks, lock
@@ -82,7 +83,8 @@ class Item:
     """A knee as one line of a list. `key` identifies it for good; `name` and `number` are what a person reads.
 
     `views` has the line as each independent reader sees it, and under "" as one does who has not begun. `doubted`
-    are the findings that wait for review, of which `doubted_grades` are hidden from such a reader.
+    are the findings that wait for review, of which `doubted_grades` are hidden from such a reader. Of the joint's
+    findings, the checks have flagged those in `flagged_in_joint`, and those in `waiting_in_joint` have no verdict yet.
     """
 
     key: tuple[int, int]
@@ -100,6 +102,25 @@ class Item:
     has_findings: bool = False
     doubted: tuple[str, ...] = ()
     doubted_grades: tuple[str, ...] = ()
+    flagged_in_joint: tuple[str, ...] = ()
+    waiting_in_joint: tuple[str, ...] = ()
+
+    @property
+    def questions(self) -> tuple[str, ...]:
+        """All its findings that wait for a verdict. The knee is done once there is none."""
+        return *self.waiting_in_joint, *self.doubted
+
+    def limited_to(self, needed: Collection[str]) -> Item:
+        """The line with only the doubts that matter to a study of these findings. A replaced joint always does."""
+        if not needed:
+            return self
+        always = (LANDMARKS,) if Reason.REPLACED_JOINT in self.reasons else ()
+        doubted, flagged, waiting = (
+            tuple(name for name in names if is_needed(name, needed) or name in always)
+            for names in (self.doubted, self.flagged_in_joint, self.waiting_in_joint)
+        )
+        status = "review" if flagged or self.verdict == "rejected" else "ok"
+        return replace(self, status=status, doubted=doubted, flagged_in_joint=flagged, waiting_in_joint=waiting)
 
     @property
     def flagged(self) -> bool:
@@ -310,4 +331,10 @@ def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> I
         any(name not in JOINT_FINDINGS for name in findings_of(limb)),
         doubted,
         tuple(name for name in doubted if name in grades),
+        tuple(name for name, each in limb.knee.judged.items() if name in JOINT_FINDINGS and each.doubts),
+        tuple(
+            name
+            for name, each in findings_of(limb).items()
+            if name in JOINT_FINDINGS and each.doubts and not each.verdict
+        ),
     )

@@ -20,6 +20,8 @@ from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
 from ..examinations.findings import findings_of
 from ..examinations.knee import KneeExamination
+from ..examinations.questions import is_needed
+from ..examinations.revision import revision
 from ..files.inputs import IMAGE_COLUMNS, agreed_columns
 from ..record.record import Decisions, Limb, Record
 from .pseudonyms import is_person_id
@@ -67,6 +69,7 @@ class Row:
     outlines by which a subject's knee is known again. `own` are the quantities of the knee's scheme. `whole_limb` says
     that the film should show further parts, such as the hip, and `outlined` that its model draws more than landmarks.
     In a study's report, `unused` has the code of the reason why the study does not use a finding of this row.
+    `revision` tells this state of the knee from others. `needed` are the findings that it has been `limited_to`.
     """
 
     image: str
@@ -96,6 +99,36 @@ class Row:
     whole_limb: bool = False
     outlined: bool = True
     unused: Mapping[str, str] = field(default_factory=dict)
+    revision: str = ""
+    needed: tuple[str, ...] = ()
+
+    def limited_to(self, needed: tuple[str, ...]) -> Row:
+        """The row with only some findings, and with the status and the reasons that these alone give it."""
+        if not (needed and self.found):
+            return self
+        findings, automatic = _needed_of(self.findings, needed), self.automatic
+        if automatic:
+            answers = _needed_of(automatic.findings, needed)
+            automatic = Answer(
+                automatic.side, "review" if any(each.doubts for each in answers.values()) else "ok", answers
+            )
+        codes = {
+            code
+            for each in (*findings.values(), *(automatic.findings.values() if automatic else ()))
+            for code in each.doubts
+        }
+        reasons = tuple(reason for reason in self.reasons if reason in codes)
+        in_doubt = any(each.doubts for each in findings.values()) or self.state == "rejected"
+        return replace(
+            self,
+            status="review" if in_doubt else "ok",
+            usable=bool(findings) and all(map(self.trusts, findings)),
+            reasons=reasons,
+            message=" ".join(reason.explanation for reason in reasons),
+            findings=findings,
+            automatic=automatic,
+            needed=needed,
+        )
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -228,6 +261,13 @@ def _shared(quantities: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
     return quantities
 
 
+def _needed_of(findings: Mapping[str, Finding], needed: tuple[str, ...]) -> dict[str, Finding]:
+    """The findings that matter. A replaced joint keeps its landmarks', whose doubt says why the others are gone."""
+    kept = {name: each for name, each in findings.items() if is_needed(name, needed)}
+    whole = findings[LANDMARKS]
+    return {LANDMARKS: replace(whole, values={})} | kept if Reason.REPLACED_JOINT in whole.doubts else kept
+
+
 def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     knee, decisions, automatic, examination = limb.knee, limb.decisions, limb.automatic, examination_of(limb.knee)
     rejected = decisions.verdict == "rejected"
@@ -241,6 +281,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
         key=(sheet.film_id, limb.id),
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
         findings=findings,
+        revision=revision(sheet.record.picture, limb, findings),
         model=findings[LANDMARKS].model,
         own=_shared(knee.scheme.quantities),
         whole_limb=not knee.other_parts.keys().isdisjoint(examination.further_parts),

@@ -59,7 +59,7 @@ class Model:
 
         `early` asks for an earlier state of the network, if the model has kept one.
         """
-        points, errors, implant = self.networks.run(PLACER, {"image": crop[None, None], "early": np.array(early)})
+        points, errors, implant, *_ = self.networks.run(PLACER, {"image": crop[None, None], "early": np.array(early)})
         return points[0].astype(np.float64), errors[0].astype(np.float64), float(implant[0])
 
     def run_look(self, name: str, patches: np.ndarray) -> tuple[Floats, Floats]:

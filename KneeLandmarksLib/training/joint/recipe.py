@@ -1,0 +1,32 @@
+"""The settings of the joint network's training."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...inference.networks import PLACER
+from ..recipe import Phase, Recipe
+
+
+@dataclass(frozen=True)
+class JointPhase(Phase):
+    """`shares` of a batch come from `knees/`, `pool/`, `grades/`, `whole/` and `clinic/`.
+
+    With `relabel`, the network as it stands first replaces the teacher's labels. `grade_weight` sets the grade's loss
+    against that of the points.
+    """
+
+    shares: tuple[float, float, float, float, float] = (0.15, 0.42, 0.15, 0.16, 0.12)
+    relabel: bool = False
+    grade_weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class JointRecipe(Recipe):
+    """The phases of the joint network."""
+
+    networks = (PLACER,)
+    shipped = Path(__file__).with_name("recipes")
+
+    phase: tuple[JointPhase, ...]

@@ -35,5 +35,5 @@ def held_out_figures(network: nn.Module, examples: Sequence[JointExample]) -> di
             ("wrong_polarity_share", True, answers.inverted[0] > 0),
         ):
             if known:
-                errors.setdefault(name, []).append(error)
+                errors.setdefault(name, []).append(float(error))
     return {name: round(float(np.mean(values)), 5) for name, values in errors.items()}

@@ -70,7 +70,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     if pixels.shape[:2] != metadata.shape:
         raise InputError(WRONG_SIZE)
     if dataset.file_meta.TransferSyntaxUID in UNCOMPRESSED and has_zeroed_stretch(pixels):
-        raise InputError("The DICOM file's picture breaks off into zeros, as a failed copy leaves it. Copy it again.")
+        raise InputError("The DICOM file breaks off into zeros, as a failed copy or export leaves it. Copy it again.")
     # Only now is the compression of a file without a meta header known.
     metadata = replace(metadata, lossy=dicom_tags.is_lossy(dataset))
     if metadata.raw_in_slicer and pixels.ndim == 2:

@@ -49,10 +49,12 @@ def transfer_syntax(dataset: Dataset) -> uid.UID:
 
 
 def has_zeroed_stretch(pixels: np.ndarray) -> bool:
-    """Whether the picture breaks off in the middle of a row, and zeros follow. A collimator's edge does not do that."""
+    """Whether the picture is all zeros, or breaks off into them in mid-row. A collimator's edge does not do that."""
     if pixels.ndim > 2 or min(pixels.shape) < _SHORTEST_BREAK * 4:
         return False
     filled = np.count_nonzero(pixels[:, :: _SHORTEST_BREAK // 2], axis=1) > 0
+    if not filled[1:].any():  # Little but the header was copied.
+        return True
     for last in np.flatnonzero(filled[:-1] & ~filled[1:]):
         row, above = pixels[last], pixels[max(last - 8, 0) : last]
         end = np.flatnonzero(row)[-1] + 1

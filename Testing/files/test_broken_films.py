@@ -52,6 +52,14 @@ def test_a_film_that_breaks_off_into_zeros_is_refused(tmp_path, start, end):
         read_radiograph(tmp_path / "1")
 
 
+@pytest.mark.parametrize("copied", [0, 3])
+def test_a_header_with_little_but_zeros_behind_it_is_no_blank_film(tmp_path, copied):
+    pixels = np.zeros((200, 300), np.uint16)
+    pixels[0, :copied] = 900
+    with pytest.raises(InputError, match="failed copy"):
+        read_radiograph(write_dicom(tmp_path / "1", pixels))
+
+
 @pytest.mark.parametrize("degrees", [0, 0.5, -0.5, 2, -2, 15])
 def test_a_collimated_film_is_not_taken_for_a_broken_one(tmp_path, degrees):
     field = np.asarray(Image.fromarray(np.pad(np.ones((200, 300), np.uint8), 50)).rotate(degrees))

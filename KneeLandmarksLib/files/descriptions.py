@@ -124,7 +124,8 @@ _KNOWN = (
 _REMARK = any_of(
     "pain* ache* tender* swell* douleur* dolor* pijn* dor боль боли narrow* compart* menisc* ligament* collateral* "
     "condyle* plateau* osteophyt* wedge* release* laxity instab* fract* injur* compar* vergleich* previous prior "
-    "hx history s_p status_post contralat* rotat* down raised angle load loading follow* not no wrong instead",
+    "hx history s_p status_post contralat* rotat* down raised angle load loading follow* not no wrong instead "
+    "patient* pt oa osteoarthr* arthros* arthrit* wear lesion* defect* tear* discomfort handed blank",
     "schmerz kompartiment meniskus 痛",
 )
 _PHRASE_END = re.compile(r"[,;|()\[\]]|\s-+\s")

@@ -26,6 +26,7 @@ def described(path, **tags):
         *("compare with left", "contra-lateral knee", "bilateral knee pain", "axial load", "Aufnahme der Knie"),
         *("linked series", "rechtwinklig", "Seitenvergleich", "teleradiology", "Dr Lewis", "read by Dr Li Wei"),
         *("feet first", "study arm B", "main protocol", "Knie in beiden Ebenen", "left side down"),
+        *("patient left early", "Knee, lateral wear", "Knee lateral OA", "right-handed"),
     ],
 )
 def test_what_is_not_about_the_film_names_no_side_view_or_part(tmp_path, tag, text):

@@ -72,7 +72,6 @@ class Run:
             folder.set_anonymous(anonymous)
             if anonymous:
                 follow_key(folder)
-                folder.notices[:] = [notice for notice in folder.notices if notice != UNCHECKED_COLUMNS]
             yield folder
 
     def fill(
@@ -89,6 +88,7 @@ class Run:
         forget_own = "measurements" in self.options.forgotten
         measurements = own_measurements.for_run(folder, self._measurements, self._card.scheme, forget=forget_own)
         self._remember(folder)
+        folder.store.set(UNCHECKED_COLUMNS, False)  # Listing the images has judged them.
         if folder.images.anonymous and not folder.store.setting("anonymous_overlays"):
             # Those of format 1 may show a name.
             overlays.remove_ours(folder.path)

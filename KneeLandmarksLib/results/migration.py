@@ -18,10 +18,8 @@ from . import overlays
 from .places import lies_in
 from .store import FORMAT_VERSION, PICTURE_INDEX, SCHEMA, Listing, MarkupsState, Origin, Store
 
-UNCHECKED_COLUMNS = (
-    "An earlier version let more of a manifest's columns into this folder than are safe to share. "
-    "Run `knee-landmarks update` on it before you share it."
-)
+# The setting that stands until the columns of a shareable folder have been judged by the present rule.
+UNCHECKED_COLUMNS = "unchecked_columns"
 
 
 def migrate(store: Store, outputs: Outputs | None) -> None:
@@ -34,10 +32,11 @@ def migrate(store: Store, outputs: Outputs | None) -> None:
             _from_format_1(store, outputs)
         elif store.version == 2:
             _from_format_2(store)
+        if store.setting("anonymous"):
+            store.set(UNCHECKED_COLUMNS, True)
+            store.set("published", None)
     if outputs and store.setting("anonymous"):
         store.erase_deleted()
-        if any(set(row) - {"subject", "visit", "days"} for each in store.listings() for row in each.manifest.values()):
-            outputs.notices.append(UNCHECKED_COLUMNS)
 
 
 def move_out_key(store: Store, outputs: Outputs, key: Path, *, read_only: bool) -> Path:

@@ -16,6 +16,7 @@ from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
 from .needed import read_needed
+from .released_columns import judge_released_columns
 from .store import Listing
 from .study import mark_copies, place_study, publish_study, read_study
 
@@ -38,6 +39,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
             if listing.current:
                 folder.repair(listing)
         folder.redact_comments()
+        judge_released_columns(folder)
         study = read_study(store)
         if study:
             mark_copies(folder, study)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -22,11 +21,10 @@ from .identifiers import Identifiers
 from .manifest import Manifests
 from .people import group_patients, plain_patient
 from .pseudonyms import SUBJECT, Codes, fold
-from .sharing import are_plain_visits, share_columns, visit_numbers
+from .sharing import plain_visits, share_columns
 from .source import Source, masked
 from .study_files import SILENT, StudyFile, gather_files
 from .views import Kind
-from .visits import Visit
 
 # Any other text in that tag is somebody's own, and is not passed on.
 _MODALITIES = frozenset("CR DX DR RG XR RF XA OT SC CT MR US NM PT MG IO PX BMD SR PR KO DOC SEG ES XC ECG".split())  # noqa: SIM905
@@ -99,7 +97,11 @@ def take_inventory(
     exposures = _exposures(films)
     entries = {file: _entry(file, zero, columns.get(file, {}), exposures.get(file, "")) for file in files}
     entries |= {film: replace(entries[film], day=0) for film in _only_examinations(films, zero)}
-    entries |= {file: replace(entries[file], visit=visit, label=label) for file, visit, label in _plain_visits(files)}
+    visits = plain_visits(
+        [(file.subject, entries[file].visit, entries[file].label, bool(file.taken)) for file in files]
+    )
+    for file, (visit, label) in zip(files, visits, strict=True):
+        entries[file] = replace(entries[file], visit=visit, label=label)
     return Inventory(
         list(entries.values()),
         [_source(file, zero) for file in files],
@@ -246,12 +248,16 @@ def _join_subject_tables(files: list[StudyFile], manifests: Manifests) -> list[s
     for typed, issuer in manifests.subjects:
         people[typed, issuer] = people[typed, issuer] or people[id_key(typed), issuer]
     columns = {min(people[name]): cells for name, cells in manifests.subjects.items() if len(people[name]) == 1}
+    unlisted = set()
     for file in files:
-        earlier = file.known.subject_columns if file.known and not manifests.subjects else {}
-        file.subject_columns = columns.get(file.subject, earlier)
+        earlier = file.known.subject_columns if file.known else {}
+        file.subject_columns = columns.get(file.subject, {} if manifests.subjects else earlier)
+        unlisted |= {file.subject} if earlier and not file.subject_columns else set()
     matches = [len(people[name]) for name in manifests.subjects]
     counts = {"match no patient": matches.count(0), "match several, so add `issuer`": sum(n > 1 for n in matches)}
-    return [f"Subjects in the manifest that {what}: {count:,}." for what, count in counts.items() if count]
+    notices = [f"Subjects in the manifest that {what}: {count:,}." for what, count in counts.items() if count]
+    lost = f"Subjects that these tables do not list, and that lose their columns: {len(unlisted):,}."
+    return notices + ([f"{lost} Give all tables of patients together."] if unlisted else [])
 
 
 def _shared_columns(
@@ -276,26 +282,6 @@ def _shared_columns(
     for (file, side), row in zip(rows, shared.rows, strict=True):
         columns[file][side] = row
     return columns, shared.day_columns, shared.notices
-
-
-def _plain_visits(files: list[StudyFile]) -> Iterator[tuple[StudyFile, Visit | None, str]]:
-    """New visits and labels, if the manifests' may not be shared, as a hospital's encounter numbers may not.
-
-    Dates take their place if all of a subject's files have one. Otherwise the visits are numbered in their order.
-    """
-    labelled = [file for file in files if file.statement.visit]
-    subjects, visits = [file.subject for file in labelled], [file.statement.visit for file in labelled]
-    # The heading is no longer known, but a visit's scale tells whether its number counts days.
-    labels = [
-        re.sub(
-            r"^[\d.,]+$", r"\g<0> days" if visit and visit.scale == "years" else r"\g<0>", file.statement.label or ""
-        )
-        for file, visit in zip(labelled, visits, strict=True)
-    ]
-    if not are_plain_visits(labels, subjects):
-        undated = {file.subject for file in labelled if not file.taken}
-        for file, number in zip(labelled, visit_numbers(visits, subjects), strict=True):
-            yield (file, Visit(number or 0, "visit"), str(number)) if file.subject in undated else (file, None, "")
 
 
 def _only_examinations(films: list[StudyFile], zero: Mapping[str, date]) -> list[StudyFile]:

@@ -26,18 +26,28 @@ _BIRTH = re.compile(
     r"(?!.*(weight|sex|gender|country|place))(.*(birth|geburt|naiss|nacim|nascit|nascim|geboor|fodel|urodz|рожд|生年|出生).*"
     r"|(.*_)?(\w{0,8}dob|d_o_b|yob|ddn|born|bday|geb|gebdat\w*|nac|fnac|jahrgang|dd|yy)(_.*)?)"
 )
-_AGE = re.compile(r"(.*_)?(age|alter|edad|eta|idade|leeftijd|alder|wiek)(_.*)?")
+_AGE = re.compile(r"(.*[_\d])?(age(?!n[tc]).*|(alter|edad|eta|idade|leeftijd|alder|wiek|years_old)(_.*)?)")
 _PERSONAL = re.compile(
-    r"(?!(visit|site|centre|center|arm|group|drug)_?name)(.*(name|naam|initial[se]).*|(.*_)?(nom|prenom|nombre|apellidos?)(_.*)?)"
-    r"|.*(physician|doctor|radiolog|radiograph[ei]r|operat(or|eur)|surgeon|consultant|nurse|arzt|medecin|medico|referr).*"
+    r"(?!(visit|site|cent..|arm|group|drug|treatment)_?name)(.*(name|naam|initial[se]).*|(.*_)?(nom|prenom|nombre|apellidos?)(_.*)?)"
+    r"|.*(physician|doctor|radiolog(ist|e|ue|o|in)(?![a-z])|radiograph[ei]r|operat(or|eur)|surgeon|consultant|nurse|arzt|medecin|medico|referr).*"
     r"|.*(notes?|comments?|remarks?|bemerkung(en)?|kommentare?|notiz(en)?|remarques?|commentaires?|free_?text)"
-    r"|.*(address|adress|street|strasse|town|city|wohnort|phone|mail|postcode|postal).*|(.*_)?(zip|plz|gp|tel)(_?code)?"
+    r"|.*(address|adress|street|strasse|town|wohnort|phone|mail|postcode|postal|(lat|long)itude(?![a-z])|techn(ici|olo)).*"
+    r"|(.*_)?(zip|plz|gp|tel|by|(home)?city|lon|lng)(_?code)?|city_.*"
 )
-_ID = re.compile(r"(.*_)?(id|mrn|no|nr|num|number|numero|code)|.*(nummer|(patient|pat|subject|case)(id|no|nr))")
-_GROUP = re.compile(r"(.*_)?(arm|group|gruppe|groupe|grupo|treatment|cohort|sex|gender|site|centre|center|split|view)")
+_ID = re.compile(
+    r"(.*_)?(id|mrn|no|nr|num|number|numero|code|accession|chart|encounter|episode|admission|record|bed|room)"
+    r"|.*(nummer|(patient|pat|subject|case)(id|no|nr))"
+)
+_GROUP = re.compile(
+    r"(.*_)?(arm|group|gruppe|groupe|grupo|treatment|allocation|cohort|sex[eo]?|gender|geschlecht|site|centre|center"
+    r"|zentrum|split|view)(_?(id|no|nr|code|name))?"
+)
+# A group's name, such as "Drug 10 mg", "50-59" or "101", which one person alone may have.
+_GROUP_NAME = re.compile(r"(?!.*\d{4})[\w.+<>=/-]+( [\w.+<>=/-]+){0,2}")
+_TITLED = re.compile(r"\b(Dr|Mrs?|Ms|Miss|Prof|Herr|Frau|Mme)\b\.? ?[A-Z]")
 _EVENT = re.compile(r"(.*_)?(op|tk[ar]|surg|operat|injur|enrol|randomi|diagnos|consent|onset).*")
 _DATE = re.compile(r"(.*_)?(\w*(?<!up)(?<!candi)(?<!vali)date|\w*datum|fecha|timestamp)(_(?!days$).*)?")
-_LARGE_UNIT = re.compile(r"(.*_)?(mm[23]?|px|um|g|mg|ml|kcal|steps|days?)")
+_MEASURED = re.compile(r"(.*_)?([cm]?m[23]?|px|um|[km]?g|ml|kcal|steps|days?|score|total)|.*(womac|koos|kss).*")
 
 _PLAIN_WORDS = frozenset(
     "yes no true false ja nein oui non si male female man woman men women other unknown left right both bilateral "  # noqa: SIM905
@@ -49,8 +59,9 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e-\d+)?")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _MONTH_AND_YEAR = re.compile(r"(0?[1-9]|1[0-2])[.,](19|20)\d\d")
 _CALENDAR_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
-# Larger numbers are more often ids, years or a spreadsheet's dates than measurements, unless the heading has a unit.
-_LARGEST, _LARGEST_WITH_UNIT = 999, 5000
+# Larger numbers are more often ids, years or a spreadsheet's dates than measurements, unless the heading has a unit or
+# names a score.
+_LARGEST, _LARGEST_WITH_UNIT, _OLDEST_YEARS = 999, 5000, 120
 _MOST_CATEGORIES, _LONGEST_CATEGORY = 30, 40
 # How many people must share a category; more if it is also a patient's name, or if only the films can be counted.
 _SHARED_BY, _SHARED_BY_IF_A_NAME, _FILMS_A_PERSON = 2, 3, 3
@@ -98,7 +109,7 @@ def share_columns(
     # Without subjects, a few films in a row are taken to be one person's.
     people = [subject or f"film {at // _FILMS_A_PERSON}" for at, subject in enumerate(subjects)]
     kept: dict[str, tuple[str, list[str]]] = {}
-    carried, renumbered, births, dropped = [], [], [], []
+    carried, renumbered, rounded, births, dropped = [], [], [], [], []
     for name in dict.fromkeys(name for row in rows for name in row):
         texts, heading, named = column_texts(rows, name), _heading(name), column_key(name) in wanted
         is_film_date, is_visit = map(bool, time_columns([name]))
@@ -120,7 +131,7 @@ def share_columns(
         elif dates or (has_dates and not named) or Identifiers().found_in(name):
             dropped.append(name)
         elif named or (
-            are_plain_visits(texts, people, name) if is_visit else _is_harmless(heading, texts, people, identifiers)
+            _are_plain_visits(texts, people, name) if is_visit else _is_harmless(heading, texts, people, identifiers)
         ):
             cells = [row.get(name, "") for row in rows]
             spellings = category_spellings(cells)
@@ -129,12 +140,16 @@ def share_columns(
         elif is_visit and (numbers := _renumbered(rows, subjects, name)):
             kept[name] = name, numbers
             renumbered.append(name)
+        elif _AGE.fullmatch(heading) and _is_harmless(heading, years := _whole_years(texts), people, identifiers):
+            kept[name] = name, years
+            rounded.append(name)
         else:
             dropped.append(name)
     messages = {
         "Left out, since they may identify someone: the columns {}. Name any that is safe with --carry.": dropped,
         "Left out as birth dates: the columns {}. Give the age in whole years instead.": births,
         "Numbered from 0 for each subject, since they may identify someone: the visits in {}.": renumbered,
+        "Cut to whole years, since an exact age tells the birth date: the columns {}.": rounded,
         "Carried as they are: the columns {}.": carried,
     }
     return SharedColumns(
@@ -146,7 +161,28 @@ def share_columns(
     )
 
 
-def are_plain_visits(labels: Sequence[str], people: Sequence[str], column: str = "visit") -> bool:
+def plain_visits(films: Sequence[tuple[str, Visit | None, str, bool]]) -> list[tuple[Visit | None, str]]:
+    """The visit and its label that may be shared, for each (subject, visit, label, whether it has a date) of a study.
+
+    Where the labels may not be shared, as a hospital's encounter numbers may not, dates take their place if all of a
+    subject's labelled films have one. Otherwise the visits are numbered in their order.
+    """
+    subjects, visits = [film[0] for film in films], [film[1] for film in films]
+    # The heading is no longer known, but a visit's scale tells whether its number counts days.
+    labels = [
+        re.sub(r"^[\d.,]+$", r"\g<0> days", label) if visit and visit.scale == "years" else label
+        for _, visit, label, _ in films
+    ]
+    if _are_plain_visits(labels, subjects):
+        return [(visit, label) for _, visit, label, _ in films]
+    undated = {subject for subject, visit, _, is_dated in films if visit and not is_dated}
+    return [
+        (Visit(number, "visit"), str(number)) if number is not None and subject in undated else (None, "")
+        for subject, number in zip(subjects, _visit_numbers(visits, subjects), strict=True)
+    ]
+
+
+def _are_plain_visits(labels: Sequence[str], people: Sequence[str], column: str = "visit") -> bool:
     """Whether visits' labels tell only a place in time, unlike a hospital's encounter numbers or a note with a name.
 
     `people` has the subject of each label, and `column` is their heading, which may give them a unit.
@@ -163,7 +199,7 @@ def are_plain_visits(labels: Sequence[str], people: Sequence[str], column: str =
     return True
 
 
-def visit_numbers(visits: Sequence[Visit | None], subjects: Sequence[str]) -> list[int | None]:
+def _visit_numbers(visits: Sequence[Visit | None], subjects: Sequence[str]) -> list[int | None]:
     """Each visit's place among those of its subject, from 0."""
     orders: dict[str, list[float]] = {}
     for who, order in sorted({(who, visit.order) for who, visit in zip(subjects, visits, strict=True) if visit}):
@@ -177,9 +213,13 @@ def _renumbered(rows: Sequence[Mapping[str, str]], subjects: Sequence[str], colu
         date_column, _ = time_columns(dict.fromkeys(name for row in rows for name in row))
         # Under a heading such as `months`, the new numbers would pass for times.
         if not all(column_texts(rows, date_column)) and not counts_time(column):
-            numbers = visit_numbers(read_visits(rows, [column]) or [None] * len(rows), subjects)
+            numbers = _visit_numbers(read_visits(rows, [column]) or [None] * len(rows), subjects)
             return ["" if number is None else str(number) for number in numbers]
     return []
+
+
+def _whole_years(ages: Sequence[str]) -> list[str]:
+    return [re.sub(r"^(\d+)[.,]\d+$", r"\1", age) for age in ages]
 
 
 def _heading(name: str) -> str:
@@ -203,23 +243,29 @@ def _is_harmless(heading: str, texts: Sequence[str], people: Sequence[str], iden
     """Whether every cell is a measurement, a plain word, or one of a few categories that several people share."""
     pairs = {(text, who) for text, who in zip(texts, people, strict=True) if not (is_missing(text) or is_error(text))}
     sharers = Counter(key for key, _ in {(category_key(text), who) for text, who in pairs})
-    if _PERSONAL.fullmatch(heading) or _counts_people(sharers):
+    is_measured = _MEASURED.fullmatch(heading)
+    # A radiologist's grade names no radiologist.
+    if _PERSONAL.fullmatch(heading) and not all(key in _PLAIN_WORDS or re.fullmatch(r"\d", key) for key in sharers):
+        return False
+    if _counts_people(sharers) and not is_measured:
         return False
     # An exact age is a birth date in another form.
     if _AGE.fullmatch(heading) and (
-        re.search("day|week|month", heading) or any(re.search(r"\d[.,]\d\d|\d{3}(?!y)", key) for key in sharers)
+        re.search("day|week|month", heading)
+        or any(re.search(r"\d[.,]\d\d", key) or max(_numbers(key), default=0) > _OLDEST_YEARS for key in sharers)
     ):
         return False
-    largest = _LARGEST_WITH_UNIT if _LARGE_UNIT.fullmatch(heading) else _LARGEST
+    largest = _LARGEST_WITH_UNIT if is_measured else _LARGEST
     others = {text for text, _ in pairs if _ID.fullmatch(heading) or not _is_plain(category_key(text), largest)}
     if len(set(map(category_key, others))) > _MOST_CATEGORIES:
         return False
     for text in others:
         count = sharers[category_key(text)]
-        is_group_name = _GROUP.fullmatch(heading) and re.fullmatch(r"[^\W\d_]+ ?\d{0,2}|\d\d?", text)
+        is_group_name = _GROUP.fullmatch(heading) and _GROUP_NAME.fullmatch(text)
         if (
             len(text) > _LONGEST_CATEGORY
             or _CALENDAR_YEAR.search(text)
+            or _TITLED.search(text)
             or (count < _SHARED_BY and not is_group_name)
             or (Identifiers() if count >= _SHARED_BY_IF_A_NAME else identifiers).found_in(text)
         ):

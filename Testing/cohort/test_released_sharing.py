@@ -42,12 +42,31 @@ def test_its_key_edited_files_birth_dates_and_deleted_text_all_leave(folder):
     assert holding(folder, b"Oxenbridge", b"s1_v00") == ["1_knees.csv", "key.csv", "results.sqlite"]
     subjects = [row["subject"] for row in rows(folder)]
     with Review(folder) as review:
-        assert any("update" in notice for notice in review.take_notices())
-    assert not holding(folder, b"Oxenbridge", b"s1_v00")
+        pass
+    assert any("birth dates" in notice for notice in review.take_notices())
+    assert not holding(folder, b"Oxenbridge", b"s1_v00", b"DOB", b"-25553")
     assert (folder.with_name("anonymous.set_aside") / "1_knees.csv").read_text() == "Oxenbridge"
     update_results(folder, jobs=1)
     assert not holding(folder, b"DOB", b"-25553")
     assert [row["subject"] for row in rows(folder)] == subjects
+
+
+def test_a_study_that_is_only_opened_loses_birth_dates_and_encounter_numbers_without_its_key(folder):
+    study = folder.with_name("study")
+    with closing(sqlite3.connect(study / "results.sqlite", isolation_level=None)) as database:
+        design = json.loads(database.execute("SELECT value FROM settings WHERE name = 'study_entries'").fetchone()[0])
+        for entry in (entry for entry in design["entries"] if entry["day"] is not None):
+            number = 8804551000 + entry["day"]
+            entry |= {"label": str(number), "visit": {"order": number, "scale": ""}}
+            entry["columns"] = {"": {"Patient DOB_days": "-25553", "bmi": "27.5"}}
+        design["day_columns"] = ["Patient DOB_days"]
+        database.execute("UPDATE settings SET value = ? WHERE name = 'study_entries'", [json.dumps(design)])
+    days = [(row["image"], row["days"]) for row in rows(study, "study.csv")]
+    study.with_name("study.key.csv").unlink()
+    Review(study).close()
+    assert not holding(study, b"DOB", b"-25553", b"8804551")
+    assert [(row["image"], row["days"]) for row in rows(study, "study.csv")] == days
+    assert {row["bmi"] for row in rows(study)} == {"27.5"}
 
 
 def test_a_key_that_was_taken_out_may_be_named_or_put_back(folder, tmp_path):

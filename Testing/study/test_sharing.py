@@ -36,6 +36,9 @@ def share(column, cells, subjects=None, **options):
         *(("hospital", ["St Mary's", "St Mary's", "Ulm", "Ulm"]), ("site_id", ["1001", "1001", "1002", "1002"])),
         *(("visit", ["baseline", "2 years after injury"]), ("Visit number", ["V01", "V12"]), ("days", ["0", "1461"])),
         *(("birth weight", ["3.4", "2.9"]), ("validated", ["yes", "0"]), ("place", ["Müller"] * 3)),
+        *(("gait_velocity", ["1.22", "1.62"]), ("ethnicity", ["Asian"] * 2), ("radiologist_kl", ["1", "2"])),
+        *(("arm", ["high dose", "Drug 10 mg"]), ("site_id", ["101", "102"]), ("age_group", ["50-59", "60-69"])),
+        *(("WOMAC total", ["1561", "887"]), ("oks_score", list("345678")), ("age", ["101", "64"])),
     ],
 )
 def test_measurements_and_repeated_categories_are_carried(column, cells):
@@ -52,7 +55,8 @@ def test_measurements_and_repeated_categories_are_carried(column, cells):
         *(("x", ["seen 3 March 2021"] * 3), ("x", ["01/02/2020", "03/04/2020"]), ("x", ["0171 2345678"] * 3)),
         *(("x", list("345678")), ("Study no.", ["12", "57"]), ("PatientID", ["12", "57"]), ("Kürzel", ["mü", "po"])),
         *(("Notes", ["ask Kim"] * 3), ("Consultant", ["Poe"] * 3)),
-        *(("Wohnort", ["Ulm"] * 3), ("age", ["70.9952", "72.3"]), ("age_months", ["851"])),
+        *(("Wohnort", ["Ulm"] * 3), ("age", ["851", "25553"]), ("age_months", ["851"])),
+        *(("x", ["Dr Quill"] * 3), ("read_by", ["Quill"] * 3), ("accession", ["375", "775"]), ("latitude", ["52.09"])),
     ],
 )
 def test_anything_else_is_left_out_unless_it_is_named(column, cells):
@@ -83,6 +87,12 @@ def test_dates_near_the_films_or_of_a_named_event_become_days():
     assert share("enrolled", ["44247"])[0] == ["-23"]
     assert share("Injury date", ["15.03.2001"])[0] == ["-7305"]
     assert (share("x", ["2012-03-15"])[0], share("x", ["2012-03-15"], carry=["x"])[0]) == ([], ["-3287"])
+
+
+@pytest.mark.parametrize("column", ["age", "V00AGE", "AgeYrs", "Age at baseline"])
+def test_an_exact_age_becomes_whole_years(column):
+    texts, shared = share(column, ["70.9952", "72,3", ""])
+    assert texts == ["70", "72", ""] and "whole years" in shared.notices[0]
 
 
 def test_a_category_gets_one_spelling():

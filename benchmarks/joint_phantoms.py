@@ -103,7 +103,7 @@ class Phantom:
                 bones += self.rim * np.clip(0.5 + (below + self.rim_mm) / ramp, 0, 1)
             pixels += bones * (np.abs(u) < 0.48 * self.width_mm) / 4
         pixels += np.random.default_rng(self.seed).normal(0, self.noise, pixels.shape)
-        return Radiograph(np.rint(1000 + 1000 * pixels).astype(np.uint16), Spacing(*self.spacing_mm))
+        return Radiograph(np.rint(1000 + 1000 * pixels).astype(np.uint16), spacing=Spacing(*self.spacing_mm))
 
     @property
     def _axes(self) -> Floats:

@@ -85,7 +85,7 @@ def retake(radiograph: Radiograph, spacing_mm: float, rng: np.random.Generator) 
     offset = np.array(pixels.shape) / 2 - matrix @ shape / 2 + rng.uniform(-3, 3, 2) / spacing_mm
     moved = ndimage.affine_transform(pixels, matrix, offset, tuple(shape), order=3, mode="nearest")
     grey = np.clip((moved - pixels.min()) / np.ptp(pixels), 0, 1) ** np.exp(rng.uniform(-0.35, 0.35))
-    return Radiograph((grey + rng.normal(0, 0.01, grey.shape)).astype(np.float32), Spacing(new_mm, new_mm))
+    return Radiograph((grey + rng.normal(0, 0.01, grey.shape)).astype(np.float32), spacing=Spacing(new_mm, new_mm))
 
 
 def column(knees: Sequence[Knee | None], name: str) -> np.ndarray:

@@ -60,7 +60,7 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
                 source = row["spacing_source"]
                 spacing = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source))
                 own = replace(own, spacing_mm=None) if spacing.is_users else own
-            aspect = spacing.y_mm / spacing.x_mm if spacing else aspect
+            aspect = spacing.aspect if spacing else aspect
             known = {name for names in _part_landmarks(label.points_px).values() for name in names}
             others = {name: point for name, point in further.get((image, label.knee), {}).items() if name in known}
             label = replace(label, points_px={**label.points_px, **others})

@@ -33,6 +33,11 @@ class Spacing:
             raise InputError(f"A pixel size must be above zero; got {self.x_mm} x {self.y_mm} mm.")
 
     @property
+    def aspect(self) -> float:
+        """A pixel's height over its width."""
+        return self.y_mm / self.x_mm
+
+    @property
     def is_users(self) -> bool:
         """Whether a person typed this size or measured it on a marker. An option for all images does not replace it."""
         return self.source.startswith(("user", "marker"))
@@ -78,13 +83,9 @@ def same_picture(one: str, other: str) -> bool:
     return one in (other, sampled_digest(other)) or other == sampled_digest(one)
 
 
-def _default_geometry() -> Floats:
-    return np.eye(4)
-
-
-@dataclass(frozen=True, eq=False)
-class Radiograph:
-    """Pixels as stored, (rows, columns), in any real dtype, with bone bright as far as the file tells.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageProperties:
+    """What a file says about its pixels.
 
     `spacing` is the true pixel size, if known. `pixel_aspect` (height over width of a pixel) serves when only the
     shape of a pixel is known. `side` is the side that the file's tags state. `magnification` is the file's own
@@ -92,15 +93,14 @@ class Radiograph:
     file: it places markups and is no calibration. `mirrored` says that the stored pixels are the mirror image of the
     usual frontal view, whether viewers undo that (EXIF, a volume's axes) or not, which swaps left and right. `lossy`
     says that compression has changed the pixels, and `bilateral` that the file claims to show both knees. A raw film's
-    pixels are the logarithm of its values, and `raw_picture` is then the digest of those values.
+    pixels are the logarithm of its values, and `raw_picture` is the digest of those values once they have been read.
     """
 
-    pixels: np.ndarray
     spacing: Spacing | None = None
     side: Side | None = None
     magnification: float | None = None
     pixel_aspect: float = 1.0
-    pixel_to_lps: Floats = field(default_factory=_default_geometry)
+    pixel_to_lps: Floats = field(default_factory=lambda: np.eye(4))
     mirrored: bool = False
     orientation: Orientation = field(default_factory=Orientation)
     lossy: bool = False
@@ -108,11 +108,23 @@ class Radiograph:
     raw_picture: str = ""
 
     @property
+    def aspect(self) -> float:
+        """Height over width of a pixel."""
+        return self.spacing.aspect if self.spacing else self.pixel_aspect
+
+    @property
+    def viewers_flip(self) -> bool:
+        """Whether viewers show the mirror image of the stored pixels, as EXIF or a volume's axes may ask."""
+        return self.mirrored != self.orientation.mirrored_as_shown
+
+
+@dataclass(frozen=True, eq=False)
+class Radiograph(ImageProperties):
+    """Pixels as stored, (rows, columns), in any real dtype, with bone bright as far as the file tells."""
+
+    pixels: np.ndarray
+
+    @property
     def picture(self) -> str:
         """The `pixel_digest` that ties a result to this picture. For a raw film, it is that of the linear values."""
         return self.raw_picture or pixel_digest(self.pixels)
-
-    @property
-    def aspect(self) -> float:
-        """Height over width of a pixel."""
-        return self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.pixel_aspect

@@ -220,7 +220,7 @@ def _spacing(sides: Sequence[tuple[Annotations, Path]], options: ImageOptions) -
             return recorded
         from_files += [recorded] if recorded else []
     if from_files:
-        stated, aspect = from_files[0], from_files[0].y_mm / from_files[0].x_mm
+        stated, aspect = from_files[0], from_files[0].aspect
     return pixel_size(options, stated, aspect)
 
 

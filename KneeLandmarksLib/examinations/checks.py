@@ -59,8 +59,7 @@ def decide_side(
         return stated or anatomy, [Reason.SIDE_CONFLICT]
     # A film that is not upright may have been flipped rather than turned, which swaps left and right. One that is
     # upright as stored, under tags that would only turn it, has the same sides either way.
-    viewers_flip = radiograph.mirrored != orientation.mirrored_as_shown
-    upright = upright or (is_upright(fit.pose.angle) and not viewers_flip)
+    upright = upright or (is_upright(fit.pose.angle) and not radiograph.viewers_flip)
     sure = stated or (fit.side_evidence >= _CLEAR_SIDE and upright and not orientation.doubtful)
     return anatomy, [] if sure else [Reason.DOUBTFUL_SIDE]
 

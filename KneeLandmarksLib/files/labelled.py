@@ -63,8 +63,7 @@ class Labelled:
         if self.options.mirrored is None:
             return metadata.mirrored
         # The table speaks of the picture as shown, so a flip that viewers make still counts.
-        viewers_flip = metadata.mirrored != metadata.orientation.mirrored_as_shown
-        return viewers_flip != self.options.mirrored
+        return metadata.viewers_flip != self.options.mirrored
 
 
 class Click(NamedTuple):

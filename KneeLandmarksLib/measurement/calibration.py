@@ -26,10 +26,9 @@ def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
     radiograph = replace(radiograph, spacing=spacing, side=options.side or radiograph.side)
     if options.mirrored is None:
         return radiograph
-    # The user speaks of the picture as shown, so a flip that viewers make (EXIF, a volume's axes) still counts.
-    viewers_flip = radiograph.mirrored != radiograph.orientation.mirrored_as_shown
+    # The user speaks of the picture as shown, so a flip that viewers make still counts.
     orientation = Orientation(radiograph.orientation.down, mirrored_as_shown=options.mirrored)
-    return replace(radiograph, mirrored=viewers_flip != options.mirrored, orientation=orientation)
+    return replace(radiograph, mirrored=radiograph.viewers_flip != options.mirrored, orientation=orientation)
 
 
 def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:

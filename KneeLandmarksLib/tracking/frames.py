@@ -117,7 +117,7 @@ def radiograph_of(view: Frames, index: int, pixels: np.ndarray) -> Radiograph:
     """One frame with all that its view says about it: at least the pixel size."""
     if hasattr(view, "describe"):
         return replace(view.describe(index), pixels=pixels)
-    return Radiograph(pixels, view.spacing)
+    return Radiograph(pixels, spacing=view.spacing)
 
 
 def with_cause(sentence: str, view: Frames) -> str:

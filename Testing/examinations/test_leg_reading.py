@@ -55,7 +55,7 @@ def film(reach_mm=(-520, 450), dots=("hip", "ankle"), left=False, aspect=1.0, tu
     for name in dots:
         pixels += (40 - np.hypot(x - points[name][0], y - points[name][1])).clip(0)
     spacing = Spacing(step, step * aspect)
-    return knee_of(landmarks, {}, mm_to_px, spacing), Radiograph(pixels.astype(np.float32), spacing)
+    return knee_of(landmarks, {}, mm_to_px, spacing), Radiograph(pixels.astype(np.float32), spacing=spacing)
 
 
 def read(knee, radiograph, **answers):

@@ -21,11 +21,12 @@ def shrink(pixels: np.ndarray, shape: tuple[int, int]) -> Pixels:
     return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=2.0))
 
 
-def block_means(pixels: np.ndarray, factor: int) -> Pixels:
-    """The mean of each whole block of `factor` x `factor` pixels, without a float copy of the image."""
-    rows, columns = (size // factor for size in pixels.shape)
-    bands = pixels[: rows * factor, : columns * factor].reshape(rows, factor, -1).sum(axis=1, dtype=np.float32)
-    return sum((bands[:, offset::factor] for offset in range(1, factor)), bands[:, ::factor]) / np.float32(factor**2)
+def block_means(pixels: np.ndarray, width: int, height: int | None = None) -> Pixels:
+    """The mean of each whole block of pixels, without a float copy of the image. Blocks are square by default."""
+    height = height or width
+    rows, columns = pixels.shape[0] // height, pixels.shape[1] // width * width
+    bands = pixels[: rows * height, :columns].reshape(rows, height, columns).sum(axis=1, dtype=np.float32)
+    return sum((bands[:, offset::width] for offset in range(1, width)), bands[:, ::width]) / np.float32(width * height)
 
 
 def sample(pixels: np.ndarray, output_to_image: Floats, shape: tuple[int, int]) -> Pixels:

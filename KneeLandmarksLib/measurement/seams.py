@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.sampling import block_means
 from .frame import Frame
-from .views import binned
 
 # The corners of the part of the frame that is searched.
 _JOINT = np.array([(0.0, -0.1), (1.0, -0.1), (0.0, 0.16), (1.0, 0.16)])
@@ -30,7 +30,7 @@ def has_seam(pixels: np.ndarray, aspect: float, frame: Frame) -> bool:
     region = region if abs(frame.axes[0, 0]) > abs(frame.axes[0, 1]) else region.T
     if len(region) < 8 * _REACH or region.shape[1] < _COLUMNS:
         return False
-    region = binned(region, np.array([region.shape[1] // _COLUMNS, 1]))
+    region = np.nan_to_num(block_means(region, region.shape[1] // _COLUMNS, 1))
     steps = np.abs(np.diff(region[:, : region.shape[1] // _STRETCHES * _STRETCHES], axis=0))
     largest = steps[_REACH:-_REACH] > np.maximum.reduce([steps[:-6], steps[1:-5], steps[5:-1], steps[6:]])
     stretches = largest.reshape(len(largest), _STRETCHES, -1).mean(axis=2)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.geometry import Floats
-from ..core.sampling import Pixels
+from ..core.sampling import Pixels, block_means
 from .curves import heights
 from .frame import Frame, Outline
 
@@ -83,17 +83,9 @@ def read_at(
     bins = np.clip(1.1 * step * frame.width / pixel, 1, size).astype(int)
     low = np.clip([values.min() for values in points] - 2 * bins, 0, size - bins).astype(int)
     high = np.clip([values.max() for values in points] + 3 * bins, low + bins, size).astype(int)
-    region = binned(pixels[low[1] : high[1], low[0] : high[0]], bins)
+    region = np.nan_to_num(block_means(pixels[low[1] : high[1], low[0] : high[0]], *bins))
     coordinates = [(points[axis] - low[axis] - (bins[axis] - 1) / 2) / bins[axis] for axis in (1, 0)]
     return ndimage.map_coordinates(region, coordinates, np.float32, order=order, mode="nearest", prefilter=False)
-
-
-def binned(pixels: np.ndarray, bins: np.ndarray) -> Pixels:
-    """Means over blocks of `bins` (x, y) pixels."""
-    rows, columns = pixels.shape[0] // bins[1], pixels.shape[1] // bins[0] * bins[0]
-    bands = pixels[: rows * bins[1], :columns].reshape(rows, bins[1], columns).sum(axis=1, dtype=np.float32)
-    sums = sum((bands[:, offset :: bins[0]] for offset in range(1, bins[0])), bands[:, :: bins[0]])
-    return np.nan_to_num(sums / np.float32(bins.prod()))
 
 
 def standardised(views: Pixels) -> Pixels:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict, grade_column
-from ..core.geometry import Floats
+from ..core.geometry import points_named
 from ..core.knee import MAIN_PART, Knee, Part, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.options import ImageOptions
@@ -76,8 +76,8 @@ def checked(knee: Knee, label: Labelled) -> Knee:
     if parts:
         own = tuple(name for name in points if not any(name in some for some in parts.values()))
         own = KNEE_LANDMARKS if set(own) <= set(KNEE_LANDMARKS) else own
-        others = {name: Part(Scheme(some), _points(points, some)) for name, some in parts.items()}
-        main = Part(replace(knee.scheme, landmarks=own), _points(points, own), aspect=knee.aspect)
+        others = {name: Part(Scheme(some), points_named(points, some)) for name, some in parts.items()}
+        main = Part(replace(knee.scheme, landmarks=own), points_named(points, own), aspect=knee.aspect)
         knee = replace(knee, parts={MAIN_PART: main, **others})
         label = replace(label, points_px=placed_points(knee))
     return knee.flagged(dict.fromkeys(knee_reasons(label), True)) if knee.scheme.has(KNEE_LANDMARKS) else knee
@@ -89,16 +89,12 @@ def _part_landmarks(names: Collection[str]) -> Mapping[str, tuple[str, ...]]:
     return examination_for(Scheme(KNEE_LANDMARKS)).part_landmarks if is_knee else {}
 
 
-def _points(points_px: Mapping[str, tuple[float, float]], names: Sequence[str]) -> Floats:
-    return np.array([points_px.get(name, (np.nan, np.nan)) for name in names])
-
-
 def _limb(
     number: int, label: Labelled, row: tables.Record | None, spacing: Spacing | None, aspect: float, *, sided: bool
 ) -> Limb:
     names = KNEE_LANDMARKS if label.points_px.keys() <= set(KNEE_LANDMARKS) else tuple(label.points_px)
     scheme = Scheme(names, sided=sided or set(KNEE_LANDMARKS) <= set(names))
-    knee = Knee.of(scheme, label.side, _points(label.points_px, names), spacing=spacing).with_main(aspect=aspect)
+    knee = Knee.of(scheme, label.side, points_named(label.points_px, names), spacing=spacing).with_main(aspect=aspect)
     knee = checked(knee, label)
     if row is None:
         return Limb(number, None, (Reading("", "", measured(knee)),))

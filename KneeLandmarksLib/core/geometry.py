@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,16 @@ def transform(matrix: Floats, points: ArrayLike) -> Floats:
 def scaling(x: float, y: float, offset: tuple[float, float] = (0.0, 0.0)) -> Floats:
     """The affine matrix that scales each axis and then adds `offset`."""
     return np.array([[x, 0.0, offset[0]], [0.0, y, offset[1]], [0.0, 0.0, 1.0]])
+
+
+def points_named(points: Mapping[str, ArrayLike], names: Iterable[str]) -> Floats:
+    """The (N, 2) array of some of these points, in the order of `names`. One that is not among them is NaN."""
+    return np.array([points.get(name, (np.nan, np.nan)) for name in names], np.float64).reshape(-1, 2)
+
+
+def by_name(names: Iterable[str], points: Floats) -> dict[str, tuple[float, float]]:
+    """(N, 2) points under their names, without those that are not placed. The inverse of `points_named`."""
+    return {name: (x, y) for name, (x, y) in zip(names, points.tolist(), strict=True) if math.isfinite(x)}
 
 
 def resized_to_original(shape: tuple[int, ...], original_shape: tuple[int, ...]) -> Floats:

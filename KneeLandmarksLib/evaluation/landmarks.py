@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
+from ..core.geometry import Floats, points_named
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..files.labelled import Labelled
 from ..files.labels import point_names
@@ -132,16 +131,12 @@ def summarise_landmarks(result: LandmarkErrors, *, per_landmark: bool = True) ->
 def _judge(
     label: Labelled, answer: Labelled | None, names: tuple[str, ...], spacing_mm: tuple[float, float] | None
 ) -> tuple[Outcome, Floats]:
-    truth = _points(label, names)
+    truth = points_named(label.points_px, names)
     failure = np.where(np.isnan(truth[:, 0]), np.nan, np.inf)
     if answer is None:
         return "missed", failure
     if label.side and answer.side and label.side != answer.side:
         return "wrong_side", failure
-    distances = np.linalg.norm((_points(answer, names) - truth) * (spacing_mm or 1), axis=1)
+    distances = np.linalg.norm((points_named(answer.points_px, names) - truth) * (spacing_mm or 1), axis=1)
     errors = np.where(np.isnan(distances), failure, distances)
     return "outlier" if spacing_mm and statistics.is_outlier(errors[None])[0] else "found", errors
-
-
-def _points(label: Labelled, names: tuple[str, ...]) -> Floats:
-    return np.array([label.points_px.get(name, (math.nan, math.nan)) for name in names])

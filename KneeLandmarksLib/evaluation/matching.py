@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.geometry import points_named
 from ..core.radiograph import sampled_digest
 from ..files.image_search import without_suffix
 from ..files.images import read_radiograph
@@ -97,7 +98,7 @@ def _distance(reference: Labelled, predicted: Labelled) -> float:
     names = [name for name in reference.points_px if name in predicted.points_px]
     if not names:
         return math.inf
-    a, b = (np.array([each.points_px[name] for name in names]) for each in (reference, predicted))
+    a, b = (points_named(each.points_px, names) for each in (reference, predicted))
     size = max(np.ptp(list(each.points_px.values()), axis=0).max() for each in (reference, predicted))
     distance = math.dist(a.mean(axis=0), b.mean(axis=0))
     # With only some of the points, a wrong side does move the centre.

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
+from ..core.geometry import Floats, by_name
 from ..core.knee_scheme import BONEFINDER_KNEE
 from .cells import SIDE_WORDS, parse_number
 from .image_search import ImageSearch
 from .images import read_metadata
 from .label_frames import BONEFINDER, DEEPLABCUT, ToolWindow
-from .labelled import Labelled, by_name
+from .labelled import Labelled
 from .limits import MAX_POINT_FILE_BYTES
 from .point_names import knee_spelling, name_by_order
 from .tables import Grid, column_key

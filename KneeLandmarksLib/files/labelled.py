@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
+from ..core.geometry import by_name
 from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_ROWS
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
@@ -71,11 +71,6 @@ class Click(NamedTuple):
 
     point: tuple[float, float]
     attributes: Mapping[str, str]
-
-
-def by_name(names: Iterable[str], points_px: Floats) -> Points:
-    """(N, 2) points under their names."""
-    return {name: (x, y) for name, (x, y) in zip(names, points_px.tolist(), strict=True)}
 
 
 def as_point(x: Any, y: Any) -> tuple[float, float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,9 +10,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
 from ..core.errors import InputError
+from ..core.geometry import by_name, points_named
 from ..core.knee import Knee
 from ..core.knee_scheme import BONEFINDER_KNEE, KNEE_LANDMARKS, KNEE_OUTLINES
 from ..core.radiograph import Side
@@ -90,7 +88,7 @@ def point_names(labels: Iterable[Labelled]) -> tuple[str, ...]:
 
 def placed_points(knee: Knee) -> dict[str, tuple[float, float]]:
     """A knee's landmarks as `Labelled` holds them: without those that are not placed."""
-    return {name: point for name, point in knee.landmarks_px.items() if math.isfinite(point[0])}
+    return by_name(knee.scheme.landmarks, knee.points_px)
 
 
 def _holds_labels(file: Path) -> bool:
@@ -124,7 +122,7 @@ def _with_facts(labels: list[Labelled], facts: ImageFacts) -> list[Labelled]:
 
 def _outline_side(label: Labelled) -> Side | None:
     """The side of a BoneFinder outline. It starts on the lateral shaft, which a right knee shows on the left."""
-    femur, tibia = (np.array([label.points_px[name] for name in KNEE_OUTLINES[bone]]) for bone in ("femur", "tibia"))
+    femur, tibia = (points_named(label.points_px, KNEE_OUTLINES[bone]) for bone in ("femur", "tibia"))
     across, down = femur[-1] - femur[0], tibia.mean(axis=0) - femur.mean(axis=0)
     looks_right = across[0] * down[1] > across[1] * down[0]
     with suppress(InputError):

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
+from ..core.geometry import Floats, by_name, points_named
 from ..core.knee import MAIN_PART, Knee, Part
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Spacing
@@ -275,7 +275,7 @@ def _edited(part: Part, landmarks: _Node | None, nodes: Mapping[str, _Node], geo
     if stranger := next((label for label in labels if label not in names), None):
         raise InputError(f"{landmarks.path}: the point {stranger[:40]!r} is no landmark. Rename it or delete it.")
     placed = dict(zip(labels, lps_to_pixels(landmarks.points.positions_lps, geometry), strict=True))
-    points_px = np.array([placed.get(name, (np.nan, np.nan)) for name in names]).reshape(-1, 2)
+    points_px = points_named(placed, names)
     unmoved = _unmoved(points_px, part.points_px)
     return replace(part, points_px=np.where(unmoved[:, None], part.points_px, points_px), curves=curves)
 
@@ -312,8 +312,7 @@ def _plain(lists: Sequence[PointList], path: Path, search: ImageSearch) -> Marke
         names = name_slicer_points(points.labels, points_px)
         _refuse_repeats(names, path)
         if set(names) <= set(KNEE_LANDMARKS) and len(names) > len(KNEE_LANDMARKS) / 2:
-            placed = dict(zip(names, points_px, strict=True))
-            names, points_px = list(KNEE_LANDMARKS), np.array([placed.get(n, (np.nan,) * 2) for n in KNEE_LANDMARKS])
+            names, points_px = list(KNEE_LANDMARKS), points_named(by_name(names, points_px), KNEE_LANDMARKS)
         knee = Knee.of(Scheme(tuple(names), sided=side is not None), side, points_px, spacing=spacing)
         knees.append(MarkedKnee(number, knee))
     return MarkedImage(path, image, image.name if image else "", tuple(knees), geometry, aspect)

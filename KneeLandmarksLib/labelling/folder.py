@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.geometry import by_name
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Scheme
 from ..files import atomic
@@ -108,7 +109,7 @@ class LabelFolder:
         image = self.known_as(image)
         options = read_image_facts([self.path / IMAGES_FILE]).options(image)
         labels = [
-            Labelled(image, number, each.side, self._named(each), self.table, options)
+            Labelled(image, number, each.side, by_name(self.scheme.landmarks, each.points_px), self.table, options)
             for number, each in enumerate(self.finished.get(image, []), 1)
         ]
         return [f"{fault.problem}." for fault in check_labels(labels)]
@@ -169,17 +170,13 @@ class LabelFolder:
             points_px[index] = point
         return Structure.labelled(label.side, points_px)
 
-    def _named(self, structure: Structure) -> dict[str, tuple[float, float]]:
-        points = zip(self.scheme.landmarks, structure.points_px.tolist(), strict=True)
-        return {name: (x, y) for name, (x, y) in points if np.isfinite(x)}
-
     def _write_table(self, finished: Images) -> None:
         texts = {image: self._text(image) for image in finished}
         rows = (
             (texts[image], number, each.side, name, x, y)
             for image, structures in finished.items()
             for number, each in enumerate(structures, 1)
-            for name, (x, y) in self._named(each).items()
+            for name, (x, y) in by_name(self.scheme.landmarks, each.points_px).items()
         )
         write_table(self.table, _COLUMNS, rows)
         self.finished = finished

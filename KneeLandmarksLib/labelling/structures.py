@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.geometry import Floats
+from ..core.geometry import Floats, points_named
 from ..core.knee import Knee
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Side
@@ -68,8 +68,7 @@ class Structure:
     @classmethod
     def guessed(cls, scheme: Scheme, knee: Knee, shape: tuple[int, ...]) -> Structure:
         """A model's answer on an image of (rows, columns), without the points that it put outside."""
-        found = knee.landmarks_px
-        points_px = np.array([found.get(name, (np.nan, np.nan)) for name in scheme.landmarks])
+        points_px = points_named(knee.landmarks_px, scheme.landmarks)
         points_px[~is_inside(points_px, shape)] = np.nan
         return replace(cls.blank(scheme, knee.side if scheme.sided else None), points_px=points_px)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.geometry import points_named
 from ..core.knee import Knee
 from ..core.radiograph import sampled_digest
 from ..record.record import Record
@@ -69,5 +70,5 @@ def _offsets(one: Record, other: Record) -> list[float]:
 def _offset(one: Knee, other: Knee) -> float:
     if not (names := sorted(one.landmarks_px.keys() & other.landmarks_px.keys())):
         return np.inf
-    first, second = (np.array([knee.landmarks_px[name] for name in names]) for knee in (one, other))
+    first, second = (points_named(knee.landmarks_px, names) for knee in (one, other))
     return float(np.nanmean(np.linalg.norm(first - second, axis=1)) / max(np.ptp(first, axis=0).max(), 1))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.geometry import Floats
+from ...core.geometry import Floats, points_named
 from ...core.knee_scheme import KNEE_LANDMARKS
 from ...core.options import ImageOptions
 from ...core.scheme import Scheme
@@ -163,7 +163,7 @@ def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm
         item.image,
         known.subject or str(item.image),
         item.side is not None and (item.side == "left") != item.is_mirrored(metadata),
-        np.array([item.points_px.get(name, (np.nan, np.nan)) for name in scheme.names]),
+        points_named(item.points_px, scheme.names),
         spacing.x_mm if spacing else None,
         metadata.aspect,
         inverted in ("1", "true", "yes") if inverted else None,

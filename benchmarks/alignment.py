@@ -33,9 +33,9 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.tables import read_table
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.measurement.leg.axes import axes_of
-from KneeLandmarksLib.measurement.leg.points import one_point
+from KneeLandmarksLib.measurement.leg.points import one_point, plafond_part
 
-JOINT_ANGLES = ("mldfa_deg", "mpta_deg")
+JOINT_ANGLES = ("mldfa_deg", "mpta_deg", "ahka_deg", "jlo_deg", "ldta_deg", "wbl_share")
 KINDS = ("one leg", "both legs", "strips")
 
 
@@ -46,7 +46,7 @@ def films(kind: str, parts: Parts, count: int) -> Iterator[tuple[np.ndarray, lis
         if kind == "both legs":
             legs = [parts.leg(rng.uniform(-20, 20), rng) for _ in range(2)]
             pixels, points = both_legs(*legs)
-            yield pixels, [replace(leg, points_px=each) for leg, each in zip(legs, points, strict=True)]
+            yield pixels, [replace(leg, points_px=each, plafond=leg.plafond * (flip, 1)) for leg, each, flip in zip(legs, points, (1, -1), strict=True)]
         else:
             leg = (
                 as_strip(parts.leg(rng.uniform(-12, 12), rng), rng)
@@ -63,11 +63,13 @@ def knees_of(pixels: np.ndarray, model: Model) -> list[Knee]:
 def true_angles(leg: Leg) -> Mapping[str, float]:
     """By curves through the manual landmarks."""
     knee = Knee.of(Scheme(KNEE_LANDMARKS), None, leg.points_px[4:]).with_part("hip", one_point("hip", leg.points_px[0]))
+    knee = knee.with_part("plafond", plafond_part(leg.points_px[3] + np.outer((0.5, -0.5), leg.plafond), 1))
     return measured(knee.with_part("ankle", one_point("ankle", leg.points_px[3]))).measurements
 
 
 def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
     errors, joint_errors, misses_mm, outcomes = [], [], [], Counter[str]()
+    cpak = Counter[tuple[str, str]]()
     for pixels, legs in films(kind, parts, count):
         knees = knees_of(pixels, model)
         for leg in legs:
@@ -86,13 +88,17 @@ def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
                 errors.append(near[0].measurements.get("hka_deg", np.inf) - leg.hka_deg)
                 true = true_angles(leg)
                 joint_errors.append([near[0].measurements.get(name, np.nan) - true[name] for name in JOINT_ANGLES])
+                types = [near[0].measurements.get(name) for name in ("cpak", "cpak_near")]
+                cpak[("right" if types[0] == true["cpak"] else "wrong", "near" if types[1] else "clear")] += 1
                 found = np.array([axes.hip, axes.notch, axes.spines, axes.ankle])
                 misses_mm.append(np.linalg.norm(found - leg.points_px[:4], axis=1) * leg.pixel_mm)
     total, sizes = outcomes.pop("legs"), np.abs(errors)
     print(f"{kind}: {len(errors)} of {total} ok. Others: {dict(outcomes)}")
     print(f"  HKA error: mean {sizes.mean():.2f}, bias {np.mean(errors):+.2f}, worst {sizes.max():.2f} degrees")
     joint_sizes = np.abs(joint_errors)
-    print(f"  mLDFA, MPTA: mean {joint_sizes.mean(axis=0).round(2)}, worst {joint_sizes.max(axis=0).round(1)} degrees")
+    for name, each in zip(JOINT_ANGLES, joint_sizes.T, strict=True):
+        print(f"  {name} error in {np.isfinite(each).sum()}: mean {np.nanmean(each):.3f}, worst {np.nanmax(each):.3f}")
+    print(f"  CPAK type, and whether it was marked near a boundary: {dict(cpak)}")
     print(f"  hip, notch, spines, ankle: {np.mean(misses_mm, axis=0).round(1)} mm")
 
 

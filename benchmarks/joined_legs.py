@@ -48,6 +48,8 @@ class Leg:
     pixel_mm: float
     points_px: Floats
     hka_deg: float
+    # From the medial end of the ankle's plafond to the lateral, by its labels.
+    plafond: Floats
 
 
 @dataclass(frozen=True)
@@ -107,37 +109,34 @@ def join(hip: LabelledEnd, knee: KneeCrop, ankle: LabelledEnd, hka_deg: float, r
     ankle_at = spines + tibia_mm * np.array([-math.sin(half), math.cos(half)])
 
     pixels = pixels_of(knee.image)
+    placed = _placed(hip_at, plateau_mm, -half, rng), _placed(ankle_at, plateau_mm, half, rng)
+    plafond = -np.diff(transform(placed[1].unit_to_image, ankle.pose.to_unit(ankle.points_px[:2])), axis=0)[0]
     pieces = [
-        _piece(hip, hip_at, plateau_mm, -half, (-130, 95), -0.6, rng),
+        _piece(hip, placed[0], (-130, 95), -0.6),
         (
             _toned(sample(1 - pixels if knee.inverted else pixels, mm_to_knee @ TO_MM, SHAPE), np.zeros(2), 0.62),
             (-42, 42),
             0.0,
         ),
-        _piece(ankle, ankle_at, plateau_mm, half, (-75, 70), 0.0, rng),
+        _piece(ankle, placed[1], (-75, 70), 0.0),
     ]
     outside_knee = (np.abs(transform(TO_MM, [(x, 0) for x in range(SHAPE[1])])[:, 0]) - 50).clip(0) / 12
     pieces[1] = (pieces[1][0] * np.exp(-(outside_knee**2)), *pieces[1][1:])
     picture = _bridged(pieces) + rng.normal(0, 0.004, SHAPE)
     points_px = transform(np.linalg.inv(TO_MM), [hip_at, notch, spines, ankle_at, *landmarks])
-    return Leg(picture.astype(np.float32), STEP_MM, points_px, hka_deg)
+    return Leg(picture.astype(np.float32), STEP_MM, points_px, hka_deg, plafond)
 
 
 # A picture on the leg's grid, the first and last y at which it is used, and the x of its shaft where it is joined.
 Piece = tuple[np.ndarray, tuple[float, float], float]
 
 
-def _piece(
-    example: LabelledEnd,
-    at: Floats,
-    plateau_mm: float,
-    angle: float,
-    reach: tuple[int, int],
-    shaft: float,
-    rng: np.random.Generator,
-) -> Piece:
-    size = plateau_mm * math.exp(rng.normal(0, 0.06))
-    placed = Pose(*at, size, angle + rng.normal(0, 0.04)).unit_to_image
+def _placed(at: Floats, plateau_mm: float, angle: float, rng: np.random.Generator) -> Pose:
+    return Pose(*at, plateau_mm * math.exp(rng.normal(0, 0.06)), angle + rng.normal(0, 0.04))
+
+
+def _piece(example: LabelledEnd, pose: Pose, reach: tuple[int, int], shaft: float) -> Piece:
+    at, size, placed = np.array([pose.x, pose.y]), pose.width, pose.unit_to_image
     view, inside = sample_view(
         pixels_of(example.image), example.pose.unit_to_image @ np.linalg.inv(placed) @ TO_MM, SHAPE
     )
@@ -220,4 +219,4 @@ def as_strip(leg: Leg, rng: np.random.Generator) -> Leg:
     greys[:border] = greys[-border:] = greys[:, :border] = greys[:, -border:] = 0
     file = io.BytesIO()
     Image.fromarray(greys).save(file, "JPEG", quality=int(rng.integers(75, 96)))
-    return Leg(np.asarray(Image.open(file)), 2 * STEP_MM, points - (left, 0), leg.hka_deg)
+    return Leg(np.asarray(Image.open(file)), 2 * STEP_MM, points - (left, 0), leg.hka_deg, leg.plafond)

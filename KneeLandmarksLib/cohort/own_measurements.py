@@ -55,10 +55,11 @@ def change(folder: ResultsFolder, given: Measurements) -> None:
 
 def checked(given: Measurements, records: Iterable[Record]) -> tuple[Measurement, ...]:
     """The measurements, if each of their points is on some knee of these records."""
-    names = dict.fromkeys(name for record in records for knee in record.knees for name in knee.scheme.landmarks)
-    if not names:
+    schemes = dict.fromkeys(knee.scheme for record in records for knee in record.knees)
+    if not (names := dict.fromkeys(name for scheme in schemes for name in scheme.landmarks)):
         raise InputError("There are no points to take the measurements from.")
-    return measurements_for(given, Scheme(tuple(names)))
+    outline = dict.fromkeys(name for scheme in schemes for name in scheme.outline)
+    return measurements_for(given, Scheme(tuple(names), tuple(outline)))
 
 
 def _setting(folder: ResultsFolder) -> _Setting:

@@ -9,6 +9,7 @@ from typing import Literal
 Verdict = Literal["", "accepted", "rejected"]
 
 LANDMARKS, ADDED_POINTS, MEDIAL, LATERAL = "landmarks", "added_points", "medial", "lateral"
+ALIGNMENT = "alignment"
 COMPARTMENTS = (MEDIAL, LATERAL)
 # These make up a knee's `status`, and a verdict on the knee is a verdict on each of them. Any other finding, such as a
 # grade, is judged for itself alone.

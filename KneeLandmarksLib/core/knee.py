@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite, nan
 from typing import Any, Literal
+
+import numpy as np
 
 from .doubt import Reason
 from .finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, grade_column
@@ -194,6 +196,13 @@ class Knee:
         """Each of those grades' value, and who gave it."""
         given = self.given_grades.items()
         return {name: ReaderGrade(int(each.values[grade_column(name)]), each.author or "") for name, each in given}
+
+    def points_named(self, names: Iterable[str]) -> Floats:
+        """(N, 2) square pixels of any of its parts' landmarks or its outline's points. NaN for one that it lacks."""
+        known = {} if self.outline_px is None else dict(zip(self.scheme.outline, self.outline_px, strict=True))
+        for part in reversed(list(self.parts.values())):
+            known |= zip(part.scheme.landmarks, part.points_px, strict=True)
+        return self.main.to_square(np.array([known.get(name, (nan, nan)) for name in names]))
 
     def finding(self, name: str) -> Finding:
         """A finding as it is `recorded`, or an empty one."""

@@ -13,6 +13,10 @@ COMPARTMENT_LANDMARKS = {
 # The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
 KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
 
+# The points of a leg beyond its knee, which a user's own measurements may name.
+PLAFOND_ENDS = ("plafond_lateral", "plafond_medial")
+LEG_LANDMARKS = ("hip_centre", "femoral_shaft_centre", "tibial_shaft_centre", "ankle_centre", *PLAFOND_ENDS)
+
 # BoneFinder's outline, in the order of its files. Each bone's runs from the lateral shaft round the joint.
 KNEE_OUTLINES = {bone: tuple(f"{bone}_{i}" for i in range(37)) for bone in ("femur", "tibia")}
 BONEFINDER_KNEE = KNEE_OUTLINES["femur"] + KNEE_OUTLINES["tibia"]
@@ -41,10 +45,14 @@ POSSIBLE_READINGS = {
     "jsw_*_x": (0, 1),
     "rim_distance_mm": (0, 30),
     "*_width_mm": (20, 200),
+    "leg_length_mm": (200, 1400),
     "*_length_mm": (100, 800),
     "mad_mm": (-300, 300),
     "mldfa_deg": (30, 150),
     "mpta_deg": (30, 150),
+    "ldta_deg": (30, 150),
+    "jlo_deg": (120, 240),
+    "wbl_share": (-3, 4),
     "*_deg": (-60, 60),
     "*_px": (1, 9000),
     "kl_grade": (0, 4),

@@ -13,10 +13,11 @@ UNITS = {
     "mm": ("mm", 3),
     "x": ("x", 3),
     "deg": ("°", 2),
-    "share": ("share of femoral width", 5),
+    "share": ("share", 5),
     "px": ("px", 2),
     "ratio": ("ratio", 4),
     "grade": ("grade", 0),
+    "class": ("class", 0),
     "probability": ("probability", 3),
 }
 
@@ -30,12 +31,13 @@ class Quantity:
     `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
     films are magnified alike, or nothing. It is judged with its `finding`; a grade is a finding of its own name, and
     `grades` are the values that it can have. A `definition` ends the sentence "<title> was ..." of a methods text.
+    A class follows from other values, has no order, and has no unit in its column's name. A share is one of `share_of`.
     """
 
     name: str
     title: str
     units: tuple[str, ...]
-    kind: Literal["length", "angle", "ratio", "grade"] = "length"
+    kind: Literal["length", "angle", "ratio", "grade", "class"] = "length"
     source: Literal["geometry", "image"] = "geometry"
     short_title: str = ""
     uncertain: bool = False
@@ -43,6 +45,7 @@ class Quantity:
     finding: str = LANDMARKS
     grades: tuple[int, ...] = ()
     definition: str = ""
+    share_of: str = "femoral width"
 
     def column(self, *, sized: bool = True) -> Column:
         """The column to show for an image with a pixel size, or for one without."""
@@ -76,7 +79,8 @@ class Column:
     @property
     def title(self) -> str:
         """Such as "Plateau width (mm)"."""
-        return f"{self.quantity.title}{', uncertainty' if self.is_uncertainty else ''} ({UNITS[self.unit][0]})"
+        unit = f"share of {self.quantity.share_of}" if self.unit == "share" else UNITS[self.unit][0]
+        return f"{self.quantity.title}{', uncertainty' if self.is_uncertainty else ''} ({unit})"
 
     @property
     def decimals(self) -> int:
@@ -87,13 +91,15 @@ class Column:
     def shown_as(self) -> tuple[int, str]:
         """The factor and the symbol with which people are shown a value: a share is a percentage."""
         return (
-            (100, "%") if self.unit == "share" else (1, "" if self.unit in ("grade", "ratio") else UNITS[self.unit][0])
+            (100, "%")
+            if self.unit == "share"
+            else (1, "" if self.unit in ("grade", "class", "ratio") else UNITS[self.unit][0])
         )
 
     def text(self, value: float) -> str:
         """A value with its symbol, as short as a picture or a narrow table needs it."""
         factor, symbol = self.shown_as
-        decimals = {"grade": 0, "ratio": 2}.get(self.unit, 1)
+        decimals = {"grade": 0, "class": 0, "ratio": 2}.get(self.unit, 1)
         return f"{factor * value:z.{decimals}f}{'' if symbol in ('', '°') else ' '}{symbol}"
 
     @property
@@ -103,9 +109,8 @@ class Column:
 
     def named(self, word: str) -> str:
         """The name of a column that is derived from this one: with "change", `<name>_change_<unit>`."""
-        return "_".join(
-            filter(None, (self.quantity.name, word, "uncertainty" if self.is_uncertainty else "", self.unit))
-        )
+        words = self.quantity.name, word, "uncertainty" * self.is_uncertainty, self.unit * (self.unit != "class")
+        return "_".join(filter(None, words))
 
 
 def columns_of(quantities: Iterable[Quantity]) -> dict[str, Column]:

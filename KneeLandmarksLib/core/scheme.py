@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Literal
 
 from .errors import InputError
-from .finding import ADDED_POINTS
-from .knee_scheme import KNEE_LANDMARKS
+from .finding import ADDED_POINTS, ALIGNMENT
+from .knee_scheme import KNEE_LANDMARKS, LEG_LANDMARKS
 from .quantity import Quantity
 
 # How many points each kind of measurement can have, and what it then is.
@@ -103,7 +103,9 @@ class Scheme:
         return tuple(name for name in self.landmarks if name not in KNEE_LANDMARKS) if is_extended else ()
 
     def quantity_of(self, measurement: Measurement) -> Quantity:
-        """A measurement's declaration. It is judged with the added points if it needs one."""
+        """A measurement's declaration. It is judged with the alignment or the added points if it needs theirs."""
+        if not set(self.names).issuperset(measurement.points):
+            return replace(measurement.quantity, finding=ALIGNMENT)
         needs_added = not set(self.added).isdisjoint(measurement.points)
         return replace(measurement.quantity, finding=ADDED_POINTS) if needs_added else measurement.quantity
 
@@ -111,6 +113,17 @@ class Scheme:
     def names(self) -> tuple[str, ...]:
         """Every point, in the order of the network's outputs."""
         return self.landmarks + self.outline
+
+    @property
+    def measurable(self) -> tuple[str, ...]:
+        """The points that its `measurements` may name. A knee's include those of its leg."""
+        return tuple(
+            dict.fromkeys((*self.landmarks, *(LEG_LANDMARKS if self.has(KNEE_LANDMARKS) else ()), *self.outline))
+        )
+
+    def can_measure(self, measurement: Measurement) -> bool:
+        """Whether all of a measurement's points are `measurable`."""
+        return set(measurement.points) <= set(self.measurable)
 
     def has(self, landmarks: Iterable[str]) -> bool:
         """Whether these are among its landmarks, in any order."""

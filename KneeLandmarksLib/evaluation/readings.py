@@ -61,7 +61,11 @@ class KneeRow:
 def measures_with(own: Iterable[Quantity] = ()) -> dict[str, Column]:
     """The measures of every examination, and those of a model's `own` quantities."""
     columns = known_columns() | columns_of(own)
-    return {name: each for name, each in columns.items() if not each.is_uncertainty and each.unit != "probability"}
+    return {
+        name: each
+        for name, each in columns.items()
+        if not each.is_uncertainty and each.unit not in ("probability", "class")
+    }
 
 
 def measure_named(heading: str, measures: Measures) -> str | None:

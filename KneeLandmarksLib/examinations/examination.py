@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.finding import Finding
 from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
@@ -84,6 +85,8 @@ class Examination:
     curves: ClassVar[Mapping[str, Style]] = {}
     # The styles of its `lines`, for a legend.
     line_styles: ClassVar[tuple[Style, ...]] = ()
+    # The lines of a whole limb whose value is written by their second point, and how many joints' widths above it.
+    written_at_corners: ClassVar[Mapping[str, float]] = {}
     # The reasons that a reader may set or clear, since they state a fact about the patient and not a doubt.
     flags: ClassVar[tuple[Reason, ...]] = ()
     # For the report's methods paragraph.
@@ -127,6 +130,14 @@ class Examination:
     def move_handle(self, knee: Knee, label: str, shift_px: Floats) -> Knee:
         """The knee with one of its `handles` moved by (x, y). It is not measured again."""
         return knee
+
+    def compared(self, own: Mapping[str, Finding], other: Mapping[str, Finding]) -> dict[str, Finding]:
+        """A limb's findings with the values that also need those of the `other` side on the same film."""
+        return dict(own)
+
+    def beyond_the_film(self, knee: Knee) -> tuple[str, ...]:
+        """Findings that this kind of film cannot give. They are in doubt, but no review would mend that."""
+        return ()
 
     def lines(self, knee: Knee) -> list[Line]:
         """What to draw beside the points and curves."""

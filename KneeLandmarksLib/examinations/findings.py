@@ -16,6 +16,7 @@ from ..core.knee_scheme import COMPARTMENT_LANDMARKS
 from ..core.quantity import Quantity
 from ..record.reading import Judgement, Rejection
 from ..record.record import Limb
+from . import examination_of
 
 _TITLES = {MEDIAL: "Medial widths", LATERAL: "Lateral widths"}
 
@@ -46,15 +47,36 @@ def findings_of(limb: Limb) -> dict[str, Finding]:
     return found
 
 
+def findings_beside(limb: Limb, limbs: Iterable[Limb]) -> dict[str, Finding]:
+    """As `findings_of`, with the values that need the other side too. `limbs` are those of the limb's film."""
+    side = limb.knee.side
+    others = [each for each in limbs if side and each.knee.side not in (side, None) and each.is_real]
+    if len(others) != 1:
+        return findings_of(limb)
+    return examination_of(limb.knee).compared(findings_of(limb), findings_of(others[0]))
+
+
+def beyond_the_film(limb: Limb) -> tuple[str, ...]:
+    """The findings whose doubts put no limb in the review's queue, such as the widths of a coarse long-leg film."""
+    return tuple(
+        name for name in examination_of(limb.knee).beyond_the_film(limb.knee) if name not in limb.decisions.disputed
+    )
+
+
 def awaiting_review(limb: Limb) -> tuple[str, ...]:
     """The findings that wait for a verdict of their own, since none on the knee would cover them."""
-    return tuple(name for name, each in findings_of(limb).items() if each.awaits_review and name not in JOINT_FINDINGS)
+    covered = (*JOINT_FINDINGS, *beyond_the_film(limb))
+    return tuple(name for name, each in findings_of(limb).items() if each.awaits_review and name not in covered)
 
 
 def standing_doubts(limb: Limb) -> list[StandingDoubt]:
-    """Each doubt that waits for review, once, with the findings that it holds back."""
+    """Each doubt that waits for review, once, with the findings that it holds back.
+
+    Findings that are `beyond_the_film` come last, with that as their one doubt.
+    """
     waiting = {name: each.doubts for name, each in findings_of(limb).items() if each.awaits_review}
-    doubts = []
+    coarse = {name: (Reason.TOO_FEW_PIXELS,) for name in beyond_the_film(limb) if waiting.pop(name, None)}
+    waiting, doubts = waiting | coarse, []
     for code in dict.fromkeys(code for codes in waiting.values() for code in codes):
         names = tuple(name for name in waiting if code in waiting[name])
         doubts.append(StandingDoubt(names, str(code), explanation(code), _place_px(limb.knee, code, names)))

@@ -45,7 +45,7 @@ def check_measurements(measurements: Sequence[Measurement], scheme: Scheme) -> t
         if names.count(name) > 1:
             raise InputError(f"Two measurements are named {name!r}. Rename one.")
         check_name(name, taken)
-    return spelt_for(measurements, scheme.landmarks)
+    return spelt_for(measurements, scheme.measurable)
 
 
 def measurements_for(given: Measurements, scheme: Scheme) -> tuple[Measurement, ...]:
@@ -63,7 +63,7 @@ def measurements_for(given: Measurements, scheme: Scheme) -> tuple[Measurement, 
 
 def with_measurements(knee: Knee, measurements: Sequence[Measurement]) -> Knee:
     """The knee with these in place of its scheme's, as far as it has their points."""
-    possible = tuple(each for each in measurements if knee.scheme.has(each.points))
+    possible = tuple(filter(knee.scheme.can_measure, measurements))
     if not (possible or knee.scheme.measurements):
         return knee
     knee = knee.with_values(columns_of(each.quantity for each in knee.scheme.measurements), {})
@@ -80,7 +80,7 @@ def lines_of(knee: Knee) -> list[Line]:
     """All that is drawn beside a knee's points and curves: its examination's lines, then its scheme's."""
     lines = list(examination_of(knee).lines(knee))
     for each in knee.scheme.measurements:
-        ends_px = knee.main.to_stored(segments(each, knee.main.landmarks(each.points)))
+        ends_px = knee.main.to_stored(segments(each, knee.points_named(each.points)))
         for number, points_px in enumerate(ends_px if np.isfinite(ends_px).all() else (), 1):
             lines.append(Line(f"{each.name} {number}", points_px, OWN_STYLE, knee.scheme.quantity_of(each)))
     return lines

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,16 @@ def scheme_fields(scheme: Scheme) -> dict[str, Any]:
 def read_scheme(fields: Mapping[str, Any], folder: Path) -> Scheme:
     """The scheme of the model in `folder`, from the `scheme_fields` of its card and its own measurements."""
     landmarks, table = tuple(fields["landmarks"]), folder / MEASUREMENTS_FILE
-    return Scheme(
+    scheme = Scheme(
         landmarks,
         tuple(fields["outline"]),
         fields["sided"],
         tuple(Grading(each["name"], tuple(each["values"]), each["title"]) for each in fields.get("grades", ())),
-        spelt_for(read_measurements(table), landmarks) if table.exists() else (),
+    )
+    return (
+        replace(scheme, measurements=spelt_for(read_measurements(table), scheme.measurable))
+        if table.exists()
+        else scheme
     )
 
 

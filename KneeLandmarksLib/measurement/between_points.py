@@ -26,7 +26,7 @@ def with_own_values(knee: Knee) -> Knee:
     values: dict[str, float] = {}
     for each in knee.scheme.measurements:
         if mirrored is not None or each.kind != "signed_angle":
-            value = value_of(each, knee.main.landmarks(each.points), mirrored=bool(mirrored))
+            value = value_of(each, knee.points_named(each.points), mirrored=bool(mirrored))
             values |= {column.name: value * (size_mm if column.unit == "mm" else 1) for column in each.quantity.columns}
     return knee.with_values(columns_of(map(knee.scheme.quantity_of, knee.scheme.measurements)), values)
 

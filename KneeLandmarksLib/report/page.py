@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import __version__
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
-from ..core.quantity import UNITS
+from ..core.quantity import Quantity
 from ..examinations.findings import finding_title
 from ..examinations.own import OWN_STYLE
 from ..files import atomic
@@ -21,7 +21,7 @@ from ..study.change import EXPLANATIONS, Change, FilmChanges
 from ..study.pseudonyms import fold
 from ..study.rows import Row, examinations_of
 from ..study.selection import as_used
-from . import summary
+from . import cpak, summary
 from .gallery import gallery_data, subject_link, subject_title
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -50,7 +50,10 @@ def write_report(
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(
-        subject_link=subject_link, subject_title=subject_title, most_listed=_MOST_LISTED, share=UNITS["share"][0]
+        subject_link=subject_link,
+        subject_title=subject_title,
+        most_listed=_MOST_LISTED,
+        share=f"share of {Quantity.share_of}",
     )
     rows = as_used(study["selection"], rows) if study else rows
     ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not row.doubted, -_distrust(row)))
@@ -97,6 +100,8 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "finding_statistics": summary.finding_statistics(kept),
         "distributions": summary.distributions(kept),
         "rejections": Counter(k.decisions.rejection or "" for k in knees if k.state == "rejected").most_common(),
+        "cpak": cpak.cpak_plots(kept),
+        "cpak_ticks": cpak.ticks(),
         "histograms": summary.histograms(kept),
         "statistics": summary.statistics(kept),
         "groups": summary.groups([row for row in rows if row.found or row.status == "missing"], measures),

@@ -247,7 +247,7 @@ def finding_statistics(knees: Sequence[Row]) -> dict[str, list[Statistics]]:
 
 
 def _described(wanted: Sequence[Column], knees: Sequence[Row]) -> list[Statistics]:
-    measured = (column for column in wanted if column.quantity.kind != "grade")
+    measured = (column for column in wanted if column.quantity.kind not in ("grade", "class"))
     return [describe(title(column), found) for column in measured if len(found := values(column, knees))]
 
 
@@ -256,6 +256,12 @@ def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[G
 
     This shows whether flags and losses fall mostly on one group, so that leaving them out would bias a study.
     """
+    by_column = grouped(knees).items()
+    return {column: [_group(*group, measures) for group in members.items()] for column, members in by_column}
+
+
+def grouped(knees: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
+    """For each such column, its values in order, each with its knees."""
     result = {}
     for column in dict.fromkeys(name for knee in knees for name in knee.columns if name != "subject"):
         spellings = category_spellings(texts := [knee.columns.get(column, "") for knee in knees])
@@ -263,7 +269,7 @@ def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[G
         for knee, text in zip(knees, texts, strict=True):
             members[spellings[text]].append(knee)
         if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
-            result[column] = [_group(text, members[text], measures) for text in _in_order(column, list(members))]
+            result[column] = {text: members[text] for text in _in_order(column, list(members))}
     return result
 
 

@@ -18,7 +18,7 @@ from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side, Spacing
 from ..examinations import examination_named, examination_of
 from ..examinations.examination import Examination
-from ..examinations.findings import findings_of
+from ..examinations.findings import beyond_the_film, findings_beside
 from ..examinations.knee import KneeExamination
 from ..examinations.questions import is_needed
 from ..examinations.revision import revision
@@ -98,6 +98,7 @@ class Row:
     own: tuple[Quantity, ...] = ()
     whole_limb: bool = False
     outlined: bool = True
+    beyond_the_film: tuple[str, ...] = ()
     unused: Mapping[str, str] = field(default_factory=dict)
     revision: str = ""
     needed: tuple[str, ...] = ()
@@ -147,8 +148,9 @@ class Row:
 
     @property
     def doubted(self) -> list[str]:
-        """Those of the `further_findings` that wait for review."""
-        return [name for name in self.further_findings if self.findings[name].awaits_review]
+        """Those of the `further_findings` that wait for review, unless they are `beyond_the_film`."""
+        waiting = (name for name in self.further_findings if self.findings[name].awaits_review)
+        return [name for name in waiting if name not in self.beyond_the_film]
 
     @property
     def partly_usable(self) -> bool:
@@ -244,8 +246,8 @@ def is_time_column(name: str) -> bool:
 
 
 def is_main(quantity: Quantity) -> bool:
-    """Whether summaries show a quantity. Of the joint's many, they show only those with a short title."""
-    return bool(quantity.short_title) or quantity.finding not in JOINT_FINDINGS
+    """Whether summaries show a quantity. Of the joint's many, they show only those with a short title, and no class."""
+    return quantity.kind != "class" and (bool(quantity.short_title) or quantity.finding not in JOINT_FINDINGS)
 
 
 @cache
@@ -271,13 +273,17 @@ def _needed_of(findings: Mapping[str, Finding], needed: tuple[str, ...]) -> dict
 def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     knee, decisions, automatic, examination = limb.knee, limb.decisions, limb.automatic, examination_of(limb.knee)
     rejected = decisions.verdict == "rejected"
-    findings = findings_of(limb)
-    answer = findings_of(Limb(limb.id, automatic)) if automatic and limb.readings else findings
+    findings = findings_beside(limb, sheet.record.limbs)
+    answer = findings
+    if automatic and any(each.readings for each in sheet.record.limbs):
+        answers = {each.id: Limb(each.id, each.automatic) for each in sheet.record.limbs if each.automatic}
+        answer = findings_beside(answers[limb.id], answers.values())
     return replace(
         row,
         **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
         **{name: getattr(knee, name) for name in ("side", "reasons", "doubt", "spacing")},
         examination=examination,
+        beyond_the_film=beyond_the_film(limb),
         key=(sheet.film_id, limb.id),
         message=" ".join(filter(None, ("Rejected on review." if rejected else "", knee.message, sheet.note))),
         findings=findings,

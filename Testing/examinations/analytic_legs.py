@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from hypothesis import strategies as st
 
 from KneeLandmarksLib.core.geometry import Pose, scaling, transform
 from KneeLandmarksLib.core.knee import Knee
@@ -57,3 +58,19 @@ def tube(x, y, end, radius):
     across = (x * end[1] - y * end[0]) / math.hypot(*end)
     outer, inner = (np.sqrt((each**2 - across**2).clip(0)) for each in (radius, 0.65 * radius))
     return (outer - inner / 2) * (x * end[0] + y * end[1] > 0)
+
+
+@st.composite
+def any_view(draw):
+    """The matrix from millimetres to pixels of any side, turn, size and shape, and its spacing."""
+    size_mm, aspect = draw(st.floats(0.1, 1.4)), draw(st.floats(0.5, 2))
+    pose = Pose(500, 700, 1 / size_mm, draw(st.floats(-math.pi, math.pi)), draw(st.booleans()))
+    return scaling(1, 1 / aspect) @ pose.unit_to_image, Spacing(size_mm, size_mm * aspect, calibrated=True)
+
+
+def wbl_share(landmarks, points):
+    """The rows are symmetric, so the tangent runs along T8 to T0, at the depth of the floor's lowest point."""
+    lateral, medial = landmarks[0], landmarks[8]
+    floor = (landmarks[1] + landmarks[7] - lateral - medial) / 2
+    directions = np.column_stack([lateral - medial, points["hip"] - points["ankle"]])
+    return np.linalg.solve(directions, points["hip"] - medial - floor)[0]

@@ -103,7 +103,7 @@ def test_a_whole_leg_without_its_hip_says_so():
 
 def test_a_film_of_the_tibia_has_its_angle_and_no_hip():
     knee = read(*film((-60, 450)))
-    assert (set(knee.other_parts), knee.findings["alignment"]) == ({"ankle"}, ())
+    assert (set(knee.other_parts), knee.findings["alignment"]) == ({"ankle", "plafond"}, ())
     assert knee.measurements["mpta_deg"] == pytest.approx(87, abs=0.1)
     assert not read(*film((-60, 450)), error=0.6).other_parts
 

@@ -30,11 +30,13 @@ _BLANK = 0.03
 class Found:
     """A hip or an ankle. `pose` lies at its centre, in square pixels, and is as wide as its head or plafond.
 
+    `points` are the five of its `End`.
     `present`, `mirrored` and `replaced` are logits; `mirrored` says that it is not of the knee's side. `error` is the
     expected error of its centre in square pixels, and `hidden` the share of it that the film does not show.
     """
 
     pose: Pose
+    points: Floats
     present: float
     mirrored: float
     replaced: float
@@ -103,7 +105,8 @@ class Search:
         x, y = centres.mean(axis=0).tolist()
         pose = replace(pose, x=x, y=y, width=breadth)
         spread = float(np.linalg.norm(centres.std(axis=0, ddof=1)))
-        return Found(pose, present, mirrored, replaced, math.hypot(error, spread), self._hidden(pose))
+        points = np.mean([look.points for look in looks[2:]], axis=0)
+        return Found(pose, points, present, mirrored, replaced, math.hypot(error, spread), self._hidden(pose))
 
     def _answer(self, pose: Pose, window: Window) -> tuple[Floats, Floats]:
         """The network's (rows, columns, channels) for this end, and the matrix from its view to square pixels."""
@@ -124,7 +127,7 @@ class Search:
         x, y = self.end.centre(points).tolist()
         error = STRIDE * math.exp(mean[network.LOG_ERROR]) * float(np.linalg.norm(to_film[:2, 0]))
         present, mirrored, replaced = mean[[network.PRESENT, network.MIRRORED, network.REPLACED]].tolist()
-        return Found(Pose(x, y, max(self.end.breadth_of(points), 1.0)), present, mirrored, replaced, error)
+        return Found(Pose(x, y, max(self.end.breadth_of(points), 1.0)), points, present, mirrored, replaced, error)
 
     def _hidden(self, pose: Pose) -> float:
         """The share of the circle round the head or the plafond that is outside the image, or black."""

@@ -11,7 +11,7 @@ from ...core.knee import Knee
 from ...core.quantity import Quantity
 from ...measurement.leg.axes import axes_of
 from ...measurement.leg.points import HIP
-from ...measurement.leg.quantities import FTA, HKA, MAD, MLDFA, MPTA
+from ...measurement.leg.quantities import FTA, HKA, LDTA, MAD, MLDFA, MPTA, WBL
 from ..examination import Line, Style
 
 MECHANICAL, LOAD = Style("mechanical axes", "#ff7f3f"), Style("hip-ankle line and its deviation", "#9be564")
@@ -30,6 +30,8 @@ def leg_lines(knee: Knee) -> list[Line]:
         (MLDFA.name, [axes.hip, axes.notch, axes.notch + arm * axes.condyles], MECHANICAL, MLDFA, not whole),
         (MPTA.name, [axes.ankle, axes.spines, axes.spines - arm * axes.plateau], MECHANICAL, MPTA, not whole),
         ("hip_ankle_line", [axes.hip, axes.ankle], LOAD, None, False),
+        (WBL.name, [axes.plateau_ends[0], axes.on_plateau(axes.weight_bearing_share())], LOAD, WBL, False),
+        (LDTA.name, [axes.spines, axes.ankle, axes.ankle + axes.plafond], MECHANICAL, LDTA, False),
         (MAD.name, [axes.knee, axes.beside_knee()], LOAD, MAD, False),
         (FTA.name, [axes.femoral_shaft, axes.notch, axes.spines, axes.tibial_shaft], ANATOMICAL, FTA, not whole),
     ]

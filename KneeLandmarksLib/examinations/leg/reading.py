@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...core.finding import ALIGNMENT
 from ...core.geometry import Pose, is_upright
 from ...core.knee import Knee, Reason
 from ...core.radiograph import Radiograph
@@ -16,14 +17,15 @@ from ...measurement.leg.doubts import LegDoubt
 from ...measurement.leg.points import (
     FEMORAL_IMPLANT,
     FEMORAL_SHAFT,
+    PLAFOND,
     TIBIAL_IMPLANT,
     TIBIAL_SHAFT,
     UNKNOWN,
     Bones,
     bones_of,
     one_point,
+    plafond_part,
 )
-from ...measurement.leg.quantities import ALIGNMENT
 from ...measurement.quantities import ADULT_PLATEAU_MM
 from . import network
 from .ends import Found, Search
@@ -75,6 +77,10 @@ def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bo
             radius_px = _RADIUS_FACTOR * each.error / min(radiograph.aspect, 1)
             knee = knee.with_part(name, one_point(name, centre_px, radius_px, each.pose, knee.model))
             knee = knee.with_doubts(ALIGNMENT, *_doubts_of_end(each, name, search.bone.width))
+            if search.end is network.ANKLE and search in sure:
+                knee = knee.with_part(
+                    PLAFOND, plafond_part(knee.main.to_stored(each.points[:2]), radius_px, knee.model)
+                )
         elif whole_leg:
             knee = knee.with_part(name, one_point(name, UNKNOWN))
     confirmed = len(sure) == len(searches) and all(each and each.mirrored < _SAME_SIDE for each in found.values())

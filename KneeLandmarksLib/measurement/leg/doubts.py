@@ -7,11 +7,12 @@ import math
 import numpy as np
 
 from ...core.doubt import Doubt
+from ...core.finding import ALIGNMENT
 from ...core.knee import Knee, Reason
 from ...core.knee_scheme import KNEE_CORNERS
+from ...core.scheme import Scheme
 from ..alignment import Axes
 from .points import ANKLE, ANKLE_DISTANCES, FEMORAL_SHAFT, HIP, HIP_DISTANCES, TIBIAL_SHAFT, is_models, landmark_of
-from .quantities import ALIGNMENT
 
 _HIP, _ANKLE, *_SHAFTS = map(landmark_of, (HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT))
 _KNEE = ("F12", "T3", "T5")
@@ -90,8 +91,15 @@ def doubts_of(knee: Knee, axes: Axes) -> tuple[LegDoubt, ...]:
     raised[LegDoubt.DOUBTFUL_KNEE] = not knee.replaced and _is_unclear(
         knee, plateau, whole=math.isfinite(angles["hka"])
     )
+    raised[LegDoubt.DOUBTFUL_KNEE] |= Reason.DOUBTFUL_ADDED_POINT in knee.reasons and _needs_added_point(knee.scheme)
     raised[LegDoubt.UNCLEAR_SIDE] = bool({Reason.SIDE_CONFLICT, Reason.DOUBTFUL_SIDE} & set(knee.reasons))
     return tuple(each for each in LegDoubt if raised[each])
+
+
+def _needs_added_point(scheme: Scheme) -> bool:
+    """Whether a user's own measurement runs from one of the leg's points to one that they added to the model."""
+    of_leg = (each for each in scheme.measurements if scheme.quantity_of(each).finding == ALIGNMENT)
+    return any(name in scheme.added for each in of_leg for name in each.points)
 
 
 def _is_unclear(knee: Knee, plateau: float, *, whole: bool) -> bool:

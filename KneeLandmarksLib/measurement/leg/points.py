@@ -9,13 +9,15 @@ import numpy as np
 
 from ...core.geometry import Floats, Pose
 from ...core.knee import Knee, Part
-from ...core.knee_scheme import KNEE_CORNERS
+from ...core.knee_scheme import KNEE_CORNERS, PLAFOND_ENDS
 from ...core.scheme import Scheme
 from ..frame import medial_direction
 
 HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT = "hip", "ankle", "femoral_shaft", "tibial_shaft"
 FEMORAL_IMPLANT, TIBIAL_IMPLANT = "femoral_implant", "tibial_implant"
 PARTS = (HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT, FEMORAL_IMPLANT, TIBIAL_IMPLANT)
+# The one part that has two points: the ends of the ankle's joint line.
+PLAFOND = "plafond"
 # How far from the knee the two ends of the leg may lie, in plateau widths.
 HIP_DISTANCES, ANKLE_DISTANCES = (4.2, 7.4), (3.4, 6.3)
 UNKNOWN = np.full(2, np.nan)
@@ -32,6 +34,11 @@ def one_point(
     """The part `name` with its landmark at (x, y), whose uncertainty is `radius_px`."""
     uncertainty_px = None if radius_px is None else np.array([radius_px])
     return Part(Scheme((landmark_of(name),)), np.array([point_px], float), uncertainty_px, pose=pose, model=model)
+
+
+def plafond_part(ends_px: Floats, radius_px: float, model: str = "") -> Part:
+    """The part `PLAFOND` with its lateral and its medial end at (2, 2) pixels."""
+    return Part(Scheme(PLAFOND_ENDS), ends_px, np.full(2, radius_px), model=model)
 
 
 def point_of(knee: Knee, name: str) -> Floats:

@@ -61,7 +61,8 @@ def draw_overlay(
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
     axes, parts = examination.upright_axes(knee), knee.parts
     lines = [line for line in lines_of(knee) if np.isfinite(line.points_px).all()]
-    if without:
+    too_coarse = examination.beyond_the_film(knee)
+    if without := {*without, *too_coarse}:
         lines = [line for line in lines if not (line.quantity and line.quantity.finding in without)]
         knee = knee.with_findings({name: replace(knee.finding(name), values={}) for name in without})
     curves = [
@@ -98,6 +99,8 @@ def draw_overlay(
     valued = [line for line in lines if not (whole_limb and _is_of_limb(line))]
     _write_compartments(labels, view, knee, lines)
     _write_labels(labels, view, knee, valued, examination.landmarks if axes is not None else ())
+    if too_coarse:
+        labels.below("Too coarse for widths", OUTLINE_COLOUR, picture.width / 2, picture.height - 2 * LINE_HEIGHT)
     if note:
         labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
     if whole_limb:

@@ -10,6 +10,7 @@ from PIL import Image
 from ...core.finding import JOINT_FINDINGS
 from ...core.geometry import Floats
 from ...core.knee import Knee
+from ...core.quantity import Quantity
 from ...core.radiograph import Radiograph
 from ...examinations import examination_of, quantities_of
 from ...examinations.examination import Line
@@ -24,6 +25,7 @@ _LIMB_COLUMNS, _CLOSE_UP_ROWS, _VALUE_COLUMNS = 240, 216, 288
 _CLOSE_UP_FIELD, _END_ROOM = 1.3, 0.7
 # The same for the view of a knee film's shafts.
 _SIDE_COLUMNS, _SIDE_ROOM = 128, 0.15
+_CLEAR_OF_LINES = 4
 
 
 def with_limb(
@@ -38,7 +40,12 @@ def with_limb(
 ) -> Image.Image:
     """The joint's picture with the other views round it. They have the film only if it may be `shown`."""
     examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
-    picture = Image.new("RGB", (_LIMB_COLUMNS + joint.width, joint.height + _CLOSE_UP_ROWS))
+    texts = _value_texts(knee)
+    # The angles of the bones are written at their corners, where a surgeon looks for them.
+    at_corners = {line.quantity: line for line in lines if line.name in examination.written_at_corners}
+    listed = [each for number, each in enumerate(texts) if not number or each not in at_corners]
+    rows = max(_CLOSE_UP_ROWS, LINE_HEIGHT * len(listed) + 8)
+    picture = Image.new("RGB", (_LIMB_COLUMNS + joint.width, joint.height + rows))
     picture.paste(joint, (_LIMB_COLUMNS, 0))
     own = placed(knee.points_px) * pixel
     width = max(float(np.ptp(own @ upright.T, axis=0).max()), 1.0)
@@ -59,12 +66,21 @@ def with_limb(
         if name in examination.placed_parts(knee):
             centre = placed(knee.other_parts[name].points_px).mean(axis=0) * pixel @ upright.T
             step = _CLOSE_UP_FIELD * width / _CLOSE_UP_ROWS
-            view = View.centred((columns, _CLOSE_UP_ROWS), upright, centre, step, radiograph.aspect)
+            view = View.centred((columns, rows), upright, centre, step, radiograph.aspect)
             picture.paste(drawn(view, close_up=True), (left, joint.height))
             labels.at(title, NAME_COLOUR, left + 1, joint.height + 1)
         else:
             labels.at(f"no {title}", OUTLINE_COLOUR, left + 1, joint.height + 1)
-    _write_values(labels, knee, lines, picture.width - _VALUE_COLUMNS + 4, joint.height + 4)
+    colours = {line.quantity: line.style.colour for line in reversed(lines)}
+    for number, quantity in enumerate(listed):
+        top = joint.height + 4 + number * LINE_HEIGHT
+        labels.at(texts[quantity], colours.get(quantity, POINT_COLOUR), picture.width - _VALUE_COLUMNS + 4, top)
+    on_limb = Labels(picture, [(_LIMB_COLUMNS, 0, *picture.size)])
+    for quantity in (each for each in texts if each in at_corners):
+        line = at_corners[quantity]
+        x, y = whole.of(line.points_px[1]).tolist()
+        above = examination.written_at_corners[line.name] * width / np.linalg.norm(whole.to_image[:2, 0] * pixel)
+        on_limb.beside(texts[quantity], POINT_COLOUR, x + _CLEAR_OF_LINES, y - above + LINE_HEIGHT / 2)
     return picture
 
 
@@ -100,14 +116,7 @@ def _film(radiograph: Radiograph, view: View, dark_bone: bool) -> Image.Image:
     return to_greys(equalised(pixels, pixels[end:-end:3, side:-side:3]), 0, 1)
 
 
-def _write_values(labels: Labels, knee: Knee, lines: Sequence[Line], left: int, top: int) -> None:
-    """The findings that follow from the geometry, each in the colour of its line."""
-    colours = {line.quantity: line.style.colour for line in reversed(lines)}
-    for quantity in quantities_of(knee):
-        if (
-            quantity.finding not in JOINT_FINDINGS
-            and quantity.source == "geometry"
-            and (text := value_text(knee, quantity))
-        ):
-            labels.at(text, colours.get(quantity, POINT_COLOUR), left, top)
-            top += LINE_HEIGHT
+def _value_texts(knee: Knee) -> dict[Quantity, str]:
+    """The values beyond the joint that follow from the geometry."""
+    wanted = (each for each in quantities_of(knee) if each.finding not in JOINT_FINDINGS and each.source == "geometry")
+    return {each: text for each in wanted if (text := value_text(knee, each))}

@@ -65,7 +65,7 @@ class Basis:
     def inherited_measurements(self) -> tuple[Measurement, ...]:
         """The parent's own measurements, as far as the finished model has their points."""
         measurements = self.parent.scheme.measurements if self.parent else ()
-        return tuple(each for each in measurements if self.scheme.has(each.points))
+        return tuple(each for each in measurements if self.scheme.can_measure(each))
 
     def export(
         self, card: Card, about: Mapping[str, Any], networks: Mapping[str, Exported], summary: Summary

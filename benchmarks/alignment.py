@@ -46,7 +46,13 @@ def films(kind: str, parts: Parts, count: int) -> Iterator[tuple[np.ndarray, lis
         if kind == "both legs":
             legs = [parts.leg(rng.uniform(-20, 20), rng) for _ in range(2)]
             pixels, points = both_legs(*legs)
-            yield pixels, [replace(leg, points_px=each, plafond=leg.plafond * (flip, 1)) for leg, each, flip in zip(legs, points, (1, -1), strict=True)]
+            yield (
+                pixels,
+                [
+                    replace(leg, points_px=each, plafond=leg.plafond * (flip, 1))
+                    for leg, each, flip in zip(legs, points, (1, -1), strict=True)
+                ],
+            )
         else:
             leg = (
                 as_strip(parts.leg(rng.uniform(-12, 12), rng), rng)

@@ -28,7 +28,7 @@ from ..core.knee import Knee, Reason
 from ..core.radiograph import Radiograph
 from ..examinations import editing, examination_of, grades, independent
 from ..examinations.differences import changes, curve_names
-from ..examinations.findings import StandingDoubt, findings_of, standing_doubts
+from ..examinations.findings import StandingDoubt, reviewable, standing_doubts
 from ..examinations.own import redefined
 from ..examinations.questions import questions, to_accept
 from ..measurement.calibration import with_options
@@ -277,13 +277,13 @@ class Review:
 
     def doubts(self, limb: Limb) -> list[StandingDoubt]:
         """Those of a loaded knee's doubts that matter and that no verdict has answered, each with its place."""
-        asked = questions(findings_of(limb), self.findings)
+        asked = questions(reviewable(limb), self.findings)
         return [each for each in standing_doubts(limb) if not set(asked).isdisjoint(each.findings)]
 
     def accept_all(self, key: Key, *, comment: str = "") -> Case:
         """Answer all of a knee's `doubts` at once, and vouch for as much of its joint as matters. Rejections stay."""
         case = self._case(key, self._visible(self._folder.load(key[0])))
-        for name in to_accept(findings_of(case.limb), self.findings):
+        for name in to_accept(reviewable(case.limb), self.findings):
             case, comment = self.accept(key, finding=name, comment=comment), ""
         return case
 

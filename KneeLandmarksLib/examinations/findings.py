@@ -63,10 +63,15 @@ def beyond_the_film(limb: Limb) -> tuple[str, ...]:
     )
 
 
+def reviewable(limb: Limb) -> dict[str, Finding]:
+    """The `findings_of` a limb that a reader is asked about: all but those `beyond_the_film`."""
+    beyond = beyond_the_film(limb)
+    return {name: each for name, each in findings_of(limb).items() if name not in beyond}
+
+
 def awaiting_review(limb: Limb) -> tuple[str, ...]:
     """The findings that wait for a verdict of their own, since none on the knee would cover them."""
-    covered = (*JOINT_FINDINGS, *beyond_the_film(limb))
-    return tuple(name for name, each in findings_of(limb).items() if each.awaits_review and name not in covered)
+    return tuple(name for name, each in reviewable(limb).items() if each.awaits_review and name not in JOINT_FINDINGS)
 
 
 def standing_doubts(limb: Limb) -> list[StandingDoubt]:

@@ -15,7 +15,7 @@ from ..core.finding import JOINT_FINDINGS, LANDMARKS, Verdict
 from ..core.knee import Knee, Reason
 from ..core.options import ImageOptions
 from ..core.radiograph import Side
-from ..examinations.findings import awaiting_review, findings_of
+from ..examinations.findings import awaiting_review, beyond_the_film, findings_of, reviewable
 from ..examinations.grades import grades_of
 from ..examinations.questions import is_needed
 from ..record import codec
@@ -85,6 +85,7 @@ class Item:
     `views` has the line as each independent reader sees it, and under "" as one does who has not begun. `doubted`
     are the findings that wait for review, of which `doubted_grades` are hidden from such a reader. Of the joint's
     findings, the checks have flagged those in `flagged_in_joint`, and those in `waiting_in_joint` have no verdict yet.
+    A long leg whose film is `too_coarse` for widths is not queued for those.
     """
 
     key: tuple[int, int]
@@ -104,6 +105,7 @@ class Item:
     doubted_grades: tuple[str, ...] = ()
     flagged_in_joint: tuple[str, ...] = ()
     waiting_in_joint: tuple[str, ...] = ()
+    too_coarse: bool = False
 
     @property
     def questions(self) -> tuple[str, ...]:
@@ -125,7 +127,7 @@ class Item:
     @property
     def flagged(self) -> bool:
         """Whether the knee or one of its findings is in doubt."""
-        return self.status != "ok" or bool(self.doubted)
+        return (self.status != "ok" and (self.verdict == "rejected" or not self.too_coarse)) or bool(self.doubted)
 
     def seen_by(self, reader: str) -> Item:
         """The line with nothing in it that another reader did."""
@@ -334,7 +336,8 @@ def _item(listing: Listing, number: int, limb: Limb, *, views: bool = True) -> I
         tuple(name for name, each in limb.knee.judged.items() if name in JOINT_FINDINGS and each.doubts),
         tuple(
             name
-            for name, each in findings_of(limb).items()
+            for name, each in reviewable(limb).items()
             if name in JOINT_FINDINGS and each.doubts and not each.verdict
         ),
+        too_coarse=LANDMARKS in beyond_the_film(limb),
     )

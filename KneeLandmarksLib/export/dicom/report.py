@@ -49,7 +49,9 @@ def _observers(readers: Sequence[str]) -> sr.ObservationContext:
     return context
 
 
-def _groups(source: SourceFilm, knee: ReviewedKnee, findings: Sequence[ReportedFinding]) -> Iterator[sr.Template]:
+def _groups(
+    source: SourceFilm, knee: ReviewedKnee, findings: Sequence[ReportedFinding]
+) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
     lines, row, image = lines_of(knee.limb.knee), knee.row, source.reference
     site = sr.FindingSite(codes.KNEE, codes.SIDES.get(row.side or "")) if row.examination.noun == "knee" else None
     for each in findings:

@@ -18,16 +18,19 @@ from .formats.results import FILES, write_results
 from .formats.sequences import open_frames
 from .formats.skeletons import read_skeleton
 from .frames import ArrayFrames, Frames, Progress
-from .points import Labels, Skeleton, State, Tracks
+from .points import BonePoses, Labels, Mesh, Skeleton, State, Tracks
+from .rigid.motion import relative_motion
 from .tracker import Tracker, track
 
 __all__ = [
     "FILES",
     "PRIORS",
     "ArrayFrames",
+    "BonePoses",
     "Camera",
     "Frames",
     "Labels",
+    "Mesh",
     "Progress",
     "Skeleton",
     "State",
@@ -38,6 +41,7 @@ __all__ = [
     "read_camera",
     "read_labels",
     "read_skeleton",
+    "relative_motion",
     "track",
     "write_results",
 ]

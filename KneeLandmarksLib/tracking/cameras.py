@@ -29,6 +29,33 @@ class Camera:
         image = (points @ self.rotation.T + self.translation) @ self.matrix.T
         return image[..., :2] / image[..., 2:]
 
+    def project_with_slopes(self, points: Floats) -> tuple[Floats, Floats]:
+        """(n, 3) world points as (n, 2) pixels, and the pixels' slopes (n, 2, 3) for a move in the world."""
+        linear = self.matrix @ self.rotation
+        image = points @ linear.T + self.matrix @ self.translation
+        pixels = image[:, :2] / image[:, 2:]
+        return pixels, (linear[:2] - pixels[..., None] * linear[2]) / image[:, 2:, None]
+
+    @property
+    def source(self) -> Floats:
+        """Where the X-ray source is in the world."""
+        return -np.linalg.solve(self.rotation, self.translation)
+
+    def rays(self, pixels: Floats) -> Floats:
+        """The (n, 3) unit directions from the source to (n, 2) pixels."""
+        rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(self.matrix @ self.rotation).T
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+    def pixels_per_unit(self, point: Floats) -> float:
+        """How many pixels long a unit of the world appears at this point, across the beam."""
+        return float(np.linalg.norm(self.project_with_slopes(point[None])[1]) / np.sqrt(2))
+
+    def reduced(self, factor: int) -> Camera:
+        """The camera of images whose pixels are the means of `factor` x `factor` of this one's."""
+        shift = 0.5 / factor - 0.5
+        matrix = np.array([[1 / factor, 0, shift], [0, 1 / factor, shift], [0, 0, 1]]) @ self.matrix
+        return Camera(matrix, self.rotation, self.translation, (self.shape[0] // factor, self.shape[1] // factor))
+
 
 def fundamental_matrix(first: Camera, second: Camera) -> Floats:
     """F, such that second_pixel . F . first_pixel = 0 for every world point."""

@@ -1,4 +1,4 @@
-"""Checks that labels and calibrations belong to the views. They come before any frame is decoded."""
+"""Checks that labels and calibrations belong to the views."""
 
 from __future__ import annotations
 
@@ -58,8 +58,24 @@ def check_cameras(cameras: Sequence[Camera], views: Sequence[Frames], labels_px:
     if np.allclose(first, second):
         raise InputError("The two calibrations are of the same camera.")
     errors = np.zeros(0) if labels_px is None else triangulate(cameras, labels_px)[1]
-    if np.isfinite(errors).any() and (typical := np.nanmedian(errors)) > max(views[0].shape) / 400:
+    if np.isfinite(errors).any() and (typical := np.nanmedian(errors)) > _largest_reprojection_px(views):
         raise InputError(
             f"The labels do not fit the calibration: their reprojection error is {typical:.1f} px. Are the files "
             "in the order of the views, and are the videos and labels undistorted, as MayaCam files assume?"
         )
+
+
+def reprojection_notes(names: Sequence[str], reprojection_px: Floats, views: Sequence[Frames]) -> list[str]:
+    """A warning about the points whose two views disagree on average, given (frames, points) reprojection errors."""
+    means = np.ma.masked_invalid(reprojection_px).mean(axis=0).filled(0)
+    apart = [
+        f"{name} ({mean:.1f} px)"
+        for name, mean in zip(names, means, strict=True)
+        if mean > _largest_reprojection_px(views)
+    ]
+    advice = "Check their labels and the calibration before you use their 3D positions."
+    return [f"The two views disagree about {', '.join(apart)}. {advice}"] if apart else []
+
+
+def _largest_reprojection_px(views: Sequence[Frames]) -> float:
+    return max(views[0].shape) / 400

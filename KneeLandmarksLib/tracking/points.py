@@ -42,12 +42,29 @@ class Labels:
         return points
 
 
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """The surface of a bone or an implant, in millimetres.
+
+    `vertices_mm` is (n, 3), and `triangles` holds (m, 3) indices into it. `points_mm` gives the (x, y, z) of at least
+    three of the bone's labelled points, by name, in the same coordinates.
+    """
+
+    vertices_mm: Floats
+    triangles: NDArray[np.integer]
+    points_mm: Mapping[str, Sequence[float]]
+
+
 @dataclass(frozen=True)
 class Skeleton:
-    """The points of each bone, and of the torso, by name. Bones may share a point: a joint."""
+    """The points of each bone, and of the torso, by name. Bones may share a point: a joint.
+
+    `meshes` has the surfaces of some of the bones, by the bone's name.
+    """
 
     bones: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     torso: tuple[str, ...] = ()
+    meshes: Mapping[str, Mesh] = field(default_factory=dict)
 
     @property
     def parts(self) -> dict[str, tuple[str, ...]]:
@@ -64,6 +81,11 @@ class Skeleton:
                     f"The bone {part!r} lists {', '.join(unknown)}, which the labels do not have. "
                     f"They have: {', '.join(names)}."
                 )
+        for bone, mesh in self.meshes.items():
+            if bone not in self.bones:
+                raise InputError(f"There is a mesh for {bone!r}, which is no bone. Bones: {', '.join(self.bones)}.")
+            if unknown := [point for point in mesh.points_mm if point not in self.bones[bone]]:
+                raise InputError(f"The mesh of {bone!r} places {', '.join(unknown)}, which that bone does not list.")
 
 
 class State(IntEnum):
@@ -75,6 +97,25 @@ class State(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
+class BonePoses:
+    """A rigid bone in every frame. Its values are NaN where its state is lost.
+
+    `matrices` (frames, 4, 4) take the bone's own coordinates to the calibration's, both in the calibration's units, of
+    which a millimetre is `units_per_mm` (NaN without a mesh). The bone's coordinates are those of its mesh. Without one
+    they have the calibration's axes and the middle of the bone's points as they lie in its first labelled frame.
+    `states` and `error_px`, the largest expected error of its points, are (frames,). For each frame and view,
+    `support` is the share of the bone's edges that were found in place, and `residual_px` their RMS distance.
+    """
+
+    matrices: Floats
+    units_per_mm: float
+    states: NDArray[np.uint8]
+    error_px: Floats
+    support: Floats
+    residual_px: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Tracks:
     """Every point in every frame.
 
@@ -82,7 +123,7 @@ class Tracks:
     not. `states` (values of `State`), `confidence` (0 to 1) and `labelled` are (frames, views, points).
     With calibration, `points_3d` is (frames, points, 3), in the calibration's units, and `reprojection_px` is
     (frames, points). `measurements` has a row for each knee in each frame when the knee network did the detecting.
-    `notes` are sentences that the user should read.
+    `poses` has each bone that was tracked as a rigid body, by name. `notes` are sentences that the user should read.
     """
 
     names: tuple[str, ...]
@@ -94,6 +135,7 @@ class Tracks:
     reprojection_px: Floats | None = None
     measurements: tuple[Mapping[str, float | str], ...] = ()
     notes: tuple[str, ...] = ()
+    poses: Mapping[str, BonePoses] = field(default_factory=dict)
 
     @property
     def points_px(self) -> Floats:

@@ -4,52 +4,33 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
-from .appearance.augmented import AugmentedModel, training_frames
 from .appearance.priors import PRIORS
-from .bodies import Body, fit_bodies
 from .cameras import Camera, triangulate
-from .checks import check_cameras, check_labels
-from .detectors.knees import KneeCandidates, are_corrections, propose_knees
-from .detectors.learning import detect_all, learn_detectors
-from .epipolar import Epipolar, fit_epipolar
-from .frames import Frames, Progress, check_views, inside, quiet, with_cause
-from .graph.linking import link_tracklets
-from .graph.track_graph import Track, TrackGraph
-from .graph.tracklets import Tracklets, extract_tracklets
+from .checks import check_cameras, check_labels, reprojection_notes
+from .detectors.knees import are_corrections
+from .frames import Frames, Progress, check_views, quiet, with_cause
+from .image_tracker import ImageTracker
 from .points import Labels, Skeleton, State, Tracks
-from .smoothing import Estimate, smooth
+from .rigid.bones import RigidBone, rigid_bones
+from .rigid.passes import FollowedBone, follow_bones
 
 if TYPE_CHECKING:
     from ..inference.model import Model
-
-# Below this, which of two things a track follows is little better than a guess.
-_LEAST_CERTAINTY = 0.6
-
-
-@dataclass(eq=False)
-class _Cache:
-    """The cached detections and appearance model, and the labels that they were learned from."""
-
-    names: tuple[str, ...]
-    labels_px: Floats
-    tracklets: list[list[Tracklets]]
-    unreadable: list[list[int]]
-    knees: KneeCandidates | None = None
-    appearance: AugmentedModel | None = None
 
 
 class Tracker:
     """Tracks points through one or two views, and keeps its detections for the next call.
 
-    `skeleton` names the bones and the torso; other points need nothing. `cameras` calibrates two views. `priors`
-    are those of the appearance model. `model` is the knee network for tracking without labels; None is the bundled one.
+    `skeleton` names the bones and the torso, and holds any meshes; other points need nothing. `cameras` calibrates two
+    views, in which each bone of three or more points is then a rigid body. `priors` are those of the appearance model.
+    `model` is the knee network for tracking without labels; None is the bundled one.
     """
 
     def __init__(
@@ -66,118 +47,70 @@ class Tracker:
             raise InputError(f"There is no prior {', '.join(sorted(unknown))}. Choose from: {', '.join(PRIORS)}.")
         self.views, self.skeleton, self.cameras = tuple(views), skeleton or Skeleton(), tuple(cameras or ())
         self.priors, self._model = priors, model
-        self._learned: _Cache | None = None
+        self._in_images = ImageTracker(self.views, self.cameras, model)
+        self._followed: tuple[bytes, list[FollowedBone], list[list[int]]] | None = None
 
     def track(self, labels: Labels | None = None, *, progress: Progress = quiet, relearn: bool = False) -> Tracks:
-        """Track the labelled points or, without labels, the knees. Labels named as the knees' points correct those.
+        """Track the labelled points or, without `labels`, the knees. Labels named as the knees' points correct those.
 
         A later call whose labels only add to the first call's, such as `labels.with_frame(...)`, uses the cached
-        detections and takes seconds. `relearn` learns from all the labels and reads every frame again.
+        detections and takes seconds, but rigid bones whose labels changed are followed anew. `relearn` learns from all
+        the labels and reads every frame again. `progress` is told of each step.
         """
-        count, views = self.views[0].count, len(self.views)
-        learned = None if relearn else self._learned
+        if relearn:
+            self._in_images, self._followed = ImageTracker(self.views, self.cameras, self._model), None
         if labels is not None:
             check_labels(labels, self.views)
         if labels is None or are_corrections(labels.names, self._model):
             check_cameras(self.cameras, self.views, None)
-            learned = learned if learned and learned.knees else self._learn_knees(progress)
-            assert learned.knees
-            labels = learned.knees.with_all_points(labels or Labels(()))
-        labels_px = labels.as_array(count, views)
-        if not (learned and _cache_is_valid(learned, labels.names, labels_px)):
-            self.skeleton.check(labels.names)
-            check_cameras(self.cameras, self.views, labels_px)
-            learned = self._learn(labels.names, labels_px, progress)
-        labelled = np.isfinite(labels_px[..., 0])
-        graph, epipolar = self._link(learned, labels_px, progress)
-        points, frames = ([], []) if learned.knees else _modelled(learned, graph)
-        # An appearance model learns from the labels how a body's points shift. Without one, geometry has to tell.
-        bodies = {} if frames else fit_bodies(graph, epipolar)
-        estimate = smooth(graph, epipolar, bodies)
-        if frames and learned is not self._learned:
-            learned.appearance = self._learn_appearance(learned, points, frames, estimate)
-        self._learned = learned
-        if learned.appearance:
-            estimate = learned.appearance.improve(estimate, labelled, epipolar, self.priors, progress)
-        tracks = self._assign_states(learned, graph, bodies, estimate, labelled)
-        if learned.knees:
-            rows = learned.knees.measurements(graph, self.views, tracks.states != State.LOST)
-            tracks = replace(tracks, measurements=tuple(rows))
+            tracks, unreadable = self._in_images.track_knees(labels or Labels(()), progress), self._in_images.unreadable
+        else:
+            tracks, unreadable = self._track_labels(labels, progress)
+        notes = [
+            with_cause(f"{view.name}: frame(s) {_ranges(frames)} could not be decoded.", view)
+            for view, frames in zip(self.views, unreadable, strict=True)
+            if frames
+        ]
+        notes += tracks.notes
         if self.cameras:
             points_3d, reprojection_px = triangulate(self.cameras, tracks.points_px)
             tracks = replace(tracks, points_3d=points_3d, reprojection_px=reprojection_px)
-        return tracks
+            notes += reprojection_notes(tracks.names, reprojection_px, self.views)
+        return replace(tracks, notes=tuple(notes))
 
-    def _learn(self, names: tuple[str, ...], labels_px: Floats, progress: Progress) -> _Cache:
-        detectors = []
-        for number, view in enumerate(self.views):
-            progress("Learning", number, len(self.views))
-            detectors.append(learn_detectors(view, names, labels_px[:, number], self.skeleton))
-        progress("Learning", len(self.views), len(self.views))
-        detections, unreadable = detect_all(self.views, detectors, progress)
-        return _Cache(names, labels_px, [list(map(extract_tracklets, kinds)) for kinds in detections], unreadable)
-
-    def _learn_knees(self, progress: Progress) -> _Cache:
-        knees = propose_knees(self.views, self._model, progress)
-        tracklets = [list(map(extract_tracklets, kinds)) for kinds in knees.detections]
-        return _Cache(knees.names, knees.seeds_px, tracklets, knees.unreadable, knees)
-
-    def _link(self, learned: _Cache, labels_px: Floats, progress: Progress) -> tuple[TrackGraph, Epipolar | None]:
-        if learned.knees:
-            # Nothing says which knee of one view is which of the other, so the views do not guide each other.
-            graph = TrackGraph(learned.tracklets, np.where(np.isfinite(labels_px), labels_px, learned.labels_px), None)
-            link_tracklets(graph, progress)
-            graph.labels_px = labels_px
-            return graph, None
-        graph = TrackGraph(learned.tracklets, labels_px, self._epipolar(labels_px))
-        link_tracklets(graph, progress)
-        epipolar = graph.epipolar
-        if not self.cameras:  # The tracks cover far more of the field than the labels do.
-            epipolar = self._epipolar(graph.sure_points_px()) or epipolar
-        return graph, epipolar
-
-    def _epipolar(self, points_px: Floats) -> Epipolar | None:
-        if len(self.views) < 2:
-            return None
-        if self.cameras:
-            return Epipolar.from_cameras(*self.cameras)
-        size = max(self.views[0].shape)
-        return fit_epipolar(points_px[:, 0], points_px[:, 1], scale=size, noise_px=size / 1000)
-
-    def _learn_appearance(
-        self, learned: _Cache, points: list[int], frames: list[int], estimate: Estimate
-    ) -> AugmentedModel:
-        index = learned.names.index
-        bones = [(index(bone[0]), index(bone[1])) for bone in self.skeleton.bones.values() if len(bone) == 2]
-        return AugmentedModel(self.views, frames, estimate, points, list(map(index, self.skeleton.torso)), bones)
-
-    def _assign_states(
-        self, learned: _Cache, graph: TrackGraph, bodies: dict[Track, Body], estimate: Estimate, labelled: np.ndarray
-    ) -> Tracks:
-        """Say of each point whether it is seen, inferred or lost."""
-        tolerance_px = np.ones(labelled.shape[1:])
-        for track in graph.tracks:
-            tolerance_px[track.view, track.points] = track.kind.same_px
-        for track, body in bodies.items():
-            tolerance_px[track.view, track.points] = body.tolerance_px
-        in_field = np.stack([inside(estimate.points_px[:, n], view.shape) for n, view in enumerate(self.views)], axis=1)
-        relative_error = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
-        held = labelled | (
-            in_field & (estimate.certainty >= _LEAST_CERTAINTY) & (estimate.seen | (relative_error <= 1))
-        )
-        states = np.where(held, np.where(estimate.seen, State.SEEN, State.INFERRED), State.LOST).astype(np.uint8)
-        quality = np.where(estimate.seen, 0.5 + 0.5 * estimate.clarity**2, 0.5) / (1 + 3 * relative_error**2)
-        confidence = np.where(labelled, 1.0, held * estimate.certainty * quality)
-        notes = [
-            with_cause(f"{view.name}: frame(s) {_ranges(frames)} could not be decoded.", view)
-            for view, frames in zip(self.views, learned.unreadable, strict=True)
-            if frames
+    def _track_labels(self, labels: Labels, progress: Progress) -> tuple[Tracks, list[list[int]]]:
+        """The tracks, and each view's frames that could not be decoded."""
+        names, labels_px = labels.names, labels.as_array(self.views[0].count, len(self.views))
+        self.skeleton.check(names)
+        check_cameras(self.cameras, self.views, labels_px)
+        bones = rigid_bones(self.skeleton, names, labels_px, self.cameras)
+        if not bones:
+            tracks = self._in_images.track_labels(names, labels_px, self.skeleton, self.priors, progress)
+            return tracks, self._in_images.unreadable
+        followed, unreadable = self._follow(bones, labels_px, progress)
+        parts: list[tuple[list[int], FollowedBone | Tracks]] = [
+            (bone.points, result) for bone, result in zip(bones, followed, strict=True)
         ]
-        for view, known in zip(self.views, np.isfinite(estimate.points_px[0, ..., 0]), strict=True):
-            if missing := [name for name, there in zip(learned.names, known, strict=True) if not there]:
-                cause = "no knee was found for" if learned.knees else "there is no label for"
-                notes.append(f"{view.name}: {cause} {', '.join(missing)}, lost throughout.")
-        return Tracks(learned.names, estimate.points_px, states, confidence, labelled, notes=tuple(notes))
+        poses = {bone.name: result.poses for bone, result in zip(bones, followed, strict=True)}
+        notes = [_lost_note(name, pose.states) for name, pose in poses.items() if (pose.states == State.LOST).any()]
+        rest = Skeleton(
+            {name: bone for name, bone in self.skeleton.bones.items() if name not in poses}, self.skeleton.torso
+        )
+        rigid = {names[point] for bone in bones for point in bone.points}.difference(*rest.parts.values())
+        if others := [point for point, name in enumerate(names) if name not in rigid]:
+            own = tuple(names[point] for point in others)
+            tracks = self._in_images.track_labels(own, labels_px[:, :, others], rest, self.priors, progress)
+            parts, notes = [*parts, (others, tracks)], [*notes, *tracks.notes]
+        return replace(_merged(names, labels_px, parts), poses=poses, notes=tuple(notes)), unreadable
+
+    def _follow(
+        self, bones: list[RigidBone], labels_px: Floats, progress: Progress
+    ) -> tuple[list[FollowedBone], list[list[int]]]:
+        points = sorted({point for bone in bones for point in bone.points})
+        key = repr([(bone.name, bone.points) for bone in bones]).encode() + labels_px[:, :, points].tobytes()
+        if not self._followed or self._followed[0] != key:
+            self._followed = key, *follow_bones(self.views, self.cameras, bones, labels_px, progress)
+        return self._followed[1:]
 
 
 def track(
@@ -188,7 +121,10 @@ def track(
     cameras: Sequence[Camera] | None = None,
     progress: Progress = quiet,
 ) -> Tracks:
-    """Track once. See `Tracker`, which can also track again after a correction."""
+    """Track the labelled points through one or two `views` or, without `labels`, the knees.
+
+    `skeleton`, `cameras` and `progress` are as for `Tracker`, which can also track again after a correction.
+    """
     return Tracker(views, skeleton=skeleton, cameras=cameras).track(labels, progress=progress)
 
 
@@ -198,22 +134,21 @@ def _ranges(frames: list[int]) -> str:
     return textwrap.shorten(", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs), 80)
 
 
-def _modelled(learned: _Cache, graph: TrackGraph) -> tuple[list[int], list[int]]:
-    """The points of an appearance model, and the frames to learn it from: none if too few are labelled."""
-    beads = {track.points[0] for track in graph.tracks if track.kind.beads}
-    everywhere = np.isfinite(learned.labels_px[..., 0]).any(axis=0).all(axis=0)
-    points = [point for point in np.flatnonzero(everywhere).tolist() if point not in beads]
-    readable = learned.labels_px.copy()
-    readable[[frame for frames in learned.unreadable for frame in frames]] = np.nan
-    return points, training_frames(readable, points)
+def _lost_note(bone: str, states: np.ndarray) -> str:
+    frames = _ranges(np.flatnonzero(states == State.LOST).tolist())
+    return f"The pose of {bone} is too uncertain in frame(s) {frames}. Label one of those in both views."
 
 
-def _cache_is_valid(learned: _Cache, names: tuple[str, ...], labels_px: Floats) -> bool:
-    """Whether the labels have the same points, and still hold all that the detectors learned from."""
-    if names != learned.names:
-        return False
-    if learned.knees:
-        return True
-    used = np.isfinite(learned.labels_px)
-    same_points = np.array_equal(used.any(axis=0), np.isfinite(labels_px).any(axis=0))
-    return same_points and np.allclose(labels_px[used], learned.labels_px[used], rtol=0, atol=0.01)
+def _merged(
+    names: tuple[str, ...], labels_px: Floats, parts: Sequence[tuple[list[int], FollowedBone | Tracks]]
+) -> Tracks:
+    """All points' tracks from those of some. A label counts first, and then the surest part that has the point."""
+    labelled = np.isfinite(labels_px[..., 0])
+    estimates_px, states = labels_px.copy(), np.where(labelled, State.SEEN, State.LOST).astype(np.uint8)
+    confidence = np.where(labelled, 1.0, -1.0)
+    for points, part in parts:
+        surer = part.confidence > confidence[:, :, points]
+        estimates_px[:, :, points] = np.where(surer[..., None], part.estimates_px, estimates_px[:, :, points])
+        states[:, :, points] = np.where(surer, part.states, states[:, :, points])
+        confidence[:, :, points] = np.maximum(part.confidence, confidence[:, :, points])
+    return Tracks(names, estimates_px, states, confidence, labelled)

@@ -169,6 +169,8 @@ class BoneDetector:
         lay across the bone. The labels then say where the landmarks lie in the new template."""
         features = list(map(self._features, unlabelled))
         for number, (part, labelled) in enumerate(zip(self.parts, examples, strict=True)):
+            if len(part.points) == 1:  # The best match of so small a patch is often another corner.
+                continue
             matches = []
             for bands, cells in zip(unlabelled, features, strict=True):
                 rough = self._rough(cells, number)

@@ -14,6 +14,7 @@ from ...core.geometry import Floats
 from ...files import atomic
 from ..frames import Frames, Progress, read_checked
 from ..points import Skeleton, State, Tracks
+from ..rigid.motion import RelativeMotion
 from .video import write_video
 
 _PANEL_PX = (768, 576)
@@ -141,6 +142,23 @@ def write_widths(path: Path, tracks: Tracks, columns: Sequence[str]) -> None:
             axes.plot(frames, np.where(sure, np.nan, values), "x", color=line.get_color())
         axes.set(title=f"View {view}, knee {knee}: joint-space width (x: needs review)", xlabel="frame", ylim=(0, None))
         axes.legend()
+    _save(figure, path)
+
+
+def write_motion_plot(path: Path, motions: Sequence[RelativeMotion]) -> None:
+    """Each bone's angles and position against another's over time. Inferred frames are crosses, and lost ones gaps."""
+    figure = _figure(13, 3.8 * len(motions))
+    for motion, (turns, shifts) in zip(motions, figure.subplots(len(motions), 2, squeeze=False), strict=True):
+        frames, inferred = np.arange(1, len(motion.states) + 1), motion.states == State.INFERRED
+        for axes, values, word in ((turns, motion.angles_deg, "about"), (shifts, motion.translation, "along")):
+            for axis, column in zip("xyz", values.T, strict=True):
+                (line,) = axes.plot(frames, column, label=f"{word} {axis}")
+                axes.plot(frames[inferred], column[inferred], "x", color=line.get_color(), markersize=4)
+            axes.legend()
+        pair = f"{motion.bone[:_MOST_NAMES]} against {motion.reference[:_MOST_NAMES]}"
+        for axes, title, unit in ((turns, "Rotation", "degrees"), (shifts, "Translation", motion.unit)):
+            axes.set(xlabel="frame (x: inferred)", ylabel=unit, xlim=(0, len(frames) + 1))
+            axes.set_title(f"{title} of {pair}", parse_math=False)
     _save(figure, path)
 
 

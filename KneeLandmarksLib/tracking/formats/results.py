@@ -17,14 +17,17 @@ from ...files.outputs import Outputs
 from ...files.tables import first_words, write_table
 from ..frames import Frames, Progress, quiet
 from ..points import Skeleton, State, Tracks
-from .pictures import write_overlay, write_trajectories, write_widths
+from ..rigid.motion import motions_of
+from .pictures import write_motion_plot, write_overlay, write_trajectories, write_widths
 from .point_tables import camera_numbers, deeplabcut_turn, write_deeplabcut, write_xmalab, write_xmalab_2d
+from .pose_tables import write_motions, write_poses
 
 _log = logging.getLogger(__name__)
 
 FILES = (
     *("tracks.csv", "confidence.csv", "deeplabcut_view1.csv", "deeplabcut_view2.csv", "tracks_3d.csv"),
     *("reprojection_errors.csv", "joint_space.csv", "joint_space.png", "trajectories.png", "overlay.mp4"),
+    *("poses.csv", "relative_motion.csv", "relative_motion.png"),
 )
 _CONFIDENCE_COLUMNS = ("frame", "view", "point", "x_px", "y_px", "state", "confidence")
 
@@ -54,6 +57,9 @@ def write_results(
 ) -> list[Path]:
     """Write the tables, the plots and, if PyAV is installed, the overlay video. Returns the files written.
 
+    `folder` gets the `tracks` of these `views`. The video draws the bones and meshes of `skeleton`, and is left out
+    unless `overlay`. `progress` is told of each of its frames.
+
     What an earlier run wrote and this one does not is removed. A file that a person edited is kept in `set_aside/`.
     """
     folder, names, points_px = Path(folder), tracks.names, tracks.points_px
@@ -80,6 +86,11 @@ def write_results(
     if tracks.points_3d is not None and tracks.reprojection_px is not None:
         write("tracks_3d.csv", write_xmalab, [f"{name}_{axis}" for name in names for axis in "XYZ"], tracks.points_3d)
         write("reprojection_errors.csv", write_xmalab, names, tracks.reprojection_px)
+    if tracks.poses:
+        write("poses.csv", write_poses, tracks.poses)
+    if motions := motions_of(tracks.poses):
+        write("relative_motion.csv", write_motions, motions)
+        write("relative_motion.png", write_motion_plot, motions)
     if tracks.measurements:
         quantities, sized = KneeExamination.quantities, all(view.spacing for view in views)
         columns = ("frame", "view", "knee", "side", "status", "reasons", *columns_of(quantities), "edited")

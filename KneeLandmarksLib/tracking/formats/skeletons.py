@@ -1,4 +1,4 @@
-"""The bones file: which points make each bone, and the torso."""
+"""The bones file: which points make each bone and the torso, and which bones have a mesh."""
 
 from __future__ import annotations
 
@@ -6,34 +6,47 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
 from ...core.errors import InputError
 from ...files import atomic
 from ...files.limits import MAX_POINT_FILE_BYTES
 from ...files.tables import read_grid
 from ...files.text import read_text
-from ..points import Skeleton
+from ..points import Mesh, Skeleton
+from .meshes import read_mesh
 
 _EXAMPLE = '{"bones": {"tibia": ["knee", "ankle"]}, "torso": ["hip", "pelvis", "neck"]}'
+_MESH_EXAMPLE = '{"file": "femur.stl", "points_mm": {"tip": [15.3, 34.1, 36.7], ...}}'
+
+
+class _MeshEntry(msgspec.Struct):
+    file: str
+    points_mm: dict[str, tuple[float, float, float]]
 
 
 def read_skeleton(path: str | os.PathLike[str]) -> Skeleton:
-    """Read JSON, or a table whose rows each give a bone's name and then some of its points."""
+    """Read the bones file at `path`: JSON, or a table whose rows each give a bone's name and then some of its points.
+
+    JSON may also name meshes, whose files are looked for from the folder of the bones file.
+    """
     path = Path(path)
     text = read_text(path, MAX_POINT_FILE_BYTES)
-    parts = _from_json(path, text) if text.lstrip().startswith(("{", "[")) else _from_table(path)
+    parts, meshes = _from_json(path, text) if text.lstrip().startswith(("{", "[")) else (_from_table(path), {})
     torso = [point for name in list(parts) if name.lower() == "torso" for point in parts.pop(name)]
     if not parts and not torso:
         raise InputError(f"{path} names no bone. Write it as {_EXAMPLE}.")
-    return Skeleton({name: tuple(points) for name, points in parts.items()}, tuple(torso))
+    return Skeleton({name: tuple(points) for name, points in parts.items()}, tuple(torso), meshes)
 
 
 def write_skeleton(path: Path, skeleton: Skeleton) -> None:
-    """Write the JSON form."""
+    """Write the bones and the torso as JSON."""
     content = {"bones": dict(skeleton.bones), "torso": skeleton.torso}
     atomic.write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
-def _from_json(path: Path, text: str) -> dict[str, list[str]]:
+def _from_json(path: Path, text: str) -> tuple[dict[str, list[str]], dict[str, Mesh]]:
     def once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(dict(pairs)) < len(pairs):
             raise InputError(f"{path} names a bone twice.")
@@ -46,12 +59,26 @@ def _from_json(path: Path, text: str) -> dict[str, list[str]]:
     if not isinstance(content, dict):
         raise InputError(f"{path} must look like {_EXAMPLE}.")
     parts: dict[str, list[str]] = {}
+    meshes: dict[str, Mesh] = {}
     for name, value in content.items():
-        parts |= value if name.lower() == "bones" and isinstance(value, dict) else {name: value}
+        if name.lower() == "meshes" and isinstance(value, dict):
+            meshes |= {bone: _mesh(path, bone, entry) for bone, entry in value.items()}
+        else:
+            parts |= value if name.lower() == "bones" and isinstance(value, dict) else {name: value}
     for name, points in parts.items():
         if not isinstance(points, list) or not all(isinstance(point, str) for point in points):
             raise InputError(f"In {path}, {name!r} must be a list of point names, as in {_EXAMPLE}.")
-    return parts
+    return {bone: list(mesh.points_mm) for bone, mesh in meshes.items() if bone not in parts} | parts, meshes
+
+
+def _mesh(path: Path, bone: str, entry: object) -> Mesh:
+    try:
+        stated = msgspec.convert(entry, _MeshEntry)
+    except msgspec.ValidationError as error:
+        raise InputError(f"In {path}, the mesh of {bone!r} must look like {_MESH_EXAMPLE}: {error}.") from None
+    if not np.isfinite(list(stated.points_mm.values())).all():
+        raise InputError(f"In {path}, the points of {bone!r} must be finite numbers.")
+    return read_mesh(path.parent / stated.file.replace("\\", "/"), stated.points_mm)
 
 
 def _from_table(path: Path) -> dict[str, list[str]]:

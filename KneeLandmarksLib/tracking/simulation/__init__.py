@@ -1,1 +1,1 @@
-"""A seeded biplanar X-ray of a walking two-legged animal, with its true landmarks."""
+"""Seeded biplanar X-ray videos of a walking animal and of a bending knee, with their true landmarks."""

@@ -1,4 +1,4 @@
-"""X-ray views of the simulated animal: attenuation along rays, then quantum noise."""
+"""X-ray views of a simulated subject: attenuation along rays, then quantum noise."""
 
 from __future__ import annotations
 
@@ -14,12 +14,10 @@ from ...core.radiograph import Spacing
 from ..cameras import Camera
 from ..frames import inside
 from ..points import Labels
-from .animal import NAMES, Animal, Capsule
+from .animal import NAMES, SKELETON, Animal, Capsule
 
 _FIELD_MM = 262.0
 _SOURCE_MM = 950.0
-# The side view, and one from above and in front, in which upright bones lose a third of their length.
-_VIEW_DEGREES = ((0.0, 0.0), (45.0, 20.0))
 # Quanta on a pixel in air at 1536 columns; a bone's shaft then stands about two noise levels out of its surroundings.
 _QUANTA = 700.0
 _SCATTER = 0.18
@@ -27,14 +25,20 @@ _TISSUE_REDUCTION = 4
 
 
 class Recording:
-    """`count` frames of two views of `shape` (rows, columns). Frames are rendered when they are read."""
+    """The walking animal in `count` frames of two views of `shape` (rows, columns), rendered when they are read."""
+
+    names: tuple[str, ...] = NAMES
+    skeleton = SKELETON
+    # The elevation and azimuth of each beam: from the side, and from above and in front, where upright bones lose a
+    # third of their length.
+    view_degrees = ((0.0, 0.0), (45.0, 20.0))
 
     def __init__(
         self, seed: int, count: int = 300, shape: tuple[int, int] = (1024, 1536), stride_frames: int = 150
     ) -> None:
         self.seed, self.count, self.shape = seed, count, shape
         self.animal = Animal(seed, stride_frames)
-        self.cameras = tuple(_camera(*degrees, shape) for degrees in _VIEW_DEGREES)
+        self.cameras = tuple(_camera(*degrees, shape) for degrees in self.view_degrees)
         self.views = tuple(_View(self, index, f"cam{index + 1}", count, shape) for index in range(2))
 
     @cached_property
@@ -51,27 +55,33 @@ class Recording:
         """The points of these frames that are in the field, each coordinate off by `error_px` (one deviation)."""
         random = np.random.default_rng([self.seed, 1])
         clicked = {frame: random.normal(self.truth_px[frame], error_px) for frame in frames}
-        return Labels(NAMES, {t: np.where(inside(p, self.shape)[..., None], p, np.nan) for t, p in clicked.items()})
+        return Labels(
+            self.names, {t: np.where(inside(p, self.shape)[..., None], p, np.nan) for t, p in clicked.items()}
+        )
 
     def render(self, frame: int, view: int) -> np.ndarray:
         """One 8-bit frame, bones dark."""
-        posture, camera = self.animal.posture(frame), self.cameras[view]
-        rows, columns = self.shape
-        belt = [
-            Capsule(np.array([-200.0, -86, z]), np.array([200.0, -86, z]), radius, 0.012)
-            for z, radius in ((-45, 4.0), (45, 4.0))
-        ]
-        soft = np.zeros((rows // _TISSUE_REDUCTION, columns // _TISSUE_REDUCTION), np.float32)
-        _attenuate(soft, [*posture.tissue, *belt], camera, _TISSUE_REDUCTION)
-        y, x = np.ogrid[-1 : 1 : soft.shape[0] * 1j, -1 : 1 : soft.shape[1] * 1j]
-        soft += (0.12 * (x * x + y * y)).astype(np.float32)
-        depth = np.array(Image.fromarray(soft).resize((columns, rows), Image.Resampling.BILINEAR))
-        _attenuate(depth, posture.bones, camera, 1)
+        depth = self._optical_depth(frame, self.cameras[view])
         signal = np.exp(-depth) * np.float32(1 - _SCATTER) + np.float32(_SCATTER)
         # At hundreds of quanta Poisson noise is Gaussian. A stretch of one long draw costs far less than a new draw.
         start = np.random.default_rng([self.seed, frame, view]).integers(len(self._noise) - signal.size)
         signal += np.sqrt(signal) * self._noise[start : start + signal.size].reshape(self.shape)
         return np.clip(signal * 215, 0, 255).astype(np.uint8)
+
+    def _optical_depth(self, frame: int, camera: Camera) -> np.ndarray:
+        posture = self.animal.posture(frame)
+        belt = [Capsule(np.array([-200.0, -86, z]), np.array([200.0, -86, z]), 4.0, 0.012) for z in (-45, 45)]
+        return self._depth_of_capsules(posture.bones, [*posture.tissue, *belt], camera)
+
+    def _depth_of_capsules(self, bones: list[Capsule], tissue: list[Capsule], camera: Camera) -> np.ndarray:
+        rows, columns = self.shape
+        soft = np.zeros((rows // _TISSUE_REDUCTION, columns // _TISSUE_REDUCTION), np.float32)
+        _attenuate(soft, tissue, camera, _TISSUE_REDUCTION)
+        y, x = np.ogrid[-1 : 1 : soft.shape[0] * 1j, -1 : 1 : soft.shape[1] * 1j]
+        soft += (0.12 * (x * x + y * y)).astype(np.float32)
+        depth = np.array(Image.fromarray(soft).resize((columns, rows), Image.Resampling.BILINEAR))
+        _attenuate(depth, bones, camera, 1)
+        return depth
 
     @cached_property
     def _noise(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Bones as rigid bodies in 3D, fitted to the edges in two calibrated views."""

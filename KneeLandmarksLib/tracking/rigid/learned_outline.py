@@ -1,0 +1,285 @@
+"""Follows a bone that has no mesh, by edges that are learned from the images and renewed as the bone turns.
+
+Edges are picked on key frames, and followed for as long as they last. Their depths are unknown at first, and come out
+of the bundle adjustment. Those of the labelled frame are tried again whenever the bone turns back to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ...core.geometry import Floats
+from ...core.sampling import Pixels
+from ..cameras import Camera
+from ..detectors.images import to_complex, to_points
+from .adjustment import LEAST_ERROR, Adjusted, Bundle, Sightings
+from .bones import RigidBone
+from .edges import EdgeFit, Edges, falls_at, fit_to_edges
+from .new_edges import AT_A_POINT, pick_edges
+from .poses import Pose, PoseEstimate
+
+_EDGES_PER_VIEW = 60
+# In lengths of the bone: how far from its points its edges lie, how far from their middle in depth, and the radius of
+# the surface under an edge, with its spread.
+_MARGIN, _DEPTH, _RADIUS, _RADIUS_SPREAD = 0.3, 0.6, 0.02, 0.06
+# In pixels: how far the middle of an edge's ball may lie along the edge.
+_SLIDE = 6.0
+# A step changes by about this factor, as a logarithm, from one frame to the next.
+_TOLERANCE = 0.5
+# A frame becomes a key frame after this turn in radians, or this many frames.
+_KEY_TURN, _KEY_FRAMES = 0.03, 4
+# The key frames that are adjusted together, and after how many the other readings of a turn are tried.
+_WINDOW, _RETRY = 48, 12
+# An edge is dropped after this many misses in a row, or this turn. Within the last turn, a labelled frame's returns.
+_MOST_MISSES, _LIFE, _RETURN = 2, 0.8, 0.1
+# The balls only approximate the surface, and neighbours err alike: poses are this many times less sure than they seem.
+_OPTIMISM = 2.5
+# To see what a pose hangs on, this many sides of the bone are left out of each view in turn.
+_SIDES = 5
+
+
+@dataclass(eq=False)
+class _Pieces:
+    """The pieces of edge, a row each. `balls` and their priors are as in `Bundle`.
+
+    `rays` are the beam's directions when they were picked, and `tangents` their own, both in the bone's coordinates.
+    """
+
+    balls: Floats
+    means: Floats
+    information: Floats
+    rays: Floats
+    tangents: Floats
+    views: np.ndarray
+    steps: Floats
+    misses: np.ndarray
+
+
+class LearnedOutline:
+    """A bone's edges, learned from a labelled frame on."""
+
+    def __init__(
+        self,
+        bone: RigidBone,
+        cameras: Sequence[Camera],
+        frame: int,
+        images: Sequence[Pixels],
+        start: PoseEstimate,
+        other_bones: Sequence[Floats],
+    ) -> None:
+        self._bone, self._cameras = bone, cameras
+        self._scale = float(np.mean([camera.pixels_per_unit(start.pose.origin) for camera in cameras]))
+        shapes = ((4,), (4,), (4, 4), (3,), (3,))
+        self._pieces = _Pieces(
+            *(np.zeros((0, *shape)) for shape in shapes), np.zeros(0, int), np.zeros(0), np.zeros(0, int)
+        )
+        nothing = Sightings(frame, np.zeros(0, int), np.zeros((0, 3)), np.zeros(0))
+        self._labelled_pieces, self._latest = 0, start.pose
+        self._keys, self._poses = [self._renewed(nothing, start.pose, images, other_bones)], [start.pose]
+        self._labelled_pieces = len(self._pieces.views)
+        self._anchors, self._error, self._since_retry = {frame: start}, LEAST_ERROR, 0
+        # The doubt that comes from key frames that have left the adjustment.
+        self._inherited = np.zeros((6, 6))
+        self._between: list[Sightings] = []
+        self._finished: dict[int, PoseEstimate] = {}
+        self.first_fit = self.fit(images, start)
+
+    def fit(self, images: Sequence[Pixels], expected: PoseEstimate) -> EdgeFit:
+        """The best pose near the expected one."""
+        self._tried = self._in_use(expected.pose)
+        edges = [
+            self._edges(rows, expected.pose, camera) for rows, camera in zip(self._tried, self._cameras, strict=True)
+        ]
+        return fit_to_edges(edges, images, self._cameras, expected)
+
+    def accept(self, frame: int, fit: EdgeFit, images: Sequence[Pixels], other_bones: Sequence[Floats]) -> Pose:
+        """Learn from a frame's fit, and return the pose as it is known now."""
+        pieces, planes = self._pieces, []
+        for rows, edges, matches, image, camera in zip(
+            self._tried, fit.edges, fit.matches, images, self._cameras, strict=True
+        ):
+            positions = edges.project(fit.pose, camera)[0] + matches.distances * edges.normals
+            falls = falls_at(image, positions)
+            normals = falls / (np.abs(falls) + 1e-12)
+            found = (matches.chances > 0.3) & ((normals * edges.normals.conj()).real > 0.9)
+            pieces.misses[rows] = np.where(found, 0, pieces.misses[rows] + 1)
+            pieces.steps[rows[found]] += 0.3 * (matches.steps[found] - pieces.steps[rows[found]])
+            planes.append((rows[found], *_planes(camera, positions[found], normals[found])[1:]))
+        seen = Sightings(frame, *map(np.concatenate, zip(*planes, strict=True)))
+        turn = np.linalg.norm(fit.pose.change_from(self._poses[-1])[:3])
+        if turn < _KEY_TURN and abs(frame - self._keys[-1].frame) < _KEY_FRAMES and fit.support.min() > 0.7:
+            self._between.append(seen)
+            self._latest = fit.pose
+            return fit.pose
+        self._keys.append(seen)
+        self._poses.append(fit.pose)
+        self._since_retry += 1
+        if len(self._keys) >= _WINDOW:
+            self._finish_before(_WINDOW // 3)
+        elif self._since_retry >= _RETRY:
+            self._keep(self._readings()[0])
+        else:
+            self._keep(self._bundle().adjust(self._poses, pieces.balls, steps=2))
+        # An edge that does not move with the bone is part of something else.
+        gaps = np.abs(seen.gaps(self._poses[-1], pieces.balls)[0]) * self._scale
+        pieces.misses[seen.balls[gaps > 3 * self._error]] = _MOST_MISSES + 1
+        self._keys[-1] = self._renewed(seen, self._poses[-1], images, other_bones)
+        return self._poses[-1]
+
+    def finish(self, label: PoseEstimate | None) -> dict[int, PoseEstimate]:
+        """The pose in each accepted frame, in hindsight. `label` is the last one's pose, if it is labelled."""
+        if self._between and self._order(self._between[-1]) > self._order(self._keys[-1]):
+            self._keys.append(self._between.pop())
+            self._poses.append(self._latest)
+        if label:
+            self._anchors[self._keys[-1].frame] = label
+        self._finish_before(len(self._keys))
+        return self._finished
+
+    def _order(self, seen: Sightings) -> int:
+        """The number of frames from the labelled one, in whichever direction the bone is followed."""
+        return abs(seen.frame - self._keys[0].frame)
+
+    def _bundle(self) -> Bundle:
+        axis, pieces = np.cross(*(self._poses[0].origin - camera.source for camera in self._cameras)), self._pieces
+        axis /= np.linalg.norm(axis)
+        return Bundle(self._keys, pieces.means, pieces.information, self._anchors, axis, self._scale, self._error)
+
+    def _readings(self) -> list[Adjusted]:
+        self._since_retry = 0
+        return self._bundle().readings(self._poses, self._pieces.balls)
+
+    def _keep(self, adjusted: Adjusted) -> None:
+        self._poses, self._pieces.balls, self._error = adjusted.poses, adjusted.balls, adjusted.error
+
+    def _finish_before(self, key: int) -> None:
+        """Give the frames before a key frame their final poses. Of them, only the labelled one is adjusted further."""
+        readings, labelled = self._readings(), self._anchors[self._keys[0].frame].covariance
+        doubt = self._bundle().doubt(readings, self._sides())
+        self._keep(readings[0])
+        estimates, keys = readings[0].estimates(), []
+        for number, (estimate, extra) in enumerate(zip(estimates, doubt, strict=True)):
+            by_images = estimate.covariance - _part_of(labelled, estimate.covariance)
+            inherited = self._inherited * (number > 0)
+            keys.append(
+                PoseEstimate(estimate.pose, estimate.covariance + (_OPTIMISM**2 - 1) * by_images + extra + inherited)
+            )
+        self._finished |= {seen.frame: estimate for seen, estimate in zip(self._keys[:key], keys, strict=False)}
+        orders = [self._order(seen) for seen in self._keys]
+        while self._between and (after := int(np.searchsorted(orders, self._order(self._between[0])))) <= key:
+            seen = self._between.pop(0)
+            share = (self._order(seen) - orders[after - 1]) / (orders[after] - orders[after - 1])
+            self._finished[seen.frame] = self._refitted(seen, keys[after - 1], keys[after], share)
+        if key < len(self._keys):
+            self._anchors[self._keys[key].frame] = estimates[key]
+            self._inherited = max(self._inherited, doubt[key], key=np.trace)
+            del self._keys[1:key], self._poses[1:key]
+
+    def _sides(self) -> np.ndarray:
+        """For each piece, a number for its view and the side of the bone on which it lies there."""
+        pose, views = self._poses[0], self._pieces.views
+        centres = pose.to_world(self._pieces.means[:, :3])
+        around = np.choose(
+            views, [to_complex(camera.project(centres) - camera.project(pose.origin)) for camera in self._cameras]
+        )
+        return views * _SIDES + (np.angle(around) / (2 * np.pi) % 1 * _SIDES).astype(int)
+
+    def _refitted(self, seen: Sightings, before: PoseEstimate, after: PoseEstimate, share: float) -> PoseEstimate:
+        """The pose of a frame that lies a `share` of the way from one key frame to the next."""
+        pose = before.pose.moved(share * after.pose.change_from(before.pose))
+        prior = np.diag(1 / np.repeat([_KEY_TURN / 2, self._bone.length], 3) ** 2)
+        for spread in (np.inf, 4, 2):
+            gaps, slopes = (values * self._scale / self._error for values in seen.gaps(pose, self._pieces.balls))
+            weighted = slopes.T / (1 + (gaps / spread) ** 2)
+            own = np.linalg.inv(weighted @ slopes + prior)
+            pose = pose.moved(own @ weighted @ gaps)
+        return PoseEstimate(pose, (1 - share) * before.covariance + share * after.covariance + own)
+
+    def _rays(self, pose: Pose, rows: np.ndarray | slice) -> Floats:
+        sources = pose.to_body(np.array([camera.source for camera in self._cameras]))
+        rays = self._pieces.balls[rows, :3] - sources[self._pieces.views[rows]]
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+    def _in_use(self, pose: Pose) -> list[np.ndarray]:
+        """For each view, the rows of the pieces that it should show."""
+        pieces = self._pieces
+        turns = np.linalg.norm(self._rays(pose, slice(None)) - pieces.rays, axis=1)
+        used = (pieces.misses <= _MOST_MISSES) & (turns < _LIFE)
+        labelled = slice(self._labelled_pieces)
+        used[labelled] |= turns[labelled] < _RETURN
+        return [np.flatnonzero(used & (pieces.views == view)) for view in range(len(self._cameras))]
+
+    def _edges(self, rows: np.ndarray, pose: Pose, camera: Camera) -> Edges:
+        pieces = self._pieces
+        outward = np.cross(pieces.tangents[rows], self._rays(pose, rows))
+        outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+        points = pieces.balls[rows, :3] + pieces.balls[rows, 3:] * outward
+        slopes = camera.project_with_slopes(pose.to_world(points))[1]
+        normals = to_complex((slopes @ (outward @ pose.rotation.T)[..., None])[..., 0])
+        return Edges(points, normals / np.abs(normals), pieces.steps[rows], _TOLERANCE)
+
+    def _renewed(
+        self, seen: Sightings, pose: Pose, images: Sequence[Pixels], other_bones: Sequence[Floats]
+    ) -> Sightings:
+        """Pick new edges where the bone has too few, and return the frame's sightings with those."""
+        length, world = self._bone.length, pose.to_world(self._bone.shape)
+        for view, (rows, image, camera) in enumerate(zip(self._in_use(pose), images, self._cameras, strict=True)):
+            rows = rows[self._pieces.misses[rows] <= _MOST_MISSES]
+            if len(rows) > 0.85 * _EDGES_PER_VIEW:
+                continue
+            points, *others = (to_complex(camera.project(bone)) for bone in (world, *other_bones))
+            taken = self._edges(rows, pose, camera).project(pose, camera)[0]
+            margin = _MARGIN * length * self._scale
+            positions, normals, steps = pick_edges(image, points, others, taken, margin, _EDGES_PER_VIEW - len(rows))
+            rays, outward, offsets = _planes(camera, positions, normals)
+            # An edge that passes by a labelled point is about as deep as that point, unless it passes by two.
+            nearness = np.exp(-0.5 * (np.abs(positions[:, None] - points) / AT_A_POINT) ** 2)
+            alone = nearness.max(axis=1, keepdims=True) ** 2 / (nearness.sum(axis=1, keepdims=True) + 1e-9)
+            nearness /= np.maximum(nearness.sum(axis=1, keepdims=True), 1)
+            distances = np.linalg.norm(world - camera.source, axis=1)
+            depths = distances.mean() + nearness @ (distances - distances.mean())
+            centres = pose.to_body(camera.source + depths[:, None] * rays - _RADIUS * length * outward)
+            means = np.column_stack([centres, np.full(len(rays), _RADIUS * length)])
+            own_rays, tangents = rays @ pose.rotation, np.cross(rays, outward) @ pose.rotation
+            axes = np.zeros((len(rays), 4, 4))
+            axes[:, 0, :3] = own_rays / (_DEPTH * length * (1 - 0.9 * np.sqrt(alone)))
+            axes[:, 1, :3] = tangents * self._scale / _SLIDE
+            axes[:, 2, :3] = outward @ pose.rotation / length
+            axes[:, 3, 3] = 1 / (_RADIUS_SPREAD * length)
+            new = _Pieces(
+                means,
+                means,
+                axes.transpose(0, 2, 1) @ axes,
+                own_rays,
+                tangents,
+                np.full(len(rays), view),
+                steps,
+                np.zeros(len(rays), int),
+            )
+            rows = len(self._pieces.views) + np.arange(len(rays))
+            for name in (field.name for field in fields(new)):
+                setattr(self._pieces, name, np.concatenate([getattr(self._pieces, name), getattr(new, name)]))
+            seen = Sightings(
+                seen.frame,
+                np.append(seen.balls, rows),
+                np.vstack([seen.normals, outward]),
+                np.append(seen.offsets, offsets),
+            )
+        return seen
+
+
+def _part_of(part: Floats, whole: Floats) -> Floats:
+    """As much of the covariance `part` as fits into the covariance `whole`."""
+    return part * min(1.0, 1 / np.linalg.eigvals(np.linalg.solve(whole, part)).real.max())
+
+
+def _planes(camera: Camera, positions: np.ndarray, normals: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    """The rays to edges in the image, and the unit normals and offsets of the planes through the source and them."""
+    rays = camera.rays(to_points(positions))
+    outward = camera.rays(to_points(positions + normals)) - rays
+    outward -= rays * (outward * rays).sum(axis=1, keepdims=True)
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+    return rays, outward, outward @ camera.source

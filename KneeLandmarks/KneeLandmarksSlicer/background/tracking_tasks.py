@@ -11,7 +11,7 @@ import numpy as np
 from KneeLandmarksLib import tracking
 from KneeLandmarksLib.cli import print_event
 from KneeLandmarksLib.frontend import InputError, Radiograph, Spacing
-from KneeLandmarksLib.tracking import Labels, Skeleton, Tracker, Tracks
+from KneeLandmarksLib.tracking import Camera, Labels, Skeleton, Tracker, Tracks
 
 from .tasks import load_model
 
@@ -54,13 +54,14 @@ class SavedFrames:
 class Setting:
     """What detections depend on, apart from the labels. With `knees`, the knee model finds the points."""
 
-    frames: SavedFrames
-    skeleton: Skeleton | None
+    views: tuple[SavedFrames, ...]
+    cameras: tuple[Camera, ...]
+    skeleton: Skeleton
     knees: bool
     model_folder: Path | None
 
 
-_last: tuple[Setting, Tracker] | None = None
+_last: tuple[object, Tracker] | None = None
 
 
 def decode(path: Path, folder: Path) -> SavedFrames:
@@ -85,16 +86,17 @@ def decode(path: Path, folder: Path) -> SavedFrames:
 def track(setting: Setting, labels: Labels | None) -> Tracks:
     """Track, from the last call's detections if they still serve."""
     global _last
-    # A radiograph equals only itself, so settings are compared as text.
-    if _last is None or repr(_last[0]) != repr(setting):
+    # A radiograph equals only itself, so settings are compared as text, which abridges a mesh.
+    key = repr(setting), [mesh.vertices_mm.tobytes() for mesh in setting.skeleton.meshes.values()]
+    if _last is None or _last[0] != key:
         model = load_model(setting.model_folder) if setting.knees else None
-        _last = setting, Tracker([setting.frames], skeleton=setting.skeleton, model=model)
+        _last = key, Tracker(setting.views, skeleton=setting.skeleton, cameras=setting.cameras, model=model)
     return _last[1].track(labels, progress=_report)
 
 
 def export(folder: Path, tracks: Tracks, setting: Setting) -> list[Path]:
     """Write what the `track` command writes."""
-    return tracking.write_results(folder, tracks, [setting.frames], skeleton=setting.skeleton, progress=_report)
+    return tracking.write_results(folder, tracks, setting.views, skeleton=setting.skeleton, progress=_report)
 
 
 def _report(stage: str, done: int, total: int) -> None:

@@ -1,13 +1,15 @@
 """A video as a volume sequence, and its points as a markups sequence that plays with it.
 
 Slicer itself saves each edit into the frame's item. A tracked point's description says where the tracker put it, so a
-point that lies anywhere else is the user's: a label.
+point that lies anywhere else is the user's: a label. A second view is one more sequence of the same browser, with
+points of its own.
 """
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +19,7 @@ import slicer
 
 from KneeLandmarksLib.frontend import InputError
 
-from . import markups, sources
+from . import markups, sources, views
 from .planes import Node, Plane, fill_volume, flat_axis
 
 if TYPE_CHECKING:
@@ -27,23 +29,39 @@ if TYPE_CHECKING:
     from ..background.tracking_tasks import SavedFrames
 
 _POINTS, _RESULT = "KneeLandmarks.Points", "KneeLandmarks.Tracks"
+_SECOND_VIEW = "KneeLandmarks.SecondView"
+# The value of the attribute that marks each view's points, and the slice view that shows it.
+_VIEW_MARKS, _SLICE_VIEWS = ("true", "second"), ("Red", "Yellow")
 _TRACKED = re.compile(r"\w+, confidence [\d.]+, at (\S+) (\S+) px")
 _SEEN, _INFERRED = (0.2, 0.85, 0.5), (1.0, 0.6, 0.1)
 
 
 @dataclass(frozen=True)
 class Video:
-    """A sequence browser and its sequence of frames."""
+    """A sequence browser and one of its sequences of frames: the first view, or the second if `number` is 1."""
 
     browser: Node
     frames: Node
+    number: int = 0
 
     @classmethod
     def of(cls, browser: Node) -> Video | None:
-        """The browser's video, if it plays one."""
+        """The browser's first view, if it plays a video."""
         frames = browser.GetMasterSequenceNode() if browser else None
-        first = frames.GetNthDataNode(0) if frames and frames.GetNumberOfDataNodes() else None
-        return cls(browser, frames) if first and first.IsA("vtkMRMLScalarVolumeNode") and first.GetImageData() else None
+        return cls(browser, frames) if _holds_frames(frames) else None
+
+    @property
+    def views(self) -> list[Video]:
+        """The first view and, if one was chosen, the second."""
+        second = self.browser.GetNodeReference(_SECOND_VIEW)
+        paired = _holds_frames(second) and self.browser.IsSynchronizedSequenceNode(second)
+        return [self, Video(self.browser, second, 1)] if paired else [self]
+
+    @property
+    def possible_second_views(self) -> list[Node]:
+        """The scene's other sequences of frames."""
+        others = slicer.util.getNodesByClass("vtkMRMLSequenceNode")
+        return [frames for frames in others if frames != self.frames and _holds_frames(frames)]
 
     @property
     def count(self) -> int:
@@ -72,8 +90,13 @@ class Video:
     @property
     def points(self) -> Node:
         """The markups sequence, if there is one yet."""
-        found = (node for node in slicer.util.getNodesByClass("vtkMRMLSequenceNode") if node.GetAttribute(_POINTS))
-        return next((node for node in found if self.browser.IsSynchronizedSequenceNode(node)), None)
+        for node in slicer.util.getNodesByClass("vtkMRMLSequenceNode"):
+            marked = node.GetAttribute(_POINTS) == _VIEW_MARKS[self.number]
+            # Labels stay with their own frames when another second view is chosen.
+            own = self.number == 0 or node.GetNodeReference(_SECOND_VIEW) == self.frames
+            if marked and own and self.browser.IsSynchronizedSequenceNode(node):
+                return node
+        return None
 
     @property
     def point_list(self) -> Node:
@@ -92,27 +115,87 @@ class Video:
 
     def item(self, index: int) -> Node:
         """The points of one frame, or None."""
-        return self.points and self.points.GetDataNodeAtValue(self.frames.GetNthIndexValue(index), True)
+        return self.points and self.points.GetDataNodeAtValue(self.index_value(index), True)
+
+    def index_value(self, index: int) -> str:
+        """What the browser's sequences call a frame: its time or its number."""
+        return str(self.browser.GetMasterSequenceNode().GetNthIndexValue(index))
+
+    def new_sequence(self, name: str) -> Node:
+        """An empty sequence in the scene that can play with this video."""
+        sequence, first = (
+            slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name),
+            self.browser.GetMasterSequenceNode(),
+        )
+        sequence.SetIndexName(first.GetIndexName())
+        sequence.SetIndexUnit(first.GetIndexUnit())
+        sequence.SetIndexType(first.GetIndexType())
+        return sequence
 
 
-def add_video(saved: SavedFrames, browser: Node) -> Steps:
-    """Fill a new sequence browser with decoded frames. Nothing enters the scene before the last step."""
-    frames, volume = slicer.vtkMRMLSequenceNode(), slicer.vtkMRMLScalarVolumeNode()
+def add_frames(saved: SavedFrames, frames: Node, first_view: Video | None) -> Steps:
+    """Fill a new sequence node with decoded frames, numbered as those of `first_view` if it is to be the second.
+
+    Nothing enters the scene before the last step.
+    """
+    volume = slicer.vtkMRMLScalarVolumeNode()
+    if first_view:
+        _check_length(first_view, saved.name, saved.count)
     frames.SetName(slicer.mrmlScene.GenerateUniqueName(saved.name))
-    frames.SetIndexName("frame")
-    frames.SetIndexUnit("")
+    frames.SetIndexName(first_view.frames.GetIndexName() if first_view else "frame")
+    frames.SetIndexUnit(first_view.frames.GetIndexUnit() if first_view else "")
+    frames.SetIndexType(first_view.frames.GetIndexType() if first_view else frames.NumericIndex)
     dtype = next((frame.dtype for frame in saved.read(range(saved.count)) if frame is not None), np.uint8)
     for index, frame in enumerate(saved.read(range(saved.count))):
         radiograph = replace(saved.tags, pixels=np.zeros(saved.shape, dtype) if frame is None else frame)
         fill_volume(volume, radiograph)
-        frames.SetDataNodeAtValue(volume, str(index + 1))
+        frames.SetDataNodeAtValue(volume, first_view.index_value(index) if first_view else str(index + 1))
         yield "Loading", index + 1, saved.count
     sources.remember(frames, radiograph)
     slicer.mrmlScene.AddNode(frames)
-    browser.SetName(f"{frames.GetName()} browser")
-    slicer.mrmlScene.AddNode(browser)
+
+
+def add_browser(frames: Node) -> Video:
+    """Let a new sequence browser play these frames."""
+    browser = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{frames.GetName()} browser")
     browser.SetAndObserveMasterSequenceNodeID(frames.GetID())
     browser.SetSelectedItemNumber(0)
+    return Video(browser, frames)
+
+
+def set_second_view(video: Video, frames: Node) -> None:
+    """Let a sequence of frames play with the video as its second view. None leaves the video one view."""
+    if frames:
+        _check_length(video, frames.GetName(), frames.GetNumberOfDataNodes())
+        instants = all(frames.GetItemNumberFromIndexValue(video.index_value(i), False) == i for i in range(video.count))
+        kinds = {(each.GetIndexName(), each.GetIndexUnit(), each.GetIndexType()) for each in (video.frames, frames)}
+        if not instants or len(kinds) > 1:
+            raise InputError(
+                f"The frames of {frames.GetName()} have other times or numbers than those of "
+                f"{video.frames.GetName()}. Load its file with the button beside Second view."
+            )
+        if not video.browser.IsSynchronizedSequenceNode(frames):
+            video.browser.AddSynchronizedSequenceNode(frames)
+            video.browser.Modified()  # Slicer then brings the nodes on show up to date.
+    video.browser.SetNodeReferenceID(_SECOND_VIEW, frames.GetID() if frames else None)
+
+
+def show_views(video: Video, *, with_3d: bool = False) -> None:
+    """Show the first view in the red slice view and any second in the yellow one, beside a 3D view if asked."""
+    manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
+    if manager is not None and len(video.views) == 2:
+        beside_3d = with_3d or manager.layout == layouts.SlicerLayoutConventionalWidescreenView
+        manager.setLayout(
+            layouts.SlicerLayoutConventionalWidescreenView if beside_3d else layouts.SlicerLayoutSideBySideView
+        )
+    for view in video.views:
+        views.show(view.shown, view=_SLICE_VIEWS[view.number])
+
+
+def is_on_view(video: Video) -> bool:
+    """Whether a view's frames are in their slice view."""
+    logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(_SLICE_VIEWS[video.number])
+    return bool(logic and logic.GetSliceCompositeNode().GetBackgroundVolumeID() == video.shown.volume.GetID())
 
 
 def save_frames(video: Video, saved: SavedFrames) -> Steps:
@@ -134,12 +217,11 @@ def describe_frames(video: Video, folder: Path) -> SavedFrames:
     return SavedFrames(folder, video.frames.GetName(), video.count, video.shown.shape, tags)
 
 
-def prepare_labelling(video: Video) -> Node:
-    """The point list of the present frame, in which the points that other frames have wait to be placed."""
+def prepare_labelling(video: Video, names: Sequence[str]) -> Node:
+    """The point list of the present frame, in which these points and those that other frames have wait to be placed."""
     node = _ensure_points(video)
-    known = dict.fromkeys(
-        name for i in range(video.count) if (item := video.item(i)) for name in markups.labels_of(item)
-    )
+    items = (item for index in range(video.count) if (item := video.item(index)))
+    known = dict.fromkeys([*(name for item in items for name in markups.labels_of(item)), *names])
     with slicer.util.NodeModify(node):
         for name in [name for name in known if name not in markups.labels_of(node)]:
             node.UnsetNthControlPointPosition(node.AddControlPoint([0.0, 0.0, 0.0], name))
@@ -163,18 +245,23 @@ def labelled_points(video: Video, index: int) -> dict[str, np.ndarray]:
 
 
 def read_labels(video: Video) -> tuple[Labels | None, bool]:
-    """The labels of all frames, if any, and whether the points are the knee model's."""
+    """The labels of all frames and views, if any, and whether the points are the knee model's."""
     from KneeLandmarksLib.tracking import Labels
 
-    frames = {index: points for index in range(video.count) if (points := labelled_points(video, index))}
+    both = video.views
+    frames = {index: points for index in range(video.count) if any(points := [labelled_points(v, index) for v in both])}
     if not frames:
         return None, True
-    labelled = {name for points in frames.values() for name in points}
+    labelled = {name for by_view in frames.values() for points in by_view for name in points}
     knees = labelled <= set(video.result["knees"])
-    order = dict.fromkeys(name for index in frames for name in markups.labels_of(video.item(index)))
+    items = (item for index in frames for view in both if (item := view.item(index)))
+    order = dict.fromkeys(name for item in items for name in markups.labels_of(item))
     names = tuple(video.result["knees"] if knees else (name for name in order if name in labelled))
     unknown = np.full(2, np.nan)
-    arrays = {index: np.array([[points.get(name, unknown) for name in names]]) for index, points in frames.items()}
+    arrays = {
+        index: np.array([[points.get(name, unknown) for name in names] for points in by_view])
+        for index, by_view in frames.items()
+    }
     return Labels(names, arrays), knees
 
 
@@ -187,12 +274,12 @@ def forget_labels(video: Video) -> None:
 
 
 def show_tracks(video: Video, tracks: Tracks, *, knees: bool) -> Steps:
-    """Write the tracks into the markups sequence. Labels stay, even those made while the tracker ran."""
+    """Write one view's tracks into its markups sequence. Labels stay, even those made while the tracker ran."""
     from KneeLandmarksLib.tracking import State
 
     video.check()
     _ensure_points(video)
-    points, points_px, scratch = video.points, tracks.points_px[:, 0], slicer.vtkMRMLMarkupsFiducialNode()
+    points, points_px, scratch = video.points, tracks.points_px[:, video.number], slicer.vtkMRMLMarkupsFiducialNode()
     points.SetAttribute(_RESULT, json.dumps({"doubtful": tracks.least_certain_frames(), "knees": tracks.names * knees}))
     for index in range(min(video.count, len(points_px))):
         video.check()
@@ -201,15 +288,15 @@ def show_tracks(video: Video, tracks: Tracks, *, knees: bool) -> Steps:
         tracked = dict(zip(tracks.names, points_px[index], strict=True))
         # Slicer passes on what is written to the list on show, but not the other way round.
         item = video.point_list if index == video.index else video.item(index)
-        item = item or points.SetDataNodeAtValue(scratch, video.frames.GetNthIndexValue(index))
+        item = item or points.SetDataNodeAtValue(scratch, video.index_value(index))
         with slicer.util.NodeModify(item):
             positions = _plane(video, index).to_ras([(tracked | labels)[name] for name in names])
             markups.write_points(item, positions, names)
             for row, name in enumerate(names):
                 text, state = "label", State.SEEN
                 if name not in labels:
-                    (x, y), state = tracked[name], State(tracks.states[index, 0, row])
-                    confidence = tracks.confidence[index, 0, row]
+                    (x, y), state = tracked[name], State(tracks.states[index, video.number, row])
+                    confidence = tracks.confidence[index, video.number, row]
                     text = f"{state.name.lower()}, confidence {confidence:.2f}, at {x:.3f} {y:.3f} px"
                 item.SetNthControlPointDescription(row, text)
                 item.SetNthControlPointSelected(row, state == State.SEEN)
@@ -227,6 +314,19 @@ def count_states(video: Video) -> dict[str, int]:
     return {state: number for state, number in counts.items() if number}
 
 
+def _holds_frames(sequence: Node) -> bool:
+    first = sequence.GetNthDataNode(0) if sequence and sequence.GetNumberOfDataNodes() else None
+    return bool(first and first.IsA("vtkMRMLScalarVolumeNode") and first.GetImageData())
+
+
+def _check_length(video: Video, name: str, count: int) -> None:
+    if count != video.count:
+        raise InputError(
+            f"{name} has {count:,} frames, and {video.frames.GetName()} has {video.count:,}. "
+            "Two views must show the same instants."
+        )
+
+
 def _plane(video: Video, index: int) -> Plane:
     volume = video.frames.GetNthDataNode(index)
     return Plane(volume, flat_axis(volume))
@@ -235,12 +335,10 @@ def _plane(video: Video, index: int) -> Plane:
 def _ensure_points(video: Video) -> Node:
     browser, volume, name = video.browser, video.shown.volume, f"{video.frames.GetName()} points"
     if not (points := video.points):
-        points = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
-        points.SetAttribute(_POINTS, "true")
-        points.SetIndexName(video.frames.GetIndexName())
-        points.SetIndexUnit(video.frames.GetIndexUnit())
-        points.SetIndexType(video.frames.GetIndexType())
-        points.SetDataNodeAtValue(slicer.vtkMRMLMarkupsFiducialNode(), video.frames.GetNthIndexValue(video.index))
+        points = video.new_sequence(name)
+        points.SetAttribute(_POINTS, _VIEW_MARKS[video.number])
+        points.SetNodeReferenceID(_SECOND_VIEW, video.frames.GetID() if video.number else None)
+        points.SetDataNodeAtValue(slicer.vtkMRMLMarkupsFiducialNode(), video.index_value(video.index))
     if not (node := video.point_list):
         node = markups.add_markups("Fiducial", name, _SEEN)
         node.GetDisplayNode().SetColor(*_INFERRED)

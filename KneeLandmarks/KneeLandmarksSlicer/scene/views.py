@@ -29,8 +29,8 @@ def shown_plane(volume: Node) -> Plane:
     return Plane.of(volume, plane.nearest_index(centre))
 
 
-def show(plane: Plane, points_px: Floats | None = None) -> None:
-    """Show a plane face on: whole, or centred on (N, 2) points."""
+def show(plane: Plane, points_px: Floats | None = None, *, view: str = "Red") -> None:
+    """Show a plane face on, in the slice view of this name: whole, or centred on (N, 2) points."""
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
     # Of a flat image, the other views of the default layouts show a line. A layout that the user chose stays.
     defaults = (
@@ -38,7 +38,7 @@ def show(plane: Plane, points_px: Floats | None = None) -> None:
     )
     if manager is not None and manager.layout in defaults:
         manager.setLayout(layouts.SlicerLayoutOneUpRedSliceView)
-    if not (logic := red_logic()):
+    if not (logic := slicer.app.applicationLogic().GetSliceLogicByLayoutName(view)):
         return
     logic.GetSliceCompositeNode().SetBackgroundVolumeID(plane.volume.GetID())
     rows, columns = plane.shape

@@ -61,4 +61,4 @@ def markups_with_volumes() -> Iterator[tuple[Node, Node]]:
 def videos_with_points() -> list[Video]:
     """The videos on which points have been labelled or tracked."""
     videos = map(Video.of, slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"))
-    return [video for video in videos if video and video.point_list]
+    return [view for video in videos if video for view in video.views if view.point_list]

@@ -7,6 +7,8 @@ from slicer_host.pythonqt import qt
 from KneeLandmarksLib import detect
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.tracking.formats.mayacam import write_camera
+from KneeLandmarksLib.tracking.simulation.knee import KneeRecording
 
 COUNT = 16
 # (frames, beads, 2) pixels.
@@ -135,3 +137,72 @@ def test_a_sequence_from_elsewhere_survives_cancel_and_closing(app, panel):
     app.close_scene()
     app.wait_until(lambda: ui.videoButton.enabled)
     assert not slicer.util.getNodesByClass("vtkMRMLSequenceNode")
+
+
+def test_two_calibrated_views_move_a_model_in_3d(app, panel, tmp_path, rows_of):
+    from KneeLandmarksSlicer.scene import bones
+    from KneeLandmarksSlicer.scene.sequences import Video
+
+    ui, knee = panel.tracking.ui, KneeRecording(1, 6, (320, 320), metal=True, flexion_degrees=8)
+    for view, button, edit in zip(
+        knee.views, (ui.videoButton, ui.secondVideoButton), (ui.firstCameraPath, ui.secondCameraPath), strict=True
+    ):
+        pages = [Image.fromarray(frame) for frame in view.read(range(6))]
+        pages[4] = Image.new("L", (320, 320))
+        pages[5] = pages[4]
+        pages[0].save(tmp_path / f"{view.name}.tif", save_all=True, append_images=pages[1:])
+        qt.QFileDialog.chosen = str(tmp_path / f"{view.name}.tif")
+        app.click(button)
+        idle(app, ui)
+        write_camera(tmp_path / f"{view.name}.txt", knee.cameras[view.index])
+        edit.currentPath = str(tmp_path / f"{view.name}.txt")
+    assert ui.secondViewBox.currentText == "cam2"
+
+    # The model lies under a transform of the user's, and its points do not.
+    mesh, moved = (
+        knee.skeleton_with_meshes.meshes["femur"],
+        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode"),
+    )
+    moved.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(np.eye(4) + 50 * np.eye(4, k=3)))
+    model = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelNode", "femur")
+    model.SetAndObservePolyData(bones._surface(mesh.vertices_mm, mesh.triangles))
+    model.SetAndObserveTransformNodeID(moved.GetID())
+    points = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+    ui.modelSelector.setCurrentNode(model)
+    ui.modelPointsSelector.setCurrentNode(points)
+    app.click(ui.addMeshButton)
+    assert "three points" in ui.messageLabel.text
+    for name, place in mesh.points_mm.items():
+        points.AddControlPoint(np.add(place, (50, 0, 0)).tolist(), name)
+    app.click(ui.addMeshButton)
+    assert ui.meshesLabel.text == "femur"
+
+    browser = ui.browserSelector.currentNode()
+    for view, button in zip(Video.of(browser).views, (ui.labelButton, ui.labelSecondButton), strict=True):
+        app.click(button)
+        assert [view.point_list.GetNthControlPointLabel(row) for row in range(4)] == list(mesh.points_mm)
+        for row, place in enumerate(view.shown.to_ras(knee.truth_px[0, view.number, :4])):
+            view.point_list.SetNthControlPointPosition(row, *place)
+        app.click(button)
+    for _ in range(2):  # The second run replaces the first one's nodes.
+        app.click(ui.trackButton)
+        idle(app, ui)
+    assert ui.messageLabel.text.startswith("Tracked 4 points through 6 frames.")
+    qt.QFileDialog.chosen = str(tmp_path / "out")
+    app.click(ui.exportButton)
+    idle(app, ui)
+    assert [row["state"] for row in rows_of(tmp_path / "out" / "poses.csv")] == ["seen"] * 4 + ["lost"] * 2
+
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    app.close_scene()
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    browser = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")[0]
+    (shown,) = (node for node in slicer.util.getNodesByClass("vtkMRMLModelNode") if "cam1" in node.GetName())
+    for index in (5, 3):
+        browser.SetSelectedItemNumber(index)
+        app.settle()
+        assert shown.GetDisplayVisibility() == (index == 3)
+    matrix, true = slicer.util.arrayFromTransformMatrix(shown.GetParentTransformNode()), knee.poses(3)["femur"]
+    np.testing.assert_allclose(matrix[:3, :3], true.rotation, atol=0.03)
+    np.testing.assert_allclose(matrix[:3, 3], true.origin, atol=1)
+    assert "second view" in ui.statusLabel.text and ui.meshesLabel.text == "femur"

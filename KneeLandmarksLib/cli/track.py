@@ -29,8 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="XMALab or DeepLabCut table; repeat it for a table a view. Without it, knees are tracked",
     )
-    add("--bones", type=Path, metavar="FILE", help="names each bone's points, and the torso's; beads need none")
-    add("--calibration", nargs=2, type=Path, metavar="FILE", help="MayaCam 2.0 file of each view, for 3D points")
+    add("--bones", type=Path, metavar="FILE", help="names each bone's points and mesh; beads need none")
+    add(
+        "--calibration",
+        nargs=2,
+        type=Path,
+        metavar="FILE",
+        help="MayaCam 2.0 file of each view, for 3D points and poses",
+    )
     add(
         "--without-prior",
         action="append",
@@ -108,8 +114,15 @@ def summary(tracks: tracking.Tracks, folder: Path) -> list[str]:
         f"{np.mean(tracks.states == state):.1%} {state.name.lower()}" for state in reversed(tracking.State)
     )
     lines = [f"{points} points through {count} frames in {views} view(s): {shares}."]
-    if tracks.reprojection_px is not None and np.isfinite(tracks.reprojection_px).any():
-        lines.append(f"Mean reprojection error: {np.nanmean(tracks.reprojection_px):.2f} px.")
+    for name, bone in tracks.poses.items():
+        support, residual_px = np.nanmean(bone.support), np.nanmean(bone.residual_px)
+        lines.append(
+            f"{name}: {support:.0%} of its edges were found, on average {residual_px:.2f} px from their places."
+        )
+    # A rigid bone's points are projections of one pose, so their views agree whether it is right or not.
+    apart = np.zeros(0) if tracks.reprojection_px is None else tracks.reprojection_px[~tracks.labelled.any(axis=1)]
+    if (apart := apart[apart > 1e-4]).size:
+        lines.append(f"Mean reprojection error: {apart.mean():.2f} px.")
     if frames := tracks.least_certain_frames()[:5]:
         lines.append(f"Least certain frames: {', '.join(str(frame + 1) for frame in frames)}.")
     return [*lines, *tracks.notes, f"Results are in {folder}."]

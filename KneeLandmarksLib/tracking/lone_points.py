@@ -27,7 +27,7 @@ _WEIGHTS = np.exp(-(np.abs(_DISC) ** 2) / 50)
 _WEIGHTS /= _WEIGHTS.sum()
 _TURNS = np.exp(2j * np.pi * np.arange(24) / 24).astype(np.complex64)
 # The largest expected error of a seen point and of an inferred one, and how far a match may move a point.
-_SEEN_ERROR, _INFERRED_ERROR, _LARGEST_MOVE = 1.0, 1.25, 3.0
+_SEEN_ERROR, _INFERRED_ERROR, _LARGEST_MOVE = 1.0, 1.15, 3.0
 # How far apart two views, or the matches of two labels, may put a point, and the gain if the labels agree.
 _AGREEMENT, _AGREED_GAIN = 1.5, 1.7
 # The share of a patch's variance that even a perfect match is taken to leave.
@@ -69,7 +69,7 @@ def check_lone_points(
     )
 
 
-def _since(marks: np.ndarray) -> Floats:
+def _since(marks: np.ndarray) -> np.ndarray:
     """For each frame, along the first axis, the number of frames since the last marked one."""
     frames = np.arange(len(marks)).reshape(-1, *[1] * (marks.ndim - 1))
     return frames - np.maximum.accumulate(np.where(marks, frames, -np.inf))

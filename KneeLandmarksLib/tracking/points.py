@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..core.errors import InputError
 from ..core.geometry import Floats
+from .cameras import Camera
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,8 @@ class Tracks:
     not. `states` (values of `State`), `confidence` (0 to 1) and `labelled` are (frames, views, points).
     With calibration, `points_3d` is (frames, points, 3), in the calibration's units, and `reprojection_px` is
     (frames, points). `measurements` has a row for each knee in each frame when the knee network did the detecting.
-    `poses` has each bone that was tracked as a rigid body, by name. `notes` are sentences that the user should read.
+    `poses` has each bone that was tracked as a rigid body, by name, and `cameras` the calibration.
+    `notes` are sentences that the user should read.
     """
 
     names: tuple[str, ...]
@@ -136,6 +138,7 @@ class Tracks:
     measurements: tuple[Mapping[str, float | str], ...] = ()
     notes: tuple[str, ...] = ()
     poses: Mapping[str, BonePoses] = field(default_factory=dict)
+    cameras: tuple[Camera, ...] = ()
 
     @property
     def points_px(self) -> Floats:

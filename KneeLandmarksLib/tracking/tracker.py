@@ -74,7 +74,7 @@ class Tracker:
         notes += tracks.notes
         if self.cameras:
             points_3d, reprojection_px = triangulate(self.cameras, tracks.points_px)
-            tracks = replace(tracks, points_3d=points_3d, reprojection_px=reprojection_px)
+            tracks = replace(tracks, points_3d=points_3d, reprojection_px=reprojection_px, cameras=self.cameras)
             notes += reprojection_notes(tracks.names, reprojection_px, self.views)
         return replace(tracks, notes=tuple(notes))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,8 @@ def read_mesh(path: Path, points_mm: Mapping[str, Sequence[float]]) -> Mesh:
         raise InputError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB. Decimate the mesh.")
     try:
         with path.open("rb") as file:
-            surface = trimesh.load(file, kind, force="mesh", process=False, skip_materials=True)
-        vertices, triangles = np.array(surface.vertices, float), np.array(surface.faces)  # type: ignore[attr-defined]
+            surface: Any = trimesh.load(file, kind, force="mesh", process=False, skip_materials=True)
+        vertices, triangles = np.array(surface.vertices, np.float64), np.array(surface.faces)
     except Exception as error:  # Its readers raise whatever a damaged file leads them to.
         raise InputError(f"{path} is damaged, or is no {kind.upper()} file.") from error
     if (

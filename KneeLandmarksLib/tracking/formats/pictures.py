@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ...core.geometry import Floats
 from ...files import atomic
+from ..detectors.images import to_points
 from ..frames import Frames, Progress, read_checked
 from ..points import Skeleton, State, Tracks
 from ..rigid.motion import RelativeMotion
+from ..rigid.poses import Pose
+from ..rigid.surface import Surface
 from .video import write_video
 
 _PANEL_PX = (768, 576)
@@ -34,18 +38,35 @@ class _Panel:
         points, size = tracks.points_px[:, number], np.array(view.shape[::-1])
         known = points[np.isfinite(points[..., 0])]
         known = known if len(known) else size[None] / 2
-        margin = 0.15 * np.ptp(known, axis=0).max() + 24
+        margin = (0.25 if skeleton.meshes else 0.15) * np.ptp(known, axis=0).max() + 24
         low = np.maximum(known.min(axis=0) - margin, 0).astype(int)
         high = np.minimum(known.max(axis=0) + margin, size).astype(int)
         scale = min(_PANEL_PX / (high - low))
         self._crop = np.s_[low[1] : high[1], low[0] : high[0]]
         self._size = tuple(np.maximum((high - low) * scale, 1).astype(int).tolist())
-        self._points = (points - low + 0.5) * self._size / (high - low) - 0.5
-        self._bones = [[tracks.names.index(name) for name in bone] for bone in skeleton.bones.values()]
+        self._low, self._scale = low, np.divide(self._size, high - low)
+        self._points = self._in_panel(points)
+        self._surfaces = [
+            (poses, Surface(mesh.vertices_mm * poses.units_per_mm, mesh.triangles))
+            for name, mesh in skeleton.meshes.items()
+            if (poses := tracks.poses.get(name))
+        ]
+        self._reduction = max(1, round(max(view.shape) / 512))
+        self._camera = (
+            replace(tracks.cameras[number], shape=view.shape).reduced(self._reduction) if tracks.cameras else None
+        )
+        self._bones = [
+            [tracks.names.index(name) for name in names]
+            for bone, names in skeleton.bones.items()
+            if bone not in skeleton.meshes
+        ]
         self._range: list[float] | None = None
         self._font = ImageFont.load_default(12)
         self._names = [self._text(name) for name in tracks.names] if len(tracks.names) <= 14 else []
         self.width = self._size[0]
+
+    def _in_panel(self, points_px: Floats) -> Floats:
+        return (points_px - self._low + 0.5) * self._scale - 0.5
 
     def _text(self, text: str) -> Image.Image:
         label = Image.new("RGBA", (int(self._font.getlength(text[:_MOST_NAMES])) + 4, 18))
@@ -55,6 +76,11 @@ class _Panel:
     def draw(self, index: int, frame: np.ndarray | None) -> Image.Image:
         image = Image.new("RGB", self._size) if frame is None else self._grey(frame[self._crop]).convert("RGB")
         pen, points = ImageDraw.Draw(image), self._points[index]
+        for poses, surface in self._surfaces:
+            if self._camera and poses.states[index] != State.LOST:
+                pose = Pose(poses.matrices[index, :3, :3], poses.matrices[index, :3, 3])
+                outline = to_points(surface.edges(pose, self._camera, opaque=True)[1])
+                pen.point(np.rint(self._in_panel((outline + 0.5) * self._reduction - 0.5)).ravel().tolist(), "yellow")
         for bone in self._bones:
             if len(bone) > 1 and np.isfinite(points[bone]).all():
                 pen.line(points[bone].ravel().tolist(), "white")
@@ -80,7 +106,8 @@ class _Panel:
 
 
 def write_overlay(path: Path, tracks: Tracks, views: Sequence[Frames], skeleton: Skeleton, progress: Progress) -> None:
-    """A video of the views side by side, with a ring on each seen point and a cross on each inferred one."""
+    """A video of the views side by side, with a ring on each seen point, a cross on each inferred one, and each mesh's
+    outline."""
     panels = [_Panel(tracks, number, view, skeleton) for number, view in enumerate(views)]
     count, font = views[0].count, ImageFont.load_default(14)
     width = max(sum(panel.width + 4 for panel in panels), 480) // 2 * 2

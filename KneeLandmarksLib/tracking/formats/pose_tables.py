@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from ...files.tables import write_table
@@ -29,7 +30,7 @@ def write_poses(path: Path, poses: Mapping[str, BonePoses]) -> None:
             rows.append(
                 (frame + 1, name, _word(bone.states[frame]), *matrix[:3, 3], *angles, *fit, *matrix[:3, :3].flat)
             )
-    write_table(path, _POSE_COLUMNS, sorted(rows, key=lambda row: row[0]), decimals=6)
+    write_table(path, _POSE_COLUMNS, sorted(rows, key=itemgetter(0)), decimals=6)
 
 
 def write_motions(path: Path, motions: Sequence[RelativeMotion]) -> None:
@@ -48,7 +49,7 @@ def write_motions(path: Path, motions: Sequence[RelativeMotion]) -> None:
         for each in motions
         for frame, state in enumerate(each.states)
     ]
-    write_table(path, _MOTION_COLUMNS, sorted(rows, key=lambda row: row[0]))
+    write_table(path, _MOTION_COLUMNS, sorted(rows, key=itemgetter(0)))
 
 
 def _word(state: int) -> str:

@@ -123,10 +123,10 @@ class Bundle:
             information[each, :, each] += pose_sums[:, :6, :6]
             whiten = np.linalg.inv(np.linalg.cholesky(ball_sums[:, :4, :4] + expected))
             ball_pull = (whiten @ (ball_pull + ball_sums[:, :4, 4])[..., None]).ravel()
-            shared = np.zeros((count, 6, len(used), 4))
+            blocks = np.zeros((count, 6, len(used), 4))
             whitened = (whiten[which] @ (weights[:, None] * by_ball)[..., None])[..., 0]
-            shared[when, :, which] = by_pose[:, :, None] * whitened[:, None]
-            shared = shared.reshape(6 * count, -1)
+            blocks[when, :, which] = by_pose[:, :, None] * whitened[:, None]
+            shared = blocks.reshape(6 * count, -1)
             reduced = information.reshape(6 * count, -1) - shared @ shared.T
             change = np.linalg.solve(reduced, (pull + pose_sums[:, :6, 6]).ravel() - shared @ ball_pull)
             balls[used] += ((ball_pull - change @ shared).reshape(-1, 1, 4) @ whiten)[:, 0]

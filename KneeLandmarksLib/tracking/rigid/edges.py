@@ -69,6 +69,11 @@ def falls_at(image: Pixels, positions: np.ndarray) -> np.ndarray:
     return -(values @ _NEIGHBOURS)
 
 
+def falls_of(image: Pixels) -> np.ndarray:
+    """The fall in attenuation at every pixel, as complex numbers that point downhill."""
+    return -np.gradient(image, axis=1) - 1j * np.gradient(image, axis=0)
+
+
 def ridges(falls: np.ndarray) -> np.ndarray:
     """The complex positions, to a fraction of a pixel, at which an image of complex `falls` is steepest across them."""
     size = np.abs(falls).astype(np.float32)

@@ -63,7 +63,8 @@ class Follower:
         self.evidence: dict[int, Evidence] = {}
         self.pose: Pose | None = None
         self._outline: MeshOutline | LearnedOutline | None = None
-        self._velocity, self._missed = np.zeros(6), 0
+        self._velocity: Floats = np.zeros(6)
+        self._missed = 0
         self._surprise = np.diag(np.repeat([2 * _SURPRISE, _SURPRISE * bone.length], 3) ** 2)
 
     def follow(self, frame: int, images: Sequence[Pixels], other_bones: Sequence[Floats]) -> None:

@@ -57,6 +57,11 @@ class _Pieces:
     steps: Floats
     misses: np.ndarray
 
+    @classmethod
+    def none(cls) -> _Pieces:
+        balls, directions, numbers = np.zeros((0, 4)), np.zeros((0, 3)), np.zeros(0, int)
+        return cls(balls, balls, np.zeros((0, 4, 4)), directions, directions, numbers, np.zeros(0), numbers)
+
 
 class LearnedOutline:
     """A bone's edges, learned from a labelled frame on."""
@@ -72,10 +77,7 @@ class LearnedOutline:
     ) -> None:
         self._bone, self._cameras = bone, cameras
         self._scale = float(np.mean([camera.pixels_per_unit(start.pose.origin) for camera in cameras]))
-        shapes = ((4,), (4,), (4, 4), (3,), (3,))
-        self._pieces = _Pieces(
-            *(np.zeros((0, *shape)) for shape in shapes), np.zeros(0, int), np.zeros(0), np.zeros(0, int)
-        )
+        self._pieces = _Pieces.none()
         nothing = Sightings(frame, np.zeros(0, int), np.zeros((0, 3)), np.zeros(0))
         self._labelled_pieces, self._latest = 0, start.pose
         self._keys, self._poses = [self._renewed(nothing, start.pose, images, other_bones)], [start.pose]
@@ -144,7 +146,8 @@ class LearnedOutline:
         return abs(seen.frame - self._keys[0].frame)
 
     def _bundle(self) -> Bundle:
-        axis, pieces = np.cross(*(self._poses[0].origin - camera.source for camera in self._cameras)), self._pieces
+        first, second = (self._poses[0].origin - camera.source for camera in self._cameras)
+        axis, pieces = np.cross(first, second), self._pieces
         axis /= np.linalg.norm(axis)
         return Bundle(self._keys, pieces.means, pieces.information, self._anchors, axis, self._scale, self._error)
 

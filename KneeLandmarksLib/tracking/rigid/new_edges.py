@@ -9,7 +9,7 @@ import numpy as np
 from ...core.geometry import Floats
 from ...core.sampling import Pixels
 from ..detectors.images import bilinear
-from .edges import falls_at, find_steps, ridges, spread_out
+from .edges import falls_at, falls_of, find_steps, ridges, spread_out
 
 # The least distance between two edges, and the distance within which an edge is likely cast by a labelled point.
 _GAP, AT_A_POINT = 5, 6
@@ -28,8 +28,7 @@ def pick_edges(
     box = image[top : max(int(points.imag.max() + margin), 0), left : max(int(points.real.max() + margin), 0)]
     if min(box.shape) < 4:
         return np.zeros(0, complex), np.zeros(0, complex), np.zeros(0)
-    down, across = np.gradient(-box)
-    positions = ridges(across + 1j * down) + complex(left, top)
+    positions = ridges(falls_of(box)) + complex(left, top)
     falls = falls_at(image, positions)
     steps = np.abs(falls) + 1e-12
     normals = falls / steps

@@ -13,7 +13,7 @@ from scipy import ndimage
 from ...core.geometry import Floats
 from ..cameras import Camera
 from ..detectors.images import bilinear, to_points
-from .edges import edge_image, ridges
+from .edges import edge_image, falls_of, ridges
 from .poses import Pose
 
 # Points for each square pixel of surface, and in all.
@@ -53,14 +53,15 @@ class Surface:
         if opaque:
             weight, weighted_depth = summed(None), summed(depth)
             shadow = ndimage.minimum_filter(ndimage.maximum_filter(weight > 0, 3), 3).astype(np.float32)
-            down, across = np.gradient(-edge_image(shadow))
+            falls = falls_of(edge_image(shadow))
         else:
             slopes = camera.project_with_slopes(pose.origin[None])[1][0] / camera.pixels_per_unit(pose.origin)
             sideways = (slopes @ pose.rotation).astype(np.float32) @ normals
             across, down = (ndimage.gaussian_filter(summed(values), 1.1) for values in sideways)
+            falls = across + 1j * down
             grazing = np.square(np.square((sideways * sideways).sum(axis=0))) + np.float32(1e-3)
             weight, weighted_depth = summed(grazing), summed(grazing * depth)
-        positions = ridges(across + 1j * down)
+        positions = ridges(falls)
         pixels = to_points(positions) + np.array([left, top])
         positions, pixels = (
             values[((pixels > 0) & (pixels < camera.shape[::-1])).all(axis=1)] for values in (positions, pixels)
@@ -69,8 +70,8 @@ class Surface:
         depths = np.where(count > 1e-3, total / np.maximum(count, 1e-3), origin[2])
         in_image = np.column_stack([pixels, np.ones(len(pixels))]) * depths[:, None]
         casting = (in_image - origin) @ np.linalg.inv(to_image @ pose.rotation).T
-        falls = bilinear(across, positions)[0] + 1j * bilinear(down, positions)[0]
-        return casting, positions + complex(left, top), falls
+        at_edges = ndimage.map_coordinates(falls, [positions.imag, positions.real], order=1)
+        return casting, positions + complex(left, top), at_edges
 
     def _spread(self, pixels_per_unit: float) -> tuple[np.ndarray, np.ndarray]:
         """(3, n) points spread evenly over the surface, and their outward normals."""

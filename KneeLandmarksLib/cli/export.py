@@ -10,8 +10,8 @@ from pathlib import Path
 from ..export.exporter import Exporter
 from ..export.folder import ExportSummary, export_folder, left_out_file
 from .folder_options import add_options
-from .progress import add_progress_option, print_event, progress
-from .summary import count, print_lines
+from .progress import add_progress_option, progress
+from .summary import count, print_done
 
 _LEFT_OUT_SHOWN = 10
 
@@ -39,12 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     exporter = arguments.exporter(arguments)
     with progress(arguments.progress, "Exporting") as report:
         summary = export_folder(exporter, arguments.results, arguments.out, **how, progress=report)
-    lines = _lines(summary, exporter)
-    if arguments.progress == "json":
-        fields = asdict(summary) | {"folder": str(summary.folder), "left_out": len(summary.left_out)}
-        print_event("done", **fields, text="\n".join(lines))
-    else:
-        print_lines(lines)
+    fields = asdict(summary) | {"folder": str(summary.folder), "left_out": len(summary.left_out)}
+    print_done(_lines(summary, exporter), arguments.progress, **fields)
     return int(any(each.failed for each in summary.left_out))
 
 

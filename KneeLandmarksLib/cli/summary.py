@@ -24,14 +24,9 @@ def print_done(lines: list[str], style: str, **fields: Any) -> None:
     if style == "json":
         print_event("done", **fields, text="\n".join(lines))
     else:
-        print_lines(lines)
-
-
-def print_lines(lines: list[str]) -> None:
-    """Print them, whatever letters the console has."""
-    # The standard output of Slicer's console has no such attribute.
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+        # Whatever letters the console has. The standard output of Slicer's console has no such attribute.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _lines(summary: Summary) -> list[str]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from .pool import Setup, Worker, as_finished
@@ -31,9 +32,15 @@ class ClusterPool:
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Yield each job with its outcome, in the order in which they finish."""
-        return as_finished(
-            jobs, lambda job: self._client.submit(_run_on_node, self.setup, job, pure=False), self._window, _result
-        )
+        from distributed import KilledWorker
+
+        submit = partial(self._client.submit, _run_on_node, self.setup, pure=False)
+        for job, future in as_finished(jobs, submit, self._window):
+            try:
+                outcome = future.result()
+            except KilledWorker:
+                outcome = job.failed("Several workers of the cluster died while they held this file.")
+            yield job, outcome
 
     def close(self) -> None:
         """Leave the cluster, which drops the jobs that have not run."""
@@ -58,14 +65,3 @@ def _run_on_node(setup: Setup, job: Job) -> Outcome:
         worker.close()
         _this_thread.worker = None
         raise
-
-
-def _result(future: Any) -> Outcome:
-    from distributed import KilledWorker
-
-    from .job import failure
-
-    try:
-        return future.result()
-    except KilledWorker:
-        return failure("Several workers of the cluster died while they held this file.")

@@ -17,6 +17,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -202,9 +203,8 @@ class LocalPool:
             finally:
                 idle.put(worker)
 
-        return as_finished(
-            chain(first, jobs), lambda job: self._threads.submit(on_idle_worker, job), lambda: 2 * self._size
-        )
+        done = as_finished(chain(first, jobs), partial(self._threads.submit, on_idle_worker), lambda: 2 * self._size)
+        return ((job, future.result()) for job, future in done)
 
     def close(self) -> None:
         """End every worker, busy or not."""
@@ -214,12 +214,9 @@ class LocalPool:
 
 
 def as_finished(
-    jobs: Iterable[SomeJob],
-    submit: Callable[[SomeJob], Any],
-    window: Callable[[], int],
-    result: Callable[[Any], Any] = lambda future: future.result(),
+    jobs: Iterable[SomeJob], submit: Callable[[SomeJob], Any], window: Callable[[], int]
 ) -> Iterator[tuple[SomeJob, Any]]:
-    """Submit jobs, at most `window()` at a time so that memory stays flat, and yield them as they finish."""
+    """Submit jobs, at most `window()` at a time so that memory stays flat. Yields each with its future, once done."""
     waiting = iter(jobs)
     finished: queue.SimpleQueue[tuple[SomeJob, Any]] = queue.SimpleQueue()
     running: list[Any] = []
@@ -233,4 +230,4 @@ def as_finished(
         with contextlib.suppress(queue.Empty):
             job, future = finished.get(timeout=0.5)
             running.remove(future)
-            yield job, result(future)
+            yield job, future

@@ -10,7 +10,6 @@ from typing import TypeVar
 from ..core.errors import InputError
 from ..core.quantity import Quantity
 from ..core.radiograph import Spacing
-from ..examinations import quantities_of
 from ..files.cells import absolute_path
 from ..files.image_facts import IMAGES_FILE, ImageFacts, read_image_facts
 from ..files.labelled import Labelled
@@ -18,6 +17,7 @@ from ..files.labels import read_labels
 from ..files.result_names import KNEES_FILE, LANDMARKS_FILE
 from ..files.tables import first_words
 from ..results.folder import ResultsFolder, is_results_folder
+from ..results.needed import folder_quantities
 from ..results.true_images import TrueImage, true_images
 from .readings import KneeRow, Measures, measure_named, measures_with, read_readings, without_impossible
 
@@ -139,8 +139,7 @@ def _own_quantities(folder: Path) -> tuple[Quantity, ...]:
     if not is_results_folder(folder):
         return ()
     with ResultsFolder(folder, read_only=True) as results:
-        records = (results.store.record(listing.id) for listing in results.store.listings() if listing.current)
-        return next((quantities_of(knee) for record in records if record for knee in record.knees), ())
+        return folder_quantities(results)
 
 
 def _with_paths(source: Annotations, images: Mapping[Path, TrueImage]) -> Annotations:

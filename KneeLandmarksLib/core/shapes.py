@@ -14,18 +14,21 @@ _MOST_MODES = 8
 
 @dataclass(frozen=True, eq=False)
 class ShapeModel:
-    """`mean` (N, 2) defines the unit frame. Each row of `modes` (K, 2N) is one standard deviation of one mode."""
+    """`mean` (N, 2) defines the unit frame. Each row of `modes` (K, 2N) is one standard deviation of one mode.
+
+    Points after the first N, such as added landmarks or an outline, have no say in a pose or a shape.
+    """
 
     mean: Floats
     modes: Floats
 
     def pose(self, points: Floats, *, mirrored: bool) -> Pose:
         """Where a structure with these (N, 2) landmarks lies."""
-        return fit_pose(self.mean, points, mirrored=mirrored)
+        return fit_pose(self.mean, points[: len(self.mean)], mirrored=mirrored)
 
     def residual(self, points: Floats, *, mirrored: bool) -> float:
         """How far the worst landmark lies from the nearest shape within three deviations of each mode, in widths."""
-        offsets = (self.pose(points, mirrored=mirrored).to_unit(points) - self.mean).ravel()
+        offsets = (self.pose(points, mirrored=mirrored).to_unit(points[: len(self.mean)]) - self.mean).ravel()
         amounts = np.clip(self.modes @ offsets / np.square(self.modes).sum(axis=1), -3, 3)
         return float(np.linalg.norm((offsets - amounts @ self.modes).reshape(-1, 2), axis=1).max())
 

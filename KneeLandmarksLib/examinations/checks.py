@@ -33,7 +33,7 @@ def fit_reasons(fit: Fit, score: float, film: PreparedImage, card: Card) -> dict
     count = len(card.scheme.landmarks)
     depth = film.depth(fit.points) / fit.pose.width
     core, added, outline = np.split(depth, [card.core_count, count])
-    residual = card.shapes.residual(fit.points[:count], mirrored=fit.pose.mirrored)
+    residual = card.shapes.residual(fit.points, mirrored=fit.pose.mirrored)
     return {
         Reason.REPLACED_JOINT: is_replaced(fit, card),
         Reason.CUT_BY_EDGE: bool(core.min() < _LANDMARK_CLEARANCE or (outline < -_OUTLINE_OVERHANG).any()),

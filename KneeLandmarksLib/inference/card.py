@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import bundled
 from ..core.errors import InputError
-from ..core.geometry import Floats, Pose, Window
+from ..core.geometry import Floats, Window
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.scheme import Scheme
 from ..core.shapes import ShapeModel
@@ -47,16 +47,6 @@ class Calibration:
     error_limit: float = 0.05
     shape_limit: float = 0.05
     sure_score: float = 1.0
-
-
-class _LeadingShapes(ShapeModel):
-    """The shape model of a scheme with added landmarks, which come last and have no say in a pose or a shape."""
-
-    def pose(self, points: Floats, *, mirrored: bool) -> Pose:
-        return super().pose(points[: len(self.mean)], mirrored=mirrored)
-
-    def residual(self, points: Floats, *, mirrored: bool) -> float:
-        return super().residual(points[: len(self.mean)], mirrored=mirrored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +89,7 @@ class Card:
     def with_added(self, added: AddedPoints | None) -> Card:
         """The card with these added points in place of any that it has."""
         landmarks = self.scheme.landmarks[: self.core_count] + (added.look.landmarks if added else ())
-        shapes = (_LeadingShapes if added else ShapeModel)(self.shapes.mean, self.shapes.modes)
-        return replace(self, scheme=replace(self.scheme, landmarks=landmarks), shapes=shapes, added=added)
+        return replace(self, scheme=replace(self.scheme, landmarks=landmarks), added=added)
 
     def folder_of(self, network: str, folder: Path) -> Path:
         """Where the files of a network lie, given the folder that this card was read from."""

@@ -80,7 +80,7 @@ def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, num
         crop = stretch(ndimage.grey_opening(crop, 2 * int(_THIN_SHARE * window.columns / 2) + 1))
     points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
-    fitted = model.card.shapes.pose(points[: model.card.core_count], mirrored=pose.mirrored)
+    fitted = model.card.shapes.pose(points, mirrored=pose.mirrored)
     fitted = replace(fitted, width=max(fitted.width, _LEAST_WIDTH_KEPT * pose.width))
     return Fit(points, errors * window.span / window.columns * pose.width / fitted.width, fitted, inverted, replaced)
 

@@ -10,22 +10,25 @@ from .knee_scheme import COMPARTMENT_LANDMARKS, KNEE_CORNERS
 _DECLARED: dict[str, Doubt] = {}
 
 
-class Doubt(StrEnum):
+class Explained(StrEnum):
+    """Codes that tables and records hold, each declared with its sentence for the user as `NAME = code, sentence`."""
+
+    explanation: str
+
+    def __new__(cls, code: str, explanation: str = "", *_: str) -> Self:
+        member = str.__new__(cls, code)
+        member._value_, member.explanation = code, explanation
+        return member
+
+
+class Doubt(Explained):
     """Subclass this to declare doubts, each as `NAME = code, sentence, landmark, ...`.
 
-    A member equals its code, which is what tables and records hold. `explanation` is the sentence for the user, and
     `place` names the landmarks at which to look, if the doubt is about one place.
     """
 
-    explanation: str
-    place: tuple[str, ...]
-
-    def __new__(cls, code: str, explanation: str = "", *place: str) -> Self:
-        """Declare one doubt."""
-        doubt = str.__new__(cls, code)
-        doubt._value_, doubt.explanation, doubt.place = code, explanation, place
-        _DECLARED[code] = doubt
-        return doubt
+    def __init__(self, code: str, _: str = "", *place: str) -> None:
+        self.place, _DECLARED[code] = place, self
 
 
 def doubt_coded(code: str) -> Doubt | None:

@@ -3,56 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
+from ..core.doubt import Explained
 from ..core.radiograph import Side
 from .schedule import Schedule
 from .views import Kind, View
 from .visits import Visit
 
 
-class Use(StrEnum):
+class Use(Explained):
     """Why a file was used or not: the `reason` column of `inventory.csv`."""
 
-    USED = "used"
-    REPEAT = "repeat"
-    KNEE_NOT_FOUND = "knee_not_found"
-    OTHER_VIEW = "other_view"
-    NO_KNEE = "no_knee"
-    OUTSIDE_WINDOWS = "outside_windows"
-    NO_DATE = "no_date"
-    DUPLICATE = "duplicate"
-    NO_SUBJECT = "no_subject"
-    LEFT_OUT = "left_out_by_manifest"
-    OTHER_BODY_PART = "other_body_part"
-    NOT_A_RADIOGRAPH = "not_a_radiograph"
-    ARCHIVE = "archive"
-    ERROR = "error"
-    WAITING = "waiting"
-
-    @property
-    def explanation(self) -> str:
-        """This reason in a sentence, for the `message` column."""
-        return _EXPLANATIONS[self]
-
-
-_EXPLANATIONS = {
-    Use.USED: "It stands for its visit in study.csv.",
-    Use.REPEAT: "Another film of this visit ranks higher.",
-    Use.KNEE_NOT_FOUND: "The header promises a frontal knee, and none was found. Look at the film.",
-    Use.OTHER_VIEW: "The header names a view that is not frontal, and the pixels show no clear frontal knee.",
-    Use.NO_KNEE: "The header names no frontal knee, and the pixels show none.",
-    Use.OUTSIDE_WINDOWS: "It was taken outside every visit's window.",
-    Use.NO_DATE: "It has no date that can be used. Give it a `date` or a `visit` in a manifest.",
-    Use.DUPLICATE: "It holds the same picture as another file.",
-    Use.NO_SUBJECT: "A picture without a header needs a manifest's row with its `subject`.",
-    Use.LEFT_OUT: "The manifest's `use` says no.",
-    Use.OTHER_BODY_PART: "The header names another part of the body.",
-    Use.NOT_A_RADIOGRAPH: "It is no radiograph.",
-    Use.ARCHIVE: "It is an archive. Unpack it if it holds films.",
-    Use.ERROR: "It could not be processed.",
-    Use.WAITING: "The run stopped before this film. Run the same command again.",
-}
+    USED = "used", "It stands for its visit in study.csv."
+    REPEAT = "repeat", "Another film of this visit ranks higher."
+    KNEE_NOT_FOUND = "knee_not_found", "The header promises a frontal knee, and none was found. Look at the film."
+    OTHER_VIEW = "other_view", "The header names a view that is not frontal, and the pixels show no clear frontal knee."
+    NO_KNEE = "no_knee", "The header names no frontal knee, and the pixels show none."
+    OUTSIDE_WINDOWS = "outside_windows", "It was taken outside every visit's window."
+    NO_DATE = "no_date", "It has no date that can be used. Give it a `date` or a `visit` in a manifest."
+    DUPLICATE = "duplicate", "It holds the same picture as another file."
+    NO_SUBJECT = "no_subject", "A picture without a header needs a manifest's row with its `subject`."
+    LEFT_OUT = "left_out_by_manifest", "The manifest's `use` says no."
+    OTHER_BODY_PART = "other_body_part", "The header names another part of the body."
+    NOT_A_RADIOGRAPH = "not_a_radiograph", "It is no radiograph."
+    ARCHIVE = "archive", "It is an archive. Unpack it if it holds films."
+    ERROR = "error", "It could not be processed."
+    WAITING = "waiting", "The run stopped before this film. Run the same command again."
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from math import inf
 
+from ..core.doubt import Explained
 from ..core.finding import JOINT_FINDINGS, LANDMARKS, REJECTED
 from ..core.quantity import Quantity
 from ..core.radiograph import SIDES, Side
@@ -27,36 +27,21 @@ from .visits import Visit
 _VIEW_ORDER = (View.FLEXED, View.AP, View.FRONTAL, View.UNKNOWN, View.LONG_LEG, View.LYING, View.STRESS)
 
 
-class Exclusion(StrEnum):
+class Exclusion(Explained):
     """Why a knee has no value to use at a visit: the `exclusion` column of `study.csv`, the most telling first."""
 
-    REPLACED_JOINT = "replaced_joint"
-    OTHER_PERSON = "other_person"
-    OTHER_SIDE = "other_side"
-    SHARED_PICTURE = "shared_picture"
-    IMPLAUSIBLE_CHANGE = "implausible_change"
-    REJECTED = "rejected"
-    NEEDS_REVIEW = "needs_review"
-    NOT_MEASURED = "not_measured"
-    NOT_FOUND = "not_found"
-    ERROR = "error"
-    SIDE_NOT_FILMED = "side_not_filmed"
-    NO_FILM = "no_film"
-
-    @property
-    def explanation(self) -> str:
-        """One sentence for the user."""
-        return _EXPLANATIONS.get(self) or EXPLANATIONS[self]
-
-
-_EXPLANATIONS = {
-    Exclusion.REJECTED: "A reader rejected the knee.",
-    Exclusion.NEEDS_REVIEW: "The knee is flagged, and nobody has accepted it.",
-    Exclusion.NOT_FOUND: "The knee was expected on this film and was not found. Look at the film.",
-    Exclusion.ERROR: "The film could not be processed.",
-    Exclusion.SIDE_NOT_FILMED: "The films of this visit show only the other knee.",
-    Exclusion.NO_FILM: "No frontal knee film lies in this visit's window.",
-}
+    REPLACED_JOINT = "replaced_joint", EXPLANATIONS["replaced_joint"]
+    OTHER_PERSON = "other_person", EXPLANATIONS["other_person"]
+    OTHER_SIDE = "other_side", EXPLANATIONS["other_side"]
+    SHARED_PICTURE = "shared_picture", EXPLANATIONS["shared_picture"]
+    IMPLAUSIBLE_CHANGE = "implausible_change", EXPLANATIONS["implausible_change"]
+    REJECTED = "rejected", "A reader rejected the knee."
+    NEEDS_REVIEW = "needs_review", "The knee is flagged, and nobody has accepted it."
+    NOT_MEASURED = "not_measured", EXPLANATIONS["not_measured"]
+    NOT_FOUND = "not_found", "The knee was expected on this film and was not found. Look at the film."
+    ERROR = "error", "The film could not be processed."
+    SIDE_NOT_FILMED = "side_not_filmed", "The films of this visit show only the other knee."
+    NO_FILM = "no_film", "No frontal knee film lies in this visit's window."
 
 
 @dataclass(frozen=True, eq=False)

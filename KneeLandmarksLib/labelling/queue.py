@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..files.inputs import Input
-from .ranking import ImageScore, rank
+from .ranking import ImageScore, best_to_label
 
 MOST_COMPARED = 500
 # A choice among fewer is hardly one.
@@ -50,6 +50,6 @@ class Queue:
         if all(each.image in self.passed for each in known):
             self.passed.clear()
         fresh = [each for each in known if each.image not in self.passed]
-        best = rank(fresh, [self.scores[image] for image in seen if image in self.scores])
-        self.passed.update(each.image for each in best)
-        return best[0] if best else None
+        if best := best_to_label(fresh, [self.scores[image] for image in seen if image in self.scores]):
+            self.passed.add(best.image)
+        return best

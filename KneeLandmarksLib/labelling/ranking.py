@@ -66,37 +66,28 @@ def score_image(item: Input, model: Model | None) -> ImageScore:
 def uncertainty_of(knees: Sequence[Knee], expected: int) -> tuple[float, str]:
     """A model's uncertainty on an image where it found these knees, and the reason in words."""
     if len(knees) < expected:
-        return (
-            _FAILED,
-            f"The model found {len(knees)} of {expected} here." if knees else "The model found nothing here.",
-        )
+        found = f"{len(knees)} of {expected}" if knees else "nothing"
+        return _FAILED, f"The model found {found} here."
     doubt = max((knee.doubt for knee in knees), default=0.0)
     reasons = [reason.explanation for reason in _CURABLE if any(reason in knee.reasons for knee in knees)]
     return float(np.clip(doubt, 1.0 if reasons else _LEAST_UNCERTAINTY, _FAILED)), " ".join(reasons)
 
 
-def rank(candidates: Sequence[ImageScore], seen: Sequence[ImageScore], count: int = 1) -> list[ImageScore]:
-    """The `count` candidates to label next, given the images that a person has seen.
+def best_to_label(candidates: Sequence[ImageScore], seen: Sequence[ImageScore]) -> ImageScore | None:
+    """The candidate to label next, given the images that a person has seen. None if none can be labelled.
 
-    This is greedy facility location: each pick brings the uncertain images as near as it can to a labelled one. Unlike
+    This is greedy facility location: the pick brings the uncertain images as near as it can to a labelled one. Unlike
     the farthest image, which is often a stray file, such a pick has many that look like it.
     """
     usable = [each for each in candidates if each.features is not None]
     if not usable:
-        return []
-    features, uncertainty = (
-        np.array([each.features for each in usable]),
-        np.array([each.uncertainty for each in usable]),
-    )
+        return None
+    features = np.array([each.features for each in usable])
+    uncertainty = np.array([each.uncertainty for each in usable])
     known = np.array([each.features for each in seen if each.features is not None]).reshape(-1, features.shape[1])
     between, gap = _distances(features, features), _distances(features, known).min(axis=1, initial=2.0)
-    picks: list[int] = []
-    for _ in range(min(count, len(usable))):
-        gain = uncertainty * (np.maximum(gap - between, 0) @ uncertainty)
-        gain[picks] = -1
-        picks.append(int(gain.argmax()))
-        gap = np.minimum(gap, between[picks[-1]])
-    return [usable[index] for index in picks]
+    gain = uncertainty * (np.maximum(gap - between, 0) @ uncertainty)
+    return usable[int(gain.argmax())]
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from KneeLandmarksLib.core.knee import Knee, Reason
 from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.labelling.queue import MOST_COMPARED, Queue
-from KneeLandmarksLib.labelling.ranking import ImageScore, offered, rank, score_image, uncertainty_of
+from KneeLandmarksLib.labelling.ranking import ImageScore, best_to_label, offered, score_image, uncertainty_of
 from KneeLandmarksLib.training import watching
 
 
@@ -18,6 +18,13 @@ def group(kind, count, uncertainty=1.0):
     """Images that look alike, and unlike those of any other kind."""
     features = np.eye(16)[kind] + np.random.default_rng(kind).normal(0, 0.03, (count, 16))
     return [ImageScore(Path(f"{kind}-{n}"), row / np.linalg.norm(row), uncertainty) for n, row in enumerate(features)]
+
+
+def rank(candidates, seen, count=1):
+    picks = []
+    while len(picks) < count and (best := best_to_label([c for c in candidates if c not in picks], [*seen, *picks])):
+        picks.append(best)
+    return picks
 
 
 def kinds(scores):

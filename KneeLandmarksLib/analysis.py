@@ -39,10 +39,8 @@ def analyse(
     A stated side does not apply to a film that shows a right and a left. `examination` replaces the model's usual one.
     With `near_px` (x, y), the one structure at that point is landmarked, even if stage 1 does not see it.
     """
-    radiograph, examination = (
-        with_options(radiograph, options or ImageOptions()),
-        examination or examination_for(model.scheme),
-    )
+    radiograph = with_options(radiograph, options or ImageOptions())
+    examination = examination or examination_for(model.scheme)
     if not model.scheme.has(examination.landmarks):
         raise InputError(
             f"The model {model.identity} does not place the landmarks of the {examination.name} examination."

@@ -17,7 +17,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -203,7 +202,9 @@ class LocalPool:
             finally:
                 idle.put(worker)
 
-        done = as_finished(chain(first, jobs), partial(self._threads.submit, on_idle_worker), lambda: 2 * self._size)
+        done = as_finished(
+            chain(first, jobs), lambda job: self._threads.submit(on_idle_worker, job), lambda: 2 * self._size
+        )
         return ((job, future.result()) for job, future in done)
 
     def close(self) -> None:

@@ -86,13 +86,8 @@ def measure_saved(
     if missing := [path for path in paths if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist.")
     if is_results_folder(folder):
-        if (
-            spacing_mm
-            or magnification
-            or unit_mm
-            or forget
-            or not all(_is_own(path.resolve(), folder) for path in paths)
-        ):
+        are_own = all(path == folder or path.is_relative_to(folder / MARKUPS) for path in map(Path.resolve, paths))
+        if spacing_mm or magnification or unit_mm or forget or not are_own:
             raise InputError(f"{out} holds the results of detect, and only takes in its own markups. Choose another.")
         with ResultsFolder(folder, key=key) as results:
             if measurements is not None:
@@ -132,10 +127,6 @@ def measure_saved(
     settled.save(folder, measurements=msgspec.to_builtins(own))
     notices = [*outputs.notices, *(sheet.note for sheet in sheets if sheet.note), *settled.notices]
     return Summary.of(folder, rows, notices, images=len(sheets))
-
-
-def _is_own(path: Path, folder: Path) -> bool:
-    return path == folder or path.is_relative_to(folder / MARKUPS)
 
 
 def _find(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:

@@ -36,8 +36,6 @@ class Summary:
     def of(cls, folder: Path, rows: Sequence[Row], notices: Iterable[str], *, images: int, reused: int = 0) -> Summary:
         """The summary of these rows."""
         errors = tuple((row.image, row.message) for row in rows if row.status == "error")
-        counts, doubted = (
-            Counter[str](row.status for row in rows),
-            Counter(name for row in rows for name in row.doubted),
-        )
+        counts = Counter[str](row.status for row in rows)
+        doubted = Counter(name for row in rows for name in row.doubted)
         return cls(folder, images, reused, dict(counts), errors, (*dict.fromkeys(notices),), dict(doubted))

@@ -95,10 +95,8 @@ def evaluate(
     codes = {image: code for image, our in images.items() if (code := our and ours.codes.get(our))} | {**theirs.codes}
     landmarks = None
     if ours.labels is not None and theirs.labels:
-        ours, theirs = (
-            _turned_as_copies(ours, {our: image for image, our in images.items() if our}),
-            _turned_as_copies(theirs, images),
-        )
+        ours = _turned_as_copies(ours, {our: image for image, our in images.items() if our})
+        theirs = _turned_as_copies(theirs, images)
         spacings_mm = _spacings_mm(ours, theirs, images, options, codes, notes)
         landmarks = compare_landmarks(ours, theirs, images, spacings_mm)
         if left_out := [name for name in point_names(theirs.labels or ()) if name not in landmarks.names]:
@@ -109,9 +107,8 @@ def evaluate(
             f"There is nothing to compare: {ours.path} and {theirs.path} must both have points, or both "
             f"measurements, for the same images. A results folder has both. {' '.join(notes)}".rstrip()
         )
-    scored = {each.reference.image for each in grades} | {
-        each.label.image for each in (landmarks.knees if landmarks else ())
-    }
+    scored = {each.reference.image for each in grades}
+    scored |= {each.label.image for each in (landmarks.knees if landmarks else ())}
     if len({theirs.facts.text(image, "split").lower() for image in scored}) > 1:
         notes.append("The overall figures mix splits, and training images flatter a model. Choose one with --split.")
     summary = {
@@ -225,19 +222,15 @@ def _spacing(sides: Sequence[tuple[Annotations, Path]], options: ImageOptions) -
 
 
 def _groups(result: LandmarkErrors, reference: Annotations, by: str | None) -> dict[str, Any]:
-    def grouped(column: str) -> dict[str, list[KneeErrors]]:
-        groups: dict[str, list[KneeErrors]] = {}
-        for knee in result.knees:
-            groups.setdefault(reference.facts.text(knee.label.image, column, knee.label.side).lower(), []).append(knee)
-        return groups
-
-    groups = grouped(by or "split")
+    """The landmark figures for each value of the column `by` or, without one, for each of several splits."""
+    column = by or "split"
+    groups: dict[str, list[KneeErrors]] = {}
+    for knee in result.knees:
+        groups.setdefault(reference.facts.text(knee.label.image, column, knee.label.side).lower(), []).append(knee)
     if by and set(groups) == {""}:
         raise InputError(f"Neither the reference nor an images.csv beside it has values in a column {by!r}.")
     return {
-        f"{by or 'split'} {name or '(empty)'}": summarise_landmarks(
-            result.restricted_to(groups[name]), per_landmark=False
-        )
+        f"{column} {name or '(empty)'}": summarise_landmarks(result.restricted_to(groups[name]), per_landmark=False)
         for name in (sorted(groups) if by or len(groups) > 1 else ())
     }
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import InputError
 from ..core.quantity import UNITS
 from ..files.labelled import Labelled
 from ..files.outputs import Outputs
@@ -41,9 +40,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     blocks += [_group_text(summary["groups"])] if summary["groups"] else []
     blocks += [_width_text(summary["widths"])] if summary["widths"] else []
     blocks += map(_grade_text, summary["grades"].values())
-    return "\n\n".join(
-        [*blocks, "\n".join(["In brackets: 95 % bootstrap intervals over subjects.", *summary["notes"]])]
-    )
+    blocks.append("\n".join(["In brackets: 95 % bootstrap intervals over subjects.", *summary["notes"]]))
+    return "\n\n".join(blocks)
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> tuple[list[str], list[str]]:
@@ -106,9 +104,7 @@ def _set_aside_unrecorded(outputs: Outputs) -> None:
         names = _file_names(summary) if "images_not_given" in summary else []
     except (OSError, ValueError, KeyError, TypeError):
         return
-    try:
-        outputs.refuse_foreign(names[:1])
-    except InputError:
+    if names and outputs.is_foreign(_SUMMARY_FILE):
         for name in names:
             with suppress(FileNotFoundError):
                 (outputs.folder / name).rename(outputs.aside(name))
@@ -157,22 +153,16 @@ def _landmark_text(figures: Mapping[str, Any]) -> str:
 
 def _group_text(groups: Mapping[str, Any]) -> str:
     first = next(iter(groups.values()))
-    figures = {
-        f"mean_{first['unit']}": (f"Mean, {first['unit']}", 2),
-        "corner_score_1_mm_percent": ("Corners, 1 mm", 1),
-    }
-    figures = {key: value for key, value in figures.items() if key in first}
-    rows = [
-        [
-            name,
-            each["knees"],
-            each["failed"],
-            _number(each["review"], 0),
-            *(_estimate(each[k], d) for k, (_, d) in figures.items()),
-        ]
-        for name, each in groups.items()
+    figures = [
+        (f"mean_{first['unit']}", f"Mean, {first['unit']}", 2),
+        ("corner_score_1_mm_percent", "Corners, 1 mm", 1),
     ]
-    return _columns([["Group", "Labelled", "Failed", "Review", *(words for words, _ in figures.values())], *rows])
+    figures = [figure for figure in figures if figure[0] in first]
+    rows = [["Group", "Labelled", "Failed", "Review", *(words for _, words, _ in figures)]]
+    for name, each in groups.items():
+        estimates = (_estimate(each[key], digits) for key, _, digits in figures)
+        rows.append([name, each["knees"], each["failed"], _number(each["review"], 0), *estimates])
+    return _columns(rows)
 
 
 def _width_text(widths: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ and lays over it whatever nodes it is given.
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -110,14 +111,8 @@ def markups_text(
             node, title = (_MAIN_NODE, "") if part_name == MAIN_PART else (part_name, part_name)
             add("Fiducial", node, part.scheme.landmarks, part.points_px, title, SIDE_COLOURS[limb.knee.side])
             for curve, points_px in () if fcsv else part.curves.items():
-                add(
-                    "Curve",
-                    curve,
-                    [f"{curve} {n + 1}" for n in range(len(points_px))],
-                    points_px,
-                    curve,
-                    colours[curve],
-                )
+                labels = [f"{curve} {n + 1}" for n in range(len(points_px))]
+                add("Curve", curve, labels, points_px, curve, colours[curve])
     return fcsv_text(lists) if fcsv else json_text(lists)
 
 
@@ -188,9 +183,8 @@ def _split_by_tag(points: PointList, path: Path) -> dict[tuple[str, int, str], _
     groups: dict[tuple[str, int, str], list[int]] = {}
     for index, tag in enumerate(tags):
         if current := tag or current:
-            groups.setdefault(
-                (current[3], int(current[1]), CURVES_OF_VERSION_1.get(current[2], current[2])), []
-            ).append(index)
+            number, node, export, _ = current.groups()
+            groups.setdefault((export, int(number), CURVES_OF_VERSION_1.get(node, node)), []).append(index)
     return {
         key: _Node(
             path,
@@ -239,15 +233,8 @@ def _rebuild(export: str, nodes: Mapping[tuple[int, str], _Node], search: ImageS
     # A relative path starts at the exported file; Slicer may have saved a node elsewhere.
     sources = [node.path for node in nodes.values()]
     places = [resolve_path(image_text, path.parent) for path in dict.fromkeys(sources)]
-    image = next(filter(_exists, places), None) or search.named(places[0].name, sources[0])
+    image = next(filter(os.path.isfile, places), None) or search.named(places[0].name, sources[0])
     return MarkedImage(sources[0], image, image_text, tuple(knees), record.pixel_to_lps, record.aspect)
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:
-        return False
 
 
 def _decode(text: str, path: Path) -> tuple[Record, str]:

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from ..files.cells import absolute_path
+from ..files.image_search import without_suffix
 from ..files.inputs import IMAGE_SUFFIXES
 
 # (relative to the results folder, absolute). The first finds an image that moved with the folder, and the second
@@ -112,7 +113,6 @@ def table_path(image: Path, folder: Path) -> str:
 
 def output_name(image: Path) -> str:
     """The image's name without its format's suffix, and without what some system forbids or hides."""
-    name = image.name
-    name = next((name[: -len(suffix)] for suffix in IMAGE_SUFFIXES if name.lower().endswith(suffix)), name)
+    name = without_suffix(image.name, IMAGE_SUFFIXES)
     name = re.sub(r"[^\w.-]", "_", name).strip(".").encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
     return f"_{name}" if re.fullmatch(r"|(?i:con|prn|aux|nul|com\d|lpt\d)(\..*)?", name) else name

@@ -85,9 +85,8 @@ def gather_files(
     entries = {entry.code: entry for entry in earlier}
     for source in _recognise(files, [source for source in key if not source.withdrawn]):
         is_wanted = source.code in manifests.corrections or (reread and source.code in entries)
-        file = (
-            _read(Path(source.path), source.statement or SILENT) if is_wanted and Path(source.path).exists() else None
-        )
+        path = Path(source.path)
+        file = _read(path, source.statement or SILENT) if is_wanted and path.exists() else None
         if not file or source.sample not in ("", file.sample):
             file = _remembered(source, entries[source.code]) if source.code in entries else None
         # A mistyped path has never had a file. It goes when manifests are given that no longer name it.
@@ -184,8 +183,6 @@ def _remembered(source: Source, entry: Entry) -> StudyFile:
         study_uid=source.subject if entry.day == 0 and not source.taken else "",
         dates=source.dates,
     )
-    content, error = (
-        Content(entry.kind, entry.view, entry.sides),
-        entry.message if entry.kind is Kind.UNREADABLE else "",
-    )
+    content = Content(entry.kind, entry.view, entry.sides)
+    error = entry.message if entry.kind is Kind.UNREADABLE else ""
     return StudyFile(Path(source.path), header, content, source.statement or SILENT, error, remembered=entry)

@@ -11,9 +11,11 @@ Verdict = Literal["", "accepted", "rejected"]
 LANDMARKS, ADDED_POINTS, MEDIAL, LATERAL = "landmarks", "added_points", "medial", "lateral"
 ALIGNMENT = "alignment"
 COMPARTMENTS = (MEDIAL, LATERAL)
+# A user's measurements between a knee's own landmarks, which a doubt about a margin does not touch.
+OWN_MEASUREMENTS = "own_measurements"
 # These make up a knee's `status`, and a verdict on the knee is a verdict on each of them. Any other finding, such as a
 # grade, is judged for itself alone.
-JOINT_FINDINGS = (LANDMARKS, ADDED_POINTS, *COMPARTMENTS)
+JOINT_FINDINGS = (LANDMARKS, ADDED_POINTS, *COMPARTMENTS, OWN_MEASUREMENTS)
 # The one doubt of a finding that a reader has rejected.
 REJECTED = "rejected"
 
@@ -46,6 +48,11 @@ class Finding:
     def status(self) -> Literal["ok", "review"]:
         """`review` if there is any doubt."""
         return "review" if self.doubts else "ok"
+
+    @property
+    def is_readers_grade(self) -> bool:
+        """Whether it is a grade that a reader gave in the model's place."""
+        return self.is_grade and self.author is not None
 
     @property
     def awaits_review(self) -> bool:

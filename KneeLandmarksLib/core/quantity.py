@@ -32,6 +32,7 @@ class Quantity:
     films are magnified alike, or nothing. It is judged with its `finding`; a grade is a finding of its own name, and
     `grades` are the values that it can have. A `definition` ends the sentence "<title> was ..." of a methods text.
     A class follows from other values, has no order, and has no unit in its column's name. A share is one of `share_of`.
+    `followed_with` names another finding whose pairs of films give its change.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Quantity:
     grades: tuple[int, ...] = ()
     definition: str = ""
     share_of: str = "femoral width"
+    followed_with: str = ""
 
     def column(self, *, sized: bool = True) -> Column:
         """The column to show for an image with a pixel size, or for one without."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from .errors import InputError
-from .finding import ADDED_POINTS, ALIGNMENT
+from .finding import ADDED_POINTS, ALIGNMENT, LANDMARKS, OWN_MEASUREMENTS
 from .knee_scheme import KNEE_LANDMARKS, LEG_LANDMARKS
 from .quantity import Quantity
 
@@ -103,11 +103,16 @@ class Scheme:
         return tuple(name for name in self.landmarks if name not in KNEE_LANDMARKS) if is_extended else ()
 
     def quantity_of(self, measurement: Measurement) -> Quantity:
-        """A measurement's declaration. It is judged with the alignment or the added points if it needs theirs."""
-        if not set(self.names).issuperset(measurement.points):
-            return replace(measurement.quantity, finding=ALIGNMENT)
-        needs_added = not set(self.added).isdisjoint(measurement.points)
-        return replace(measurement.quantity, finding=ADDED_POINTS) if needs_added else measurement.quantity
+        """A measurement's declaration."""
+        return replace(measurement.quantity, finding=self.finding_between(measurement.points))
+
+    def finding_between(self, points: Sequence[str]) -> str:
+        """The finding with which a measurement between these points is judged. Only a knee has more than one."""
+        if not set(self.names).issuperset(points):
+            return ALIGNMENT
+        if not set(self.added).isdisjoint(points):
+            return ADDED_POINTS
+        return OWN_MEASUREMENTS if self.has(KNEE_LANDMARKS) else LANDMARKS
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -114,7 +114,7 @@ def _knee_2(old: Plain, aspect: float, automatic: Plain | None) -> Plain:
 
 
 def _findings_2(knee: Plain, automatic: Plain | None) -> dict[str, Plain]:
-    values, added = knee["measurements"], set(Scheme(tuple(knee["scheme"]["landmarks"])).added)
+    values, scheme = knee["measurements"], Scheme(tuple(knee["scheme"]["landmarks"]))
     findings = {name: {"values": {}, "doubts": doubts} for name, doubts in knee.get("findings", {}).items()}
     homes: dict[str, str] = {}
     for name in (name for name in findings if grade_column(name) in values):
@@ -124,7 +124,7 @@ def _findings_2(knee: Plain, automatic: Plain | None) -> dict[str, Plain]:
         findings[name] |= {"is_grade": True, "model": (automatic if automatic and is_later else knee)["model"]}
         homes |= dict.fromkeys(columns, name)
     for each in knee["scheme"].get("measurements", ()):
-        home = ADDED_POINTS if added & set(each["points"]) else LANDMARKS
+        home = scheme.finding_between(each["points"])
         homes |= {f"{each['name']}_{unit}": home for unit in ("mm", "px", "deg", "ratio")}
     for column, value in values.items():
         usual = next((name for name, starts in _COLUMNS_OF_VERSION_2.items() if column.startswith(starts)), LANDMARKS)
@@ -133,7 +133,7 @@ def _findings_2(knee: Plain, automatic: Plain | None) -> dict[str, Plain]:
         # Its range began at x = 0.73, even where that lay on the tibial spine.
         findings[LATERAL]["outdated"] = ["jsw_min_lateral"]
     for code in knee["reasons"]:
-        home = ADDED_POINTS if added and code == "doubtful_added_point" else LANDMARKS
+        home = ADDED_POINTS if scheme.added and code == "doubtful_added_point" else LANDMARKS
         for name in COMPARTMENTS if code == "doubtful_margin" else (home,):
             findings.setdefault(name, {"values": {}, "doubts": []})["doubts"].append(code)
     for name, grade in knee.get("reader_grades", {}).items():

@@ -19,7 +19,7 @@ from ..files.cells import parse_flag
 from ..files.tables import column_key
 from .films import Film, best_films, first_ranked
 from .pseudonyms import fold
-from .rows import Row, quantities_by_finding
+from .rows import Row
 from .same_knee import are_two_knees, with_mismatches
 from .visits import BASELINE, Visit, read_visits, time_columns, unclear_pair, years_between
 
@@ -159,7 +159,8 @@ def by_film(changes: Iterable[Change]) -> list[FilmChanges]:
 @cache
 def followed_columns(quantities: tuple[Quantity, ...], finding: str) -> list[Column]:
     """The columns of a finding whose change is a result. Two films' pixels may differ in size."""
-    changing = (each for each in quantities_by_finding(quantities).get(finding, ()) if each.over_time == "change")
+    own = (each for each in quantities if (each.followed_with or each.finding) == finding)
+    changing = (each for each in own if each.over_time == "change")
     columns = [column for each in changing for column in each.value_columns if column.unit != "px"]
     return columns + [column.uncertainty for column in columns if column.quantity.uncertain and column.unit == "mm"]
 
@@ -258,7 +259,7 @@ def _doubts(first: Film, second: Film, finding: str) -> dict[str, bool]:
 
 def _differences(baseline: Row, later: Row, finding: str) -> dict[str, float]:
     old, new = baseline.measurements, later.measurements
-    numbers = _scale_changes(baseline, later) if finding == LANDMARKS else {}
+    numbers = _scale_changes(baseline, later) if finding in JOINT_FINDINGS else {}
     # A leg's angles hold whatever the pixel sizes, so its lengths go and the pair stays.
     without_mm = finding not in JOINT_FINDINGS and _sources_differ(baseline, later)
     # A value that an earlier release defined differently cannot be compared with today's.

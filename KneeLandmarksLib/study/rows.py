@@ -168,10 +168,13 @@ class Row:
         return (found.reviewer or found.author or "") if (found := self.findings.get(finding)) else ""
 
     def differs_in_model(self, other: Row, finding: str) -> bool:
-        """Whether different models made two rows' values of a finding. No model made a reader's grade."""
+        """Whether different models made two rows' values of a finding. No model made a reader's grade.
+
+        Widths that a reader has corrected still rest on the model's margins wherever those were not moved.
+        """
         names = JOINT_FINDINGS if finding == LANDMARKS else (finding,)
         pairs = ((self.findings.get(name), other.findings.get(name)) for name in names)
-        return any(a.model != b.model and a.author is None and b.author is None for a, b in pairs if a and b)
+        return any(a.model != b.model and not (a.is_readers_grade or b.is_readers_grade) for a, b in pairs if a and b)
 
     def has(self, quantity: Quantity) -> bool:
         """Whether it has a value of a quantity, in any unit."""

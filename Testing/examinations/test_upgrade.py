@@ -17,6 +17,8 @@ from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.measurement.measure import measure_knee, remeasure
 from KneeLandmarksLib.record import codec
 from KneeLandmarksLib.record.record import Limb, Record
+from KneeLandmarksLib.study.change import find_changes
+from KneeLandmarksLib.study.rows import Sheet, rows_of
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +47,19 @@ def rerun(knee, review, later=None):
 
 def accept(limb):
     return editing.judge(limb, "accepted", "AB")
+
+
+def change_between(*records):
+    sheets = (Sheet(str(n), each, {"": {"subject": "s", "visit": str(n)}}) for n, each in enumerate(records))
+    return find_changes([row for sheet in sheets for row in rows_of(sheet)])[0]
+
+
+def test_a_corrected_baseline_differs_in_model_until_it_is_updated(knee):
+    baseline, _ = rerun(knee, lambda limb: accept(editing.edit(limb, lowered(limb.knee, 0.5, slice(-6, -3)), "AB")))
+    later = run(lowered(knee, 1), "new")
+    assert baseline.knees[0].finding("medial").author == "AB"
+    assert change_between(baseline, later)["medial"].reasons == ("model_differs",)
+    assert change_between(on_new_model(baseline), later)["medial"].reasons == ()
 
 
 def models(record):

@@ -71,6 +71,7 @@ def with_shared_columns(
         for side, row in listing.manifest.items():
             names = [name for name in row if kept is None or name in kept or name.removesuffix(DAYS_SUFFIX) in kept]
             rows[id_, side] = {name: row[name] for name in names if name != own}
+            rows[id_, side] |= _typed_visits(key, listing, side, names)
     owners = [subjects[id_] for id_, _ in rows]
     day_zero = _day_zero(key, list(rows.values()), owners)
     for id_, listing in listings.items():
@@ -81,10 +82,21 @@ def with_shared_columns(
     shared = share_columns(list(rows.values()), owners, day_zero, identifiers=key.identifiers(), carry=named)
     folder.notices.extend(shared.notices)
     cells, result = dict(zip(rows, shared.rows, strict=True)), {}
+    for (id_, side), row in rows.items():
+        # Numbers that an earlier run gave, and whose labels the key lacks, cannot be put in order among new labels.
+        numbers = (row.keys() & shared.renumbered) - _typed_visits(key, listings[id_], side, row).keys()
+        if any(len(row[name]) < 3 and row[name] != cells[id_, side][name] for name in numbers):
+            raise InputError("The visits cannot be put in order among the earlier ones. Give all manifests together.")
     for id_, listing in listings.items():
         code = {heading: subjects[id_]} if (heading := subject_in(listing.manifest)[0]) else {}
         result[id_] = replace(listing, manifest={side: code | cells[id_, side] for side in listing.manifest})
     return result
+
+
+def _typed_visits(key: Key, listing: Listing, side: str, names: Iterable[str]) -> dict[str, str]:
+    """An image's visit as its manifest had it. The folder may hold only its place among the subject's visits."""
+    typed = (key.sources[listing.name].statement or Statement()).columns.get(side, {})
+    return {name: typed[name] for name in names if name in typed and time_columns([name])[1]}
 
 
 def _code_subjects(key: Key, listings: Mapping[int, Listing], typed: set[int]) -> dict[int, str]:

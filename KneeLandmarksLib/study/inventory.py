@@ -248,11 +248,14 @@ def _join_subject_tables(files: list[StudyFile], manifests: Manifests) -> list[s
     for typed, issuer in manifests.subjects:
         people[typed, issuer] = people[typed, issuer] or people[id_key(typed), issuer]
     columns = {min(people[name]): cells for name, cells in manifests.subjects.items() if len(people[name]) == 1}
-    unlisted = set()
+    # They are the subject's, so a new film gets them, and one that is moved to another subject loses them.
+    earlier = {
+        known.subject: known.subject_columns for file in files if (known := file.known) and known.subject_columns
+    }
+    columns = columns if manifests.subjects else earlier
     for file in files:
-        earlier = file.known.subject_columns if file.known else {}
-        file.subject_columns = columns.get(file.subject, {} if manifests.subjects else earlier)
-        unlisted |= {file.subject} if earlier and not file.subject_columns else set()
+        file.subject_columns = columns.get(file.subject, {})
+    unlisted = earlier.keys() - columns
     matches = [len(people[name]) for name in manifests.subjects]
     counts = {"match no patient": matches.count(0), "match several, so add `issuer`": sum(n > 1 for n in matches)}
     notices = [f"Subjects in the manifest that {what}: {count:,}." for what, count in counts.items() if count]

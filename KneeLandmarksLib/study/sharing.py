@@ -75,14 +75,15 @@ _NEAR_DAYS, _LONG_AGO_DAYS = 1100, 5500
 class SharedColumns:
     """The rows as the folder may hold them.
 
-    `carried` names the columns that are as they were, `day_columns` those that were dates, and `dropped` those that
-    were left out. `notices` tell the user.
+    `carried` names the columns that are as they were, `day_columns` those that were dates, `dropped` those that were
+    left out, and `renumbered` the visits that were numbered from 0. `notices` tell the user.
     """
 
     rows: list[dict[str, str]]
     carried: tuple[str, ...]
     day_columns: tuple[str, ...]
     dropped: tuple[str, ...]
+    renumbered: tuple[str, ...]
     notices: list[str]
 
 
@@ -157,6 +158,7 @@ def share_columns(
         tuple(carried),
         tuple(new for name, (new, _) in kept.items() if new != name),
         (*dropped, *births),
+        tuple(renumbered),
         [text.format(", ".join(map(identifiers.redact, names))) for text, names in messages.items() if names],
     )
 

@@ -1,11 +1,16 @@
 """What of a user's tables and comments may enter a folder that is to be shared."""
 
+from dataclasses import replace
 from datetime import date
 
 import pytest
 from study.exports import write_file
 from study.test_inventory import by_name
 
+from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.files.inputs import Input
+from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.registering import register
 from KneeLandmarksLib.study.identifiers import Identifiers
 from KneeLandmarksLib.study.inventory import take_inventory
 from KneeLandmarksLib.study.sharing import share_columns
@@ -109,6 +114,35 @@ def test_encounter_numbers_give_only_the_order_of_visits(tmp_path, labels):
         found = by_name(take_inventory([tmp_path / "m.csv"]))
         assert [(found[name].day, found[name].label) for name in ("late", "early")] == expected
         assert not any(secret in repr(found).lower() for secret in ("8804551", "roe"))
+
+
+def test_encounters_keep_their_order_in_an_anonymous_folder_whichever_manifest_is_run_again(tmp_path):
+    def visits_after(*numbers):
+        rows = {number: {"subject": "A", "visit": str(8804551000 + number)} for number in numbers}
+        register(folder, [Input(tmp_path / str(number), rows={"": row}) for number, row in rows.items()])
+        return [each.manifest[""]["visit"] for each in folder.store.listings()]
+
+    for number in "123":
+        write_file(tmp_path / number)
+    with ResultsFolder(tmp_path / "out", create=True) as folder:
+        folder.set_anonymous(True)
+        assert visits_after(1, 2) == ["0", "1"]
+        assert visits_after(3) == visits_after(1) == visits_after(2) == ["0", "1", "2"]
+        # A released key has no labels.
+        folder.key.sources.update({code: replace(each, statement=None) for code, each in folder.key.sources.items()})
+        with pytest.raises(InputError, match="all manifests together"):
+            visits_after(1)
+        assert visits_after(1, 2, 3) == ["0", "1", "2"]
+
+
+def test_a_follow_up_film_gets_its_patients_columns_without_their_table(tmp_path):
+    (tmp_path / "patients.csv").write_text("subject,age\nP1,61\n")
+    first = take_inventory([write_file(tmp_path / "1"), tmp_path / "patients.csv"])
+    later = take_inventory([write_file(tmp_path / "2", StudyDate="20210305")], first.sources, earlier=first.entries)
+    assert [entry.columns_for("left") for entry in later.entries] == [{"age": "61"}] * 2
+    (tmp_path / "others.csv").write_text("subject,age\nP2,70\n")
+    replaced = take_inventory([tmp_path / "others.csv"], later.sources, earlier=later.entries)
+    assert any("lose their columns: 1" in notice for notice in replaced.notices)
 
 
 def test_a_deleted_column_leaves_the_films_that_its_table_no_longer_lists(tmp_path):

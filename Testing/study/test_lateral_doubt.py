@@ -1,6 +1,5 @@
 """A doubt about the lateral margin costs only what is measured on that margin."""
 
-
 import pytest
 
 from KneeLandmarksLib import Reason, bundled, detect

@@ -49,8 +49,8 @@ def listed(folder: ResultsFolder) -> tuple[Measurement, ...]:
 def change(folder: ResultsFolder, given: Measurements) -> None:
     """Give every result other measurements, from the points that it has."""
     with folder.only_run():
-        records = (folder.store.record(listing.id) for listing in folder.store.listings() if listing.current)
-        _apply(folder, _Setting(checked(given, filter(None, records)), given=True))
+        records = (record for _, record in folder.store.results())
+        _apply(folder, _Setting(checked(given, records), given=True))
 
 
 def checked(given: Measurements, records: Iterable[Record]) -> tuple[Measurement, ...]:

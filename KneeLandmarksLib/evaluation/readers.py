@@ -8,6 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.finding import grade_column
 from ..examinations import quantities_of
 from ..examinations.findings import findings_of
 from ..files.labelled import Labelled
@@ -28,9 +29,9 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> An
         source = read_source(path, columns=list(columns))
         images = true_images(source.folder)
         rows = {each.image: each for each in source.readings or ()}
-        for listing in (each for each in folder.store.listings() if each.current):
-            image, record = images[source.folder / listing.name].path, folder.store.record(listing.id)
-            for number, limb in enumerate(record.shown if record and image in rows else (), 1):
+        for listing, record in folder.store.results():
+            image = images[source.folder / listing.name].path
+            for number, limb in enumerate(record.shown if image in rows else (), 1):
                 names.update(limb.readers)
                 view = limb.seen_by(reader)
                 knee, decisions, findings = view.knee, view.decisions, findings_of(view)
@@ -55,7 +56,7 @@ def read_reader(path: Path, reader: str, *, columns: Collection[str] = ()) -> An
                         edited=any(not name.endswith("_grade") for name in decisions.edits),
                         was_read=bool(decisions.verdict),
                         statuses={name: "review" if each else "ok" for name, each in doubts.items()},
-                        own_grades=frozenset(f"{name}_grade" for name in knee.reader_grades),
+                        own_grades=frozenset(map(grade_column, knee.given_grades)),
                     )
                 )
     if reader_key(reader) not in map(reader_key, names):

@@ -220,10 +220,8 @@ class Store:
         """Add images, or change what is known about them. Their records stay."""
         query = "INSERT INTO images (id, listing, current) VALUES (?1, ?2, ?3) "
         query += "ON CONFLICT (id) DO UPDATE SET listing = ?2, current = ?3"
-        if (
-            self._db.executemany(query, ((each.id, codec.to_json(each), each.current) for each in listings)).rowcount
-            > 0
-        ):
+        rows = ((each.id, codec.to_json(each), each.current) for each in listings)
+        if self._db.executemany(query, rows).rowcount > 0:
             self._count_change()
 
     def remove(self, film_id: int) -> None:
@@ -234,6 +232,10 @@ class Store:
     def record(self, film_id: int) -> Record | None:
         """An image's record, if it has one."""
         return self._one_record("SELECT record FROM images WHERE id = ? AND record IS NOT NULL", film_id)
+
+    def results(self) -> Iterator[tuple[Listing, Record]]:
+        """Each current image that has a record, with that record. They are read one at a time."""
+        return ((each, record) for each in self._listings("current") if (record := self.record(each.id)))
 
     def put_record(self, listing: Listing, record: Record, encoded: str = "") -> None:
         """Replace an image's record. A caller that has it `encoded` already saves the time for that."""

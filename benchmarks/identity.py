@@ -22,7 +22,7 @@ from KneeLandmarksLib.examinations import examination_of
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.model import Model
-from KneeLandmarksLib.study.mix_ups import Sighting, find_mismatches, shape_distance
+from KneeLandmarksLib.study.mix_ups import KneeOnFilm, find_mismatches, shape_distance
 
 Film = dict[Side, tuple[Floats, ...]]
 
@@ -38,7 +38,7 @@ def retake(pixels: np.ndarray, rng: np.random.Generator) -> Floats:
 
 def flags(first: Film, second: Film) -> set[str]:
     films = enumerate((first, second))
-    return set(find_mismatches([Sighting(n, n, *knee) for n, film in films for knee in film.items()]).values())
+    return set(find_mismatches([KneeOnFilm(n, n, *knee) for n, film in films for knee in film.items()]).values())
 
 
 def main() -> None:

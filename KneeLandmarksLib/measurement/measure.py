@@ -23,7 +23,7 @@ from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, framed_outline
 from .joint import Joint
 from .leg.axes import with_alignment
 from .margins import find_margins
-from .networks import FAULTS, FINDINGS, read_surroundings
+from .networks import CONDITIONS, FAULTS, read_surroundings
 from .quantities import ADULT_PLATEAU_MM, COLUMNS, MINIMA, UNCERTAIN_WIDTHS
 from .seams import has_seam
 from .views import SURROUNDINGS, TYPICAL_WIDTH_MM, surroundings_view
@@ -78,7 +78,7 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     """The knee with its margins, its rim, their uncertainties and the film's faults, as `networks` see them."""
     curves = {name: curve for name, curve in knee.curves.items() if name != RIM}
     knee = knee.with_main(curves=curves).with_findings(dict.fromkeys(COMPARTMENTS))
-    knee = knee.flagged(dict.fromkeys((*FAULTS, *FINDINGS), False))
+    knee = knee.flagged(dict.fromkeys((*FAULTS, *CONDITIONS), False))
     if not knee.scheme.has(KNEE_LANDMARKS) or knee.replaced or knee.main.outline(_JOINT_OUTLINE) is None:
         return knee
     if (outline := framed_outline(knee)) is None:

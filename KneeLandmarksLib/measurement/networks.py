@@ -13,9 +13,9 @@ from ..inference.model import Networks
 from .views import standardised
 
 MARGIN_NETWORK, SURROUNDINGS_NETWORK = "margins", "surroundings"
-# In the order of each network's outputs.
+# Faults of the film, and conditions of the knee, in the order of each network's outputs.
 FAULTS = (Reason.DRAWN_ON, Reason.SEAM, Reason.BLURRED, Reason.CLIPPED)
-FINDINGS = (Reason.HARDWARE, Reason.GROWTH_PLATES)
+CONDITIONS = (Reason.HARDWARE, Reason.GROWTH_PLATES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,6 @@ def read_compartments(views: Pixels, networks: Networks) -> tuple[Curves, dict[R
 
 
 def read_surroundings(view: Pixels, networks: Networks) -> dict[Reason, float]:
-    """A logit for each of `FINDINGS`."""
+    """A logit for each of `CONDITIONS`."""
     (logits,) = networks.run(SURROUNDINGS_NETWORK, {"views": standardised(view)[None, None]})
-    return dict(zip(FINDINGS, logits[0].tolist(), strict=True))
+    return dict(zip(CONDITIONS, logits[0].tolist(), strict=True))

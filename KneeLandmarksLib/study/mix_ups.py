@@ -27,7 +27,7 @@ _CLEARLY_NEARER, _RETAKE = 0.75, 0.004
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class KneeOnFilm:
     """One knee on one film. `bones` are (N, 2) outlines in square pixels, and `visit` orders the films."""
 
     film: Hashable
@@ -52,18 +52,18 @@ def shape_distance(one: Sequence[Floats], other: Sequence[Floats]) -> float:
     return math.sqrt(np.mean(squares))
 
 
-def find_mismatches(sightings: Sequence[Sighting]) -> dict[Sighting, Mismatch]:
+def find_mismatches(filmed: Sequence[KneeOnFilm]) -> dict[KneeOnFilm, Mismatch]:
     """Those of one subject's knees that disagree with most visits or, in a tie, with the first."""
     distance = cache(lambda one, other: shape_distance(one.bones, other.bones))
-    ordered = sorted(sightings, key=lambda sighting: sighting.visit)
-    films: dict[Hashable, list[Sighting]] = defaultdict(list)
-    for sighting in ordered:
-        films[sighting.film].append(sighting)
+    ordered = sorted(filmed, key=lambda knee: knee.visit)
+    films: dict[Hashable, list[KneeOnFilm]] = defaultdict(list)
+    for knee in ordered:
+        films[knee.film].append(knee)
 
-    def nearest(knee: Sighting, others: Sequence[Sighting]) -> float:
+    def nearest(knee: KneeOnFilm, others: Sequence[KneeOnFilm]) -> float:
         return min((value for other in others if not math.isnan(value := distance(knee, other))), default=math.nan)
 
-    def crossing(knees: list[Sighting], visit: float) -> int:
+    def crossing(knees: list[KneeOnFilm], visit: float) -> int:
         """1 if a film's knees match the other sides at that visit, -1 if their own, and 0 if it cannot be told."""
         there = [other for other in ordered if other.visit == visit and other.film != knees[0].film]
         # Both ways round, since either film may show only one knee.
@@ -79,7 +79,7 @@ def find_mismatches(sightings: Sequence[Sighting]) -> dict[Sighting, Mismatch]:
             return 1
         return -1 if own < min(opposite, OTHER_PERSON) else 0
 
-    found: dict[Sighting, Mismatch] = {}
+    found: dict[KneeOnFilm, Mismatch] = {}
     for knees in films.values():
         votes = {visit: crossing(knees, visit) for visit in sorted({other.visit for other in ordered})}
         # A film speaks for itself, unless a repeat at its own visit contradicts it.
@@ -87,7 +87,7 @@ def find_mismatches(sightings: Sequence[Sighting]) -> dict[Sighting, Mismatch]:
         if (sum(votes.values()) or next((vote for vote in votes.values() if vote), 1)) > 0:
             found |= dict.fromkeys(knees, "other_side")
 
-    apart: dict[Sighting, float] = {}
+    apart: dict[KneeOnFilm, float] = {}
     for side in ("right", "left"):
         own = [knee for knee in ordered if knee.side == side and knee not in found]
         groups = [[other for other in own if distance(knee, other) <= OTHER_PERSON] for knee in own]

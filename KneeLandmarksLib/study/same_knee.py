@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ..core.knee import Reason
 from .films import Film
-from .mix_ups import OTHER_PERSON, Sighting, find_mismatches, shape_distance
+from .mix_ups import OTHER_PERSON, KneeOnFilm, find_mismatches, shape_distance
 from .rows import Row
 
 # The other reasons spoil a width or a grade, and leave the outline where it belongs.
@@ -27,8 +27,8 @@ def with_mismatches(films: Sequence[Film], shared: Collection[str] = ()) -> list
     long_legs = {film.row for film in films if film.is_long_leg}
 
     def among(rows: Iterable[Row]) -> dict[Row, str]:
-        seen = {Sighting(row.image, visits[row], row.side, row.bones): row for row in rows if row.side}
-        return {seen[sighting]: reason for sighting, reason in find_mismatches(list(seen)).items()}
+        seen = {KneeOnFilm(row.image, visits[row], row.side, row.bones): row for row in rows if row.side}
+        return {seen[knee]: reason for knee, reason in find_mismatches(list(seen)).items()}
 
     compared = [row for row in visits if _is_comparable(row)]
     firm = [row for row in compared if row.partly_usable and row not in long_legs]

@@ -21,7 +21,7 @@ from ...measurement.curves import heights, spline
 from ...measurement.frame import framed_outline
 from ...measurement.margins import OUTLINE_OFFSETS, margin_heights
 from ...measurement.measure import margin_curves_px
-from ...measurement.networks import FAULTS, FINDINGS
+from ...measurement.networks import CONDITIONS, FAULTS
 from ...measurement.views import (
     CENTRES_X,
     INWARD,
@@ -51,7 +51,7 @@ Findings = Mapping[Path, tuple[float, float]]
 class MeasuredKnee(Example):
     """One knee: the stored `views` of both compartments, and (3, 2, columns) `curves` and `trust` as in `Compartment`.
 
-    `sides` are those compartments that are fit to learn from: 0 is the medial. `findings` says for each of `FINDINGS`
+    `sides` are those compartments that are fit to learn from: 0 is the medial. `findings` says for each of `CONDITIONS`
     whether the `surroundings` show it: 1, 0, or NaN if that is unknown.
     """
 
@@ -78,7 +78,7 @@ def read_findings(path: Path) -> Findings:
     """For each image of a table, whether it shows hardware and open growth plates. An empty cell is NaN."""
     return {
         row.path().resolve(): (_as_number(row.flag(Reason.HARDWARE)), _as_number(row.flag(Reason.GROWTH_PLATES)))
-        for row in read_table(path, ["image", *FINDINGS])
+        for row in read_table(path, ["image", *CONDITIONS])
     }
 
 
@@ -126,7 +126,7 @@ def _example(
     faults = {fault.value: np.nan for fault in FAULTS if fault in knee.reasons}
     judged = findings_of(limb)
     sides = tuple(side for side, name in enumerate(COMPARTMENTS) if name in judged and not judged[name].doubts)
-    hardware, growth_plates = stated or (np.nan if finding in knee.reasons else 0.0 for finding in FINDINGS)
+    hardware, growth_plates = stated or (np.nan if finding in knee.reasons else 0.0 for finding in CONDITIONS)
     joint = standardised(surroundings_view(radiograph.pixels, aspect, frame, STORED_SURROUNDINGS))
     stored, around = (StoredImage.keep((sign * each).astype(np.float16), cache) for each in (views, joint))
     subject, shown = image.subject or radiograph.picture, (hardware, growth_plates)

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ...core.geometry import Pose, Window, scaling
 from ...core.sampling import Pixels, sample
-from ...measurement.networks import FINDINGS
+from ...measurement.networks import CONDITIONS
 from ...measurement.views import SURROUNDINGS, standardised
 from ..losses import cross_entropy_where_known
 from ..recipe import Appearance, Jitter
@@ -36,7 +36,7 @@ _JITTER = Jitter(turn_deg=2.5, scale=0.04, stretch=0.06, shear=0.0, shift=0.018)
 
 
 class SurroundingsNetwork(nn.Module):
-    """Standardised views (B, 1, 96, 112) in; a logit for each of `FINDINGS` out."""
+    """Standardised views (B, 1, 96, 112) in; a logit for each of `CONDITIONS` out."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class SurroundingsNetwork(nn.Module):
         self.near = nn.Sequential(convolution(16, 24, 2), convolution(24, 24), convolution(24, 32, 2))
         self.places = nn.Parameter(torch.zeros(1, 32, SURROUNDINGS.rows // 8, SURROUNDINGS.columns // 8))
         self.far = nn.Sequential(convolution(32, 32), convolution(32, 48, 2))
-        self.findings = nn.Linear(2 * 48, len(FINDINGS))
+        self.findings = nn.Linear(2 * 48, len(CONDITIONS))
 
     def forward(self, views: Tensor) -> Tensor:
         """The logits, (B, 2)."""

@@ -84,7 +84,7 @@ def checked(knee: Knee, label: Labelled) -> Knee:
 
 
 def _part_landmarks(names: Collection[str]) -> Mapping[str, tuple[str, ...]]:
-    """Those of the knee's examination, if these are a knee's points. Some of its own may be missing."""
+    """The landmarks of the limb's other parts, by part, if most of the knee's 16 are among `names`."""
     is_knee = len(set(names) & set(KNEE_LANDMARKS)) > len(KNEE_LANDMARKS) / 2
     return examination_for(Scheme(KNEE_LANDMARKS)).part_landmarks if is_knee else {}
 

@@ -42,7 +42,7 @@ def for_run(
 
 
 def listed(folder: ResultsFolder) -> tuple[Measurement, ...]:
-    """Those that its results have."""
+    """The user's own measurements that a folder's results have."""
     return _setting(folder).measurements
 
 

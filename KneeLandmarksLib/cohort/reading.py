@@ -32,7 +32,7 @@ class Series:
 
 
 def reading_order(review: Review) -> list[Series]:
-    """Every knee with its films, both in a random order that follows from the reviewer's name.
+    """Every knee of an open `review` with its films, both in a random order that follows from the reviewer's name.
 
     So the order is the same each time the folder is opened, and new films leave that of the others as it was. A knee
     without a subject or a side stands alone. An independent reader's correction of a side does not regroup it.
@@ -54,7 +54,7 @@ def reading_order(review: Review) -> list[Series]:
 
 
 def settling_order(review: Review) -> list[Series]:
-    """Those of `reading_order` that hold a disagreement. One of the readers gets only those that they have read."""
+    """The series of `reading_order` that hold a disagreement. An independent reader gets only those they have read."""
     order = reading_order(review)
     is_reader = any(reader_key(review.reviewer) in item.views for series in order for item in series.visits)
     return [

@@ -72,13 +72,19 @@ def measure_saved(
 ) -> Summary:
     """Measure the knees of markups files, folders of them and tables of landmarks, into two tables in `out`.
 
-    `spacing_mm` replaces the pixel size of the images, except where a table gives one for an image.
-    Another tool's markups whose image is not found have no
-    pixels: `unit_mm` is then the true length of one of their units. If `out` is a results folder and the sources
-    are its own, that folder takes in the edits made to its markups and rewrites its tables and report.
-    `measurements` is a table of the user's own, in place of those that the knees were saved with. `out` remembers
-    these four options for its next run, but for those that `forget` names. `key` is that of a study or an anonymous
-    folder, if it does not lie beside it.
+    If `out` is a results folder and the sources are its own, that folder takes in the edits made to its markups and
+    rewrites its tables and report. Any other remembers the options from `spacing_mm` to `measurements`.
+
+    Args:
+        sources: Markups files, folders of them, and tables of landmarks.
+        out: The folder for the tables.
+        spacing_mm: A pixel's width, in place of the images' own. One that a table gives for an image comes first.
+        magnification: The factor that divides pixel sizes which are not calibrated.
+        unit_mm: The true length of one unit of another tool's markups, whose image is not found.
+        measurements: Your own distances, angles and ratios, in place of those that the knees were saved with.
+        forget: The options that `out` is no longer to remember, by their keywords, or `"all"`.
+        key: The key of a study or an anonymous folder, if it does not lie beside it.
+        progress: Called with how many images are done, and how many there are.
     """
     check_positive(unit_mm=unit_mm)
     paths = [absolute_path(path) for path in as_paths(sources)]

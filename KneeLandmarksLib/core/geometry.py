@@ -94,7 +94,7 @@ class Window:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(rows, columns)."""
+        """The (rows, columns) of the view."""
         return self.rows, self.columns
 
     @property

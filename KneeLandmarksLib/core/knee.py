@@ -59,7 +59,7 @@ class Knee:
     examination: str = ""
 
     def __post_init__(self) -> None:
-        aspect = self.spacing.y_mm / self.spacing.x_mm if self.spacing else self.aspect
+        aspect = self.spacing.aspect if self.spacing else self.aspect
         if any(part.aspect != aspect for part in self.parts.values()):
             object.__setattr__(self, "parts", {name: replace(part, aspect=aspect) for name, part in self.parts.items()})
 
@@ -80,7 +80,7 @@ class Knee:
 
     @property
     def scheme(self) -> Scheme:
-        """The names of its points."""
+        """The names of the knee's points."""
         return self.main.scheme
 
     @property
@@ -90,7 +90,7 @@ class Knee:
 
     @property
     def pose(self) -> Pose | None:
-        """Where that model saw it, in square pixels."""
+        """Where the model saw the knee, in square pixels."""
         return self.main.pose
 
     @property
@@ -141,7 +141,7 @@ class Knee:
 
     @property
     def status(self) -> Literal["ok", "review"]:
-        """`review` if there is any of those reasons."""
+        """`review` if the knee has any `reasons`."""
         return "review" if self.reasons else "ok"
 
     @property
@@ -193,7 +193,7 @@ class Knee:
 
     @property
     def reader_grades(self) -> dict[str, ReaderGrade]:
-        """Each of those grades' value, and who gave it."""
+        """The value of each grade that a reader gave, and who that was."""
         given = self.given_grades.items()
         return {name: ReaderGrade(int(each.values[grade_column(name)]), each.author or "") for name, each in given}
 

@@ -72,7 +72,7 @@ def _agreement(
 
 
 def _width_figures(rows: Floats) -> dict[str, float]:
-    """For (N, 3): the predicted value, the reference's, and the prediction's uncertainty."""
+    """The agreement of (N, 3) rows: the predicted value, the reference's, and the prediction's uncertainty."""
     pairs, uncertainties = rows[:, :2], rows[:, 2]
     return {
         **statistics.agreement(pairs),
@@ -82,7 +82,7 @@ def _width_figures(rows: Floats) -> dict[str, float]:
 
 
 def _grade_figures(ranks: Floats) -> dict[str, float]:
-    """For (N, 2) places in the scale: the predicted grade's, and the reference's."""
+    """The agreement of (N, 2) places in the scale: the predicted grade's, and the reference's."""
     steps = ranks[:, 0] - ranks[:, 1]
     return {
         "kappa": weighted_kappa(ranks),

@@ -143,7 +143,7 @@ def _own_quantities(folder: Path) -> tuple[Quantity, ...]:
 
 
 def _with_paths(source: Annotations, images: Mapping[Path, TrueImage]) -> Annotations:
-    """With the images' present paths, in place of an anonymous folder's codes or of paths from before a move."""
+    """The annotations with their images' present paths, in place of codes or of paths from before a move."""
     paths = {written: image.path for written, image in images.items()}
     return replace(
         source,

@@ -19,7 +19,7 @@ def register(examination: Examination) -> None:
 
 
 def examination_named(name: str) -> Examination:
-    """A registered examination."""
+    """The examination that is registered under this name."""
     if name not in _REGISTERED:
         raise InputError(f"The examination {name[:40]!r} is not installed. These are: {', '.join(_REGISTERED)}.")
     return _REGISTERED[name]

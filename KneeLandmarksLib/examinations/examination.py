@@ -95,11 +95,11 @@ class Examination:
     measuring_methods: ClassVar[Mapping[str, str]] = {}
 
     def quantities_with(self, own: tuple[Quantity, ...]) -> tuple[Quantity, ...]:
-        """Its quantities and then a scheme's own, which take the place of any with the same name."""
+        """The examination's quantities and then a scheme's `own`, which take the place of any with the same name."""
         return tuple({each.name: each for each in (*self.quantities, *own)}.values()) if own else self.quantities
 
     def placed_parts(self, knee: Knee) -> list[str]:
-        """Those of its `further_parts` that a knee has."""
+        """The names of the `further_parts` that have been placed on a knee."""
         parts = knee.other_parts
         return [name for name in self.further_parts if name in parts and np.isfinite(parts[name].points_px).any()]
 

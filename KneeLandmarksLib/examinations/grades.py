@@ -15,7 +15,7 @@ def grades_of(knee: Knee) -> list[Quantity]:
 
 
 def grade_named(knee: Knee, name: str | None) -> Quantity:
-    """One of those. Without a name, the knee's only one."""
+    """The declaration of one of a knee's grades or, without a `name`, of its only one."""
     declared = {quantity.name: quantity for quantity in grades_of(knee)}
     name = next(iter(declared)) if name is None and len(declared) == 1 else name
     if name not in declared:

@@ -59,7 +59,7 @@ def read(limb: Limb, reader: str, action: Callable[[Limb], Limb]) -> Limb:
 
 
 def settle(limb: Limb, taken: str, who: str, *, comment: str = "") -> Limb:
-    """The limb with the last word that one of its `opinions` is right: that knee, and that verdict.
+    """The limb after `who` has settled that the reader `taken` is right: that reader's knee and verdict count.
 
     A grade that only the others gave stays.
     """

@@ -56,7 +56,7 @@ def image_format(path: Path) -> Format | None:
 
 
 def read_head(path: Path) -> bytes:
-    """As much of a file's beginning as tells its format. Raises OSError."""
+    """The first bytes of a file, which tell its format. Raises OSError."""
     with path.open("rb", buffering=0) as file:
         return file.read(2048)
 

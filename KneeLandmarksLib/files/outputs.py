@@ -61,7 +61,7 @@ class Outputs:
         return next(path for n in count(1) if not (path := self.aside_folder / f"{n}_{name}").exists())
 
     def _keep_if_edited(self, name: str) -> str:
-        """Returns the digest of the file, which may then be replaced."""
+        """Copy a file aside if it is not as we wrote it, so that it may be replaced. Returns its digest."""
         digest = file_digest(self.folder / name)
         if digest and digest not in self._ledger().get(name, ()):
             kept = self.aside(name)

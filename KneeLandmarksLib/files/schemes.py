@@ -46,7 +46,13 @@ def read_scheme(fields: Mapping[str, Any], folder: Path) -> Scheme:
 
 
 def parse_measurement(name: str, kind: str, points: Sequence[str]) -> Measurement:
-    """A measurement as a person types it."""
+    """A measurement as a person types it.
+
+    Args:
+        name: What to call it, such as "Notch width". Its columns are named after it.
+        kind: `distance`, `angle`, `signed_angle` or `ratio`.
+        points: The names of its two to four landmarks, in order.
+    """
     title, kind = _UNIT.sub("", " ".join(unicodedata.normalize("NFC", name).split())), column_key(kind)
     kind = _KIND_SYNONYMS.get(kind, kind)
     # "Insall-Salvati ratio" has the column insall_salvati_ratio.

@@ -48,7 +48,7 @@ class Turn:
         return (stored[1], stored[0]) if self.transposed else stored
 
     def pixels(self, stored: np.ndarray) -> np.ndarray:
-        """The shown picture."""
+        """The picture as it is shown, from the stored one."""
         axes = tuple(axis for axis, flipped in zip((1, 0), self.flips, strict=True) if flipped)
         return np.ascontiguousarray(np.flip(stored.T if self.transposed else stored, axes))
 

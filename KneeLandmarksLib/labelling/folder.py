@@ -62,7 +62,10 @@ class LabelFolder:
         return list(dict.fromkeys([*self.finished, *self.drafts, *self.skipped]))
 
     def save(self, image: Path, structures: Sequence[Structure]) -> None:
-        """Put a finished image into the table, or keep it as a draft. Guesses alone are not kept."""
+        """Put all the `structures` of the file `image` into the table or, while any is unfinished, into a draft.
+
+        They replace what was saved of that image. Guesses alone are not kept.
+        """
         with self._writing():
             image = self.known_as(image)
             if structures and all(each.is_finished for each in structures):

@@ -23,7 +23,7 @@ FEWEST_POINTS = 1
 
 
 def name_key(name: str) -> str:
-    """The same for all names that the label readers may take for one."""
+    """A point's name without the case and punctuation that the label readers pass over."""
     return re.sub(r"[-_ ]", "", name).upper()
 
 
@@ -55,13 +55,16 @@ class Structure:
 
     @classmethod
     def blank(cls, scheme: Scheme, side: Side | None) -> Structure:
-        """With every point still to place."""
+        """A structure with every point still to place."""
         count = len(scheme.landmarks)
         return cls(side, np.full((count, 2), np.nan), np.zeros(count, bool))
 
     @classmethod
     def labelled(cls, side: Side | None, points_px: ArrayLike) -> Structure:
-        """A finished one, from (N, 2) points. A point that is NaN is not visible."""
+        """A finished structure. `side` is "left", "right" or None.
+
+        `points_px` is an (x, y) for each of the scheme's landmarks, in their order; NaN marks one that is not visible.
+        """
         points = np.array(points_px, float)
         return cls(side, points, np.ones(len(points), bool))
 
@@ -89,13 +92,13 @@ class Structure:
         return bool(self.settled.all() and self.placed.sum() >= FEWEST_POINTS)
 
     def with_point(self, index: int, point_px: ArrayLike = np.nan, *, settled: bool) -> Structure:
-        """With one point at (x, y), or nowhere."""
+        """The structure with one point at (x, y), or nowhere."""
         changed = Structure(self.side, self.points_px.copy(), self.settled.copy())
         changed.points_px[index], changed.settled[index] = point_px, settled
         return changed
 
     def with_guesses_confirmed(self) -> Structure:
-        """Points without a position still wait."""
+        """The structure with every guess confirmed. Points without a position still wait."""
         return replace(self, settled=self.settled | self.placed)
 
     def next_open(self, index: int) -> int | None:

@@ -63,7 +63,7 @@ def _direction(vector: Floats) -> Floats:
 
 
 def _is_mirrored(knee: Knee) -> bool | None:
-    """Whether it lies in its pixels as a left one does, or None if nothing tells.
+    """Whether a structure lies in its pixels as a left one does, or None if nothing tells.
 
     Its side does not, since the film may be mirrored.
     """

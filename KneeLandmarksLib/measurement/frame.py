@@ -35,11 +35,11 @@ class Frame:
     width: float
 
     def from_image(self, points: Floats) -> Floats:
-        """Square pixels to this frame."""
+        """Points in square pixels, converted to this frame."""
         return (points - self.origin) @ self.axes.T / self.width
 
     def to_image(self, points: Floats) -> Floats:
-        """This frame to square pixels."""
+        """Points in this frame, converted to square pixels."""
         return self.origin + points @ self.axes * self.width
 
 

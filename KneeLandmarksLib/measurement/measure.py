@@ -152,7 +152,7 @@ def epicondyles_px(knee: Knee) -> dict[str, Floats]:
 
 
 def margin_curves_px(margins: Margins, *, aspect: float = 1.0) -> tuple[Floats, Floats]:
-    """The femoral and the tibial margin as dense polylines in pixels: the very curves that are measured.
+    """A knee's `margins`, femoral and tibial, as dense polylines in pixels: the very curves that are measured.
 
     `aspect` is a pixel's height over its width, which is `knee.aspect`.
     """

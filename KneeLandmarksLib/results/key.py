@@ -96,7 +96,7 @@ class Key:
             )
 
     def look_again(self) -> None:
-        """Forget what was read."""
+        """Read the file anew when it is next needed."""
         for name in ("_content", "codes"):
             self.__dict__.pop(name, None)
 

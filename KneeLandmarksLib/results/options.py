@@ -87,7 +87,7 @@ class Options:
         return [f"Kept from an earlier run: {kept}. To drop one, name it with --forget."] if kept else []
 
     def save(self, folder: Path, **stored: Any) -> None:
-        """Remember them. `stored` gives the JSON form of any that is no plain value, or None to leave it out."""
+        """Store the options in `folder`. `stored` has the JSON form of any that is no plain value; None omits it."""
         values = {name: value for name, value in {**self.kept, **self.given, **stored}.items() if value is not None}
         atomic.write_text(folder / OPTIONS_FILE, json.dumps(values, sort_keys=True, default=float))
 

@@ -71,7 +71,7 @@ def folded(name: str) -> str:
 
 
 def stamp(image: Path) -> str:
-    """Changes when the file does. The change time is there because a copy can keep the size and the date."""
+    """A text that changes when the file does. It includes the change time, since a copy can keep size and date."""
     try:
         facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, _files(image))]
     except (OSError, ValueError):
@@ -83,7 +83,7 @@ def stamp(image: Path) -> str:
 
 
 def fingerprint(image: Path) -> str:
-    """The same for a file and its copy, from its size and samples of its bytes. Empty if it cannot be read."""
+    """A file's size and a checksum of samples of it, by which it is known after a move. Empty if it cannot be read."""
     try:
         checksum = 0
         for path in _files(image):

@@ -74,7 +74,7 @@ class Listing:
 
     @property
     def all_options(self) -> ImageOptions:
-        """Those to measure it with: the manifest's, and the runs' where that is silent."""
+        """The options to measure the image with: the manifest's, and the runs' where that is silent."""
         return self.options.before(self.run_options or _NO_OPTIONS)
 
 
@@ -278,7 +278,7 @@ class Store:
         return codec.from_json(self.run("SELECT markups FROM images WHERE id = ?", film_id)[0][0], MarkupsState)
 
     def put_markups_state(self, film_id: int, state: MarkupsState) -> None:
-        """Replace that."""
+        """Store how an image's markups are recognised from now on."""
         self.run("UPDATE images SET markups = ? WHERE id = ?", codec.to_json(state), film_id)
 
     def items(self, *, outdated_too: bool = False) -> list[Item]:

@@ -63,7 +63,7 @@ def print_stages(path: Path) -> None:
         "stage 1": lambda: find(film, model),
         "stage 2": lambda: [place(film, model, proposal) for proposal in proposals],
         "those three, and all that is measured": lambda: analyse(radiograph, model),
-        "overlays": lambda: [overlays.jpeg(radiograph, knee, anonymous=False) for knee in knees],
+        "overlays": lambda: [overlays.draw(radiograph, knee, anonymous=False) for knee in knees],
     }
     for name, action in stages.items():
         print(f"  {name}: {1000 * median_s(action, 9, time.process_time):.1f} ms")

@@ -14,7 +14,8 @@ from ..examinations.examination import Examination
 from ..examinations.own import redefined
 from ..inference.card import Card
 from ..record.record import Record
-from ..results import overlays, places
+from ..results import places
+from ..results.overlays import Pictures, draw
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Outcome:
     """An image's record and an overlay for each of its limbs, with its file's stamp and fingerprint at the start."""
 
     record: Record
-    overlays: tuple[bytes, ...] = ()
+    overlays: tuple[Pictures, ...] = ()
     stamp: str = ""
     fingerprint: str = ""
 
@@ -73,7 +74,7 @@ class Processor:
             stamp, fingerprint, radiograph = places.stamp(job.path), places.fingerprint(job.path), self._read(job.path)
             record = self._analyse(radiograph, self._model, job.options, examination=self._examination)
             record = redefined(record, job.measurements)
-            pictures = (overlays.jpeg(radiograph, limb.knee, anonymous=job.anonymous) for limb in record.limbs)
+            pictures = (draw(radiograph, limb.knee, anonymous=job.anonymous) for limb in record.limbs)
             return Outcome(record, tuple(pictures), stamp, fingerprint)
         except InputError as error:
             return failure(str(error))

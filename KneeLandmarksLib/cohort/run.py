@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, check_positive
-from ..files.result_names import MARKUPS, OVERLAYS, set_aside_beside
+from ..files.result_names import JOINTS, MARKUPS, OVERLAYS, set_aside_beside
 from ..results.options import Options
 from .cluster import ClusterPool
 from .pool import LocalPool, Setup, default_jobs
@@ -73,7 +73,9 @@ def detect_cohort(
         from ..results.registering import register
 
         given = as_paths(inputs)
-        found = find_inputs(given, exclude=[run.out / MARKUPS, run.out / OVERLAYS, set_aside_beside(run.out)])
+        found = find_inputs(
+            given, exclude=[*(run.out / name for name in (MARKUPS, OVERLAYS, JOINTS)), set_aside_beside(run.out)]
+        )
         if not found:
             raise InputError(f"No image was found in {', '.join(map(str, given)) or 'an empty list of inputs'}.")
         with run.open_folder(given, anonymous=anonymous) as folder:

@@ -17,7 +17,7 @@ from .cells import BOTH_SIDES, absolute_path
 from .formats import format_of, holds_no_image, image_format, read_head
 from .ids import ROUNDED, is_rounded
 from .image_facts import options_in
-from .result_names import DATABASE_FILE, KNEES_FILE, MARKUPS, OVERLAYS
+from .result_names import DATABASE_FILE, JOINTS, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import Table, column_key, read_table
 
 # A file with such a name and unknown content is a damaged image, not a stray file.
@@ -131,7 +131,7 @@ def walk_files(folder: Path, excluded: Iterable[str] = ()) -> Iterator[Path]:
             continue
         seen.add(real)
         # Results may have been written into a folder of images, so only what a run writes is left out.
-        skipped = (OVERLAYS, MARKUPS) if {KNEES_FILE, DATABASE_FILE} & set(files) else ()
+        skipped = (OVERLAYS, JOINTS, MARKUPS) if {KNEES_FILE, DATABASE_FILE} & set(files) else ()
         if "evaluation.json" in files:
             plots = ("cumulative_error.png", "bland_altman.png", "grade_agreement.png")
             files = [name for name in files if name not in plots]

@@ -5,7 +5,8 @@ from pathlib import Path
 KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE = "knees.csv", "landmarks.csv", "change.csv"
 READINGS_FILE, FURTHER_LANDMARKS_FILE = "readings.csv", "further_landmarks.csv"
 REPORT_FILE, KEY_FILE, DATABASE_FILE = "report.html", "key.csv", "results.sqlite"
-MARKUPS, OVERLAYS, SET_ASIDE = "markups", "overlays", "set_aside"
+MARKUPS, OVERLAYS, JOINTS, SET_ASIDE = "markups", "overlays", "joints", "set_aside"
+BASELINE_FILE = "baseline.csv"
 STUDY_FILE, INVENTORY_FILE, REPEATS_FILE = "study.csv", "inventory.csv", "repeats.csv"
 FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE = "flow.csv", "finding_flow.csv", "statistics.csv"
 STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE)

@@ -131,7 +131,7 @@ class ResultsFolder:
         return self.path / MARKUPS / f"{listing.name}{SUFFIX}"
 
     def put_result(
-        self, listing: Listing, found: Record, jpegs: Sequence[bytes], *, moved_from: Listing | None = None
+        self, listing: Listing, found: Record, jpegs: Sequence[overlays.Pictures], *, moved_from: Listing | None = None
     ) -> Record:
         """Store what the model `found`, with an overlay for each limb. What people did to the picture stays.
 
@@ -305,7 +305,7 @@ class ResultsFolder:
         listing: Listing,
         old: Record | None,
         record: Record,
-        pictures: Mapping[int, bytes],
+        pictures: Mapping[int, overlays.Pictures],
         *,
         theirs: bool,
         put_listing: bool = False,
@@ -334,17 +334,19 @@ class ResultsFolder:
             atomic.write_bytes(self.markups_file(listing), content)
         elif not theirs:
             self.markups_file(listing).unlink(missing_ok=True)
-        for limb_id, jpeg in pictures.items():
-            atomic.write_bytes(overlays.path(self.path, listing.name, limb_id), jpeg)
+        for limb_id, drawn in pictures.items():
+            overlays.write(overlays.path(self.path, listing.name, limb_id), drawn)
 
     def _remove_outdated_overlays(
-        self, listing: Listing, old: Record | None, record: Record, pictures: Mapping[int, bytes]
+        self, listing: Listing, old: Record | None, record: Record, pictures: Mapping[int, overlays.Pictures]
     ) -> None:
         """Before the commit, so that a crash leaves a picture missing, which a run notices, and never a wrong one."""
         was, now = ({limb.id: limb.knee for limb in limbs} for limbs in (old.limbs if old else (), record.shown))
         for id_ in was.keys() | now.keys():
             file = overlays.path(self.path, listing.name, id_)
             outdated = id_ in pictures or id_ not in was or id_ not in now or _looks_different(was[id_], now[id_])
+            if outdated:
+                overlays.remove_joint(file)
             if outdated and file.is_file() and overlays.is_sealed(file.read_bytes()):
                 file.unlink()
             elif outdated and file.is_file():

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph, Side, same_picture
 from ..files import atomic
-from ..files.result_names import CHANGE_FILE, MARKUPS, OVERLAYS, REPORT_FILE
+from ..files.result_names import CHANGE_FILE, JOINTS, MARKUPS, OVERLAYS, REPORT_FILE
 from ..record.record import Record
 from ..study.rows import Row, Sheet
 from ..study.timeline import promised_knees
@@ -98,7 +98,7 @@ def draw_missing_overlays(folder: ResultsFolder, listing: Listing, radiograph: R
         record = folder.store.record(listing.id)
         for limb in record.shown if record and same_picture(record.picture, radiograph.picture) else ():
             if not (file := overlays.path(folder.path, listing.name, limb.id)).exists():
-                atomic.write_bytes(file, overlays.jpeg(radiograph, limb.knee, anonymous=folder.images.anonymous))
+                overlays.write(file, overlays.draw(radiograph, limb.knee, anonymous=folder.images.anonymous))
 
 
 def undrawn(folder: ResultsFolder) -> set[int]:
@@ -131,6 +131,6 @@ def _sheets(folder: ResultsFolder, promised: Mapping[str, tuple[Side, ...]]) -> 
 
 def _remove_partial_files(folder: ResultsFolder) -> None:
     with folder.films_lock:
-        for subfolder in ("", MARKUPS, OVERLAYS):
+        for subfolder in ("", MARKUPS, OVERLAYS, JOINTS):
             for file in (folder.path / subfolder).glob(atomic.PARTIAL_PATTERN):
                 file.unlink()

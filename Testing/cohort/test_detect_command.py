@@ -34,7 +34,8 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
     assert float(table[2]["jsw_x250_share"]) > 0
     named = {row[column] for row in table[:3] for column in ("markups", "overlay")}
     assert len({name.lower() for name in named}) == 5
-    assert outputs(study / "results").keys() == named | {
+    joints = {row["overlay"].replace("overlays/", "joints/") for row in table[:3]}
+    assert outputs(study / "results").keys() == named | joints | {
         "knees.csv",
         "landmarks.csv",
         "further_landmarks.csv",

@@ -13,6 +13,7 @@ from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations import editing, independent
 from KneeLandmarksLib.record.record import Limb
 from KneeLandmarksLib.results.folder import ResultsFolder
+from KneeLandmarksLib.results.overlays import Pictures
 
 # So far off that it shifts the mean of all points by most of a knee's width.
 FAR_PX = (0, 4000)
@@ -38,7 +39,7 @@ def with_point(record, name="bead", offset_px=(5, 60), reasons=()):
 
 def run(results, record):
     with ResultsFolder(results) as folder:
-        folder.put_result(folder.store.listings(BILATERAL)[0], record, (b"",) * len(record.limbs))
+        folder.put_result(folder.store.listings(BILATERAL)[0], record, (Pictures(b""),) * len(record.limbs))
         for file in (results / "overlays").iterdir():
             file.unlink()
         return folder.store.record(BILATERAL), " ".join(folder.notices)

@@ -19,7 +19,7 @@ from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.record.record import Limb
 from KneeLandmarksLib.results.folder import ResultsFolder
 from KneeLandmarksLib.results.markups import markups_bytes
-from KneeLandmarksLib.results.overlays import sealed
+from KneeLandmarksLib.results.overlays import Pictures, sealed
 
 
 def moved(knee, name, by_px=(0, 3)):
@@ -172,7 +172,7 @@ def test_a_false_replacement_can_be_cleared_and_stays_so(study, results):
     with ResultsFolder(results) as folder:
         (listing,), record = folder.store.listings(BILATERAL), folder.store.record(BILATERAL)
         flagged = measured(altered(record.knees[0], margins=None, curves={}, reasons=(Reason.REPLACED_JOINT,)))
-        result = replace(record, limbs=(Limb(1, flagged),)), (sealed(b"picture"),)
+        result = replace(record, limbs=(Limb(1, flagged),)), (Pictures(sealed(b"picture")),)
         folder.put_result(listing, *result)
         with Review(results, reviewer="AB") as review:
             review.set_flag(RIGHT, Reason.REPLACED_JOINT, False)

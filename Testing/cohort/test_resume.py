@@ -20,7 +20,7 @@ from KneeLandmarksLib.files import atomic
 from KneeLandmarksLib.record.record import Limb
 from KneeLandmarksLib.results import places
 from KneeLandmarksLib.results.folder import ResultsFolder
-from KneeLandmarksLib.results.overlays import sealed
+from KneeLandmarksLib.results.overlays import Pictures, sealed
 from KneeLandmarksLib.results.store import Store
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -90,7 +90,7 @@ def test_a_failure_at_any_write_of_a_new_result_leaves_the_old_or_the_new_and_in
             entries = tuple(Limb(e.id, altered(e.knee, points_px=e.knee.points_px + 1)) for e in old.limbs)
             steps_left = step
             try:
-                folder.put_result(listing, replace(old, limbs=entries), (sealed(b"new"),) * 2)
+                folder.put_result(listing, replace(old, limbs=entries), (Pictures(sealed(b"new")),) * 2)
                 break
             except OSError:
                 folder.repair(listing)

@@ -23,7 +23,7 @@ from KneeLandmarksLib.measurement.quantities import COLUMNS
 from KneeLandmarksLib.record import codec
 from KneeLandmarksLib.record.record import Limb, Record
 from KneeLandmarksLib.results.folder import ResultsFolder
-from KneeLandmarksLib.results.overlays import sealed
+from KneeLandmarksLib.results.overlays import Pictures, sealed
 
 
 def with_t0_moved(knee, by_px=-10.0):
@@ -36,7 +36,7 @@ def put_knees(results, knees):
     """As if the model had found these knees on the bilateral film."""
     with ResultsFolder(results) as folder:
         film = replace(folder.store.record(BILATERAL), limbs=tuple(Limb(n, knee) for n, knee in enumerate(knees, 1)))
-        folder.put_result(folder.store.listings(BILATERAL)[0], film, (sealed(b"picture"),) * len(knees))
+        folder.put_result(folder.store.listings(BILATERAL)[0], film, (Pictures(sealed(b"picture")),) * len(knees))
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

@@ -41,7 +41,7 @@ def test_a_reviewed_knees_overlay_follows_its_values(study, results):
         review.accept(RIGHT)
     detect_cohort(study / "films" / "a", results, magnification=1.2, jobs=1)
     with Review(results) as review:
-        drawn = overlays.jpeg(review.radiograph(RIGHT), review.load(RIGHT).knee, anonymous=False)
+        drawn = overlays.draw(review.radiograph(RIGHT), review.load(RIGHT).knee, anonymous=False).overlay
     assert (results / rows(results)[0]["overlay"]).read_bytes() == drawn
 
 

@@ -15,8 +15,10 @@ from ...core.knee import MAIN_PART, Knee
 from ...core.radiograph import Radiograph
 from ...examinations import examination_of
 from ...examinations.examination import Line
+from ...examinations.findings import standing_doubts
 from ...examinations.own import lines_of
 from ...measurement.curves import spline
+from ...record.record import Limb
 from .anonymous import paste_strip
 from .drawing import (
     FLAG_COLOUR,
@@ -46,6 +48,9 @@ _NEARBY = 1.0
 _SURROUNDINGS = 0.1
 # A line shorter than this many pixels would not be seen, as where bone is on bone, and gets a ring.
 _SHORTEST_LINE = 4
+# The frame round a doubt's place keeps this share of the picture's width away from its landmarks.
+_ROUND_A_DOUBT = 0.04
+_LEFT_OUT = "Anonymous: the film is left out, as it may hold text"
 
 
 def draw_overlay(
@@ -58,19 +63,21 @@ def draw_overlay(
     parts, such as its shafts or its hip, gets views of the limb as well. `without` names findings whose values and
     lines are left out, such as rejected ones.
     """
-    examination, pixel = examination_of(knee), np.array([1, radiograph.aspect])
+    return draw_joint_and_overlay(radiograph, knee, anonymous=anonymous, without=without)[1]
+
+
+def draw_joint_and_overlay(
+    radiograph: Radiograph, knee: Knee, *, anonymous: bool = False, without: Collection[str] = ()
+) -> tuple[Image.Image | None, Image.Image]:
+    """The grey picture of the joint before anything is drawn on it, or None if it may not be shown; and the overlay."""
+    examination = examination_of(knee)
     axes, parts = examination.upright_axes(knee), knee.parts
     lines = [line for line in lines_of(knee) if np.isfinite(line.points_px).all()]
     too_coarse = examination.beyond_the_film(knee)
     if without := {*without, *too_coarse}:
         lines = [line for line in lines if not (line.quantity and line.quantity.finding in without)]
         knee = knee.with_findings({name: replace(knee.finding(name), values={}) for name in without})
-    curves = [
-        Line(name, points / pixel, examination.curves[name])
-        for part in parts.values()
-        for name, controls in part.curves.items()
-        if len(points := spline(controls * pixel)) > 1
-    ]
+    curves = curve_lines(knee)
     points_px = placed(np.vstack([part.points_px for part in parts.values()]))
     # The limb's lines must not draw the view away from the joint.
     about_the_joint = [line.points_px for line in lines + curves if not _is_of_limb(line)]
@@ -80,9 +87,11 @@ def draw_overlay(
         picture, note = _anonymous_film(radiograph, view, knee, upright=axes is not None)
     else:
         picture, dark_bone = _film(radiograph, view, knee, upright=axes is not None)
-    picture = picture.convert("RGB")
+    joint, picture = None if note == _LEFT_OUT else picture, picture.convert("RGB")
 
     pen = ImageDraw.Draw(picture)
+    for box in doubt_boxes(view, Limb(0, knee)):
+        pen.rounded_rectangle(box, 12, outline=FLAG_COLOUR, width=2)
     draw_lines(pen, view, [line for line in lines if _is_of_limb(line)], 2)
     draw_lines(pen, view, [line for line in lines if not _is_of_limb(line)], 3)
     for curve in curves:
@@ -105,11 +114,30 @@ def draw_overlay(
         labels.below(note, OUTLINE_COLOUR, picture.width, picture.height - LINE_HEIGHT)
     if whole_limb:
         upright = np.eye(2) if axes is None else axes
-        return with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
+        return joint, with_limb(picture, radiograph, knee, lines, upright, shown=not anonymous, dark_bone=dark_bone)
     beyond = [line for line in lines if line.main and _is_of_limb(line) and view.misses(line.points_px).any()]
     if beyond and axes is not None and not anonymous:
-        return with_side_view(picture, radiograph, knee, beyond, axes, dark_bone=dark_bone)
-    return picture
+        return joint, with_side_view(picture, radiograph, knee, beyond, axes, dark_bone=dark_bone)
+    return joint, picture
+
+
+def curve_lines(knee: Knee) -> list[Line]:
+    """Each of a limb's curves, such as a joint margin, as a smooth line through its control points."""
+    styles, pixel = examination_of(knee).curves, np.array([1, knee.aspect])
+    return [
+        Line(name, points / pixel, styles[name])
+        for part in knee.parts.values()
+        for name, controls in part.curves.items()
+        if len(points := spline(controls * pixel)) > 1
+    ]
+
+
+def doubt_boxes(view: View, limb: Limb) -> list[tuple[int, ...]]:
+    """The (left, top, right, bottom) in a view of each place that a doubt is about, with room for the bone round it."""
+    places = (view.of(doubt.place_px) for doubt in standing_doubts(limb) if len(doubt.place_px))
+    room = _ROUND_A_DOUBT * view.size[0]
+    corners = (np.rint([*(each.min(axis=0) - room), *(each.max(axis=0) + room)]).astype(int) for each in places)
+    return list(dict.fromkeys(tuple(each.tolist()) for each in corners))
 
 
 def _is_of_limb(line: Line) -> bool:
@@ -157,7 +185,7 @@ def _anonymous_film(radiograph: Radiograph, view: View, knee: Knee, *, upright: 
     joint_px = placed(np.vstack([landmarks_px, *knee.parts[MAIN_PART].curves.values()]))
     if upright and paste_strip(picture, radiograph, half, half.of(joint_px)):
         return picture, "Anonymous: the film is blurred along the joint"
-    return picture, "Anonymous: the film is left out, as it may hold text"
+    return picture, _LEFT_OUT
 
 
 def _small_view(

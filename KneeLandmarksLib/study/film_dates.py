@@ -126,6 +126,9 @@ def _follow_one_tag(films: Sequence[DatedFilm], tags: tuple[str, str]) -> bool:
     common = [tag for tag in tags if all(tag in dates for dates in dated)]
     if not (shifts and common) or abs(shifts[0]) <= SAME_VISIT_DAYS or max(shifts) - min(shifts) > SAME_VISIT_DAYS:
         return False
+    # One header is too little to show a shift, if most of its own dates contradict that tag.
+    if len(shifts) == 1 and any(len(own) > 2 and _is_outvoted(own[common[0]], [*own.values()]) for own in dated):
+        return False
     for film in films:
         film.taken = film.dates.get(common[0])
     return True

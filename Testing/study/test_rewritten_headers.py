@@ -48,6 +48,7 @@ def test_a_filler_in_one_tag_does_not_move_a_film(tmp_path, tag, filler):
         pytest.param([("", "20180702"), (SECOND, "20190702")], id="a shift that missed one tag"),
         pytest.param([("", "20180702", FIRST), ("", "20190702", SECOND)], id="a shift that missed the series"),
         pytest.param([(FIRST, FIRST), ("20190606", SECOND, SECOND, SECOND)], id="outvoted"),
+        pytest.param([("", FIRST), (SECOND, "20150615", SECOND, SECOND)], id="outvoted in the only full header"),
         pytest.param([(FIRST, FIRST, FIRST, "20240505"), ("", SECOND, "", "20240505")], id="exported later"),
         pytest.param([("", "20000101"), ("", "20001231")], id="each baseline moved to one day"),
         pytest.param([("", "21800315"), ("", "21810315")], id="shifted into the future"),

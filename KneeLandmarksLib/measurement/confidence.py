@@ -1,6 +1,6 @@
 """How far to trust the margins that were found: each width's uncertainty, and the reasons for review.
 
-Lengths here are in mm of a typical knee. docs/measurements.md says how the constants were set.
+Lengths here are in mm of a typical knee. docs/reference/measurements.md says how the constants were set.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Recipes: how to train, as TOML that a user can copy and edit. docs/training.md explains each setting."""
+"""Recipes: how to train, as TOML that a user can copy and edit. docs/reference/training.md has each setting."""
 
 from __future__ import annotations
 

@@ -271,7 +271,7 @@ def test_the_commands_run_in_the_console_and_never_close_slicer(app, tmp_path):
 
 
 def test_the_manuals_console_lines_work(app, tmp_path, monkeypatch, rows_of):
-    manual = (Path(__file__).parents[3] / "docs" / "slicer.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "how-to" / "slicer.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)

@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from .api import detect
     from .core.errors import InputError
     from .core.knee import Knee, Reason
+    from .core.osteotomy import Osteotomy
     from .inference.model import Model
+    from .measurement.leg.osteotomy import plan_osteotomy
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "Knee", "Model", "Reason", "detect"]
+__all__ = ["InputError", "Knee", "Model", "Osteotomy", "Reason", "detect", "plan_osteotomy"]
 
 _HOMES = {
     "detect": "api",
     "InputError": "core.errors",
     "Knee": "core.knee",
     "Reason": "core.knee",
+    "Osteotomy": "core.osteotomy",
+    "plan_osteotomy": "measurement.leg.osteotomy",
     "Model": "inference.model",
 }
 

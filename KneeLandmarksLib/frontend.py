@@ -8,10 +8,11 @@ from .analysis import analyse, read_again
 from .bundled import SAMPLE
 from .cohort.cutout import Cutout, cut_out, pixel_sizes_mm
 from .core.errors import InputError
-from .core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict
+from .core.finding import ALIGNMENT, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict
 from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
 from .core.options import ImageOptions
+from .core.osteotomy import Osteotomy
 from .core.quantity import Column, Quantity
 from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest, same_picture, sampled_digest
 from .core.scheme import MEASUREMENT_KINDS, Measurement, Scheme
@@ -43,6 +44,8 @@ from .inference.card import read_card
 from .inference.model import Model
 from .measurement.calibration import calibrate_by_marker, with_options
 from .measurement.edge_following import follow_edge
+from .measurement.leg.cpak import NUMERALS
+from .measurement.leg.osteotomy import RESEARCH_ONLY, Correction, plan_osteotomy
 from .record import codec, migration
 from .record.reading import ADDED, Rejection
 from .record.record import Limb, Record
@@ -67,6 +70,8 @@ __all__ = [  # noqa: RUF022
     "changes", "curve_names", "editing", "follow_edge", "grades", "merge", "moved_points",
     # A user's own measurements
     "MEASUREMENT_KINDS", "Measurement", "own", "parse_measurement", "read_measurements", "write_measurements",
+    # A whole leg
+    "ALIGNMENT", "NUMERALS", "RESEARCH_ONLY", "Correction", "Osteotomy", "plan_osteotomy",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
     "DATABASE_FILE", "OPTIONS", "remembered_options",

@@ -16,11 +16,13 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from KneeLandmarksLib.frontend import (
     EXPORT_FORMATS,
     SAMPLE,
+    Correction,
     Examination,
     ImageOptions,
     InputError,
     Knee,
     Measurement,
+    Osteotomy,
     Radiograph,
     Scheme,
     Side,
@@ -37,7 +39,7 @@ from KneeLandmarksLib.frontend import (
 
 from . import packages
 from .background import tasks
-from .scene import edits, knees, markups, results, sources, views, visibility
+from .scene import edits, knees, legs, markups, results, sources, views, visibility
 from .scene.planes import Node, Plane
 from .scene.watcher import scene_watcher
 
@@ -159,6 +161,14 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         x, y = plane.from_world([at_ras])[0].tolist()
         results.place_part(plane, _limb_id(plane, number), name, (x, y))
         return knees.stored_record(plane).knees[number - 1]
+
+    def plan_osteotomy(
+        self, volume: Node, number: int, plan: Osteotomy | None, *, index: int | None = None
+    ) -> Correction | None:
+        """Draw an osteotomy's `plan` on knee 1, 2 and so on, and keep it with that knee. None takes it away."""
+        plane = _plane(volume, index)
+        results.set_plan(plane, _limb_id(plane, number), plan)
+        return legs.correction_of(knees.stored_record(plane).limbs[number - 1])
 
     def point_lists(self, volume: Node, *, index: int | None = None) -> list[Node]:
         """The landmarks node of each knee, in the same order."""

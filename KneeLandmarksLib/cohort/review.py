@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING, Self
 from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, LANDMARKS, Verdict
 from ..core.knee import Knee, Reason
+from ..core.osteotomy import Osteotomy
 from ..core.radiograph import Radiograph
 from ..examinations import editing, examination_of, grades, independent
 from ..examinations.differences import changes, curve_names
@@ -353,6 +354,12 @@ class Review:
     def comment(self, key: Key, text: str) -> Case:
         """Leave a remark on a knee, without a verdict."""
         return self._change(key, lambda limb: editing.remark(limb, text, self.reviewer))
+
+    def save_plan(self, key: Key, plan: Osteotomy | None) -> Case:
+        """Keep an osteotomy's `plan` with the knee of this `key`, as `case.limb.plan`. None withdraws it."""
+        if self.independent:
+            raise InputError("Plan an osteotomy in an ordinary review: a knee has one plan, which everybody sees.")
+        return self._change(key, lambda limb: editing.planned(limb, plan, self.reviewer))
 
     def add(self, key: Key | int, knee: Knee) -> Case:
         """Add a missed knee, as from `analyse(..., near_px=...)`, to the image of a knee or a film id."""

@@ -13,6 +13,7 @@ from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, Verdict, grade_column
 from ..core.geometry import Floats
 from ..core.knee import MAIN_PART, Knee, Reason
+from ..core.osteotomy import Osteotomy
 from ..core.radiograph import Spacing, same_picture
 from ..record.reading import ADDED, Edit, Judgement, Reading, Rejection
 from ..record.record import Limb, Record
@@ -107,6 +108,17 @@ def judge(
 def remark(limb: Limb, text: str, who: str) -> Limb:
     """The limb with a comment that leaves its verdict as it is."""
     return limb.with_reading(Reading(who, _now(), limb.knee, comment=text))
+
+
+def planned(limb: Limb, plan: Osteotomy | None, who: str) -> Limb:
+    """The limb with an osteotomy planned on it or, with None, without. Its values and verdicts stay as they are."""
+    from ..measurement.leg.osteotomy import plan_osteotomy
+
+    if plan == limb.plan:
+        return limb
+    if plan:
+        plan_osteotomy(limb.knee, plan)  # It refuses what cannot be worked out.
+    return limb.with_reading(Reading(who, _now(), limb.knee, plan=plan or "withdrawn"))
 
 
 def add(record: Record, knee: Knee, who: str) -> Record:

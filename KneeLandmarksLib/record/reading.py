@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Literal
 
 from ..core.finding import COMPARTMENTS, LANDMARKS, Verdict, grade_column
 from ..core.knee import Knee, Part
+from ..core.osteotomy import Osteotomy
 
 # What an edit changed if it brought a knee that the model missed.
 ADDED = "added"
@@ -77,7 +79,7 @@ class OtherLandmarks:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One act of one reader: an `edit`, a `judgement` or only a `comment`. `knee` is the knee as it left it.
+    """One act of one reader: an `edit`, a `judgement`, a `plan` or a `comment`. `knee` is the knee as it left it.
 
     `when` is in UTC, and empty where it is not known. An `independent` reading was made without sight of anybody
     else's. An ordinary one that continues from such a reader's knee names that reader in `taken_from`.
@@ -92,6 +94,7 @@ class Reading:
     independent: bool = False
     taken_from: str = ""
     other_landmarks: OtherLandmarks = field(default_factory=OtherLandmarks)
+    plan: Osteotomy | Literal["withdrawn"] | None = None
 
     @property
     def judges_the_knee(self) -> bool:

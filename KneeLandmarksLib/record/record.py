@@ -14,6 +14,7 @@ from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS, Finding, grade_column
 from ..core.geometry import Floats
 from ..core.knee import Knee, Reason
+from ..core.osteotomy import Osteotomy
 from ..core.radiograph import Spacing
 from .agreement import Opinion, Tolerance, disagreements
 from .reading import ADDED, Decisions, Reading, Rejection
@@ -117,10 +118,21 @@ class Limb:
         return self.seen_by(reading.who) if reading.independent else self.reviewed
 
     @property
+    def planning(self) -> Reading | None:
+        """The last reading that planned an osteotomy, or withdrew one."""
+        return next((each for each in reversed(self.readings) if each.plan), None)
+
+    @property
+    def plan(self) -> Osteotomy | None:
+        """The osteotomy that is planned on this leg, if any."""
+        plan = self.planning and self.planning.plan
+        return plan if isinstance(plan, Osteotomy) else None
+
+    @property
     def touched(self) -> bool:
-        """Whether a person's edit or verdict stands, or may again, so that no later run may replace the knee."""
+        """Whether a person's edit, verdict or plan stands, or may again, so that no later run may replace the knee."""
         decisions = self.decisions
-        stands = decisions.edits or decisions.verdicts or decisions.disagreements
+        stands = decisions.edits or decisions.verdicts or decisions.disagreements or self.plan
         waits = any(each.lapsed or each.shelved_edits for each in self.readings)
         return bool(stands or waits or not self.automatic or (self.readers and self.opinions))
 

@@ -15,6 +15,7 @@ from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FI
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, quantities_by_finding, quantities_in, rows_of
+from .plans import PLAN_COLUMNS, PLANS_FILE, plan_rows
 from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
@@ -35,17 +36,21 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     rows: list[Row] = []
     readings: list[Cells] = []
     further: list[tuple[object, ...]] = []
+    plans: list[Cells] = []
 
     def points() -> Iterator[tuple[object, ...]]:
         for sheet in sheets:
             rows.extend(own := rows_of(sheet))
             readings.extend(reading_rows(sheet, own))
             further.extend(_point_rows(sheet, further=True))
+            plans.extend(plan_rows(sheet))
             yield from _point_rows(sheet, further=False)
 
     with outputs.replacing(LANDMARKS_FILE) as path:
         write_table(path, LANDMARK_COLUMNS, points())
-    _write_further(outputs, further)
+    # Apart from `landmarks.csv`, which is a table of labels for one scheme.
+    _write_if_any(outputs, FURTHER_LANDMARKS_FILE, LANDMARK_COLUMNS, further)
+    _write_if_any(outputs, PLANS_FILE, PLAN_COLUMNS, plans)
     quantities = quantities_in(rows)
     measured = columns_of(quantities)
     values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by", "model")]
@@ -138,15 +143,16 @@ def measurement_cells(findings: Mapping[str, Finding], measured: Mapping[str, Co
     return cells
 
 
-def _write_further(outputs: Outputs, points: Sequence[tuple[object, ...]]) -> None:
-    """Apart from `landmarks.csv`, which is a table of labels for one scheme."""
-    if not points:
-        outputs.remove(FURTHER_LANDMARKS_FILE)
-    elif outputs.is_foreign(FURTHER_LANDMARKS_FILE):
-        outputs.notices.append(f"{FURTHER_LANDMARKS_FILE} was not written: the folder has one of its own. Rename that.")
+def _write_if_any(
+    outputs: Outputs, name: str, columns: Sequence[str], rows: Sequence[Cells | Sequence[object]]
+) -> None:
+    if not rows:
+        outputs.remove(name)
+    elif outputs.is_foreign(name):
+        outputs.notices.append(f"{name} was not written: the folder has one of its own. Rename that.")
     else:
-        with outputs.replacing(FURTHER_LANDMARKS_FILE) as path:
-            write_table(path, LANDMARK_COLUMNS, points)
+        with outputs.replacing(name) as path:
+            write_table(path, columns, rows)
 
 
 def _point_rows(sheet: Sheet, *, further: bool) -> Iterator[tuple[object, ...]]:

@@ -79,9 +79,10 @@ def test_own_measurements_reach_the_legs_points_and_the_outline():
         parse_measurement("side", "distance", ["femur_8", "F12"]),
     ]
     knee = with_measurements(measured(knee), measurements_for(own, knee.scheme))
-    assert (knee.judged["alignment"].values["bow_deg"], knee.judged["landmarks"].values["side_mm"]) == pytest.approx(
-        (175, 50)
-    )
+    assert (
+        knee.judged["alignment"].values["bow_deg"],
+        knee.judged["own_measurements"].values["side_mm"],
+    ) == pytest.approx((175, 50))
     assert {"bow 1", "bow 2", "side 1"} <= {line.name for line in lines_of(knee)}
     assert measured(with_part_at(knee, "ankle", (150, 900))).measurements["bow_deg"] == pytest.approx(180)
     knee_film = measured(replace(knee, parts={"knee": knee.main}))

@@ -27,7 +27,7 @@ from KneeLandmarksLib.frontend import (
 )
 
 from .. import KNEE_ATTRIBUTE
-from . import knees, markups, reopened, sources
+from . import knees, legs, markups, reopened, sources
 from .knees import Drawn
 from .planes import Node, Plane
 from .stored import SCENE_FORMAT
@@ -92,6 +92,10 @@ def take_edits(plane: Plane | None = None) -> None:
             knees.draw(drawn, drawn)
         elif changes(drawn.limb.knee, marked := _as_marked(drawn, nodes)):
             _take(drawn, marked)
+        elif (cut := nodes.get(legs.CUT)) and (
+            limb := legs.with_dragged_cut(drawn.limb, drawn.plane.to_pixels(markups.read_ras(cut)), reviewer())
+        ):
+            knees.draw(drawn.with_limb(limb), drawn)
         elif drawn.stored.scene_format < SCENE_FORMAT or _is_disturbed(drawn, nodes):
             knees.draw(drawn, drawn)
 

@@ -6,10 +6,9 @@ The main point list carries the limb's record, in pixels, and all the markups ar
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import slicer
@@ -18,7 +17,6 @@ from KneeLandmarksLib.frontend import (
     LANDMARKS,
     MAIN_PART,
     SIDE_COLOURS,
-    Floats,
     InputError,
     Limb,
     Record,
@@ -27,7 +25,8 @@ from KneeLandmarksLib.frontend import (
 )
 
 from .. import KNEE_ATTRIBUTE
-from . import markups, names
+from . import legs, markups, names
+from .markups import Shape
 from .planes import Node, Plane
 from .stored import SCENE_FORMAT, Stored, read_stored, role_of_format_1
 
@@ -62,17 +61,6 @@ class Drawn:
     def with_limb(self, limb: Limb) -> Drawn:
         """The same node with another state of its limb. `draw` shows it."""
         return replace(self, stored=replace(self.stored, record=self.stored.record.with_limb(limb)))
-
-
-class _Shape(NamedTuple):
-    """One node of a knee. `kind` is `Fiducial`, `Curve` or `Line`."""
-
-    kind: str
-    title: str
-    colour: str
-    points_px: Floats
-    labels: Sequence[str] | None = None
-    faint: bool = False
 
 
 def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
@@ -143,6 +131,8 @@ def draw(drawn: Drawn, before: Drawn | None) -> None:
         if role.startswith("line:"):
             as_mark = np.ptp(shape.points_px, axis=0).max() < markups.MARK_BELOW_PX
             markups.style_line(node, as_mark=as_mark, faint=shape.faint)
+        if shape.leftward and (display := node.GetDisplayNode()):
+            display.GetTextProperty().SetJustificationToRight()
         if node.GetTransformNodeID() != plane.volume.GetTransformNodeID():
             node.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())
     if restyled:
@@ -172,7 +162,7 @@ def remove_orphans() -> None:
 
 
 def nodes_of(point_list: Node) -> dict[str, Node]:
-    """A knee's other nodes by role: `points:<part>`, `curve:<name>`, `line:<name>` or `HANDLES`."""
+    """A knee's other nodes by role: `points:<part>`, `curve:<name>`, `line:<name>`, `HANDLES` or `legs.CUT`."""
     nodes = reversed(slicer.util.getNodesByClass("vtkMRMLMarkupsNode"))
     roles = {node.GetAttribute(_ROLE) or "": node for node in nodes if node.GetNodeReference(_OWNER) is point_list}
     return {role if ":" in role else role_of_format_1(role): node for role, node in roles.items()}
@@ -219,34 +209,34 @@ def _point_lists(volume: Node) -> list[Node]:
     return [node for node, owner in owners if owner and (volume is None or owner is volume)]
 
 
-def _shapes(drawn: Drawn) -> dict[str, _Shape]:
+def _shapes(drawn: Drawn) -> dict[str, Shape]:
     """Every node that a knee should have, by role."""
     knee, decisions = drawn.limb.knee, drawn.limb.decisions
     examination, shapes = examination_of(knee), {}
     colour = _REJECTED_COLOUR if decisions.verdict == "rejected" else SIDE_COLOURS[knee.side]
     for name, part in knee.parts.items():
         title = "" if name == MAIN_PART else name.replace("_", " ")
-        shapes[f"points:{name}"] = _Shape("Fiducial", title, colour, part.points_px, part.scheme.landmarks)
+        shapes[f"points:{name}"] = Shape("Fiducial", title, colour, part.points_px, part.scheme.landmarks)
         for curve, points_px in part.curves.items():
             style = examination.curves[curve]
-            shapes[f"curve:{curve}"] = _Shape("Curve", style.title, style.colour, points_px)
+            shapes[f"curve:{curve}"] = Shape("Curve", style.title, style.colour, points_px)
     lines = own.lines_of(knee)
     refused = {name for name, given in decisions.verdicts.items() if given.verdict == "rejected"} - {LANDMARKS}
     if handles := examination.handles(knee):
-        shapes[HANDLES] = _Shape("Fiducial", "handles", colour, np.array(list(handles.values())), list(handles))
+        shapes[HANDLES] = Shape("Fiducial", "handles", colour, np.array(list(handles.values())), list(handles))
     for line in lines:
         if line.main or not line.quantity or shows_every_line(drawn.plane.volume):
             quantity = line.quantity
             rejected = quantity and quantity.finding in refused
             is_only = quantity and sum(each.quantity is quantity for each in lines) == 1
-            shapes[f"line:{line.name}"] = _Shape(
+            shapes[f"line:{line.name}"] = Shape(
                 "Line" if len(line.points_px) <= 2 else "Curve",
                 quantity.title.lower() if quantity and is_only else line.name.replace("_", " "),
                 _REJECTED_COLOUR if rejected else line.style.colour,
                 line.points_px,
                 faint=not line.main,
             )
-    return shapes
+    return shapes | legs.shapes(drawn.limb)
 
 
 def _is_kind(node: Node, kind: str) -> bool:
@@ -278,7 +268,7 @@ def _add_point_list(plane: Plane) -> Node:
     return node
 
 
-def _add_node(point_list: Node, role: str, shape: _Shape) -> Node:
+def _add_node(point_list: Node, role: str, shape: Shape) -> Node:
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(point_list))
     node = markups.add_markups(shape.kind, shape.title, markups.rgb(shape.colour), folder)

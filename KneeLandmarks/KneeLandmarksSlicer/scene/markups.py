@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import slicer
@@ -17,6 +18,18 @@ UNMOVED_PX = 0.01
 MARK_BELOW_PX = 0.5
 # In the units of a glyph's scale. Slice views have no antialiasing, so on a laptop a line under 0.42 wide breaks up.
 _LINE_WIDTH = 0.45
+
+
+class Shape(NamedTuple):
+    """One node of a knee. `kind` is `Fiducial`, `Curve` or `Line`. `leftward` labels end at their points."""
+
+    kind: str
+    title: str
+    colour: str
+    points_px: Floats
+    labels: Sequence[str] | None = None
+    faint: bool = False
+    leftward: bool = False
 
 
 def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | None = None) -> Node:

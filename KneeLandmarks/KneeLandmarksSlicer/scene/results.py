@@ -13,6 +13,7 @@ from KneeLandmarksLib.frontend import (
     Knee,
     Limb,
     Measurement,
+    Osteotomy,
     Reason,
     Record,
     Scheme,
@@ -25,7 +26,7 @@ from KneeLandmarksLib.frontend import (
     same_picture,
 )
 
-from . import edits, knees, sources
+from . import edits, knees, legs, sources
 from .planes import OF_A_FOLDER, Node, Plane
 
 
@@ -100,6 +101,12 @@ def place_part(plane: Plane, limb_id: int, name: str, at_px: tuple[float, float]
         raise InputError("That point lies outside the image.")
     knee = record.limb(limb_id).knee
     edits.change(plane, limb_id, knee, editing.with_part_at(knee, name, at_px))
+
+
+def set_plan(plane: Plane, limb_id: int, plan: Osteotomy | None) -> None:
+    """Plan an osteotomy on a leg or, with None, take its plan away."""
+    record = edits.record_of(plane)
+    knees.show_record(plane, record.with_limb(legs.with_plan(record.limb(limb_id), plan, edits.reviewer())))
 
 
 def apply_measurements(scheme: Scheme, measurements: Sequence[Measurement]) -> None:

@@ -79,6 +79,10 @@ class ReviewedImage:
                 self._review.add(self.film_id, limb.knee)
             elif own := self._save_knee(limb.id, saved[limb.id], limb.knee):
                 given_up[limb.id] = own
+        plans = {limb.id: limb.plan for limb in self.record.limbs}
+        for limb in (limb for limb in shown if limb.plan != plans.get(limb.id, limb.plan)):
+            self._review.save_plan((self.film_id, limb.id), limb.plan)
+            edited.append(limb)
         # A knee whose nodes were deleted comes back: only a rejection takes it out of the results.
         if edited or len(shown) < len(saved):
             self._show_saved()

@@ -40,7 +40,7 @@ def overlay_capture(source: SourceFilm, radiograph: Radiograph, knee: ReviewedKn
         **source.arguments(knee_title(knee).lower(), _SERIES_NUMBER + knee.number),
     )
     # The picture is turned upright, and is mirrored if the film's pixels are.
-    capture.PatientOrientation, capture.Laterality = None, (knee.row.side or "")[:1].upper()
+    capture.PatientOrientation, capture.Laterality = [], (knee.row.side or "")[:1].upper()
     capture.ImageType, capture.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
     # The small view shows the whole film, with any name on it.
     capture.BurnedInAnnotation = "YES"

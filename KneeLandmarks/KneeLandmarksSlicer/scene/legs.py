@@ -1,0 +1,108 @@
+"""What a whole leg adds to its knee's markups: its angles in words, and a planned osteotomy with its two handles."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from KneeLandmarksLib.frontend import (
+    ALIGNMENT,
+    Correction,
+    Floats,
+    InputError,
+    Knee,
+    Limb,
+    Osteotomy,
+    editing,
+    examination_of,
+    findings,
+    moved_points,
+    plan_osteotomy,
+)
+
+from .markups import Shape
+
+CUT = "cut:"
+_PLAN_COLOUR, _ANGLE_COLOUR = "#f07cff", "#ffffff"
+
+
+def correction_of(limb: Limb) -> Correction | None:
+    """What the limb's plan does to it. None without a plan, or while its points allow none."""
+    with suppress(InputError):
+        return plan_osteotomy(limb.knee, limb.plan) if limb.plan else None
+    return None
+
+
+def shapes(limb: Limb) -> dict[str, Shape]:
+    """The further nodes of a leg, by role. A rejected alignment has none."""
+    alignment = findings.findings_of(limb).get(ALIGNMENT)
+    if not (alignment and alignment.values and examination_of(limb.knee).placed_parts(limb.knee)):
+        return {}
+    found = {}
+    if angles := _angles(limb):
+        labels = [f"{text}{' ?' if alignment.doubts else ''}" for text in angles]
+        found["line:angles"] = Shape(
+            "Fiducial",
+            "angles",
+            _ANGLE_COLOUR,
+            np.array(list(angles.values())),
+            labels,
+            leftward=_outward(limb.knee) < 0,
+        )
+    if correction := correction_of(limb):
+        for name, points_px in correction.lines_px.items():
+            kind, title = "Line" if len(points_px) == 2 else "Curve", name.replace("_", " ")
+            found[f"line:{name}"] = Shape(kind, title, _PLAN_COLOUR, points_px, faint=name == "corrected_load_line")
+        found[CUT] = Shape("Fiducial", "osteotomy", _PLAN_COLOUR, _cut_px(correction), ("hinge", "entry"))
+    return found
+
+
+def with_plan(limb: Limb, plan: Osteotomy | None, who: str) -> Limb:
+    """The limb with a plan or, with None, without. The steps of a drag or of a spin box make one reading."""
+    if limb.planning and limb.planning is limb.readings[-1] and limb.planning.who == who:
+        limb = replace(limb, readings=limb.readings[:-1])
+    return editing.planned(limb, plan, who)
+
+
+def with_dragged_cut(limb: Limb, marked_px: Floats, who: str) -> Limb | None:
+    """The limb with its plan's hinge and entry where their handles are. None if they have not moved.
+
+    A handle that was deleted, or dragged out of its bone, leaves the plan as it is, and drawing puts it back.
+    """
+    if not (limb.plan and (correction := correction_of(limb))):
+        return None
+    if marked_px.shape != (2, 2):
+        return limb
+    moved = moved_points(_cut_px(correction), marked_px)
+    points = {name: tuple(at) for name, at, was in zip(("hinge_px", "entry_px"), marked_px, moved, strict=True) if was}
+    with suppress(InputError):
+        return with_plan(limb, replace(limb.plan, **points), who) if points else None  # type: ignore[arg-type]
+    return limb
+
+
+def _cut_px(correction: Correction) -> Floats:
+    return np.array([correction.plan.hinge_px, correction.plan.entry_px])
+
+
+def _outward(knee: Knee) -> int:
+    """1 if the lateral side of the upright knee is on the right, else -1. The other leg lies on the medial side."""
+    axes, (lateral, medial) = examination_of(knee).upright_axes(knee), knee.main.landmarks(("T0", "T8"))
+    return -1 if axes is not None and (lateral - medial) @ axes[0] < 0 else 1
+
+
+def _angles(limb: Limb) -> dict[str, Floats]:
+    """Each angle's text with its place: level with its corner, or above or below that, and lateral to the knee."""
+    knee, examination = limb.knee, examination_of(limb.knee)
+    if (axes := examination.upright_axes(knee)) is None:
+        return {}
+    width = np.nanmax(across := knee.main.to_square(knee.points_px) @ axes[0]) - np.nanmin(across)
+    texts = {}
+    for line in examination.lines(knee):
+        if line.name in examination.written_at_corners and line.quantity:
+            column, above = line.quantity.column(), examination.written_at_corners[line.name]
+            if (value := knee.measurements.get(column.name)) is not None:
+                shift_px = knee.main.to_stored(width * np.array([0.65 * _outward(knee), -above]) @ axes)
+                texts[f"{line.quantity.short_title} {column.text(value)}"] = line.points_px[1] + shift_px
+    return texts

@@ -11,6 +11,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ..study.rows import Row
 
+_TOO_COARSE = (
+    "Long legs whose film is too coarse for widths: {:,}. Their status is review, but only a doubt about their "
+    "alignment queues them: see alignment_status."
+)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -38,4 +43,6 @@ class Summary:
         errors = tuple((row.image, row.message) for row in rows if row.status == "error")
         counts = Counter[str](row.status for row in rows)
         doubted = Counter(name for row in rows for name in row.doubted)
+        if coarse := sum(bool(row.beyond_the_film) for row in rows):
+            notices = (*notices, _TOO_COARSE.format(coarse))
         return cls(folder, images, reused, dict(counts), errors, (*dict.fromkeys(notices),), dict(doubted))

@@ -24,9 +24,9 @@ class KneeLandmarks(ScriptedLoadableModule):
         parent.dependencies = ["Markups", "Sequences"]
         parent.contributors = ["The KneeLandmarks contributors"]
         parent.helpText = (
-            "Choose a frontal knee radiograph and press <b>Detect</b>. Drag any landmark or joint margin to correct "
-            "it, and the measurements follow. <b>Batch</b> processes a cohort, <b>Review</b> steps through its "
-            "results, <b>Label</b> and <b>Train</b> teach a model your own points, and <b>Tracking</b> follows points "
+            "Under <b>Film</b>, choose a frontal knee radiograph and press <b>Detect</b>. Drag any landmark or joint "
+            "margin to correct it, and the measurements follow. <b>Cohort</b> measures many films, <b>Reading</b> steps "
+            "through the results, <b>Training</b> teaches a model your own points, and <b>Tracking</b> follows points "
             "through X-ray video. For research use only."
         )
         parent.acknowledgementText = (

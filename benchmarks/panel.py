@@ -61,9 +61,11 @@ def time_reading(app: Application, results: Path) -> None:
     """From the key that accepts a pair, and so saves two verdicts, until both views have drawn the next pair."""
     from KneeLandmarksLib.results.folder import ResultsFolder
 
-    reading = app.open_panel().reading
-    reading.offer(results, None)
-    reading.ui.readerEdit.setText("AB")
+    panel = app.open_panel()
+    reading, start_ui = panel.reading, panel.reading_start.ui
+    panel.results.choose(results)
+    panel.pages["Reading"].choose()
+    start_ui.readerEdit.setText("AB")
 
     def await_pair(action: Callable[[], object]) -> tuple[float, float]:
         start, cpu_start = time.perf_counter(), time.process_time()
@@ -73,7 +75,7 @@ def time_reading(app: Application, results: Path) -> None:
             view.render()
         return time.perf_counter() - start, time.process_time() - cpu_start
 
-    print("the first pair of 2,000: {:.2f} s, {:.2f} s of CPU".format(*await_pair(reading.ui.readButton.click)))
+    print("the first pair of 2,000: {:.2f} s, {:.2f} s of CPU".format(*await_pair(start_ui.readButton.click)))
     for pause_s in (1.0, 0.0):
         times = []
         for _ in range(2 * REPEATS):

@@ -209,6 +209,8 @@ class Application:
         self.settle()
 
     def click(self, button):
+        if turn_to(button):
+            self.settle()
         assert button.enabled and button.visible, f"{button.objectName} cannot be clicked."
         QTest.mouseClick(button, qt.Qt.LeftButton, pos=qt.QPoint(8, button.height // 2))
         self.settle()
@@ -259,8 +261,21 @@ class Application:
         self.settle()
 
 
+def turn_to(widget):
+    """Choose the tabs that a widget lies behind, as far as a user could. Returns whether there were any."""
+    if (parent := widget.parentWidget()) is None:
+        return False
+    turned, tabs = turn_to(parent), parent.parentWidget()
+    if isinstance(tabs, qt.QTabWidget) and (index := tabs.indexOf(widget)) not in (-1, tabs.currentIndex):
+        assert tabs.isTabEnabled(index), f"The tab {tabs.tabText(index)} cannot be chosen."
+        tabs.setCurrentIndex(index)
+        return True
+    return turned
+
+
 def table_text(table):
-    """The visible cells of a QTableWidget."""
+    """The visible cells of a QTableWidget, once its tab has been chosen."""
+    turn_to(table)
     rows = [row for row in range(table.rowCount) if table.visible and not table.isRowHidden(row)]
     columns = [column for column in range(table.columnCount) if not table.isColumnHidden(column)]
     return [[table.item(row, column).text().strip() for column in columns] for row in rows]

@@ -1,4 +1,4 @@
-"""The part of the Detect section that corrects the selected knee."""
+"""The tools that correct the selected knee."""
 
 from __future__ import annotations
 

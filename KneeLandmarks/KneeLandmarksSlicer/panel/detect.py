@@ -36,7 +36,6 @@ class DetectSection(Section):
         self._pointer: Pointer | None = None
         self._background: Node = None
         self.correcting = CorrectingSection(panel, self.selected, self._look_at)
-        ui.body.layout().insertWidget(ui.body.layout().indexOf(ui.messageLabel), self.correcting.widget)
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         ui.volumeSelector.currentNodeIDChanged.connect(self.on_selector)
         ui.volumeSelector.nodeActivated.connect(self._on_picked)
@@ -44,7 +43,7 @@ class DetectSection(Section):
         ui.detectButton.clicked.connect(self.detect)
         ui.cancelButton.clicked.connect(self._on_cancel)
         ui.kneeTable.cellClicked.connect(self._on_row)
-        ui.addButton.clicked.connect(self._on_add)
+        ui.addButton.clicked.connect(self.add_missed_knee)
         ui.kneeTable.itemSelectionChanged.connect(self._on_selection)
 
     def chosen_volume(self) -> Node:
@@ -193,10 +192,11 @@ class DetectSection(Section):
             self.select(limb.id)
 
     @guarded
-    def _on_add(self, *_: object) -> None:
+    def add_missed_knee(self, *_: object) -> None:
+        """Wait for a click on a knee, or stop waiting."""
         if self._pointer:
             self._pointer.take(None)
-        elif self.panel.plane and self.panel.has_packages(self._on_add):
+        elif self.panel.plane and self.panel.has_packages(self.add_missed_knee):
             views.show(self.panel.plane)
             self._pointer = Pointer("Middle of the knee")
             self.say("Click the middle of the joint.")
@@ -252,7 +252,7 @@ def _pixel_size_text(plane: Plane, record: Record) -> str:
     radiograph = sources.describe(plane)
     spacing = record.limbs[0].knee.spacing if record.limbs else radiograph.spacing
     if spacing is None:
-        return "unknown, so no millimetres. Set one below."
+        return "unknown, so no millimetres. Set one under Options."
     size = f"{spacing.x_mm:.4g}" + ("" if np.isclose(spacing.x_mm, spacing.y_mm) else f" x {spacing.y_mm:.4g}")
     text = f"{size} mm ({spacing.source})"
     if radiograph.magnification:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,11 +53,11 @@ class FolderOptions:
         self._note_typing()
         self._about, self._unused = None, set() if finished else self._unused
 
-    def words(self) -> list[str]:
-        """The command's arguments for the fields that differ from the folder."""
+    def words(self, without: Collection[str] = ()) -> list[str]:
+        """The command's arguments for the fields that differ from the folder, but for those named in `without`."""
         words = []
         for keyword, field in self._fields.items():
-            if (value := field.read()) == self._kept[keyword]:
+            if (value := field.read()) == self._kept[keyword] or keyword in without:
                 continue
             option = OPTIONS[keyword]
             if value is None or value is True:
@@ -108,11 +108,9 @@ class FolderOptions:
             self._filled[keyword] = field.read()
 
 
-def number_field(box: Any) -> Field:
-    """A spin box, whose least value stands for none."""
-    return Field(
-        lambda: box.value if box.value > box.minimum else None, lambda value: box.setValue(value or box.minimum)
-    )
+def entry_field(values: dict[str, Any], keyword: str) -> Field:
+    """An entry of the values that another section's controls show."""
+    return Field(lambda: values[keyword], lambda value: values.update({keyword: value or None}))
 
 
 def list_field(edit: Any) -> Field:

@@ -1,4 +1,4 @@
-"""The panel's keyboard shortcuts, which work whichever sections are collapsed."""
+"""The panel's keyboard shortcuts, each of which works on the page of its task."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 import qt
 
-# In every form, the widget that a collapsed section hides.
-_SECTION_BODY = "body"
+# The name of a page whose keys work also while a neighbouring tab is chosen.
+KEEPS_KEYS = "keepsKeys"
 
 
 class _Key:
@@ -35,7 +35,7 @@ class _Key:
 class Keys:
     """Shortcuts that work anywhere in Slicer's window while the module is selected. Holding a key does not repeat it.
 
-    They belong to the module's widget, since Qt disables the shortcuts of the widgets that a collapsed section hides.
+    They belong to the module's widget, since Qt disables the shortcuts of the widgets that another tab hides.
     """
 
     def __init__(self, module_widget: Any) -> None:
@@ -43,7 +43,7 @@ class Keys:
         self._keys: dict[str, _Key] = {}
 
     def add(self, key: str, action: Callable[[], None], widget: Any) -> None:
-        """Let a key run an action while `widget` is enabled, and shown or only in a collapsed section."""
+        """Let a key run an action while `widget` is enabled, and shown or only on a page that keeps its keys."""
         if key not in self._keys:
             self._keys[key] = _Key(key, self._module_widget)
         self._keys[key].actions.append((widget, action))
@@ -62,7 +62,7 @@ class Keys:
         if not widget.enabled:
             return False
         while widget is not None and widget != self._module_widget:
-            if widget.isHidden() and widget.objectName != _SECTION_BODY:
+            if widget.isHidden() and widget.objectName != KEEPS_KEYS:
                 return False
             widget = widget.parentWidget()
         return True

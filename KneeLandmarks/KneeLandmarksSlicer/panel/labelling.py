@@ -57,9 +57,9 @@ class LabellingSection(Section):
         self._saver.setSingleShot(True)
         self._saver.timeout.connect(self._on_save)
         choose_folders(ui.imagesPath, ui.folderPath)
-        on_path_changed(ui.imagesPath, self._on_option)
-        on_path_changed(ui.folderPath, self._on_option)
-        ui.schemeBox.currentIndexChanged.connect(self._on_option)
+        on_path_changed(ui.imagesPath, self.on_option)
+        on_path_changed(ui.folderPath, self.on_option)
+        ui.schemeBox.currentIndexChanged.connect(self.on_option)
         ui.manifestButton.clicked.connect(self._on_manifest)
         ui.openButton.clicked.connect(self._on_open)
         ui.nextButton.clicked.connect(self._on_next)
@@ -169,9 +169,6 @@ class LabellingSection(Section):
         # Until the next button, or the same request would fail again and again.
         self._loading, self._wants_next, self._stalled = None, False, True
         self.fail(message)
-
-    def _on_option(self, *_: object) -> None:
-        self.panel.refresh()
 
     def _on_manifest(self, *_: object) -> None:
         if path := qt.QFileDialog.getOpenFileName(self.widget, "Manifest", "", "Tables (*.csv *.tsv *.txt *.xlsx)"):

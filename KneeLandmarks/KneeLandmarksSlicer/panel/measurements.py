@@ -35,6 +35,8 @@ class MeasurementsSection(Section):
         self.ui.everyWidthBox.clicked.connect(self._on_every_width)
 
     def refresh(self) -> None:
+        if not self.panel.shows(self.widget):
+            return
         plane, limbs = self.panel.plane, self.panel.record.limbs
         quantities = list(dict.fromkeys(each for limb in limbs for each in quantities_of(limb.knee)))
         self.widget.setVisible(bool(quantities))

@@ -1,6 +1,8 @@
-"""Calibration, side and mirroring, which belong to one image, and the model."""
+"""Calibration, side and mirroring, of one film or of all a cohort's, and the model."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import slicer
 
@@ -13,11 +15,14 @@ from .section import PanelState, Section, choose_folders, guarded, on_path_chang
 
 # In the order of the form's lists.
 _MODES = ("file", "typed", "line", "volume")
-SIDES: tuple[Side | None, ...] = (None, "left", "right")
+_SIDES: tuple[Side | None, ...] = (None, "left", "right")
 
 
 class OptionsSection(Section):
-    """A new pixel size changes the measurements at once."""
+    """A film's new pixel size changes its measurements at once.
+
+    While `is_for_cohort`, the same controls show and set `of_cohort`, by the library's keywords, and touch no film.
+    """
 
     form = "Options"
 
@@ -28,7 +33,8 @@ class OptionsSection(Section):
         self._shown: tuple[Node, sources.Options] | None = None
         self._line: Node = None
         self._line_state: object = None
-        self._filling = False
+        self._filling = self.is_for_cohort = False
+        self.of_cohort: dict[str, Any] = dict.fromkeys(("spacing_mm", "magnification", "side", "mirrored"))
         choose_folders(ui.modelPath)
         ui.lineSelector.setMRMLScene(slicer.mrmlScene)
         ui.modeBox.currentIndexChanged.connect(self._on_pixel_size)
@@ -42,6 +48,50 @@ class OptionsSection(Section):
         on_path_changed(ui.modelPath, self._on_model)
 
     def refresh(self) -> None:
+        ui, for_cohort = self.ui, self.is_for_cohort
+        if path_of(ui.modelPath) != self.logic.model_folder:
+            self._filling = True
+            ui.modelPath.setCurrentPath(str(self.logic.model_folder or ""))
+            self._filling = False
+        for widget in (ui.modeLabel, ui.modeBox):
+            widget.setVisible(not for_cohort)
+        ui.typedBox.setSpecialValueText("from the files" if for_cohort else "not set")
+        ui.mirroredBox.setText("The films are mirrored" if for_cohort else "The film is mirrored")
+        if for_cohort:
+            self._refresh_cohort()
+        else:
+            self._refresh_film()
+
+    def _refresh_cohort(self) -> None:
+        ui, values = self.ui, self.of_cohort
+        self._filling, self._shown = True, None
+        # Only a new value is written, so that a number which is half typed stays.
+        for box, value in (
+            (ui.typedBox, values["spacing_mm"] or 0.0),
+            (ui.magnificationBox, values["magnification"] or 1.0),
+        ):
+            if box.value != round(value, box.decimals):
+                box.setValue(value)
+        ui.sideBox.setCurrentIndex(_SIDES.index(values["side"]))
+        ui.mirroredBox.setChecked(bool(values["mirrored"]))
+        self._filling = False
+        self.say("")
+        self._show_rows_of("typed")
+        for widget in (ui.magnificationBox, ui.sideBox, ui.mirroredBox):
+            widget.setEnabled(True)
+
+    def _show_rows_of(self, mode: str) -> None:
+        ui = self.ui
+        for widget in (ui.typedLabel, ui.typedBox):
+            widget.setVisible(mode == "typed")
+        for widget in (ui.lineLabel, ui.lineRow, ui.lengthLabel, ui.lengthBox):
+            widget.setVisible(mode == "line")
+
+    def _set_for_cohort(self, keyword: str, value: object) -> None:
+        if self.is_for_cohort and not self._filling:
+            self.of_cohort[keyword] = value or None
+
+    def _refresh_film(self) -> None:
         ui, volume = self.ui, self._volume()
         self._fill(volume)
         if self._line and not slicer.mrmlScene.IsNodePresent(self._line):
@@ -51,10 +101,7 @@ class OptionsSection(Section):
         mode = _MODES[ui.modeBox.currentIndex]
         if mode == "line" and self._line_state != self._state_of_line():
             self._on_pixel_size()
-        for widget in (ui.typedLabel, ui.typedBox):
-            widget.setVisible(mode == "typed")
-        for widget in (ui.lineLabel, ui.lineRow, ui.lengthLabel, ui.lengthBox):
-            widget.setVisible(mode == "line")
+        self._show_rows_of(mode)
         ui.modeBox.setEnabled(bool(volume))
         ui.magnificationBox.setEnabled(bool(volume))
         for widget in (ui.sideBox, ui.mirroredBox):
@@ -63,7 +110,9 @@ class OptionsSection(Section):
         ui.mirroredBox.setChecked(bool(plane and sources.describe(plane).orientation.mirrored_as_shown))
 
     def _volume(self) -> Node:
-        return self.panel.plane.volume if self.panel.plane and self.panel.plane.exists else None
+        """The film that the controls are about, if they are about one."""
+        plane = None if self.is_for_cohort else self.panel.plane
+        return plane.volume if plane and plane.exists else None
 
     def _fill(self, volume: Node) -> None:
         """Only when the scene differs from what was last shown, so that a choice which is half made stays."""
@@ -79,9 +128,7 @@ class OptionsSection(Section):
             ui.modeBox.setCurrentIndex(_MODES.index(options.mode))
             ui.typedBox.setValue(options.spacing.x_mm if options.spacing and options.mode == "typed" else 0.0)
             ui.magnificationBox.setValue(options.magnification or 1.0)
-            ui.sideBox.setCurrentIndex(SIDES.index(options.side))
-        if path_of(ui.modelPath) != self.logic.model_folder:
-            ui.modelPath.setCurrentPath(str(self.logic.model_folder or ""))
+            ui.sideBox.setCurrentIndex(_SIDES.index(options.side))
         self._filling = False
 
     def _state_of_line(self) -> object:
@@ -91,6 +138,7 @@ class OptionsSection(Section):
     @guarded
     def _on_pixel_size(self, *_: object) -> None:
         ui, volume = self.ui, self._volume()
+        self._set_for_cohort("spacing_mm", ui.typedBox.value)
         if self._filling or not volume:
             return
         mode, line = _MODES[ui.modeBox.currentIndex], ui.lineSelector.currentNode()
@@ -116,19 +164,22 @@ class OptionsSection(Section):
 
     @guarded
     def _on_magnification(self, *_: object) -> None:
+        factor = self.ui.magnificationBox.value if self.ui.magnificationBox.value > 1 else None
+        self._set_for_cohort("magnification", factor)
         if not self._filling and (volume := self._volume()):
-            factor = self.ui.magnificationBox.value
-            self.logic.set_magnification(volume, factor if factor > 1 else None)
+            self.logic.set_magnification(volume, factor)
             self._shown = volume, sources.options_of(volume)
 
     @guarded
     def _on_side(self, *_: object) -> None:
+        self._set_for_cohort("side", _SIDES[self.ui.sideBox.currentIndex])
         if not self._filling and (volume := self._volume()):
-            self.logic.set_side(volume, SIDES[self.ui.sideBox.currentIndex])
+            self.logic.set_side(volume, _SIDES[self.ui.sideBox.currentIndex])
             self._detect_again(volume)
 
     @guarded
     def _on_mirrored(self, *_: object) -> None:
+        self._set_for_cohort("mirrored", self.ui.mirroredBox.checked)
         if volume := self._volume():
             self.logic.set_mirrored(volume, self.ui.mirroredBox.checked)
             self._detect_again(volume)

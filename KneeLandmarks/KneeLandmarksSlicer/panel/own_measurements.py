@@ -37,6 +37,8 @@ class OwnMeasurementsSection(Section):
         ui.saveButton.clicked.connect(self._on_save)
 
     def refresh(self) -> None:
+        if not self.panel.shows(self.widget):
+            return
         ui = self.ui
         try:
             names, listed, problem = self.logic.scheme.landmarks, self.logic.measurements, ""

@@ -1,4 +1,4 @@
-"""The sections, and the image that they are about."""
+"""A page for each task, the sections on them, and the image that they are about."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from ..logic import KneeLandmarksLogic
 from ..scene import knees, planes, views
 from ..scene.planes import Plane
 from ..scene.watcher import scene_watcher
-from .batch import BatchSection
+from .cohort import CohortSection
 from .detect import DetectSection
 from .export import ExportSection
+from .folder_export import FolderExportSection
 from .keys import Keys
 from .labelling import LabellingSection
 from .measurements import MeasurementsSection
@@ -23,10 +24,12 @@ from .notices import Notices
 from .options import OptionsSection
 from .own_measurements import OwnMeasurementsSection
 from .reading import ReadingSection
+from .reading_start import ReadingStartSection
+from .results_field import ResultsField
 from .review import ReviewSection
 from .section import Section
 from .setup import SetupSection
-from .study import StudySection
+from .tabs import Tabs
 from .tracking import TrackingSection
 from .training import TrainingSection
 
@@ -45,26 +48,57 @@ class Panel:
         self.notices = Notices()
         layout.addWidget(self.notices.widget)
         self.setup = SetupSection(self)
+        layout.addWidget(self.setup.widget)
+        self.tabs = Tabs(self.refresh, nested=False)
+        layout.addWidget(self.tabs.widget, 1)
+        self.pages = {name: self.tabs.add(name) for name in ("Film", "Cohort", "Reading", "Training", "Tracking")}
+        film, cohort, reading, training, tracking = self.pages.values()
+
         self.detect = DetectSection(self)
         self.measurements = MeasurementsSection(self, self.detect.show_doubt)
         self.own_measurements = OwnMeasurementsSection(self)
         self.options = OptionsSection(self, self.detect)
         self.export = ExportSection(self)
+        self._film_tools = tools = Tabs(self.refresh)
+        self._values_page = tools.add("Values", self.measurements.widget)
+        self._correct_page = tools.add("Correct", self.detect.correcting.widget)
+        self._options_page = tools.add("Options", self.options.widget)
+        tools.add("Own", self.own_measurements.widget)
+        tools.add("Export", self.export.widget)
+        film.add(self.detect.widget)
+        film.add(tools.widget, fills=True)
+
+        self.results = ResultsField(self)
         self.review = ReviewSection(self, self.detect)
-        self.batch = BatchSection(self, self.review)
-        self.reading = ReadingSection(self, self.review)
-        self.study = StudySection(self, self.review, self.reading)
+        self.reading = ReadingSection(self)
+        self.reading_start = ReadingStartSection(self, self.results, self.review, self.reading, reading.choose)
+        reading.add(self.reading_start.widget)
+        reading.add(self.review.widget, fills=True)
+        reading.add(self.reading.widget)
+
+        self.cohort = CohortSection(self, self.results, self.options, self.review, self.reading_start.review)
+        self.folder_export = FolderExportSection(self, self.results)
+        self.cohort.tabs.add("Export", self.folder_export.widget)
+        cohort.add(self.cohort.widget, fills=True)
+
         self.labelling = LabellingSection(self)
         self.training = TrainingSection(self, self.labelling, self.detect)
+        self._training_steps = steps = Tabs(self.refresh)
+        steps.add("Label", self.labelling.widget)
+        steps.add("Train", self.training.widget)
+        training.add(steps.widget, fills=True)
+
         self.tracking = TrackingSection(self)
+        self.tracking.ui.group.collapsed = False
+        tracking.add(self.tracking.widget)
+
+        # The options come after the cohort, which fills them with a folder's.
         self._sections = [
-            *(self.setup, self.detect, self.measurements, self.own_measurements, self.options),
-            *(self.export, self.batch, self.study, self.review, self.reading),
+            *(self.setup, self.detect, self.measurements, self.own_measurements, self.export),
+            *(self.results, self.cohort, self.options, self.folder_export),
+            *(self.reading_start, self.review, self.reading),
             *(self.labelling, self.training, self.tracking),
         ]
-        for section in self._sections:
-            layout.addWidget(section.widget)
-        layout.addStretch(1)
         scene_watcher().listeners.append(self.refresh)
         self.refresh()
 
@@ -87,16 +121,18 @@ class Panel:
         """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""
         return self.setup.is_ready(then, extra)
 
+    def shows(self, widget: Any) -> bool:
+        """Whether the page that holds a section's widget is in front."""
+        return bool(widget.parentWidget().isVisibleTo(self.tabs.widget))
+
     def refresh(self) -> None:
         """Bring every section up to date with the scene."""
         if self._refreshing or not self._sections:
             return
         self._refreshing = True
         try:
-            if self._blinded != self.reading.blinded:
-                self._blinded = self.reading.blinded
-                for section in self._sections:
-                    section.widget.setVisible(section is self.reading or not self._blinded)
+            self._blinded = self.reading.blinded
+            self._arrange()
             if self._blinded:
                 self.reading.refresh()
                 return
@@ -108,6 +144,24 @@ class Panel:
         finally:
             self._refreshing = False
             self.keys.refresh()
+
+    def _arrange(self) -> None:
+        """Move the controls that several pages share to the chosen one, and show the Reading page's present form."""
+        on_cohort, on_reading = (self.pages[name].is_chosen for name in ("Cohort", "Reading"))
+        in_review, at_work = on_reading and self.review.is_open, self.review.is_open or self._blinded
+        self.pages["Reading" if on_reading else "Cohort"].take(self.results.widget)
+        (self.cohort.options_page if on_cohort else self._options_page).take(self.options.widget)
+        (self.review.correct_page if in_review else self._correct_page).take(self.detect.correcting.widget)
+        (self.review.values_page if in_review else self._values_page).take(self.measurements.widget)
+        self.options.is_for_cohort = on_cohort
+        self.results.widget.setVisible(not (on_reading and at_work))
+        self.reading_start.widget.setVisible(not at_work)
+        self.review.widget.setVisible(self.review.is_open)
+        self.reading.widget.setVisible(self._blinded)
+        # The other pages would name the films. Ctrl+Tab turns to any tab that is enabled.
+        self.tabs.widget.tabBar().setVisible(not self._blinded)
+        for index, name in enumerate(self.pages):
+            self.tabs.widget.setTabEnabled(index, name == "Reading" or not self._blinded)
 
     def cleanup(self) -> None:
         """Save what is unsaved, and end every child process."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
@@ -20,9 +20,8 @@ from . import reading_words
 from .correcting import CorrectingSection
 from .findings import points_to_show
 from .reading_queue import ReadingQueue
-from .review import ReviewSection
 from .review_queue import FILTERS
-from .section import DOUBTFUL, PanelState, choose_folders, guarded, path_of, show_text
+from .section import DOUBTFUL, PanelState, guarded, show_text
 from .table import Table
 from .verdicts import VerdictSection
 
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 # How long after the last change the edit is saved.
 _SAVE_MS = 200
-_FOLDER_SETTING, _KEY_SETTING = "KneeLandmarks/ReadingFolder", "KneeLandmarks/ReadingKey"
 
 
 class _CurrentFilm:
@@ -48,6 +46,9 @@ class _CurrentFilm:
     def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
         return self._panel.has_packages(then, extra)
 
+    def shows(self, widget: Any) -> bool:
+        return self._panel.shows(widget)
+
     def refresh(self) -> None:
         self._panel.refresh()
 
@@ -56,13 +57,13 @@ class _CurrentFilm:
 
 
 class ReadingSection(VerdictSection):
-    """While it is `blinded` the panel hides every other section, and what would name a film waits until the end."""
+    """While it is `blinded` the panel hides every other page, and what would name a film waits until the end."""
 
     form = "Reading"
 
-    def __init__(self, panel: PanelState, review_section: ReviewSection) -> None:
+    def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
-        ui, self._review_section = self.ui, review_section
+        ui = self.ui
         self._review: Review | None = None
         self._queue: ReadingQueue | None = None
         self._key: Path | None = None
@@ -81,12 +82,7 @@ class ReadingSection(VerdictSection):
         self._save_timer.setSingleShot(True)
         self._save_timer.timeout.connect(self._on_save_due)
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
-        choose_folders(ui.folderPath)
-        ui.folderPath.setCurrentPath(str(slicer.util.settingsValue(_FOLDER_SETTING, "")))
-        ui.keyPath.setCurrentPath(str(slicer.util.settingsValue(_KEY_SETTING, "")))
         ui.filterBox.addItems(list(FILTERS))
-        ui.readButton.clicked.connect(self._on_read)
-        ui.settleButton.clicked.connect(self._on_settle)
         ui.stopButton.clicked.connect(self._on_stop)
         ui.filmTable.cellClicked.connect(self._on_film_row)
         ui.readerTable.itemSelectionChanged.connect(self.on_selector)
@@ -111,17 +107,24 @@ class ReadingSection(VerdictSection):
         """Whether somebody is reading or settling."""
         return self._review is not None
 
-    def offer(self, folder: Path, key: Path | None) -> None:
-        """Fill in a folder, for a reader to give their name and begin."""
-        self.ui.group.collapsed = False
-        self.ui.folderPath.setCurrentPath(str(folder))
-        self.ui.keyPath.setCurrentPath(str(key or ""))
-        self.ui.readerEdit.setFocus()
+    def open(self, review: Review, key: Path | None) -> None:
+        """Start to read a folder or, unless the review is `independent`, to settle it. Stop releases the folder."""
+        try:
+            queue = ReadingQueue(review, key, self._on_pictures)
+            if not queue.knees:
+                raise InputError(
+                    "This folder has no knee." if review.independent else "There is no disagreement to settle."
+                )
+        except Exception:
+            review.close(write_tables=False)
+            raise
+        self.ui.filterBox.setCurrentIndex(0)
+        self.ui.numberBox.setMaximum(len(queue.knees))
+        self._review, self._queue, self._key = review, queue, key
+        self._go(queue.position)
 
     def refresh(self) -> None:
         ui, review, queue = self.ui, self._review, self._queue
-        ui.openingRows.setVisible(not self.blinded)
-        ui.readingRows.setVisible(self.blinded)
         if review and queue:
             self._follow_edits()
             self._refresh_film()
@@ -178,29 +181,6 @@ class ReadingSection(VerdictSection):
             if film.was_edited() and index != self._current:
                 self._choose(index)
 
-    def _start(self, *, independent: bool) -> None:
-        from KneeLandmarksLib.cohort.review import Review
-
-        folder, self._key, name = path_of(self.ui.folderPath), path_of(self.ui.keyPath), self.ui.readerEdit.text.strip()
-        if not (folder and name):
-            raise InputError("Choose a results folder, and give your name or initials.")
-        self._review_section.close()
-        review = Review(folder, reviewer=name, key=self._key, independent=independent)
-        try:
-            review.check_key()
-            queue = ReadingQueue(review, self._key, self._on_pictures)
-            if not queue.knees:
-                raise InputError("This folder has no knee." if independent else "There is no disagreement to settle.")
-        except Exception:
-            review.close(write_tables=False)
-            raise
-        for setting, path in ((_FOLDER_SETTING, folder), (_KEY_SETTING, self._key)):
-            qt.QSettings().setValue(setting, str(path or ""))
-        self.ui.filterBox.setCurrentIndex(0)
-        self.ui.numberBox.setMaximum(len(queue.knees))
-        self._review, self._queue = review, queue
-        self._go(queue.position)
-
     def _stop(self) -> None:
         review, queue = self._review, self._queue
         if not (review and queue):
@@ -212,13 +192,11 @@ class ReadingSection(VerdictSection):
         self._views.close()
         while self._films:
             self._films.popitem()[1].remove()
-        self.say(reading_words.progress(review, queue.done, len(queue.knees)))
+        self.say_afterwards(reading_words.progress(review, queue.done, len(queue.knees)), "")
         self._tell(review.take_notices())
         if not review.tables_are_current:
             self._writer.write(review.path, self._key)
         review.close(write_tables=False)
-        # The next person at this computer must not read on under this name.
-        self.ui.readerEdit.setText("")
 
     def _step(self, position: int | None) -> None:
         if position is not None and self._is_free():
@@ -350,7 +328,7 @@ class ReadingSection(VerdictSection):
     def _tell(self, notices: list[str]) -> None:
         self._notices += notices
         if self._notices and not self.blinded:
-            self.say("\n".join(self._notices), DOUBTFUL)
+            self.say_afterwards("\n".join(self._notices), DOUBTFUL)
             self._notices = []
 
     def _tell_failure(self, message: str) -> None:
@@ -365,16 +343,6 @@ class ReadingSection(VerdictSection):
         if self._is_free():
             self._save_all()
             self._show()
-
-    @guarded
-    def _on_read(self, *_: object) -> None:
-        if self.panel.has_packages(self._on_read):
-            self._start(independent=True)
-
-    @guarded
-    def _on_settle(self, *_: object) -> None:
-        if self.panel.has_packages(self._on_settle):
-            self._start(independent=False)
 
     @guarded
     def _on_stop(self, *_: object) -> None:

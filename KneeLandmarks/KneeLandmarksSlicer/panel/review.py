@@ -17,9 +17,10 @@ from ..scene import edits, knees, views
 from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
-from .finding_words import title_of
+from .finding_words import doubts_in_words, in_sentences, title_of
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
-from .section import DOUBTFUL, PanelState, choose_folders, count, guarded, path_of
+from .section import DOUBTFUL, PanelState, count, guarded, show_text
+from .tabs import Tabs
 from .verdicts import VerdictSection
 
 if TYPE_CHECKING:
@@ -40,24 +41,26 @@ class ReviewSection(VerdictSection):
         self._detect, self._queue = detect, ReviewQueue(ui.queueList)
         self._review: Review | None = None
         self._key: Path | None = None
-        self._keys: dict[Path, Path | None] = {}
         self._image: ReviewedImage | None = None
         # The film id of the image that the reader is loading, or 0.
         self._loading, self._progress = 0, ""
         # The knee that the comment field is about.
         self._commented: tuple[ReviewedImage, int] | None = None
-        self._reader, self._writer = Worker(), TableWriter(self._tell, self.fail)
+        self._reader, self._writer = Worker(), TableWriter(self._tell, self._tell_failure)
         self._save_timer, self._tables_timer = qt.QTimer(), qt.QTimer()
         self._save_timer.setSingleShot(True)
         self._save_timer.timeout.connect(self._on_save_due)
         self._tables_timer.setSingleShot(True)
         self._tables_timer.timeout.connect(self._on_tables_due)
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
-        choose_folders(ui.folderPath)
+        self._tools = Tabs(panel.refresh)
+        self.correct_page, self.values_page = self._tools.add("Correct"), self._tools.add("Values")
+        self._queue_page = self._tools.add("Queue")
+        self._queue_page.add(ui.queuePage, fills=True)
+        self.widget.layout().addWidget(self._tools.widget, 1)
         ui.filterBox.addItems(list(FILTERS))
-        ui.reviewerEdit.setText(edits.reviewer())
-        ui.reviewerEdit.textChanged.connect(self._on_reviewer)
-        ui.openButton.clicked.connect(self._on_open)
+        ui.stopButton.clicked.connect(self._on_stop)
+        ui.addButton.clicked.connect(self._on_add)
         ui.queueBox.currentIndexChanged.connect(self._on_queue)
         ui.sampleBox.valueChanged.connect(self._on_queue)
         ui.searchEdit.textChanged.connect(self._on_search)
@@ -84,46 +87,25 @@ class ReviewSection(VerdictSection):
         """Whether the queue's image is still being read."""
         return bool(self._loading)
 
-    @guarded
-    def open(self, folder: Path | None, key: Path | None = None) -> None:
-        """Start to review a folder. `key` is a study's, if that is not in its usual place, and is remembered."""
-        self.close()
-        self.ui.group.collapsed = False
+    @property
+    def is_open(self) -> bool:
+        """Whether a folder is under review."""
+        return self._review is not None
+
+    def open(self, review: Review, key: Path | None) -> None:
+        """Start on a folder, which `close` releases. `key` is a study's, if that is not in its usual place."""
         self.ui.searchEdit.setText("")
-        if folder is None:
-            raise InputError("Choose a results folder.")
-        self.ui.folderPath.setCurrentPath(str(folder))
-        self._key = self._keys[folder] = key or self._keys.get(folder)
-        if self.panel.has_packages(self._on_open):
-            self._review = self._open_with_key(folder)
-            self._tables_timer.start(0)
-            self._on_queue()
-            self._focus_queue()
-
-    def _open_with_key(self, folder: Path) -> Review:
-        """Ask where the key of a study or an anonymous folder is, if it is not in its place."""
-        from KneeLandmarksLib.cohort.review import Review
-
-        while True:
-            review = Review(folder, reviewer=edits.reviewer(), key=self._key)
-            try:
-                review.check_key()
-            except InputError:
-                review.close(write_tables=False)
-                caption = f"Where is the key of {folder.name}?"
-                chosen = qt.QFileDialog.getOpenFileName(self.widget, caption, str(folder.parent), "Keys (*.csv)")
-                if not chosen or Path(chosen) == self._key:
-                    raise
-                self._key = self._keys[folder] = Path(chosen)
-            else:
-                return review
+        self._review, self._key = review, key
+        self._tables_timer.start(0)
+        self._on_queue()
+        self._focus_queue()
 
     def refresh(self) -> None:
-        ui, is_open, queue, limb = self.ui, self._review is not None, self._queue, self._limb_on_view()
-        ui.openButton.setText("Close" if is_open else "Open")
-        ui.folderPath.setEnabled(not is_open)
+        ui, queue, limb = self.ui, self._queue, self._limb_on_view()
         ui.sampleBox.setVisible(ui.queueBox.currentIndex == SAMPLED)
-        ui.searchRow.setVisible(is_open)
+        ui.addButton.setVisible(self.panel.reviewing and not self.panel.record.limbs)
+        show_text(ui.kneeLabel, str(queue.current or ""))
+        show_text(ui.doubtLabel, in_sentences(doubts_in_words(limb)) if limb else "", DOUBTFUL)
         ui.steppingRow.setVisible(bool(queue.entries))
         ui.previousButton.setEnabled(queue.position > 0)
         ui.nextButton.setEnabled(queue.position < len(queue.entries) - 1)
@@ -132,7 +114,7 @@ class ReviewSection(VerdictSection):
         if limb:
             self.list_scopes(limb)
             ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
-        # Also here, since the section that has the grade's buttons may be collapsed.
+        # Also here, since the grade's buttons may lie behind another tab.
         given = limb.knee.reader_grades.items() if limb else ()
         graded = "".join(f" {title_of(limb, name)}: {grade.value}." for name, grade in given if limb)
         hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
@@ -291,21 +273,21 @@ class ReviewSection(VerdictSection):
 
     def _tell(self, notices: list[str]) -> None:
         if notices:
-            self.say("\n".join(notices), DOUBTFUL)
+            (self.say if self.is_open else self.say_afterwards)("\n".join(notices), DOUBTFUL)
+
+    def _tell_failure(self, message: str) -> None:
+        self._tell([message])
 
     def _focus_queue(self, *_: object) -> None:
         """A text field or an open list would take the keys for itself."""
-        self.ui.queueList.setFocus()
+        (self.ui.queueList if self._queue_page.is_chosen else self.ui.steppingRow).setFocus()
 
     @guarded
-    def _on_open(self, *_: object) -> None:
-        if self._review:
-            self.close()
-        else:
-            self.open(path_of(self.ui.folderPath))
+    def _on_stop(self, *_: object) -> None:
+        self.close()
 
-    def _on_reviewer(self, *_: object) -> None:
-        qt.QSettings().setValue(edits.REVIEWER_SETTING, self.ui.reviewerEdit.text.strip())
+    def _on_add(self, *_: object) -> None:
+        self._detect.add_missed_knee()
 
     def _on_comment(self, *_: object) -> None:
         if not self.ui.commentEdit.text:
@@ -330,6 +312,7 @@ class ReviewSection(VerdictSection):
             self._go(self._queue.position)
         else:
             self._leave_image()
+            self._queue_page.choose()
             self.say("Nothing matches the search and the filter." if self._queue.total else "Nothing is in this queue.")
 
     @guarded

@@ -48,6 +48,9 @@ class PanelState(Protocol):
     def has_packages(self, then: Callable[[], None], extra: str = "") -> bool:
         """True if the Python packages are there. Otherwise offer to install them, and call `then` afterwards."""
 
+    def shows(self, widget: Any) -> bool:
+        """Whether the page that holds a section's widget is in front."""
+
     def refresh(self) -> None:
         """Bring every section up to date with the scene."""
 
@@ -101,6 +104,10 @@ class Section:
     def on_failure(self, message: str) -> None:
         """A request failed."""
         self.fail(message)
+
+    def on_option(self, *_: object) -> None:
+        """A field of the form has changed."""
+        self.panel.refresh()
 
     def on_selector(self, *_: object) -> None:
         """A node selector changed. It may be in the middle of a change to the scene, so the refresh waits."""

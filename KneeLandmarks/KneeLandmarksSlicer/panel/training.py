@@ -34,7 +34,7 @@ class TrainingSection(Section):
         self._labelling = labelling
         ui = self.ui
         self.models = TrainedModels(panel)
-        detect.ui.body.layout().insertWidget(1, self.models.row)
+        detect.widget.layout().insertWidget(1, self.models.row)
         labelling.on_opened = self.offer_labels
         self._process: Process | None = None
         self._progress, self._out = watching.Progress(), Path()
@@ -50,9 +50,9 @@ class TrainingSection(Section):
         choose_folders(ui.unlabelledPath, ui.outputPath, ui.startPath)
         ui.pythonPath.setCurrentPath(qt.QSettings().value(_PYTHON_SETTING) or "")
         for edit in (ui.labelsPath, ui.outputPath):
-            on_path_changed(edit, self._on_option)
+            on_path_changed(edit, self.on_option)
         for box in (ui.recipeBox, ui.startBox):
-            box.currentIndexChanged.connect(self._on_option)
+            box.currentIndexChanged.connect(self.on_option)
         ui.folderButton.clicked.connect(self._on_folder)
         ui.trainButton.clicked.connect(self._on_train)
         ui.continueButton.clicked.connect(self._on_continue)
@@ -72,6 +72,7 @@ class TrainingSection(Section):
         ui, out, idle = self.ui, path_of(self.ui.outputPath), not (self._process or self._installing)
         state = watching.state_of(out) if out else "new"
         ui.settingsBox.setEnabled(idle)
+        ui.moreBox.setEnabled(idle)
         ui.recipePath.setVisible(ui.recipeBox.currentIndex == len(self._recipes))
         ui.startPath.setVisible(ui.startBox.currentIndex == len(_STARTS))
         ui.trainButton.setText("Resume" if state == "stopped" and idle else "Train")
@@ -108,9 +109,6 @@ class TrainingSection(Section):
         }
         words = [str(word) for name, value in options.items() if value for word in (name, value)]
         return [str(LAUNCHER), "train", str(labels), *words, *["--continue"] * continued]
-
-    def _on_option(self, *_: object) -> None:
-        self.panel.refresh()
 
     def _on_folder(self, *_: object) -> None:
         if path := qt.QFileDialog.getExistingDirectory(self.widget, "Folder of labels"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,9 @@ _REASON_TEXTS = [
 
 class VerdictSection(Section):
     """A section whose form has Accept, Reject, and the lists of reasons and of scopes."""
+
+    # Shows a message, in a colour, on the form that takes this one's place when the work ends.
+    say_afterwards: Callable[[str, str], None]
 
     def connect_verdicts(self, row: Any) -> None:
         """Connect those widgets, and their keys, which work while `row` is offered."""

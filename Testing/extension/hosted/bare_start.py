@@ -5,7 +5,7 @@ from importlib import metadata
 from pathlib import Path
 from zipfile import ZipFile
 
-from slicer_host.application import Application
+from slicer_host.application import Application, turn_to
 from slicer_host.pythonqt import qt
 
 SLICERS = {"numpy", "scipy", "PIL", "pydicom", "SimpleITK", "packaging", "vtk", "vtkmodules", "slicer", "qt", "ctk"}
@@ -36,7 +36,8 @@ application.settle()
 application.click(panel.detect.ui.detectButton)
 assert len(application.questions) == 1 and not panel.worker.busy
 assert panel.setup.ui.installButton.visible
-application.expand_all()
+for area in application.window.findChildren(qt.QScrollArea):
+    turn_to(area)
 application.settle()
 with ZipFile(workbook := Path(sys.argv[1], "measurements.xlsx"), "w") as archive:
     archive.writestr("xl/workbook.xml", "")

@@ -18,8 +18,12 @@ def application(tmp_path_factory):
 @pytest.fixture
 def app(application):
     application.questions, application.agree = [], True
-    application.expand_all()
+    application.widget.panel.pages["Film"].choose()
     yield application
+    application.widget.panel.review.close()
+    application.widget.panel.results.ui.folderPath.setCurrentPath("")
+    application.widget.panel.results.ui.keyPath.setCurrentPath("")
+    application.widget.panel.cohort.ui.studyBox.setChecked(False)
     application.widget.logic.model_folder = None
     application.close_scene()
 
@@ -58,3 +62,15 @@ def rows_of():
             return list(csv.DictReader(file))
 
     return read
+
+
+@pytest.fixture
+def begin(app, panel):
+    """Press a button of the Reading page for a results folder, under a name."""
+
+    def press(results, button="reviewButton", name="AB"):
+        panel.results.choose(results)
+        panel.reading_start.ui.readerEdit.setText(name)
+        app.click(getattr(panel.reading_start.ui, button))
+
+    return press

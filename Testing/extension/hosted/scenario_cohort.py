@@ -8,7 +8,7 @@ import slicer
 from extension.hosted.scenario_layout import layout_faults
 from knees import altered
 from PIL import Image
-from slicer_host.application import table_text
+from slicer_host.application import table_text, turn_to
 from slicer_host.pythonqt import qt
 
 from KneeLandmarksLib.bundled import MODEL, SAMPLE
@@ -35,31 +35,28 @@ def cohort(tmp_path_factory):
 
 
 @pytest.fixture
-def review(app, panel, cohort, tmp_path):
+def review(app, panel, begin, cohort, tmp_path):
     """A copy of the cohort's results, open at its first knee."""
     results, ui = shutil.copytree(cohort, tmp_path / "copy") / "results", panel.review.ui
-    ui.reviewerEdit.setText("AB")
     ui.queueBox.setCurrentIndex(0)
     ui.filterBox.setCurrentIndex(0)
     ui.searchEdit.setText("")
-    ui.folderPath.setCurrentPath(str(results))
-    app.click(ui.openButton)
+    begin(results)
     app.wait_until(lambda: ui.acceptButton.enabled)
     yield results
-    if ui.openButton.text == "Close":
-        app.click(ui.openButton)
+    panel.review.close()
     app.wait_until(lambda: not panel.review._writer.busy)
 
 
 def run_batch(app, ui, images, out):
     ui.inputPath.setCurrentPath(str(images))
-    ui.outputPath.setCurrentPath(str(out))
+    app.widget.panel.results.choose(out)
     ui.jobsBox.setValue(1)
     app.click(ui.runButton)
 
 
 def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, cohort):
-    ui, expected = panel.batch.ui, (cohort / "results" / "landmarks.csv").read_bytes()
+    ui, expected = panel.cohort.ui, (cohort / "results" / "landmarks.csv").read_bytes()
     run_batch(app, ui, cohort / "list.csv", cohort / "panel")
     app.wait_until(lambda: ui.runButton.enabled)
     assert (ui.progressBar.value, ui.progressBar.maximum) == (3, 3)
@@ -67,18 +64,23 @@ def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, coho
     assert layout_faults(app.window) == []
     assert (cohort / "panel" / "landmarks.csv").read_bytes() == expected
 
-    ui.mirroredBox.setChecked(True)
+    app.click(panel.options.ui.mirroredBox)
     assert "--mirrored" in ui.commandEdit.toPlainText()
-    ui.mirroredBox.setChecked(False)
-    ui.outputPath.setCurrentPath(str(cohort / "terminal"))
+    app.click(panel.options.ui.mirroredBox)
+    panel.results.choose(cohort / "terminal")
     app.click(ui.copyButton)
     subprocess.run(shlex.split(qt.QApplication.clipboard().text()), cwd=cohort, check=True)
     assert (cohort / "terminal" / "landmarks.csv").read_bytes() == expected
 
 
 def test_a_folders_options_are_shown_and_kept_until_the_user_changes_them(app, panel, tmp_path, rows_of):
-    ui, out = panel.batch.ui, tmp_path / "out"
+    ui, out = panel.cohort.ui, tmp_path / "out"
     detect_cohort(SAMPLE, out, spacing_mm=0.28, jobs=1)
+    spacing_box, film = panel.options.ui.typedBox, panel.logic.load_sample()
+    panel.logic.set_pixel_size(film, 0.5)
+    app.settle()
+    assert spacing_box.value == 0.5
+    panel.pages["Cohort"].choose()
 
     def spacing_after(button):
         app.click(button)
@@ -86,39 +88,42 @@ def test_a_folders_options_are_shown_and_kept_until_the_user_changes_them(app, p
         return float(rows_of(out / "knees.csv")[0]["spacing_x_mm"])
 
     ui.inputPath.setCurrentPath(str(SAMPLE))
-    ui.outputPath.setCurrentPath(str(out))
-    assert ui.spacingBox.value == 0.28 == spacing_after(ui.runButton) == spacing_after(ui.updateButton)
-    ui.outputPath.setCurrentPath(str(tmp_path / "new"))
-    assert ui.spacingBox.value == 0, "One folder's pixel size is not another's."
-    ui.outputPath.setCurrentPath(str(out))
-    ui.spacingBox.setValue(0)
+    panel.results.choose(out)
+    assert spacing_box.value == 0.28 == spacing_after(ui.runButton) == spacing_after(ui.updateButton)
+    panel.results.choose(tmp_path / "new")
+    assert spacing_box.value == 0, "One folder's pixel size is not another's."
+    panel.results.choose(out)
+    spacing_box.setValue(0)
     assert spacing_after(ui.runButton) == 0.3 and "--forget" not in ui.commandEdit.toPlainText()
+    panel.pages["Film"].choose()
+    assert spacing_box.value == 0.5 == panel.logic.pixel_size(film).x_mm, "The same field shows the film's own again."
 
 
 def test_a_folder_keeps_its_model_unless_the_user_ticks_the_change(app, panel, cohort, tmp_path):
-    ui, box = panel.batch.ui, panel.batch.options.model_box
+    ui, box = panel.cohort.ui, panel.cohort.options.model_box
     ui.inputPath.setCurrentPath(str(SAMPLE))
-    ui.outputPath.setCurrentPath(str(cohort / "results"))
+    panel.results.choose(cohort / "results")
+    panel.pages["Cohort"].choose()
     assert not box.visible
     panel.logic.model_folder = shutil.copytree(MODEL, tmp_path / "mine")
     panel.refresh()
     app.settle()
     assert box.text == "Change its model to mine" and "--model" not in ui.commandEdit.toPlainText()
     app.click(box)
-    assert f"--model={tmp_path / 'mine'}" in panel.batch.arguments() and layout_faults(app.window) == []
-    ui.outputPath.setCurrentPath(str(tmp_path / "new"))
-    assert f"--model={tmp_path / 'mine'}" in panel.batch.arguments() and not box.visible
+    assert f"--model={tmp_path / 'mine'}" in panel.cohort.arguments() and layout_faults(app.window) == []
+    panel.results.choose(tmp_path / "new")
+    assert f"--model={tmp_path / 'mine'}" in panel.cohort.arguments() and not box.visible
 
 
 def test_a_failed_batch_shows_the_childs_message(app, panel, tmp_path):
     (tmp_path / "leer ü").mkdir()
-    run_batch(app, panel.batch.ui, tmp_path / "leer ü", tmp_path / "out")
-    app.wait_until(lambda: panel.batch.ui.runButton.enabled)
-    assert f"No image was found in {tmp_path / 'leer ü'}" in panel.batch.ui.messageLabel.text
+    run_batch(app, panel.cohort.ui, tmp_path / "leer ü", tmp_path / "out")
+    app.wait_until(lambda: panel.cohort.ui.runButton.enabled)
+    assert f"No image was found in {tmp_path / 'leer ü'}" in panel.cohort.ui.messageLabel.text
 
 
 def test_cancel_stops_a_batch_and_keeps_what_is_done(app, panel, tmp_path, rows_of):
-    ui = panel.batch.ui
+    ui = panel.cohort.ui
     for number in range(60):
         (tmp_path / f"{number}.dcm").write_bytes(SAMPLE.read_bytes())
     run_batch(app, ui, tmp_path, tmp_path / "out")
@@ -144,7 +149,7 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     app.press("a")
     app.press("p")
     assert ui.queueList.item(ui.queueList.currentRow).text().endswith("[accepted]")
-    app.click(ui.openButton)
+    app.click(ui.stopButton)
     app.wait_until(lambda: not panel.review._writer.busy)
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
@@ -160,26 +165,30 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
 
 def test_a_key_with_nothing_to_do_stays_out_of_the_queue(app, panel, review):
     queue = panel.review.ui.queueList
-    assert queue.hasFocus()
+    turn_to(queue)
+    queue.setFocus()
     for key in "p7sQ":
         queue.item(2).setText(f"{key} is this film's initial")
         app.press(key)
         assert queue.currentRow == 0, key
 
 
-def test_the_keys_work_whichever_sections_are_collapsed(app, panel, review):
+def test_the_keys_work_behind_a_nested_tab_but_no_verdict_from_another_page(app, panel, review):
     queue, ui = panel.review.ui.queueList, panel.detect.correcting.ui
     queue.item(2).setText("3 is this film's initial")
-    panel.detect.ui.group.collapsed = True
+    turn_to(queue)
+    queue.setFocus()
     app.press("3m")
     assert queue.currentRow == 0 and ui.marginsButton.checked and panel.detect.selected().decisions.edits
     assert panel.review.ui.progressLabel.text.endswith("grade: 3.")
     app.press("z", qt.Qt.ControlModifier)
     assert not panel.detect.selected().decisions.edits
-    panel.review.ui.group.collapsed = True
+    panel.pages["Film"].choose()
+    app.press("x")
+    assert not panel.detect.selected().decisions.verdict
+    panel.pages["Reading"].choose()
     app.press("x")
     assert queue.currentRow == 1 and queue.item(0).text().endswith("[rejected]")
-    app.expand_all()
 
 
 def test_a_pixel_size_set_in_review_is_the_images_at_the_next_visit(app, panel, review):
@@ -228,7 +237,7 @@ def test_review_samples_ok_knees_and_takes_in_a_missed_one(app, panel, review):
     ui.queueBox.setCurrentIndex(2)
     app.wait_until(lambda: panel.plane and panel.plane.volume.GetName() == "blank")
     assert not ui.acceptButton.enabled
-    app.click(panel.detect.ui.addButton)
+    app.click(ui.addButton)
     app.view.click(panel.plane.to_world([(150, 150)])[0])
     app.wait_until(lambda: "added" in ui.queueList.item(0).text())
     with Review(review) as reader:
@@ -251,7 +260,7 @@ def listed(ui):
 
 def closed(app, panel, review, rows_of):
     """End the review, and return the knees' rows by image and side."""
-    app.click(panel.review.ui.openButton)
+    app.click(panel.review.ui.stopButton)
     app.wait_until(lambda: not panel.review._writer.busy)
     return {(row["image"][3:-4], row["side"]): row for row in rows_of(review / "knees.csv")}
 
@@ -263,6 +272,7 @@ def go_to(app, ui, search):
 
 def test_the_queue_is_searched_and_filtered(app, panel, review):
     ui = panel.review.ui
+    turn_to(ui.searchEdit)
     ui.searchEdit.setFocus()
     app.press("site=OULU left")
     app.press([qt.Qt.Key_Return])
@@ -310,7 +320,7 @@ def test_a_verdict_takes_a_reason_a_comment_or_one_compartment(app, panel, revie
     assert rows["good", "right"]["jsw_x250_mm"] and not rows["good", "right"]["jsw_x800_mm"]
 
 
-def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, cohort, tmp_path, rows_of):
+def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, begin, cohort, tmp_path, rows_of):
     results, ui = shutil.copytree(cohort, tmp_path / "copy") / "results", panel.review.ui
     with ResultsFolder(results) as folder, Review(results) as reader:
         # What a run stores of a knee that the model takes for replaced.
@@ -320,7 +330,7 @@ def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, cohort, 
         folder.change(key[0], lambda record: record.with_limb(Limb(key[1], mistaken)))
     ui.queueBox.setCurrentIndex(0)
     ui.filterBox.setCurrentIndex(0)
-    panel.review.open(results)
+    begin(results)
     for side, ticked in (("right", True), ("left", False)):
         go_to(app, ui, f"good {side}")
         (box,) = panel.detect.correcting.ui.flagRow.findChildren(qt.QCheckBox)
@@ -357,7 +367,7 @@ def test_two_readers_who_move_one_point_are_told_and_lose_nothing(app, panel, re
     if not prefers_own:
         assert not limb.decisions.verdict and "No verdict" in ui.messageLabel.text
         app.click(panel.detect.correcting.ui.redoButton)
-    app.click(ui.openButton)
+    app.click(ui.stopButton)
     with Review(review) as reader:
         edits = [reading for reading in reader.load(key).limb.readings if reading.edit.changed]
     assert [reading.who for reading in edits] == ["CD", "AB"]

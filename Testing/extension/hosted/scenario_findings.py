@@ -9,7 +9,7 @@ import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
 from PySide6.QtTest import QTest
-from slicer_host.application import table_text
+from slicer_host.application import table_text, turn_to
 from slicer_host.pythonqt import qt
 
 from KneeLandmarksLib.bundled import SAMPLE
@@ -122,10 +122,9 @@ def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, 
     assert not panel.record.touched and not slicer.util.getNodes("* knee 2 left foot")
 
 
-def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, panel, results, rows_of):
+def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, panel, begin, results, rows_of):
     ui = panel.review.ui
-    ui.reviewerEdit.setText("AB")
-    panel.review.open(results)
+    begin(results)
     app.wait_until(lambda: ui.acceptButton.enabled)
     assert ui.queueList.item(0).text().endswith("2 left, ok, check toy, check stance")
     app.press("a")
@@ -134,29 +133,26 @@ def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, pan
     assert ui.scopeBox.currentText == "Only: Stance"
     app.press("x")
     assert ui.queueList.currentRow == 1 and ui.queueList.item(0).text().endswith("ok, edited [accepted]")
-    app.click(ui.openButton)
+    app.click(ui.stopButton)
     app.wait_until(lambda: not panel.review._writer.busy)
     row = rows_of(results / "knees.csv")[1]
     names = ("review", "toy_grade", "auto_toy_grade", "toy_status", "toy_reviewed_by", "stance_reasons")
     assert [row[name] for name in names] == ["accepted", "4", "3", "ok", "AB", "rejected"]
 
 
-def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, panel, results):
+def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, panel, begin, results):
     reading, ui = panel.reading, panel.reading.ui
     with Review(results, reviewer="CD", independent=True) as review:
         review.set_grade((1, 1), 0)
         review.accept((1, 1))
 
-    def begin(name, button):
-        ui.folderPath.setCurrentPath(str(results))
-        ui.keyPath.setCurrentPath("")
-        ui.readerEdit.setText(name)
-        app.click(button)
+    def start(name, button):
+        begin(results, button, name)
         app.wait_until(lambda: ui.acceptButton.enabled, 30)
         assert reading.correcting.findings.ui.modelLabel.text == ""
         assert not any("Toy" in ui.scopeBox.itemText(n) for n in range(ui.scopeBox.count))
 
-    begin("AB", ui.readButton)
+    start("AB", "readButton")
     for _ in range(2):
         app.wait_until(lambda: ui.acceptButton.enabled)
         (film,) = table_text(ui.filmTable)
@@ -164,7 +160,7 @@ def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, p
         app.press("4x" if "left" in film[0] else "4vvva")
     assert not layout_faults(app.window)
     app.click(ui.stopButton)
-    begin("EF", ui.settleButton)
+    start("EF", "settleButton")
     assert table_text(ui.readerTable) == [["■ AB", "accepted, edited", "4"], ["■ CD", "accepted, edited", "0"]]
     ui.readerTable.selectRow(1)
     app.press("t")
@@ -179,6 +175,7 @@ def test_a_measurement_named_in_the_panel_is_drawn_follows_a_drag_and_goes_into_
     panel.logic.detect(volume)
     app.show(volume)
     try:
+        turn_to(ui.nameEdit)
         ui.nameEdit.setText("Plateau width")
         for box, name in ((ui.point1Box, "T0"), (ui.point2Box, "T8")):
             box.setCurrentIndex(box.findText(name))
@@ -200,10 +197,11 @@ def test_a_measurement_named_in_the_panel_is_drawn_follows_a_drag_and_goes_into_
 
         qt.QFileDialog.chosen = str(tmp_path / "saved.csv")
         app.click(ui.saveButton)
-        panel.batch.ui.inputPath.setCurrentPath(str(SAMPLE))
-        panel.batch.ui.outputPath.setCurrentPath(str(tmp_path / "batch"))
-        (word,) = (word for word in panel.batch.arguments() if word.startswith("--measurements="))
+        panel.cohort.ui.inputPath.setCurrentPath(str(SAMPLE))
+        panel.results.choose(tmp_path / "batch")
+        (word,) = (word for word in panel.cohort.arguments() if word.startswith("--measurements="))
         assert read_measurements(word.partition("=")[2]) == panel.logic.measurements
+        turn_to(ui.table)
         ui.table.selectRow(0)
         app.settle()
         app.click(ui.removeButton)

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+from slicer_host.application import turn_to
 from slicer_host.pythonqt import qt
 from slicer_host.widgets import LAPTOP_PANEL_PX
 
@@ -9,7 +10,11 @@ CONTROLS = (qt.QAbstractButton, qt.QAbstractItemView, qt.QAbstractSpinBox, qt.QC
 
 
 def layout_faults(window):
-    """Controls that overlap, stick out at the side, widen the panel, or have too little room for their text."""
+    """Controls that overlap, stick out at the side or have too little room for their text, and a page that is too large.
+
+    Only the pages of nested tabs may scroll, and only up and down.
+    """
+    areas = [each for each in window.widget().findChildren(qt.QScrollArea) if each.visible]
     boxes = {
         widget: qt.QRect(widget.mapTo(window.widget(), qt.QPoint(0, 0)), widget.size)
         for widget in window.widget().findChildren(qt.QWidget)
@@ -25,27 +30,41 @@ def layout_faults(window):
             faults.append(f"{widget.objectName} sticks out")
         if isinstance(widget, qt.QLabel) and widget.wordWrap and widget.heightForWidth(box.width()) > box.height():
             faults.append(f"{widget.objectName} is cut off")
-    if window.width > LAPTOP_PANEL_PX[0]:
-        sections = [each for each in window.widget().children() if each.isWidgetType() and each.visible]
-        faults.append(f"{max(sections, key=lambda each: each.minimumSizeHint().width()).objectName} widens the panel")
-    return faults
+    faults += [f"{each.objectName} is too wide" for each in areas if each.horizontalScrollBar().maximum]
+    faults += [f"{each.objectName} is too tall" for each in (window, *areas[:1]) if each.verticalScrollBar().maximum]
+    return faults + ["The panel is widened"] * (window.width > LAPTOP_PANEL_PX[0])
 
 
-def test_no_controls_overlap_with_every_section_open(app, panel, sample):
+def test_every_page_fits_a_laptop_with_its_main_action_in_sight(app, panel, sample):
     points = panel.logic.point_lists(sample)[0]
     app.view.drag(points.GetNthControlPointPositionWorld(7), (0, -5))
     app.click(panel.measurements.ui.everyWidthBox)
     panel.options.ui.modeBox.setCurrentIndex(2)
-    app.settle()
-    assert layout_faults(app.window) == []
+    panel.cohort.ui.studyBox.setChecked(True)
+    app.expand_all()
+    for area in app.window.findChildren(qt.QScrollArea):
+        turn_to(area)
+        app.settle()
+        assert layout_faults(app.window) == []
+    panel.cohort.ui.studyBox.setChecked(False)
+    for button in (
+        *(panel.detect.ui.detectButton, panel.cohort.ui.runButton, panel.reading_start.ui.reviewButton),
+        *(panel.labelling.ui.openButton, panel.training.ui.trainButton, panel.tracking.ui.trackButton),
+    ):
+        turn_to(button)
+        app.settle()
+        assert button.visibleRegion().boundingRect() == button.rect, button.objectName
 
 
 def test_the_layout_check_sees_a_panel_that_is_squeezed(app, panel, sample):
-    contents = app.window.widget()
-    app.window.setWidgetResizable(False)
+    area = panel.pages["Film"].area
+    area.setWidgetResizable(False)
     try:
-        contents.resize(contents.width, 600)
+        area.widget().resize(area.widget().width, 120)
         app.settle()
         assert any("overlaps" in fault for fault in layout_faults(app.window))
+        area.widget().resize(600, 600)
+        app.settle()
+        assert {"Film is too wide", "Film is too tall"} <= set(layout_faults(app.window))
     finally:
-        app.window.setWidgetResizable(True)
+        area.setWidgetResizable(True)

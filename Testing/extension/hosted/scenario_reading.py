@@ -1,4 +1,4 @@
-"""Blinded reading, settling, and the Study section."""
+"""Blinded reading, settling, and a study on the Cohort page."""
 
 import shutil
 from types import SimpleNamespace
@@ -55,15 +55,15 @@ def study(tmp_path_factory):
 
 @pytest.fixture
 def results(app, panel, study, tmp_path):
-    copy, ui = shutil.copytree(study, tmp_path / "copy"), panel.reading.ui
-    ui.folderPath.setCurrentPath(str(copy / "Nordic"))
-    ui.keyPath.setCurrentPath(str(copy / "secret.csv"))
+    copy = shutil.copytree(study, tmp_path / "copy")
+    panel.results.choose(copy / "Nordic", copy / "secret.csv")
+    panel.pages["Reading"].choose()
     yield copy / "Nordic"
     stop(app)
 
 
 def start(app, name, button="readButton"):
-    ui = app.widget.panel.reading.ui
+    ui = app.widget.panel.reading_start.ui
     ui.readerEdit.setText(name)
     app.click(getattr(ui, button))
     await_films(app)
@@ -141,7 +141,7 @@ def test_visits_are_side_by_side_at_one_scale_with_nothing_to_tell_them_apart(ap
     assert first == pytest.approx(second, rel=0.02) and first > 330
     assert not [word for word in (*SECRETS, "Zed") if word in words_in_sight(app)]
     assert verdicts(app) == ["none yet"] * 2 and layout_faults(app.window) == []
-    assert panel.reading.widget.height <= app.window.viewport().height
+    assert not panel.tabs.widget.isTabEnabled(0)
     for film in films(app).values():
         assert not changes(film.limb.automatic, panel.logic.knees(film.plane.volume)[0])
         assert np.ptp(film.plane.pixels()[:20]) == 0
@@ -150,7 +150,7 @@ def test_visits_are_side_by_side_at_one_scale_with_nothing_to_tell_them_apart(ap
     app.settle()
     assert knee_widths_on_screen(app) == pytest.approx([first / 2, second / 2], rel=1e-3)
     stop(app)
-    assert app.layoutManager().layout == layout and panel.detect.widget.visible
+    assert app.layoutManager().layout == layout and panel.tabs.widget.isTabEnabled(0)
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
 
@@ -206,8 +206,7 @@ def test_a_reader_edits_and_judges_by_keys_and_goes_on_where_they_stopped(app, p
     # Slicer is closed with that edit not yet saved.
     app.widget.cleanup()
     panel = app.open_panel()
-    app.expand_all()
-    assert (panel.reading.ui.folderPath.currentPath, panel.reading.ui.readerEdit.text) == (str(results), "")
+    assert (panel.results.folder, panel.reading_start.ui.readerEdit.text) == (results, "")
     start(app, "ab")
     assert panel.reading.ui.numberBox.value == 2 and verdicts(app) == ["none yet", "edited"]
     app.press(" ")
@@ -239,7 +238,7 @@ def test_a_flagged_film_is_not_accepted_along_with_the_rest(app, panel, results)
 def test_disagreements_show_both_readers_lines_and_are_settled(app, panel, results, rows_of):
     ui = panel.reading.ui
     start(app, "EF", "settleButton")
-    assert "no disagreement" in ui.messageLabel.text
+    assert "no disagreement" in panel.reading_start.ui.messageLabel.text
     read_by_script(results, "AB")
     read_by_script(results, "CD", lower_mm=1.5)
     start(app, "EF", "settleButton")
@@ -266,10 +265,11 @@ def test_disagreements_show_both_readers_lines_and_are_settled(app, panel, resul
 
 def test_a_missing_key_a_missing_film_and_a_closed_scene_lose_nothing_and_name_nothing(app, panel, results):
     ui = panel.reading.ui
-    ui.keyPath.setCurrentPath("")
+    panel.results.ui.keyPath.setCurrentPath("")
+    qt.QFileDialog.chosen = ""
     start(app, "AB")
-    assert "without its key" in ui.messageLabel.text and not panel.reading.blinded
-    ui.keyPath.setCurrentPath(str(results.parent / "secret.csv"))
+    assert "without its key" in panel.reading_start.ui.messageLabel.text and not panel.reading.blinded
+    panel.results.ui.keyPath.setCurrentPath(str(results.parent / "secret.csv"))
     (results.parent / "export" / "Virtanen, 2019.dcm").write_bytes(b"gone")
     start(app, "AB")
     assert sorted(verdicts(app)) == ["cannot be read", "none yet"] and "cannot be read" in ui.messageLabel.text
@@ -284,9 +284,10 @@ def test_a_missing_key_a_missing_film_and_a_closed_scene_lose_nothing_and_name_n
 
 
 def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, study, tmp_path, monkeypatch):
-    ui, expected = panel.study.ui, (study / "Nordic" / "study.csv").read_bytes()
+    ui, expected = panel.cohort.ui, (study / "Nordic" / "study.csv").read_bytes()
     ui.inputPath.setCurrentPath(str(study / "export"))
-    ui.outputPath.setCurrentPath(str(tmp_path / "a"))
+    panel.results.choose(tmp_path / "a")
+    app.click(ui.studyBox)
     ui.visitsEdit.setText("0, twelve")
     app.click(ui.runButton)
     app.wait_until(lambda: ui.runButton.enabled)
@@ -300,46 +301,47 @@ def test_a_study_runs_from_a_folder_and_from_the_dicom_database(app, panel, stud
     app.wait_until(lambda: ui.runButton.enabled)
     assert (tmp_path / "a" / "study.csv").read_bytes() == expected and ui.progressBar.value == 2
 
-    ui.sourceBox.setCurrentIndex(1)
-    ui.outputPath.setCurrentPath(str(tmp_path / "b"))
-    ui.keyPath.browse_to(study / "secret.csv")
-    ui.keyPath.browse_to(tmp_path / "elsewhere.csv")
+    app.click(ui.databaseBox)
+    panel.results.choose(tmp_path / "b")
+    panel.results.ui.keyPath.browse_to(study / "secret.csv")
+    panel.results.ui.keyPath.browse_to(tmp_path / "elsewhere.csv")
     app.click(ui.runButton)
     assert "database is empty" in ui.messageLabel.text
     files = [str(path) for path in (study / "export").iterdir()]
     monkeypatch.setattr(slicer, "dicomDatabase", SimpleNamespace(isOpen=True, allFiles=lambda: files), raising=False)
     app.click(ui.runButton)
     app.wait_until(lambda: ui.runButton.enabled)
-    assert (tmp_path / "b" / "study.csv").read_bytes() == expected and panel.study._scratch is None
+    assert (tmp_path / "b" / "study.csv").read_bytes() == expected and panel.cohort._scratch is None
     monkeypatch.undo()
-    ui.sourceBox.setCurrentIndex(0)
+    app.click(ui.databaseBox)
     app.click(ui.reviewButton)
     app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
-    app.expand_all()
-    app.click(ui.readButton)
+    app.click(panel.review.ui.stopButton)
     start(app, "AB")
     assert len(films(app)) == len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2
     stop(app)
 
 
-def test_a_study_shows_its_visits_asks_for_its_key_and_withdraws_a_patient(app, panel, results, rows_of):
-    ui, key = panel.study.ui, results.parent / "secret.csv"
-    ui.visitsEdit.setText("")
+def test_a_study_shows_its_visits_asks_for_its_key_and_withdraws_a_patient(app, panel, begin, results, rows_of):
+    ui, key = panel.cohort.ui, results.parent / "secret.csv"
+    panel.results.ui.keyPath.setCurrentPath("")
     qt.QFileDialog.chosen = ""
-    panel.review.open(results)
-    assert "key" in panel.review.ui.messageLabel.text and panel.review.ui.openButton.text == "Open"
+    begin(results)
+    assert "key" in panel.reading_start.ui.messageLabel.text and not panel.review.is_open
     qt.QFileDialog.chosen = str(key)
-    panel.review.open(results)
+    begin(results)
     app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
 
-    ui.keyPath.setCurrentPath(str(key))
-    ui.outputPath.setCurrentPath(str(results))
-    assert ui.visitsEdit.text == "0, 12"
+    assert ui.visitsEdit.text == "0, 12" and ui.studyBox.checked
+    panel.results.choose(results.parent / "another")
+    assert panel.results.key is None, "One study's key is not another's."
+    panel.results.choose(results)
+    assert panel.results.key == key
     ui.withdrawEdit.setText("P4711")
     for app.agree in (False, True):
         assert "Virtanen" in key.read_text(encoding="utf-8") and rows_of(results / "knees.csv")
         app.click(ui.withdrawButton)
-        app.wait_until(lambda: not panel.study.busy)
+        app.wait_until(lambda: not panel.cohort.busy)
     assert "Withdrawn: subject_0001" in ui.messageLabel.text and layout_faults(app.window) == []
     assert "Virtanen" not in key.read_text(encoding="utf-8") and not rows_of(results / "knees.csv")
     assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")

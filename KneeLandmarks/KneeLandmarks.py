@@ -25,7 +25,7 @@ class KneeLandmarks(ScriptedLoadableModule):
         parent.contributors = ["The KneeLandmarks contributors"]
         parent.helpText = (
             "Under <b>Film</b>, choose a frontal knee radiograph and press <b>Detect</b>. Drag any landmark or joint "
-            "margin to correct it, and the measurements follow. <b>Cohort</b> measures many films, <b>Reading</b> steps "
+            "margin to correct it, and the measurements follow. <b>Cohort</b> runs many films, <b>Reading</b> steps "
             "through the results, <b>Training</b> teaches a model your own points, and <b>Tracking</b> follows points "
             "through X-ray video. For research use only."
         )

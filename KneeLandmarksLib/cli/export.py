@@ -19,9 +19,12 @@ _LEFT_OUT_SHOWN = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")
+    described: dict[str, str] = {}
+    parser.set_defaults(kinds=described)
 
     def add_kind(name: str, words: str, exporter: Callable[[argparse.Namespace], Exporter]) -> argparse.ArgumentParser:
         """`exporter` makes the kind's `Exporter` from the arguments. Add its own options to what is returned."""
+        described[name] = words
         kind = kinds.add_parser(name, help=words, description=f"Export {words}.")
         kind.add_argument("results", type=Path, metavar="RESULTS", help="a results folder, or a study")
         kind.add_argument("--out", required=True, type=Path, metavar="DIR", help="a folder outside any results folder")
@@ -31,6 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return kind
 
     add_kind("dicom", "a measurement report and the overlays of each DICOM film, for a hospital's archive", _dicom)
+
+
+def described_kinds() -> dict[str, str]:
+    """What each kind of export holds, by its name, for a front end to list."""
+    add_arguments(parser := argparse.ArgumentParser())
+    return dict(parser.get_default("kinds"))
 
 
 def run(arguments: argparse.Namespace) -> int:

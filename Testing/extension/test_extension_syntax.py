@@ -148,7 +148,7 @@ def test_the_module_uses_only_the_librarys_public_names():
         "KneeLandmarksLib.cohort.review": {"Review", "Case"},
     }
     public["KneeLandmarksLib.training"] = {"watching"}
-    public["KneeLandmarksLib.cli.export"] = {"kinds"}
+    public["KneeLandmarksLib.cli.export"] = {"described_kinds"}
     public["KneeLandmarksLib.results.withdrawal"] = {"withdraw"}
     public["KneeLandmarksLib.cohort.reading"] = {"reading_order", "settling_order"}
     for path in SOURCES:

@@ -30,9 +30,9 @@ class FolderExportSection(CommandSection):
         if not self._kinds and self.panel.shows(self.widget):
             # Until the packages are installed, the list stays empty.
             with suppress(ModuleNotFoundError):
-                from KneeLandmarksLib.cli.export import kinds
+                from KneeLandmarksLib.cli.export import described_kinds
 
-                self._kinds = kinds()
+                self._kinds = described_kinds()
             fill_box(ui.kindBox, list(self._kinds), 0)
         words = self._kinds.get(ui.kindBox.currentText, "")
         show_text(ui.kindLabel, words and f"{words[0].upper()}{words[1:]}.")

@@ -89,7 +89,6 @@ class Panel:
         training.add(steps.widget, fills=True)
 
         self.tracking = TrackingSection(self)
-        self.tracking.ui.group.collapsed = False
         tracking.add(self.tracking.widget)
 
         # The options come after the cohort, which fills them with a folder's.

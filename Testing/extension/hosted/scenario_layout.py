@@ -10,7 +10,7 @@ CONTROLS = (qt.QAbstractButton, qt.QAbstractItemView, qt.QAbstractSpinBox, qt.QC
 
 
 def layout_faults(window):
-    """Controls that overlap, stick out at the side or have too little room for their text, and a page that is too large.
+    """Controls that overlap, stick out at the side or have too little room for their text, and pages too large.
 
     Only the pages of nested tabs may scroll, and only up and down.
     """

@@ -176,6 +176,7 @@ class Application:
         self.window, contents = widgets.ModulePanel(), qt.QWidget()
         self._windows.append(self.window)
         contents.setLayout(qt.QVBoxLayout())
+        contents.layout().setContentsMargins(0, widgets.HELP_PX, 0, 0)
         self.widget = self.module.KneeLandmarksWidget(contents)
         self.widget.setup()
         self.window.setWidget(contents)
@@ -275,7 +276,8 @@ def turn_to(widget):
 
 def table_text(table):
     """The visible cells of a QTableWidget, once its tab has been chosen."""
-    turn_to(table)
+    if turn_to(table):
+        slicer.app.settle()
     rows = [row for row in range(table.rowCount) if table.visible and not table.isRowHidden(row)]
     columns = [column for column in range(table.columnCount) if not table.isColumnHidden(column)]
     return [[table.item(row, column).text().strip() for column in columns] for row in rows]

@@ -7,6 +7,8 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QScrollArea, QT
 
 # What a screen of 1366 x 768 pixels leaves for the module panel.
 LAPTOP_PANEL_PX = (429, 461)
+# What Slicer's "Help & Acknowledgement" takes of that height.
+HELP_PX = 42
 
 
 def _stored(kind, name, then=None):

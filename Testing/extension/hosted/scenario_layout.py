@@ -20,10 +20,11 @@ def layout_faults(window):
         for widget in window.widget().findChildren(qt.QWidget)
         if widget.visible and isinstance(widget, CONTROLS)
     }
+    seen = {widget: widget.visibleRegion().boundingRect().translated(box.topLeft()) for widget, box in boxes.items()}
     faults = [
         f"{one.objectName} overlaps {other.objectName}"
         for one, other in combinations(boxes, 2)
-        if boxes[one].intersects(boxes[other]) and not (one.isAncestorOf(other) or other.isAncestorOf(one))
+        if seen[one].intersects(seen[other]) and not (one.isAncestorOf(other) or other.isAncestorOf(one))
     ]
     for widget, box in boxes.items():
         if box.right() >= window.viewport().width:

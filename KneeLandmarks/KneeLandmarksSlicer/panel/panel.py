@@ -74,7 +74,7 @@ class Panel:
         self.reading_start = ReadingStartSection(self, self.results, self.review, self.reading, reading.choose)
         reading.add(self.reading_start.widget)
         reading.add(self.review.widget, fills=True)
-        reading.add(self.reading.widget)
+        reading.add(self.reading.widget, fills=True)
 
         self.cohort = CohortSection(self, self.results, self.options, self.review, self.reading_start.review)
         self.folder_export = FolderExportSection(self, self.results)

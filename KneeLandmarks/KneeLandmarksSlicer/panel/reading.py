@@ -23,6 +23,7 @@ from .reading_queue import ReadingQueue
 from .review_queue import FILTERS
 from .section import DOUBTFUL, PanelState, guarded, show_text
 from .table import Table
+from .tabs import Tabs
 from .verdicts import VerdictSection
 
 if TYPE_CHECKING:
@@ -77,7 +78,9 @@ class ReadingSection(VerdictSection):
         self._film_table, self._reader_table = Table(ui.filmTable, stretching=2), Table(ui.readerTable, stretching=1)
         self._tools = _CurrentFilm(panel)
         self.correcting = CorrectingSection(self._tools, self._tools.limb, self._look_at)
-        ui.toolsRow.layout().addWidget(self.correcting.widget)
+        self._tabs = Tabs(panel.refresh)
+        self._tabs.add("Correct", self.correcting.widget, ui.toolsPage)
+        ui.readingRows.layout().addWidget(self._tabs.widget, 1)
         self._save_timer = qt.QTimer()
         self._save_timer.setSingleShot(True)
         self._save_timer.timeout.connect(self._on_save_due)

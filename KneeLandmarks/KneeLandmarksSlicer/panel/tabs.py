@@ -9,8 +9,8 @@ import qt
 
 from .keys import KEEPS_KEYS
 
-# A tab bar and two rows of controls.
-_LEAST_HEIGHT_PX = 100
+# Of nested tabs, which show their bar and one row of controls, and of the panel's own.
+_LEAST_NESTED_PX, _LEAST_PX = 66, 300
 _SPACING_PX = 4
 
 
@@ -57,8 +57,9 @@ class Tabs:
         self._pages: list[Page] = []
         self.widget = qt.QTabWidget()
         self.widget.setDocumentMode(not nested)
+        self.widget.setTabBarAutoHide(nested)
         self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Ignored)
-        self.widget.setMinimumHeight(_LEAST_HEIGHT_PX if nested else 3 * _LEAST_HEIGHT_PX)
+        self.widget.setMinimumHeight(_LEAST_NESTED_PX if nested else _LEAST_PX)
         self.widget.currentChanged.connect(self._on_chosen)
 
     def add(self, title: str, *widgets: Any) -> Page:

@@ -107,7 +107,7 @@ def test_a_videos_points_are_drawn_only_on_that_video(app, panel):
     browser.SetAndObserveMasterSequenceNodeID(frames.GetID())
     browser.SetSelectedItemNumber(0)
     video = sequences.Video.of(browser)
-    sequences.prepare_labelling(video).AddControlPoint(video.shown.to_ras((200, 200)).tolist())
+    sequences.prepare_labelling(video, ()).AddControlPoint(video.shown.to_ras((200, 200)).tolist())
     for volume, drawn in ((video.shown.volume, True), (film, False)):
         app.show(volume)
         assert coloured(app.view).any() == drawn

@@ -75,7 +75,7 @@ def test_a_run_is_stopped_resumed_in_another_python_and_says_that_it_failed(app,
     message = train(app, ui)
     assert "does not work" in message and "only 5 steps" in message and "Train further" in message
     assert not checkpoint.exists() and not app.questions
-    assert ui.continueButton.visible and not panel.training.models.box.visible
+    assert ui.continueButton.visible and panel.training.models.row.isHidden()
     assert "already holds a model" in train(app, ui)
 
 
@@ -121,6 +121,7 @@ def test_a_model_is_trained_further_and_offered_in_detect(app, panel, ui, tmp_pa
     call = (tmp_path / "call").read_text().split()
     assert "--continue" in call and "--from" not in call and "kites is trained" in ui.messageLabel.text
     models = panel.training.models
+    panel.pages["Film"].choose()
     assert models.box.visible and models.box.itemText(1).startswith("kites") and panel.logic.model_folder is None
     app.click(ui.useButton)
     assert panel.logic.model_folder == tmp_path / "kites" and models.box.currentIndex == 1

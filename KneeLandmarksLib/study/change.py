@@ -12,7 +12,7 @@ from itertools import groupby
 from math import hypot, inf, remainder
 
 from ..core.errors import InputError
-from ..core.finding import JOINT_FINDINGS, LANDMARKS
+from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED
 from ..core.quantity import Column, Quantity
 from ..core.radiograph import SIDES
 from ..files.cells import parse_flag
@@ -260,6 +260,9 @@ def _doubts(first: Film, second: Film, finding: str) -> dict[str, bool]:
 def _differences(baseline: Row, later: Row, finding: str) -> dict[str, float]:
     old, new = baseline.measurements, later.measurements
     numbers = _scale_changes(baseline, later) if finding in JOINT_FINDINGS else {}
+    doubts = (each.doubts for row in (baseline, later) for name, each in row.findings.items() if name in COMPARTMENTS)
+    if finding == LANDMARKS and (REJECTED,) in doubts:
+        return numbers  # What spans the joint, as its convergence does, needs both margins.
     # A leg's angles hold whatever the pixel sizes, so its lengths go and the pair stays.
     without_mm = finding not in JOINT_FINDINGS and _sources_differ(baseline, later)
     # A value that an earlier release defined differently cannot be compared with today's.

@@ -46,3 +46,9 @@ def test_own_measurements_share_the_landmarks_doubts_and_verdict(knee):
     assert "spines" not in followed(Limb(1, knee), doubted)[1]
     assert "spines" in followed(Limb(1, knee), editing.judge(doubted, "accepted", "AB"))[1]
     assert "spines" not in followed(Limb(1, knee), editing.judge(Limb(1, knee), "rejected", "AB"))[1]
+
+
+def test_a_rejected_margin_gives_no_change_of_the_convergence(knee):
+    rejected = editing.judge(Limb(1, knee), "rejected", "AB", finding="lateral")
+    assert "jlca" in followed(Limb(1, knee), Limb(1, knee))[1]
+    assert {"spines", "jsw_x250", "jlca", "jsw_x800"} & followed(Limb(1, knee), rejected)[1] == {"spines", "jsw_x250"}

@@ -1,6 +1,6 @@
 """Tracks things by their look in each image, as the paper does: detect, link, smooth, and fit an appearance model.
 
-This serves beads, knees, single points, the torso, and bones that are not followed as rigid bodies in 3D.
+This serves beads, knees, single points, the torso, and bones that are not followed as rigid wide_parts in 3D.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ import numpy as np
 
 from ..core.geometry import Floats
 from .appearance.augmented import AugmentedModel, training_frames
-from .bodies import Body, fit_bodies
 from .cameras import Camera
 from .detectors.knees import KneeCandidates, propose_knees
 from .detectors.learning import detect_all, learn_detectors
@@ -22,15 +21,20 @@ from .frames import Frames, Progress, inside
 from .graph.linking import link_tracklets
 from .graph.track_graph import Track, TrackGraph
 from .graph.tracklets import Tracklets, extract_tracklets
-from .lone_points import check_lone_points
 from .points import Labels, Skeleton, State, Tracks
 from .smoothing import Estimate, smooth
+from .verification import verify
+from .wide_parts import WidePart, fit_wide_parts
 
 if TYPE_CHECKING:
     from ..inference.model import Model
 
 # Below this, which of two things a track follows is little better than a guess.
 _LEAST_CERTAINTY = 0.6
+_IN_PLANE_NOTE = (
+    "One view hardly shows a turn out of its plane. A bone's inferred points are right only if it makes none: "
+    "label a distant frame too, or give two calibrated views."
+)
 
 
 @dataclass(eq=False)
@@ -80,21 +84,41 @@ class ImageTracker:
         graph, epipolar = self._link(learned, labels_px, progress)
         points, frames = ([], []) if learned.knees else _modelled(learned, graph)
         # An appearance model learns from the labels how a body's points shift. Without one, geometry has to tell.
-        bodies = {} if frames else fit_bodies(graph, epipolar)
-        estimate = smooth(graph, epipolar, bodies)
+        wide_parts = {} if frames else fit_wide_parts(graph, epipolar)
+        estimate = smooth(graph, epipolar, wide_parts)
         if frames and learned is not self._learned:
             learned.appearance = self._learn_appearance(learned, points, frames, estimate)
         self._learned = learned
         if learned.appearance:
             estimate = learned.appearance.improve(estimate, labelled, epipolar, priors, progress)
-        tracks = self._assign_states(learned, graph, bodies, estimate, labelled)
+        tracks = self._assign_states(learned, graph, wide_parts, estimate, labelled)
         if learned.knees:
             rows = learned.knees.measurements(graph, self.views, tracks.states != State.LOST)
             return replace(tracks, measurements=tuple(rows))
-        lone = np.zeros(labelled.shape[1:], bool)
+        return self._verified(tracks, graph, epipolar, progress)
+
+    def _verified(self, tracks: Tracks, graph: TrackGraph, epipolar: Epipolar | None, progress: Progress) -> Tracks:
+        """Hold single points, and those of wide bones, against their labelled look.
+
+        A wide bone's outline holds its points only while it moves in the image plane. It cannot do that in two views,
+        and has not if the distances between its labels change.
+        """
+        alone, in_plane, held = np.zeros((3, *tracks.states.shape[1:]), bool)
+        torso = {tracks.names.index(name) for name in self.skeleton.torso}
         for track in graph.tracks:
-            lone[track.view, track.points] |= len(track.points) == 1 and not track.kind.beads
-        return check_lone_points(tracks, lone, self.views, epipolar, progress) if lone.any() else tracks
+            where = track.view, track.points
+            if len(track.points) == 1 and not track.kind.beads:
+                alone[where] = True
+            elif track.kind.wide and not torso.issuperset(track.points):
+                turns = len(self.views) == 2 or _changes_shape(graph.labels_px[:, *where], track.kind.same_px)
+                (alone if turns else in_plane)[where] = True
+            else:
+                held[where] = True
+        alone, in_plane = alone & ~held, in_plane & ~held
+        if not (alone | in_plane).any():
+            return tracks
+        tracks = verify(tracks, alone, in_plane, self.views, epipolar, progress)
+        return replace(tracks, notes=(*tracks.notes, _IN_PLANE_NOTE)) if in_plane.any() else tracks
 
     def _learn(self, names: tuple[str, ...], labels_px: Floats, progress: Progress) -> _Cache:
         detectors = []
@@ -140,14 +164,19 @@ class ImageTracker:
         return AugmentedModel(self.views, frames, estimate, points, list(map(index, self.skeleton.torso)), bones)
 
     def _assign_states(
-        self, learned: _Cache, graph: TrackGraph, bodies: dict[Track, Body], estimate: Estimate, labelled: np.ndarray
+        self,
+        learned: _Cache,
+        graph: TrackGraph,
+        wide_parts: dict[Track, WidePart],
+        estimate: Estimate,
+        labelled: np.ndarray,
     ) -> Tracks:
         """Say of each point whether it is seen, inferred or lost."""
         tolerance_px = np.ones(labelled.shape[1:])
         for track in graph.tracks:
             tolerance_px[track.view, track.points] = track.kind.same_px
-        for track, body in bodies.items():
-            tolerance_px[track.view, track.points] = body.tolerance_px
+        for track, part in wide_parts.items():
+            tolerance_px[track.view, track.points] = part.tolerance_px
         in_field = np.stack([inside(estimate.points_px[:, n], view.shape) for n, view in enumerate(self.views)], axis=1)
         relative_error = np.nan_to_num(estimate.spread_px / tolerance_px, nan=np.inf)
         held = labelled | (
@@ -162,6 +191,13 @@ class ImageTracker:
                 cause = "no knee was found for" if learned.knees else "there is no label for"
                 notes.append(f"{view.name}: {cause} {', '.join(missing)}, lost throughout.")
         return Tracks(learned.names, estimate.points_px, states, confidence, labelled, notes=tuple(notes))
+
+
+def _changes_shape(labels_px: Floats, tolerance_px: float) -> bool:
+    """Whether a distance between a bone's (frames, points, 2) labels differs from one labelled frame to another."""
+    labelled = labels_px[np.isfinite(labels_px).any(axis=(1, 2))]
+    distances = np.ma.masked_invalid(np.linalg.norm(labelled[:, :, None] - labelled[:, None], axis=-1))
+    return bool(np.ma.ptp(distances, axis=0).max() > tolerance_px)
 
 
 def _modelled(learned: _Cache, graph: TrackGraph) -> tuple[list[int], list[int]]:

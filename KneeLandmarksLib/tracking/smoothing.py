@@ -12,11 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from ..core.geometry import Floats
-from .bodies import Body
 from .epipolar import Epipolar
 from .graph.breaks import find_breaks
 from .graph.motion import neighbour_motion
 from .graph.track_graph import Track, TrackGraph
+from .wide_parts import WidePart
 
 _LABEL_PX = 0.01  # The error given to a label, so that nothing moves it.
 # A detection that is less clear than this, or that the estimate contradicts, does not make its point `seen`.
@@ -51,10 +51,10 @@ class _Evidence:
     clarity: Floats | None = None
 
 
-def smooth(graph: TrackGraph, epipolar: Epipolar | None, bodies: Mapping[Track, Body]) -> Estimate:
+def smooth(graph: TrackGraph, epipolar: Epipolar | None, wide_parts: Mapping[Track, WidePart]) -> Estimate:
     """Estimate every point. A point with no track and no label in a view stays NaN there.
 
-    `bodies` take the place of their tracks' detections.
+    `wide_parts` take the place of their tracks' detections.
     """
     labels = graph.labels_px
     count, views, points, _ = labels.shape
@@ -73,14 +73,16 @@ def smooth(graph: TrackGraph, epipolar: Epipolar | None, bodies: Mapping[Track, 
     dynamics = [np.repeat(values.swapaxes(-1, -2), 2, axis=-1) for values in (acceleration, speed, leaps)]
     found = np.isfinite(rough[..., 0])
     estimate = np.nan_to_num(np.apply_along_axis(_interpolated, 0, rough))
-    evidence = [_fitted(track, bodies[track]) if track in bodies else _detected(track) for track in graph.tracks]
-    for track, body in bodies.items():
-        spread_px = np.sqrt(np.trace(body.covariance, axis1=-2, axis2=-1))
-        spread_px[np.isnan(body.points_px[..., 0])] = np.nan
+    evidence = [
+        _fitted(track, wide_parts[track]) if track in wide_parts else _detected(track) for track in graph.tracks
+    ]
+    for track, part in wide_parts.items():
+        spread_px = np.sqrt(np.trace(part.covariance, axis1=-2, axis2=-1))
+        spread_px[np.isnan(part.points_px[..., 0])] = np.nan
         bias[:, track.view, track.points] = np.nan_to_num(np.apply_along_axis(_interpolated, 0, spread_px))
     for track in graph.tracks:
         if len(track.points) == 2:  # A bone that ends on a body fixes that point itself.
-            shared = [p for p in track.points if any(b.view == track.view and p in b.points for b in bodies)]
+            shared = [p for p in track.points if any(b.view == track.view and p in b.points for b in wide_parts)]
             bias[:, track.view, shared] *= ~track.placed[:, None]
     evidence += [_bridged(graph, track) for track in graph.tracks if track.kind.beads]
     exact = labelled[..., None, None] * np.eye(2) / _LABEL_PX**2
@@ -135,11 +137,11 @@ def _detected(track: Track) -> _Evidence:
     return _Evidence(track.view, track.points, track.points_px, information, clarity[:, None])
 
 
-def _fitted(track: Track, body: Body) -> _Evidence:
-    known = np.isfinite(body.points_px[..., 0])
-    close = np.trace(body.covariance, axis1=-2, axis2=-1) < body.tolerance_px**2
-    information = np.linalg.inv(body.covariance) * known[..., None, None]
-    return _Evidence(track.view, track.points, body.points_px, information, close * body.matched * (body.matched > 0.5))
+def _fitted(track: Track, part: WidePart) -> _Evidence:
+    known = np.isfinite(part.points_px[..., 0])
+    close = np.trace(part.covariance, axis1=-2, axis2=-1) < part.tolerance_px**2
+    information = np.linalg.inv(part.covariance) * known[..., None, None]
+    return _Evidence(track.view, track.points, part.points_px, information, close * part.matched * (part.matched > 0.5))
 
 
 def _bridged(graph: TrackGraph, track: Track) -> _Evidence:

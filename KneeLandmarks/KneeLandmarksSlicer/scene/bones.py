@@ -39,6 +39,8 @@ def add_mesh(video: Video, model: Node, points: Node) -> None:
         raise InputError("Choose a model, and a point list with at least three points on it.")
     _read_mesh(model, points)
     model.SetNodeReferenceID(_MESH_POINTS, points.GetID())
+    if display := points.GetDisplayNode():  # Over the frames, they would pass for labels.
+        display.SetVisibility2D(False)
     if model not in meshes_of(video):
         video.browser.AddNodeReferenceID(_MESH, model.GetID())
 

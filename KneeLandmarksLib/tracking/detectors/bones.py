@@ -136,7 +136,7 @@ class BoneDetector:
             if refine := self._refiners.get(number):
                 for best in np.flatnonzero(scores > 0.8 * scores.max(initial=0)):
                     landmarks[best], matches[best] = refine(bands.sharp, poses[best], landmarks[best])
-            extra = (posed_px, matches) if self.kinds[number].body else ()
+            extra = (posed_px, matches) if self.kinds[number].wide else ()
             found.append((self.reduction.to_frame(landmarks), scores, *extra))
         self._index = index
         return found
@@ -190,8 +190,8 @@ class BoneDetector:
     def _kind(self, part: _Part) -> Kind:
         length_px = part.outline.length * self.reduction.factor
         precision_px = max(0.5 * self.reduction.factor, 0.006 * length_px)
-        same_px, body = max(0.06 * length_px, 3 * precision_px), part.outline.wide and len(part.points) > 2
-        return Kind((part.points,), precision_px, same_px, max(0.3 * length_px, 30), body=body)
+        same_px, wide = max(0.06 * length_px, 3 * precision_px), part.outline.wide and len(part.points) > 2
+        return Kind((part.points,), precision_px, same_px, max(0.3 * length_px, 30), wide=wide)
 
 
 def _scores_kept(scores: np.ndarray, before: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from ...core.geometry import Floats
 Candidates = tuple[Floats, ...]
 """One frame's candidates for one kind of thing: points (candidates, points, 2) and scores (candidates,), 1 at best.
 
-A body adds where its pose alone puts the points, and how well each point's own window matched (candidates, points).
+A wide part adds where its pose alone puts the points, and how well each one's own window matched (candidates, points).
 """
 
 
@@ -25,7 +25,7 @@ class Kind:
     share a kind. `precision_px` is the error of a clear detection. Two detections within `same_px` of each other at
     every point are one thing. Nothing moves farther than `reach_px` from one frame to the next.
     `clear_score` is the score of a clear view, unless that is learned from the labels.
-    A `body` is a wide part, whose points shift against each other as it turns.
+    A `wide` part has three or more points, which shift against each other as it turns.
     """
 
     members: tuple[tuple[int, ...], ...]
@@ -34,7 +34,7 @@ class Kind:
     reach_px: float
     beads: bool = False
     clear_score: float | None = None
-    body: bool = False
+    wide: bool = False
 
 
 class Detector(Protocol):
@@ -63,7 +63,7 @@ class Detections:
     def gather(cls, kind: Kind, frames: Sequence[Candidates | None], points: int) -> Detections:
         """Join the frames' candidates, of `points` points each. None stands for a frame that could not be read."""
         nothing: Candidates = (np.zeros((0, points, 2)), np.zeros(0))
-        if kind.body:
+        if kind.wide:
             nothing += (np.zeros((0, points, 2)), np.zeros((0, points)))
         columns = list(zip(*(found or nothing for found in frames), strict=True))
         starts = np.cumsum([0, *map(len, columns[0])])

@@ -40,8 +40,8 @@ class Observations:
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
-    """One view of a body: positions (frames, points, 2), NaN where it was not detected, their covariances
+class WidePart:
+    """One view of a wide part: positions (frames, points, 2), NaN where it was not detected, their covariances
     (frames, points, 2, 2), the chance that each one's match is right, and the largest expected error allowed."""
 
     points_px: Floats
@@ -50,13 +50,13 @@ class Body:
     tolerance_px: float
 
 
-def fit_bodies(graph: TrackGraph, epipolar: Epipolar | None) -> dict[Track, Body]:
-    """Fit every tracked body. Its two views are fitted together if one frame has all its labels in both."""
+def fit_wide_parts(graph: TrackGraph, epipolar: Epipolar | None) -> dict[Track, WidePart]:
+    """Fit every tracked wide part. Its two views are fitted together if one frame has all its labels in both."""
     groups: dict[tuple[int, ...], list[Track]] = {}
     for track in graph.tracks:
-        if track.kind.body:
+        if track.kind.wide:
             groups.setdefault(tuple(track.points), []).append(track)
-    bodies = {}
+    wide_parts = {}
     for points, group in groups.items():
         labels = graph.labels_px[:, :, points]
         whole = np.asarray(np.isfinite(labels).all(axis=(2, 3)))
@@ -65,10 +65,12 @@ def fit_bodies(graph: TrackGraph, epipolar: Epipolar | None) -> dict[Track, Body
             observations = Observations(*(np.stack(both, axis=1) for both in zip(*map(_observed, tracks), strict=True)))
             precision_px = np.array([track.kind.precision_px for track in tracks])
             shape_px = labels[whole[:, views].all(axis=1).argmax(), views]
-            points_px, covariance, right = fit_body(observations, shape_px, precision_px, epipolar)
+            points_px, covariance, right = fit_part(observations, shape_px, precision_px, epipolar)
             for n, track in enumerate(tracks):
-                bodies[track] = Body(points_px[:, n], covariance[:, n], right[:, n], _TOLERANCE * precision_px[n])
-    return bodies
+                wide_parts[track] = WidePart(
+                    points_px[:, n], covariance[:, n], right[:, n], _TOLERANCE * precision_px[n]
+                )
+    return wide_parts
 
 
 def _observed(track: Track) -> list[Floats]:
@@ -79,7 +81,7 @@ def _observed(track: Track) -> list[Floats]:
     return [np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[track.rows] for values in columns]
 
 
-def fit_body(
+def fit_part(
     observations: Observations, shape_px: Floats, precision_px: Floats, epipolar: Epipolar | None
 ) -> tuple[Floats, Floats, Floats]:
     """Positions (frames, views, points, 2), their covariances (..., 2, 2), and the chance that each match is right.

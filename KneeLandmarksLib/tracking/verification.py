@@ -1,8 +1,8 @@
-"""Checks the points that are neither beads nor in a bone against their look in the labelled frames.
+"""Checks points that no rigid body holds against their look in the labelled frames.
 
-Such a point has no companions to hold it. Its patch matches nearly as well after it has slid along a smooth edge, or
-after its bone has turned and taken the point elsewhere. So its expected error is the shift that could hide behind what
-is left of the match: small at a corner that looks as it did, and large on an edge or after any change of look.
+A point's patch matches nearly as well after it has slid along a smooth edge, or after its bone has turned and taken the
+point elsewhere. So its expected error is the shift that could hide behind what is left of the match: small at a corner
+that looks as it did, and large on an edge or after any change of look.
 """
 
 from __future__ import annotations
@@ -36,16 +36,28 @@ _UNSEEN_CHANGE = 0.003
 _LONGEST_GAP = 5
 
 
-def check_lone_points(
-    tracks: Tracks, lone: np.ndarray, views: Sequence[Frames], epipolar: Epipolar | None, progress: Progress
+def verify(
+    tracks: Tracks,
+    alone: np.ndarray,
+    in_plane: np.ndarray,
+    views: Sequence[Frames],
+    epipolar: Epipolar | None,
+    progress: Progress,
 ) -> Tracks:
-    """The tracks with the `lone` (views, points) moved to their best match nearby, and with the states they earn."""
+    """The tracks with the states that their looks earn. `alone` and `in_plane` flag (views, points).
+
+    A point that is `alone` moves to its best match nearby, and is lost without a good one. One that moves with a bone
+    `in_plane` stays where the bone puts it, and is only inferred without a good match.
+    """
     count, factor = views[0].count, max(1, round(max(views[0].shape) / _SMALL_PX))
     estimates_px, errors = tracks.estimates_px.copy(), np.zeros(tracks.states.shape)
     for number, view in enumerate(views):
-        if len(points := np.flatnonzero(lone[number])):
+        if len(points := np.flatnonzero((alone | in_plane)[number])):
             own = np.s_[:, number, points]
-            report = lambda done, before=number * count: progress("Checking", before + done, len(views) * count)  # noqa: E731
+
+            def report(done: int, before: int = number * count) -> None:
+                progress("Checking", before + done, len(views) * count)
+
             estimates_px[own], errors[own] = _matched(view, estimates_px[own], tracks.labelled[own], factor, report)
     held = (errors <= _INFERRED_ERROR) & np.isfinite(estimates_px[..., 0])
     confirmed = np.zeros(held.shape, bool)
@@ -60,12 +72,14 @@ def check_lone_points(
     bridged = np.maximum(*(_since(marks)[::step] for step in (1, -1) for marks in [held[::step]])) <= 2
     states = np.where(held, earned, bridged & (tracks.states == State.INFERRED))
     confidence = np.array([0, 0.5, 1])[states] / (1 + (np.minimum(errors, _INFERRED_ERROR) / _INFERRED_ERROR) ** 2)
-    checked = lone & ~tracks.labelled
+    moved = np.linalg.norm(estimates_px - tracks.estimates_px, axis=-1) > _AGREEMENT * factor
+    unconfirmed = in_plane & ~tracks.labelled & (tracks.states == State.SEEN) & ((states != State.SEEN) | moved)
+    judged = alone & ~tracks.labelled
     return replace(
         tracks,
-        estimates_px=np.where((checked & held)[..., None], estimates_px, tracks.estimates_px),
-        states=np.where(checked, states, tracks.states).astype(np.uint8),
-        confidence=np.where(checked, confidence, tracks.confidence),
+        estimates_px=np.where((judged & held)[..., None], estimates_px, tracks.estimates_px),
+        states=np.select([judged, unconfirmed], [states, State.INFERRED], tracks.states).astype(np.uint8),
+        confidence=np.select([judged, unconfirmed], [confidence, tracks.confidence / 2], tracks.confidence),
     )
 
 

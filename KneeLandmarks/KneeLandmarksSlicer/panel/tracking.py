@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     from ..background.tracking_tasks import SavedFrames, Setting
 
+_REFIT_MS = 200
+
 
 class TrackingSection(Section):
     """The tracker is imported on first use. Its worker keeps the detections until another sequence is tracked."""
@@ -50,6 +52,9 @@ class TrackingSection(Section):
         self._labels: Labels | None = None
         self._tracks: Tracks | None = None
         self._visited: set[int] = set()
+        self._refit = qt.QTimer()
+        self._refit.setSingleShot(True)
+        self._refit.timeout.connect(self._fit_views)
         for selector in (ui.browserSelector, ui.modelSelector, ui.modelPointsSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         ui.browserSelector.currentNodeIDChanged.connect(self.on_selector)
@@ -105,12 +110,24 @@ class TrackingSection(Section):
             self.cleanup()
 
     def cleanup(self) -> None:
+        self._refit.stop()
         self._stepper.stop()
         self._worker.stop()
         self._keep_frames_of([])
 
     def _chosen(self) -> Video | None:
         return Video.of(self.ui.browserSelector.currentNode())
+
+    def _show(self, video: Video, *, with_3d: bool = False) -> None:
+        sequences.choose_layout(video, with_3d=with_3d)
+        self._fit_views()
+        if len(video.views) == 2:  # Slicer gives the views of a new layout their sizes only later.
+            self._refit.start(_REFIT_MS)
+
+    @guarded
+    def _fit_views(self, *_: object) -> None:
+        if video := self._chosen():
+            sequences.show_views(video, self._tracks if video == self._video else None)
 
     def _keep_frames_of(self, views: list[Video]) -> None:
         """Delete the saved frames of all but these views, and of any that has changed since. The last run goes too."""
@@ -176,7 +193,7 @@ class TrackingSection(Section):
         self._stamps[frames] = video.views[-1].stamp
         self.ui.browserSelector.setCurrentNode(video.browser)
         slicer.modules.sequences.showSequenceBrowser(video.browser)
-        sequences.show_views(video)
+        self._show(video)
 
     @guarded
     def _on_second_view(self, *_: object) -> None:
@@ -184,7 +201,7 @@ class TrackingSection(Section):
             self.say("")
             sequences.set_second_view(video, [None, *video.possible_second_views][self.ui.secondViewBox.currentIndex])
             self._tracks = None
-            sequences.show_views(video)
+            self._show(video)
 
     @guarded
     def _on_add_mesh(self, *_: object) -> None:
@@ -220,8 +237,8 @@ class TrackingSection(Section):
                 return
             names += [name for points in self._skeleton().parts.values() for name in points]
         video.browser.SetPlaybackActive(False)
-        if not all(map(sequences.is_on_view, video.views)):
-            sequences.show_views(video)
+        if sequences.is_beside_3d(video) or not all(map(sequences.is_on_view, video.views)):
+            self._show(video)
         markups.start_placing(sequences.prepare_labelling(view, names + bones.point_names(video)), persistent=True)
 
     @guarded
@@ -272,7 +289,7 @@ class TrackingSection(Section):
     def _on_drawn(self) -> None:
         if tracks := self._tracks:
             if tracks.poses and self._video:
-                sequences.show_views(self._video, with_3d=True)
+                self._show(self._video, with_3d=True)
             lost = int(np.isnan(tracks.points_px).any(axis=(1, 2, 3)).sum())
             text = f"Tracked {count(len(tracks.names), 'point')} through {count(len(tracks.states), 'frame')}."
             lost_text = [f"A point is lost in {count(lost, 'frame')}."] if lost else []
@@ -293,6 +310,8 @@ class TrackingSection(Section):
             self._visited.add(index)
             video.browser.SetPlaybackActive(False)
             video.browser.SetSelectedItemNumber(index)
+            if sequences.is_beside_3d(video):
+                self._show(video)
 
     @guarded
     def _on_export(self, *_: object) -> None:

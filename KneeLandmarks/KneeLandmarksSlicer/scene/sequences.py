@@ -180,16 +180,27 @@ def set_second_view(video: Video, frames: Node) -> None:
     video.browser.SetNodeReferenceID(_SECOND_VIEW, frames.GetID() if frames else None)
 
 
-def show_views(video: Video, *, with_3d: bool = False) -> None:
-    """Show the first view in the red slice view and any second in the yellow one, beside a 3D view if asked."""
+def choose_layout(video: Video, *, with_3d: bool) -> None:
+    """Put two views side by side, or small beside a 3D view. One view keeps the layout."""
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
     if manager is not None and len(video.views) == 2:
-        beside_3d = with_3d or manager.layout == layouts.SlicerLayoutConventionalWidescreenView
         manager.setLayout(
-            layouts.SlicerLayoutConventionalWidescreenView if beside_3d else layouts.SlicerLayoutSideBySideView
+            layouts.SlicerLayoutConventionalWidescreenView if with_3d else layouts.SlicerLayoutSideBySideView
         )
+
+
+def is_beside_3d(video: Video) -> bool:
+    """Whether two views are in the layout that leaves most of the room to the 3D view."""
+    manager, layout = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode.SlicerLayoutConventionalWidescreenView
+    return manager is not None and manager.layout == layout and len(video.views) == 2
+
+
+def show_views(video: Video, tracks: Tracks | None) -> None:
+    """Show the first view in the red slice view and any second in the yellow one: whole, or around the tracks."""
     for view in video.views:
-        views.show(view.shown, view=_SLICE_VIEWS[view.number])
+        tracked = tracks and view.number < tracks.states.shape[1]
+        points_px = tracks.points_px[:, view.number].reshape(-1, 2) if tracks and tracked else None
+        views.show(view.shown, points_px, view=_SLICE_VIEWS[view.number])
 
 
 def is_on_view(video: Video) -> bool:

@@ -32,7 +32,7 @@ class KneePair:
 
     def status(self, measure: str) -> str:
         """The status of the predicted value; empty if the knee was not found."""
-        return self.ours.status_of(measure) if self.ours else ""
+        return self.ours.statuses.get(measure, self.ours.status) if self.ours else ""
 
 
 def without_unclear_rows(

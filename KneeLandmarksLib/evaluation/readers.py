@@ -76,15 +76,10 @@ def read_by_both(
     if not (ours.is_results and theirs.is_results and any(has_readers)):
         return ours, theirs, None
     pairs = list(_pairs(ours, theirs, images))
-    read = [[bool(each and each.was_read) for each in pair] for pair in pairs]
     if all(has_readers):
-        kept = [pair for pair, flags in zip(pairs, read, strict=True) if all(flags)]
+        kept = [pair for pair in pairs if all(each and each.was_read for each in pair)]
     else:
-        kept = [
-            (a, b)
-            for (a, b), flags in zip(pairs, read, strict=True)
-            if any(flags) or not (a and b) or a.model != b.model
-        ]
+        kept = [(a, b) for a, b in pairs if not (a and b) or a.was_read or b.was_read or a.model != b.model]
     ours, theirs = (_only(side, [pair[index] for pair in kept]) for index, side in enumerate((ours, theirs)))
     if not all(has_readers):
         left_out = f"{len(pairs) - len(kept):,} knees that nobody has read are left out: both have one model's answer."
@@ -92,7 +87,7 @@ def read_by_both(
     both = [(a, b) for a, b in kept if a and b]
     counts = {
         "read_by_both": len(both),
-        "read_by_one": sum(any(flags) for flags in read) - len(both),
+        "read_by_one": sum(any(each and each.was_read for each in pair) for pair in pairs) - len(both),
         "rejected_by_one": sum((a.verdict == "rejected") != (b.verdict == "rejected") for a, b in both),
         "rejected_by_both": sum(a.verdict == b.verdict == "rejected" for a, b in both),
         "accepted_unedited_by_both": sum(

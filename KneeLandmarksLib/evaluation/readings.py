@@ -53,10 +53,6 @@ class KneeRow:
         """Whether the row is of a knee that was found."""
         return self.status not in ("no_knee", "error", "missing")
 
-    def status_of(self, measure: str) -> str:
-        """The status that speaks for one measure."""
-        return self.statuses.get(measure, self.status)
-
 
 def measures_with(own: Iterable[Quantity] = ()) -> dict[str, Column]:
     """The measures of every examination, and those of a model's `own` quantities."""

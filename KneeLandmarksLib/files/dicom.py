@@ -193,11 +193,8 @@ def decode_frame(dataset: Dataset) -> np.ndarray:
     if syntax in UNCOMPRESSED and "PixelData" in dataset:
         drop_padding(dataset)
         dataset.BitsStored = dataset.BitsAllocated  # pydicom 3 would clear values that lie in the high bits.
-    if (
-        _DECODERS.get(syntax) is _OPENJPEG
-        and hasattr(dataset, "pixel_array_options")
-        and all(map(find_spec, _OPENJPEG))
-    ):
+    is_jpeg_2000 = _DECODERS.get(syntax) is _OPENJPEG
+    if is_jpeg_2000 and hasattr(dataset, "pixel_array_options") and all(map(find_spec, _OPENJPEG)):
         dataset.pixel_array_options(decoding_plugin="pylibjpeg")  # A third faster than GDCM, which pydicom prefers.
     try:
         pixels = dataset.pixel_array

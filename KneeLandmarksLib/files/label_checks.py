@@ -62,9 +62,8 @@ def check_labels(labels: Sequence[Labelled]) -> list[Fault]:
         for other in earlier.setdefault(label.image, []):
             both = np.isfinite(shape - shapes[other])
             if both.any() and np.median(np.abs(shape - shapes[other])[both]) <= _SAME_STRUCTURE * _size(shape):
-                problems.append(
-                    ("duplicated", (), f"the same structure is labelled in {labels[other].source.name} too")
-                )
+                elsewhere = labels[other].source.name
+                problems.append(("duplicated", (), f"the same structure is labelled in {elsewhere} too"))
                 break
         earlier[label.image].append(index)
         problems += _knee_order(label, shape, mirrored=mirrored) if is_knee else disorder.get(index, [])

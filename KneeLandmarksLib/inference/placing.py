@@ -149,10 +149,8 @@ def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
 
 def _despite_thin_lines(film: PreparedImage, model: Model, proposal: Proposal, fit: Fit) -> Fit:
     """The fit or, if lines seem to have thrown it off, a better one without them. That one stays doubtful."""
-    if (
-        worst_error(fit.errors[: model.card.core_count]) < _THROWN_OFF_DOUBT * model.card.calibration.error_limit
-        and fit.replaced < _THROWN_OFF_LOGIT
-    ):
+    error = worst_error(fit.errors[: model.card.core_count])
+    if error < _THROWN_OFF_DOUBT * model.card.calibration.error_limit and fit.replaced < _THROWN_OFF_LOGIT:
         return fit
     other = _converge(film, model, replace(proposal.pose, mirrored=fit.pose.mirrored), fit.inverted, opened=True)
     if other.cost > fit.cost - _CLEARLY_BETTER:

@@ -74,11 +74,8 @@ def _from_format_2(store: Store) -> None:
         used = vars(listing.origin.options) if listing.origin else {"spacing_mm": kept_mm[listing.id]}
         of_run = ImageOptions(**{name: value for name, value in used.items() if getattr(listing.options, name) is None})
         if listing.origin or kept_mm[listing.id]:
-            store.run(
-                "UPDATE images SET listing = ? WHERE id = ?",
-                codec.to_json(replace(listing, run_options=of_run)),
-                listing.id,
-            )
+            text = codec.to_json(replace(listing, run_options=of_run))
+            store.run("UPDATE images SET listing = ? WHERE id = ?", text, listing.id)
     store.run("DROP INDEX touched_pictures")
     store.run(PICTURE_INDEX)
     store.run(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -61,14 +61,10 @@ def follow_key(folder: ResultsFolder, withdrawing: Collection[str] = ()) -> None
     ):
         raise InputError(f"The key {key.path} belongs to another folder. Name this folder's key with --key.")
     if unexplained := sorted(each for each in lost - {*withdrawing} if not _was_deleted(folder, each, files)):
+        advice = f" If patients have withdrawn, run `withdraw` with {', '.join(unexplained[:5])}."
         raise InputError(
             f"The key {key.path} lacks files of this folder. If it is out of date or another folder's, name the right "
-            "one with --key."
-            + (
-                f" If patients have withdrawn, run `withdraw` with {', '.join(unexplained[:5])}."
-                if unexplained[0]
-                else ""
-            )
+            f"one with --key.{advice if unexplained[0] else ''}"
         )
     leaving = {*withdrawing, *lost} | {source.subject for source in key.sources.values() if source.withdrawn}
     if not leaving:

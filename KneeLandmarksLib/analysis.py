@@ -14,11 +14,11 @@ from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
 from .examinations.checks import decide_side, fit_reasons
 from .examinations.examination import Examination
-from .inference.finding import overlap
 from .inference.locating import locate, locate_at
 from .inference.model import Model
 from .inference.placing import Fit, doubt_of
 from .inference.prepared_image import PreparedImage
+from .inference.searching import overlap
 from .measurement.calibration import with_options
 from .record.record import Limb, Record
 

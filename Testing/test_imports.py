@@ -18,6 +18,6 @@ def test_no_files_import_each_other():
 
 
 def test_the_process_that_leads_a_run_leaves_the_decoders_to_its_workers():
-    code = "import sys, KneeLandmarksLib.cohort.filling, KneeLandmarksLib.results.registering; print(*sys.modules)"
+    code = "import sys, KneeLandmarksLib.cohort.folder_run, KneeLandmarksLib.results.registering; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parents[1]).split()
     assert "numpy" in loaded and not {"pydicom", "SimpleITK", "onnxruntime"} & set(loaded)

@@ -20,10 +20,10 @@ from scaling import DETECT, link_films, measure
 from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.cohort.pool import default_jobs
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.model import Model
 from KneeLandmarksLib.inference.placing import place
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.inference.searching import find
 from KneeLandmarksLib.results import overlays
 
 FOLDS, KNEES, PASSES = 5, 2, 3

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
     from ..examinations.own import Measurements
-    from .filling import Run
+    from .folder_run import Run
 
 StrPath = str | os.PathLike[str]
 TIMEOUT_S = 120.0
@@ -122,7 +122,7 @@ def start_run(
         examination = examination_named(examination)
     setup = Setup(None if model is None else Path(model).absolute(), timeout_s, examination)
     with closing(ClusterPool(setup, scheduler) if scheduler else LocalPool(setup, jobs or default_jobs())) as pool:
-        from .filling import Run
+        from .folder_run import Run
 
         yield Run(folder, key_path, setup, pool, options, progress)
 

@@ -21,7 +21,7 @@ from ..study.entries import Study, Use
 from ..study.inventory import Inventory, take_inventory
 from ..study.schedule import Schedule
 from ..study.source import Source
-from .filling import Run
+from .folder_run import Run
 from .run import StrPath, as_paths, start_run
 from .summary import Summary
 

@@ -6,11 +6,11 @@ import math
 from dataclasses import replace
 
 from ..core.geometry import Pose, is_upright
-from .finding import find, guesses_at, overlap
 from .model import Model
 from .placing import Fit, doubt_of, look_closer, run_stage_2
 from .prepared_image import PreparedImage
 from .proposals import Proposal
+from .searching import find, guesses_at, overlap
 
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
 # there is nothing, it takes a good fit to overrule it.

@@ -8,8 +8,8 @@ from KneeLandmarksLib import Model, Reason, bundled, detect
 from KneeLandmarksLib.core.geometry import scaling
 from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.inference.finding import find
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
+from KneeLandmarksLib.inference.searching import find
 
 
 @pytest.fixture(scope="module")

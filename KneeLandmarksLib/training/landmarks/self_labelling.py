@@ -18,12 +18,12 @@ from ...core.geometry import Pose
 from ...examinations import examination_for
 from ...files.images import read_radiograph
 from ...files.inputs import Input
-from ...inference.finding import distinct, find, inspect, overlap, survey
 from ...inference.locating import as_pair
 from ...inference.model import Model
 from ...inference.placing import Fit, place, worst_error
 from ...inference.prepared_image import PreparedImage
 from ...inference.proposals import Proposal
+from ...inference.searching import distinct, find, inspect, overlap, survey
 from ..companion_tables import structure_count
 from .layout import close_up, square_pixels
 from .scenes import Instance, Scene, SceneCache

@@ -118,7 +118,7 @@ class Review:
         if independent and not (reviewer and reviewer.strip()):
             raise InputError("An independent reader needs a name: two people may share a login.")
         self.reviewer, self.independent = (reviewer or _login_name()).strip(), independent
-        self._folder = ResultsFolder(folder, key=key)
+        self.folder = ResultsFolder(folder, key=key)
         self._picture: tuple[int, Radiograph] | None = None
         # The states of each knee that this reviewer has had in hand since last changing it: an edit began from one.
         self._seen: dict[Key, list[Knee]] = {}
@@ -135,37 +135,32 @@ class Review:
 
     @property
     def path(self) -> Path:
-        """The folder."""
-        return self._folder.path
-
-    @property
-    def folder(self) -> ResultsFolder:
-        """The open folder, with everybody's work."""
-        return self._folder
+        """Where the results folder lies."""
+        return self.folder.path
 
     @property
     def tables_are_current(self) -> bool:
         """False from an edit, or a crash, until `write_tables`."""
-        return publish.is_published(self._folder)
+        return publish.is_published(self.folder)
 
     @property
     def findings(self) -> tuple[str, ...]:
         """The findings that matter to the folder's study, which its lists and counts follow. Empty if all do."""
-        return read_needed(self._folder)
+        return read_needed(self.folder)
 
     def set_findings(self, names: str | Iterable[str]) -> None:
         """Say which findings matter, such as `["medial", "kl"]`, `"grades"` or `"all"`. The folder remembers them."""
-        set_needed(self._folder, names)
+        set_needed(self.folder, names)
 
     def check_key(self) -> None:
         """Refuse an anonymous folder whose key is not at hand, since none of its images can then be found."""
-        if self._folder.images.anonymous:
-            self._folder.key.require()
+        if self.folder.images.anonymous:
+            self.folder.key.require()
 
     def take_notices(self) -> list[str]:
         """What the user should be told since the last call, such as that an edited file was set aside."""
-        notices = list(self._folder.notices)
-        self._folder.notices.clear()
+        notices = list(self.folder.notices)
+        self.folder.notices.clear()
         return notices
 
     def items(self) -> list[Item]:
@@ -199,21 +194,21 @@ class Review:
     def empty_films(self) -> list[tuple[int, str]]:
         """The (film id, name) of each image that was read and has no knee, in case one was missed."""
         with_knees = {item.key[0] for item in self._items()}
-        listings = self._folder.store.listings()
+        listings = self.folder.store.listings()
         return [(each.id, each.name) for each in listings if each.current and each.origin and each.id not in with_knees]
 
     def manifest_columns(self) -> dict[int, list[tuple[str, str]]]:
         """The (column, value) pairs that a manifest gave each image or its knees, by film id."""
-        listings = self._folder.store.listings()
+        listings = self.folder.store.listings()
         return {each.id: [pair for row in each.manifest.values() for pair in row.items()] for each in listings}
 
     def load(self, key: Key) -> Case:
-        """A knee as it is now, with any edit made in its markups file. The image is not read."""
+        """The knee with this `key` as it is now, with any edit made in its markups file. The image is not read."""
         return self._case(key, self.film(key[0]))
 
     def film(self, film_id: int) -> Record:
         """All that is known of an image. A key is (film id, limb id)."""
-        record = self._visible(self._folder.load(film_id))
+        record = self._visible(self.folder.load(film_id))
         for limb in record.limbs:
             self._independent_counts[film_id, limb.id] = _independent_readings(limb)
             self._verdicts[film_id, limb.id] = limb.decisions.verdict
@@ -222,11 +217,11 @@ class Review:
         return record
 
     def radiograph(self, key: Key | int) -> Radiograph:
-        """The image of a knee or a film id, as the run saw it. One that is gone or changed is refused."""
+        """The image of a knee's `key` or of a film id, as the run saw it. One that is gone or changed is refused."""
         film_id = key if isinstance(key, int) else key[0]
-        record, (listing,) = self._folder.load(film_id), self._folder.store.listings(film_id)
+        record, (listing,) = self.folder.load(film_id), self.folder.store.listings(film_id)
         if self._picture is None or (self._picture[0], self._picture[1].picture) != (film_id, record.picture):
-            self._picture = film_id, publish.read_picture(self._folder, listing, record)
+            self._picture = film_id, publish.read_picture(self.folder, listing, record)
         radiograph = with_options(self._picture[1], listing.origin.options) if listing.origin else self._picture[1]
         return replace(radiograph, spacing=record.spacing)
 
@@ -247,7 +242,8 @@ class Review:
     def set_flag(self, key: Key, flag: Reason, raised: bool, *, model: Model | None = None) -> Case:
         """Say that a joint has been replaced, or has not. A knee that was taken for replaced then gets its widths.
 
-        `flag` is `Reason.REPLACED_JOINT`. Only the knee's own `model` reads it: give any but the bundled one.
+        `flag` is `Reason.REPLACED_JOINT`, and `raised` says whether it holds. `model` is the one that found the knee,
+        and is needed unless that is the bundled one.
         """
         knee = self.load(key).knee
         if flag not in examination_of(knee).flags:
@@ -283,7 +279,7 @@ class Review:
 
     def accept_all(self, key: Key, *, comment: str = "") -> Case:
         """Answer all of a knee's `doubts` at once, and vouch for as much of its joint as matters. Rejections stay."""
-        case = self._case(key, self._visible(self._folder.load(key[0])))
+        case = self._case(key, self._visible(self.folder.load(key[0])))
         for name in to_accept(reviewable(case.limb), self.findings):
             case, comment = self.accept(key, finding=name, comment=comment), ""
         return case
@@ -293,8 +289,8 @@ class Review:
     ) -> Case:
         """Take the values of the knee, a compartment or a finding out of the tables.
 
-        `reason` is why a knee is rejected: "not_a_knee", "bad_fit", "bad_film" or "replaced_joint". The other arguments
-        are those of `accept`.
+        `reason` is why a knee is rejected: "not_a_knee", "bad_fit", "bad_film" or "replaced_joint". `compartment`,
+        `finding` and `comment` are as for `accept`.
         """
         return self.set_verdict(key, "rejected", reason, compartment=compartment, finding=finding, comment=comment)
 
@@ -339,7 +335,7 @@ class Review:
         return case
 
     def settle(self, key: Key, reader: str, *, comment: str = "") -> Case:
-        """End a disagreement by taking the knee and verdict of `reader`; "" takes the ordinary review's."""
+        """End a disagreement with a `comment`, by taking the knee and verdict of `reader` ("": the ordinary review)."""
         if self.independent:
             raise InputError("An independent reader sees no other reading, and so cannot settle a disagreement.")
 
@@ -366,8 +362,8 @@ class Review:
         if self.independent:
             raise InputError("Add a missed knee in an ordinary review, so that every reader gets it.")
         film_id = key if isinstance(key, int) else key[0]
-        own = own_measurements.listed(self._folder)
-        record = self._folder.change(film_id, lambda record: redefined(editing.add(record, knee, self.reviewer), own))
+        own = own_measurements.listed(self.folder)
+        record = self.folder.change(film_id, lambda record: redefined(editing.add(record, knee, self.reviewer), own))
         case = self._drawn(self._case((film_id, max(limb.id for limb in record.limbs)), record))
         self._seen[case.key] = [case.knee]
         return case
@@ -377,11 +373,11 @@ class Review:
 
         `knee-landmarks measure DIR --out DIR` does the same in a process of its own, while the review goes on.
         """
-        publish.publish(self._folder)
+        publish.publish(self.folder)
 
     def close(self, *, write_tables: bool = True) -> None:
         """Release the folder, after writing the tables if they are behind."""
-        with self._folder:
+        with self.folder:
             if write_tables and not self.tables_are_current:
                 self.write_tables()
 
@@ -392,7 +388,7 @@ class Review:
                 return old.with_limb(independent.read(limb, self.reviewer, action))
             return old.with_limb(action(limb))
 
-        return self._drawn(self._case(key, self._visible(self._folder.change(key[0], changed))))
+        return self._drawn(self._case(key, self._visible(self.folder.change(key[0], changed))))
 
     def _check_unchanged(self, key: Key, limb: Limb) -> None:
         if key in self._seen and (changed := changes(self._seen[key][-1], limb.knee)):
@@ -403,21 +399,21 @@ class Review:
             raise editing.CollisionError("An independent reader has read this knee meanwhile. Load it and look again.")
 
     def _items(self) -> list[Item]:
-        items, needed = self._folder.store.items(), self.findings
+        items, needed = self.folder.store.items(), self.findings
         return [(item.seen_by(self.reviewer) if self.independent else item).limited_to(needed) for item in items]
 
     def _visible(self, record: Record) -> Record:
         return independent.seen_by(record, self.reviewer) if self.independent else record
 
     def _case(self, key: Key, record: Record) -> Case:
-        limb, (listing,) = record.limb(key[1]), self._folder.store.listings(key[0])
-        return Case(key, listing.name, record.limbs.index(limb) + 1, self._folder.images.locate(listing), limb, record)
+        limb, (listing,) = record.limb(key[1]), self.folder.store.listings(key[0])
+        return Case(key, listing.name, record.limbs.index(limb) + 1, self.folder.images.locate(listing), limb, record)
 
     def _drawn(self, case: Case) -> Case:
         """Redraw now if the image is at hand; otherwise `write_tables` has to read it."""
         if self._picture and self._picture[0] == case.key[0]:
-            (listing,) = self._folder.store.listings(case.key[0])
-            publish.draw_missing_overlays(self._folder, listing, self._picture[1])
+            (listing,) = self.folder.store.listings(case.key[0])
+            publish.draw_missing_overlays(self.folder, listing, self._picture[1])
         return case
 
 

@@ -40,12 +40,12 @@ class Edit:
 
     @property
     def grades(self) -> tuple[str, ...]:
-        """The columns of the grades that it gave or took back."""
+        """The columns of the grades that the edit gave or took back."""
         return tuple(column for name in self.findings if (column := grade_column(name)) in self.changed)
 
     @property
     def others(self) -> tuple[str, ...]:
-        """All else that it changed."""
+        """What the edit changed, apart from grades."""
         return tuple(name for name in self.changed if name not in self.grades)
 
 
@@ -98,25 +98,25 @@ class Reading:
 
     @property
     def judges_the_knee(self) -> bool:
-        """Whether it gives or withdraws a verdict on the knee itself."""
+        """Whether the reading gives or withdraws a verdict on the knee itself."""
         return self.judgement is not None and self.judgement.finding == LANDMARKS
 
     @property
     def lapsed(self) -> bool:
-        """Whether it is an acceptance that does not cover what a later model has brought."""
+        """Whether the reading is an acceptance that does not cover what a later model has brought."""
         if not (self.judgement and self.judgement.verdict == "accepted"):
             return False
         return self.judgement.superseded or (self.judges_the_knee and self.other_landmarks.in_doubt)
 
     @property
     def shelved_edits(self) -> tuple[str, ...]:
-        """The points that it moved, and that the present model does not place."""
+        """The points that the reading moved, and that the present model does not place."""
         shelved = self.other_landmarks.shelved
         return tuple(name for name in self.edit.changed if name in shelved.scheme.landmarks) if shelved else ()
 
     @property
     def in_force(self) -> Reading:
-        """As much of it as counts under the present model."""
+        """The reading without what no longer counts under the present model: a lapsed acceptance, or shelved edits."""
         if self.judgement and self.lapsed:
             return replace(self, judgement=Judgement("", self.judgement.finding))
         changed = tuple(name for name in self.edit.changed if name not in self.shelved_edits)
@@ -169,7 +169,7 @@ class Decisions:
 
     @property
     def rejected_compartments(self) -> tuple[str, ...]:
-        """The column of that name."""
+        """The compartments whose widths a reader has rejected."""
         return tuple(name for name in sorted(COMPARTMENTS) if self.on(name).verdict == "rejected")
 
     def after(self, reading: Reading) -> Decisions:

@@ -176,7 +176,7 @@ class Limb:
         return replace(self, automatic=self.automatic and action(self.automatic), readings=readings)
 
     def without_history(self) -> Limb:
-        """For export: who did what stays, but of the knee's states only those that decide what counts."""
+        """The limb for export. It keeps who did what, but only those states of the knee that decide what counts."""
         lines = [reader_key(each.who) if each.independent else REVIEW for each in self.readings]
         kept = {line: index for index, line in enumerate(lines)}.values()
         prepared = max((n for n, each in enumerate(self._leading) if each.edit.others and self.readers), default=-1)
@@ -288,7 +288,7 @@ class Record:
 
     @property
     def touched(self) -> bool:
-        """Whether it holds a person's work."""
+        """Whether any limb holds a person's work."""
         return any(limb.touched for limb in self.limbs)
 
     def limb(self, limb_id: int) -> Limb:

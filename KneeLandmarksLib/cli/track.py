@@ -14,7 +14,8 @@ from .. import tracking
 from ..core.errors import InputError
 from ..tracking.detectors.knees import are_corrections
 from ..tracking.formats.results import check_folder
-from .progress import Report, add_progress_option, print_event, progress
+from .progress import Report, add_progress_option, progress
+from .summary import print_done
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,10 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     lines = summary(tracks, arguments.out)
     if overlay and not find_spec("av"):
         lines.append("There is no overlay video, which needs PyAV. Install the package with its `video` extra.")
-    if arguments.progress == "json":
-        print_event("done", text="\n".join(lines))
-    else:
-        print(*lines, sep="\n")
+    print_done(lines, arguments.progress)
     return 0
 
 

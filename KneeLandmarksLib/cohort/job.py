@@ -30,8 +30,8 @@ class Job:
     measurements: tuple[Measurement, ...] = ()
 
     def failed(self, message: str) -> Outcome:
-        """The outcome if its worker crashed or hung."""
-        return failure(message)
+        """The outcome that becomes an `error` row with this message."""
+        return Outcome(Record(error=message))
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,6 @@ class Outcome:
     overlays: tuple[Pictures, ...] = ()
     stamp: str = ""
     fingerprint: str = ""
-
-
-def failure(message: str) -> Outcome:
-    """The outcome that becomes an `error` row."""
-    return Outcome(Record(error=message))
 
 
 def software_identity(card: Card, examination: Examination) -> str:
@@ -77,10 +72,10 @@ class Processor:
             pictures = (draw(radiograph, limb.knee, anonymous=job.anonymous) for limb in record.limbs)
             return Outcome(record, tuple(pictures), stamp, fingerprint)
         except InputError as error:
-            return failure(str(error))
+            return job.failed(str(error))
         except MemoryError:
-            return failure("There is not enough memory to process this image.")
+            return job.failed("There is not enough memory to process this image.")
         except Exception as error:
             # An OSError's text holds the path, which may name a patient.
             cause = error.strerror if isinstance(error, OSError) else error
-            return failure(f"Processing failed ({type(error).__name__}: {cause}).")
+            return job.failed(f"Processing failed ({type(error).__name__}: {cause}).")

@@ -56,5 +56,5 @@ class Finding:
 
     @property
     def awaits_review(self) -> bool:
-        """Whether it is in doubt, and nobody has rejected it."""
+        """Whether the finding is in doubt, and nobody has rejected it."""
         return bool(self.doubts) and REJECTED not in self.doubts

@@ -60,7 +60,7 @@ class Quantity:
 
     @property
     def columns(self) -> list[Column]:
-        """All its columns."""
+        """All the quantity's columns."""
         uncertainties = [column.uncertainty for column in self.value_columns if self.uncertain]
         return [*(Column(self, unit) for unit in self.units), *uncertainties]
 

@@ -53,7 +53,7 @@ class Measurement:
 
     @cached_property
     def quantity(self) -> Quantity:
-        """Its declaration."""
+        """The quantity that declares the measurement's columns."""
         definition = MEASUREMENT_KINDS[self.kind][len(self.points)].format(*self.points)
         length = Quantity(self.name, self.title, ("mm", "px"), short_title=self.title, definition=definition)
         if self.kind == "ratio":
@@ -71,7 +71,7 @@ class Grading:
 
     @cached_property
     def quantity(self) -> Quantity:
-        """Its declaration."""
+        """The quantity that declares the grade's columns."""
         title, units = self.title or self.name, ("grade", "probability")
         return Quantity(self.name, title, units, "grade", "image", title, finding=self.name, grades=self.values)
 
@@ -139,15 +139,16 @@ class Scheme:
         return [self.landmarks.index(name) for name in landmarks]
 
 
+def name_key(name: str) -> str:
+    """A point's name without case, spaces, hyphens or underscores: the same however a person typed it."""
+    return re.sub(r"[-_ ]", "", name).upper()
+
+
 def spelt_for(measurements: Iterable[Measurement], landmarks: Sequence[str]) -> tuple[Measurement, ...]:
     """The measurements with their points spelt as these landmarks are. Refuses one that needs another point."""
-
-    def loose(name: str) -> str:
-        return re.sub(r"[-_ ]", "", name).casefold()
-
-    spellings, spelt = {loose(name): name for name in landmarks}, []
+    spellings, spelt = {name_key(name): name for name in landmarks}, []
     for each in measurements:
-        points = tuple(point if point in landmarks else spellings.get(loose(point), "") for point in each.points)
+        points = tuple(point if point in landmarks else spellings.get(name_key(point), "") for point in each.points)
         if "" in points:
             raise InputError(
                 f"The measurement {each.title!r} needs the point {each.points[points.index('')][:40]!r}. "

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.knee_scheme import KNEE_LANDMARKS, KNEE_ROWS
+from ..core.scheme import name_key
 
 # What Slicer gives new points: the list's name and a count.
 _AUTOMATIC = re.compile(r"(.+[-_])?(\d+)")
@@ -19,7 +20,7 @@ _MOST_TRAVEL, _MOST_OFFSET, _MOST_HEIGHT = 1.4, 0.25, 0.4
 
 def knee_spelling(names: Sequence[str]) -> list[str]:
     """KNEEL's names in their own spelling if all are such (`t0`, `F-9`); otherwise the names as they are."""
-    tidy = [re.sub(r"[-_ ]", "", name).upper() for name in names]
+    tidy = [name_key(name) for name in names]
     # The femur's names alone could be the automatic ones of a Slicer list called F.
     return tidy if set(tidy) <= set(KNEE_LANDMARKS) and set(tidy) & set(KNEE_ROWS["tibia"]) else list(names)
 

@@ -17,7 +17,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import by_name
 from ..core.knee_scheme import KNEE_LANDMARKS
-from ..core.scheme import Scheme
+from ..core.scheme import Scheme, name_key
 from ..files import atomic
 from ..files.cells import resolve_path
 from ..files.image_facts import IMAGES_FILE, read_image_facts
@@ -25,7 +25,7 @@ from ..files.inputs import Input, file_key
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
 from ..files.tables import read_table, write_table
-from .structures import Structure, name_key
+from .structures import Structure
 
 TABLE, NOTES, MANIFEST = "labels.csv", "labelling.json", IMAGES_FILE
 _COLUMNS = ("image", "knee", "side", "landmark", "x_px", "y_px")

@@ -14,17 +14,12 @@ from ..core.geometry import Floats, points_named
 from ..core.knee import Knee
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.radiograph import Side
-from ..core.scheme import Scheme
+from ..core.scheme import Scheme, name_key
 from ..files.point_names import knee_spelling
 
 State = Literal["to place", "guess", "confirmed", "not visible"]
 # One point can be added to a knee. Any other model needs two, and takes a structure with one for a place to pass over.
 FEWEST_POINTS = 1
-
-
-def name_key(name: str) -> str:
-    """A point's name without the case and punctuation that the label readers pass over."""
-    return re.sub(r"[-_ ]", "", name).upper()
 
 
 def parse_scheme(text: str, *, sided: bool) -> Scheme:

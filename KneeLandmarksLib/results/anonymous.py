@@ -11,7 +11,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..files.ids import ROUNDED, Patient, id_key, is_rounded
 from ..files.inputs import Input
-from ..study.dates import read_film_dates
+from ..study.dates import is_far, read_film_dates
 from ..study.manifest import Statement
 from ..study.pseudonyms import SUBJECT, fold, is_person_id
 from ..study.sharing import share_columns
@@ -75,7 +75,8 @@ def with_shared_columns(
     owners = [subjects[id_] for id_, _ in rows]
     day_zero = _day_zero(key, list(rows.values()), owners)
     for id_, listing in listings.items():
-        key.sources[listing.name] = replace(key.sources[listing.name], day_zero=day_zero.get(subjects[id_]))
+        if subjects[id_] in day_zero:  # Another folder of this key may have dates where this one has none.
+            key.sources[listing.name] = replace(key.sources[listing.name], day_zero=day_zero[subjects[id_]])
     named = [name + suffix for name in carry for suffix in ("", DAYS_SUFFIX)]
     columns = {name for row in rows.values() for name in row}
     named += [name for name in columns if name.endswith(DAYS_SUFFIX) and time_columns([name])[0]]
@@ -136,12 +137,21 @@ def _code_subjects(key: Key, listings: Mapping[int, Listing], typed: set[int]) -
 
 
 def _day_zero(key: Key, rows: Sequence[Mapping[str, str]], subjects: Sequence[str]) -> dict[str, date]:
-    """Each subject's first film. It stays as the key has it, so a film from before it has negative days."""
-    zero = {source.subject: source.day_zero for source in key.sources.values() if source.day_zero}
-    for name in dict.fromkeys(name for row in rows for name in row):
-        if any(time_columns([name])) and not name.endswith(DAYS_SUFFIX):
-            with suppress(InputError):
-                days = zip(read_film_dates(column_texts(rows, name), name), subjects, strict=True)
-                for day, subject in sorted((day, subject) for day, subject in days if day):
-                    zero.setdefault(subject, day)
-    return zero
+    """Each subject's first film. It stays as the key has it, so a film from before it has negative days.
+
+    Where films had no dates, format 2 counted from any date, a birth date too. So the key's must fit the films.
+    """
+    known = {source.subject: source.day_zero for source in key.sources.values() if source.day_zero}
+    zero: dict[str, date] = {}
+    counted = set()
+    for name in (name for name in dict.fromkeys(name for row in rows for name in row) if any(time_columns([name]))):
+        texts = column_texts(rows, name)
+        if name.endswith(DAYS_SUFFIX):
+            counted |= {subject for subject, text in zip(subjects, texts, strict=True) if text}
+            continue
+        with suppress(InputError):
+            days = zip(read_film_dates(texts, name), subjects, strict=True)
+            for day, subject in sorted((day, subject) for day, subject in days if day):
+                zero.setdefault(subject, day)
+    counted |= {subject for subject, day in zero.items() if subject in known and not is_far(day, [known[subject]])}
+    return zero | {subject: day for subject, day in known.items() if subject in counted}

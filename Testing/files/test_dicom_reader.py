@@ -399,7 +399,7 @@ def test_a_deflated_file_is_limited_by_what_it_unpacks_to(path, monkeypatch):
 
 
 def test_an_uncompressed_film_is_held_in_memory_only_as_bytes_and_as_pixels(path):
-    write_dicom(path, np.zeros((1500, 1250), np.uint16), BitsStored=12, PhotometricInterpretation="MONOCHROME1")
+    write_dicom(path, np.ones((1500, 1250), np.uint16), BitsStored=12, PhotometricInterpretation="MONOCHROME1")
     read_radiograph(path)
     tracemalloc.start()
     film = read_radiograph(path)

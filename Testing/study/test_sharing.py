@@ -135,6 +135,22 @@ def test_encounters_keep_their_order_in_an_anonymous_folder_whichever_manifest_i
         assert visits_after(1, 2, 3) == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize(
+    ("dates", "days"), [({}, {}), ({"date": "2019-05-14"}, {"date_days": "0", "injury_days": "-10"})]
+)
+def test_no_day_counts_from_a_birth_date_that_a_released_key_took_for_day_zero(tmp_path, dates, days):
+    (tmp_path / "out.key.csv").write_text(
+        "image,path,kind,value\nsubject_0001,,subject,a\n1950-03-17,,day_zero,subject_0001\n"
+    )
+    with ResultsFolder(tmp_path / "out", create=True) as folder:
+        folder.set_anonymous(True)
+        assert folder.key.sources["subject_0001"].day_zero == date(1950, 3, 17)
+        register(
+            folder, [Input(write_file(tmp_path / "1"), rows={"": {"subject": "a", "injury": "2019-05-04", **dates}})]
+        )
+        assert folder.store.listings()[0].manifest[""] == {"subject": "subject_0001", **days}
+
+
 def test_a_follow_up_film_gets_its_patients_columns_without_their_table(tmp_path):
     (tmp_path / "patients.csv").write_text("subject,age\nP1,61\n")
     first = take_inventory([write_file(tmp_path / "1"), tmp_path / "patients.csv"])

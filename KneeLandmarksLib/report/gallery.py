@@ -6,13 +6,16 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding
 from ..core.quantity import Column
+from ..examinations.findings import explanation
 from ..study.change import EXPLANATIONS, FilmChanges, times_of
+from ..study.dates import DAYS_A_YEAR
 from ..study.entries import Use
 from ..study.films import Film
 from ..study.pseudonyms import fold
@@ -20,6 +23,7 @@ from ..study.rows import Row, is_time_column
 from ..study.selection import Exclusion
 from ..study.visits import BASELINE, Visit
 from . import summary
+from .grid import grid_entries
 
 
 def subject_link(subject: str) -> str:
@@ -32,7 +36,9 @@ def subject_title(subject: str) -> str:
     return subject if subject.lower().startswith("subject") else f"subject {subject}"
 
 
-def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_order: bool) -> dict[str, Any]:
+def gallery_data(
+    rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_order: bool, anonymous: bool
+) -> dict[str, Any]:
     """The cards in the order of `rows`, and the lists that they index. `in_order` says that visits have a clear order.
 
     A card's `values` and a pair's `changes` follow `measures`, each as [value, uncertainty]. Its `cells` follow
@@ -45,11 +51,18 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
     timing, visits = [name for name in names if is_time_column(name)], None
     with suppress(InputError):
         timing, visits = times_of(rows)
+    if any(row.unused for row in rows):
+        # A study's film outside every window has no visit, but its day still puts it in order.
+        days = (row.columns.get("days") for row in rows)
+        dated = [Visit(int(day) / DAYS_A_YEAR, "years") if day else None for day in days]
+        visits = dated if any(dated) else visits
     names.sort(key=lambda name: timing.index(name) if name in timing else len(timing))
     texts: dict[str, dict[str, int]] = {name: {"": 0} for name in names}
     keys = [(column.name, column.uncertainty.name, column.shown_as[0]) for column in measures]
+    rows = [_within_the_film(row) if row.beyond_the_film else row for row in rows]
     cards = [
         _card(row)
+        | grid_entries(row, anonymous=anonymous)
         | {
             "values": _values(row.measurements, keys),
             "cells": [known.setdefault(row.columns.get(name, ""), len(known)) for name, known in texts.items()],
@@ -66,8 +79,22 @@ def gallery_data(rows: Sequence[Row], changes: Sequence[FilmChanges], *, in_orde
         "pairReasons": EXPLANATIONS,
         "unusedReasons": {each.value: each.explanation for each in (*Use, *Exclusion)},
         "findingTitles": {each.name: each.title for each in findings},
-        "findingReasons": {code: sentence for each in findings for code, sentence, _ in each.reasons},
+        "findingReasons": {
+            code: explanation(code) for card in cards for codes in card["doubted"].values() for code in codes
+        },
     }
+
+
+def _within_the_film(row: Row) -> Row:
+    """A row without the doubted findings that its film cannot give, such as the widths of a coarse long leg."""
+    kept = {
+        name: each for name, each in row.findings.items() if not (name in row.beyond_the_film and each.awaits_review)
+    }
+    return (
+        replace(row, findings=kept, message="The film is too coarse for widths.")
+        if len(kept) < len(row.findings)
+        else row
+    )
 
 
 def _measure(column: Column) -> dict[str, Any]:
@@ -80,6 +107,8 @@ def _measure(column: Column) -> dict[str, Any]:
         "unit": column.shown_as[1],
         "decimals": min(column.decimals, 2),
         "finding": quantity.finding,
+        "meaning": "; ".join(filter(None, (quantity.title, summary.SIGNS.get(quantity.name)))),
+        "grade": quantity.kind == "grade",
         # The least range of a plot, so that noise does not look steep.
         "span": 0.2 if quantity.kind == "ratio" else 2,
     }
@@ -94,6 +123,7 @@ def _card(row: Row) -> dict[str, Any]:
         "message": " ".join(reason.explanation for reason in row.reasons) if row.state == "rejected" else row.message,
         "doubted": {name: each.doubts for name, each in row.findings.items() if each.awaits_review},
         "compartments": {name: _state(row.findings[name]) for name in COMPARTMENTS if name in row.findings},
+        "further": {name: _state(row.findings[name]) for name in row.further_findings},
         "unused": {} if row.replaced else row.unused,
         "judged": _judged(row),
         "reviewer": decisions.reviewer,

@@ -12,9 +12,10 @@ import numpy as np
 
 from .. import __version__
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
-from ..core.quantity import Quantity
+from ..core.quantity import Column, Quantity
 from ..examinations.findings import finding_title
 from ..examinations.own import OWN_STYLE
+from ..examinations.questions import is_needed
 from ..files import atomic
 from ..files.cells import category_key
 from ..study.change import EXPLANATIONS, Change, FilmChanges
@@ -22,7 +23,10 @@ from ..study.pseudonyms import fold
 from ..study.rows import Row, examinations_of
 from ..study.selection import as_used
 from . import cpak, summary
+from .baseline import Baseline
+from .baseline_section import baseline_context
 from .gallery import gallery_data, subject_link, subject_title
+from .grid import grid_data
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STATE_ORDER = {"review": 0, "ok": 1, "accepted": 2, "rejected": 3, "missing": 4, "error": 4, "no_knee": 5}
@@ -32,15 +36,8 @@ _DOUBTFUL_UNCERTAINTY_SHARE = 0.01
 _MOST_LISTED = 100
 
 
-def write_report(
-    path: Path,
-    rows: Sequence[Row],
-    changes: Sequence[FilmChanges] | None = None,
-    problem: str = "",
-    *,
-    study: dict[str, Any] | None = None,
-) -> None:
-    """Write the page. `problem` is why there are no `changes`, if that is an error; `study` is a `study_context`."""
+def templates() -> jinja2.Environment:
+    """Where the pages' templates come from. All text that they are given is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -49,18 +46,44 @@ def write_report(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+def write_report(
+    path: Path,
+    rows: Sequence[Row],
+    changes: Sequence[FilmChanges] | None = None,
+    problem: str = "",
+    *,
+    study: dict[str, Any] | None = None,
+    baseline: Baseline | None = None,
+    needed: tuple[str, ...] = (),
+    anonymous: bool = False,
+) -> None:
+    """Write the page. `problem` is why there are no `changes`, if that is an error; `study` is a `study_context`.
+
+    It shows only the `needed` findings, unless that is empty. An `anonymous` folder's pictures are blurred strips.
+    """
+    environment = templates()
     environment.globals.update(
+        signs=summary.SIGNS,
         subject_link=subject_link,
         subject_title=subject_title,
         most_listed=_MOST_LISTED,
         share=f"share of {Quantity.share_of}",
     )
     rows = as_used(study["selection"], rows) if study else rows
+    rows, declared = [row.limited_to(needed) for row in rows], summary.quantities(rows)
+    followed = ({name: each for name, each in own.items() if is_needed(name, needed)} for own in changes or ())
+    changes = list(filter(None, followed))
     ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not row.doubted, -_distrust(row)))
     page = environment.get_template("report.html").render(
         _context(rows),
-        change={"error": problem} if problem else _change(changes or [], rows),
-        gallery=gallery_data(ranked, changes or [], in_order=not problem),
+        change={"error": problem} if problem else _change(changes, rows),
+        gallery=gallery_data(ranked, changes, in_order=not problem, anonymous=anonymous)
+        | {"grid": grid_data(rows, needed, anonymous=anonymous)},
+        baseline=baseline_context(baseline, needed) if baseline and baseline.knees else None,
+        needed=["The joint" if name == LANDMARKS else finding_title(name, declared) for name in needed],
         study=study,
     )
     atomic.write_text(path, page, durable=False)
@@ -87,6 +110,7 @@ def _context(rows: Sequence[Row]) -> dict[str, Any]:
         "states": Counter(row.state for row in rows),
         "usable": sum(knee.usable for knee in knees),
         "flagged": sum(bool(knee.reasons) for knee in knees),
+        "partly_usable": sum(any(map(knee.trusts, knee.findings)) for knee in knees),
         "flagged_by_model": sum(
             knee.automatic.status != "ok" if knee.automatic else bool(knee.reasons) for knee in knees
         ),
@@ -121,17 +145,15 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
     """The pairs by status and reason, and the change in the main quantities at each follow-up visit."""
     if not changes:
         return None
-    samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
+    samples: dict[tuple[Column, str], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for column in summary.usual_columns(rows):
-        name, title = column.named("change"), summary.title(column)
-        own = (each.get(column.quantity.finding) for each in changes)
-        clean = (each for each in own if each and each.status == "ok" and name in each.numbers)
-        # A knee counts once in a period, with its last film there.
-        in_order = sorted(clean, key=lambda change: change.numbers.get("years", 0))
+        name, own = column.named("change"), (each.get(column.quantity.finding) for each in changes)
+        measured = (each for each in own if each and name in each.numbers)
+        # A knee counts once in a period, with its last film there that is ok, or else its last.
+        in_order = sorted(measured, key=lambda change: (change.status == "ok", change.numbers.get("years", 0)))
         for (_, when), change in {(_knee(each), _period(each)): each for each in in_order}.items():
-            samples[f"{title}, {when}", column.quantity.kind == "grade"].append(
-                change.numbers[name] * column.shown_as[0]
-            )
+            samples[column, when][change.status != "ok"].append(change.numbers[name] * column.shown_as[0])
+    clean = [(column, f"{summary.title(column)}, {when}", *each) for (column, when), each in samples.items() if each[0]]
     by_finding: dict[str, list[Change]] = defaultdict(list, {LANDMARKS: []})
     for change in (change for each in changes for change in each.values()):
         by_finding[change.finding].append(change)
@@ -147,13 +169,15 @@ def _change(changes: Sequence[FilmChanges], rows: Sequence[Row]) -> dict[str, An
         "reasons": [(code, EXPLANATIONS[code], count) for code, count in of_any.most_common()],
         "flagged": [change for change in by_finding[LANDMARKS] if change.status == "review"],
         "statistics": [
-            summary.describe(name, np.array(each)) for (name, graded), each in samples.items() if not graded
+            summary.describe(title, column, np.array(ok), np.array(flagged))
+            for column, title, ok, flagged in clean
+            if column.quantity.kind != "grade"
         ],
         # How many grades fell, stayed, rose by one, and rose by more.
         "grades": {
-            name: np.bincount(np.clip(each, -1, 2).astype(int) + 1, minlength=4).tolist()
-            for (name, graded), each in samples.items()
-            if graded
+            title: np.bincount(np.clip(ok, -1, 2).astype(int) + 1, minlength=4).tolist()
+            for column, title, ok, _ in clean
+            if column.quantity.kind == "grade"
         },
         "findings": [
             (finding_title(name, declared), each, reasons[name].most_common()) for name, each in states.items()

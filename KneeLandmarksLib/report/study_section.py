@@ -11,7 +11,9 @@ from ..core.finding import LANDMARKS
 from ..core.quantity import Column
 from ..examinations.examination import Examination
 from ..examinations.findings import finding_title
+from ..examinations.questions import is_needed
 from ..files.cells import category_spellings
+from ..files.result_names import BASELINE_FILE
 from ..study import change, outcomes
 from ..study.outcomes import Result, Stage
 from ..study.schedule import DAYS_A_MONTH, SAME_VISIT_DAYS
@@ -55,9 +57,17 @@ _REASONS = {
 
 
 def study_context(
-    selection: Selection, examination: Examination, flows: Mapping[str, Sequence[Stage]], results: Sequence[Result]
+    selection: Selection,
+    examination: Examination,
+    flows: Mapping[str, Sequence[Stage]],
+    results: Sequence[Result],
+    needed: tuple[str, ...] = (),
 ) -> dict[str, Any]:
-    """What `templates/study.html` shows. Its counts are of the knees that were filmed."""
+    """What `templates/study.html` shows. Its counts are of the knees that were filmed.
+
+    It has only the `needed` findings, unless that is empty.
+    """
+    results = [each for each in results if is_needed(each.column.quantity.finding, needed)]
     study, observations = selection.study, [each for knee in selection.filmed for each in knee]
     schedule, declared, shown = study.schedule, {each.name: each for each in selection.quantities}, _shown(results)
     spellings = category_spellings(each.name for each in observations)
@@ -68,18 +78,27 @@ def study_context(
     uncertainties = {
         quantity.title: median(values)
         for quantity in selection.quantities
-        if quantity.uncertain and (values := _usable_values(observations, quantity.column().uncertainty))
+        if quantity.uncertain
+        and is_needed(quantity.finding, needed)
+        and (values := _usable_values(observations, quantity.column().uncertainty))
     }
     grades = {
         quantity: {name: Counter(_usable_values(there, quantity.column())) for name, there in visits.items()}
         for quantity in selection.quantities
-        if quantity.kind == "grade" and _usable_values(observations, quantity.column())
+        if quantity.kind == "grade"
+        and is_needed(quantity.finding, needed)
+        and _usable_values(observations, quantity.column())
     }
     return {
         "grades": grades,
         "selection": selection,
         "stages": flows[LANDMARKS],
-        "flows": {finding_title(name, declared.values()): each for name, each in flows.items() if name != LANDMARKS},
+        "whole": is_needed(LANDMARKS, needed),
+        "flows": {
+            finding_title(name, declared.values()): each
+            for name, each in flows.items()
+            if name != LANDMARKS and is_needed(name, needed)
+        },
         "stage_titles": _STAGES,
         "reasons": _REASONS,
         "files": len(study.entries),
@@ -108,9 +127,14 @@ def overview(selection: Selection, flows: Mapping[str, Sequence[Stage]]) -> str:
     visits = [not each.exclusion for knee in selection.filmed for each in knee]
     whole = analysed.pop(LANDMARKS)
     others = ", ".join(f"{name} {knees:,}" for name, knees in analysed.items() if knees != whole)
+    what = (
+        f"One visit, so no change: {BASELINE_FILE} has the figures. Knees"
+        if selection.is_cross_sectional
+        else "Knees with a change"
+    )
     return (
         f"{len(selection.study.entries):,}. Patients with knee films: {filmed.patients:,}. Usable knee visits: "
-        f"{sum(visits):,} of {len(visits):,}. Knees with a change to analyse: {whole:,}{others and f' ({others})'}."
+        f"{sum(visits):,} of {len(visits):,}. {what} to analyse: {whole:,}{others and f' ({others})'}."
     )
 
 

@@ -40,6 +40,7 @@ _STATISTICS = (
     *("group", "pairs", "measure", "unit", "visit", "patients", "knees", *_with_interval("mean_change"), "sd"),
     *(*_with_interval("annual_rate"), "rate_knees", *_with_interval("srm"), "sdc", "sdc_source", "sdc_knees"),
     *("threshold", "progressors", *_with_interval("progressor_share"), "replaced", "rate_patients"),
+    *("all_knees", *_with_interval("all_mean_change"), *_with_interval("all_progressor_share")),
 )
 
 
@@ -159,4 +160,5 @@ def _statistics(result: Result) -> Sequence[object]:
         *(result.patients, result.knees, *result.change, result.sd, *result.rate, result.rate_knees),
         *(*result.response_mean, detectable and detectable.change, source, (detectable and detectable.retests) or None),
         *(result.threshold, result.progressors, *result.progressor_share, result.replaced, result.rate_patients),
+        *(result.measured_knees, *result.measured_change, *result.measured_progressor_share),
     )

@@ -16,12 +16,22 @@ from ..core.errors import InputError
 from ..core.finding import JOINT_FINDINGS, LANDMARKS
 from ..core.quantity import Column, Quantity
 from ..examinations.findings import explanation, finding_title
-from ..files.cells import category_spellings, parse_number
-from ..study.rows import Row, examinations_of, is_main, quantities_in
+from ..files.cells import category_spellings, is_missing, parse_number
+from ..study.pseudonyms import is_person_id
+from ..study.rows import Row, examinations_of, is_main, is_time_column, quantities_in
+from ..study.statistics import differ
 from ..study.visits import read_visits
 
 _MOST_BINS = 28
-_MOST_GROUPS = 12
+# A column of numbers with more values than this is a measure, such as an age, unless it is named for the sites.
+_MOST_NUMBERED_GROUPS, _MOST_GROUPS = 12, 200
+_SITES = re.compile("site|cent(er|re)|hospital|clinic|institution", re.IGNORECASE)
+# What a quantity's sign means, wherever it is shown.
+SIGNS = {
+    **dict.fromkeys(("hka", "ahka", "fta"), "varus is negative"),
+    "mad": "varus is positive",
+    "jlca": "positive where the joint lines converge medially",
+}
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 
@@ -34,11 +44,15 @@ class Histogram:
     trusted: list[int]
     waiting: list[int]
     ticks: list[float]
+    column: Column
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """One measure over some knees. `sd` needs two knees; `range` is the 5th and 95th percentile."""
+    """One measure over some knees. `sd` needs two knees; `range` is the 5th and 95th percentile.
+
+    `all_count` and `all_mean` take in the flagged values too, and it `differs` if that moves the mean enough to matter.
+    """
 
     title: str
     count: int
@@ -46,6 +60,10 @@ class Statistics:
     sd: float | None
     median: float
     range: tuple[float, float]
+    column: Column
+    all_count: int
+    all_mean: float
+    differs: bool
 
 
 @dataclass(frozen=True)
@@ -88,6 +106,7 @@ class FindingCounts:
     usable: int
     waiting: int
     reasons: list[tuple[str, str, int]]
+    flagged_by_model: int
 
 
 def title(column: Column) -> str:
@@ -160,7 +179,11 @@ def finding_counts(knees: Sequence[Row]) -> list[FindingCounts]:
         codes = Counter(code for knee in waiting for code in knee.findings[name].doubts)
         reasons = [(code, explanation(code), count) for code, count in codes.most_common()]
         usable = sum(knee.trusts(name) for knee in having)
-        counted.append(FindingCounts(name, finding_title(name, declared), len(having), usable, len(waiting), reasons))
+        answers = ((knee.automatic or knee).findings.get(name) for knee in having)
+        flagged = sum(bool(each and each.doubts) for each in answers)
+        counted.append(
+            FindingCounts(name, finding_title(name, declared), len(having), usable, len(waiting), reasons, flagged)
+        )
     return counted
 
 
@@ -181,7 +204,7 @@ def _histogram(column: Column, trusted: np.ndarray, waiting: np.ndarray) -> Hist
         scaled = _edges_and_ticks(both * factor, from_zero=column.quantity.kind == "length")
         edges, ticks = (each / factor for each in scaled)
     counts = [np.histogram(np.clip(part, edges[0], edges[-1]), edges)[0].tolist() for part in (trusted, waiting)]
-    return Histogram(title(column), edges.tolist(), counts[0], counts[1], ticks.tolist())
+    return Histogram(title(column), edges.tolist(), counts[0], counts[1], ticks.tolist(), column)
 
 
 def _grade_range(column: Column, found: np.ndarray) -> range:
@@ -226,11 +249,13 @@ def _round_step(least: float) -> float:
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
-def describe(name: str, values: np.ndarray) -> Statistics:
-    """The statistics of at least one value."""
+def describe(name: str, column: Column, values: np.ndarray, flagged: np.ndarray) -> Statistics:
+    """The statistics of at least one usable value of a column."""
     low, median, high = np.percentile(values, [5, 50, 95]).tolist()
     sd = float(values.std(ddof=1)) if len(values) > 1 else None
-    return Statistics(name, len(values), float(values.mean()), sd, median, (low, high))
+    mean, both = float(values.mean()), np.concatenate([values, flagged])
+    differs = len(flagged) > 0 and differ(mean, float(both.mean()), float(both.std(ddof=1)))
+    return Statistics(name, len(values), mean, sd, median, (low, high), column, len(both), float(both.mean()), differs)
 
 
 def statistics(knees: Sequence[Row]) -> list[Statistics]:
@@ -248,7 +273,11 @@ def finding_statistics(knees: Sequence[Row]) -> dict[str, list[Statistics]]:
 
 def _described(wanted: Sequence[Column], knees: Sequence[Row]) -> list[Statistics]:
     measured = (column for column in wanted if column.quantity.kind not in ("grade", "class"))
-    return [describe(title(column), found) for column in measured if len(found := values(column, knees))]
+    return [
+        describe(title(column), column, found, values(column, knees, trusted=False))
+        for column in measured
+        if len(found := values(column, knees))
+    ]
 
 
 def groups(knees: Sequence[Row], measures: Sequence[Column]) -> dict[str, list[Group]]:
@@ -268,14 +297,30 @@ def grouped(knees: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
         members: dict[str, list[Row]] = defaultdict(list)
         for knee, text in zip(knees, texts, strict=True):
             members[spellings[text]].append(knee)
-        if 2 <= len(members) <= min(_MOST_GROUPS, len(knees) / 3):
-            result[column] = {text: members[text] for text in _in_order(column, list(members))}
+        if _sorts_into_groups(column, list(members), len(knees)):
+            result[column] = {text: members[text] for text in in_order(column, list(members))}
     return result
 
 
-def _in_order(column: str, texts: list[str]) -> list[str]:
+def names_sites(column: str) -> bool:
+    """Whether a manifest's column is named for the places where the films were taken."""
+    return bool(_SITES.search(column))
+
+
+def _sorts_into_groups(column: str, texts: Sequence[str], knees: int) -> bool:
+    if len(texts) <= _MOST_NUMBERED_GROUPS or names_sites(column):
+        return 2 <= len(texts) <= min(_MOST_GROUPS, knees / (1 if texts[_MOST_NUMBERED_GROUPS:] else 3))
+    is_measure = all(_NUMBER.fullmatch(text.replace(",", ".").lstrip("-")) for text in texts if not is_missing(text))
+    return len(texts) <= min(_MOST_GROUPS, knees / 3) and not (
+        is_measure or is_time_column(column) or is_person_id(column)
+    )
+
+
+def in_order(column: str, texts: list[str]) -> list[str]:
     """A column's values: numbers by size, then names in order of time or as they come, then blanks."""
     times, numbers = {}, {}
+    if names_sites(column):
+        texts = sorted(texts, key=lambda text: _NUMBER.sub(lambda number: number[0].zfill(12), text.casefold()))
     with suppress(InputError):
         visits = read_visits([{column: text} for text in texts], [column]) or [None] * len(texts)
         times = {text: visit.order for text, visit in zip(texts, visits, strict=True) if visit}

@@ -5,20 +5,25 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..core.radiograph import Radiograph, Side, same_picture
 from ..files import atomic
-from ..files.result_names import CHANGE_FILE, JOINTS, MARKUPS, OVERLAYS, REPORT_FILE
+from ..files.result_names import BASELINE_FILE, CHANGE_FILE, JOINTS, MARKUPS, OVERLAYS, REPORT_FILE
 from ..record.record import Record
 from ..study.rows import Row, Sheet
 from ..study.timeline import promised_knees
 from . import overlays
 from .folder import ResultsFolder
 from .needed import read_needed
+from .options import stored_options
 from .released_columns import judge_released_columns
 from .store import Listing
 from .study import mark_copies, place_study, publish_study, read_study
+
+if TYPE_CHECKING:
+    from ..report.baseline import Baseline
 
 
 def publish(folder: ResultsFolder) -> list[Row]:
@@ -56,6 +61,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
                 changes = find_changes(rows)
         except InputError as error:
             problem = str(error)
+            outputs.remove(BASELINE_FILE)
             folder.notices.append(f"{CHANGE_FILE} was not written. {problem}")
         if changes is None:
             outputs.remove(CHANGE_FILE)
@@ -63,11 +69,36 @@ def publish(folder: ResultsFolder) -> list[Row]:
             folder.notices.extend(model_notices(changes))
             with outputs.replacing(CHANGE_FILE) as path:
                 write_change(path, changes, rows)
-        needed = read_needed(folder)
+        needed, baseline = read_needed(folder), None if problem else _publish_baseline(folder, rows, section)
         with outputs.replacing(REPORT_FILE) as path:
-            write_report(path, rows, changes, problem, study=section)
+            write_report(
+                path,
+                rows,
+                changes,
+                problem,
+                study=section,
+                baseline=baseline,
+                needed=needed,
+                anonymous=folder.images.anonymous,
+            )
         store.set("published", revision)
         return [row.limited_to(needed) for row in rows]
+
+
+def _publish_baseline(folder: ResultsFolder, rows: list[Row], study: Mapping[str, Any] | None) -> Baseline:
+    """Write the baseline table. People keep their own tables under its name, and such a file stays."""
+    from ..report.baseline import baseline_of, write_baseline
+
+    selection, named = study["selection"] if study else None, (stored_options(folder.path) or {}).get("group_by")
+    baseline = baseline_of(rows, group_by := selection.study.group_by if selection else named, selection)
+    if group_by and baseline.knees and not baseline.sizes.keys() - {""}:
+        folder.notices.append(f"{BASELINE_FILE} has no groups: no manifest has a column {group_by!r}.")
+    if folder.outputs.is_foreign(BASELINE_FILE):
+        folder.notices.append(f"{BASELINE_FILE} was not written: the folder has one of its own. Rename that.")
+    else:
+        with folder.outputs.replacing(BASELINE_FILE) as path:
+            write_baseline(path, baseline)
+    return baseline
 
 
 def is_published(folder: ResultsFolder) -> bool:

@@ -20,6 +20,7 @@ from ..study.entries import Entry, Study
 from ..study.rows import Row, examinations_of
 from ..study.timeline import Place, by_subject, own_columns, place_films, promises_knee
 from .folder import ResultsFolder
+from .needed import read_needed
 from .pictures import is_recompressed
 from .store import Item, Listing, Store
 
@@ -121,7 +122,7 @@ def publish_study(
     write_study_tables(folder.outputs, selection, flows, results)
     folder.notices[:] = [notice for notice in folder.notices if not notice.startswith(_OVERVIEW)]
     folder.notices.append(f"{_OVERVIEW} {overview(selection, flows)}")
-    return selection.changes, study_context(selection, examination, flows, results)
+    return selection.changes, study_context(selection, examination, flows, results, read_needed(folder))
 
 
 def _counts(film: Entry, knee: Item) -> bool:

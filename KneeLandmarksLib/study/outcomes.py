@@ -66,7 +66,7 @@ class Result:
     """A row of `statistics.csv`: one measure's change in a set of knees, up to one visit or to their last.
 
     The `rate` is of those knees that were followed for long enough, and at known times. Grades have no mean, but only
-    progressors, whose grade rose by at least the threshold.
+    progressors, whose grade rose by at least the threshold. The `measured` figures take in all that is flagged.
     """
 
     group: str
@@ -86,6 +86,17 @@ class Result:
     rate_patients: int = 0
     rate_knees: int = 0
     response_mean: Estimate = _UNKNOWN
+    measured_knees: int = 0
+    measured_change: Estimate = _UNKNOWN
+    measured_progressor_share: Estimate = _UNKNOWN
+
+    @property
+    def flags_matter(self) -> bool:
+        """Whether the mean change, or a grade's share of progressors, is another over all measured knees."""
+        if self.column.quantity.kind != "grade":
+            return statistics.differ(self.change.value, self.measured_change.value, self.sd)
+        share = self.measured_progressor_share.value
+        return statistics.differ(self.progressor_share.value, share, math.sqrt(share * (1 - share)))
 
 
 def flow(selection: Selection, finding: str = LANDMARKS) -> list[Stage]:
@@ -104,6 +115,8 @@ def flow(selection: Selection, finding: str = LANDMARKS) -> list[Stage]:
         "usable_at_follow_up": _why_no_follow_up,
         "analysed": _why_flagged,
     }
+    if selection.is_cross_sectional:
+        steps = {"usable_at_baseline": steps["usable_at_baseline"], "analysed": lambda *_: None}
     for name, why_lost in steps.items():
         reasons = [why_lost(knee, finding) for knee in knees]
         lost = [(knee[0].subject, str(reason)) for knee, reason in zip(knees, reasons, strict=True) if reason]
@@ -201,7 +214,12 @@ def _result(
     """Nothing if no knee has this change. An infinite `visit` is each knee's last, with a rate over all its visits."""
     name, finding, is_grade = column.named("change"), column.quantity.finding, column.quantity.kind == "grade"
     subjects, changes, rates, timed, replaced = [], [], [], [], 0
+    all_subjects, all_changes = [], []
     for knee, own in followed:
+        measured = (each.of(finding).measured for each in knee[1:] if visit in (each.visit, math.inf))
+        if found := [each[name] for each in measured if name in each]:
+            all_subjects.append(knee[0].subject)
+            all_changes.append(found[-1])
         if ended := [each.visit for each in knee if each.exclusion is Exclusion.REPLACED_JOINT]:
             replaced += 0 < ended[0] <= visit and not knee[0].of(finding).exclusion
         if numbers := [each.numbers for each in own if visit in (each.film.visit, math.inf) and name in each.numbers]:
@@ -217,15 +235,23 @@ def _result(
         return
     when = LAST_VISIT if math.isinf(visit) else f"{visit:g}"
     result = Result(group, pairs, column, when, len(set(subjects)), len(changes), detectable, threshold, replaced)
+    result = replace(result, measured_knees=len(all_changes))
     if threshold:
-        progressed = [change >= threshold if is_grade else change < -threshold for change in changes]
+        progressed, of_all = (
+            [change >= threshold if is_grade else change < -threshold for change in some]
+            for some in (changes, all_changes)
+        )
         result = replace(
-            result, progressors=sum(progressed), progressor_share=statistics.proportion(progressed, subjects)
+            result,
+            progressors=sum(progressed),
+            progressor_share=statistics.proportion(progressed, subjects),
+            measured_progressor_share=statistics.proportion(of_all, all_subjects),
         )
     if not is_grade:
         result = replace(
             result,
             change=statistics.mean(changes, subjects),
+            measured_change=statistics.mean(all_changes, all_subjects),
             sd=float(np.std(changes, ddof=1)) if len(changes) > 1 else math.nan,
             rate=statistics.mean(rates, timed),
             rate_patients=len(set(timed)),

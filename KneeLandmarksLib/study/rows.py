@@ -23,6 +23,7 @@ from ..examinations.knee import KneeExamination
 from ..examinations.questions import is_needed
 from ..examinations.revision import revision
 from ..files.inputs import IMAGE_COLUMNS, agreed_columns
+from ..record.reading import Rejection
 from ..record.record import Decisions, Limb, Record
 from .pseudonyms import is_person_id
 from .visits import time_columns
@@ -119,6 +120,7 @@ class Row:
             for code in each.doubts
         }
         reasons = tuple(reason for reason in self.reasons if reason in codes)
+        unused = {name: reason for name, reason in self.unused.items() if name in findings}
         in_doubt = any(each.doubts for each in findings.values()) or self.state == "rejected"
         return replace(
             self,
@@ -128,6 +130,9 @@ class Row:
             message=" ".join(reason.explanation for reason in reasons),
             findings=findings,
             automatic=automatic,
+            unused=unused | {LANDMARKS: min(unused.values())}
+            if findings and unused.keys() == findings.keys()
+            else unused,
             needed=needed,
         )
 
@@ -184,6 +189,11 @@ class Row:
     def found(self) -> bool:
         """Whether the row is a knee that has points."""
         return self.status in ("ok", "review")
+
+    @property
+    def is_real(self) -> bool:
+        """False if a reader has said that there is no knee here."""
+        return self.decisions.rejection is not Rejection.NOT_A_KNEE
 
     @property
     def state(self) -> str:

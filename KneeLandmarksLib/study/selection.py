@@ -50,13 +50,14 @@ class Choice:
 
     `films` has the best film of each kind, and the first stands for the finding. `retests` are further takes of that.
     `change` is from the baseline visit, and has numbers only if the knee is the subject's own at both visits, and the
-    finding is usable at baseline.
+    finding is usable at baseline. `measured` has its numbers whatever is flagged at baseline.
     """
 
     exclusion: Exclusion | None
     films: tuple[Film, ...] = ()
     retests: tuple[Film, ...] = ()
     change: Change | None = None
+    measured: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def film(self) -> Film | None:
@@ -111,6 +112,11 @@ class Selection:
     filmed: list[list[Observation]] = field(default_factory=list)
     changes: list[FilmChanges] = field(default_factory=list)
     uses: dict[str, tuple[Use, str]] = field(default_factory=dict)
+
+    @property
+    def is_cross_sectional(self) -> bool:
+        """Whether no follow-up visit was planned or filmed."""
+        return all(len(knee) == 1 for knee in self.knees)
 
 
 def select(study: Study, places: Mapping[str, Place], rows: Sequence[Row], copies: dict[str, str]) -> Selection:
@@ -317,11 +323,13 @@ def _add_changes(knee: Sequence[Observation], finding: str) -> Iterator[Change]:
             continue
         findings = observations[change.film.visit].findings
         exclusion = findings[finding].exclusion
-        if late or not change.baseline.trusts(finding) or change.film.mismatch or "other_person" in change.reasons:
+        is_other = late or change.film.mismatch or "other_person" in change.reasons
+        measured = {} if is_other or change.baseline.mismatch or change.film.replaced else change.numbers
+        if is_other or not change.baseline.trusts(finding):
             change = replace(change, numbers={})
         elif Exclusion.IMPLAUSIBLE_CHANGE in change.reasons:
             exclusion = exclusion or Exclusion.IMPLAUSIBLE_CHANGE
-        findings[finding] = replace(findings[finding], exclusion=exclusion, change=change)
+        findings[finding] = replace(findings[finding], exclusion=exclusion, change=change, measured=measured)
 
 
 def _message(observation: Observation, baseline: Observation) -> str:

@@ -60,10 +60,19 @@ def proportion(hits: ArrayLike, subjects: Sequence[Hashable]) -> Estimate:
     if people < _FEWEST_SUBJECTS:
         return Estimate(share)
     variance = _variance_of_mean(numbers, owners)
-    count = min(share * (1 - share) / variance, numbers.size) if variance > 0 else people
+    return wilson(share, min(share * (1 - share) / variance, numbers.size) if variance > 0 else people)
+
+
+def wilson(share: float, count: float) -> Estimate:
+    """A share of so many independent values, with Wilson's score interval."""
     centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
     half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
     return Estimate(share, max(centre - half, 0.0), min(centre + half, 1.0))
+
+
+def differ(one: float, other: float, sd: float) -> bool:
+    """Whether two means or shares lie a tenth of the values' SD apart, which is a usual mark of imbalance."""
+    return abs(one - other) >= 0.1 * sd > 0
 
 
 def retest_difference_sd(repeats: Iterable[ArrayLike]) -> float:

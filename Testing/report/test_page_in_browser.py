@@ -1,14 +1,14 @@
 """The report as its reader uses it, in one launch of the Chromium that is installed."""
 
-import shutil
+from xml.etree import ElementTree
 
 import pypdfium2
 import pytest
 from examinations.toy import TOY
 from PIL import Image, ImageColor
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from report.cohort_tables import as_rows, knee_row, page
-from study.films import REPLACED, film, study
+from study.films import REPLACED, film, published, study
 
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.record.reading import Judgement
@@ -43,15 +43,6 @@ def cohort():
     rows.append(knee_row(None, image="out", status="review", decisions=decisions, subject=HOSTILE, model=HOSTILE))
     rows.append({"image": HOSTILE, "status": "error", "message": f"</script>{HOSTILE}", HOSTILE: HOSTILE})
     return rows
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if program is None:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +159,7 @@ def test_rejections_findings_and_failures_are_told_with_users_text_as_text(repor
     report.keyboard.press("Escape")
     report.click("#findings a")
     expect(report.locator("#cards .message")).to_have_text("Toy grade to review: Too faint.")
-    expect(report.locator("#cards dd").last).to_have_text("3")
+    expect(report.locator("#cards dd").last).to_have_text("3?")
     report.click(".tile.error")
     assert shown(report) == [HOSTILE]
     report.select_option("#show", "unusable")
@@ -185,6 +176,51 @@ def test_a_printout_has_every_table_knee_and_colour(report):
     colours = {colour for _, colour in legend.render().to_pil().convert("RGB").getcolors(10**6)}
     assert ImageColor.getrgb(TOY.curves["femoral_margin"].colour) in colours
     assert report.locator("details[open]").count() == 1
+
+
+def test_a_filter_takes_a_range_or_a_findings_status_and_outlives_a_reload(report):
+    report.select_option("#where", label="x = 0.25 (mm)")
+    report.fill("#least", "2.5")
+    report.fill("#most", "2.53")
+    assert search(report, "site=st mary") == ["k52", "k50"]
+    report.reload()
+    assert shown(report) == ["k52", "k50"] and report.input_value("#least") == "2.5"
+    report.click(".tile.usable")
+    report.select_option("#show", "ok:toy")
+    assert shown(report) == []
+    report.select_option("#show", "dropped:medial")
+    assert shown(report) == ["out"]
+
+
+def test_a_figure_is_saved_as_an_svg_that_stands_alone(report):
+    with report.expect_download() as saving:
+        report.locator("#measurements .save").first.click()
+    picture = ElementTree.parse(saving.value.path())
+    assert saving.value.suggested_filename == "medial_width_at_x_0.250_mm.svg"
+    assert "Medial width at x = 0.250 (mm)" in "".join(picture.getroot().itertext())
+    assert "rgb(59, 124, 196)" in {each.get("fill") for each in picture.findall(".//{*}rect")}
+
+
+def test_many_sites_and_long_names_fit_the_printed_page(browser, tmp_path):
+    arms = ["Usual_care_with_physiotherapy_and_education_" * 3, "Brace"]
+    page(tmp_path, [knee_row(image=f"k{i}", site=i % 13 + 1, arm=arms[i % 2]) for i in range(26)])
+    view = browser.new_page(viewport={"width": 703, "height": 1000})
+    view.goto((tmp_path / "report.html").as_uri())
+    view.emulate_media(media="print")
+    view.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert view.locator("details:has(code:text-is('site')) td.group").all_text_contents() == [
+        str(n) for n in range(1, 14)
+    ]
+    assert view.evaluate("document.documentElement.scrollWidth") <= 703
+
+
+def test_a_subjects_films_outside_the_windows_are_in_order_and_repeats_are_marked(browser, tmp_path):
+    days = (0, 180, 3, 365)
+    published(tmp_path, *(film(day, knee_row(visit={0: 0, 3: 0, 365: 12}.get(day, ""), days=day)) for day in days))
+    view = browser.new_page()
+    view.goto(f"{(tmp_path / 'report.html').as_uri()}#subject=s")
+    assert shown(view.locator("#subject")) == ["0", "2", "1", "3"]
+    assert view.locator("#subject .aside").all_text_contents() == ["repeat", "outside the windows"]
 
 
 def test_a_study_shows_its_flow_its_statistics_and_its_methods(browser, tmp_path):

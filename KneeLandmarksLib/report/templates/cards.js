@@ -1,6 +1,6 @@
 // One row as a card. Every cell reaches the page as a text node, never as markup.
 const byId = (id) => document.getElementById(id);
-const { rows, measures, columns, subjects, pairReasons, findingTitles, findingReasons, unusedReasons } = JSON.parse(byId("data").textContent);
+const { rows, measures, columns, subjects, pairReasons, findingTitles, findingReasons, unusedReasons, grid } = JSON.parse(byId("data").textContent);
 const names = new Intl.Collator(undefined, { numeric: true });
 // A card names this many of the manifest's columns. The enlarged one names all.
 const CARD_COLUMNS = 6;
@@ -20,7 +20,8 @@ const count = (number) => number.toLocaleString("en");
 const inWords = (code) => code.replaceAll("_", " ");
 const cell = (row, index) => columns[index].texts[row.cells[index]];
 const shortName = (row) => (row.image ?? "").split(/[\\/]/).slice(-2).join("/");
-const visitOf = (row) => columns.map((column, index) => column.isTime && cell(row, index)).find(Boolean) ?? "";
+const visitOf = (row) => columns.map(({ name, isTime }, index) => isTime && cell(row, index) && `${name === "days" ? "day " : ""}${cell(row, index)}`).find(Boolean) ?? "";
+const statesOf = (row) => ({ ...row.compartments, ...row.further });
 const isFound = (row) => !["error", "missing", "no_knee"].includes(row.state);
 const isTrusted = (row, { finding }) => !row.doubted?.[finding] && !row.unused?.[finding];
 
@@ -33,16 +34,17 @@ function shownMeasures(values, preferred) {
   return [...chosen.values()];
 }
 
-function valueText(measure, [value, error], signed) {
+function valueText(measure, [value, error], { signed, doubted }) {
   const sign = value < 0 ? "−" : signed && value > 0 ? "+" : "";
   return [sign + Math.abs(value).toFixed(measure.decimals),
-    error && element("span", "quiet", ` ± ${error.toFixed(2)}`), measure.unit.replace(/^(?=[\w%])/, " ")];
+    error && element("span", "quiet", ` ± ${error.toFixed(2)}`), measure.unit.replace(/^(?=[\w%])/, " "), doubted && "?"];
 }
 
 // `doubted` has the findings whose values are marked as in doubt.
 function valueList(values, preferred, doubted, { signed = false } = {}) {
   const entries = shownMeasures(values, preferred).map((index) => element("div", "",
-    element("dt", "", measures[index].short), element("dd", doubted?.[measures[index].finding] && "doubted", ...valueText(measures[index], values[index], signed))));
+    Object.assign(element("dt", "", measures[index].short), { title: measures[index].meaning }),
+    element("dd", doubted?.[measures[index].finding] && "doubted", ...valueText(measures[index], values[index], { signed, doubted: doubted?.[measures[index].finding] }))));
   return entries.length > 0 && element("dl", "", ...entries);
 }
 
@@ -103,7 +105,7 @@ function change(row, { preferred, full, withChange }) {
     shown && doubts.length > 0 && element("p", "message", doubts.join(" ")));
 }
 
-// `options` are `preferred` (a measure's index), `full`, `withChange`, `sought(name, text)` and `enlarge()`.
+// `options` are `preferred` (a measure's index), `full`, `withChange`, `isRepeat`, `sought(name, text)` and `enlarge()`.
 function card(row, options) {
   let picture;
   if (row.overlay) {
@@ -113,8 +115,9 @@ function card(row, options) {
   const title = Object.assign(element("b", "", options.full ? row.image : shortName(row)), { title: row.image ?? "" });
   const about = [row.knee && `no. ${row.knee}`, row.side].filter(Boolean).map((fact) => ` · ${fact}`);
   const state = ["ok", "accepted"].includes(row.state) && !row.usable ? `${row.state}, not ${row.unused?.landmarks ? "used" : "usable"}` : inWords(row.state);
+  const aside = { repeat: "repeat", outside_windows: "outside the windows" }[row.unused?.landmarks] ?? (options.isRepeat && "repeat");
   return element("article", `card ${row.state}`, picture, element("div", "",
-    element("p", "name", element("span", "", title, element("span", "quiet", ...about)), element("span", `badge ${row.unused?.landmarks ? "quiet" : row.state}`, state)),
+    element("p", "name", element("span", "", title, element("span", "quiet", ...about)), aside && element("span", "badge aside", aside), element("span", `badge ${row.unused?.landmarks ? "quiet" : row.state}`, state)),
     facts(row, options), valueList(row.values, options.preferred, row.doubted), compartments(row), unused(row),
     row.message && element("p", "message", row.message),
     doubtedFindings(row), review(row), change(row, options)));

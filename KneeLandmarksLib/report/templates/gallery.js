@@ -8,16 +8,38 @@ const pageSize = () => Number(byId("page-size").value);
 const category = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ")
   .replace(/^([+-]?\d+)[.,]0{1,2}$/, "$1").replace(/^([+-]?\d+),(\d+)$/, "$1.$2");
 
-// The words of a search. `site=3` is a whole cell of one column, and quotes keep spaces: `site="St Mary"`.
+// The words of a search. `site=3` is a whole cell of one column, and quotes keep spaces: `"St Mary"`.
 function searchTerms(text) {
   const known = new Set(["subject", "side", ...columns.map(({ name }) => name.toLowerCase())]);
-  return (text.toLowerCase().match(/(?:[^\s"]+|"[^"]*"?)+/g) ?? []).map((word) => {
-    const plain = word.replaceAll('"', "");
+  const words = (text.toLowerCase().match(/(?:[^\s"]+|"[^"]*"?)+/g) ?? []).map((word) => word.replaceAll('"', ""));
+  return withWholeCells(words).map((plain) => {
     const [, name, value] = plain.match(/^([^=:]+)[=:](.*)$/) ?? [];
     if (!known.has(name)) return (_, cellText) => cellText.toLowerCase().includes(plain);
     const equals = (cellText) => category(cellText) === category(value);
     return (cellName, cellText) => cellName.toLowerCase() === name && equals(cellText);
   });
+}
+
+// Words that together name a cell, as in `visit=24 months`, are one term even without quotes.
+function withWholeCells(words) {
+  const isCell = (text) => {
+    const [, name, value] = text.match(/^([^=:]+)[=:](.*)$/) ?? [];
+    const texts = name === "subject" ? rows.map((row) => row.subject ?? "") : columns.find((column) => column.name.toLowerCase() === name)?.texts;
+    return texts?.some((each) => category(each) === category(value));
+  };
+  if (!words.length) return [];
+  let length = words.length;
+  while (length > 1 && !isCell(words.slice(0, length).join(" "))) length -= 1;
+  return [words.slice(0, length).join(" "), ...withWholeCells(words.slice(length))];
+}
+
+// Keeps the rows whose value of the chosen measure lies between the two numbers, which count as inside.
+function rangeFilter() {
+  const index = measures.findIndex(({ name }) => name === byId("where")?.value);
+  if (byId("range")) byId("range").hidden = index < 0;
+  if (index < 0) return () => true;
+  const [least, most] = ["least", "most"].map((id) => byId(id).valueAsNumber);
+  return ({ values }) => values[index].length > 0 && !(values[index][0] < least || values[index][0] > most);
 }
 
 function searchFilter(term) {
@@ -27,12 +49,17 @@ function searchFilter(term) {
     || hits.some((column, index) => column[row.cells[index]]);
 }
 
+const isUsable = (row, finding) => statesOf(row)[finding] === "ok" && !row.unused?.[finding];
+
 function showFilter(show, searching) {
   const [kind, code] = show.split(":");
   return {
     // A search among all knees also finds the image that gave none.
     found: (row) => searching || isFound(row),
     usable: (row) => row.usable,
+    partly: (row) => row.usable || Object.keys(statesOf(row)).some((finding) => isUsable(row, finding)),
+    ok: (row) => (code ? isUsable(row, code) : row.state === "ok"),
+    dropped: (row) => statesOf(row)[code] && !isUsable(row, code) && !row.doubted?.[code],
     unusable: (row) => isFound(row) && !row.usable,
     unused: (row) => row.unused?.landmarks,
     reason: (row) => row.reasons?.includes(code),
@@ -53,7 +80,7 @@ function sorted(list, sort, preferred, reverse) {
 
 function update() {
   const terms = searchTerms(byId("find").value);
-  const filters = [showFilter(byId("show").value, terms.length > 0), ...terms.map(searchFilter)];
+  const filters = [showFilter(byId("show").value, terms.length > 0), rangeFilter(), ...terms.map(searchFilter)];
   const preferred = measures.findIndex(({ name }) => name === byId("sort").value);
   gallery.shown = sorted(rows.filter((row) => filters.every((wanted) => wanted(row))), byId("sort").value, preferred, byId("reverse").checked);
   gallery.options = { preferred, sought: (name, text) => terms.some((term) => term(name, text)) };
@@ -66,10 +93,30 @@ function turnTo(first) {
   const { shown, options } = gallery;
   const page = shown.slice(first, first + pageSize());
   gallery.first = first;
+  remember();
   byId("cards").replaceChildren(...page.map((row, index) =>
     card(row, { ...options, enlarge: () => enlarge(shown, first + index, options, returnTo) })));
   const position = page.length ? `${count(first + 1)}–${count(first + page.length)} of ${count(shown.length)}` : "nothing to show";
   showPosition(byId("gallery"), position, first > 0, first + page.length < shown.length);
+}
+
+// The controls and the page outlive a reload in the browser's history, which needs no server and leaves nothing behind.
+const controls = [...byId("controls").elements].filter(({ id }) => id);
+const setting = (control) => (control.type === "checkbox" ? "checked" : "value");
+
+function remember() {
+  history.replaceState({ first: gallery.first, values: Object.fromEntries(controls.map((control) => [control.id, control[setting(control)]])) }, "");
+}
+
+function restore() {
+  const { first = 0, values = {} } = history.state ?? {};
+  for (const control of controls.filter(({ id }) => id in values)) {
+    control[setting(control)] = values[control.id];
+    // A new report may no longer offer the choice.
+    if (control.selectedIndex < 0) control.selectedIndex = 0;
+  }
+  update();
+  if (first && first < gallery.shown.length) turnTo(first);
 }
 
 function returnTo(index) {
@@ -85,13 +132,14 @@ function listForPrint() {
   const others = [...shown.slice(0, first), ...shown.slice(first + pageSize())];
   const listed = others.slice(0, MOST_PRINTED);
   const search = byId("find").value.trim();
+  const range = byId("where")?.value ? ` with ${chosen("where")} from ${byId("least").value || "any"} to ${byId("most").value || "any"}` : "";
   const line = (row) => element("tr", "", ...[
     [shortName(row)], [row.subject], [visitOf(row)], [row.side], [inWords(row.state)],
     separated(shownMeasures(row.values, options.preferred).map((index) =>
-      element("span", "fact", `${measures[index].short}: `, ...valueText(measures[index], row.values[index])))),
+      element("span", "fact", `${measures[index].short}: `, ...valueText(measures[index], row.values[index], { doubted: row.doubted?.[measures[index].finding] })))),
   ].map((content) => element("td", "", ...content)));
   byId("printed").textContent = [
-    `Showing ${chosen("show")}${search && ` that match “${search}”`}, sorted by ${chosen("sort")}${byId("reverse").checked ? ", reversed" : ""}.`,
+    `Showing ${chosen("show")}${range}${search && ` that match “${search}”`}, sorted by ${chosen("sort")}${byId("reverse").checked ? ", reversed" : ""}.`,
     `Pictures: ${byId("gallery").querySelector("output").value}.`,
     others.length > 0 && (others.length > listed.length
       ? `Of the other ${count(others.length)}, the first ${count(listed.length)} are listed after them; knees.csv has all.`
@@ -124,10 +172,9 @@ onStep(byId("gallery"), (step) => {
 for (const anchor of document.querySelectorAll("[data-show]")) {
   anchor.onclick = () => {
     byId("show").value = anchor.dataset.show;
-    byId("find").value = "";
+    for (const id of ["find", "where"].filter(byId)) byId(id).value = "";
     update();
   };
 }
-// A browser restores the controls of a reloaded page only after its scripts have run.
-window.addEventListener("pageshow", update);
-update();
+window.addEventListener("hashchange", remember);
+restore();

@@ -56,7 +56,7 @@ function plot(visits, all, index) {
       shape("rect", { x: x(point.time) - 0.75, y: y(value + error), width: 1.5, height: y(Math.max(value - error, ticks[0])) - y(value + error) }),
       shape("circle", { cx: x(point.time), cy: y(value), r: 4 })));
   }
-  return element("figure", "", element("figcaption", "", measure.title), svg, plotLegend.cloneNode(true));
+  return withSaveButton(element("figure", "", element("figcaption", "", measure.title), svg, plotLegend.cloneNode(true)));
 }
 
 function showSubject() {
@@ -69,8 +69,10 @@ function showSubject() {
   const returnHere = (index) => byId("subject").open && focusCard(byId("subject").querySelectorAll(".card")[index]);
   for (const section of sections) {
     const visits = all.filter((visit) => sideOf(visit) === section.dataset.side);
-    const cards = visits.map(({ row }) =>
-      card(row, { preferred, withChange: true, enlarge: () => enlarge(list, list.indexOf(row), { preferred }, returnHere) }));
+    // A study says itself which of a visit's films is the repeat.
+    const isRepeat = (row, time) => time !== null && isFound(row) && visits.some((other) => other.row !== row && other.time === time && isFound(other.row) && !other.row.unused);
+    const cards = visits.map(({ row, time }) =>
+      card(row, { preferred, withChange: true, isRepeat: isRepeat(row, time), enlarge: () => enlarge(list, list.indexOf(row), { preferred }, returnHere) }));
     section.hidden = !visits.length;
     section.querySelector(".cards").replaceChildren(...[preferred >= 0 && plot(visits, all, preferred), ...cards].filter(Boolean));
   }

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         kind.set_defaults(exporter=exporter)
         return kind
 
+    add_kind("reading", "a blinded pack of the joints, to send to a reader who has only a browser", _reading)
     add_kind("dicom", "a measurement report and the overlays of each DICOM film, for a hospital's archive", _dicom)
 
 
@@ -53,6 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
     return int(any(each.failed for each in summary.left_out))
 
 
+def _reading(_: argparse.Namespace) -> Exporter:
+    from ..export.reading import ReadingExporter
+
+    return ReadingExporter()
+
+
 def _dicom(_: argparse.Namespace) -> Exporter:
     from ..export.dicom import DicomExporter
 
@@ -63,11 +70,13 @@ def _lines(summary: ExportSummary, exporter: Exporter) -> list[str]:
     reused = f" ({summary.reused:,} already done)" if summary.reused else ""
     lines = [f"Exported {count(summary.knees, 'knee')} of {count(summary.images, 'image')}{reused}."]
     if summary.left_out:
-        lines.append(f"Left out, and listed in {left_out_file(exporter.kind)}:")
-    for each in sorted(summary.left_out, key=lambda each: not each.failed)[:_LEFT_OUT_SHOWN]:
+        lines.append("Left out:" if exporter.blinded else f"Left out, and listed in {left_out_file(exporter.kind)}:")
+    shown = len(summary.left_out) if exporter.blinded else _LEFT_OUT_SHOWN
+    for each in sorted(summary.left_out, key=lambda each: not each.failed)[:shown]:
         knee = f", knee {each.knee}{f' ({each.side})' if each.side else ''}" if each.knee else ""
         lines.append(f"  {each.image}{knee}: {each.reason}")
-    if len(summary.left_out) > _LEFT_OUT_SHOWN:
-        lines.append(f"  And {len(summary.left_out) - _LEFT_OUT_SHOWN:,} more.")
+    if len(summary.left_out) > shown:
+        lines.append(f"  And {len(summary.left_out) - shown:,} more.")
+    advice = " Open index.html and look through the pictures for text before you send it." * exporter.blinded
     private = " They hold patient details." if exporter.private and summary.knees else ""
-    return [*lines, *summary.notices, f"The files are in {summary.folder}.{private}"]
+    return [*lines, *summary.notices, f"The files are in {summary.folder}.{private}{advice}"]

@@ -73,6 +73,9 @@ class Exporter:
     version: ClassVar[int] = 1
     # Files that hold patient details are for their owner's eyes only.
     private: ClassVar[bool] = False
+    # Its folder must not tell which image is which. A `Film.name` is then a hash, the films come in its order,
+    # and what is left out is told only to the caller.
+    blinded: ClassVar[bool] = False
     # The files that `finish` writes, so that a folder which has such files of its own is refused before any work.
     tables: ClassVar[tuple[str, ...]] = ()
 

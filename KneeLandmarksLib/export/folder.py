@@ -17,6 +17,7 @@ from .. import __version__
 from ..cohort.pool import LocalPool, default_jobs
 from ..cohort.run import TIMEOUT_S, StrPath
 from ..core.errors import InputError, check_positive
+from ..examinations.revision import blinded_code
 from ..files.outputs import Outputs
 from ..files.tables import write_table
 from ..record import codec
@@ -158,6 +159,9 @@ class _Export:
     def __post_init__(self) -> None:
         current = (each for each in self.folder.store.listings() if each.current)
         self.listings = sorted(((self.folder.images.text(each), each) for each in current), key=lambda pair: pair[0])
+        if self.exporter.blinded:
+            # The files' times would tell the order of the visits.
+            self.listings.sort(key=lambda pair: self._name(pair[1]))
 
     def jobs(self) -> Iterator[_Job]:
         """The films that need work. All others are counted as done on the way."""
@@ -187,11 +191,11 @@ class _Export:
     def finish(self, outputs: Outputs) -> ExportSummary:
         """Remove what is out of date, and write the tables."""
         self.journal.keep_only(self.kept)
-        listed = [(image, listing) for image, listing in self.listings if self.kept.get(listing.name)]
-        notes = {listing.name: self.journal.entries[listing.name].notes for _, listing in listed}
+        listed = [(image, listing) for image, listing in self.listings if self.kept.get(self._name(listing))]
+        notes = {name: self.journal.entries[name].notes for name in (self._name(listing) for _, listing in listed)}
         self.exporter.finish(outputs, notes, (self._film(*pair)[0] for pair in listed))
         left_out = sorted(self.left_out, key=lambda each: (each.image, each.knee or 0))
-        if left_out:
+        if left_out and not self.exporter.blinded:
             with outputs.replacing(left_out_file(self.exporter.kind)) as path:
                 write_table(path, LeftOut._fields[:-1], (each[:-1] for each in left_out))
         else:
@@ -199,11 +203,14 @@ class _Export:
         reused, knees = min(self.reused, len(listed)), sum(self.kept.values())
         return ExportSummary(outputs.folder, len(listed), knees, reused, tuple(left_out), tuple(outputs.notices))
 
+    def _name(self, listing: Listing) -> str:
+        return blinded_code(listing.id, listing.picture, 0) if self.exporter.blinded else listing.name
+
     def _film(self, image: str, listing: Listing) -> tuple[Film, list[LeftOut]]:
         images, record = self.folder.images, self.folder.store.record(listing.id)
         sheet = Sheet(image, record or Record(), listing.manifest, film_id=listing.id)
         options = listing.origin.options if listing.origin else listing.all_options
-        film = Film(listing.name, sheet, images.find(listing), options, images.anonymous)
+        film = Film(self._name(listing), sheet, images.find(listing), options, images.anonymous)
         if not (knees := reviewed_knees(sheet)):
             return film, [LeftOut(image, None, None, sheet.record.error or "No knee was found on it.")]
         reasons = {each.number: self.exporter.why_not(film, each) for each in knees}

@@ -6,7 +6,7 @@ it holds itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..study.entries import Study
@@ -56,7 +56,7 @@ def _judged_study(folder: ResultsFolder, study: Study) -> Study:
 
 
 def _shared(
-    folder: ResultsFolder, rows: list[tuple[str, Mapping[str, str]]], carry: Iterable[str] = ()
+    folder: ResultsFolder, rows: Sequence[tuple[str, Mapping[str, str]]], carry: Iterable[str] = ()
 ) -> SharedColumns:
     """`rows` are (subject, cells). A film's own date is in days already."""
     days = {name for _, row in rows for name in row if name.endswith(DAYS_SUFFIX) and time_columns([name])[0]}

@@ -53,10 +53,10 @@ def publish(folder: ResultsFolder) -> list[Row]:
         # Taken first: an edit that arrives while the tables are written must leave them marked as behind.
         revision = store.setting("revision", 0)
         rows = write_tables(outputs, _sheets(folder, promised_knees(study) if study else {}))
-        changes, problem, section = None, "", None
+        changes, problem, section, needed = None, "", None, read_needed(folder)
         try:
             if study and placed:
-                changes, section = publish_study(folder, study, *placed, rows)
+                changes, section = publish_study(folder, study, *placed, rows, needed)
             else:
                 changes = find_changes(rows)
         except InputError as error:
@@ -69,7 +69,7 @@ def publish(folder: ResultsFolder) -> list[Row]:
             folder.notices.extend(model_notices(changes))
             with outputs.replacing(CHANGE_FILE) as path:
                 write_change(path, changes, rows)
-        needed, baseline = read_needed(folder), None if problem else _publish_baseline(folder, rows, section)
+        baseline = None if problem else _publish_baseline(folder, rows, section)
         with outputs.replacing(REPORT_FILE) as path:
             write_report(
                 path,

@@ -20,7 +20,6 @@ from ..study.entries import Entry, Study
 from ..study.rows import Row, examinations_of
 from ..study.timeline import Place, by_subject, own_columns, place_films, promises_knee
 from .folder import ResultsFolder
-from .needed import read_needed
 from .pictures import is_recompressed
 from .store import Item, Listing, Store
 
@@ -108,9 +107,14 @@ def place_study(store: Store, study: Study) -> tuple[dict[str, Place], dict[str,
 
 
 def publish_study(
-    folder: ResultsFolder, study: Study, places: Mapping[str, Place], copies: dict[str, str], rows: Sequence[Row]
+    folder: ResultsFolder,
+    study: Study,
+    places: Mapping[str, Place],
+    copies: dict[str, str],
+    rows: Sequence[Row],
+    needed: tuple[str, ...],
 ) -> tuple[list[FilmChanges], dict[str, Any]]:
-    """Write the study's tables. Returns the changes of the chosen films, and what the report shows of the study."""
+    """Write the study's tables. Returns the changes of the chosen films, and the report's part on `needed`."""
     from ..report.study_section import overview, study_context
     from ..report.study_tables import write_study_tables
     from ..study import outcomes
@@ -122,7 +126,7 @@ def publish_study(
     write_study_tables(folder.outputs, selection, flows, results)
     folder.notices[:] = [notice for notice in folder.notices if not notice.startswith(_OVERVIEW)]
     folder.notices.append(f"{_OVERVIEW} {overview(selection, flows)}")
-    return selection.changes, study_context(selection, examination, flows, results, read_needed(folder))
+    return selection.changes, study_context(selection, examination, flows, results, needed)
 
 
 def _counts(film: Entry, knee: Item) -> bool:

@@ -113,6 +113,8 @@ def summary(tracks: tracking.Tracks, folder: Path) -> list[str]:
     )
     lines = [f"{points} points through {count} frames in {views} view(s): {shares}."]
     for name, bone in tracks.poses.items():
+        if np.isnan(bone.residual_px).all():
+            continue
         support, residual_px = np.nanmean(bone.support), np.nanmean(bone.residual_px)
         lines.append(
             f"{name}: {support:.0%} of its edges were found, on average {residual_px:.2f} px from their places."

@@ -105,7 +105,8 @@ class BonePoses:
     which a millimetre is `units_per_mm` (NaN without a mesh). The bone's coordinates are those of its mesh. Without one
     they have the calibration's axes and the middle of the bone's points as they lie in its first labelled frame.
     `states` and `error_px`, the largest expected error of its points, are (frames,). For each frame and view,
-    `support` is the share of the bone's edges that were found in place, and `residual_px` their RMS distance.
+    `support` is the share of the bone's edges that were found in place, and `residual_px` their RMS distance. Both
+    are NaN for a bone whose points are beads.
     """
 
     matrices: Floats

@@ -18,6 +18,7 @@ from .detectors.knees import are_corrections
 from .frames import Frames, Progress, check_views, quiet, with_cause
 from .image_tracker import ImageTracker
 from .points import Labels, Skeleton, State, Tracks
+from .rigid.beaded import is_beaded, poses_from_beads
 from .rigid.bones import RigidBone, rigid_bones
 from .rigid.passes import FollowedBone, follow_bones
 
@@ -87,21 +88,28 @@ class Tracker:
         if not bones:
             tracks = self._in_images.track_labels(names, labels_px, self.skeleton, self.priors, progress)
             return tracks, self._in_images.unreadable
-        followed, unreadable = self._follow(bones, labels_px, progress)
-        parts: list[tuple[list[int], FollowedBone | Tracks]] = [
-            (bone.points, result) for bone, result in zip(bones, followed, strict=True)
-        ]
-        poses = {bone.name: result.poses for bone, result in zip(bones, followed, strict=True)}
-        notes = [_lost_note(name, pose.states) for name, pose in poses.items() if (pose.states == State.LOST).any()]
+        beaded = [bone for bone in bones if is_beaded(bone, self.views, labels_px)]
+        by_edges = [bone for bone in bones if bone not in beaded]
+        followed, unreadable = self._follow(by_edges, labels_px, progress) if by_edges else ([], [])
+        results = dict(zip(by_edges, followed, strict=True))
+        parts: list[tuple[list[int], FollowedBone | Tracks]] = [(bone.points, results[bone]) for bone in by_edges]
+        rigid_names, notes = {bone.name for bone in bones}, []
         rest = Skeleton(
-            {name: bone for name, bone in self.skeleton.bones.items() if name not in poses}, self.skeleton.torso
+            {name: bone for name, bone in self.skeleton.bones.items() if name not in rigid_names}, self.skeleton.torso
         )
-        rigid = {names[point] for bone in bones for point in bone.points}.difference(*rest.parts.values())
-        if others := [point for point, name in enumerate(names) if name not in rigid]:
+        placed = {names[point] for bone in by_edges for point in bone.points}.difference(*rest.parts.values())
+        if others := [point for point, name in enumerate(names) if name not in placed]:
             own = tuple(names[point] for point in others)
             tracks = self._in_images.track_labels(own, labels_px[:, :, others], rest, self.priors, progress)
-            parts, notes = [*parts, (others, tracks)], [*notes, *tracks.notes]
-        return replace(_merged(names, labels_px, parts), poses=poses, notes=tuple(notes)), unreadable
+            parts, notes, unreadable = [*parts, (others, tracks)], list(tracks.notes), self._in_images.unreadable
+        tracks, poses = _merged(names, labels_px, parts), {}
+        for bone in bones:
+            of_bone = tracks.points_px[:, :, bone.points], tracks.states[:, :, bone.points]
+            poses[bone.name] = (
+                results[bone].poses if bone in results else poses_from_beads(bone, *of_bone, self.cameras)
+            )
+        notes += [_lost_note(name, pose.states) for name, pose in poses.items() if (pose.states == State.LOST).any()]
+        return replace(tracks, poses=poses, notes=tuple(notes)), unreadable
 
     def _follow(
         self, bones: list[RigidBone], labels_px: Floats, progress: Progress

@@ -115,6 +115,33 @@ def test_a_correction_of_one_point_is_kept_and_other_points_are_tracked_beside_t
     assert np.linalg.norm(tracks.points_px - knee.truth_px[:8, :, :6], axis=-1)[:3].max() < 2
 
 
+def test_a_bone_that_leaps_along_one_beam_is_followed():
+    knee = KneeRecording(1, 3, SHAPE, metal=True, flexion_degrees=2)
+    still, beam = knee.poses, knee.cameras[1].rotation[2]
+    knee.poses = lambda frame: {
+        name: Pose(p.rotation, p.origin + 22 * beam * (frame > 1)) for name, p in still(frame).items()
+    }
+    pixels = [list(view.read(range(3))) for view in knee.views]
+    tracks, errors = tracked(knee, pixels, knee.skeleton_with_meshes, knee.labels([0]))
+    assert errors.max() < 2 and not (tracks.states == State.LOST).any()
+
+
+def test_a_bone_of_beads_gets_its_pose_from_them():
+    shape, (y, x) = np.random.default_rng(0).normal(0, 25, (4, 3)), np.mgrid[: SHAPE[0], : SHAPE[1]]
+    turns = Rotation.from_rotvec(np.arange(10)[:, None] * [0.01, 0.02, 0.03])
+    truth = np.array([[camera.project(turn.apply(shape)) for camera in CAMERAS] for turn in turns])
+    shadows = sum(
+        np.exp(-((x - a[..., None, None]) ** 2 + (y - b[..., None, None]) ** 2) / 8)
+        for a, b in truth.transpose(2, 3, 1, 0)
+    )
+    views = list(map(ArrayFrames, np.random.default_rng(0).normal(200 - 110 * shadows, 3)))
+    tracks = tracking.track(
+        views, Labels(tuple("abcd"), {0: truth[0]}), skeleton=Skeleton({"jaw": tuple("abcd")}), cameras=CAMERAS
+    )
+    assert np.abs(tracks.points_px - truth).max() < 0.3
+    assert np.allclose(tracks.poses["jaw"].matrices[:, :3, :3], turns.as_matrix(), atol=0.01)
+
+
 def test_relative_motion_is_in_the_reference_bones_axes():
     def bone(rotations, origins):
         matrices = np.tile(np.eye(4), (2, 1, 1))

@@ -148,7 +148,7 @@ def _read_mesh(model: Node, points: Node) -> Mesh:
 def _own_points(tracks: Tracks, names: tuple[str, ...], poses: BonePoses) -> Floats:
     """A bone's points in its own coordinates."""
     assert tracks.points_3d is not None
-    frame = int(poses.error_px.argmin())
+    frame = int(np.nanargmin(poses.error_px))
     world = tracks.points_3d[frame, [tracks.names.index(name) for name in names]]
     return (world[np.isfinite(world[:, 0])] - poses.matrices[frame, :3, 3]) @ poses.matrices[frame, :3, :3]
 

@@ -45,6 +45,10 @@ class RigidBone:
         """The largest distance between two of the points."""
         return _length(self.shape)
 
+    def matrix(self, pose: Pose) -> Floats:
+        """A pose as the 4 x 4 matrix from the bone's own coordinates, those of its mesh if it has one, to the world."""
+        return np.vstack([np.column_stack([pose.rotation, pose.to_world(-self.middle)]), [0, 0, 0, 1]])
+
     def pose_from(self, points_px: Floats, cameras: Sequence[Camera]) -> PoseEstimate | None:
         """The pose that (views, points, 2) labels give; None unless three, not in a line, are in both views."""
         world = triangulate(cameras, points_px[None])[0][0]

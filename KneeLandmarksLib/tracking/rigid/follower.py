@@ -20,8 +20,10 @@ from .search import BoneSearch
 
 # In lengths of the bone: how far it may be from where its speed would take it in one frame.
 _SURPRISE = 0.03
-# Against the labelled frame's support: a fit this good needs no second try, and one below the last is not believed.
-_CLEAR, _FOUND_AGAIN, _HELD = 0.8, 0.7, 0.45
+# A fit that keeps this share of the last frame's support needs no second try.
+_KEPT = 0.8
+# The share of the labelled frame's support from which a lost bone is found again, and a followed one held.
+_FOUND_AGAIN, _HELD = 0.7, 0.5
 # After this many frames without a fit, the detector is asked where the bone is.
 _COASTING_FRAMES = 2
 # A point is in sight if, within three pixels of it, there is a step of this share of the bone's usual one.
@@ -33,8 +35,8 @@ _UNLABELLED_ERROR_PX = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a frame showed of a bone: each view's support and residual in reduced pixels, as in `EdgeFit`, how well it
-    was supported against the labelled frame (1 for as well), and which (views, points) were in sight."""
+    """What a frame showed of a bone: each view's support and residual in reduced pixels, as in `EdgeFit`, the worse
+    view's support over the labelled frame's, and which (views, points) were in sight."""
 
     support: Floats
     residuals: Floats
@@ -64,27 +66,31 @@ class Follower:
         self.pose: Pose | None = None
         self._outline: MeshOutline | LearnedOutline | None = None
         self._velocity: Floats = np.zeros(6)
-        self._missed = 0
+        self._missed, self._quality = 0, 1.0
         self._surprise = np.diag(np.repeat([2 * _SURPRISE, _SURPRISE * bone.length], 3) ** 2)
 
     def follow(self, frame: int, images: Sequence[Pixels], other_bones: Sequence[Floats]) -> None:
         """Find the bone in the next frame. `other_bones` holds the (points, 3) of each other bone, in the world."""
         if not (self._outline and self.pose):
             return
-        outline, usual = self._outline, max(float(self._outline.first_fit.support.mean()), 0.3)
+        outline, usual = self._outline, np.maximum(self._outline.first_fit.support, 0.5)
+
+        def fit_from(start: Pose) -> EdgeFit:
+            return outline.fit(images, PoseEstimate(start, self._surprise))
+
+        def best(fit: EdgeFit, starts: list[Pose]) -> EdgeFit:
+            return fit_from(max([fit, *map(fit_from, starts)], key=lambda each: each.support.sum()).pose)
+
         ahead = self.pose.moved(self._velocity * min(self._missed + 1, _COASTING_FRAMES))
-        fit = outline.fit(images, PoseEstimate(ahead, self._surprise))
-        if fit.support.mean() < _CLEAR * usual:
-            tries = [
-                (start, outline.fit(images, PoseEstimate(start, self._surprise)))
-                for start in self._other_starts(frame, ahead)
-            ]
-            start, fit = max([(ahead, fit), *tries], key=lambda tried: tried[1].support.mean())
-            fit = outline.fit(images, PoseEstimate(start, self._surprise))
-        quality = float(fit.support.mean()) / usual
-        if quality < (_FOUND_AGAIN if self._missed else _HELD):
+        fit, enough = fit_from(ahead), max(_KEPT * self._quality, _HELD)
+        if (fit.support / usual).min() < enough:
+            fit = best(fit, self._other_starts(frame, ahead))
+        if (fit.support / usual).min() < enough:
+            fit = best(fit, self._along_a_beam(fit))
+        if (fit.support / usual).mean() < (_FOUND_AGAIN if self._missed else _HELD):
             self._missed += 1
             return
+        self._quality = quality = float((fit.support / usual).min())
         self._velocity = fit.pose.change_from(self.pose) * (self._missed == 0)
         self.pose, self._missed = outline.accept(frame, fit, images, other_bones), 0
         self.evidence[frame] = self._evidence(fit, images, quality)
@@ -114,7 +120,7 @@ class Follower:
             self._outline = MeshOutline(self.bone.surface, self._reduced, frame, images, label)
         else:
             self._outline = LearnedOutline(self.bone, self._reduced, frame, images, label, other_bones)
-        self.pose, self._missed = self._outline.first_fit.pose, 0
+        self.pose, self._missed, self._quality = self._outline.first_fit.pose, 0, 1.0
         self.evidence[frame] = self._evidence(self._outline.first_fit, images, 1.0)
 
     def finish(self, frame: int = -1, label: PoseEstimate | None = None) -> None:
@@ -137,6 +143,12 @@ class Follower:
             return [self.pose, *self._search.poses(self.bone, frame)]
         steps = np.hstack([np.zeros((6, 3)), 0.1 * self.bone.length * np.vstack([np.eye(3), -np.eye(3)])])
         return [self.pose, *map(ahead.moved, steps)]
+
+    def _along_a_beam(self, fit: EdgeFit) -> list[Pose]:
+        """Poses that look as the fitted one does in the view that supports it best, but lie nearer or farther."""
+        beam = fit.pose.origin - self._cameras[int(fit.support.argmax())].source
+        step = np.append(np.zeros(3), 0.1 * self.bone.length * beam / np.linalg.norm(beam))
+        return [fit.pose.moved(count * step) for count in (-3, -2, -1, 1, 2, 3)] if fit.support.max() > _HELD else []
 
     def _evidence(self, fit: EdgeFit, images: Sequence[Pixels], quality: float) -> Evidence:
         in_sight = np.zeros((len(images), len(self.bone.shape)), bool)

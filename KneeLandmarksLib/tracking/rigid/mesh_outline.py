@@ -24,6 +24,8 @@ _FAINTEST = 0.3
 _EDGES_AS_ONE = 10
 # After a turn of this many radians, the edges are cast again.
 _TURN = 0.01
+# In pixels: how far blur and glare may move a whole outline.
+_LARGEST_OFFSET = 2
 
 
 class MeshOutline:
@@ -39,8 +41,11 @@ class MeshOutline:
         self._gains, self._offsets = np.ones(2), np.zeros(2)
         self._opaque = self._shows_only_a_silhouette(images, start.pose)
         for view, (edges, image) in enumerate(zip(self._edges(start.pose), images, strict=True)):
-            steps = find_steps(image, edges.project(start.pose, cameras[view])[0], edges.normals, 3)[1].max(axis=1)
-            self._gains[view] = max(np.median(steps / edges.steps), 1e-6) if len(steps) else 1
+            distances, steps = find_steps(image, edges.project(start.pose, cameras[view])[0], edges.normals, 3)
+            strongest = np.arange(len(steps)), steps.argmax(axis=1)
+            if (found := steps[strongest] > 0).any():
+                self._gains[view] = np.median((steps[strongest] / edges.steps)[found])
+                self._offsets[view] = np.clip(np.mean(distances[strongest][found]), -_LARGEST_OFFSET, _LARGEST_OFFSET)
         for _ in range(3):
             self.first_fit = self.fit(images, PoseEstimate(start.pose, start.covariance * 25))
             self.accept(frame, self.first_fit, images, [])
@@ -60,9 +65,10 @@ class MeshOutline:
     def accept(self, frame: int, fit: EdgeFit, images: Sequence[Pixels], other_bones: Sequence[Floats]) -> Pose:
         """Keep a frame's fit, follow the images' contrast, and return the pose."""
         for view, (edges, matches) in enumerate(zip(fit.edges, fit.matches, strict=True)):
-            if (found := matches.in_place).mean() > 0.3 if len(edges.steps) else False:
+            if (found := matches.chances > 0.3).sum() > 0.3 * len(found):
                 self._gains[view] *= np.median(matches.steps[found] / edges.steps[found]) ** 0.5
-                self._offsets[view] = np.clip(self._offsets[view] + 0.5 * np.median(matches.distances[found]), -1, 1)
+                offset = self._offsets[view] + 0.5 * np.median(matches.distances[found])
+                self._offsets[view] = np.clip(offset, -_LARGEST_OFFSET, _LARGEST_OFFSET)
         self._poses[frame] = PoseEstimate(fit.pose, np.linalg.inv(fit.information / _EDGES_AS_ONE + self._prior))
         return fit.pose
 

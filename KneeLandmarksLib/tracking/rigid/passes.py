@@ -25,6 +25,8 @@ from .search import BoneSearch
 _BONE_PX = 110
 # In reduced pixels: the largest expected error of a seen point, and of an inferred one.
 _SEEN_ERROR, _INFERRED_ERROR = 1.8, 3.5
+# A fit is trusted fully from this share of the labelled frame's support on, in its worse view.
+_FULL_QUALITY = 0.9
 # Across a gap, a bone may speed up by this share of its length in each frame.
 _ACCELERATION = 0.005
 # Going backward, this many bytes of reduced images are read at once.
@@ -166,17 +168,14 @@ def _combined(
         for frame, estimate in follower.poses.items():
             shown = follower.evidence[frame]
             # The fewer of its edges a frame shows, the likelier it is that some of those are something else's.
-            estimate = replace(estimate, covariance=estimate.covariance / min(shown.quality, 1.0) ** 4)
+            estimate = replace(
+                estimate, covariance=estimate.covariance / np.clip(shown.quality / _FULL_QUALITY, 0.05, 1) ** 4
+            )
             found[frame] = found[frame].joined(estimate) if frame in found else estimate
             evidence[frame] = max(shown, evidence.get(frame, shown), key=lambda each: each.support.mean())
     estimates = _with_gaps_filled(found, count, bone.length)
-    points_px, errors_px = np.zeros((count, 2, len(bone.shape), 2)), np.zeros((count, 2, len(bone.shape)))
-    matrices = np.tile(np.eye(4), (count, 1, 1))
-    for frame, estimate in enumerate(estimates):
-        matrices[frame, :3] = np.column_stack([estimate.pose.rotation, estimate.pose.to_world(-bone.middle)])
-        for view, camera in enumerate(cameras):
-            points_px[frame, view], slopes = estimate.pose.project(camera, bone.shape)
-            errors_px[frame, view] = np.sqrt(((slopes @ estimate.covariance) * slopes).sum(axis=(1, 2)))
+    points_px, errors_px = map(np.array, zip(*(each.project(cameras, bone.shape) for each in estimates), strict=True))
+    matrices = np.array([bone.matrix(estimate.pose) for estimate in estimates])
     errors_px = np.hypot(errors_px, bone.misfit * cameras[0].pixels_per_unit(estimates[0].pose.origin))
     in_sight, support, residuals = np.zeros(errors_px.shape, bool), *np.full((2, count, 2), np.nan)
     for frame, shown in evidence.items():

@@ -68,6 +68,11 @@ class PoseEstimate:
     pose: Pose
     covariance: Floats
 
+    def project(self, cameras: Sequence[Camera], points: Floats) -> tuple[Floats, Floats]:
+        """The pixels (views, n, 2) of the body's (n, 3) points, and their expected errors (views, n)."""
+        pixels, slopes = map(np.array, zip(*(self.pose.project(camera, points) for camera in cameras), strict=True))
+        return pixels, np.sqrt(((slopes @ self.covariance) * slopes).sum(axis=(2, 3)))
+
     def widened(self, change: Floats) -> PoseEstimate:
         """This estimate, allowing also that it is off by `change`."""
         return PoseEstimate(self.pose, self.covariance + np.outer(change, change))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.geometry import Floats
 from ..core.sampling import Pixels
-from .detectors.images import Reduction, bilinear
+from .detectors.images import Reduction, bilinear, to_complex
 from .epipolar import Epipolar
 from .frames import Frames, Progress, read_checked
 from .points import State, Tracks
@@ -32,6 +32,8 @@ _SEEN_ERROR, _INFERRED_ERROR, _LARGEST_MOVE = 1.0, 1.15, 3.0
 _AGREEMENT, _AGREED_GAIN = 1.5, 1.7
 # The share of a patch's variance that even a perfect match is taken to leave.
 _UNSEEN_CHANGE = 0.003
+# How widely the directions to a point's companions must differ: 2 for two at a right angle, and 0 for a line.
+_LEAST_SPREAD = 0.8
 # After this many frames without a match, only the other view can tell that the next one is of the same point.
 _LONGEST_GAP = 5
 
@@ -46,8 +48,8 @@ def verify(
 ) -> Tracks:
     """The tracks with the states that their looks earn. `alone` and `in_plane` flag (views, points).
 
-    A point that is `alone` moves to its best match nearby, and is lost without a good one. One that moves with a bone
-    `in_plane` stays where the bone puts it, and is only inferred without a good match.
+    A point that is `alone` moves to its best match nearby, and without a good one is lost unless others vouch for it.
+    One that moves with a bone `in_plane` stays where the bone puts it, and is only inferred without a good match.
     """
     count, factor = views[0].count, max(1, round(max(views[0].shape) / _SMALL_PX))
     estimates_px, errors = tracks.estimates_px.copy(), np.zeros(tracks.states.shape)
@@ -72,15 +74,34 @@ def verify(
     bridged = np.maximum(*(_since(marks)[::step] for step in (1, -1) for marks in [held[::step]])) <= 2
     states = np.where(held, earned, bridged & (tracks.states == State.INFERRED))
     confidence = np.array([0, 0.5, 1])[states] / (1 + (np.minimum(errors, _INFERRED_ERROR) / _INFERRED_ERROR) ** 2)
-    moved = np.linalg.norm(estimates_px - tracks.estimates_px, axis=-1) > _AGREEMENT * factor
+    accompanied = (states == State.LOST) & _keeps_its_distances(tracks, states == State.SEEN, factor)
+    states, confidence = np.where(accompanied, State.INFERRED, states), np.where(accompanied, 0.25, confidence)
+    moves = np.linalg.norm(estimates_px - tracks.estimates_px, axis=-1) / factor
+    moved = moves > _AGREEMENT
     unconfirmed = in_plane & ~tracks.labelled & (tracks.states == State.SEEN) & ((states != State.SEEN) | moved)
     judged = alone & ~tracks.labelled
     return replace(
         tracks,
-        estimates_px=np.where((judged & held)[..., None], estimates_px, tracks.estimates_px),
+        estimates_px=np.where((judged & held & (moves > 0.5))[..., None], estimates_px, tracks.estimates_px),
         states=np.select([judged, unconfirmed], [states, State.INFERRED], tracks.states).astype(np.uint8),
         confidence=np.select([judged, unconfirmed], [confidence, tracks.confidence / 2], tracks.confidence),
     )
+
+
+def _keeps_its_distances(tracks: Tracks, seen: np.ndarray, factor: int) -> np.ndarray:
+    """Which points lie as far from several `seen` ones as in the nearest labelled frame, as on one bone in a plane.
+
+    Those must lie in different directions, or the point could still slide round them.
+    """
+    positions, kept = to_complex(tracks.points_px), np.zeros(seen.shape, bool)
+    with_labels = np.flatnonzero(tracks.labelled.any(axis=(1, 2)))
+    for frame, now in enumerate(positions):
+        then = positions[with_labels[np.abs(with_labels - frame).argmin()]]
+        offsets, before = (points[:, None] - points[..., None] for points in (now, then))
+        alike = (np.abs(np.abs(offsets) - np.abs(before)) < _SEEN_ERROR * factor) & seen[frame][:, None]
+        doubled = np.where(alike, np.exp(2j * np.angle(offsets)), 0).sum(axis=-1)
+        kept[frame] = alike.sum(axis=-1) - np.abs(doubled) > _LEAST_SPREAD
+    return kept
 
 
 def _since(marks: np.ndarray) -> np.ndarray:

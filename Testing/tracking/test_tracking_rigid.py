@@ -174,6 +174,25 @@ def test_meshes_that_cannot_be_fitted_are_refused():
         tracking.track(views, labels, skeleton=skeleton)
 
 
+@pytest.mark.parametrize("meshes", [True, False])
+def test_labels_on_blank_frames_are_refused(meshes):
+    knee, pixels = filmed(metal=True)
+    with pytest.raises(InputError, match="does not show the edges of femur"):
+        tracked(knee, pixels * 0, knee.skeleton_with_meshes if meshes else knee.skeleton, knee.labels([0]))
+
+
+@pytest.mark.parametrize("meshes", [True, False])
+def test_a_frame_that_cannot_be_decoded_is_not_seen_and_does_not_end_the_track(meshes):
+    knee, pixels = filmed(metal=True)
+    frames = [list(view[:7]) for view in pixels]
+    frames[0][2] = frames[0][4] = frames[1][4] = None
+    skeleton = knee.skeleton_with_meshes if meshes else knee.skeleton
+    tracks = tracking.track(list(map(ArrayFrames, frames)), knee.labels([0]), skeleton=skeleton, cameras=knee.cameras)
+    assert not (tracks.states[[2, 4], 0] == State.SEEN).any() and "3, 5 could not be decoded" in tracks.notes[0]
+    assert np.nanmax(np.linalg.norm(tracks.points_px - knee.truth_px[:7], axis=-1)) < 4
+    assert np.mean(tracks.states[6] == State.LOST) < 0.2
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

@@ -33,7 +33,8 @@ def read_skeleton(path: str | os.PathLike[str]) -> Skeleton:
     """
     path = Path(path)
     text = read_text(path, MAX_POINT_FILE_BYTES)
-    parts, meshes = _from_json(path, text) if text.lstrip().startswith(("{", "[")) else (_from_table(path), {})
+    is_json = text.lstrip().startswith(("{", "[")) or (path.suffix.lower() == ".json" and "{" in text)
+    parts, meshes = _from_json(path, text) if is_json else (_from_table(path), {})
     torso = [point for name in list(parts) if name.lower() == "torso" for point in parts.pop(name)]
     if not parts and not torso:
         raise InputError(f"{path} names no bone. Write it as {_EXAMPLE}.")
@@ -73,7 +74,7 @@ def _from_json(path: Path, text: str) -> tuple[dict[str, list[str]], dict[str, M
 
 def _mesh(path: Path, bone: str, entry: object) -> Mesh:
     try:
-        stated = msgspec.convert(entry, _MeshEntry)
+        stated = msgspec.convert(entry, _MeshEntry, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"In {path}, the mesh of {bone!r} must look like {_MESH_EXAMPLE}: {error}.") from None
     if not np.isfinite(list(stated.points_mm.values())).all():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.errors import InputError
 from ...core.geometry import Floats
 from ...core.sampling import Pixels
 from ..cameras import Camera
@@ -24,6 +25,8 @@ _SURPRISE = 0.03
 _KEPT = 0.8
 # The share of the labelled frame's support from which a lost bone is found again, and a followed one held.
 _FOUND_AGAIN, _HELD = 0.7, 0.5
+# A labelled frame in which no view has this support is not of this bone.
+_LEAST_SUPPORT = 0.3
 # After this many frames without a fit, the detector is asked where the bone is.
 _COASTING_FRAMES = 2
 # A point is in sight if, within three pixels of it, there is a step of this share of the bone's usual one.
@@ -120,6 +123,11 @@ class Follower:
             self._outline = MeshOutline(self.bone.surface, self._reduced, frame, images, label)
         else:
             self._outline = LearnedOutline(self.bone, self._reduced, frame, images, label, other_bones)
+        if self._outline.first_fit.support.max() < _LEAST_SUPPORT:
+            raise InputError(
+                f"Frame {frame + 1} does not show the edges of {self.bone.name} where its labels put them. "
+                "Are the labels for another video or frame, or is the mesh another bone's?"
+            )
         self.pose, self._missed, self._quality = self._outline.first_fit.pose, 0, 1.0
         self.evidence[frame] = self._evidence(self._outline.first_fit, images, 1.0)
 

@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+from examinations.analytic_legs import plain_leg
 from released import rows, unpack
 
 import KneeLandmarksLib as kl
 from KneeLandmarksLib import cli
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.measurement.measure import remeasure
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -110,6 +112,9 @@ def test_every_column_and_flag_is_in_the_reference(inputs):
 def test_the_python_examples_run(page, inputs, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     names = {}
+    if page.stem == "osteotomy":
+        # No synthetic film shows a whole leg, so the example gets a leg that is drawn from numbers.
+        monkeypatch.setattr(kl, "detect", lambda image: [remeasure(plain_leg(hka=-7, mpta=80))])
     for language, code in CODE_BLOCK.findall(text_of(page)):
         if language == "python":
             exec(code, names)

@@ -149,6 +149,7 @@ def test_the_module_uses_only_the_librarys_public_names():
     }
     public["KneeLandmarksLib.training"] = {"watching"}
     public["KneeLandmarksLib.cli.export"] = {"described_kinds"}
+    public["KneeLandmarksLib.cohort.verdicts"] = {"take_verdicts"}
     public["KneeLandmarksLib.results.withdrawal"] = {"withdraw"}
     public["KneeLandmarksLib.cohort.reading"] = {"reading_order", "settling_order"}
     for path in SOURCES:

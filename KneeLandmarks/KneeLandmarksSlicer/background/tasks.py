@@ -61,6 +61,24 @@ def write_tables(folder: Path, key: Path | None) -> list[str]:
         return review.take_notices()
 
 
+def set_findings(folder: Path, key: Path | None, names: str) -> list[str]:
+    """Say which findings matter to a folder's study, and write its report anew. Returns what to tell the user."""
+    from KneeLandmarksLib.cohort.review import Review
+
+    with Review(folder, key=key) as review:
+        review.set_findings(names)
+        waiting = sum(bool(item.questions) for item in review.items())
+    return [f"Knees that wait for review: {waiting:,}.", *review.take_notices()]
+
+
+def take_in_verdicts(folder: Path, key: Path | None, table: Path, reader: str, independent: bool) -> list[str]:
+    """Add a table's verdicts to a results folder. Returns the counts, and then each refusal and notice."""
+    from KneeLandmarksLib.cohort.verdicts import take_verdicts
+
+    taken = take_verdicts(folder, table, reader=reader or None, independent=independent, key=key)
+    return [str(taken), *(each.message for each in taken.refused), *taken.notices]
+
+
 def withdraw_patient(folder: Path, key: Path | None, subject: str) -> list[str]:
     """Delete a patient from a study for good. Returns what the user should be told."""
     from KneeLandmarksLib.results.withdrawal import withdraw

@@ -11,9 +11,10 @@ from KneeLandmarksLib.frontend import InputError, Knee, Limb, Reason, curve_name
 
 from ..background import tasks
 from ..background.worker import Request, Worker
-from ..scene import edits, knees, results, sources
+from ..scene import edits, knees, results, sources, visibility
 from ..scene.planes import Plane
 from .findings import FindingsSection
+from .keys import KeyRelease
 from .section import KneeSection, PanelState, guarded
 
 
@@ -44,6 +45,9 @@ class CorrectingSection(KneeSection):
         ui.swapButton.clicked.connect(self._on_swap)
         ui.resetButton.clicked.connect(self._on_reset)
         ui.removeButton.clicked.connect(self._on_remove)
+        ui.linesBox.clicked.connect(self._on_lines)
+        self._release = KeyRelease(self._on_let_go)
+        panel.keys.add("H", self._on_hold, ui.linesBox)
         panel.keys.add("M", self._on_drag_switch, ui.dragRow)
         panel.keys.add("Ctrl+Z", self._on_undo, ui.actionRow)
         panel.keys.add("Ctrl+Y", self._on_redo, ui.actionRow)
@@ -64,6 +68,7 @@ class CorrectingSection(KneeSection):
             return
         ui.dragRow.setVisible(any(map(curve_names, self.panel.record.knees)))
         self._modes[knees.drag_mode(plane.volume)].setChecked(True)
+        ui.linesBox.setChecked(visibility.lines_are_shown())
         ui.undoButton.setEnabled(edits.can_undo(plane))
         ui.redoButton.setEnabled(edits.can_redo(plane))
         ui.swapButton.setEnabled(bool(limb.knee.side))
@@ -83,6 +88,19 @@ class CorrectingSection(KneeSection):
 
     def cleanup(self) -> None:
         self._worker.stop()
+
+    @guarded
+    def _on_lines(self, *_: object) -> None:
+        visibility.show_lines(self.ui.linesBox.checked)
+
+    def _on_hold(self) -> None:
+        if not edits.is_dragging():
+            self._release.wait()
+            visibility.hold_lines(True)
+
+    @guarded
+    def _on_let_go(self) -> None:
+        visibility.hold_lines(False)
 
     @guarded
     def _on_drag_choice(self, *_: object) -> None:

@@ -9,7 +9,7 @@ from KneeLandmarksLib.frontend import ADDED, InputError, Limb, Record
 
 from ..background import tasks
 from ..background.worker import Request
-from ..scene import knees, planes, results, sources, views
+from ..scene import knees, planes, results, sources, views, visibility
 from ..scene.planes import Node, Plane
 from ..scene.pointer import Pointer
 from .correcting import CorrectingSection
@@ -35,6 +35,8 @@ class DetectSection(Section):
         self._about: Plane | None = None
         self._pointer: Pointer | None = None
         self._background: Node = None
+        # The limb whose row the next refresh selects, or 0.
+        self._chosen_limb = 0
         self.correcting = CorrectingSection(panel, self.selected, self._look_at)
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         ui.volumeSelector.currentNodeIDChanged.connect(self.on_selector)
@@ -61,9 +63,12 @@ class DetectSection(Section):
                 self.ui.volumeSelector.blockSignals(False)
         return self.ui.volumeSelector.currentNode()
 
-    def choose(self, volume: Node) -> None:
-        """Make a volume the one that the panel is about."""
-        self.ui.volumeSelector.setCurrentNode(volume)
+    def choose(self, volume: Node, limb_id: int = 0) -> None:
+        """Make a volume the one that the panel is about, and select a knee's row. The view stays as it is."""
+        selector, self._chosen_limb = self.ui.volumeSelector, limb_id
+        selector.blockSignals(True)
+        selector.setCurrentNode(volume)
+        selector.blockSignals(False)
         self.panel.refresh()
 
     def select(self, limb_id: int) -> None:
@@ -95,7 +100,10 @@ class DetectSection(Section):
         stack = plane and plane.count > 1 and f"Slice {plane.index + 1} of {plane.count}. Scroll the view for another."
         show_text(ui.sliceLabel, stack or "")
         self._table.fill(("Knee", "Status", "Reason"), [_row(n, limb) for n, limb in enumerate(record.limbs, 1)])
-        if record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
+        chosen, self._chosen_limb = self._chosen_limb, 0
+        if chosen in (ids := [limb.id for limb in record.limbs]):
+            ui.kneeTable.selectRow(ids.index(chosen))
+        elif record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
         doubts = [doubt for limb in record.limbs for doubt in doubts_in_words(limb)]
         if plane and (problem := _problem(plane, record)):
@@ -146,6 +154,7 @@ class DetectSection(Section):
         record = results.show_detection(plane, found, discard_edits=discard)
         if plane != self.panel.plane:
             return
+        visibility.show_lines(True)
         if not record.limbs:
             self.say("No frontal knee was found. If there is one, press Add missed knee and click it.", DOUBTFUL)
             return

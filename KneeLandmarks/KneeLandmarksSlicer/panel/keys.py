@@ -68,6 +68,27 @@ class Keys:
         return True
 
 
+class KeyRelease(qt.QObject):
+    """Tells when the key of a shortcut is let go, which the shortcut itself does not."""
+
+    def __init__(self, on_release: Callable[[], None]) -> None:
+        qt.QObject.__init__(self)
+        self._on_release = on_release
+
+    def wait(self) -> None:
+        """Call when the key has been pressed. Losing the keyboard counts as letting go."""
+        (qt.QApplication.focusWidget() or qt.QApplication.activeWindow()).installEventFilter(self)
+
+    def eventFilter(self, widget: Any, event: Any) -> bool:
+        """False lets the event pass."""
+        kind = event.type()
+        let_go = kind == qt.QEvent.KeyRelease and not event.isAutoRepeat()
+        if let_go or kind in (qt.QEvent.FocusOut, qt.QEvent.WindowDeactivate):
+            widget.removeEventFilter(self)
+            self._on_release()
+        return False
+
+
 class NoTypeAhead(qt.QObject):
     """Keeps letters and digits from a list or table, which would jump to the next row that starts with them.
 

@@ -41,7 +41,7 @@ class OwnMeasurementsSection(Section):
             return
         ui = self.ui
         try:
-            names, listed, problem = self.logic.scheme.landmarks, self.logic.measurements, ""
+            names, listed, problem = self.logic.scheme.measurable, self.logic.measurements, ""
         except InputError as error:
             names, listed, problem = (), (), str(error)
         kind, number = _FORMS[ui.kindBox.currentIndex]

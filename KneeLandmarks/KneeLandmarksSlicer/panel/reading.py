@@ -12,13 +12,15 @@ import slicer
 from KneeLandmarksLib.frontend import MAIN_PART, Floats, InputError, Limb, Record, Rejection, Verdict, pixel_sizes_mm
 
 from ..background.table_writer import TableWriter
-from ..scene import edits, knees
+from ..scene import edits, knees, visibility
 from ..scene.blinded import BlindedFilm
+from ..scene.doubt_marks import DoubtMarks
 from ..scene.planes import Plane
-from ..scene.side_by_side import SideBySide, letter
+from ..scene.side_by_side import SideBySide, letter, view_name
 from . import reading_words
 from .correcting import CorrectingSection
-from .findings import points_to_show
+from .findings import WHOLE, points_to_show
+from .questions import Questions
 from .reading_queue import ReadingQueue
 from .review_queue import FILTERS
 from .section import DOUBTFUL, PanelState, guarded, show_text
@@ -71,7 +73,7 @@ class ReadingSection(VerdictSection):
         # By view, of which one whose image cannot be read has none. They show the queue's knee at `_shown`.
         self._films: dict[int, BlindedFilm] = {}
         self._shown: int | None = None
-        self._current = 0
+        self._current, self._marks, self._is_first_knee = 0, DoubtMarks(), False
         self._drag_mode: knees.DragMode = "landmarks"
         self._notices: list[str] = []
         self._views, self._writer = SideBySide(), TableWriter(self._tell, self._tell_failure)
@@ -124,6 +126,7 @@ class ReadingSection(VerdictSection):
         self.ui.filterBox.setCurrentIndex(0)
         self.ui.numberBox.setMaximum(len(queue.knees))
         self._review, self._queue, self._key = review, queue, key
+        self.needed, self._is_first_knee = review.findings, True
         self._go(queue.position)
 
     def refresh(self) -> None:
@@ -160,17 +163,21 @@ class ReadingSection(VerdictSection):
         self.correcting.refresh()
         count = len(self._queue.knees[self._shown]) if self._queue and self._shown is not None else 0
         limbs = [self._films[index].limb if index in self._films else None for index in range(count)]
-        self._film_table.fill(*reading_words.film_table({letter(n): limb for n, limb in enumerate(limbs)}))
+        self._film_table.fill(*reading_words.film_table({letter(n): limb for n, limb in enumerate(limbs)}, self.needed))
         ui.filmTable.selectRow(self._current)
         self._views.mark(self._current)
         colours = film.reader_colours if film else {}
         self._reader_table.fill(*reading_words.reader_table(film.limb, colours) if film and colours else ((), ()))
-        show_text(ui.doubtLabel, reading_words.doubts(film.limb) if film else "", DOUBTFUL)
+        show_text(ui.doubtLabel, reading_words.doubts(self.questions(film.limb)) if film else "", DOUBTFUL)
         ui.takeButton.setVisible(bool(colours))
         ui.takeButton.setEnabled(0 <= ui.readerTable.currentRow() < len(colours))
         for widget in (ui.acceptButton, ui.rejectButton, ui.acceptAllButton, ui.commentEdit):
             widget.setEnabled(film is not None)
-        if film:
+        if not film:
+            self._marks.clear()
+        else:
+            places_px = [doubt.place_px for doubt in self.questions(film.limb).doubts]
+            self._marks.show(film.plane, places_px, film.limb.knee.points_px)
             self.list_scopes(film.limb)
             ui.commentEdit.setPlaceholderText(film.limb.decisions.comment or "Comment")
 
@@ -193,6 +200,8 @@ class ReadingSection(VerdictSection):
         self._save_timer.stop()
         queue.stop()
         self._views.close()
+        self._marks.remove()
+        visibility.show_lines(True)
         while self._films:
             self._films.popitem()[1].remove()
         self.say_afterwards(reading_words.progress(review, queue.done, len(queue.knees)), "")
@@ -234,6 +243,9 @@ class ReadingSection(VerdictSection):
             queue.update(key, cases[key].limb)
         films = [self._films.get(index) for index in range(len(keys))]
         self._views.show([_framed(film, MAIN_PART) if film else None for film in films])
+        if self._is_first_knee and cases:
+            self._is_first_knee, limb = False, next(iter(cases.values())).limb
+            visibility.show_lines(not self.questions(limb).is_grading)
         self._shown = queue.position
         self._choose(next(iter(self._waiting() or sorted(self._films)), 0))
         if len(cutouts) < len(keys):
@@ -283,12 +295,16 @@ class ReadingSection(VerdictSection):
         if (film := self._film) and self._is_free():
             self._save()
             finding, comment = self.chosen_finding(film.limb), self.ui.commentEdit.text.strip()
-            film.judge(verdict, reason, finding=finding, comment=comment)
-            self.ui.commentEdit.setText("")
+            for name in self.findings_to_judge(film.limb, verdict, film.plane, view_name(self._current)):
+                film.judge(verdict, reason, finding=name, comment=comment)
+                self.ui.commentEdit.setText(comment := "")
             self._count()
             self._choose(self._current)
             if not self.stay_for_more(film.limb, finding):
                 self._go_on()
+
+    def look_at(self, asked: Questions) -> None:
+        self._look_at(WHOLE if asked.looks_at_limb else MAIN_PART)
 
     def _look_at(self, part: str) -> None:
         """Show the same part on every film."""
@@ -302,6 +318,8 @@ class ReadingSection(VerdictSection):
         self.say("")
         waiting = self._waiting()
         self._choose(waiting[0] if waiting else self._current)
+        if waiting and self.questions(self._films[waiting[0]].limb).is_grading:
+            self.say(f"Give film {letter(waiting[0])} its grade, or reject it.")
         if self._queue and not waiting:
             if upcoming := self._queue.upcoming():
                 self._go(upcoming[0])
@@ -395,9 +413,10 @@ class ReadingSection(VerdictSection):
     def _on_accept_all(self, *_: object) -> None:
         if self._film and self._is_free() and self._review and self._review.independent:
             self._save_all()
-            flagged = [index for index in self._waiting() if reading_words.flags(self._films[index].limb)]
+            flagged = [index for index in self._waiting() if self.questions(self._films[index].limb).doubts]
             for index in (index for index in self._waiting() if index not in flagged):
-                self._films[index].judge("accepted")
+                for name in self.questions(self._films[index].limb).to_accept:
+                    self._films[index].judge("accepted", finding=name)
             self._go_on()
             if flagged:
                 self.say("A flagged film needs a verdict of its own.", DOUBTFUL)

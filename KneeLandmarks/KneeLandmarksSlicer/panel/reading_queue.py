@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from KneeLandmarksLib.frontend import Cutout, Limb
 
 from ..background import reading_tasks
 from ..background.worker import Request, Worker
+from .questions import Questions
 from .review_queue import FILTERS, Entry
 
 if TYPE_CHECKING:
@@ -35,13 +37,27 @@ class ReadingQueue:
         order = reading_order(review) if review.independent else settling_order(review)
         items = {item.key: item for series in order for item in series.visits}
         self.knees = [[item.key for item in series.visits] for series in order]
-        self.pending = {key for key, item in items.items() if self._is_pending(item.verdict, item.disagreements)}
+        self._needed = review.findings
+        self.pending = {
+            key for key, item in items.items() if (not item.verdict if review.independent else item.disagreements)
+        }
         self._entries = {
             key: Entry(
-                *key, "", "", flagged=bool(item.reasons), verdict=item.verdict, edited=item.edited, doubted=item.doubted
+                *key,
+                "",
+                "",
+                "",
+                item.flagged,
+                item.verdict,
+                item.edited,
+                item.doubted,
+                bool(item.questions or not item.verdict),
             )
             for key, item in items.items()
         }
+        # These may be finished without a verdict on the knee: by a grade, or by a verdict on a leg's alignment.
+        for key in [key for key in self.pending if items[key].too_coarse or (self._needed and items[key].edited)]:
+            self.update(key, review.load(key).limb)
         self.filter = _ALL
         self.position = self.first() or 0
         self._worker, self._asked = Worker(), 0
@@ -92,18 +108,16 @@ class ReadingQueue:
 
     def update(self, key: Key, limb: Limb) -> None:
         """Take note of a film's present state."""
-        decisions = limb.decisions
-        self._entries[key] = self._entries[key].updated(limb)
+        asked = Questions(limb, self._needed, blinded=True)
+        entry = self._entries[key].updated(asked)
+        self._entries[key] = replace(entry, waiting=entry.waiting or not asked.is_read)
         self.pending.discard(key)
-        if self._is_pending(decisions.verdict, decisions.disagreements):
+        if not asked.is_read if self._review.independent else limb.decisions.disagreements:
             self.pending.add(key)
 
     def stop(self) -> None:
         """End the worker."""
         self._worker.stop()
-
-    def _is_pending(self, verdict: str, disagreements: tuple[str, ...]) -> bool:
-        return not verdict if self._review.independent else bool(disagreements)
 
     def _has_pending(self, position: int) -> bool:
         return not self.pending.isdisjoint(self.knees[position])

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from KneeLandmarksLib.frontend import LANDMARKS, Column, Limb, grades, quantities_of
 
-from .finding_words import doubts_in_words, in_sentences, in_short
+from .finding_words import in_sentences, in_short
+from .questions import Questions
 from .section import BAD, DOUBTFUL, GOOD, count
 from .table import Cell
 
@@ -23,7 +24,7 @@ def progress(review: Review, done: int, total: int) -> str:
     return f"{review.reviewer} has {'read' if review.independent else 'settled'} {done:,} of {count(total, 'knee')}."
 
 
-def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[Cell]]]:
+def film_table(limbs: Mapping[str, Limb | None], needed: tuple[str, ...]) -> tuple[list[str], list[list[Cell]]]:
     """The header, and for each film its letter and side, its verdict, its flags, and the grades that readers gave."""
     graded = dict.fromkeys(each for limb in limbs.values() if limb for each in grades.grades_of(limb.knee))
     rows = []
@@ -31,24 +32,18 @@ def film_table(limbs: Mapping[str, Limb | None]) -> tuple[list[str], list[list[C
         if limb is None:
             rows.append([Cell(name), Cell("cannot be read  ", BAD), *[Cell("")] * (1 + len(graded))])
         else:
-            cells = [Cell(f"{name} {limb.knee.side or ''}  "), _verdict(limb), Cell(flags(limb), DOUBTFUL, _why(limb))]
+            asked = Questions(limb, needed, blinded=True).doubts
+            flags = Cell(in_short(asked), DOUBTFUL, in_sentences(asked))
+            cells = [Cell(f"{name} {limb.knee.side or ''}  "), _verdict(limb), flags]
             rows.append([*cells, *(_value(limb, each.column()) for each in graded)])
     return ["Film", "Verdict", "Flags", *(each.short_title or each.title for each in graded)], rows
 
 
-def flags(limb: Limb) -> str:
-    """What is in doubt, in short. The model's doubt about a grade would tell of that grade."""
-    return in_short(doubts_in_words(limb, blinded=True))
-
-
-def _why(limb: Limb) -> str:
-    return in_sentences(doubts_in_words(limb, blinded=True))
-
-
-def doubts(limb: Limb) -> str:
+def doubts(asked: Questions) -> str:
     """What a knee's readers differ in, with their comments, or else why it is flagged."""
+    limb = asked.limb
     if not (names := limb.decisions.disagreements):
-        return _why(limb)
+        return in_sentences(asked.doubts)
     columns = _disputed(limb)
     about = [name.replace("_", " ") for name in names if all(name != column.quantity.name for column in columns)]
     about += [count(len(columns), "value")] if columns else []

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 
-from KneeLandmarksLib.frontend import InputError, Limb, Radiograph, Rejection, Verdict
+from KneeLandmarksLib.frontend import InputError, Limb, Radiograph, Rejection, Verdict, grades
 
-from ..background import tasks
 from ..background.table_writer import TableWriter
-from ..background.worker import Request, Worker
-from ..scene import edits, knees, views
+from ..scene import edits, knees, markups, views, visibility
+from ..scene.doubt_marks import DoubtMarks
 from ..scene.planes import Plane
 from ..scene.reviewed import ReviewedImage
 from .detect import DetectSection
-from .finding_words import doubts_in_words, in_sentences, title_of
+from .finding_words import in_sentences, title_of
+from .questions import Questions
+from .review_pictures import ReviewPictures
 from .review_queue import FILTERS, SAMPLED, ReviewQueue
-from .section import DOUBTFUL, PanelState, count, guarded, show_text
+from .section import DOUBTFUL, PanelState, guarded, show_text
 from .tabs import Tabs
 from .verdicts import VerdictSection
 
@@ -42,16 +43,19 @@ class ReviewSection(VerdictSection):
         self._review: Review | None = None
         self._key: Path | None = None
         self._image: ReviewedImage | None = None
-        # The film id of the image that the reader is loading, or 0.
-        self._loading, self._progress = 0, ""
+        self._loading = self._is_first_knee = False
+        self._progress, self._marks = "", DoubtMarks()
         # The knee that the comment field is about.
         self._commented: tuple[ReviewedImage, int] | None = None
-        self._reader, self._writer = Worker(), TableWriter(self._tell, self._tell_failure)
+        self._pictures, self._writer = ReviewPictures(self._on_picture), TableWriter(self._tell, self._tell_failure)
         self._save_timer, self._tables_timer = qt.QTimer(), qt.QTimer()
         self._save_timer.setSingleShot(True)
         self._save_timer.timeout.connect(self._on_save_due)
         self._tables_timer.setSingleShot(True)
         self._tables_timer.timeout.connect(self._on_tables_due)
+        self._show_timer = qt.QTimer()
+        self._show_timer.setSingleShot(True)
+        self._show_timer.timeout.connect(self._on_picture)
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
         self._tools = Tabs(panel.refresh)
         self.correct_page, self.values_page = self._tools.add("Correct"), self._tools.add("Values")
@@ -85,7 +89,7 @@ class ReviewSection(VerdictSection):
     @property
     def loading(self) -> bool:
         """Whether the queue's image is still being read."""
-        return bool(self._loading)
+        return self._loading
 
     @property
     def is_open(self) -> bool:
@@ -95,7 +99,7 @@ class ReviewSection(VerdictSection):
     def open(self, review: Review, key: Path | None) -> None:
         """Start on a folder, which `close` releases. `key` is a study's, if that is not in its usual place."""
         self.ui.searchEdit.setText("")
-        self._review, self._key = review, key
+        self._review, self._key, self.needed, self._is_first_knee = review, key, review.findings, True
         self._tables_timer.start(0)
         self._on_queue()
         self._focus_queue()
@@ -104,8 +108,13 @@ class ReviewSection(VerdictSection):
         ui, queue, limb = self.ui, self._queue, self._limb_on_view()
         ui.sampleBox.setVisible(ui.queueBox.currentIndex == SAMPLED)
         ui.addButton.setVisible(self.panel.reviewing and not self.panel.record.limbs)
-        show_text(ui.kneeLabel, str(queue.current or ""))
-        show_text(ui.doubtLabel, in_sentences(doubts_in_words(limb)) if limb else "", DOUBTFUL)
+        doubts = self.questions(limb).doubts if limb else []
+        show_text(ui.kneeLabel, self._knee_text(limb))
+        show_text(ui.doubtLabel, in_sentences(doubts), DOUBTFUL)
+        if limb and self.plane:
+            self._marks.show(self.plane, [doubt.place_px for doubt in doubts], limb.knee.points_px)
+        else:
+            self._marks.clear()
         ui.steppingRow.setVisible(bool(queue.entries))
         ui.previousButton.setEnabled(queue.position > 0)
         ui.nextButton.setEnabled(queue.position < len(queue.entries) - 1)
@@ -114,20 +123,18 @@ class ReviewSection(VerdictSection):
         if limb:
             self.list_scopes(limb)
             ui.commentEdit.setPlaceholderText(limb.decisions.comment or "Comment")
-        # Also here, since the grade's buttons may lie behind another tab.
-        given = limb.knee.reader_grades.items() if limb else ()
-        graded = "".join(f" {title_of(limb, name)}: {grade.value}." for name, grade in given if limb)
         hidden = f" ({queue.total:,} in all)" if queue.total != len(queue.entries) else ""
-        ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}{graded}")
+        ui.progressLabel.setText(f"{queue.position + 1:,} of {len(queue.entries):,}{hidden}. {self._progress}")
         if self._image and not self._save_timer.isActive():
             self._save_timer.start(_SAVE_MS)
 
     def cleanup(self) -> None:
         slicer.mrmlScene.RemoveObserver(self._closing_tag)
-        self._reader.stop()
+        self._pictures.stop()
         self._save_all()
-        self._save_timer.stop()
-        self._tables_timer.stop()
+        for timer in (self._save_timer, self._tables_timer, self._show_timer):
+            timer.stop()
+        self._marks.remove()
         review, self._review, self._image = self._review, None, None
         self._writer.finish()
         if review:
@@ -139,14 +146,27 @@ class ReviewSection(VerdictSection):
         self._on_tables_due()
         if self._review:
             self._review.close(write_tables=False)
-        self._review, self._loading = None, 0
+            visibility.show_lines(True)
+        self._review, self._loading = None, False
         self._queue.load(None)
         self._queue.narrow("", self.ui.filterBox.currentText)
-        self._reader.stop()
+        self._pictures.stop()
         self.say("")
 
+    def _knee_text(self, limb: Limb | None) -> str:
+        """Which knee is on view, with its verdict and its grades, whose buttons may lie behind another tab."""
+        if not (limb and self.plane):
+            return str(self._queue.current or "")
+        knee, verdict = limb.knee, limb.decisions.verdict
+        text = f"{self.plane.name}, {knee.side or 'no side'}{f', {verdict}' if verdict else ''}."
+        for each in grades.grades_of(knee):
+            if (value := knee.measurements.get(each.column().name)) is not None:
+                whose = "" if each.name in knee.reader_grades else " (model)"
+                text += f" {title_of(limb, each.finding)}: {value:g}{whose}."
+        return text
+
     def _count(self) -> None:
-        self._progress = f"{count(sum(bool(entry.verdict) for entry in self._queue.entries), 'verdict')} so far."
+        self._progress = f"{sum(entry.waiting for entry in self._queue.entries):,} to go."
         if self._review and self.ui.queueBox.currentIndex == SAMPLED:
             self._progress += f" {self._review.quality(self.ui.sampleBox.value)}"
 
@@ -164,39 +184,58 @@ class ReviewSection(VerdictSection):
 
     def _show_current(self) -> None:
         entry, image = self._queue.current, self._image
-        if entry and image and image.film_id == entry.film_id and image.plane.exists:
-            views.show(image.plane)
-            self._detect.choose(image.plane.volume)
-            self._detect.select(entry.limb_id or 0)
-        elif entry and self._review and not self._loading:
-            self._loading = entry.film_id
-            arguments = (self._review.path, self._key, entry.film_id)
-            self._reader.submit(Request(tasks.read_for_review, arguments, self._on_read, self._on_unreadable))
+        if not (entry and self._review):
+            return
+        self._loading = not (image and image.film_id == entry.film_id and image.plane.exists)
+        self._pictures.want(self._review.path, self._key, self._queue.film_ids)
+        if self._loading or not image:
+            # Keys that were pressed before the next image is drawn must find no knee to judge.
+            self._show_timer.start(0)
+            return
+        limb = next((limb for limb in image.record.limbs if limb.id == entry.limb_id), None)
+        if limb and self._is_first_knee:
+            self._is_first_knee = False
+            visibility.show_lines(not self.questions(limb).is_grading)
+        views.show(image.plane, self.questions(limb).view_px if limb else None)
+        self._detect.choose(image.plane.volume, limb.id if limb else 0)
+
+    def look_at(self, asked: Questions) -> None:
+        if self.plane:
+            views.show(self.plane, asked.view_px)
+
+    def _on_picture(self, *_: object) -> None:
+        if self._loading and (entry := self._queue.current) and entry.film_id in self._pictures.read:
+            self._show_picture(entry.film_id, entry.name)
 
     @guarded
-    def _on_read(self, radiograph: Radiograph) -> None:
-        film_id, self._loading = self._loading, 0
-        if self._review and (entry := self._queue.current):
-            if entry.film_id == film_id:
-                mode = knees.drag_mode(self.plane.volume) if self.plane else "landmarks"
-                self._leave_image()
-                self._image = ReviewedImage(self._review, film_id, radiograph, entry.name, _prefers_own_edit)
-                knees.set_drag_mode(self._image.plane.volume, mode)
+    def _show_picture(self, film_id: int, name: str) -> None:
+        self._loading, picture = False, self._pictures.read[film_id]
+        if isinstance(picture, str):
+            del self._pictures.read[film_id]
+            self._leave_image()
+            self.fail(picture)
+        elif self._review:
+            self._put_in_scene(self._review, film_id, picture, name)
             self._show_current()
             self._tell(self._review.take_notices())
 
-    @guarded
-    def _on_unreadable(self, message: str) -> None:
-        film_id, self._loading = self._loading, 0
-        if self._queue.current and self._queue.current.film_id != film_id:
-            self._show_current()
-        else:
+    def _put_in_scene(self, review: Review, film_id: int, radiograph: Radiograph, name: str) -> None:
+        self._save_all()
+        markups.stop_placing()
+        last = self._image
+        mode = knees.drag_mode(last.plane.volume) if last else "landmarks"
+        # An answer that is still to come was asked for the last image, and must find that gone.
+        if not (last and last.can_pass_on) or self.panel.worker.busy or self._detect.correcting.busy:
             self._leave_image()
-            self.fail(message)
+        volume = self._image.plane.volume if self._image else None
+        self._image = ReviewedImage(review, film_id, radiograph, name, _prefers_own_edit, volume)
+        if volume is None:
+            knees.set_drag_mode(self._image.plane.volume, mode)
 
     def _leave_image(self) -> None:
         self._save_all()
         image, self._image = self._image, None
+        self._marks.remove()
         if image:
             image.remove()
 
@@ -217,7 +256,7 @@ class ReviewSection(VerdictSection):
 
     def _after_saving(self) -> None:
         if self._image:
-            self._queue.update(self._image.film_id, self._image.record)
+            self._queue.update(self._image.film_id, self._image.record, self.needed)
         self._count()
         self._tables_timer.start(_TABLES_MS)
 
@@ -231,15 +270,18 @@ class ReviewSection(VerdictSection):
         ui, limb, image = self.ui, self._limb_on_view(), self._image
         if not (limb and image):
             return
+        # An edit withdraws verdicts, and may raise doubts or answer them.
+        limb = edits.record_of(image.plane).limb(limb.id)
         finding, comment = self.chosen_finding(limb), ui.commentEdit.text.strip()
-        try:
-            image.judge(limb.id, verdict, reason, finding=finding, comment=comment)
-        finally:
-            self._after_saving()
-        ui.commentEdit.setText("")
+        if names := self.findings_to_judge(limb, verdict, image.plane):
+            try:
+                image.judge(limb.id, verdict, reason, names, comment)
+            finally:
+                self._after_saving()
+            ui.commentEdit.setText("")
         self._reset_choices()
         entry, position = self._queue.current, self._queue.position
-        if self.stay_for_more(image.record.limb(limb.id), finding):
+        if self.stay_for_more(knees.stored_record(image.plane).limb(limb.id), finding):
             return
         if entry and limb.id != entry.limb_id:
             self._go(position)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from KneeLandmarksLib.frontend import Limb, Record, Verdict, findings
+from KneeLandmarksLib.frontend import JOINT_FINDINGS, LANDMARKS, Record, Verdict, questions
 
 from .keys import NoTypeAhead
+from .questions import Questions
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -30,23 +32,21 @@ class Entry:
     verdict: Verdict = ""
     edited: bool = False
     doubted: tuple[str, ...] = ()
-
-    @property
-    def waiting(self) -> bool:
-        """Whether the knee, or one of its `doubted` findings, has no verdict."""
-        return not self.verdict or bool(self.doubted)
+    # Whether it still wants a verdict on anything that the study needs.
+    waiting: bool = True
 
     def __str__(self) -> str:
         checks = "".join(f", check {name}" for name in self.doubted)
         text = f"{self.name}: {self.about}{checks}{', edited' if self.edited else ''}"
-        return f"{text} [{self.verdict}]" if self.verdict else text
+        state = self.verdict or ("done" if self.flagged and not self.waiting else "")
+        return f"{text} [{state}]" if state else text
 
-    def updated(self, limb: Limb) -> Entry:
+    def updated(self, asked: Questions) -> Entry:
         """The line for the knee's present state."""
-        decisions = limb.decisions
-        return replace(
-            self, verdict=decisions.verdict, edited=bool(decisions.edits), doubted=findings.awaiting_review(limb)
-        )
+        decisions = asked.limb.decisions
+        doubted = tuple(name for name in asked.unanswered if name not in JOINT_FINDINGS)
+        waiting = bool(asked.unanswered)
+        return replace(self, verdict=decisions.verdict, edited=bool(decisions.edits), doubted=doubted, waiting=waiting)
 
     def matches(self, search: str) -> bool:
         """Whether each typed word is in the line or the manifest's columns, in any letter case."""
@@ -83,6 +83,12 @@ class ReviewQueue:
         """How many entries there are without the filter."""
         return len(self._all)
 
+    @property
+    def film_ids(self) -> list[int]:
+        """The current entry's image, and the next other one."""
+        ahead = (entry.film_id for entry in islice(self.entries, self.position, None))
+        return [film_id for film_id, _ in islice(groupby(ahead), 2)]
+
     def load(self, review: Review | None, kind: int = EVERY, sample: int = 0) -> None:
         """Read a folder's entries, or none. `narrow` lists them."""
         self._all = _entries_of(review, kind, sample) if review else []
@@ -99,13 +105,13 @@ class ReviewQueue:
         self._widget.setCurrentRow(position)
         self._widget.blockSignals(False)
 
-    def update(self, film_id: int, record: Record) -> None:
+    def update(self, film_id: int, record: Record, needed: tuple[str, ...]) -> None:
         """Show an image's present verdicts and edits. A knee that was added becomes the current entry."""
         here, limbs = self.current, {limb.id: limb for limb in record.limbs}
 
         def updated(entry: Entry) -> Entry:
             limb = limbs.get(entry.limb_id or 0) if entry.film_id == film_id else None
-            return entry.updated(limb) if limb else entry
+            return entry.updated(Questions(limb, needed)) if limb else entry
 
         self._all = [updated(entry) for entry in self._all]
         for row, entry in enumerate(self.entries):
@@ -133,6 +139,7 @@ class ReviewQueue:
 def _entries_of(review: Review, kind: int, sample: int) -> list[Entry]:
     columns = review.manifest_columns()
     manifests = {film_id: " ".join(f"{name}={value}" for name, value in row) for film_id, row in columns.items()}
+    needs_joint = questions.is_needed(LANDMARKS, review.findings)
     if kind == EMPTY:
         return [Entry(film_id, None, name, "no knee", manifests[film_id]) for film_id, name in review.empty_films()]
     return [
@@ -141,10 +148,11 @@ def _entries_of(review: Review, kind: int, sample: int) -> list[Entry]:
             item.name,
             f"{item.number} {item.side or ''}".strip() + f", {', '.join(item.reasons).replace('_', ' ') or 'ok'}",
             manifests[item.key[0]],
-            bool(item.reasons),
+            item.flagged,
             item.verdict,
             item.edited,
             item.doubted,
+            bool(item.questions) or (needs_joint and not (item.verdict or item.too_coarse)),
         )
         for item in (review.items() if kind == EVERY else review.queue(sample=sample))
     ]

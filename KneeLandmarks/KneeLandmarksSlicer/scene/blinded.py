@@ -13,7 +13,7 @@ import slicer
 
 from KneeLandmarksLib.frontend import Cutout, Floats, InputError, Limb, Verdict, changes, editing, examination_of
 
-from . import edits, knees, markups, sources
+from . import edits, knees, markups, sources, visibility
 from .planes import OF_A_FOLDER, Node, Plane, fill_volume
 from .side_by_side import letter
 
@@ -139,6 +139,7 @@ class BlindedFilm:
                     self._readers_lines.append(node := markups.add_markups(kind, name, markups.rgb(colour)))
                     markups.write_points(node, self.plane.to_ras(points_px))
                     node.SetLocked(True)
+                    visibility.tie(node, self._volume)
                     if kind == "Curve":
                         markups.style_line(node, as_mark=False, faint=False)
                     else:

@@ -170,6 +170,5 @@ class LabelledImage:
         display.SetPointLabelsVisibility(True)
         display.SetTextScale(3.0)
         # The label folder keeps them. In a reopened scene they would look editable, and nothing would save them.
-        for each in (node, display):
-            each.SetSaveWithScene(False)
+        markups.leave_out_of_saves(node)
         return node

@@ -52,6 +52,12 @@ def add_markups(kind: str, name: str, colour: Sequence[float], folder: int | Non
     return node
 
 
+def leave_out_of_saves(node: Node) -> None:
+    """Keep a node, and how it is drawn, out of saved scenes."""
+    for each in (node, node.GetDisplayNode()):
+        each.SetSaveWithScene(False)
+
+
 def set_glyph_size(display: Node, scale: float) -> None:
     """Size a display node's points. Its lines, whose thickness Slicer takes as a share of that, keep their width."""
     display.SetGlyphScale(scale)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
+
+import slicer
 
 from KneeLandmarksLib.frontend import Knee, Radiograph, Verdict, changes, editing, merge
 
 from . import edits, knees, sources
-from .planes import OF_A_FOLDER, Plane
+from .planes import OF_A_FOLDER, Node, Plane, fill_volume
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -18,20 +20,47 @@ class ReviewedImage:
     """`record` is what the folder held at the last save.
 
     When an edit collides with another reader's, `prefers_own` is given the message, and says whose is to count.
+    It takes over the `volume` of the image before, and with it the markups, since making nodes anew is slow.
     """
 
     def __init__(
-        self, review: Review, film_id: int, radiograph: Radiograph, name: str, prefers_own: Callable[[str], bool]
+        self,
+        review: Review,
+        film_id: int,
+        radiograph: Radiograph,
+        name: str,
+        prefers_own: Callable[[str], bool],
+        volume: Node = None,
     ) -> None:
         self.film_id, self._review, self._prefers_own = film_id, review, prefers_own
         self._saving = False
-        self.plane = Plane.of(sources.load_radiograph(radiograph, name))
-        self.plane.volume.SetAttribute(OF_A_FOLDER, "true")
-        self._show_saved()
+        # Read first: a failure must not leave the last image's knees on this one.
+        self.record = review.film(film_id)
+        if volume:
+            edits.forget_steps(Plane.of(volume))
+            with slicer.util.NodeModify(volume):
+                volume.SetName(name)
+                fill_volume(volume, radiograph)
+                sources.remember(volume, radiograph)
+            volume.GetDisplayNode().SetAutoWindowLevel(1)
+        else:
+            volume = sources.load_radiograph(radiograph, name)
+            volume.SetAttribute(OF_A_FOLDER, "true")
+        self.plane = Plane.of(volume)
+        knees.show_record(self.plane, self.record)
         # A knee that is added now must get the pixel size that the others were given in an earlier visit.
         typed = (limb.knee.spacing for limb in self.record.limbs if "spacing" in limb.decisions.edits)
         if spacing := next(typed, None):
             sources.set_options(self.plane.volume, mode="typed", spacing=spacing)
+
+    @property
+    def can_pass_on(self) -> bool:
+        """Whether the next image can have the volume: no drag, option, transform or marker's line belongs to it."""
+        volume, lines = self.plane.volume, slicer.util.getNodesByClass("vtkMRMLMarkupsLineNode")
+        if not self.plane.exists or edits.is_dragging() or volume.GetParentTransformNode():
+            return False
+        has_marker = any(line.GetNodeReference(knees.VOLUME_REFERENCE) is volume for line in lines)
+        return not has_marker and sources.options_of(volume) == sources.Options()
 
     def save(self) -> bool:
         """Write the scene's edits to the folder. Returns whether there were any."""
@@ -44,21 +73,22 @@ class ReviewedImage:
         finally:
             self._saving = False
 
-    def judge(
-        self, limb_id: int, verdict: Verdict, reason: str | None = None, *, finding: str = "", comment: str = ""
-    ) -> None:
-        """Accept or reject a knee as the scene shows it. If the folder has it otherwise, show that and raise."""
+    def judge(self, limb_id: int, verdict: Verdict, reason: str | None, findings: Sequence[str], comment: str) -> None:
+        """Judge findings of a knee as the scene shows it. If the folder has it otherwise, show that and raise."""
         seen = edits.record_of(self.plane).limb(limb_id)
         self.save()
-        self._show_saved()
-        now = self.record.limb(limb_id)
+        now = self._review.film(self.film_id).limb(limb_id)
         if changed := changes(seen.knee, now.knee) or (["the readings"] if seen.readers != now.readers else []):
+            self._show_saved()
             raise editing.CollisionError(
                 f"No verdict was given: {', '.join(changed)} of this knee changed meanwhile. Look at it again."
             )
-        key = self.film_id, limb_id
-        self._review.set_verdict(key, verdict, reason, finding=finding, comment=comment)
-        self._show_saved()
+        try:
+            for finding in findings:
+                self._review.set_verdict((self.film_id, limb_id), verdict, reason, finding=finding, comment=comment)
+                comment = ""
+        finally:
+            self._show_saved()
 
     def comment(self, limb_id: int, text: str) -> None:
         """Keep a remark on a knee, without a verdict."""

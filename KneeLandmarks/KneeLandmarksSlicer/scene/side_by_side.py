@@ -76,7 +76,7 @@ class SideBySide:
         layouts.RemoveAllMaximizedViewNodes()
         self._let_go()
         for index, film in enumerate(films):
-            logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(_name(index))
+            logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(view_name(index))
             layers, node = logic.GetSliceCompositeNode(), logic.GetSliceNode()
             layers.SetBackgroundVolumeID(film[0].volume.GetID() if film else None)
             layers.SetForegroundVolumeID(None)
@@ -142,13 +142,16 @@ def _size_px(node: Any) -> Floats:
     return np.maximum(node.GetDimensions()[:2], 1.0)
 
 
-def _name(index: int) -> str:
+def view_name(index: int) -> str:
+    """The layout name of the view that shows a knee's film."""
     return f"KneeFilm{letter(index)}"
 
 
 def _description(count: int) -> str:
     """Rows of equal length, as far as that can be, in a grid that is about square."""
-    cells = [_VIEW.format(name=_name(index), letter=letter(index), group=_LAYOUTS + index) for index in range(count)]
+    cells = [
+        _VIEW.format(name=view_name(index), letter=letter(index), group=_LAYOUTS + index) for index in range(count)
+    ]
     columns = math.ceil(math.sqrt(count))
     rows = ("".join(cells[start : start + columns]) for start in range(0, count, columns))
     items = "".join(f'<item><layout type="horizontal">{row}</layout></item>' for row in rows)

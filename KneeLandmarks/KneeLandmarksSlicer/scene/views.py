@@ -29,6 +29,17 @@ def shown_plane(volume: Node) -> Plane:
     return Plane.of(volume, plane.nearest_index(centre))
 
 
+def are_in_view(plane: Plane, points_px: Floats, view: str = "Red") -> bool:
+    """Whether the slice view of this name shows the plane's volume, with all of these (N, 2) points."""
+    logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(view)
+    if not logic or logic.GetSliceCompositeNode().GetBackgroundVolumeID() != plane.volume.GetID():
+        return False
+    node = logic.GetSliceNode()
+    to_screen = np.linalg.inv(slicer.util.arrayFromVTKMatrix(node.GetXYToRAS()))
+    screen = ((to_screen @ (*point, 1))[:2] for point in plane.to_world(points_px))
+    return all(((each >= 0) & (each <= node.GetDimensions()[:2])).all() for each in screen)
+
+
 def show(plane: Plane, points_px: Floats | None = None, *, view: str = "Red") -> None:
     """Show a plane face on, in the slice view of this name: whole, or centred on (N, 2) points."""
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode

@@ -7,15 +7,44 @@ and let the mouse drag them there.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import slicer
 
 from .. import KNEE_ATTRIBUTE
 from . import knees
-from .planes import Node
+from .planes import OF_A_FOLDER, Node
 from .sequences import Video
 
 _TIED = "KneeLandmarks.OnOneFilm"
+
+
+@dataclass
+class _Lines:
+    """Whether the user wants the knees drawn, and whether a key is held that turns that round."""
+
+    wanted: bool = True
+    held: bool = False
+
+
+_lines = _Lines()
+
+
+def lines_are_shown() -> bool:
+    """Whether knees are drawn over their films. Hidden ones cannot be dragged."""
+    return _lines.wanted != _lines.held
+
+
+def show_lines(wanted: bool) -> None:
+    """Draw the knees over their films, or leave the films bare."""
+    _lines.wanted = wanted
+    follow_views()
+
+
+def hold_lines(held: bool) -> None:
+    """While a key is `held`, hide the lines if they are wanted, and show them if they are not."""
+    _lines.held = held
+    follow_views()
 
 
 def tie(node: Node, volume: Node) -> None:
@@ -34,11 +63,16 @@ def follow_views() -> None:
     for node, volume in markups_with_volumes():
         if display := node.GetDisplayNode():
             # Slicer takes an empty list of views for every view.
-            view_ids = views_of.get(volume, []) if volume else []
+            view_ids = views_of.get(volume, []) if volume and _is_drawn(node, volume) else []
             display.SetVisibility2D(bool(view_ids))
             display.SetVisibility3D(bool(view_ids))
             if view_ids and list(display.GetViewNodeIDs()) != view_ids:
                 display.SetViewNodeIDs(view_ids)
+
+
+def _is_drawn(node: Node, volume: Node) -> bool:
+    is_knee = knees.owner_of(node).GetAttribute(KNEE_ATTRIBUTE)
+    return lines_are_shown() or not (is_knee or volume.GetAttribute(OF_A_FOLDER))
 
 
 def _on_top(layers: Node) -> Node:

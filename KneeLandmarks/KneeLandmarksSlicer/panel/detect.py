@@ -234,6 +234,9 @@ def _problem(plane: Plane, record: Record) -> str:
     """Why the picture's knees cannot be used as they are shown, if there is a reason."""
     if unreadable := knees.unreadable_knees(plane.volume):
         return "\n".join(unreadable)
+    if plane.volume.GetAttribute(planes.OF_A_FOLDER):
+        copy = "This is a scene's copy of a results folder's image. To change the folder, open it under Reading."
+        return copy if plane.volume.GetSaveWithScene() else ""
     try:
         outdated = results.is_outdated(plane, record)
     except ModuleNotFoundError as error:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from KneeLandmarksLib.frontend import (
     COMPARTMENTS,
+    JOINT_FINDINGS,
     Column,
     Limb,
     Quantity,
+    examination_of,
     quantities_of,
 )
 
@@ -72,7 +74,11 @@ class MeasurementsSection(Section):
 def _rows(limbs: Sequence[Limb], columns: Sequence[Column]) -> Iterator[tuple[str, list[Cell]]]:
     """The table's rows, each with the name of its finding. One that is a single quantity, as a grade is, takes one."""
     judged = [shown_findings(limb) for limb in limbs]
-    for name in dict.fromkeys([*(each.quantity.finding for each in columns), *(n for each in judged for n in each)]):
+    names = list(dict.fromkeys([*(each.quantity.finding for each in columns), *(n for each in judged for n in each)]))
+    if any(examination_of(limb.knee).placed_parts(limb.knee) for limb in limbs):
+        # A film of whole legs is taken for what lies beyond the joint.
+        names.sort(key=lambda name: name in JOINT_FINDINGS or limbs[0].knee.finding(name).is_grade)
+    for name in names:
         own = [each for each in columns if each.quantity.finding == name]
         states = [
             state_cell(each[name]) if name in each else _absent(limb) for limb, each in zip(limbs, judged, strict=True)

@@ -14,7 +14,7 @@ import slicer
 from KneeLandmarksLib.frontend import Cutout, Floats, InputError, Limb, Verdict, changes, editing, examination_of
 
 from . import edits, knees, markups, sources, visibility
-from .planes import OF_A_FOLDER, Node, Plane, fill_volume
+from .planes import Node, Plane, fill_volume
 from .side_by_side import letter
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ class BlindedFilm:
     def __init__(self, review: Review, index: int, case: Case, cutout: Cutout, pixel_mm: float) -> None:
         self._review, self._index = review, index
         self._volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", f"Film {letter(index)}")
-        self._volume.SetAttribute(OF_A_FOLDER, "true")
         self._volume.CreateDefaultDisplayNodes()
+        knees.keep_in_folder(self._volume)
         self._volume.GetDisplayNode().SetAutoWindowLevel(0)
         self._readers_lines: list[Node] = []
         self._noticed = case.knee
@@ -139,6 +139,7 @@ class BlindedFilm:
                     self._readers_lines.append(node := markups.add_markups(kind, name, markups.rgb(colour)))
                     markups.write_points(node, self.plane.to_ras(points_px))
                     node.SetLocked(True)
+                    markups.leave_out_of_saves(node)
                     visibility.tie(node, self._volume)
                     if kind == "Curve":
                         markups.style_line(node, as_mark=False, faint=False)

@@ -80,8 +80,9 @@ def record_of(plane: Plane) -> Record:
 
 def take_edits(plane: Plane | None = None) -> None:
     """Take what the user did to the markups into the records, measure again, and redraw what follows from it."""
-    knees.remove_orphans()
-    reopened.restore()
+    if plane is None or plane != dragged_plane():
+        knees.remove_orphans()
+        reopened.restore()
     for drawn in knees.drawn_knees(plane):
         nodes = {f"points:{MAIN_PART}": drawn.node, **knees.nodes_of(drawn.node)}
         if any(map(markups.is_being_placed, nodes.values())):
@@ -132,6 +133,11 @@ def end_drag() -> None:
 def is_dragging() -> bool:
     """Whether an edit is still under way."""
     return _drag is not None and slicer.mrmlScene.IsNodePresent(_drag.start.node)
+
+
+def dragged_plane() -> Plane | None:
+    """The plane of the knee that the mouse holds, if it holds one."""
+    return _drag.start.plane if _drag and is_dragging() else None
 
 
 def can_undo(plane: Plane) -> bool:

@@ -27,7 +27,7 @@ from KneeLandmarksLib.frontend import (
 from .. import KNEE_ATTRIBUTE
 from . import legs, markups, names
 from .markups import Shape
-from .planes import Node, Plane
+from .planes import OF_A_FOLDER, Node, Plane, shown_frame
 from .stored import SCENE_FORMAT, Stored, read_stored, role_of_format_1
 
 # What a drag moves. Landmarks and curves lie so close that the mouse cannot tell them apart, so the others are locked.
@@ -69,7 +69,7 @@ def drawn_knees(plane: Plane | None = None) -> list[Drawn]:
     for node in _point_lists(plane.volume if plane else None):
         with suppress(InputError):
             stored = read_stored(node.GetAttribute(KNEE_ATTRIBUTE))
-            drawn = Drawn(node, Plane(node.GetNodeReference(VOLUME_REFERENCE), stored.axis, stored.index), stored)
+            drawn = Drawn(node, _plane_of(node.GetNodeReference(VOLUME_REFERENCE), stored), stored)
             # Cloning a node copies its record too, and the copy is not the knee.
             is_copy = any(each.plane == drawn.plane and each.limb.id == drawn.limb.id for each in found)
             if drawn.plane.exists and plane in (None, drawn.plane) and not is_copy:
@@ -113,7 +113,9 @@ def draw(drawn: Drawn, before: Drawn | None) -> None:
     """
     main, plane, shapes = drawn.node, drawn.plane, _shapes(drawn)
     names.keep_apart([plane.volume] if drawn.stored.film != plane.name else [])
-    drawn = replace(drawn, stored=replace(drawn.stored, geometry=plane.pixel_to_lps, film=plane.name))
+    drawn = replace(
+        drawn, stored=replace(drawn.stored, geometry=plane.pixel_to_lps, film=plane.name, frame=plane.frame)
+    )
     main.SetAttribute(KNEE_ATTRIBUTE, drawn.stored.to_text())
     nodes = {f"points:{MAIN_PART}": main, **nodes_of(main)}
     for role in [role for role, node in nodes.items() if role not in shapes or not _is_kind(node, shapes[role].kind)]:
@@ -139,6 +141,15 @@ def draw(drawn: Drawn, before: Drawn | None) -> None:
         _set_locks(drawn)
     if renamed or restyled:
         names.keep_apart(nodes.values())
+
+
+def keep_in_folder(volume: Node) -> None:
+    """Say that a volume shows an image of a results folder, which keeps its knees.
+
+    Saved scenes leave both out, since edits to a reopened copy would not reach the folder.
+    """
+    volume.SetAttribute(OF_A_FOLDER, "true")
+    markups.leave_out_of_saves(volume)
 
 
 def remove_volume(volume: Node) -> None:
@@ -202,6 +213,11 @@ def set_drag_mode(volume: Node, mode: DragMode) -> None:
             _set_locks(drawn)
 
 
+def _plane_of(volume: Node, stored: Stored) -> Plane:
+    """A knee whose scene does not say which frame it is on belongs to the one that the scene shows."""
+    return Plane(volume, stored.axis, stored.index, shown_frame(volume) if stored.frame is None else stored.frame)
+
+
 def _point_lists(volume: Node) -> list[Node]:
     """The main point lists of one volume or, with None, of any."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
@@ -262,7 +278,11 @@ def _set_locks(drawn: Drawn) -> None:
 
 
 def _add_point_list(plane: Plane) -> Node:
-    node = markups.add_markups("Fiducial", "Knee", markups.rgb(SIDE_COLOURS[None]), _folder(plane.volume))
+    # A results folder's images pass their nodes on, so that a folder of the scene would keep the first one's name.
+    folder = None if plane.volume.GetAttribute(OF_A_FOLDER) else _folder(plane.volume)
+    node = markups.add_markups("Fiducial", "Knee", markups.rgb(SIDE_COLOURS[None]), folder)
+    if not plane.volume.GetSaveWithScene():
+        markups.leave_out_of_saves(node)
     node.SetNodeReferenceID(VOLUME_REFERENCE, plane.volume.GetID())
     node.GetDisplayNode().SetPointLabelsVisibility(True)
     return node
@@ -272,6 +292,8 @@ def _add_node(point_list: Node, role: str, shape: Shape) -> Node:
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(point_list))
     node = markups.add_markups(shape.kind, shape.title, markups.rgb(shape.colour), folder)
+    if not point_list.GetSaveWithScene():
+        markups.leave_out_of_saves(node)
     node.SetNodeReferenceID(_OWNER, point_list.GetID())
     node.SetAttribute(_ROLE, role)
     node.SetLocked(True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import slicer
 
-from KneeLandmarksLib.frontend import Radiograph, Scheme, Side
+from KneeLandmarksLib.frontend import Floats, Radiograph, Scheme, Side
 from KneeLandmarksLib.labelling import Structure, is_inside
 
 from . import knees, markups, sources, views, visibility
@@ -67,6 +67,7 @@ class LabelledImage:
         self._stop_placing()
         self._draw()
         if self.structure and self.structure.states[point] == "to place":
+            self._nodes[self.current].SetFixedNumberOfControlPoints(True)
             self._nodes[self.current].SetControlPointPlacementStartIndex(point)
             markups.start_placing(self._nodes[self.current], persistent=True)
 
@@ -106,9 +107,9 @@ class LabelledImage:
         if not np.array_equal(self._drawn_on, self.plane.pixel_to_lps):
             self._draw()
         for index, node in enumerate(self._nodes):
-            if not self._is_intact(node):
+            structure = self.structures[index]
+            if (points_px := self._points_of(node, structure)) is None:
                 continue
-            structure, points_px = self.structures[index], self.plane.to_pixels(markups.read_ras(node))
             inside = is_inside(points_px, self.plane.shape)
             moved = markups.moved(structure.points_px, points_px)
             # A pan with the middle button that starts on a point drags the whole list. Drawing puts it back.
@@ -139,8 +140,15 @@ class LabelledImage:
         if self.is_placing:
             markups.stop_placing()
 
-    def _is_intact(self, node: Node) -> bool:
-        return slicer.mrmlScene.IsNodePresent(node) and node.GetNumberOfControlPoints() == len(self.scheme.landmarks)
+    def _points_of(self, node: Node, structure: Structure) -> Floats | None:
+        """A list's (N, 2) points, with NaN for one that Delete has removed. None if it is changed beyond that."""
+        if not slicer.mrmlScene.IsNodePresent(node):
+            return None
+        points_px = self.plane.to_pixels(markups.read_ras(node))
+        if len(points_px) == len(structure.points_px) - 1:
+            is_shifted = [*markups.moved(structure.points_px[:-1], points_px).tolist(), True]
+            return np.insert(points_px, is_shifted.index(True), np.nan, axis=0)
+        return points_px if len(points_px) == len(structure.points_px) else None
 
     def _draw(self) -> None:
         """A point list that was deleted comes back: only `drop` takes labels away."""
@@ -156,6 +164,8 @@ class LabelledImage:
             if not self.is_finished:
                 names = [name * ((index, point) == (self.current, self.point)) for point, name in enumerate(names)]
             markups.write_points(node, self.plane.to_ras(structure.points_px), names)
+            # Clicks must add no point, but Slicer's Delete key removes none from a list of fixed length.
+            node.SetFixedNumberOfControlPoints(markups.is_placing(node))
             for point, settled in enumerate(structure.settled.tolist()):
                 if node.GetNthControlPointSelected(point) != settled:
                     node.SetNthControlPointSelected(point, settled)
@@ -163,7 +173,6 @@ class LabelledImage:
 
     def _new_node(self) -> Node:
         node = markups.add_markups("Fiducial", slicer.mrmlScene.GenerateUniqueName("Labels"), _GUESS)
-        node.SetFixedNumberOfControlPoints(True)
         visibility.tie(node, self.plane.volume)
         display = node.GetDisplayNode()
         display.SetSelectedColor(*_CONFIRMED)

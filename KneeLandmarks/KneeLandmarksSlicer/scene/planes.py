@@ -31,6 +31,14 @@ def flat_axis(volume: Node) -> int:
     return next((axis for axis in (2, 1, 0) if size[axis] == 1), 2)
 
 
+def shown_frame(volume: Node) -> str:
+    """The index value of the frame that a volume shows, if it stands for a sequence; else empty."""
+    for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
+        if browser.GetSequenceNode(volume) and (number := browser.GetSelectedItemNumber()) >= 0:
+            return str(browser.GetMasterSequenceNode().GetNthIndexValue(number))
+    return ""
+
+
 def fill_volume(volume: Node, radiograph: Radiograph) -> None:
     """Give a volume a radiograph's pixels, and the geometry that Slicer would give its file."""
     pixels = radiograph.pixels
@@ -44,7 +52,7 @@ def fill_volume(volume: Node, radiograph: Radiograph) -> None:
 
 @dataclass(frozen=True)
 class Plane:
-    """The slice of `volume` at `index` along `axis` (0, 1, 2 for I, J, K).
+    """The slice of `volume` at `index` along `axis` (0, 1, 2 for I, J, K), in one `frame` if it plays a sequence.
 
     Pixels are numbered as in the volume's file. Positions are RAS in the volume's own space, before any transform.
     Markups share that space by sitting under the same transform.
@@ -53,6 +61,7 @@ class Plane:
     volume: Node
     axis: int = 2
     index: int = 0
+    frame: str = ""
 
     @classmethod
     def of(cls, volume: Node, index: int = 0) -> Plane:
@@ -62,7 +71,7 @@ class Plane:
         size, axis = volume.GetImageData().GetDimensions(), flat_axis(volume)
         if not 0 <= index < size[axis]:
             raise InputError(f"The volume has slices 0 to {size[axis] - 1}; got {index}.")
-        return cls(volume, axis, index)
+        return cls(volume, axis, index, shown_frame(volume))
 
     @property
     def exists(self) -> bool:
@@ -71,8 +80,9 @@ class Plane:
 
     @property
     def name(self) -> str:
-        """The volume's name and, of a stack, the slice's number."""
-        return f"{self.volume.GetName()}{f' slice {self.index + 1}' if self.count > 1 else ''}"
+        """The volume's name and, of a sequence or a stack, the frame or the slice's number."""
+        frame = f" frame {self.frame}" if self.frame else ""
+        return f"{self.volume.GetName()}{frame}{f' slice {self.index + 1}' if self.count > 1 else ''}"
 
     @property
     def count(self) -> int:

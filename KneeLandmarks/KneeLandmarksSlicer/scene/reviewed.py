@@ -10,7 +10,7 @@ import slicer
 from KneeLandmarksLib.frontend import Knee, Radiograph, Verdict, changes, editing, merge
 
 from . import edits, knees, sources
-from .planes import OF_A_FOLDER, Node, Plane, fill_volume
+from .planes import Node, Plane, fill_volume
 
 if TYPE_CHECKING:
     from KneeLandmarksLib.cohort.review import Review
@@ -45,7 +45,7 @@ class ReviewedImage:
             volume.GetDisplayNode().SetAutoWindowLevel(1)
         else:
             volume = sources.load_radiograph(radiograph, name)
-            volume.SetAttribute(OF_A_FOLDER, "true")
+            knees.keep_in_folder(volume)
         self.plane = Plane.of(volume)
         knees.show_record(self.plane, self.record)
         # A knee that is added now must get the pixel size that the others were given in an earlier visit.

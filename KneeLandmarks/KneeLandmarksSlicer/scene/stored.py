@@ -30,7 +30,8 @@ FIRST_FORMAT_WITH_OWN_FILES = 3
 class Stored:
     """`record` holds one limb, the image's `number`th, on slice `index` along `axis` of its volume.
 
-    The slice had this `geometry` when the limb was drawn on it, and the name `film`.
+    The slice had this `geometry` when the limb was drawn on it, and the name `film`. `frame` is the plane's, or None if
+    the scene does not say.
     """
 
     record: Record
@@ -40,12 +41,13 @@ class Stored:
     geometry: Floats
     film: str = ""
     scene_format: int = SCENE_FORMAT
+    frame: str | None = None
 
     def to_text(self) -> str:
         """The attribute's text. It is written at every step of a drag, so it holds only the knee's last state."""
         record = replace(self.record, limbs=tuple(limb.without_history() for limb in self.record.limbs))
         place = {"number": self.number, "axis": self.axis, "index": self.index, "geometry": self.geometry}
-        return codec.encode(record, decimals=None, scene_format=SCENE_FORMAT, film=self.film, **place)
+        return codec.encode(record, decimals=None, scene_format=SCENE_FORMAT, film=self.film, frame=self.frame, **place)
 
 
 @lru_cache(maxsize=256)
@@ -66,7 +68,7 @@ def read_stored(text: str) -> Stored:
     if version < SCENE_FORMAT:
         # Measured again, so that the values are those of the lines that are drawn now.
         record = record.with_limb(editing.at_pixel_size(limb, limb.knee.spacing, record.aspect))
-    return Stored(record, *place, notes.get("film", ""), version)
+    return Stored(record, *place, notes.get("film", ""), version, notes.get("frame"))
 
 
 def role_of_format_1(name: str) -> str:

@@ -13,7 +13,7 @@ import slicer
 
 from .. import KNEE_ATTRIBUTE
 from . import knees
-from .planes import OF_A_FOLDER, Node
+from .planes import OF_A_FOLDER, Node, shown_frame
 from .sequences import Video
 
 _TIED = "KneeLandmarks.OnOneFilm"
@@ -54,25 +54,27 @@ def tie(node: Node, volume: Node) -> None:
 
 
 def follow_views() -> None:
-    """Show each film's markups in the slice views that show the film. The 3D views go with the red one."""
+    """Show each film's markups in the slice views that show the film, and the frame. The 3D views go with the red one."""
     views_of: dict[Node, list[str]] = {}
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         if view := slicer.mrmlScene.GetSingletonNode(layers.GetLayoutName() or "", "vtkMRMLSliceNode"):
             in_3d = slicer.util.getNodesByClass("vtkMRMLViewNode") if layers.GetLayoutName() == "Red" else []
             views_of.setdefault(_on_top(layers), []).extend(each.GetID() for each in (view, *in_3d))
+    elsewhere = {each.node for each in knees.drawn_knees() if each.plane.frame != shown_frame(each.plane.volume)}
     for node, volume in markups_with_volumes():
         if display := node.GetDisplayNode():
             # Slicer takes an empty list of views for every view.
-            view_ids = views_of.get(volume, []) if volume and _is_drawn(node, volume) else []
+            is_drawn = volume and knees.owner_of(node) not in elsewhere and not _is_switched_off(node, volume)
+            view_ids = views_of.get(volume, []) if is_drawn else []
             display.SetVisibility2D(bool(view_ids))
             display.SetVisibility3D(bool(view_ids))
             if view_ids and list(display.GetViewNodeIDs()) != view_ids:
                 display.SetViewNodeIDs(view_ids)
 
 
-def _is_drawn(node: Node, volume: Node) -> bool:
+def _is_switched_off(node: Node, volume: Node) -> bool:
     is_knee = knees.owner_of(node).GetAttribute(KNEE_ATTRIBUTE)
-    return lines_are_shown() or not (is_knee or volume.GetAttribute(OF_A_FOLDER))
+    return not lines_are_shown() and bool(is_knee or volume.GetAttribute(OF_A_FOLDER))
 
 
 def _on_top(layers: Node) -> Node:

@@ -62,10 +62,12 @@ class Watcher:
             return
         self._updating = True
         try:
-            side_by_side.leave_undescribed_layout()
-            edits.take_edits()
-            _keep_names_apart()
-            visibility.follow_views()
+            # A step of a drag changes one film. The rest of the scene is looked at when the drag ends.
+            edits.take_edits(dragged := edits.dragged_plane())
+            if dragged is None:
+                side_by_side.leave_undescribed_layout()
+                _keep_names_apart()
+                visibility.follow_views()
         finally:
             self._updating = False
             wanted = {node: events for kind, events in _EVENTS.items() for node in slicer.util.getNodesByClass(kind)}

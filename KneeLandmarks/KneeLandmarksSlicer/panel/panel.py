@@ -19,6 +19,7 @@ from .export import ExportSection
 from .folder_export import FolderExportSection
 from .keys import Keys
 from .labelling import LabellingSection
+from .leg import LegSection
 from .measurements import MeasurementsSection
 from .notices import Notices
 from .options import OptionsSection
@@ -59,7 +60,9 @@ class Panel:
         self.own_measurements = OwnMeasurementsSection(self)
         self.options = OptionsSection(self, self.detect)
         self.export = ExportSection(self)
+        self.leg = LegSection(self, self.detect.selected)
         self._film_tools = tools = Tabs(self.refresh)
+        self._leg_page = tools.add("Leg", self.leg.widget)
         self._values_page = tools.add("Values", self.measurements.widget)
         self._correct_page = tools.add("Correct", self.detect.correcting.widget)
         self._options_page = tools.add("Options", self.options.widget)
@@ -93,7 +96,7 @@ class Panel:
 
         # The options come after the cohort, which fills them with a folder's.
         self._sections = [
-            *(self.setup, self.detect, self.measurements, self.own_measurements, self.export),
+            *(self.setup, self.detect, self.leg, self.measurements, self.own_measurements, self.export),
             *(self.results, self.cohort, self.options, self.folder_export),
             *(self.reading_start, self.review, self.reading),
             *(self.labelling, self.training, self.tracking),
@@ -140,6 +143,8 @@ class Panel:
             self.record = knees.stored_record(self.plane) if self.plane else Record()
             for section in self._sections:
                 section.refresh()
+                if section is self.leg:
+                    self._leg_page.offer_first(self.leg.has_leg)
         finally:
             self._refreshing = False
             self.keys.refresh()

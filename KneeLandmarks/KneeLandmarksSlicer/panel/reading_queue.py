@@ -56,8 +56,9 @@ class ReadingQueue:
             for key, item in items.items()
         }
         # These may be finished without a verdict on the knee: by a grade, or by a verdict on a leg's alignment.
-        for key in [key for key in self.pending if items[key].too_coarse or (self._needed and items[key].edited)]:
-            self.update(key, review.load(key).limb)
+        for item in items.values():
+            if item.key in self.pending and (item.too_coarse or (self._needed and item.edited)):
+                self.update(item.key, review.load(item.key).limb)
         self.filter = _ALL
         self.position = self.first() or 0
         self._worker, self._asked = Worker(), 0

@@ -18,7 +18,7 @@ class Page:
     """One tab's widgets, from the top down."""
 
     def __init__(self, tabs: Any, title: str, *, side_margin_px: int) -> None:
-        self._tabs, self.area, self._contents = tabs, qt.QScrollArea(), qt.QWidget()
+        self._tabs, self._title, self.area, self._contents = tabs, title, qt.QScrollArea(), qt.QWidget()
         self._layout = qt.QVBoxLayout(self._contents)
         self._layout.setContentsMargins(side_margin_px, _SPACING_PX, side_margin_px, 0)
         self._layout.setSpacing(_SPACING_PX)
@@ -37,6 +37,15 @@ class Page:
     def choose(self) -> None:
         """Turn to this page."""
         self._tabs.setCurrentWidget(self.area)
+
+    def offer_first(self, offered: bool) -> None:
+        """Take the tab out of its row, or put it at the row's head and turn to it."""
+        index = self._tabs.indexOf(self.area)
+        if offered and index < 0:
+            self._tabs.insertTab(0, self.area, self._title)
+            self.choose()
+        elif index >= 0 and not offered:
+            self._tabs.removeTab(index)
 
     def add(self, widget: Any, *, fills: bool = False) -> None:
         """Put a widget below the others. One that `fills` gets all the height that is left."""

@@ -55,7 +55,7 @@ class VerdictSection(Section):
         return Questions(limb, self.needed, self.panel.blinded)
 
     def list_scopes(self, limb: Limb) -> None:
-        """Offer what a verdict on this knee can be about: all that is shown of the knee, or only one of its findings."""
+        """Offer what a verdict can be about: all that is shown of the knee, or only one of its findings."""
         box, whole = self.ui.scopeBox, f"Whole {examination_of(limb.knee).noun}"
         texts = [whole, *(f"Only: {title_of(limb, name)}" for name in self._scopes(limb)[1:])]
         fill_box(box, texts, box.currentIndex if 0 <= box.currentIndex < len(texts) else 0)
@@ -80,7 +80,7 @@ class VerdictSection(Section):
         return [name for name in ([chosen] if chosen else asked.to_accept) if name not in unseen]
 
     def stay_for_more(self, limb: Limb, chosen: str) -> bool:
-        """After a verdict, on the `chosen` finding if there was one, show what else needs one. False if nothing does."""
+        """After a verdict, on the `chosen` finding if any, show what else needs one. False if nothing does."""
         asked = self.questions(limb)
         if chosen and asked.unanswered and limb.decisions.on(chosen).verdict:
             self.say(f"That verdict was on this alone: {title_of(limb, chosen)}. Now give the one on the rest.")

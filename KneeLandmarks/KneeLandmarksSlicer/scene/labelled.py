@@ -102,7 +102,7 @@ class LabelledImage:
 
     def take_edits(self) -> bool:
         """A point that was dragged or clicked is confirmed, and a deleted one waits again. True if there was any."""
-        edited = clicked = False
+        edited = clicked = deleted = False
         # A new spacing or origin moves the image under the points, which is no edit.
         if not np.array_equal(self._drawn_on, self.plane.pixel_to_lps):
             self._draw()
@@ -120,11 +120,13 @@ class LabelledImage:
                 if inside[point]:
                     structure = structure.with_point(point, points_px[point], settled=True)
                 elif np.isnan(points_px[point, 0]):
-                    structure = structure.with_point(point, settled=False)
+                    structure, deleted = structure.with_point(point, settled=False), True
                 self.structures[index], self.current, self.point = structure, index, point
                 edited = self.unsaved = True
         if clicked:
             self.change(self.structures[self.current])
+        elif deleted:
+            self.turn_to(self.point)
         else:
             self._draw()
         return edited

@@ -54,7 +54,7 @@ def tie(node: Node, volume: Node) -> None:
 
 
 def follow_views() -> None:
-    """Show each film's markups in the slice views that show the film, and the frame. The 3D views go with the red one."""
+    """Show each film's markups in the slice views that show that film or frame. 3D views go with the red one."""
     views_of: dict[Node, list[str]] = {}
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         if view := slicer.mrmlScene.GetSingletonNode(layers.GetLayoutName() or "", "vtkMRMLSliceNode"):

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
+from extension.hosted.scenario_scenes import coloured
 from knees import altered
 from PIL import Image
+from PySide6.QtTest import QTest
 from slicer_host.application import table_text, turn_to
 from slicer_host.pythonqt import qt
 
 from KneeLandmarksLib.bundled import MODEL, SAMPLE
+from KneeLandmarksLib.cli.export import described_kinds
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.files.labels import read_labels
@@ -138,10 +141,13 @@ def test_review_by_keyboard_fills_the_tables(app, panel, review, rows_of):
     ui = panel.review.ui
     assert [ui.queueList.item(row).text()[:4] for row in range(ui.queueList.count)] == ["huge"] * 2 + ["good"] * 2
     assert not panel.detect.ui.detectButton.enabled and layout_faults(app.window) == []
+    nodes = set(slicer.util.getNodesByClass("vtkMRMLDisplayableNode"))
     app.press("xxa")
     assert ui.queueList.currentRow == 2, "A knee that is still loading gets no verdict."
     app.wait_until(lambda: ui.acceptButton.enabled)
     assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 1
+    assert {panel.plane.volume, *panel.logic.point_lists(panel.plane.volume)} <= nodes and panel.plane.name == "good"
+    assert not panel.record.touched and panel.logic.pixel_size(panel.plane.volume).x_mm == 0.3
     number = panel.detect.ui.kneeTable.currentRow()
     points = panel.logic.point_lists(panel.plane.volume)[number]
     app.view.drag(points.GetNthControlPointPositionWorld(7), (0, -20))
@@ -180,7 +186,7 @@ def test_the_keys_work_behind_a_nested_tab_but_no_verdict_from_another_page(app,
     queue.setFocus()
     app.press("3m")
     assert queue.currentRow == 0 and ui.marginsButton.checked and panel.detect.selected().decisions.edits
-    assert panel.review.ui.progressLabel.text.endswith("grade: 3.")
+    assert panel.review.ui.kneeLabel.text.endswith("grade: 3.")
     app.press("z", qt.Qt.ControlModifier)
     assert not panel.detect.selected().decisions.edits
     panel.pages["Film"].choose()
@@ -244,14 +250,80 @@ def test_review_samples_ok_knees_and_takes_in_a_missed_one(app, panel, review):
         assert [item.status for item in reader.items() if item.name == "blank"] == ["review"]
 
 
-def test_a_missing_image_costs_only_its_own_knees(app, panel, review):
+def test_a_missing_image_costs_only_its_own_knees(app, panel, begin, review):
     ui = panel.review.ui
+    app.click(ui.stopButton)
     (review.parent / "good.dcm").write_bytes(b"")
+    begin(review)
+    app.wait_until(lambda: ui.acceptButton.enabled)
     ui.queueList.setCurrentRow(3)
     app.wait_until(lambda: ui.messageLabel.visible)
     assert "good.dcm" in ui.messageLabel.text and not ui.acceptButton.enabled and panel.plane is None
     ui.queueList.setCurrentRow(0)
     app.wait_until(lambda: ui.acceptButton.enabled)
+
+
+def test_holding_h_hides_the_lines_and_hidden_doubts_are_not_accepted(app, panel, review):
+    ui = panel.review.ui
+    QTest.keyPress(app.window.focusWidget(), "h")
+    assert not coloured(app.view).any()
+    QTest.keyRelease(app.window.focusWidget(), "h")
+    assert coloured(app.view).any()
+    app.click(panel.detect.correcting.ui.linesBox)
+    app.press("a")
+    assert coloured(app.view).any() and ui.queueList.currentRow == 0 and not panel.record.touched
+
+
+def test_the_queue_follows_the_findings_that_matter_and_a_table_of_verdicts_is_taken_in(
+    app, panel, begin, review, rows_of
+):
+    ui, start = panel.review.ui, panel.reading_start
+    app.click(ui.stopButton)
+    start.ui.findingsBox.setEditText("middle")
+    begin(review)
+    assert "no finding 'middle'" in start.ui.messageLabel.text and not panel.review.is_open
+    start.ui.findingsBox.setEditText("medial")
+    begin(review)
+    app.wait_until(lambda: ui.acceptButton.enabled)
+    assert "2 to go" in ui.progressLabel.text
+    app.press("a")
+    assert "1 to go" in ui.progressLabel.text and listed(ui)[0].endswith("[done]")
+    app.click(ui.stopButton)
+    app.wait_until(lambda: not panel.review._writer.busy)
+
+    (table := review.parent / "typed.csv").write_text(
+        "image;side;verdict\ngood.dcm;left;reject\nnone.dcm;left;accept\n"
+    )
+    qt.QFileDialog.chosen = str(table)
+    begin(review, "verdictsButton", "CD")
+    app.wait_until(lambda: not start.busy)
+    assert "taken in: 1." in start.ui.messageLabel.text and "none.dcm" in start.ui.messageLabel.text
+    assert start.ui.findingsBox.currentText == "medial" and layout_faults(app.window) == []
+    rows = [row for row in rows_of(review / "knees.csv") if row["side"]]
+    assert [(row["review"], row["reviewed_by"]) for row in rows if row["review"]] == [("rejected", "CD")]
+    assert [row["lateral_status"] for row in rows if row["medial_reviewed_by"] == "AB"] == ["review"]
+
+
+def test_a_scene_keeps_no_copy_of_a_reviewed_image_and_an_older_scenes_copy_says_so(app, panel, review, tmp_path):
+    assert not [path for path in app.save_scene(tmp_path / "scene").parent.iterdir() if "huge" in path.name]
+    assert "copy" not in panel.detect.ui.reasonLabel.text
+    panel.plane.volume.SetSaveWithScene(True)
+    panel.refresh()
+    assert "copy of a results folder" in panel.detect.ui.reasonLabel.text
+
+
+def test_the_results_are_exported_in_any_kind_of_the_command(app, panel, cohort, tmp_path):
+    pytest.importorskip("highdicom")
+    ui = panel.folder_export.ui
+    panel.results.choose(cohort / "results")
+    ui.outputPath.setCurrentPath(str(tmp_path / "out"))
+    turn_to(ui.kindBox)
+    assert [ui.kindBox.itemText(row) for row in range(ui.kindBox.count)] == list(described_kinds())
+    ui.kindBox.setCurrentText("dicom")
+    app.click(ui.runButton)
+    app.wait_until(lambda: ui.runButton.enabled)
+    assert "Exported 2 knees" in ui.messageLabel.text and list((tmp_path / "out").rglob("*.dcm"))
+    assert layout_faults(app.window) == []
 
 
 def listed(ui):
@@ -333,7 +405,7 @@ def test_a_reader_sets_a_replacement_and_clears_a_false_one(app, panel, begin, c
     begin(results)
     for side, ticked in (("right", True), ("left", False)):
         go_to(app, ui, f"good {side}")
-        (box,) = panel.detect.correcting.ui.flagRow.findChildren(qt.QCheckBox)
+        (box,) = panel.detect.correcting._flag_boxes.values()
         assert (box.text, box.checked) == ("Replaced joint", ticked)
         app.click(box)
         app.wait_until(lambda box=box: box.enabled)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import slicer
 from extension.hosted.scenario_layout import layout_faults
+from extension.hosted.scenario_scenes import coloured
 from PySide6.QtTest import QTest
 from slicer_host.application import table_text, turn_to
 from slicer_host.pythonqt import qt
@@ -122,15 +123,20 @@ def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, 
     assert not panel.record.touched and not slicer.util.getNodes("* knee 2 left foot")
 
 
-def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, panel, begin, results, rows_of):
+def test_one_key_accepts_all_doubts_in_sight_and_none_that_is_off_screen(app, panel, begin, results, rows_of):
     ui = panel.review.ui
     begin(results)
     app.wait_until(lambda: ui.acceptButton.enabled)
     assert ui.queueList.item(0).text().endswith("2 left, ok, check toy, check stance")
+    assert "The toy is faint" in ui.doubtLabel.text and "The foot was not found" in ui.doubtLabel.text
+    apex = panel.plane.to_world(panel.detect.selected().knee.parts["patella"].points_px)[0]
+    np.testing.assert_allclose(slicer.util.getNode("Doubts").GetNthControlPointPositionWorld(0), apex)
+    app.view.node.JumpSliceByCentering(*np.add(apex, (1000, 0, 0)))
     app.press("a")
-    assert ui.scopeBox.currentText == "Only: Toy grade" and ui.queueList.currentRow == 0
-    app.press("4a")
-    assert ui.scopeBox.currentText == "Only: Stance"
+    assert "needs a look" in ui.messageLabel.text and "faint" in ui.doubtLabel.text and ui.queueList.currentRow == 0
+    assert (np.array(app.view.locate(apex)[:2]) > 0).all() and not layout_faults(app.window)
+    app.press("4")
+    ui.scopeBox.setCurrentText("Only: Stance")
     app.press("x")
     assert ui.queueList.currentRow == 1 and ui.queueList.item(0).text().endswith("ok, edited [accepted]")
     app.click(ui.stopButton)
@@ -138,6 +144,33 @@ def test_a_review_stays_on_a_knee_until_its_doubted_findings_are_judged(app, pan
     row = rows_of(results / "knees.csv")[1]
     names = ("review", "toy_grade", "auto_toy_grade", "toy_status", "toy_reviewed_by", "stance_reasons")
     assert [row[name] for name in names] == ["accepted", "4", "3", "ok", "AB", "rejected"]
+
+
+def test_a_knee_with_two_doubted_findings_takes_one_key(app, panel, begin, results):
+    begin(results)
+    app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
+    app.press("a")
+    assert panel.review.ui.queueList.currentRow == 1
+    with Review(results) as review:
+        assert set(review.load((1, 2)).limb.decisions.verdicts) == {"landmarks", "toy", "stance"}
+
+
+def test_grading_starts_without_lines_and_vouches_for_no_width(app, panel, begin, results):
+    ui, lines = panel.reading.ui, panel.reading.correcting.ui.linesBox
+    panel.results.choose(results)
+    panel.reading_start.ui.findingsBox.setEditText("grades")
+    begin(results, "readButton")
+    app.wait_until(lambda: ui.acceptButton.enabled)
+    assert not lines.checked and not coloured(app.layoutManager().views[0]).any()
+    app.press("a")
+    assert "its grade" in ui.messageLabel.text and ui.numberBox.value == 1
+    app.press("2a")
+    assert ui.numberBox.value == 2
+    app.click(ui.stopButton)
+    begin(results, "readButton")
+    assert ui.progressLabel.text == "AB has read 1 of 2 knees."
+    with Review(results, reviewer="AB", independent=True) as review:
+        assert review.findings == ("toy",) and not any(item.verdict for item in review.items())
 
 
 def test_blinded_readers_grade_without_the_models_and_a_settler_takes_one(app, panel, begin, results):

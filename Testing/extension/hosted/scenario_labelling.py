@@ -51,6 +51,13 @@ def test_guesses_become_labels_only_once_confirmed_and_unfinished_work_comes_bac
     app.window.activateWindow()
     app.press("C")
     app.click(ui.hiddenButton)
+    app.view.press_delete(image.plane.to_world(guessed[[14]])[0])
+    app.settle()
+    assert [n for n, state in enumerate(image.structure.states) if state == "to place"] == [14]
+    np.testing.assert_allclose(image.structure.points_px[15], guessed[15])
+    app.view.click(image.plane.to_world(guessed[[14]])[0])
+    app.settle()
+    assert image.structure.states[14] == "confirmed"
     app.view.drag(image.plane.to_world(guessed[[8]])[0], (0, -20))
     assert saved(app, image) == []
 

@@ -154,14 +154,14 @@ def test_visits_are_side_by_side_at_one_scale_with_nothing_to_tell_them_apart(ap
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
 
-def test_a_scene_that_was_saved_during_reading_reopens_with_a_view(app, results, tmp_path):
+def test_a_scene_that_was_saved_during_reading_reopens_with_a_view_and_no_copy_of_a_film(app, results, tmp_path):
     start(app, "AB")
     path = app.save_scene(tmp_path / "scene")
     stop(app)
     app.close_scene()
     app.layoutManager().restart()
     app.open_scene(path)
-    assert app.layoutManager().shows_views and app.view.render().any()
+    assert app.layoutManager().shows_views and not slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
 
 
 def test_an_enlarged_view_never_hides_the_film_that_the_next_key_judges(app, results):

@@ -113,6 +113,41 @@ def test_a_videos_points_are_drawn_only_on_that_video(app, panel):
         assert coloured(app.view).any() == drawn
 
 
+def test_each_frame_of_a_sequence_has_knees_of_its_own(app, panel, film_files, detect):
+    frames, browser = (slicer.mrmlScene.AddNewNodeByClass(f"vtkMRMLSequence{end}Node") for end in ("", "Browser"))
+    for number, path in enumerate(film_files):
+        frames.SetDataNodeAtValue(panel.logic.load(path), str(number))
+    browser.SetAndObserveMasterSequenceNodeID(frames.GetID())
+    browser.SetSelectedItemNumber(0)
+    app.show(browser.GetProxyNode(frames))
+    first = detect()[0].points_px
+    browser.SetSelectedItemNumber(1)
+    app.settle()
+    assert not panel.record.limbs and not coloured(app.view).any()
+    app.view.drag(panel.plane.to_world(first[[T7]])[0], (0, -20))
+    np.testing.assert_allclose(detect()[0].points_px, np.add(first, (0, 40)), atol=3)
+    browser.SetSelectedItemNumber(0)
+    app.settle()
+    np.testing.assert_array_equal(panel.record.knees[0].points_px, first)
+    assert coloured(app.view).any() and not panel.record.touched and not panel.detect.ui.reasonLabel.text
+
+
+def test_a_step_of_a_drag_compares_only_the_knees_of_its_own_film(app, panel, films, monkeypatch):
+    from KneeLandmarksSlicer.scene import edits
+
+    points, compared = panel.logic.point_lists(films[0])[0], set()
+    edits.begin_drag(points)
+    as_marked = edits._as_marked
+    monkeypatch.setattr(
+        edits, "_as_marked", lambda drawn, nodes: compared.add(drawn.plane.volume) or as_marked(drawn, nodes)
+    )
+    points.SetNthControlPointPosition(T7, np.add(points.GetNthControlPointPosition(T7), (1, 0, 0)))
+    app.settle()
+    assert compared == {films[0]}
+    edits.end_drag()
+    assert compared == set(films)
+
+
 def test_each_view_draws_the_knees_of_its_own_film(app, panel, films):
     yellow = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
     yellow.SetLayoutName("Other")

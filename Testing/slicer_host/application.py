@@ -150,6 +150,11 @@ class Application:
     def layoutManager(self):
         return self._layouts
 
+    def pauseRender(self):
+        """The host draws a view only when it is asked to."""
+
+    resumeRender = pauseRender
+
     def testingEnabled(self):
         return False
 

@@ -223,7 +223,8 @@ class ReadingSection(VerdictSection):
             self.ui.numberBox.setValue(position + 1)
             self.ui.numberBox.blockSignals(False)
             self.say("Reading the films...")
-            self._show()
+            with slicer.util.RenderBlocker():
+                self._show()
 
     def _show(self) -> None:
         review, queue = self._review, self._queue
@@ -363,7 +364,8 @@ class ReadingSection(VerdictSection):
     def _on_pictures(self) -> None:
         if self._is_free():
             self._save_all()
-            self._show()
+            with slicer.util.RenderBlocker():
+                self._show()
 
     @guarded
     def _on_stop(self, *_: object) -> None:

@@ -113,7 +113,7 @@ class ReviewSection(VerdictSection):
         show_text(ui.doubtLabel, in_sentences(doubts), DOUBTFUL)
         if limb and self.plane:
             self._marks.show(self.plane, [doubt.place_px for doubt in doubts], limb.knee.points_px)
-        else:
+        elif not self._loading:
             self._marks.clear()
         ui.steppingRow.setVisible(bool(queue.entries))
         ui.previousButton.setEnabled(queue.position > 0)
@@ -196,8 +196,9 @@ class ReviewSection(VerdictSection):
         if limb and self._is_first_knee:
             self._is_first_knee = False
             visibility.show_lines(not self.questions(limb).is_grading)
-        views.show(image.plane, self.questions(limb).view_px if limb else None)
-        self._detect.choose(image.plane.volume, limb.id if limb else 0)
+        with slicer.util.RenderBlocker():
+            views.show(image.plane, self.questions(limb).view_px if limb else None)
+            self._detect.choose(image.plane.volume, limb.id if limb else 0)
 
     def look_at(self, asked: Questions) -> None:
         if self.plane:
@@ -215,12 +216,15 @@ class ReviewSection(VerdictSection):
             self._leave_image()
             self.fail(picture)
         elif self._review:
-            self._put_in_scene(self._review, film_id, picture, name)
-            self._show_current()
+            self._save_all()
+            # Otherwise the view is drawn again after every few nodes.
+            with slicer.util.RenderBlocker():
+                self._put_in_scene(self._review, film_id, picture, name)
+                self._show_current()
+                visibility.follow_views()
             self._tell(self._review.take_notices())
 
     def _put_in_scene(self, review: Review, film_id: int, radiograph: Radiograph, name: str) -> None:
-        self._save_all()
         markups.stop_placing()
         last = self._image
         mode = knees.drag_mode(last.plane.volume) if last else "landmarks"

@@ -1,4 +1,4 @@
-"""Rings round the places of a knee's doubts."""
+"""Boxes round the places of a knee's doubts."""
 
 from __future__ import annotations
 
@@ -12,50 +12,50 @@ from KneeLandmarksLib.frontend import Floats
 from . import markups, visibility
 from .planes import Node, Plane
 
-_COLOUR = "#ffb020"
-# A ring's room round its points, as a share of the knee's width.
-_ROOM = 0.06
+_COLOUR = "#ff5c39"
+# A box's room round its points, as a share of the knee's width. It keeps the box off the edges that are judged.
+_ROOM = 0.07
 
 
 class DoubtMarks:
-    """One locked node, which passes from knee to knee and is no part of a saved scene."""
+    """Locked curves, which pass from knee to knee and are no part of a saved scene."""
 
     def __init__(self) -> None:
-        self._node: Node = None
+        self._nodes: list[Node] = []
 
     def show(self, plane: Plane, places_px: Sequence[Floats], knee_px: Floats) -> None:
-        """Ring each place's (N, 2) points on a plane. A place without points gets no ring."""
-        places = [plane.to_ras(each) for each in places_px if len(each)]
-        if not (self._node and slicer.mrmlScene.IsNodePresent(self._node)):
-            if not places:
-                return
-            self._node = _add_node()
-        visibility.tie(self._node, plane.volume)
-        middles = np.reshape([(each.min(axis=0) + each.max(axis=0)) / 2 for each in places], (-1, 3))
-        markups.write_points(self._node, np.unique(middles, axis=0))
-        if places:
-            knee = plane.to_ras(knee_px)
-            width = np.linalg.norm(np.nanmax(knee, axis=0) - np.nanmin(knee, axis=0))
-            across = max(np.linalg.norm(np.ptp(each, axis=0)) for each in places)
-            self._node.GetDisplayNode().SetGlyphSize(across + 2 * _ROOM * width)
+        """Draw a box round each place's (N, 2) points on a plane. A place without points gets none."""
+        room_px = _ROOM * (np.nanmax(knee_px[:, 0]) - np.nanmin(knee_px[:, 0]))
+        boxes = dict.fromkeys(
+            (*each.min(axis=0) - room_px, *each.max(axis=0) + room_px) for each in places_px if len(each)
+        )
+        self._nodes = [node for node in self._nodes if slicer.mrmlScene.IsNodePresent(node)]
+        self._nodes += [_add_node() for _ in range(len(boxes) - len(self._nodes))]
+        for node, (left, top, right, bottom) in zip(self._nodes, boxes, strict=False):
+            corners_px = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
+            visibility.tie(node, plane.volume)
+            markups.write_points(node, plane.to_ras(corners_px))
+        self._show_first(len(boxes))
 
     def clear(self) -> None:
-        """Show no ring."""
-        if self._node and self._node.GetNumberOfControlPoints():
-            self._node.RemoveAllControlPoints()
+        """Show no box."""
+        self._show_first(0)
 
     def remove(self) -> None:
-        """Take the node out of the scene."""
-        node, self._node = self._node, None
-        if node and slicer.mrmlScene.IsNodePresent(node):
-            slicer.mrmlScene.RemoveNode(node)
+        """Take the boxes out of the scene."""
+        while self._nodes:
+            if slicer.mrmlScene.IsNodePresent(node := self._nodes.pop()):
+                slicer.mrmlScene.RemoveNode(node)
+
+    def _show_first(self, count: int) -> None:
+        for number, node in enumerate(self._nodes):
+            node.SetDisplayVisibility(number < count)
 
 
 def _add_node() -> Node:
-    node = markups.add_markups("Fiducial", "Doubts", markups.rgb(_COLOUR))
+    node = markups.add_markups("Curve", "Doubt", markups.rgb(_COLOUR))
     node.SetLocked(True)
+    node.SetCurveTypeToLinear()
+    markups.style_line(node, as_mark=False, faint=False)
     markups.leave_out_of_saves(node)
-    display = node.GetDisplayNode()
-    display.SetGlyphType(display.Circle2D)
-    display.SetUseGlyphScale(False)
     return node

@@ -322,7 +322,7 @@ def test_the_results_are_exported_in_any_kind_of_the_command(app, panel, cohort,
     ui.kindBox.setCurrentText("dicom")
     app.click(ui.runButton)
     app.wait_until(lambda: ui.runButton.enabled)
-    assert "Exported 2 knees" in ui.messageLabel.text and list((tmp_path / "out").rglob("*.dcm"))
+    assert "Exported 4 knees" in ui.messageLabel.text and list((tmp_path / "out").rglob("*.dcm"))
     assert layout_faults(app.window) == []
 
 

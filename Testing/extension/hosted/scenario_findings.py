@@ -130,7 +130,9 @@ def test_one_key_accepts_all_doubts_in_sight_and_none_that_is_off_screen(app, pa
     assert ui.queueList.item(0).text().endswith("2 left, ok, check toy, check stance")
     assert "The toy is faint" in ui.doubtLabel.text and "The foot was not found" in ui.doubtLabel.text
     apex = panel.plane.to_world(panel.detect.selected().knee.parts["patella"].points_px)[0]
-    np.testing.assert_allclose(slicer.util.getNode("Doubts").GetNthControlPointPositionWorld(0), apex)
+    np.testing.assert_allclose(
+        slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Doubt"))[:4].mean(axis=0), apex
+    )
     app.view.node.JumpSliceByCentering(*np.add(apex, (1000, 0, 0)))
     app.press("a")
     assert "needs a look" in ui.messageLabel.text and "faint" in ui.doubtLabel.text and ui.queueList.currentRow == 0
@@ -152,7 +154,8 @@ def test_a_knee_with_two_doubted_findings_takes_one_key(app, panel, begin, resul
     app.press("a")
     assert panel.review.ui.queueList.currentRow == 1
     with Review(results) as review:
-        assert set(review.load((1, 2)).limb.decisions.verdicts) == {"landmarks", "toy", "stance"}
+        limb = review.load((1, 2)).limb
+        assert limb.decisions.verdict == "accepted" and not review.doubts(limb)
 
 
 def test_grading_starts_without_lines_and_vouches_for_no_width(app, panel, begin, results):

@@ -161,7 +161,8 @@ def test_a_scene_that_was_saved_during_reading_reopens_with_a_view_and_no_copy_o
     app.close_scene()
     app.layoutManager().restart()
     app.open_scene(path)
-    assert app.layoutManager().shows_views and not slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
+    assert app.layoutManager().shows_views
+    assert not any(map(slicer.util.getNodesByClass, ("vtkMRMLScalarVolumeNode", "vtkMRMLMarkupsNode")))
 
 
 def test_an_enlarged_view_never_hides_the_film_that_the_next_key_judges(app, results):

@@ -38,6 +38,8 @@ class ReviewedImage:
         self.record = review.film(film_id)
         if volume:
             edits.forget_steps(Plane.of(volume))
+            # Slicer finds a window for the new pixels only when this is switched on again.
+            volume.GetDisplayNode().SetAutoWindowLevel(0)
             with slicer.util.NodeModify(volume):
                 volume.SetName(name)
                 fill_volume(volume, radiograph)

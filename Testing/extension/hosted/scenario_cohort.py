@@ -242,6 +242,7 @@ def test_review_samples_ok_knees_and_takes_in_a_missed_one(app, panel, review):
 
     ui.queueBox.setCurrentIndex(2)
     app.wait_until(lambda: panel.plane and panel.plane.volume.GetName() == "blank")
+    assert panel.plane.volume.GetDisplayNode().GetWindowLevelMax() < 2, "The last image's window must not stay."
     assert not ui.acceptButton.enabled
     app.click(ui.addButton)
     app.view.click(panel.plane.to_world([(150, 150)])[0])

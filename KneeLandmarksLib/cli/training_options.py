@@ -68,8 +68,8 @@ def run_training(
         print_event("done", **{"model": card.identity, **fields})
     else:
         page = Folders.of(arguments.out, arguments.private).private / CASES_PAGE
-        print(f"Wrote {card.identity} to {arguments.out}, which can be shared as it is. {words}")
-        print(f"Curves, errors and any worst cases are in {page}.")
+        print(f"Wrote {card.identity} to {arguments.out}. {words}")
+        print(f"Curves, errors and any worst cases are in {page}, so the model itself shows no patient.")
     if fields.get("failure"):
         print(f"knee-landmarks train: {fields['failure']}", file=sys.stderr)
     return 1 if fields.get("failure") else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..inference.card import CARD_FILE, EARLIER, Card, read_card
 from ..inference.networks import FINDER, PLACER
+
+_log = logging.getLogger(__name__)
 
 PAGE, CASES_PAGE = "training.html", "cases.html"
 
@@ -60,6 +63,8 @@ class Folders:
                 raise InputError(f"{self.model} already holds a model, and is left as it is. Choose another folder.")
         elif self.model.is_file() or (any(self.model.glob("*.onnx")) and not self.has_checkpoints):
             raise InputError(f"{self.model} exists already. Choose a new folder for the model.")
+        elif any(self.model.glob("*")) and not self.has_checkpoints:
+            _log.warning("%s holds other files. Take out any that show patients before you share it.", self.model)
 
     @contextmanager
     def in_use(self, rank: int, *, continued: bool) -> Iterator[Path]:

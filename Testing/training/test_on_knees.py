@@ -127,7 +127,8 @@ def test_an_own_point_that_cannot_be_seen_is_doubtful(films, mine):
     (hidden,), (theirs,) = detect(pixels, model=mine), detect(pixels)
     assert hidden.uncertainty_px[16] > 2 * BEAD_SD * hidden.pose.width > 2 * clear.uncertainty_px[16]
     assert hidden.doubt > 1 > max(clear.doubt, theirs.doubt)
-    assert set(hidden.reasons) ^ set(theirs.reasons) == {"doubtful_added_point"} and hidden.findings == theirs.findings
+    assert set(hidden.reasons) ^ set(theirs.reasons) == {"doubtful_added_point"}
+    assert hidden.findings == {**theirs.findings, "added_points": ("doubtful_added_point",)}
 
 
 def test_own_points_reach_the_tables_and_can_be_evaluated(films, mine, tmp_path):
@@ -198,7 +199,8 @@ def test_one_labelled_knee_gives_a_model_that_flags_every_knee(films, tmp_path):
     train(films.labels(["bead"], [0]), tmp_path / "model", recipe=tmp_path / "recipe.toml")
     for ours, theirs in zip(detect(bundled.SAMPLE, model=tmp_path / "model"), detect(bundled.SAMPLE), strict=True):
         assert (ours.status, ours.reasons, ours.findings["kl"]) == ("review", ("doubtful_added_point",), ())
-        assert (ours.findings, ours.measurements) == (theirs.findings, theirs.measurements)
+        assert ours.findings == {**theirs.findings, "added_points": ("doubtful_added_point",)}
+        assert ours.measurements == theirs.measurements
 
 
 def test_an_own_point_under_a_landmarks_name_is_refused(films):

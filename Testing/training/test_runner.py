@@ -52,7 +52,8 @@ def test_a_task_learns_and_gets_a_model_whose_card_lists_its_network_and_tells_i
     assert facts.items() >= {"recipe": "toy", "seed": 3, "steps": 80, "subjects": 7, "held_out_subjects": 3}.items()
     # The mean brightness would be off by 0.25.
     assert facts["validation"][0]["error"] < 0.1
-    assert card.identity in (tmp_path / "lamp" / "training.html").read_text()
+    page = (tmp_path / "lamp" / "training.html").read_text()
+    assert card.identity in page and "Recipe toy, seed 3, 80 steps on 7 subjects." in page
     with pytest.raises(InputError, match="already holds a model"):
         run_task(Toy(), tmp_path / "lamp", Options())
 
@@ -153,6 +154,17 @@ def test_running_out_of_memory_halves_the_batch_and_says_so(tmp_path, monkeypatc
     monkeypatch.setattr(Brightness, "loss", on_a_small_gpu)
     losses_of(Toy(SHORT), tmp_path / "model")
     assert sizes == [8, 4, 4, 4] and "batch size is now 4" in caplog.text
+
+
+def test_a_folder_with_other_files_is_pointed_out_and_one_with_other_networks_is_refused(tmp_path, caplog):
+    for folder, name in (("films", "knee.png"), ("networks", "brightness.onnx")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / name).write_text("theirs")
+    losses_of(Toy(SHORT), tmp_path / "films")
+    assert "holds other files" in caplog.text
+    with pytest.raises(InputError, match="exists already"):
+        losses_of(Toy(SHORT), tmp_path / "networks")
+    assert (tmp_path / "networks" / "brightness.onnx").read_text() == "theirs"
 
 
 def test_an_unusable_device_and_a_folder_in_use_are_refused(tmp_path):

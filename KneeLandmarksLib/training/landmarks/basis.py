@@ -80,6 +80,7 @@ class Basis:
             "training": self.parent.about.get("training", {}) if self.parent else {},
         }
         card = replace(card, scheme=replace(card.scheme, measurements=self.measurements), about=origin | dict(about))
+        summary = replace(summary, sentences=[f"It started from {origin['started_from']}.", *summary.sentences])
         return Export(card, networks, start.folder if self.parent else None, summary)
 
 

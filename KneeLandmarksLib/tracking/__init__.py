@@ -7,6 +7,10 @@ tracks = tracker.track(labels)
 frame = tracks.least_certain_frames()[0]
 tracks = tracker.track(labels.with_frame(frame, corrected_px))  # seconds: the detections are cached
 write_results("out", tracks, views)
+
+`tracker.py` sends each point one of two ways. With two calibrated views, a bone of three or more points goes to
+`rigid/`, which fits its pose in 3D to its edges. All else goes to `image_tracker.py`, the paper's method: `detectors/`
+propose, `graph/` links, `smoothing.py` and `appearance/` refine, and `verification.py` checks.
 """
 
 from .appearance.priors import PRIORS

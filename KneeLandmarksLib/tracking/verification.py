@@ -71,7 +71,7 @@ def verify(
     held &= _reached(held, tracks.labelled | confirmed)
     earned = np.where(errors <= _SEEN_ERROR, State.SEEN, State.INFERRED) * held
     # A point that vanishes for a frame or two between matches is as sure as the smoother says.
-    bridged = np.maximum(*(_since(marks)[::step] for step in (1, -1) for marks in [held[::step]])) <= 2
+    bridged = np.maximum(_since(held), _until(held)) <= 2
     states = np.where(held, earned, bridged & (tracks.states == State.INFERRED))
     confidence = np.array([0, 0.5, 1])[states] / (1 + (np.minimum(errors, _INFERRED_ERROR) / _INFERRED_ERROR) ** 2)
     accompanied = (states == State.LOST) & _keeps_its_distances(tracks, states == State.SEEN, factor)
@@ -110,12 +110,15 @@ def _since(marks: np.ndarray) -> np.ndarray:
     return frames - np.maximum.accumulate(np.where(marks, frames, -np.inf))
 
 
+def _until(marks: np.ndarray) -> np.ndarray:
+    """For each frame, along the first axis, the number of frames until the next marked one."""
+    return _since(marks[::-1])[::-1]
+
+
 def _reached(held: np.ndarray, certain: np.ndarray) -> np.ndarray:
     """Which frames are joined to a `certain` one, before or after them, by `held` ones with no long gap between."""
-    ways = [
-        (_since(certain[::step]) < _since(_since((held | certain)[::step]) > _LONGEST_GAP))[::step] for step in (1, -1)
-    ]
-    return ways[0] | ways[1]
+    forward, backward = (frames(certain) < frames(frames(held | certain) > _LONGEST_GAP) for frames in (_since, _until))
+    return forward | backward
 
 
 def _matched(
@@ -132,7 +135,7 @@ def _matched(
             looks[index] = _patches(edge_image(reduction(frame)), positions, np.ones(len(each)))
     assert reduction
     # Each point is held against its nearest label before the frame, and its nearest after.
-    before, after = _since(labelled), _since(labelled[::-1])[::-1]
+    before, after = _since(labelled), _until(labelled)
     frames = np.arange(count)[:, None]
     nearest = np.stack(
         [
@@ -185,12 +188,8 @@ def _aligned(image: Pixels, start: np.ndarray, look: Floats) -> tuple[np.ndarray
 
     look, turned = unit(look), bilinear(image, start[:, None, None] + _TURNS[:, None] * _DISC)[0]
     turned -= (turned @ _WEIGHTS)[..., None]
-    positions, turns = (
-        start,
-        _TURNS[
-            ((turned @ (look[0] * _WEIGHTS)[..., None])[..., 0] / np.sqrt(turned**2 @ _WEIGHTS + 1e-12)).argmax(axis=1)
-        ],
-    )
+    correlations = (turned @ (look[0] * _WEIGHTS)[..., None])[..., 0] / np.sqrt(turned**2 @ _WEIGHTS + 1e-12)
+    positions, turns = start, _TURNS[correlations.argmax(axis=1)]
     weighted = slopes(look) * _WEIGHTS
     solve = np.linalg.inv(weighted @ slopes(look).transpose(0, 2, 1) + np.diag([1e-3, 1e-3, 1e-2])) @ weighted
     for _ in range(5):

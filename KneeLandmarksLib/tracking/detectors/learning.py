@@ -21,11 +21,13 @@ from .candidates import Candidates, Detections, Detector
 _MOST_LABELLED_FRAMES, _BACKGROUND_FRAMES, _FRAMES_AHEAD = 24, 15, 3
 
 
-def learn_detectors(view: Frames, names: Sequence[str], labels_px: Floats, skeleton: Skeleton) -> list[Detector]:
+def learn_detectors(
+    view: Frames, names: Sequence[str], labels_px: Floats, skeleton: Skeleton, *, check: bool = True
+) -> list[Detector]:
     """The detectors of one view, from its (frames, points, 2) labels.
 
     A declared part needs one frame with all its labelled points. Any other point is a bead if it lies on one, and
-    otherwise a part of its own.
+    otherwise a part of its own. With `check`, labels that seem to be of another video are refused.
     """
     known = np.isfinite(labels_px[..., 0])
     if not known.any():
@@ -46,7 +48,8 @@ def learn_detectors(view: Frames, names: Sequence[str], labels_px: Floats, skele
         frames[index] = frame
     spots = find_spots({p: [(frames[t], labels_px[t, p]) for t in indices if known[t, p]][:2] for p in free})
     first = max(indices, key=lambda index: known[index].sum())
-    _check_labels_fit(view.name, frames[first], labels_px[first], free, spots)
+    if check:
+        _check_labels_fit(view.name, frames[first], labels_px[first], free, spots)
     parts += [[point] for point in free if point not in spots]
     detectors: list[Detector] = [*bead_detectors(spots, view.shape)]
     if parts:

@@ -7,60 +7,35 @@ of the bundle adjustment. Those of the labelled frame are tried again whenever t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 
 import numpy as np
 
 from ...core.geometry import Floats
 from ...core.sampling import Pixels
 from ..cameras import Camera
-from ..detectors.images import to_complex, to_points
+from ..detectors.images import to_complex
 from .adjustment import LEAST_ERROR, Adjusted, Bundle, Sightings
 from .bones import RigidBone
-from .edges import EdgeFit, Edges, falls_at, fit_to_edges
-from .new_edges import AT_A_POINT, pick_edges
+from .edge_pieces import EdgePieces, grazing_planes
+from .edges import EdgeFit, falls_at, fit_to_edges
+from .new_edges import pick_edges
 from .poses import Pose, PoseEstimate
 
 _EDGES_PER_VIEW = 60
-# In lengths of the bone: how far from its points its edges lie, how far from their middle in depth, and the radius of
-# the surface under an edge, with its spread.
-_MARGIN, _DEPTH, _RADIUS, _RADIUS_SPREAD = 0.3, 0.6, 0.02, 0.06
-# In pixels: how far the middle of an edge's ball may lie along the edge.
-_SLIDE = 6.0
-# A step changes by about this factor, as a logarithm, from one frame to the next.
-_TOLERANCE = 0.5
+# A bone's edges lie within this share of its length from its points.
+_MARGIN = 0.3
 # A frame becomes a key frame after this turn in radians, or this many frames.
 _KEY_TURN, _KEY_FRAMES = 0.03, 4
 # The key frames that are adjusted together, and after how many the other readings of a turn are tried.
 _WINDOW, _RETRY = 48, 12
-# An edge is dropped after this many misses in a row, or this turn. Within the last turn, a labelled frame's returns.
-_MOST_MISSES, _LIFE, _RETURN = 2, 0.8, 0.1
+# An edge is dropped after this many misses in a row, or after a turn of this many radians.
+_MOST_MISSES, _LIFE = 2, 0.8
+# Within this many radians of the labelled pose, the labelled frame's edges are used again.
+_RETURN = 0.1
 # The balls only approximate the surface, and neighbours err alike: poses are this many times less sure than they seem.
 _OPTIMISM = 2.5
 # To see what a pose hangs on, this many sides of the bone are left out of each view in turn.
 _SIDES = 5
-
-
-@dataclass(eq=False)
-class _Pieces:
-    """The pieces of edge, a row each. `balls` and their priors are as in `Bundle`.
-
-    `rays` are the beam's directions when they were picked, and `tangents` their own, both in the bone's coordinates.
-    """
-
-    balls: Floats
-    means: Floats
-    information: Floats
-    rays: Floats
-    tangents: Floats
-    views: np.ndarray
-    steps: Floats
-    misses: np.ndarray
-
-    @classmethod
-    def none(cls) -> _Pieces:
-        balls, directions, numbers = np.zeros((0, 4)), np.zeros((0, 3)), np.zeros(0, int)
-        return cls(balls, balls, np.zeros((0, 4, 4)), directions, directions, numbers, np.zeros(0), numbers)
 
 
 class LearnedOutline:
@@ -77,7 +52,7 @@ class LearnedOutline:
     ) -> None:
         self._bone, self._cameras = bone, cameras
         self._scale = float(np.mean([camera.pixels_per_unit(start.pose.origin) for camera in cameras]))
-        self._pieces = _Pieces.none()
+        self._pieces = EdgePieces.none()
         nothing = Sightings(frame, np.zeros(0, int), np.zeros((0, 3)), np.zeros(0))
         self._labelled_pieces, self._latest = 0, start.pose
         self._keys, self._poses = [self._renewed(nothing, start.pose, images, other_bones)], [start.pose]
@@ -93,12 +68,13 @@ class LearnedOutline:
         """The best pose near the expected one."""
         self._tried = self._in_use(expected.pose)
         edges = [
-            self._edges(rows, expected.pose, camera) for rows, camera in zip(self._tried, self._cameras, strict=True)
+            self._pieces.edges(rows, expected.pose, camera)
+            for rows, camera in zip(self._tried, self._cameras, strict=True)
         ]
         return fit_to_edges(edges, images, self._cameras, expected)
 
     def accept(self, frame: int, fit: EdgeFit, images: Sequence[Pixels], other_bones: Sequence[Floats]) -> Pose:
-        """Learn from a frame's fit, and return the pose as it is known now."""
+        """Learn from a frame's `fit`, which must be the last one made, and return the pose as it is known now."""
         pieces, planes = self._pieces, []
         for rows, edges, matches, image, camera in zip(
             self._tried, fit.edges, fit.matches, images, self._cameras, strict=True
@@ -109,7 +85,7 @@ class LearnedOutline:
             found = (matches.chances > 0.3) & ((normals * edges.normals.conj()).real > 0.9)
             pieces.misses[rows] = np.where(found, 0, pieces.misses[rows] + 1)
             pieces.steps[rows[found]] += 0.3 * (matches.steps[found] - pieces.steps[rows[found]])
-            planes.append((rows[found], *_planes(camera, positions[found], normals[found])[1:]))
+            planes.append((rows[found], *grazing_planes(camera, positions[found], normals[found])[1:]))
         seen = Sightings(frame, *map(np.concatenate, zip(*planes, strict=True)))
         turn = np.linalg.norm(fit.pose.change_from(self._poses[-1])[:3])
         if turn < _KEY_TURN and abs(frame - self._keys[-1].frame) < _KEY_FRAMES and fit.support.min() > 0.7:
@@ -201,28 +177,15 @@ class LearnedOutline:
             pose = pose.moved(own @ weighted @ gaps)
         return PoseEstimate(pose, (1 - share) * before.covariance + share * after.covariance + own)
 
-    def _rays(self, pose: Pose, rows: np.ndarray | slice) -> Floats:
-        sources = pose.to_body(np.array([camera.source for camera in self._cameras]))
-        rays = self._pieces.balls[rows, :3] - sources[self._pieces.views[rows]]
-        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
-
     def _in_use(self, pose: Pose) -> list[np.ndarray]:
         """For each view, the rows of the pieces that it should show."""
-        pieces = self._pieces
-        turns = np.linalg.norm(self._rays(pose, slice(None)) - pieces.rays, axis=1)
-        used = (pieces.misses <= _MOST_MISSES) & (turns < _LIFE)
-        labelled = slice(self._labelled_pieces)
-        used[labelled] |= turns[labelled] < _RETURN
-        return [np.flatnonzero(used & (pieces.views == view)) for view in range(len(self._cameras))]
-
-    def _edges(self, rows: np.ndarray, pose: Pose, camera: Camera) -> Edges:
-        pieces = self._pieces
-        outward = np.cross(pieces.tangents[rows], self._rays(pose, rows))
-        outward /= np.linalg.norm(outward, axis=1, keepdims=True)
-        points = pieces.balls[rows, :3] + pieces.balls[rows, 3:] * outward
-        slopes = camera.project_with_slopes(pose.to_world(points))[1]
-        normals = to_complex((slopes @ (outward @ pose.rotation.T)[..., None])[..., 0])
-        return Edges(points, normals / np.abs(normals), pieces.steps[rows], _TOLERANCE)
+        pieces, used = self._pieces, []
+        for view, camera in enumerate(self._cameras):
+            rows = np.flatnonzero(pieces.views == view)
+            turns = np.linalg.norm(pieces.rays_at(rows, pose, camera) - pieces.rays[rows], axis=1)
+            alive = (pieces.misses[rows] <= _MOST_MISSES) & (turns < _LIFE)
+            used.append(rows[alive | ((rows < self._labelled_pieces) & (turns < _RETURN))])
+        return used
 
     def _renewed(
         self, seen: Sightings, pose: Pose, images: Sequence[Pixels], other_bones: Sequence[Floats]
@@ -234,37 +197,11 @@ class LearnedOutline:
             if len(rows) > 0.85 * _EDGES_PER_VIEW:
                 continue
             points, *others = (to_complex(camera.project(bone)) for bone in (world, *other_bones))
-            taken = self._edges(rows, pose, camera).project(pose, camera)[0]
+            taken = self._pieces.edges(rows, pose, camera).project(pose, camera)[0]
             margin = _MARGIN * length * self._scale
             positions, normals, steps = pick_edges(image, points, others, taken, margin, _EDGES_PER_VIEW - len(rows))
-            rays, outward, offsets = _planes(camera, positions, normals)
-            # An edge that passes by a labelled point is about as deep as that point, unless it passes by two.
-            nearness = np.exp(-0.5 * (np.abs(positions[:, None] - points) / AT_A_POINT) ** 2)
-            alone = nearness.max(axis=1, keepdims=True) ** 2 / (nearness.sum(axis=1, keepdims=True) + 1e-9)
-            nearness /= np.maximum(nearness.sum(axis=1, keepdims=True), 1)
-            distances = np.linalg.norm(world - camera.source, axis=1)
-            depths = distances.mean() + nearness @ (distances - distances.mean())
-            centres = pose.to_body(camera.source + depths[:, None] * rays - _RADIUS * length * outward)
-            means = np.column_stack([centres, np.full(len(rays), _RADIUS * length)])
-            own_rays, tangents = rays @ pose.rotation, np.cross(rays, outward) @ pose.rotation
-            axes = np.zeros((len(rays), 4, 4))
-            axes[:, 0, :3] = own_rays / (_DEPTH * length * (1 - 0.9 * np.sqrt(alone)))
-            axes[:, 1, :3] = tangents * self._scale / _SLIDE
-            axes[:, 2, :3] = outward @ pose.rotation / length
-            axes[:, 3, 3] = 1 / (_RADIUS_SPREAD * length)
-            new = _Pieces(
-                means,
-                means,
-                axes.transpose(0, 2, 1) @ axes,
-                own_rays,
-                tangents,
-                np.full(len(rays), view),
-                steps,
-                np.zeros(len(rays), int),
-            )
-            rows = len(self._pieces.views) + np.arange(len(rays))
-            for name in (field.name for field in fields(new)):
-                setattr(self._pieces, name, np.concatenate([getattr(self._pieces, name), getattr(new, name)]))
+            rows = self._pieces.extend(EdgePieces.picked(self._bone, pose, view, camera, positions, normals, steps))
+            _, outward, offsets = grazing_planes(camera, positions, normals)
             seen = Sightings(
                 seen.frame,
                 np.append(seen.balls, rows),
@@ -277,12 +214,3 @@ class LearnedOutline:
 def _part_of(part: Floats, whole: Floats) -> Floats:
     """As much of the covariance `part` as fits into the covariance `whole`."""
     return part * min(1.0, 1 / np.linalg.eigvals(np.linalg.solve(whole, part)).real.max())
-
-
-def _planes(camera: Camera, positions: np.ndarray, normals: np.ndarray) -> tuple[Floats, Floats, Floats]:
-    """The rays to edges in the image, and the unit normals and offsets of the planes through the source and them."""
-    rays = camera.rays(to_points(positions))
-    outward = camera.rays(to_points(positions + normals)) - rays
-    outward -= rays * (outward * rays).sum(axis=1, keepdims=True)
-    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
-    return rays, outward, outward @ camera.source

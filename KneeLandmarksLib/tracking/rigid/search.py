@@ -40,14 +40,11 @@ class BoneSearch:
 
     def poses(self, bone: RigidBone, frame: int) -> list[Pose]:
         """Rough poses of a bone in a frame, from the pairs of candidates that its shape fits best."""
-        candidates = []
-        for view in self._detections:
-            found = view[self._bones.index(bone)]
-            points_px = np.full((len(rows := found.rows(frame)[:_CANDIDATES]), len(bone.points), 2), np.nan)
-            points_px[:, np.subtract(found.kind.members[0], self._starts[self._bones.index(bone)])] = found.points_px[
-                rows
-            ]
-            candidates.append(points_px)
+        candidates, number = [], self._bones.index(bone)
+        for found in (view[number] for view in self._detections):
+            rows, labelled = found.rows(frame)[:_CANDIDATES], np.subtract(found.kind.members[0], self._starts[number])
+            candidates.append(np.full((len(rows), len(bone.points), 2), np.nan))
+            candidates[-1][:, labelled] = found.points_px[rows]
         fits = [fit for pair in product(*candidates) if (fit := bone.pose_from(np.array(pair), self._cameras))]
         return [fit.pose for fit in sorted(fits, key=lambda fit: np.trace(fit.covariance))[:_POSES]]
 
@@ -68,6 +65,7 @@ class BoneSearch:
         labels_px = self._labels_px[:, :, [point for bone in self._bones for point in bone.points]]
         # A point that the frame with most labels lacks would get a detector of its own, after those of the bones.
         detectors = [
-            learn_detectors(view, names, labels_px[:, number], skeleton)[-1:] for number, view in enumerate(self._views)
+            learn_detectors(view, names, labels_px[:, number], skeleton, check=False)[-1:]
+            for number, view in enumerate(self._views)
         ]
         return detect_all(self._views, detectors, self._progress)[0]

@@ -32,7 +32,6 @@ def baseline_context(baseline: Baseline, needed: tuple[str, ...]) -> dict[str, A
     return {
         "sizes": baseline.sizes,
         "figures": figures,
-        "columns": shown,
         "has_subjects": any(knee[0].subject for knee in baseline.knees),
         "differing": [
             (measure, group, each)

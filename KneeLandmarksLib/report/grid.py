@@ -18,7 +18,10 @@ _BEYOND_THE_STRIP = {
 
 
 def grid_data(rows: Sequence[Row], needed: tuple[str, ...], *, anonymous: bool) -> dict[str, Any]:
-    """The grades that can be given, and whether the lines are on at first: they are not where only grades matter."""
+    """The grades that can be given, and whether the lines are on at first: they are not where only grades matter.
+
+    `elsewhere` is how many knees wait for a verdict that an anonymous folder's pictures do not allow.
+    """
     scales = [each for each in quantities_in(rows) if each.kind == "grade"]
     return {
         "grades": {
@@ -28,6 +31,7 @@ def grid_data(rows: Sequence[Row], needed: tuple[str, ...], *, anonymous: bool) 
         },
         "lines": not needed or not {each.finding for each in scales} >= set(needed),
         "anonymous": anonymous,
+        "elsewhere": sum(bool(row.doubted) for row in rows) if anonymous else 0,
     }
 
 

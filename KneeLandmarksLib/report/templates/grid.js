@@ -24,8 +24,8 @@ function gridKnee(row) {
 }
 
 async function drawOverlay({ source, accepts }) {
-  const overlay = await reading.load(source.overlay ?? "");
-  const joint = await reading.load(source.overlay.replace(/^overlays\//, "joints/")).catch(() => null);
+  const [overlay, joint] = await Promise.all([
+    reading.load(source.overlay), reading.load(source.overlay.replace(/^overlays\//, "joints/")).catch(() => null)]);
   // An anonymous folder has no such picture where it leaves the film out.
   if (!joint && grid.anonymous) throw new Error("The film is not shown.");
   if (!joint) return { box: [0, 0, overlay.width, overlay.height], film: [reading.node("image", overlay)], lines: [] };

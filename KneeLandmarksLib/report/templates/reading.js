@@ -10,6 +10,8 @@ const reading = (() => {
   const view = at("reading");
   const state = { pages: [], page: 0, chosen: 0, tiles: [], scale: 0, unsaved: false };
   let storageWorks = true;
+  // The next page's pictures load while this one is read.
+  let drawnAhead = new Map();
 
   function node(tag, attributes, ...children) {
     const made = ["svg", "g", "image", "polyline", "rect"].includes(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
@@ -143,7 +145,7 @@ const reading = (() => {
       tile.node.setAttribute("aria-current", tile === chosen());
       tile.answer.textContent = answerWords(tile.knee);
     }
-    const listed = state.pages.flat();
+    const { listed } = state;
     at("reading-place").value = `${state.pageWord} ${Math.min(state.page + 1, state.pages.length)} of ${state.pages.length}`;
     at("reading-progress").value = `${listed.filter(isDone).length} of ${listed.length} done${state.unsaved ? ", not yet in a table" : ""}`
       + (storageWorks ? "" : ". This browser keeps nothing: save before you close or reload.");
@@ -160,7 +162,7 @@ const reading = (() => {
     const doubts = node("span", { class: "doubts" }, knee.doubts.map(([code]) => code.replaceAll("_", " ")).join(", "));
     tile.node = node("div", {}, tile.svg, node("p", { class: "who" }, node("span", { title: knee.title }, knee.title), tile.answer),
       node("p", {}, knee.values ? `${knee.values} ` : "", doubts, knee.alone ? node("i", {}, " (Enter passes it by)") : ""));
-    state.draw(knee).then((picture) => {
+    (drawnAhead.get(knee) ?? state.draw(knee)).then((picture) => {
       tile.svg.append(node("g", { class: "film" }, ...picture.film), node("g", { class: "lines" }, ...picture.lines));
       tile.picture = picture;
       resetView(tile);
@@ -204,6 +206,12 @@ const reading = (() => {
   function turnTo(page) {
     state.page = Math.max(0, Math.min(page, state.pages.length - 1));
     state.tiles = (state.pages[state.page] ?? []).map(tileOf);
+    drawnAhead = new Map();
+    const next = state.pages[state.page + 1] ?? [];
+    setTimeout(() => {
+      if (next === state.pages[state.page + 1]) drawnAhead = new Map(next.map((knee) => [knee, state.draw(knee)]));
+      drawnAhead.forEach((drawing) => drawing.catch(() => {}));
+    }, 100);
     at("tiles").replaceChildren(...state.tiles.map((tile) => tile.node));
     at("tiles").style.setProperty("--columns", state.columns(state.tiles.length));
     show(Math.max(0, state.tiles.findIndex(({ knee }) => !isDone(knee))));
@@ -261,7 +269,7 @@ const reading = (() => {
 
   // `knees` are all whose work is saved, and `pages` those to show. It opens at the first page that is not done.
   function start({ lines, ...options }) {
-    Object.assign(state, options);
+    Object.assign(state, options, { listed: options.pages.flat() });
     view.classList.toggle("bare", !lines);
     turnTo(state.pages.findIndex((page) => !page.every(isDone)));
     view.focus();

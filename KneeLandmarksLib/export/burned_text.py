@@ -15,6 +15,8 @@ _SIGMA_PX = 2.5
 _CLEAR, _FAINT = 5.0, 2.6
 # As shares of the film's range of values: what is never text however smooth the film, and what always is.
 _LEAST, _ALWAYS = 0.035, 0.12
+# On a smooth film, one sharp corner, such as a tibial spine's tip, stands out this much and over this many pixels.
+_CORNER, _CORNER_PIXELS = 0.055, 150
 # How far apart in widths of the joint, down and across, marks may lie and still be covered as one word.
 _WORD_GAP = (0.06, 0.18)
 
@@ -34,4 +36,5 @@ def text_boxes(pixels: np.ndarray, film_range: float, width_px: float) -> list[t
     gap = [max(round(share * width_px), 9) for share in _WORD_GAP]
     words, _ = ndimage.label(ndimage.maximum_filter(busy > clear * _FAINT / _CLEAR, gap))
     boxes = ndimage.find_objects(words)
-    return [boxes[word - 1] for word in np.unique(words[busy > clear])]
+    is_long = np.bincount(words[busy > clear], minlength=1) > _CORNER_PIXELS
+    return [boxes[word - 1] for word in np.union1d(np.flatnonzero(is_long), words[busy > max(clear, _CORNER)])]

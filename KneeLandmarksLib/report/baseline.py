@@ -165,7 +165,8 @@ def _first_visits(rows: Sequence[Row], selection: Selection | None) -> list[Row]
         first = (row for row in rows if (place := selection.places.get(row.image)) and place.visit == 0)
         used = as_used(selection, [row for row in first if row.found and row.is_real])
         return [row for row in used if row.replaced or row.findings.keys() - row.unused.keys()]
-    visits, firsts = times_of(rows)[1] or [None] * len(rows), {}
+    visits = times_of(rows)[1] or [None] * len(rows)
+    firsts: dict[Hashable, tuple[bool, float]] = {}
     # A visit that is called the baseline comes before one for screening.
     ranks = [(visit != BASELINE, visit.order if visit else math.inf) for visit in visits]
     for row, rank in zip(rows, ranks, strict=True):

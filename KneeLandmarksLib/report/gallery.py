@@ -60,7 +60,7 @@ def gallery_data(
     texts: dict[str, dict[str, int]] = {name: {"": 0} for name in names}
     keys = [(column.name, column.uncertainty.name, column.shown_as[0]) for column in measures]
     rows = [_within_the_film(row) if row.beyond_the_film else row for row in rows]
-    cards = [
+    cards: list[dict[str, Any]] = [
         _card(row)
         | grid_entries(row, anonymous=anonymous)
         | {

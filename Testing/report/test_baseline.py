@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from cohort.support import rows as read_rows
 from report.cohort_tables import as_rows, knee_row
 from statsmodels.stats.proportion import proportion_confint
-from study.films import film, study
+from study.films import FLAGGED, film, published, study
 
 from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.report.baseline import baseline_of, flagged_by_grade, write_baseline
@@ -89,6 +89,16 @@ def test_the_report_says_when_the_flagged_knees_differ(tmp_path, with_disease):
     assert [each in text for each in said] == [with_disease] * 2
     assert ("moves no main figure" in text) != with_disease
     assert f"Kellgren-Lawrence grade, {flags.sum()} of 40" in text
+
+
+def test_a_studys_change_stands_beside_that_of_all_measured_knees(tmp_path):
+    pairs = zip("abcde", (5, 5, 5, knee_row(5) | FLAGGED, 5), (4.9, 5, 4.8, 4, knee_row(4.3) | FLAGGED), strict=True)
+    films = [
+        film(day, knee, subject=subject) for subject, *knees in pairs for day, knee in zip((0, 365), knees, strict=True)
+    ]
+    assert "Leaving out the flagged knees changes the figures" in published(tmp_path, *films, months=(0, 12))
+    first = read_rows(tmp_path, "statistics.csv")[0]
+    assert numbers(first, "knees", "mean_change", "all_knees", "all_mean_change") == [3, -0.1, 5, -0.4]
 
 
 def test_a_study_of_one_visit_analyses_its_baseline():

@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
 
 from ..core.geometry import Floats
 
-_Z = float(ndtri(0.975))
+_Z = NormalDist().inv_cdf(0.975)
 _FEWEST_SUBJECTS = 3
 
 
@@ -87,6 +88,21 @@ def smallest_detectable_change(difference_sd: float) -> float:
     return _Z * difference_sd
 
 
+@cache
+def student_t(degrees: int) -> float:
+    """The 97.5th percentile of Student's t, by Newton's method on the integral of its density.
+
+    Every run ends in a baseline table, and importing scipy for this one number would take longer than making that.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(32)
+    peak = math.exp(math.lgamma((degrees + 1) / 2) - math.lgamma(degrees / 2)) / math.sqrt(degrees * math.pi)
+    t = _Z
+    for _ in range(10):
+        density = peak * (1 + (t * np.append((nodes + 1) / 2, 1)) ** 2 / degrees) ** (-(degrees + 1) / 2)
+        t += float((0.475 - t / 2 * weights @ density[:-1]) / density[-1])
+    return t
+
+
 def _numbered(subjects: Sequence[Hashable]) -> NDArray[np.intp]:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(subject, len(numbers)) for subject in subjects], dtype=np.intp)
@@ -102,5 +118,5 @@ def _around(value: float, variance: float, owners: NDArray[np.intp]) -> Estimate
     people = int(owners.max()) + 1
     if people < _FEWEST_SUBJECTS or not math.isfinite(variance):
         return Estimate(value)
-    half = float(stdtrit(people - 1, 0.975)) * math.sqrt(variance)
+    half = student_t(people - 1) * math.sqrt(variance)
     return Estimate(value, value - half, value + half)

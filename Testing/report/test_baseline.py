@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.stats
 import statsmodels.api as sm
 from cohort.support import rows as read_rows
 from report.cohort_tables import as_rows, knee_row
@@ -13,6 +14,7 @@ from KneeLandmarksLib.report.baseline import baseline_of, flagged_by_grade, writ
 from KneeLandmarksLib.report.page import write_report
 from KneeLandmarksLib.report.study_section import overview
 from KneeLandmarksLib.study import outcomes
+from KneeLandmarksLib.study.statistics import student_t
 
 
 def graded(width_mm, grade, *, flagged=False, **cells):
@@ -58,6 +60,11 @@ def test_the_intervals_are_those_of_statsmodels(tmp_path, seed):
     assert [ill, *proportion_confint(ill, 60, method="wilson")] == numbers(
         by_person, "count", "share_low", "share_high"
     )
+
+
+def test_students_t_is_scipys():
+    degrees = [*range(2, 40), 300, 50_000]
+    assert [student_t(each) for each in degrees] == pytest.approx(scipy.stats.t.ppf(0.975, degrees), rel=1e-9)
 
 
 def test_each_knee_counts_once_at_its_first_visit_in_its_group_and_its_unit(tmp_path):

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from common import data_parser, images_of
-from joined_legs import Leg, Parts, as_strip, both_legs
+from joined_legs import Leg, Parts, as_strip, badly_stitched, both_legs
 from PIL import Image
 
 from KneeLandmarksLib import bundled
@@ -36,7 +36,7 @@ from KneeLandmarksLib.measurement.leg.axes import axes_of
 from KneeLandmarksLib.measurement.leg.points import one_point, plafond_part
 
 JOINT_ANGLES = ("mldfa_deg", "mpta_deg", "ahka_deg", "jlo_deg", "ldta_deg", "wbl_share")
-KINDS = ("one leg", "both legs", "strips")
+KINDS = ("one leg", "both legs", "strips", "badly stitched")
 
 
 def films(kind: str, parts: Parts, count: int) -> Iterator[tuple[np.ndarray, list[Leg]]]:
@@ -53,6 +53,9 @@ def films(kind: str, parts: Parts, count: int) -> Iterator[tuple[np.ndarray, lis
                     for leg, each, flip in zip(legs, points, (1, -1), strict=True)
                 ],
             )
+        elif kind == "badly stitched":
+            leg = badly_stitched(as_strip(parts.leg(rng.uniform(-12, 12), rng), rng), rng)
+            yield leg.pixels, [leg]
         else:
             leg = (
                 as_strip(parts.leg(rng.uniform(-12, 12), rng), rng)
@@ -100,6 +103,8 @@ def report_joined(kind: str, parts: Parts, model: Model, count: int) -> None:
                 misses_mm.append(np.linalg.norm(found - leg.points_px[:4], axis=1) * leg.pixel_mm)
     total, sizes = outcomes.pop("legs"), np.abs(errors)
     print(f"{kind}: {len(errors)} of {total} ok. Others: {dict(outcomes)}")
+    if not errors:
+        return
     print(f"  HKA error: mean {sizes.mean():.2f}, bias {np.mean(errors):+.2f}, worst {sizes.max():.2f} degrees")
     joint_sizes = np.abs(joint_errors)
     for name, each in zip(JOINT_ANGLES, joint_sizes.T, strict=True):

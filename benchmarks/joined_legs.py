@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -187,6 +187,19 @@ def both_legs(right: Leg, left: Leg) -> tuple[np.ndarray, list[Floats]]:
     ]
     picture = np.hstack([halves[0], halves[1][:, ::-1]])
     return picture, [right.points_px, left.points_px * (-1, 1) + (picture.shape[1] - 1, 0)]
+
+
+def badly_stitched(leg: Leg, rng: np.random.Generator, shift_mm: float = 10) -> Leg:
+    """The leg with all below a level of its femur or tibia moved sideways, at a seam that is sharp or blended.
+
+    Its true angle stays the leg's own.
+    """
+    hip, notch, _, ankle = leg.points_px[:4, 1]
+    level = notch + rng.uniform(0.15, 0.7) * (rng.choice([hip, ankle]) - notch)
+    moved = ndimage.shift(leg.pixels, (0, rng.choice([-1, 1]) * shift_mm / leg.pixel_mm), order=1, mode="nearest")
+    blend_px = rng.choice([0.01, 10]) / leg.pixel_mm
+    share = ((np.arange(len(moved), dtype=np.float32)[:, None] - level) / blend_px + 0.5).clip(0, 1)
+    return replace(leg, pixels=((1 - share) * leg.pixels + share * moved).astype(np.float32))
 
 
 def as_strip(leg: Leg, rng: np.random.Generator) -> Leg:

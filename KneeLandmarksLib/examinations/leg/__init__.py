@@ -27,7 +27,7 @@ class LegExamination(KneeExamination):
     """The usual examination of any model that places KNEEL's 16 landmarks. It adds the leg's alignment."""
 
     # A change to either examination gives another sum.
-    version = KneeExamination.version + 2
+    version = KneeExamination.version + 3
     further_parts: ClassVar[Mapping[str, str]] = {
         HIP: "the centre of the femoral head",
         ANKLE: "the centre of the ankle's plafond",

@@ -31,6 +31,7 @@ from . import network
 from .ends import Found, Search
 from .implant import implant_centres
 from .shafts import FEMUR, TIBIA, find_middle
+from .stitching import has_step
 
 _SHAFT_MM = 100
 # Without a pixel size, or with one that is not an adult's, the plateau is taken to be as wide as the OAI's median.
@@ -48,6 +49,7 @@ _EDGE_RADIUS = 0.025
 # A logit, and an expected error in plateau widths: 0.06 is 4.6 mm, whose part across the leg is 0.4 degrees.
 _SURELY_PRESENT, _LARGEST_ERROR = 1.0, 0.06
 _MOST_HIDDEN = 0.25
+_STEPS = {network.HIP.name: LegDoubt.STEP_IN_FEMUR, network.ANKLE.name: LegDoubt.STEP_IN_TIBIA}
 
 
 def read_leg(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
@@ -73,10 +75,12 @@ def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bo
         name = search.end.name
         # On any other film, an end that is in doubt is more likely not there.
         if each and (search in sure or (whole_leg and each.present > _WORTH_SHOWING)):
-            centre_px = knee.main.to_stored(np.array([each.pose.x, each.pose.y]))
+            centre_px = knee.main.to_stored(centre := np.array([each.pose.x, each.pose.y]))
             radius_px = _RADIUS_FACTOR * each.error / min(radiograph.aspect, 1)
             knee = knee.with_part(name, one_point(name, centre_px, radius_px, each.pose, knee.model))
             knee = knee.with_doubts(ALIGNMENT, *_doubts_of_end(each, name, search.bone.width))
+            if search in sure and has_step(radiograph.pixels, radiograph.aspect, search.bone, centre):
+                knee = knee.with_doubts(ALIGNMENT, _STEPS[name])
             if search.end is network.ANKLE and search in sure:
                 knee = knee.with_part(
                     PLAFOND, plafond_part(knee.main.to_stored(each.points[:2]), radius_px, knee.model)

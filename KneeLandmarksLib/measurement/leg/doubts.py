@@ -16,6 +16,7 @@ from .points import ANKLE, ANKLE_DISTANCES, FEMORAL_SHAFT, HIP, HIP_DISTANCES, T
 
 _HIP, _ANKLE, *_SHAFTS = map(landmark_of, (HIP, ANKLE, FEMORAL_SHAFT, TIBIAL_SHAFT))
 _KNEE = ("F12", "T3", "T5")
+_STEP = "The {}'s shaft steps aside, as where the leg moved between two stitched exposures, or at a fracture."
 
 
 class LegDoubt(Doubt):
@@ -53,12 +54,15 @@ class LegDoubt(Doubt):
         "unclear_side",
         "The knee's side is in doubt, so this may be the other leg, or varus and valgus may be swapped.",
     )
+    STEP_IN_FEMUR = "step_in_femur", _STEP.format("femur"), _HIP, *_KNEE
+    STEP_IN_TIBIA = "step_in_tibia", _STEP.format("tibia"), _ANKLE, *_KNEE
     OUT_OF_PROPORTION = (
         "out_of_proportion",
         "The femur, tibia and knee are out of proportion, or a bone points away from the knee.",
     )
 
 
+_LASTING = (LegDoubt.REPLACED_HIP, LegDoubt.REPLACED_ANKLE, LegDoubt.STEP_IN_FEMUR, LegDoubt.STEP_IN_TIBIA)
 # The 90 % radius of the notch and the spines, in plateau widths. This one is worth about a degree of the leg's angle.
 _LARGEST_KNEE_RADIUS = 0.055
 # The tibia's length over the femur's, between these points, is about 0.85 with an SD of 0.03.
@@ -69,12 +73,12 @@ _JOINT_ANGLES_DEG = (68, 108)
 def doubts_of(knee: Knee, axes: Axes) -> tuple[LegDoubt, ...]:
     """The doubts about a leg as it stands now.
 
-    One that was read off the image lapses once a person has placed its points, unless it is about an implant.
+    One that was read off the image lapses once a person has placed its points, unless it is about an implant or a step.
     """
     lengths, angles, read = axes.lengths_px(), axes.angles_deg(), knee.finding(ALIGNMENT).doubts
     models = {landmark_of(name) for name in knee.other_parts if is_models(knee, name)}
     raised = {each: each in read and not models.isdisjoint(each.place) for each in LegDoubt}
-    raised |= {each: each in read for each in (LegDoubt.REPLACED_HIP, LegDoubt.REPLACED_ANKLE)}
+    raised |= {each: each in read for each in _LASTING}
     raised[LegDoubt.HIP_NOT_FOUND] = HIP in knee.parts and not np.isfinite(axes.hip).all()
     raised[LegDoubt.ANKLE_NOT_FOUND] = ANKLE in knee.parts and not np.isfinite(axes.ankle).all()
 

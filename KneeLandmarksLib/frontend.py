@@ -30,6 +30,7 @@ from .examinations import (
 )
 from .examinations.differences import changes, curve_names, merge, moved_points
 from .examinations.examination import Examination, Line, Style
+from .examinations.leg import words as leg_words
 from .export.one_image import EXPORT_FORMATS, export_paths, export_record
 from .files import coordinates
 from .files.formats import image_format
@@ -44,7 +45,6 @@ from .inference.card import read_card
 from .inference.model import Model
 from .measurement.calibration import calibrate_by_marker, with_options
 from .measurement.edge_following import follow_edge
-from .measurement.leg.cpak import NUMERALS
 from .measurement.leg.osteotomy import RESEARCH_ONLY, Correction, plan_osteotomy
 from .record import codec, migration
 from .record.reading import ADDED, Rejection
@@ -71,7 +71,7 @@ __all__ = [  # noqa: RUF022
     # A user's own measurements
     "MEASUREMENT_KINDS", "Measurement", "own", "parse_measurement", "read_measurements", "write_measurements",
     # A whole leg
-    "ALIGNMENT", "NUMERALS", "RESEARCH_ONLY", "Correction", "Osteotomy", "plan_osteotomy",
+    "ALIGNMENT", "RESEARCH_ONLY", "Correction", "Osteotomy", "leg_words", "plan_osteotomy",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
     "DATABASE_FILE", "OPTIONS", "remembered_options",

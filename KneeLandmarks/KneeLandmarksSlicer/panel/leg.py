@@ -10,16 +10,14 @@ import numpy as np
 
 from KneeLandmarksLib.frontend import (
     ALIGNMENT,
-    NUMERALS,
     RESEARCH_ONLY,
-    Column,
     Correction,
     InputError,
     Limb,
     Osteotomy,
     findings,
+    leg_words,
     plan_osteotomy,
-    quantities_of,
 )
 
 from ..scene import results, views
@@ -33,8 +31,6 @@ _CUTS: dict[str, tuple[Literal["tibia", "femur"], Literal["opening", "closing"]]
     "Femur, opening": ("femur", "opening"),
     "Femur, closing": ("femur", "closing"),
 }
-_IN_TABLE = ("hka", "mldfa", "mpta", "jlo", "wbl", "cpak")
-_BELOW_TABLE = {"ahka": "aHKA", "ldta": "LDTA", "leg_length": "length", "leg_length_difference": "difference"}
 
 
 class LegSection(KneeSection):
@@ -52,7 +48,7 @@ class LegSection(KneeSection):
     @property
     def has_leg(self) -> bool:
         """Whether the selected knee's film shows its hip and its ankle."""
-        return bool((limb := self._selected()) and "hka_deg" in limb.knee.measurements)
+        return bool((limb := self._selected()) and leg_words.is_whole_leg(limb.knee))
 
     def refresh(self) -> None:
         ui, limb = self.ui, self._selected()
@@ -66,21 +62,13 @@ class LegSection(KneeSection):
             for label, text in ((ui.moreLabel, absent), (ui.planLabel, ""), (ui.warningLabel, "")):
                 show_text(label, text)
             return
-        columns, colour = (
-            {each.name: each.column() for each in quantities_of(limb.knee)},
-            DOUBTFUL * bool(alignment.doubts),
-        )
-        correction, warnings = _worked_out(limb)
-        rows = [[Cell("Now"), *(_cell(columns[name], alignment.values, colour) for name in _IN_TABLE)]]
-        if correction:
-            rows.append([Cell("After"), *(_cell(columns[name], correction.after, colour) for name in _IN_TABLE)])
-        self._table.fill(["", *(columns[name].quantity.short_title for name in _IN_TABLE)], rows)
-        more = (
-            (title, columns[name]) for name, title in _BELOW_TABLE.items() if columns[name].name in alignment.values
-        )
-        show_text(
-            ui.moreLabel, ", ".join(f"{title} {each.text(alignment.values[each.name])}" for title, each in more), colour
-        )
+        colour, (correction, warnings) = DOUBTFUL if alignment.doubts else "", _worked_out(limb)
+        rows = [
+            _row("Now", alignment.values, colour),
+            *([_row("After", correction.after, colour)] if correction else ()),
+        ]
+        self._table.fill(["", *(each.short_title for each in leg_words.IN_TABLE)], rows)
+        show_text(ui.moreLabel, leg_words.other_values(alignment.values), colour)
         self._refresh_plan(limb.plan, correction)
         show_text(ui.warningLabel, " ".join(warnings), DOUBTFUL)
 
@@ -132,10 +120,6 @@ def _worked_out(limb: Limb) -> tuple[Correction | None, list[str]]:
     return correction, list(correction.warnings) if correction else []
 
 
-def _cell(column: Column, values: Mapping[str, float], colour: str) -> Cell:
-    if (value := values.get(column.name)) is None:
-        return Cell("-")
-    if column.quantity.kind != "class":
-        return Cell(column.text(value), colour, column.title, bold=column.quantity.name == _IN_TABLE[0])
-    own, near = (each and NUMERALS[int(each) - 1] for each in (value, values.get("cpak_near")))
-    return Cell(f"{own}, near {near}" if near else str(own), colour, column.quantity.title)
+def _row(title: str, values: Mapping[str, float], colour: str) -> list[Cell]:
+    cells = (Cell(leg_words.value_text(each, values) or "-", colour, each.title) for each in leg_words.IN_TABLE)
+    return [Cell(title), next(cells)._replace(bold=True), *cells]

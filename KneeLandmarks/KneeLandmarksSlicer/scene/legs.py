@@ -12,12 +12,12 @@ from KneeLandmarksLib.frontend import (
     Correction,
     Floats,
     InputError,
-    Knee,
     Limb,
     Osteotomy,
     editing,
     examination_of,
     findings,
+    leg_words,
     moved_points,
     plan_osteotomy,
 )
@@ -41,16 +41,13 @@ def shapes(limb: Limb) -> dict[str, Shape]:
     if not (alignment and alignment.values and examination_of(limb.knee).placed_parts(limb.knee)):
         return {}
     found = {}
-    if angles := _angles(limb):
-        labels = [f"{text}{' ?' if alignment.doubts else ''}" for text in angles]
-        found["line:angles"] = Shape(
-            "Fiducial",
-            "angles",
-            _ANGLE_COLOUR,
-            np.array(list(angles.values())),
-            labels,
-            leftward=_outward(limb.knee) < 0,
+    angles, leftward = leg_words.angle_labels(limb.knee)
+    if angles:
+        labels, places_px = (
+            [f"{text}{' ?' if alignment.doubts else ''}" for text in angles],
+            np.array([*angles.values()]),
         )
+        found["line:angles"] = Shape("Fiducial", "angles", _ANGLE_COLOUR, places_px, labels, leftward=leftward)
     if correction := correction_of(limb):
         for name, points_px in correction.lines_px.items():
             kind, title = "Line" if len(points_px) == 2 else "Curve", name.replace("_", " ")
@@ -84,25 +81,3 @@ def with_dragged_cut(limb: Limb, marked_px: Floats, who: str) -> Limb | None:
 
 def _cut_px(correction: Correction) -> Floats:
     return np.array([correction.plan.hinge_px, correction.plan.entry_px])
-
-
-def _outward(knee: Knee) -> int:
-    """1 if the lateral side of the upright knee is on the right, else -1. The other leg lies on the medial side."""
-    axes, (lateral, medial) = examination_of(knee).upright_axes(knee), knee.main.landmarks(("T0", "T8"))
-    return -1 if axes is not None and (lateral - medial) @ axes[0] < 0 else 1
-
-
-def _angles(limb: Limb) -> dict[str, Floats]:
-    """Each angle's text with its place: level with its corner, or above or below that, and lateral to the knee."""
-    knee, examination = limb.knee, examination_of(limb.knee)
-    if (axes := examination.upright_axes(knee)) is None:
-        return {}
-    width = np.nanmax(across := knee.main.to_square(knee.points_px) @ axes[0]) - np.nanmin(across)
-    texts = {}
-    for line in examination.lines(knee):
-        if line.name in examination.written_at_corners and line.quantity:
-            column, above = line.quantity.column(), examination.written_at_corners[line.name]
-            if (value := knee.measurements.get(column.name)) is not None:
-                shift_px = knee.main.to_stored(width * np.array([0.65 * _outward(knee), -above]) @ axes)
-                texts[f"{line.quantity.short_title} {column.text(value)}"] = line.points_px[1] + shift_px
-    return texts

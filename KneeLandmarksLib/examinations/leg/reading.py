@@ -79,7 +79,12 @@ def _with_ends(knee: Knee, radiograph: Radiograph, networks: Networks, bones: Bo
             radius_px = _RADIUS_FACTOR * each.error / min(radiograph.aspect, 1)
             knee = knee.with_part(name, one_point(name, centre_px, radius_px, each.pose, knee.model))
             knee = knee.with_doubts(ALIGNMENT, *_doubts_of_end(each, name, search.bone.width))
-            if search in sure and has_step(radiograph.pixels, radiograph.aspect, search.bone, centre):
+            # An implant's edges pass for a step, and its leg needs review anyway.
+            if (
+                search in sure
+                and not knee.replaced
+                and has_step(radiograph.pixels, radiograph.aspect, search.bone, centre)
+            ):
                 knee = knee.with_doubts(ALIGNMENT, _STEPS[name])
             if search.end is network.ANKLE and search in sure:
                 knee = knee.with_part(

@@ -24,7 +24,8 @@ _SEAMS = ((2, 2, 4), (14, 3, 5))
 # below this on 63 of 64 real films without a seam, and is typically 0.7 at a step of 10 mm.
 _LEAST_LIKENESS, _LEAST_GAIN = 0.6, 0.35
 # In plateau widths: how much is left out at the knee, and where the shaft ends, from the hip's or the ankle's centre.
-_KNEE, _FEMURS_END, _TIBIAS_END = 0.3, (-0.45, 0.8), (0.0, -0.2)
+# The femur's flares and bends from its lesser trochanter up, and a first exposure reaches far below that.
+_KNEE, _FEMURS_END, _TIBIAS_END = 0.3, (-0.4, 1.5), (0.0, -0.2)
 
 
 def has_step(pixels: np.ndarray, aspect: float, bone: Pose, end: Floats) -> bool:

@@ -96,6 +96,16 @@ def test_zeros_that_start_where_two_frames_meet_are_noticed(tmp_path, container,
         assert all(frame is None or np.array_equal(frame, good) for frame, good in zip(frames, intact, strict=True))
 
 
+def test_a_zeroed_time_stamp_in_an_mpeg_file_shifts_no_frame(tmp_path):
+    data, path = encoded("mpeg", "mpeg2video"), tmp_path / "video"
+    path.write_bytes(data)
+    intact = frames_of(open_frames(path))
+    for start in range(3 * 2048 + 8, 8 * 2048, 2048):  # Each pack of the file starts with its time stamps.
+        path.write_bytes(data[:start] + bytes(512) + data[start + 512 :])
+        frames = frames_of(open_frames(path))
+        assert all(frame is None or np.array_equal(frame, good) for frame, good in zip(frames, intact, strict=True))
+
+
 def test_a_title_that_is_not_utf8_does_not_stop_a_video(tmp_path):
     data = encoded("avi", "mpeg4", lambda stream: stream.container.metadata.update(title="Knie Mueller"))
     assert b"Mueller" in data

@@ -62,7 +62,7 @@ class Packets:
         if not self.keys.all():  # Zeros in a frame's header read as the mark of a key frame.
             self.keys[1:] &= ~self._damaged[1:]
         if kind in ("matroska", "mpeg"):  # A frame's time stamp lies among its data, and may be zeroed with them.
-            untimed = self._damaged & starts_with_zeros if kind == "matroska" else shown_at < decoded_at
+            untimed = self._damaged & starts_with_zeros if kind == "matroska" else shown_at < decoded_at[0]
             self._hidden |= untimed
             breaks.update((np.flatnonzero(untimed) + 1).tolist())
         if kind in ("mpeg", "mpegts") and len(rows) > 1:

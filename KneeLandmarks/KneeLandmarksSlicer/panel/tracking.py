@@ -92,7 +92,7 @@ class TrackingSection(Section):
         others, meshes = (video.possible_second_views, bones.meshes_of(video)) if video else ([], [])
         chosen = 1 + others.index(views[1].frames) if len(views) == 2 else 0
         fill_box(ui.secondViewBox, ["None", *(frames.GetName() for frames in others)], chosen)
-        ui.meshesLabel.setText(", ".join(model.GetName() for model in meshes) or "No meshes")
+        ui.meshesLabel.setText(", ".join(model.GetName() for model in meshes) or "No models added")
         ui.forgetMeshesButton.setEnabled(bool(meshes))
         for widget in (ui.twoViews, ui.labelSecondButton):
             widget.setVisible(len(views) == 2)

@@ -96,20 +96,20 @@ def show_bones(video: Video, tracks: Tracks, skeleton: Skeleton) -> Steps:
             if node:
                 node.SetDisplayVisibility(False)
     if tracks.poses and tracks.points_3d is not None:
-        _look_at(tracks.points_3d / units_per_mm)
+        _look_at(tracks.points_3d / units_per_mm, tracks.cameras[0].rotation)
 
 
-def _look_at(points: Floats) -> None:
-    """Turn the 3D views' cameras toward (..., 3) points of the scene, which may be NaN."""
+def _look_at(points: Floats, axes: Floats) -> None:
+    """Show (..., 3) points, which may be NaN, in the 3D views as an X-ray camera with these rows of axes sees them."""
     points = points.reshape(-1, 3)
     if not len(points := points[np.isfinite(points[:, 0])]):
         return
     middle, size = (points.min(axis=0) + points.max(axis=0)) / 2, np.linalg.norm(np.ptp(points, axis=0))
     for node in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
         camera = node.GetCamera()
-        position = middle - 2.5 * size * np.array(camera.GetDirectionOfProjection())
         camera.SetFocalPoint(*middle)
-        camera.SetPosition(*position)
+        camera.SetPosition(*(middle - 3 * size * axes[2]))
+        camera.SetViewUp(*-axes[1])
         camera.SetParallelScale(0.7 * size)
         node.ResetClippingRange()
 

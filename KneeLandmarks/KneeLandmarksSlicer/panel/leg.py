@@ -68,7 +68,8 @@ class LegSection(KneeSection):
             *([_row("After", correction.after, colour)] if correction else ()),
         ]
         self._table.fill(["", *(each.short_title for each in leg_words.IN_TABLE)], rows)
-        show_text(ui.moreLabel, leg_words.other_values(alignment.values), colour)
+        more = leg_words.other_values(alignment.values)
+        show_text(ui.moreLabel, f"{RESEARCH_ONLY}\n{more}" if limb.plan else more, colour)
         self._refresh_plan(limb.plan, correction)
         show_text(ui.warningLabel, " ".join(warnings), DOUBTFUL)
 
@@ -87,8 +88,8 @@ class LegSection(KneeSection):
             ui.targetBox.blockSignals(was_blocked)
         text = ""
         if correction:
-            wedge = "calibrate for mm" if correction.wedge_mm is None else f"{correction.wedge_mm:.1f} mm"
-            text = f"{correction.title}: {abs(correction.angle_deg):.1f}°, {wedge}. {RESEARCH_ONLY}"
+            wedge = "uncalibrated" if correction.wedge_mm is None else f"{correction.wedge_mm:.1f} mm"
+            text = f"{correction.title}: {abs(correction.angle_deg):.1f}°, {wedge}"
         show_text(ui.planLabel, text)
 
     @guarded

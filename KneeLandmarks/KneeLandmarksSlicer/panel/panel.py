@@ -144,7 +144,8 @@ class Panel:
             for section in self._sections:
                 section.refresh()
                 if section is self.leg:
-                    self._leg_page.offer_first(self.leg.has_leg)
+                    for page in (self._leg_page, self.review.leg_page):
+                        page.offer_first(self.leg.has_leg)
         finally:
             self._refreshing = False
             self.keys.refresh()
@@ -157,6 +158,7 @@ class Panel:
         (self.cohort.options_page if on_cohort else self._options_page).take(self.options.widget)
         (self.review.correct_page if in_review else self._correct_page).take(self.detect.correcting.widget)
         (self.review.values_page if in_review else self._values_page).take(self.measurements.widget)
+        (self.review.leg_page if in_review else self._leg_page).take(self.leg.widget)
         self.options.is_for_cohort = on_cohort
         self.results.widget.setVisible(not (on_reading and at_work))
         self.reading_start.widget.setVisible(not at_work)

@@ -58,6 +58,7 @@ class ReviewSection(VerdictSection):
         self._show_timer.timeout.connect(self._on_picture)
         self._closing_tag = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._save_now)
         self._tools = Tabs(panel.refresh)
+        self.leg_page = self._tools.add("Leg")
         self.correct_page, self.values_page = self._tools.add("Correct"), self._tools.add("Values")
         self._queue_page = self._tools.add("Queue")
         self._queue_page.add(ui.queuePage, fills=True)

@@ -58,9 +58,11 @@ def shapes(limb: Limb) -> dict[str, Shape]:
 
 def with_plan(limb: Limb, plan: Osteotomy | None, who: str) -> Limb:
     """The limb with a plan or, with None, without. The steps of a drag or of a spin box make one reading."""
-    if limb.planning and limb.planning is limb.readings[-1] and limb.planning.who == who:
-        limb = replace(limb, readings=limb.readings[:-1])
-    return editing.planned(limb, plan, who)
+    draft, now = limb.planning, editing.planned(limb, plan, who)
+    # Dropped only afterwards: a scene keeps the knee's state on its last reading alone.
+    if now is not limb and draft and draft is limb.readings[-1] and draft.who == who:
+        return replace(now, readings=(*now.readings[:-2], now.readings[-1]))
+    return now
 
 
 def with_dragged_cut(limb: Limb, marked_px: Floats, who: str) -> Limb | None:

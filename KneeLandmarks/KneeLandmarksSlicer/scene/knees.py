@@ -36,6 +36,7 @@ HANDLES = "handles:"
 # Reference roles. A knee's other nodes point back at its point list, and their attribute is "<kind>:<name>".
 VOLUME_REFERENCE, _OWNER, _ROLE = "KneeLandmarksVolume", "KneeLandmarksKnee", "KneeLandmarks.Part"
 _FOLDER, _EVERY_LINE, _DRAG_MODE = "KneeLandmarks.Folder", "KneeLandmarks.EveryWidth", "KneeLandmarks.DragMode"
+_SPARE = "KneeLandmarks.Spare"
 _REJECTED_COLOUR = "#999999"
 
 
@@ -100,10 +101,9 @@ def show_record(plane: Plane, record: Record) -> None:
     for number, limb in enumerate(record.limbs, 1):
         before = old.pop(limb.id, None)
         stored = Stored(replace(record, limbs=(limb,)), number, plane.axis, plane.index, plane.pixel_to_lps)
-        draw(Drawn(before.node if before else _add_point_list(plane), plane, stored), before)
+        draw(Drawn(before.node if before else _take_spare(plane.volume) or _add_point_list(plane), plane, stored), before)
     for drawn in old.values():
-        for node in (*nodes_of(drawn.node).values(), drawn.node):
-            slicer.mrmlScene.RemoveNode(node)
+        (_remove if plane.volume.GetSaveWithScene() else _keep_as_spare)(drawn.node)
 
 
 def draw(drawn: Drawn, before: Drawn | None) -> None:
@@ -158,6 +158,8 @@ def remove_volume(volume: Node) -> None:
     for plane in {drawn.plane for drawn in drawn_knees() if drawn.plane.volume is volume}:
         folders.add(_existing_folder(volume))
         show_record(plane, Record())
+    for point_list in _spares(volume):
+        _remove(point_list)
     for folder in folders:
         if folder and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)
@@ -275,6 +277,33 @@ def _set_locks(drawn: Drawn) -> None:
             display.SetGlyphScale(1.0 if on_curves else 1.8)
             # Slicer's Delete key removes no point of a list of fixed length. Drawing brings the point back, unplaced.
             node.SetFixedNumberOfControlPoints(False)
+
+
+def _remove(point_list: Node) -> None:
+    for node in (*nodes_of(point_list).values(), point_list):
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def _keep_as_spare(point_list: Node) -> None:
+    """Hide a knee's nodes until a later image of a results folder has that many knees again. Making them is slow."""
+    point_list.RemoveAttribute(KNEE_ATTRIBUTE)
+    point_list.SetAttribute(_SPARE, "true")
+    for node in (*nodes_of(point_list).values(), point_list):
+        node.SetDisplayVisibility(False)
+        node.SetName("Spare")
+
+
+def _spares(volume: Node) -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
+    return [node for node in nodes if node.GetAttribute(_SPARE) and node.GetNodeReference(VOLUME_REFERENCE) is volume]
+
+
+def _take_spare(volume: Node) -> Node:
+    if point_list := next(iter(_spares(volume)), None):
+        point_list.RemoveAttribute(_SPARE)
+        for node in (*nodes_of(point_list).values(), point_list):
+            node.SetDisplayVisibility(True)
+    return point_list
 
 
 def _add_point_list(plane: Plane) -> Node:

@@ -240,15 +240,19 @@ def test_review_samples_ok_knees_and_takes_in_a_missed_one(app, panel, review):
         assert ui.queueList.count == len(reader.queue(sample=1))
         assert str(reader.quality(1)) in ui.progressLabel.text
 
+    markups = set(slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"))
     ui.queueBox.setCurrentIndex(2)
     app.wait_until(lambda: panel.plane and panel.plane.volume.GetName() == "blank")
     assert panel.plane.volume.GetDisplayNode().GetWindowLevelMax() < 2, "The last image's window must not stay."
-    assert not ui.acceptButton.enabled
+    assert not ui.acceptButton.enabled and not coloured(app.view).any()
     app.click(ui.addButton)
     app.view.click(panel.plane.to_world([(150, 150)])[0])
     app.wait_until(lambda: "added" in ui.queueList.item(0).text())
     with Review(review) as reader:
         assert [item.status for item in reader.items() if item.name == "blank"] == ["review"]
+    assert panel.logic.point_lists(panel.plane.volume)[0] in markups and coloured(app.view).any()
+    app.click(ui.stopButton)
+    assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
 
 
 def test_a_missing_image_costs_only_its_own_knees(app, panel, begin, review):

@@ -6,11 +6,9 @@ import tempfile
 from pathlib import Path
 
 from slicer_host.application import Application
-from slicer_host.screenshots import WIDTH_PX, shoot
+from slicer_host.screenshots import VIEW_PX, shoot
 
 from KneeLandmarksLib.bundled import SAMPLE
-
-HEIGHT_PX = 850
 
 
 def label(app, panel):
@@ -18,8 +16,7 @@ def label(app, panel):
     for name in ("baseline", "month_12", "month_24"):
         shutil.copyfile(SAMPLE, f"study/images/{name}.dcm")
     section, ui = panel.labelling, panel.labelling.ui
-    app.view.resize((WIDTH_PX, HEIGHT_PX))
-    app.expand_all()
+    app.view.resize(VIEW_PX)
     ui.imagesPath.setCurrentPath("study/images")
     ui.folderPath.setCurrentPath("study/labels")
     app.click(ui.openButton)
@@ -29,9 +26,6 @@ def label(app, panel):
     app.wait_until(lambda: section.image)
     for _ in range(5):
         app.click(ui.confirmButton)
-    ui = panel.training.ui
-    for edit, name in {ui.labelsPath: "labels/labels.csv", ui.unlabelledPath: "images", ui.outputPath: "model"}.items():
-        edit.setCurrentPath(f"study/{name}")
 
 
 def main():
@@ -39,7 +33,7 @@ def main():
         app = Application(text)
         panel = app.open_panel()
         label(app, panel)
-        shoot(app, "training", HEIGHT_PX, panel.labelling, panel.training)
+        shoot(app, "training")
         app.widget.cleanup()
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from .application import Application
 from .layouts import BAR_PX, LAPTOP_VIEWS_PX
 from .pythonqt import qt
-from .screenshots import IMAGES
+from .screenshots import IMAGES, save_small
 
 
 def shoot(app, path):
@@ -30,14 +30,14 @@ def shoot(app, path):
             colour = tuple(round(255 * share) for share in view.node.GetLayoutColor())
             pen.rectangle((x, y, x + view.size[0] - 2, y + BAR_PX - 1), colour)
             pen.text((x + 8, y + 3), view.node.GetLayoutLabel(), "black", font_size=13)
-    picture.save(path, optimize=True)
+    save_small(picture, path)
 
 
 def begin(app, reader, button):
-    ui = app.widget.panel.reading.ui
-    ui.readerEdit.setText(reader)
+    panel = app.widget.panel
+    panel.reading_start.ui.readerEdit.setText(reader)
     app.click(button)
-    app.wait_until(lambda: ui.acceptButton.enabled)
+    app.wait_until(lambda: panel.reading.ui.acceptButton.enabled)
 
 
 def main():
@@ -49,9 +49,10 @@ def main():
         folder, app = Path(text), Application(text)
         write_export(folder / "export", 1)
         run_study(folder / "export", folder / "study", visits_months=(0, 12, 24), jobs=1)
-        reading = app.open_panel().reading
-        reading.offer(folder / "study", None)
-        begin(app, "AB", reading.ui.readButton)
+        panel = app.open_panel()
+        reading, start_ui = panel.reading, panel.reading_start.ui
+        panel.results.choose(folder / "study")
+        begin(app, "AB", start_ui.readButton)
         app.press("am")
         film = reading._films[1]
         curves = slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")
@@ -67,7 +68,7 @@ def main():
         with Review(folder / "study", reviewer="CD", independent=True) as review:
             for item in review.items():
                 review.accept(item.key)
-        begin(app, "EF", reading.ui.settleButton)
+        begin(app, "EF", start_ui.settleButton)
         shoot(app, IMAGES / "slicer-settling.png")
         app.click(reading.ui.stopButton)
         app.widget.cleanup()

@@ -10,12 +10,13 @@ import slicer
 from PIL import Image
 from PySide6.QtSvg import QSvgRenderer
 
-from .application import Application
+from .application import Application, turn_to
 from .pythonqt import qt
+from .widgets import LAPTOP_PANEL_PX
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGES = ROOT / "docs" / "images"
-WIDTH_PX = 900
+VIEW_PX = (760, LAPTOP_PANEL_PX[1])
 
 
 def draw_icons():
@@ -27,28 +28,27 @@ def draw_icons():
         icon.save(str(ROOT / folder / "KneeLandmarks.png"))
 
 
-def shoot(app, name, height_px, *open_sections):
-    """The panel beside the slice view, with only these sections open."""
-    panel = app.widget.panel
-    for section in panel._sections[1:]:
-        section.ui.group.collapsed = section not in open_sections
-    app.window.setFixedHeight(height_px)
+def save_small(picture, path):
+    """With a palette of 256 colours, which is enough for a grey film and a few lines."""
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+def shoot(app, name):
+    """The panel, at a laptop's size, beside the slice view."""
     app.settle()
-    app.window.verticalScrollBar().setValue(0)
     app.window.setFocus()
     app.settle()
     buffer = qt.QBuffer()
     app.window.grab().save(buffer, "PNG")
     left = np.asarray(Image.open(io.BytesIO(buffer.data().data())).convert("RGB"))
     picture = Image.fromarray(np.hstack([left, app.view.render()]))
-    picture.save(IMAGES / f"slicer-{name}.png", optimize=True)
+    save_small(picture, IMAGES / f"slicer-{name}.png")
 
 
 def detection(app, panel):
-    app.view.resize((WIDTH_PX, 790))
     app.click(panel.detect.ui.sampleButton)
     app.wait_until(lambda: panel.record.limbs)
-    shoot(app, "detect", 790, panel.detect, panel.measurements)
+    shoot(app, "detect")
     shutil.copyfile(IMAGES / "slicer-detect.png", ROOT / "Resources" / "Screenshot.png")
     panel.detect.select(2)
     app.click(panel.detect.correcting.ui.marginsButton)
@@ -56,7 +56,8 @@ def detection(app, panel):
     controls = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("* knee 2 left tibial margin"))
     app.view.drag(controls[np.linalg.norm(controls - foot, axis=1).argmin()], (0, 6))
     app.view.hover((1, 1))
-    shoot(app, "edit", 790, panel.detect, panel.measurements)
+    turn_to(panel.measurements.widget)
+    shoot(app, "edit")
 
 
 def review(app, panel, folder):
@@ -69,15 +70,14 @@ def review(app, panel, folder):
     (folder / "cohort.csv").write_text("image,spacing_mm\nbaseline.dcm,\nmonth_12.dcm,\nmonth_24.dcm,0.1\n")
     detect_cohort(folder / "cohort.csv", folder / "results", jobs=1)
     ui = panel.review.ui
-    app.view.resize((WIDTH_PX, 960))
-    ui.reviewerEdit.setText("reader 1")
-    panel.review.open(folder / "results")
+    panel.results.choose(folder / "results")
+    panel.reading_start.ui.readerEdit.setText("AB")
+    app.click(panel.reading_start.ui.reviewButton)
     app.wait_until(lambda: ui.acceptButton.enabled)
     app.press("i")
     app.wait_until(lambda: ui.acceptButton.enabled)
-    ui.folderPath.setCurrentPath("study/results")
-    shoot(app, "review", 960, panel.detect, panel.review)
-    app.click(ui.openButton)
+    shoot(app, "review")
+    app.click(ui.stopButton)
     app.wait_until(lambda: not panel.review._writer.busy)
 
 
@@ -89,8 +89,6 @@ def tracking(app, panel, folder):
     ui, recording = panel.tracking.ui, Recording(0, count=20, shape=(512, 768), stride_frames=100)
     paths = write_clip(folder / "clip", recording, lambda *_: None)
     labels = read_labels(folder / "clip" / "labels.csv", [open_frames(path) for path in paths])
-    app.view.resize((WIDTH_PX, 600))
-    app.expand_all()
     qt.QFileDialog.chosen = str(paths[0])
     app.click(ui.videoButton)
     app.wait_until(lambda: ui.trackButton.enabled)
@@ -105,7 +103,7 @@ def tracking(app, panel, folder):
     app.wait_until(lambda: ui.trackButton.enabled, 600)
     app.click(ui.doubtButton)
     ui.bonesPath.setCurrentPath("clip/bones.json")
-    shoot(app, "tracking", 600, panel.tracking)
+    shoot(app, "tracking")
 
 
 def main():
@@ -114,6 +112,7 @@ def main():
         app = Application(text)
         draw_icons()
         panel = app.open_panel()
+        app.view.resize(VIEW_PX)
         detection(app, panel)
         for scene in (review, tracking):
             app.close_scene()

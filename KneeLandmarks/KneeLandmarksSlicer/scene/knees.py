@@ -101,7 +101,9 @@ def show_record(plane: Plane, record: Record) -> None:
     for number, limb in enumerate(record.limbs, 1):
         before = old.pop(limb.id, None)
         stored = Stored(replace(record, limbs=(limb,)), number, plane.axis, plane.index, plane.pixel_to_lps)
-        draw(Drawn(before.node if before else _take_spare(plane.volume) or _add_point_list(plane), plane, stored), before)
+        draw(
+            Drawn(before.node if before else _take_spare(plane.volume) or _add_point_list(plane), plane, stored), before
+        )
     for drawn in old.values():
         (_remove if plane.volume.GetSaveWithScene() else _keep_as_spare)(drawn.node)
 

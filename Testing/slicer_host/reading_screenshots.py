@@ -19,7 +19,7 @@ def shoot(app, path):
     buffer = qt.QBuffer()
     app.window.grab().save(buffer, "PNG")
     left, rows = Image.open(io.BytesIO(buffer.data().data())), app.layoutManager().rows
-    picture = Image.new("RGB", (left.width + LAPTOP_VIEWS_PX[0], left.height))
+    picture = Image.new("RGB", (left.width + LAPTOP_VIEWS_PX[0], LAPTOP_VIEWS_PX[1]), left.getpixel((0, 0)))
     picture.paste(left)
     pen = ImageDraw.Draw(picture)
     for row, views in enumerate(rows):

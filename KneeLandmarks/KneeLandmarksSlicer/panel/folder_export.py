@@ -41,6 +41,7 @@ class FolderExportSection(CommandSection):
     @guarded
     def _on_run(self, *_: object) -> None:
         ui, results = self.ui, self._results
-        if not self.busy and self.panel.has_packages(self._on_run):
+        extra = "dicom" if ui.kindBox.currentText == "dicom" else ""
+        if not self.busy and self.panel.has_packages(self._on_run, extra):
             words = [ui.kindBox.currentText, str(results.folder), f"--out={path_of(ui.outputPath)}"]
             self.start([str(LAUNCHER), "export", *words, *results.key_words()], ui.runButton)

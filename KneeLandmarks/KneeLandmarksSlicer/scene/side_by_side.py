@@ -34,13 +34,13 @@ def letter(index: int) -> str:
     return chr(ord("A") + index % 26) * (1 + index // 26)
 
 
-def leave_undescribed_layout() -> None:
-    """Go to the red view if a scene has brought one of these layouts. It saves their number, but not their views."""
+def leave_unused_layout() -> None:
+    """Go to the red view if a scene has brought one of these layouts. It saves their number, but not their films."""
     if (manager := slicer.app.layoutManager()) is None:
         return
     layouts = manager.layoutLogic().GetLayoutNode()
     layout = layouts.GetViewArrangement()
-    if _LAYOUTS < layout < _LAYOUTS + _MOST_VIEWS and not layouts.IsLayoutDescription(layout):
+    if _LAYOUTS < layout < _LAYOUTS + _MOST_VIEWS and not SideBySide.in_use:
         manager.setLayout(layouts.SlicerLayoutOneUpRedSliceView)
         if (drawn := knees.drawn_knees()) and not views.red_logic().GetSliceCompositeNode().GetBackgroundVolumeID():
             views.show(drawn[0].plane, drawn[0].limb.knee.points_px)
@@ -48,6 +48,9 @@ def leave_undescribed_layout() -> None:
 
 class SideBySide:
     """Zooming one view zooms the others, and a change of size fits the knees anew."""
+
+    # Whether a reader has films in these views.
+    in_use = False
 
     def __init__(self) -> None:
         self._layout_before: int | None = None
@@ -65,6 +68,7 @@ class SideBySide:
         manager = slicer.app.layoutManager()
         if manager is None:
             raise InputError("Reading needs Slicer's main window.")
+        SideBySide.in_use = True
         if self._layout_before is None:
             self._layout_before = manager.layout
         layouts, layout = manager.layoutLogic().GetLayoutNode(), _LAYOUTS + len(films)
@@ -101,6 +105,7 @@ class SideBySide:
         """Go back to the layout that the user had."""
         self._timer.stop()
         self._let_go()
+        SideBySide.in_use = False
         layout, self._layout_before = self._layout_before, None
         if layout is not None and (manager := slicer.app.layoutManager()) is not None:
             manager.setLayout(layout)

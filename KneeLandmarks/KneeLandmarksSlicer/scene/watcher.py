@@ -65,7 +65,7 @@ class Watcher:
             # A step of a drag changes one film. The rest of the scene is looked at when the drag ends.
             edits.take_edits(dragged := edits.dragged_plane())
             if dragged is None:
-                side_by_side.leave_undescribed_layout()
+                side_by_side.leave_unused_layout()
                 _keep_names_apart()
                 visibility.follow_views()
         finally:

@@ -159,6 +159,9 @@ def test_a_scene_that_was_saved_during_reading_reopens_with_a_view_and_no_copy_o
     path = app.save_scene(tmp_path / "scene")
     stop(app)
     app.close_scene()
+    app.open_scene(path)
+    assert app.layoutManager().layout == slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView
+    app.close_scene()
     app.layoutManager().restart()
     app.open_scene(path)
     assert app.layoutManager().shows_views

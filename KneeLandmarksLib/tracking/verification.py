@@ -26,8 +26,8 @@ _DISC = np.array([complex(x, y) for x in range(-8, 9) for y in range(-8, 9) if x
 _WEIGHTS = np.exp(-(np.abs(_DISC) ** 2) / 50)
 _WEIGHTS /= _WEIGHTS.sum()
 _TURNS = np.exp(2j * np.pi * np.arange(24) / 24).astype(np.complex64)
-# The largest expected error of a seen point and of an inferred one, and how far a match may move a point.
-_SEEN_ERROR, _INFERRED_ERROR, _LARGEST_MOVE = 1.0, 1.15, 3.0
+# The largest expected error of a seen point, and how far a match may move a point.
+_SEEN_ERROR, _LARGEST_MOVE = 1.0, 3.0
 # How far apart two views, or the matches of two labels, may put a point, and the gain if the labels agree.
 _AGREEMENT, _AGREED_GAIN = 1.5, 1.7
 # The share of a patch's variance that even a perfect match is taken to leave.
@@ -61,7 +61,7 @@ def verify(
                 progress("Checking", before + done, len(views) * count)
 
             estimates_px[own], errors[own] = _matched(view, estimates_px[own], tracks.labelled[own], factor, report)
-    held = (errors <= _INFERRED_ERROR) & np.isfinite(estimates_px[..., 0])
+    held = (errors <= _SEEN_ERROR) & np.isfinite(estimates_px[..., 0])
     confirmed = np.zeros(held.shape, bool)
     if epipolar:
         apart, _, doubt = epipolar.linearise(estimates_px[:, 0], estimates_px[:, 1])
@@ -69,11 +69,10 @@ def verify(
         held &= (agree | ~both)[:, None]
         confirmed |= (both & agree & (doubt < factor**2))[:, None]
     held &= _reached(held, tracks.labelled | confirmed)
-    earned = np.where(errors <= _SEEN_ERROR, State.SEEN, State.INFERRED) * held
     # A point that vanishes for a frame or two between matches is as sure as the smoother says.
     bridged = np.maximum(_since(held), _until(held)) <= 2
-    states = np.where(held, earned, bridged & (tracks.states == State.INFERRED))
-    confidence = np.array([0, 0.5, 1])[states] / (1 + (np.minimum(errors, _INFERRED_ERROR) / _INFERRED_ERROR) ** 2)
+    states = np.where(held, State.SEEN, bridged & (tracks.states == State.INFERRED))
+    confidence = np.array([0, 0.5, 1])[states] / (1 + (np.minimum(errors, _SEEN_ERROR) / _SEEN_ERROR) ** 2)
     accompanied = (states == State.LOST) & _keeps_its_distances(tracks, states == State.SEEN, factor)
     states, confidence = np.where(accompanied, State.INFERRED, states), np.where(accompanied, 0.25, confidence)
     moves = np.linalg.norm(estimates_px - tracks.estimates_px, axis=-1) / factor

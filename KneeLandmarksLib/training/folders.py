@@ -17,6 +17,8 @@ from ..inference.networks import FINDER, PLACER
 _log = logging.getLogger(__name__)
 
 PAGE, CASES_PAGE = "training.html", "cases.html"
+# All that a run, or a file browser, puts in the private folder.
+_PRIVATE_NAMES = re.compile(rf"checkpoints|validated|{EARLIER}|images-\d+|lock|{CASES_PAGE}|\..*|Thumbs\.db")
 
 
 class Paused(Exception):
@@ -31,12 +33,17 @@ class Folders:
     private: Path
 
     @classmethod
-    def of(cls, model: Path, private: Path | None = None) -> Folders:
+    def of(cls, model: Path, private: str | Path | None = None) -> Folders:
         """The folders of a run into `model`. Unless another is given, the private one is `MODEL.private` beside it."""
         whole = model.resolve()
-        if private and private.resolve().is_relative_to(whole):
+        if private is None:
+            return cls(model, whole.parent / f"{whole.name}.private")
+        if Path(private).resolve().is_relative_to(whole):
             raise InputError(f"The private folder {private} must lie outside the model's, which is made to be shared.")
-        return cls(model, private or whole.parent / f"{whole.name}.private")
+        # A run deletes `checkpoints` and `validated`, which in a folder of the user's own may be theirs.
+        if others := sorted(path.name for path in Path(private).glob("*") if not _PRIVATE_NAMES.fullmatch(path.name)):
+            raise InputError(f"{private} holds other files, such as {others[0]}. Give --private a folder of its own.")
+        return cls(model, Path(private))
 
     @property
     def checkpoints(self) -> Path:

@@ -167,6 +167,18 @@ def test_a_folder_with_other_files_is_pointed_out_and_one_with_other_networks_is
     assert (tmp_path / "networks" / "brightness.onnx").read_text() == "theirs"
 
 
+def test_a_private_folder_with_the_users_own_files_is_refused_and_left_whole(tmp_path):
+    (theirs := tmp_path / "project" / "checkpoints" / "best.pt").parent.mkdir(parents=True)
+    for path in (theirs, tmp_path / "project" / "notes.txt"):
+        path.write_text("theirs")
+    with pytest.raises(InputError, match=r"such as notes\.txt"):
+        losses_of(Toy(SHORT), tmp_path / "model", private=tmp_path / "project")
+    assert theirs.read_text() == "theirs"
+    for name in ("first", "second"):
+        losses_of(Toy(SHORT), tmp_path / name, private=str(tmp_path / "work"))
+    assert (tmp_path / "work" / "cases.html").is_file()
+
+
 def test_an_unusable_device_and_a_folder_in_use_are_refused(tmp_path):
     with pytest.raises(InputError, match="'cuda:99' cannot be used"):
         losses_of(Toy(), tmp_path / "model", device="cuda:99")

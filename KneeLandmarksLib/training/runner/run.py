@@ -42,7 +42,7 @@ class Options:
     device: str | None = None
     workers: int | None = None
     threads: int | None = None
-    private: Path | None = None
+    private: str | Path | None = None
     continued: bool = False
     progress: Callable[..., None] = lambda done, total, **extra: None
     started: float = field(default_factory=time.monotonic)

@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..files.images import read_radiograph
-from ..files.inputs import find_inputs
 from ..inference.card import Card
 from ..inference.locating import locate
 from ..inference.model import Model
 from ..inference.networks import LANDMARK_NETWORKS, Networks, is_quantised, weights_file
 from ..inference.prepared_image import PreparedImage
-from .companion_tables import is_test
+from .companion_tables import CompanionTables
+from .landmarks.validation import read_film
 from .model_folder import Exported, write_model
 from .quantising import quantise
 from .transforms.metal import paint_replacement
@@ -64,10 +63,9 @@ def quantise_model(folder: Path, images: Sequence[Path], out: Path) -> Card:
 
 
 def _locate_on_typical_images(model: Model, images: Sequence[Path]) -> None:
-    rng, inputs = np.random.default_rng(0), [item for item in find_inputs(images) if not is_test(item)]
+    rng, inputs = np.random.default_rng(0), CompanionTables(images).unlabelled(images)
     for index in rng.permutation(len(inputs))[:_MOST_IMAGES]:
-        radiograph = read_radiograph(inputs[index].path)
-        film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+        film = read_film(inputs[index].path)
         for fit, _ in locate(film, model, paired=False):
             if model.card.knows_implants and rng.random() < _PAINTED_SHARE:
                 bone_bright = film.pixels.astype(np.float32) * (-1 if film.has_dark_bone(fit.inverted) else 1)

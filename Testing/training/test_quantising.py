@@ -57,3 +57,6 @@ def test_a_quantised_model_folder_finds_what_its_original_finds(tmp_path):
         quantise_model(original, [image], tmp_path / "small")
     with pytest.raises(InputError, match="8-bit networks already"):
         quantise_model(tmp_path / "small", [image], tmp_path / "smaller")
+    (image.parent / "images.csv").write_text(f"image,split\n{image.name},test\n")
+    with pytest.raises(InputError, match="finds nothing"):
+        quantise_model(original, [image], tmp_path / "of-a-test-image")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..core.errors import InputError, check_positive
 from ..inference.card import Card
 from ..training.landmarks.recipe import parse_pairs
 from ..training.watching import finished_fields, summary
-from .training_options import add_run_options, outcome_of_last_run, run_training
+from .training_options import add_run_options, run_training
 
 # Nobody should think that one of these had an effect on a grade.
 _FOR_POINTS = ("outlines", "pairs", "measurements", "continued", "spacing", "bundle")
@@ -45,31 +44,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the model does on held-out subjects."""
     if arguments.grades is not None:
-        return run_training(arguments, partial(_train_grade, arguments), outcome_of_last_run)
-    status = run_training(arguments, partial(_train_points, arguments), _outcome_of_points)
+        return run_training(arguments, _train_grade)
+    status = run_training(arguments, _train_points, _outcome_of_points)
     if status == 1:
         print("To go on from here, repeat the command with --continue.", file=sys.stderr)
     return status
 
 
-def _train_points(arguments: argparse.Namespace, options: dict[str, Any]) -> Card | None:
+def _train_points(arguments: argparse.Namespace, **options: Any) -> Card | None:
     check_positive(spacing_mm=arguments.spacing)
     from ..training.run import train
 
-    names = (
-        "labels",
-        "out",
-        "unlabelled",
-        "outlines",
-        "recipe",
-        "measurements",
-        "start",
-        "continued",
-        "folds",
-        "bundle",
-    )
-    given = {name: getattr(arguments, name) for name in names}
-    return train(**given, pairs=parse_pairs(arguments.pairs), spacing_mm=arguments.spacing, **options)
+    names = ("unlabelled", "outlines", "recipe", "measurements", "start", "continued", "folds", "bundle")
+    options |= {name: getattr(arguments, name) for name in names}
+    pairs = parse_pairs(arguments.pairs)
+    return train(arguments.labels, arguments.out, pairs=pairs, spacing_mm=arguments.spacing, **options)
 
 
 def _outcome_of_points(card: Card) -> tuple[Mapping[str, Any], str]:
@@ -77,7 +66,7 @@ def _outcome_of_points(card: Card) -> tuple[Mapping[str, Any], str]:
     return fields, summary(fields)
 
 
-def _train_grade(arguments: argparse.Namespace, options: dict[str, Any]) -> Card | None:
+def _train_grade(arguments: argparse.Namespace, **options: Any) -> Card | None:
     refused = [f"--{name.replace('continued', 'continue')}" for name in _FOR_POINTS if getattr(arguments, name)]
     refused += ["--folds"] * (arguments.folds != 1)
     refused += [f"--from {arguments.start}"] * (arguments.start in ("imagenet", "scratch"))
@@ -88,7 +77,6 @@ def _train_grade(arguments: argparse.Namespace, options: dict[str, Any]) -> Card
     from ..training.runner.running import run_task
 
     model = None if arguments.start in (None, "bundled") else Path(arguments.start)
-    task = GradeTask(
-        arguments.labels, arguments.grades, GradeRecipe.read(arguments.recipe), model, arguments.unlabelled
-    )
+    recipe = GradeRecipe.read(arguments.recipe)
+    task = GradeTask(arguments.labels, arguments.grades, recipe, model, arguments.unlabelled)
     return run_task(task, arguments.out, Options(**options))

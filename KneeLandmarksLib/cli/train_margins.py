@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..inference.card import Card
-from .training_options import add_run_options, outcome_of_last_run, run_training
+from .training_options import add_run_options, run_training
 
 _MINUTES = 10.0
 
@@ -27,10 +26,10 @@ def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the network does on held-out subjects."""
     if arguments.minutes is None and arguments.recipe == "default":
         arguments.minutes = _MINUTES
-    return run_training(arguments, partial(_train, arguments), outcome_of_last_run)
+    return run_training(arguments, _train)
 
 
-def _train(arguments: argparse.Namespace, options: dict[str, Any]) -> Card | None:
+def _train(arguments: argparse.Namespace, **options: Any) -> Card | None:
     from ..training.margins.task import MarginRecipe, MarginTask
     from ..training.runner.run import Options
     from ..training.runner.running import run_task

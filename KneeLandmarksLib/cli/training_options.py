@@ -18,8 +18,6 @@ from .progress import add_progress_option, print_event, progress
 
 # The exit status of a run that has paused, and that the same command resumes.
 PAUSED = 3
-# Given the keywords of `Options`, it trains and gives the model's card.
-Training = Callable[[dict[str, Any]], Card | None]
 
 
 def add_run_options(parser: argparse.ArgumentParser, minutes_help: str) -> None:
@@ -37,10 +35,18 @@ def add_run_options(parser: argparse.ArgumentParser, minutes_help: str) -> None:
     add_progress_option(parser)
 
 
+def _outcome_of_last_run(card: Card) -> tuple[Mapping[str, Any], str]:
+    """The held-out figures and the summary of the networks that were trained last."""
+    facts = list(card.about["training"].values())[-1]
+    return facts["validation"][0], facts["summary"]
+
+
 def run_training(
-    arguments: argparse.Namespace, train: Training, outcome: Callable[[Card], tuple[Mapping[str, Any], str]]
+    arguments: argparse.Namespace,
+    train: Callable[..., Card | None],
+    outcome: Callable[[Card], tuple[Mapping[str, Any], str]] = _outcome_of_last_run,
 ) -> int:
-    """Train, and tell the `outcome`: the fields of the `done` event, and the same in words.
+    """Call `train(arguments, **options)`, and tell its `outcome`: the `done` event's fields, and the same in words.
 
     The status is 1 if the model does not work. With JSON progress, a refusal is an `error` event too.
     """
@@ -50,8 +56,9 @@ def run_training(
     options = {name: getattr(arguments, name) for name in ("seed", "minutes", "private", "device", "workers")}
     try:
         check_positive(minutes=arguments.minutes, pause_after=arguments.pause_after)
+        page = Folders.of(arguments.out, arguments.private).private / CASES_PAGE
         with needs_train_extra(), progress(arguments.progress, "Training") as report:
-            card = train(options | {"pause_minutes": arguments.pause_after, "progress": report, "started": started})
+            card = train(arguments, **options, pause_minutes=arguments.pause_after, progress=report, started=started)
     except InputError as error:
         if as_json:
             print_event("error", message=str(error))
@@ -67,15 +74,8 @@ def run_training(
     if as_json:
         print_event("done", **{"model": card.identity, **fields})
     else:
-        page = Folders.of(arguments.out, arguments.private).private / CASES_PAGE
         print(f"Wrote {card.identity} to {arguments.out}. {words}")
         print(f"Curves, errors and any worst cases are in {page}, so the model itself shows no patient.")
     if fields.get("failure"):
         print(f"knee-landmarks train: {fields['failure']}", file=sys.stderr)
     return 1 if fields.get("failure") else 0
-
-
-def outcome_of_last_run(card: Card) -> tuple[Mapping[str, Any], str]:
-    """The held-out figures and the summary of the networks that were trained last."""
-    facts = list(card.about["training"].values())[-1]
-    return facts["validation"][0], facts["summary"]

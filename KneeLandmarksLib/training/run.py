@@ -98,4 +98,4 @@ def _asked_start(start: str | Path | None, folders: Folders, continued: bool) ->
             f"{out} already holds a model, and is left as it is. Choose another folder, or train that model further "
             "with --continue."
         )
-    return StartingPoint.continuing(out)
+    return StartingPoint.of(out, continued=True)

@@ -62,7 +62,7 @@ def test_a_run_without_time_fails_names_the_cause_and_is_continued_from_its_vali
     first = read_card(out)
     assert first.untested and first.about["failure"] in (out / "training.html").read_text().replace("&#39;", "'")
 
-    start, folders = StartingPoint.continuing(out), Folders.of(out)
+    start, folders = StartingPoint.of(out, continued=True), Folders.of(out)
     validated, final = (
         load_file(f / "placer.safetensors")["heatmaps"] for f in (start.weights_folder(folders, 0), out)
     )

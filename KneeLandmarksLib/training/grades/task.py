@@ -126,20 +126,16 @@ class GradeTask(Task[GradedJoint]):
                     view = StoredImage.keep(graded_joint(image, joints).view, run.images)
                     examples.append(GradedJoint(image.path, row.subject, view, column.scale.index(row.grade)))
                 else:
-                    self._ungraded[image.path] = [
-                        StoredImage.keep(j.view, run.images) for j in joints if not j.doubtful
-                    ]
+                    sure = [joint.view for joint in joints if not joint.doubtful]
+                    self._ungraded[image.path] = [StoredImage.keep(view, run.images) for view in sure]
             except InputError as error:
                 self._left_out.append(f"{image.path}: {error}")
         if self._left_out:
             shown = self._left_out[:_LEFT_OUT_SHOWN] + ["..."] * (len(self._left_out) > _LEFT_OUT_SHOWN)
             _log.warning("%d row(s) or image(s) could not be used:\n  %s", len(self._left_out), "\n  ".join(shown))
         (held,) = self.held_out_subjects(examples, run.options.seed) if examples else [set()]
-        if (
-            2 * len(examples) < len(column.knees)
-            or len({e.rank for e in examples if e.subject not in held}) < 2
-            or not held
-        ):
+        ranks_learnt = {each.rank for each in examples if each.subject not in held}
+        if 2 * len(examples) < len(column.knees) or len(ranks_learnt) < 2 or not held:
             raise InputError(
                 f"Too few knees, or too few of some grades, to learn from: {len(column.knees) - len(examples):,} of "
                 f"the {len(column.knees):,} graded ones cannot be used."
@@ -177,10 +173,8 @@ class GradeTask(Task[GradedJoint]):
 
     def validate(self, fold: Fold[GradedJoint]) -> Mapping[str, Any]:
         """Scale the last layer so that the held-out grades get their true chances, and grade them as detection will."""
-        bands, ranks = (
-            [plain_bands(each.view.greys) for each in fold.held_out],
-            np.array([e.rank for e in fold.held_out]),
-        )
+        bands = [plain_bands(each.view.greys) for each in fold.held_out]
+        ranks = np.array([each.rank for each in fold.held_out])
         logits = [self._network(torch.from_numpy(each).to(fold.run.process.device)).mean(dim=0) for each in bands]
         temperature = fit_temperature(torch.stack(logits).cpu().numpy(), ranks)
         for parameter in self._network.grades.parameters():
@@ -228,12 +222,10 @@ class GradeTask(Task[GradedJoint]):
         rng, ranks = np.random.default_rng(fold.run.options.seed), np.array([each.rank for each in fold.training])
         chances = 1 / np.bincount(ranks)[ranks]
         chosen = rng.choice(len(ranks), min(_TYPICAL_KNEES, len(ranks)), replace=False, p=chances / chances.sum())
-        bands = np.concatenate(
-            [varied_bands(fold.training[i].view.greys, rng, self.recipe, (False, True)) for i in chosen]
-        )
-        return quantise(
-            traced_graph(self._network, {"band": torch.from_numpy(bands[:1])}, ["logits"]), list(bands[:, None])
-        )
+        views = [fold.training[index].view.greys for index in chosen]
+        bands = np.concatenate([varied_bands(view, rng, self.recipe, (False, True)) for view in views])
+        graph = traced_graph(self._network, {"band": torch.from_numpy(bands[:1])}, ["logits"])
+        return quantise(graph, list(bands[:, None]))
 
 
 def fit_temperature(logits: Floats, ranks: np.ndarray) -> float:

@@ -25,7 +25,7 @@ from .last_look import best_softness
 from .layout import bright_square_pixels, parents_of
 from .look import PATCH_PX, LookNetwork, LookObjective, MeanLook, Patch, cache_patches
 from .migration import released_labels_digest
-from .point_regression import fit_regressions, spreads_of
+from .point_regression import fit_regressions, mean_with_prior, spreads_of
 from .recipe import LandmarkPhase
 from .scenes import SceneCache
 from .summary import summary_of
@@ -56,9 +56,8 @@ class AddingTask(Task[LabelledPoints]):
         self._basis, self._parent, matches, settings = basis, basis.parent, basis.matches, basis.recipe.adding
         self._known = as_complex(np.array([match.fit.pose.to_unit(match.fit.points) for match in matches]))
         self._labels = as_complex(np.array([match.unit_labels for match in matches]))
-        steps = min(
-            round(settings.steps + settings.steps_per_point * np.isfinite(self._labels).sum()), settings.most_steps
-        )
+        wanted = settings.steps + settings.steps_per_point * np.isfinite(self._labels).sum()
+        steps = min(round(wanted), settings.most_steps)
         phase = LandmarkPhase(LAST_LOOK, settings.rate, steps, batch_size=settings.batch_size)
         self.recipe = replace(basis.recipe, phase=(phase,))
 
@@ -98,9 +97,8 @@ class AddingTask(Task[LabelledPoints]):
         if start.continued and self._parent.about.get("labels") in (self._labels_digest, released):
             weights.load_matching(network, weights_file(start.folder, ADDED_LOOK))
         else:
-            weights.load_matching(
-                placer := ResNetPlacer(parents_of(self._parent.scheme)), weights_file(start.folder, PLACER)
-            )
+            placer = ResNetPlacer(parents_of(self._parent.scheme))
+            weights.load_matching(placer, weights_file(start.folder, PLACER))
             network.start_from(placer)
         network.encoder.requires_grad_(False)
         self._network = network
@@ -148,9 +146,8 @@ class AddingTask(Task[LabelledPoints]):
         """One labelled knee, as the member that has not learnt it sees it."""
         match, look = self._basis.matches[index], self._look
         network = MeanLook([self._network], range(len(look.landmarks)), int(self._held_out_by[index])).on_arrays()
-        return sight(
-            read_film(match.example.image), match.fit.pose, match.fit.inverted, self._guesses[index], look, network
-        )
+        film = read_film(match.example.image)
+        return sight(film, match.fit.pose, match.fit.inverted, self._guesses[index], look, network)
 
     def _held_out_fit(self, index: int, points: Floats, vagueness: Floats) -> LabelledFit:
         match = self._basis.matches[index]
@@ -168,7 +165,7 @@ def _radii(errors: Floats, vagueness: Floats) -> tuple[Floats, Floats]:
     counts = np.isfinite(squares).sum(axis=0)
     if not counts.any():
         return vagueness, np.full(len(counts), _UNTESTED_LIMIT)
-    means = (np.nansum(squares, axis=0) + _POOLED_LABELS * np.nanmean(squares)) / (counts + _POOLED_LABELS)
+    means = mean_with_prior(squares, np.nanmean(squares), _POOLED_LABELS)
     # A new round Gaussian error's square, over the mean of n earlier ones, follows an F distribution.
     known = np.minimum(counts + _POOLED_LABELS, counts.sum())
     radii = vagueness * np.sqrt(means * stats.f.ppf(0.9, 2, 2 * known))

@@ -20,7 +20,7 @@ from ..runner.page import Summary
 from ..runner.task import Export
 from .dataset import FEWEST_POINTS, Dataset, LabelledPoints, for_both_stages
 from .known_knees import completed, match_knees
-from .recipe import LandmarkRecipe
+from .recipe import LandmarkPhase, LandmarkRecipe
 from .starting_point import StartingPoint
 from .validation import LabelledFit
 
@@ -107,9 +107,8 @@ def _on_model(start: StartingPoint, data: Dataset, recipe: LandmarkRecipe, *, by
     card, labelled = start.card.with_added(None), data.scheme
     same = (set(labelled.landmarks), labelled.sided) == (set(card.scheme.landmarks), card.scheme.sided)
     if recipe.kneel or labelled.outline:
-        return (
-            Basis(start, for_both_stages(data), recipe, card) if start.continued and labelled == card.scheme else None
-        )
+        continues = start.continued and labelled == card.scheme
+        return Basis(start, for_both_stages(data), recipe, card) if continues else None
     if not (same or card.scheme.has(KNEE_LANDMARKS)):
         return None
     model = Model.load(start.folder)
@@ -130,12 +129,9 @@ def _on_model(start: StartingPoint, data: Dataset, recipe: LandmarkRecipe, *, by
 
 def _check_known_names(matches: Mapping[LabelledPoints, LabelledFit], data: Dataset, card: Card) -> None:
     known = [name for name in data.scheme.landmarks if card.scheme.has([name])]
-    gaps = [
-        np.linalg.norm(
-            m.unit_labels[data.scheme.rows(known)] - m.fit.pose.to_unit(m.fit.points[card.scheme.rows(known)]), 2, 1
-        )
-        for m in matches.values()
-    ]
+    theirs, ours = data.scheme.rows(known), card.scheme.rows(known)
+    offsets = [each.unit_labels[theirs] - each.fit.pose.to_unit(each.fit.points[ours]) for each in matches.values()]
+    gaps = np.linalg.norm(offsets, axis=2)
     far = [np.nanmedian(each) > _ANOTHER_POINT for each in gaps if np.isfinite(each).any()]
     if far and np.mean(far) > _SLIPS:
         raise InputError(
@@ -213,19 +209,15 @@ def _fine_tuning(
     gently = not start.continued or bool(card.about.get("fine_tuned", card.scheme.outline))
     if gently:
         _log.info("Fine-tuning %s%s.", start.name, "" if recipe.trains("finder") else ", whose finder stays as it is")
-        recipe = _slowed(recipe.without("look") if card.look and recipe.trains("placer") else recipe)
+        recipe = recipe.without("look") if card.look and recipe.trains("placer") else recipe
+        recipe = replace(recipe, phase=tuple(map(_slowed, recipe.phase)))
     return Basis(start, replace(data, scheme=card.scheme, labelled=tuple(examples)), recipe, card, gently)
 
 
-def _slowed(recipe: LandmarkRecipe) -> LandmarkRecipe:
-    """The recipe with the rates of both stages lowered. A look is a new network, and keeps its own."""
-    phases = (
-        phase
-        if phase.network == "look"
-        else replace(phase, rate=(_FINE_TUNING_RATE_FACTOR * phase.rate[0], _FINE_TUNING_RATE_FACTOR * phase.rate[1]))
-        for phase in recipe.phase
-    )
-    return replace(recipe, phase=tuple(phases))
+def _slowed(phase: LandmarkPhase) -> LandmarkPhase:
+    """A phase of either stage with its rates lowered. A look is a new network, and keeps its own."""
+    factor = 1.0 if phase.network == "look" else _FINE_TUNING_RATE_FACTOR
+    return replace(phase, rate=(factor * phase.rate[0], factor * phase.rate[1]))
 
 
 def _warn_of_missed(examples: Sequence[LabelledPoints]) -> None:

@@ -105,9 +105,8 @@ class LandmarkFold:
     def validate(self) -> None:
         """Collect the fits of the held-out examples, or else of the training ones, and of a few unlabelled images."""
         fold, network, self.validated = self.fold, self.stages.look, self._networks()
-        model = Model(
-            self.card, {name: each.graph for name, each in self.validated.items()}, threads=torch.get_num_threads()
-        )
+        graphs = {name: each.graph for name, each in self.validated.items()}
+        model = Model(self.card, graphs, threads=torch.get_num_threads())
         on_trial = (self._look, MeanLook([network], range(self.card.core_count)).on_arrays()) if network else None
         fits = [fit for each in fold.held_out or fold.training if (fit := validate_example(each, model, on_trial))]
         self.held_out_fits, self.training_fits = (fits, []) if fold.held_out else ([], fits)
@@ -184,9 +183,8 @@ class LandmarkFold:
             return SelfLabelled([], [])
         if math.isinf(fold.deadline) and not recipe.most_unlabelled:
             # More images than the remaining steps can show would only cost time and disk.
-            inputs = inputs[
-                : sum(p.length(len(fold.training)) * p.batch_size for p in recipe.phase[len(fold.states) :])
-            ]
+            remaining = recipe.phase[len(fold.states) :]
+            inputs = inputs[: sum(each.length(len(fold.training)) * each.batch_size for each in remaining)]
         model = Model(self.card, {name: each.graph for name, each in self._networks().items()}, threads=1)
         # A resumed run does not ask stage 2 if the phase that first read these images could not.
         read_in = max((n for n, each in enumerate((*self._finished_phases, phase)) if each.relabel), default=None)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...core.geometry import Floats, Pose, Window, scaling
 from ...core.sampling import Pixels, sample
 from .. import losses
-from ..runner.examples import pick
+from ..runner.examples import pick, pick_one
 from ..runner.task import Batch, Objective
 from ..transforms.crops import Crop, Warp, render
 from .hourglass import same_dropout_for_twins
@@ -73,7 +73,7 @@ class KneelObjective(Objective):
         return total
 
     def _crop(self, scene: Scene, rng: np.random.Generator) -> tuple[Crop, Floats]:
-        instance = scene.instances[int(rng.integers(len(scene.instances)))]
+        instance = pick_one(scene.instances, rng)
         pose, points = instance.pose, instance.points
         if self.centre_only:
             pose, points = replace(pose, width=pose.width * _CENTRE_ZOOM), np.full(points.shape, (pose.x, pose.y))

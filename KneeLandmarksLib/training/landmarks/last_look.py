@@ -13,6 +13,7 @@ from ...inference.card import Card
 from ...inference.looks import Look, Sighting, weigh
 from .dataset import LabelledPoints
 from .look import PATCH_PX
+from .point_regression import mean_with_prior
 from .validation import LabelledFit
 
 _log = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ def choose_look(look: Look, found: Sequence[LabelledFit]) -> tuple[Look | None, 
     guesses = np.array([each.fit.pose.to_unit(each.points) for each in found])
     labels = np.array([each.unit_labels for each in found])
     before = np.linalg.norm(guesses - labels, axis=2)
-    look = replace(look, spreads=(*np.sqrt(_pooled(before**2) / 2).round(5).tolist(),))
+    squares = mean_with_prior(before**2, np.nanmean(before**2), _POOLED_LABELS)
+    look = replace(look, spreads=(*np.sqrt(squares / 2).round(5).tolist(),))
     look = replace(look, softness=best_softness(guesses, sightings, labels, look))
     gains = before - _errors(guesses, sightings, labels, look)
     gain, by_structure = np.nanmean(gains), np.nanmean(gains, axis=1)
@@ -70,7 +72,7 @@ def choose_look(look: Look, found: Sequence[LabelledFit]) -> tuple[Look | None, 
     if gain < max(_LEAST_GAIN * np.nanmean(before), chance):
         _log.info("The last look does not clearly help on the held-out labels, and is left out.")
         return None, list(found)
-    helped = _pooled(gains) > 0
+    helped = mean_with_prior(gains, gain, _POOLED_LABELS) > 0
     _log.info("The last look lowers the held-out error by %.0f %%.", 100 * gain / np.nanmean(before))
     fits = []
     for each, guess, seen in zip(found, guesses, sightings, strict=True):
@@ -85,9 +87,3 @@ def choose_look(look: Look, found: Sequence[LabelledFit]) -> tuple[Look | None, 
 def _errors(guesses: Floats, sightings: Sequence[Sighting], labels: Floats, look: Look) -> Floats:
     points = [weigh(guess, seen, look)[0] for guess, seen in zip(guesses, sightings, strict=True)]
     return np.linalg.norm(points - labels, axis=2)
-
-
-def _pooled(values: Floats) -> Floats:
-    """Each point's mean (N,) of (S, N) values with gaps, drawn toward the mean of all."""
-    counts = np.isfinite(values).sum(axis=0)
-    return (np.nansum(values, axis=0) + _POOLED_LABELS * np.nanmean(values)) / (counts + _POOLED_LABELS)

@@ -40,9 +40,8 @@ def parents_of(scheme: Scheme) -> list[int]:
 def mirror_partners(scheme: Scheme, pairs: Sequence[tuple[str, str]]) -> list[int] | None:
     """For each point, the one that it becomes in a mirror; None without pairs. A knee's two halves are nearly alike."""
     if scheme.has(KNEE_LANDMARKS) and not scheme.outline and not pairs:
-        pairs = [
-            pair for bone in (scheme.landmarks[:9], scheme.landmarks[9:]) for pair in zip(bone, bone[::-1], strict=True)
-        ]
+        bones = scheme.landmarks[:9], scheme.landmarks[9:]
+        pairs = [pair for bone in bones for pair in zip(bone, bone[::-1], strict=True)]
     partners = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
     if unknown := [name for name in partners if name not in scheme.names]:
         raise InputError(f"A pair names {unknown[0]}, but the labels have only: {', '.join(scheme.names)}.")

@@ -111,15 +111,13 @@ def cache_patches(
     pixels: np.ndarray, pose: Pose, points: Floats, look: Look, cache: SceneCache, held_out_by: int = -1
 ) -> list[Patch]:
     """Cache a structure's labelled points (N, 2), which follow the look's landmarks, on an image with bright bone."""
-    return [
-        Patch(
-            cache.around(pixels, Instance(patch, points[index, None]), width_px=1.45 * look.patch_px, reach=1.0),
-            index,
-            held_out_by,
-        )
-        for index, patch in enumerate(look.patch_poses(points, pose))
-        if np.isfinite(points[index]).all()
-    ]
+    patches = []
+    for index, patch_pose in enumerate(look.patch_poses(points, pose)):
+        if np.isfinite(points[index]).all():
+            instance = Instance(patch_pose, points[index, None])
+            scene = cache.around(pixels, instance, width_px=1.45 * look.patch_px, reach=1.0)
+            patches.append(Patch(scene, index, held_out_by))
+    return patches
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,10 +46,8 @@ def fit_regression(known: np.ndarray, labels: np.ndarray, landmarks: int) -> tup
 
 def fit_regressions(known: np.ndarray, labels: np.ndarray, landmarks: int) -> tuple[np.ndarray, np.ndarray]:
     """Offsets (N,) and weights (N, M) for labels (S, N) with gaps. Both are NaN for a point without any label."""
-    offsets, weights = (
-        np.full(labels.shape[1], np.nan, complex),
-        np.full((labels.shape[1], known.shape[1]), np.nan, complex),
-    )
+    offsets = np.full(labels.shape[1], np.nan, complex)
+    weights = np.full((labels.shape[1], known.shape[1]), np.nan, complex)
     for point, column in enumerate(labels.T):
         if (has := np.isfinite(column)).any():
             offsets[point], weights[point] = fit_regression(known[has], column[has], landmarks)
@@ -61,5 +59,9 @@ def spreads_of(known: np.ndarray, labels: np.ndarray, held_out_guesses: np.ndarr
     distances = np.abs(np.nanmean(labels, axis=0)[:, None] - known.mean(axis=0)).min(axis=1)
     usual = np.square(_LEAST_SPREAD + _SPREAD_PER_WIDTH * distances)
     squares = np.square(np.abs(held_out_guesses - labels)) / 2
-    counts = np.isfinite(squares).sum(axis=0)
-    return np.sqrt((np.nansum(squares, axis=0) + _PRIOR_LABELS * usual) / (counts + _PRIOR_LABELS))
+    return np.sqrt(mean_with_prior(squares, usual, _PRIOR_LABELS))
+
+
+def mean_with_prior(values: np.ndarray, prior: np.ndarray | np.floating, labels: int) -> np.ndarray:
+    """Each point's mean (N,) of (S, N) real values with gaps, drawn toward a `prior` that counts as so many labels."""
+    return (np.nansum(values, axis=0) + labels * prior) / (np.isfinite(values).sum(axis=0) + labels)

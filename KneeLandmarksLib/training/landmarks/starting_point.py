@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ... import bundled
@@ -22,18 +22,13 @@ class StartingPoint:
     continued: bool = False
 
     @classmethod
-    def of(cls, start: str | Path) -> StartingPoint:
-        """From `imagenet`, `scratch`, `bundled` or a model folder."""
+    def of(cls, start: str | Path, *, continued: bool = False) -> StartingPoint:
+        """From `imagenet`, `scratch`, `bundled` or a model folder, which for a `continued` run is its own."""
         if start in ("imagenet", "scratch"):
             return cls(f"imagenet ({IMAGENET_WEIGHTS})" if start == "imagenet" else "scratch")
         folder = bundled.MODEL if start == "bundled" else Path(start)
         card = read_card(folder)
-        return cls(card.identity, folder, card)
-
-    @classmethod
-    def continuing(cls, folder: Path) -> StartingPoint:
-        """From the finished model in the run's own folder."""
-        return replace(cls.of(folder), continued=True)
+        return cls(card.identity, folder, card, continued)
 
     @property
     def is_random(self) -> bool:

@@ -145,10 +145,10 @@ class LandmarkTask(Task[LabelledPoints]):
             **({"held_out_learnt_before": True} if learnt_before else {}),
             **verdict(*tested, [part.fold for part in parts], self.recipe),
         }
+        # The parent's calibration serves where held-out labels are too few, or not new.
+        inherits = basis.fine_tuning or learnt_before
         others = [fit for part in parts for fit in part.unlabelled_fits]
-        card = calibrated(
-            card, found, others, self._inherited_calibration if basis.fine_tuning or learnt_before else None
-        )
+        card = calibrated(card, found, others, _calibration_of(basis.parent) if inherits else None)
         if basis.parent and {FINDER, PLACER} <= set(self._kept):
             # Only a look was trained, and the flags do not go by that.
             about["parent"] = basis.parent.about.get("parent", dict(basis.parent.about))
@@ -158,12 +158,9 @@ class LandmarkTask(Task[LabelledPoints]):
         networks = {name: exported(name, [part.stages for part in parts], card) for name in trained}
         return basis.export(card, about, networks, summary_of(about, card, card.scheme.landmarks, found, held_out))
 
-    @property
-    def _inherited_calibration(self) -> Calibration | None:
-        """The parent's calibration, if it was tested. It serves where held-out labels are too few, or not new."""
-        parent = self._basis.parent
-        return (
-            parent.calibration
-            if parent and not parent.untested and parent.about.get("validation", {}).get("found")
-            else None
-        )
+
+def _calibration_of(parent: Card | None) -> Calibration | None:
+    """A model's calibration, if held-out labels have tested it."""
+    if parent and not parent.untested and parent.about.get("validation", {}).get("found"):
+        return parent.calibration
+    return None

@@ -49,10 +49,8 @@ class SurroundingsNetwork(nn.Module):
     def forward(self, views: Tensor) -> Tensor:
         """The logits, (B, 2)."""
         slopes = functional.pad(views[:, :, 1:] - views[:, :, :-1], (0, 0, 1, 0))
-        features = self.stem(
-            torch.cat([views, 4 * slopes], dim=1).contiguous(memory_format=memory_format(views.device))
-        )
-        features = self.far(self.near(features) + self.places)
+        inputs = torch.cat([views, 4 * slopes], dim=1).contiguous(memory_format=memory_format(views.device))
+        features = self.far(self.near(self.stem(inputs)) + self.places)
         return self.findings(torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3))], dim=1))
 
 
@@ -62,14 +60,13 @@ def with_growth_plates(view: Pixels, rng: np.random.Generator, *, closed: bool) 
     femoral = rng.uniform(-0.42, -0.28) + rng.uniform(0, 0.04) * np.cos(across * rng.uniform(8, 14))
     tibial = rng.uniform(0.17, 0.28) + rng.uniform(0.05, 0.45) * across**2
     width, depth, border = rng.uniform(0.005, 0.012), rng.uniform(0.12, 0.32) * (not closed), rng.uniform(0.04, 0.2)
+    within_bone = np.clip((0.52 - abs(across)) * 20, 0, 1)
     for line in (femoral, tibial):
         for _ in range(rng.integers(1, 3)):
             waves, strength = ndimage.gaussian_filter1d(rng.standard_normal((2, len(across))), 4)
             distance = (_Y - line - 0.035 * waves - rng.normal(0, 0.03) * across) / width
             shade = border * np.exp(-((distance - rng.normal(0, 1)) ** 2) / 14) - depth * np.exp(-(distance**2) / 2)
-            view = view + bone * shade * np.clip(1 + 1.3 * strength, 0.2, 1.5) * np.clip(
-                (0.52 - abs(across)) * 20, 0, 1
-            )
+            view = view + bone * shade * np.clip(1 + 1.3 * strength, 0.2, 1.5) * within_bone
     return view
 
 
@@ -82,9 +79,8 @@ class SurroundingsObjective(Objective):
     appearance: Appearance
 
     def batch(self, rng: np.random.Generator, size: int) -> dict[str, ArrayLike]:
-        views, findings = zip(
-            *(self._draw(knee, rng) for knee in pick(self.knees, size, rng, self.chances)), strict=True
-        )
+        knees = pick(self.knees, size, rng, self.chances)
+        views, findings = zip(*(self._draw(knee, rng) for knee in knees), strict=True)
         return {"views": views, "findings": findings}
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:

@@ -72,10 +72,8 @@ class Workers:
 
     def batches(self, objective: Objective, seed: Sequence[int], first_step: int, size: int) -> Iterator[Batch]:
         """Endless batches on the device. Each depends on the seed and the step, and not on the number of workers."""
-        device, seeds = (
-            self._process.device,
-            ((*seed, step, self._process.rank) for step in itertools.count(first_step)),
-        )
+        device = self._process.device
+        seeds = ((*seed, step, self._process.rank) for step in itertools.count(first_step))
         if self._loader is None:
             return (make_batch(objective, each, size, device) for each in seeds)
         (path := self._folder / f"{uuid.uuid4().hex}.pickle").write_bytes(pickle.dumps(objective))

@@ -47,6 +47,10 @@ class Reason(Doubt):
         "At this pixel size the plateau is outside the adult range of 60-100 mm.",
         *KNEE_CORNERS["tibia"],
     )
+    STRETCHED = (
+        "stretched",
+        "The picture seems to have been resized out of shape, which falsifies widths and angles.",
+    )
     IMPLAUSIBLE_SHAPE = "implausible_shape", "The points form an unusual shape."
     DOUBTFUL_FIT = "doubtful_fit", "The model is unsure of the points."
     DOUBTFUL_ADDED_POINT = (

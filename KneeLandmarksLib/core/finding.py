@@ -32,7 +32,8 @@ class Finding:
     `values` maps column names to numbers, and `doubts` are the codes of the reasons not to use them. `model` made the
     values, or the points and margins behind them; `author` is the reader who last corrected them or, with a grade, gave
     it in the model's place. `outdated` names the quantities whose values follow an earlier release's definition,
-    and so cannot be compared with today's. `reviewer` gave the `verdict`.
+    and so cannot be compared with today's. `reviewer` gave the `verdict`. `places_px` has, by a doubt's code, the
+    (x, y) points of the image at which the model saw cause for it.
     """
 
     values: Mapping[str, float] = field(default_factory=dict)
@@ -43,6 +44,7 @@ class Finding:
     outdated: tuple[str, ...] = ()
     verdict: Verdict = ""
     reviewer: str = ""
+    places_px: Mapping[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
 
     @property
     def status(self) -> Literal["ok", "review"]:

@@ -21,7 +21,8 @@ class Part:
     `curves` are the (N, 2) control points of smooth curves. No two landmarks or curves of one limb share a name.
 
     `aspect` is a pixel's height over its width. Geometry is done in square pixels, which are as wide as the stored
-    ones, and `pose` is where `model` saw the part in those.
+    ones, and `pose` is where `model` saw the part in those. `true_aspect` is what the anatomy says of a picture that
+    was resized out of shape. `dark_bone` is the polarity that the part was read with, if that is on record.
     """
 
     scheme: Scheme
@@ -32,6 +33,8 @@ class Part:
     pose: Pose | None = None
     model: str = ""
     aspect: float = 1.0
+    true_aspect: float | None = None
+    dark_bone: bool | None = None
 
     def __post_init__(self) -> None:
         count, outline_px, uncertainty_px = len(self.scheme.landmarks), self.outline_px, self.uncertainty_px
@@ -42,6 +45,11 @@ class Part:
             or any(curve.shape[1:] != (2,) for curve in self.curves.values())
         ):
             raise InputError(f"The points do not fit their scheme, which has {count} landmarks.")
+
+    @property
+    def stretch(self) -> float:
+        """The picture's height in square pixels over its true height. It is 1 unless the picture is out of shape."""
+        return self.aspect / self.true_aspect if self.true_aspect else 1.0
 
     def to_square(self, points_px: Floats) -> Floats:
         """Stored pixels to square ones."""

@@ -20,13 +20,15 @@ SIDES: tuple[Side, Side] = ("right", "left")
 class Spacing:
     """The true size of a pixel. `source` is the `spacing_source` column, which says where the size came from.
 
-    `calibrated` says that the size holds at the knee, so that no magnification is left to take out.
+    `calibrated` says that the size holds at the knee, so that no magnification is left to take out. Without
+    `both_sides`, only a pixel's width was given, and the picture may yet be found stretched.
     """
 
     x_mm: float
     y_mm: float
     source: str = "user"
     calibrated: bool = False
+    both_sides: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         if not all(math.isfinite(value) and value > 0 for value in (self.x_mm, self.y_mm)):
@@ -120,9 +122,13 @@ class ImageProperties:
 
 @dataclass(frozen=True, eq=False)
 class Radiograph(ImageProperties):
-    """Pixels as stored, (rows, columns), in any real dtype, with bone bright as far as the file tells."""
+    """Pixels as stored, (rows, columns), in any real dtype, with bone bright as far as the file tells.
+
+    `dark_bone` is what a person has stated of these pixels. Without that, the model decides for each knee.
+    """
 
     pixels: np.ndarray
+    dark_bone: bool | None = field(default=None, kw_only=True)
 
     @property
     def picture(self) -> str:

@@ -134,7 +134,9 @@ def _doubts_after(limb: Limb, name: str, finding: Finding, given: Judgement) -> 
 
 
 def _place_px(knee: Knee, code: str, findings: Iterable[str]) -> Floats:
-    """The landmarks that a doubt declares, or else those of the findings whose own it is."""
+    """Where the model saw a doubt, or else the landmarks that it declares, or those of the findings whose own it is."""
+    if seen := [point for finding in findings for point in knee.finding(finding).places_px.get(code, ())]:
+        return np.array(seen)
     places = {**COMPARTMENT_LANDMARKS, ADDED_POINTS: knee.scheme.added}
     own = [name for finding in findings if code in knee.finding(finding).doubts for name in places.get(finding, ())]
     names = declared.place if (declared := doubt_coded(code)) and declared.place else own

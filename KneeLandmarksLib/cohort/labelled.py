@@ -16,6 +16,7 @@ from ..core.geometry import points_named
 from ..core.knee import MAIN_PART, Knee, Part, Reason
 from ..core.knee_scheme import KNEE_LANDMARKS
 from ..core.options import ImageOptions
+from ..core.quantity import columns_of
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
 from ..examinations import examination_for, quantities_of
@@ -118,7 +119,8 @@ def _with_findings(knee: Knee, row: tables.Record, edited: Collection[str]) -> K
             continue
         stated = tuple(filter(None, row.text(f"{name}_reasons").split(";")))
         if quantity.kind == "grade":
-            values = {each.name: value for each in quantity.columns if (value := row.number(each.name)) is not None}
+            columns = columns_of([quantity], scales=True)
+            values = {column: value for column in columns if (value := row.number(column)) is not None}
             is_given = grade_column(name) in values.keys() & edited and row.text(f"{name}_status") == "ok"
             author = row.text(f"{name}_reviewed_by") if is_given else None
             knee = knee.with_findings({name: Finding(values, author=author, is_grade=True)})

@@ -60,18 +60,27 @@ class Quantity:
 
     @property
     def columns(self) -> list[Column]:
-        """All the quantity's columns."""
+        """All the quantity's columns but its `scale_columns`."""
         uncertainties = [column.uncertainty for column in self.value_columns if self.uncertain]
         return [*(Column(self, unit) for unit in self.units), *uncertainties]
+
+    @property
+    def scale_columns(self) -> list[Column]:
+        """The model's probability of each of the `grades`, such as `kl_p0`. Tables list them; they are no measures."""
+        return [Column(self, "probability", of_grade=grade) for grade in self.grades if "probability" in self.units]
 
 
 @dataclass(frozen=True)
 class Column:
-    """A quantity in one unit, or its uncertainty: a key of `Knee.measurements` and a column of `knees.csv`."""
+    """A quantity in one unit, or its uncertainty: a key of `Knee.measurements` and a column of `knees.csv`.
+
+    A probability is that of the reported grade, unless `of_grade` names one.
+    """
 
     quantity: Quantity
     unit: str
     is_uncertainty: bool = False
+    of_grade: int | None = None
 
     @property
     def name(self) -> str:
@@ -111,12 +120,16 @@ class Column:
 
     def named(self, word: str) -> str:
         """The name of a column that is derived from this one: with "change", `<name>_change_<unit>`."""
-        words = self.quantity.name, word, "uncertainty" * self.is_uncertainty, self.unit * (self.unit != "class")
+        ending = self.unit * (self.unit != "class") if self.of_grade is None else f"p{self.of_grade}"
+        words = self.quantity.name, word, "uncertainty" * self.is_uncertainty, ending
         return "_".join(filter(None, words))
 
 
-def columns_of(quantities: Iterable[Quantity]) -> dict[str, Column]:
-    """The columns of some quantities by name, in the order of a table: those that need no pixel size come last."""
-    columns = [column for quantity in quantities for column in quantity.columns]
+def columns_of(quantities: Iterable[Quantity], *, scales: bool = False) -> dict[str, Column]:
+    """The columns of some quantities by name, in the order of a table: those that need no pixel size come last.
+
+    `scales` adds each grade's `scale_columns`.
+    """
+    columns = [column for each in quantities for column in (*each.columns, *(each.scale_columns if scales else ()))]
     columns.sort(key=lambda column: (column.unit == "px", column.unit == "share", column.is_uncertainty))
     return {column.name: column for column in columns}

@@ -49,7 +49,7 @@ def write_study_tables(
 ) -> None:
     """Write each of the tables. `flows` are the stages of each finding, as `outcomes.flows` gives them."""
     quantities = selection.quantities
-    measured, changes = columns_of(quantities), change_decimals(quantities)
+    measured, changes = columns_of(quantities, scales=True), change_decimals(quantities)
     findings = finding_columns(quantities, "status", "reasons", "reviewed_by", "model", "image")
     values = [*_DESCRIBING, *measured, *findings, *changes, *finding_columns(quantities, *CHANGE_ENDINGS)]
     names = dict.fromkeys(name for knee in selection.knees for each in knee for name in each.columns)

@@ -52,7 +52,7 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
     _write_if_any(outputs, FURTHER_LANDMARKS_FILE, LANDMARK_COLUMNS, further)
     _write_if_any(outputs, PLANS_FILE, PLAN_COLUMNS, plans)
     quantities = quantities_in(rows)
-    measured = columns_of(quantities)
+    measured = columns_of(quantities, scales=True)
     values = [*measured, *finding_columns(quantities, "status", "reasons", "reviewed_by", "model")]
     automatic = [
         f"auto_{name}" for name in ("side", "status", *measured, *finding_columns(quantities, "status", "reasons"))

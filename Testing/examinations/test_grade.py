@@ -74,6 +74,7 @@ def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, k
     graded = read_grades(knee, film, Answering(grade_kl=probabilities))
     assert (graded.measurements["kl_grade"], graded.findings["kl"]) == (grade, doubts)
     assert graded.measurements["kl_probability"] == pytest.approx(probabilities[grade])
+    assert [graded.measurements[f"kl_p{value}"] for value in range(5)] == pytest.approx(probabilities)
 
 
 @pytest.mark.parametrize(

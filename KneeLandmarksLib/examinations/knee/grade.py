@@ -72,6 +72,7 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
             rank = reported_rank(probabilities)
             value, probability = (column.name for column in grade.columns)
             values = {value: float(grade.grades[rank]), probability: float(probabilities[rank])}
+            values |= zip((column.name for column in grade.scale_columns), probabilities.tolist(), strict=True)
             unsure = [GradeDoubt.UNSURE_GRADE] if is_unsure(probabilities) else []
             findings[grade.finding] = Finding(values, (*doubts, *unsure), knee.model, is_grade=True)
     return knee.with_findings(findings).with_findings(knee.given_grades)

@@ -20,8 +20,11 @@ _SLICERS_OWN = {"numpy", "scipy", "pillow", "pydicom", "simpleitk", "vtk"}
 # Slicer imports pydicom at every start, and pydicom imports gdcm if it can. On Linux that copy of GDCM binds to the
 # symbols of Slicer's own, and the process crashes.
 _CHILD_ONLY = {"python-gdcm"}
-# Builds for a GPU. They install the same files as the plain package, which would overwrite them.
-_OTHER_BUILDS = {"onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")}
+# Builds for a GPU, or with more in them. They install the same files as the plain package, which would overwrite them.
+_OTHER_BUILDS = {
+    "onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"),
+    "opencv-python-headless": ("opencv-python", "opencv-contrib-python", "opencv-contrib-python-headless"),
+}
 # Without wheels pip would start a compiler, and five retries hide a missing network for minutes.
 _PIP_INSTALL = (
     "-m",

@@ -74,7 +74,7 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
     # Only now is the compression of a file without a meta header known.
     metadata = replace(metadata, lossy=dicom_tags.is_lossy(dataset))
     if metadata.raw_in_slicer and pixels.ndim == 2:
-        linear = _stored_values(pixels.copy(), header, inverted=dicom_tags.is_inverted(header))
+        linear = _stored_values(pixels, header, inverted=dicom_tags.is_inverted(header))
         metadata = replace(metadata, raw_picture=pixel_digest(linear))
     return metadata, bone_bright(pixels, header)
 
@@ -123,7 +123,7 @@ def _tags(keywords: tuple[str, ...]) -> list[Any]:
 
 
 def bone_bright(frame: np.ndarray, header: Dataset) -> np.ndarray:
-    """One frame of stored values with bone bright, and a raw film as its logarithm. The frame may be changed in place.
+    """One frame of stored values with bone bright, and a raw film as its logarithm.
 
     A (rows, columns, channels) frame comes back as it is.
     """
@@ -185,7 +185,10 @@ def _read_dataset(path: Path) -> Dataset:
 
 
 def decode_frame(dataset: Dataset) -> np.ndarray:
-    """The stored values, or the colours, of a dataset with one frame. The dataset's pixel tags are changed."""
+    """The stored values, or the colours, of a dataset with one frame. They may be read-only.
+
+    The dataset's pixel tags are changed.
+    """
     syntax = dataset.file_meta.TransferSyntaxUID = transfer_syntax(dataset)
     complete_pixel_tags(dataset)
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and dataset.BitsAllocated > 8:
@@ -193,6 +196,8 @@ def decode_frame(dataset: Dataset) -> np.ndarray:
     if syntax in UNCOMPRESSED and "PixelData" in dataset:
         drop_padding(dataset)
         dataset.BitsStored = dataset.BitsAllocated  # pydicom 3 would clear values that lie in the high bits.
+        if hasattr(dataset, "pixel_array_options"):
+            dataset.pixel_array_options(view_only=True)
     is_jpeg_2000 = _DECODERS.get(syntax) is _OPENJPEG
     if is_jpeg_2000 and hasattr(dataset, "pixel_array_options") and all(map(find_spec, _OPENJPEG)):
         dataset.pixel_array_options(decoding_plugin="pylibjpeg")  # A third faster than GDCM, which pydicom prefers.
@@ -226,20 +231,18 @@ def _decode_12_bit_jpeg(dataset: Dataset) -> np.ndarray:
 
 
 def _stored_values(pixels: np.ndarray, header: Dataset, *, inverted: bool) -> np.ndarray:
-    """Clear the bits outside BitsStored, which may hold an overlay, and turn the values over. Works in place."""
+    """A copy without the bits outside BitsStored, which may hold an overlay, and with the values turned over."""
     if pixels.dtype.kind == "f":
-        return -pixels if inverted else pixels
-    pixels = np.require(pixels, pixels.dtype.newbyteorder("="), "W")
+        return -pixels if inverted else pixels.copy()
     width = 8 * pixels.itemsize
-    unused = width - (header.get("BitsStored") or width)
+    unused = max(width - (header.get("BitsStored") or width), 0)
     unused_low = (header.get("HighBit") or 0) + 1 - (width - unused)
     if 0 < unused_low <= unused and not (pixels & (2**unused_low - 1)).any():
-        pixels >>= unused_low
-    if inverted:
-        np.invert(pixels, out=pixels)
-    if unused > 0 and pixels.dtype.kind == "u":
-        pixels &= (1 << width - unused) - 1
-    elif unused > 0:
-        pixels <<= unused
-        pixels >>= unused
-    return pixels
+        pixels = pixels >> unused_low
+    if pixels.dtype.kind == "u":
+        used = (1 << width - unused) - 1
+        values = pixels & used
+        return np.bitwise_xor(values, used, out=values) if inverted else values
+    values = pixels << unused
+    values >>= unused
+    return np.invert(values, out=values) if inverted else values

@@ -52,7 +52,9 @@ def has_zeroed_stretch(pixels: np.ndarray) -> bool:
     """Whether the picture is all zeros, or breaks off into them in mid-row. A collimator's edge does not do that."""
     if pixels.ndim > 2 or min(pixels.shape) < _SHORTEST_BREAK * 4:
         return False
-    filled = np.count_nonzero(pixels[:, :: _SHORTEST_BREAK // 2], axis=1) > 0
+    # A few pixels settle most rows, and the film need not be read again.
+    filled = pixels[:, :: _SHORTEST_BREAK * 32].any(axis=1)
+    filled[~filled] = pixels[~filled, :: _SHORTEST_BREAK // 2].any(axis=1)
     if not filled[1:].any():  # Little but the header was copied.
         return True
     for last in np.flatnonzero(filled[:-1] & ~filled[1:]):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats, Pose, Window, scaling
-from ..core.sampling import Pixels, block_means, sample, stretch
+from ..core.sampling import Pixels, block_means, percentiles, sample, stretch
 
 # Fine enough for the surveys, and for a close look at a knee.
 _THUMBNAIL_SIDE_PX = 600
@@ -99,8 +99,9 @@ def _exposed(pixels: Pixels) -> np.ndarray:
     """The box (2, 2) round the rows and columns that are not blank, or round the whole image if all are."""
     spans = [np.ptp(pixels, axis=axis) for axis in (0, 1)]
     # Burned-in text inflates the range of many lines, and white padding that of the image. The smaller is anatomy's.
-    overall = np.ptp(np.percentile(pixels[::4, ::4], [2, 98]))
-    varied = [np.flatnonzero(span > _BLANK_SHARE * min(overall, np.percentile(span, 90))) for span in spans]
+    darkest, brightest = percentiles(pixels[::4, ::4], (2, 98))
+    limits = [_BLANK_SHARE * min(brightest - darkest, *percentiles(span, [90])) for span in spans]
+    varied = [np.flatnonzero(span > limit) for span, limit in zip(spans, limits, strict=True)]
     if not all(len(lines) for lines in varied):
         return np.array([(0, 0), pixels.shape[::-1]])
     return np.array([(lines[0], lines[-1] + 1) for lines in varied]).T

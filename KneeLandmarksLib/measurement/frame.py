@@ -34,6 +34,13 @@ class Frame:
     axes: Floats
     width: float
 
+    @property
+    def matrix(self) -> Floats:
+        """`to_image` as a 3 x 3 matrix."""
+        matrix = np.eye(3)
+        matrix[:2, :2], matrix[:2, 2] = self.axes.T * self.width, self.origin
+        return matrix
+
     def from_image(self, points: Floats) -> Floats:
         """Points in square pixels, converted to this frame."""
         return (points - self.origin) @ self.axes.T / self.width

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ..core.geometry import Floats
-from ..core.sampling import Pixels, block_means
+from ..core.geometry import Floats, scaling
+from ..core.sampling import Pixels, sample_blocks, sample_evenly
 from .curves import heights
 from .frame import Frame, Outline
 
@@ -35,6 +34,16 @@ class Grid:
         """Each row's distance from the grid's centre."""
         return (np.arange(self.rows) - (self.rows - 1) / 2) * self.step
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Its (rows, columns)."""
+        return self.rows, self.columns
+
+    def pixel_to_frame(self, x: float, y: float, rightward: float = 1.0) -> Floats:
+        """The 3 x 3 matrix of the grid with its centre at (x, y). It is mirrored if `rightward` is -1."""
+        across, down = rightward * self.step, self.step
+        return scaling(across, down, (x - across * (self.columns - 1) / 2, y - down * (self.rows - 1) / 2))
+
 
 # One compartment, with the joint's edge on the left and the spines on the right: 24 x 34 mm of a typical knee.
 COMPARTMENT = Grid(80, 112, 0.3 / TYPICAL_WIDTH_MM)
@@ -60,32 +69,15 @@ def centres_y(outline: Outline) -> Floats:
 
 def compartment_views(pixels: np.ndarray, aspect: float, frame: Frame, centres: Floats, grid: Grid) -> Pixels:
     """The medial and the mirrored lateral compartment, (2, rows, columns), round the y of `centres`."""
-    xs = CENTRES_X[:, None, None] + INWARD[:, None, None] * grid.xs
-    return read_at(pixels, aspect, frame, xs, (centres[:, None] + grid.ys)[..., None], grid.step, order=2)
+    to_image = scaling(1, 1 / aspect) @ frame.matrix
+    grids = (to_image @ grid.pixel_to_frame(*each) for each in zip(CENTRES_X, centres, INWARD, strict=True))
+    return np.nan_to_num([sample_evenly(pixels, matrix, grid.shape) for matrix in grids])
 
 
 def surroundings_view(pixels: np.ndarray, aspect: float, frame: Frame, grid: Grid) -> Pixels:
     """The whole joint, (rows, columns), round the middle of the condylar tangent."""
-    return read_at(pixels, aspect, frame, 0.5 + grid.xs, grid.ys[:, None], grid.step, order=1)
-
-
-def read_at(
-    pixels: np.ndarray, aspect: float, frame: Frame, xs: Floats, ys: Floats, step: float, *, order: int
-) -> Pixels:
-    """Grey values at points of the frame that lie `step` apart. Finer pixels are averaged; edge values continue.
-
-    `order` is that of the B-spline between pixels. The quadratic one blurs equally wherever a point falls, so that
-    edges do not cling to the pixel grid.
-    """
-    pixel, size = np.array([1, aspect]), np.array(pixels.shape[::-1])
-    origin, (along, down) = frame.origin / pixel, frame.axes * frame.width / pixel
-    points = [origin[axis] + xs * along[axis] + ys * down[axis] for axis in (0, 1)]
-    bins = np.clip(1.1 * step * frame.width / pixel, 1, size).astype(int)
-    low = np.clip([values.min() for values in points] - 2 * bins, 0, size - bins).astype(int)
-    high = np.clip([values.max() for values in points] + 3 * bins, low + bins, size).astype(int)
-    region = np.nan_to_num(block_means(pixels[low[1] : high[1], low[0] : high[0]], *bins))
-    coordinates = [(points[axis] - low[axis] - (bins[axis] - 1) / 2) / bins[axis] for axis in (1, 0)]
-    return ndimage.map_coordinates(region, coordinates, np.float32, order=order, mode="nearest", prefilter=False)
+    to_image = scaling(1, 1 / aspect) @ frame.matrix @ grid.pixel_to_frame(0.5, 0.0)
+    return np.nan_to_num(sample_blocks(pixels, to_image, grid.shape))
 
 
 def standardised(views: Pixels) -> Pixels:

@@ -76,4 +76,6 @@ def test_a_raw_film_has_the_widths_of_the_processed_one(tmp_path):
     for knee, reference in zip(detect(path), detect(film), strict=True):
         # Without the logarithm, the gap is 0.13 mm too narrow. The relative term is for the widths of whole bones,
         # whose ends the 8-bit placer moves by a tenth of a pixel when the grey values are rounded otherwise.
-        assert knee.measurements == pytest.approx(reference.measurements, abs=0.02, rel=0.001)
+        # A tenth of a pixel at each of the knee's two centres turns the lines to the shafts by 0.035 degrees.
+        expected = {name: pytest.approx(value, abs=0.02, rel=0.001) for name, value in reference.measurements.items()}
+        assert knee.measurements == expected | {"fta_deg": pytest.approx(reference.measurements["fta_deg"], abs=0.035)}

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
+from ...core.filters import blurred
 from ...core.geometry import Floats, Pose, is_upright, scaling
 from ...core.sampling import sample
 from ...inference.prepared_image import PreparedImage
@@ -51,4 +51,4 @@ def _strip(film: PreparedImage, pose: Pose, start: float, stop: float, half_heig
     shape = int(2 * half_height / _STEP) + 1, int((stop - start) / _STEP) + 1
     to_film = pose.unit_to_image @ scaling(_STEP, _STEP, (start, -half_height))
     pixels = sample(film.thumbnail, scaling(1 / film.factor, 1 / film.factor) @ film.to_stored @ to_film, shape)
-    return ndimage.gaussian_filter(pixels, _BLURS[0]) - ndimage.gaussian_filter(pixels, _BLURS[1])
+    return blurred(pixels, _BLURS[0]) - blurred(pixels, _BLURS[1])

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, special
 
+from ...core.filters import local_maxima
 from ...core.geometry import Floats, Pose, Window, scaling, transform
 from ...inference.model import Networks
 from . import network
@@ -84,7 +84,7 @@ class Search:
     def _survey(self, distance: float) -> list[Found]:
         cells, to_film = self._answer(self.bone, replace(_SURVEY, centre=(0.0, self.end.towards * distance)))
         present = cells[..., network.PRESENT]
-        peaks = np.argwhere((present == ndimage.maximum_filter(present, 5)) & (present > _WORTH_A_LOOK))
+        peaks = np.argwhere((present == local_maxima(present, 5, 5)) & (present > _WORTH_A_LOOK))
         return [self._vote(cells, STRIDE * peak[::-1].astype(float), to_film) for peak in peaks]
 
     def _inspect(self, candidate: Found) -> Found:
@@ -121,7 +121,8 @@ class Search:
         distances = np.linalg.norm(positions - near, axis=-1)
         voting = distances < distances.min() + network.VOTING_PX - STRIDE / 2
         votes, positions = cells[voting], positions[voting]
-        weights = special.softmax(special.log_expit(votes[:, network.PRESENT]) - 2 * votes[:, network.LOG_ERROR])
+        log_weights = -np.logaddexp(0, -votes[:, network.PRESENT]) - 2 * votes[:, network.LOG_ERROR]
+        weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
         mean = weights @ votes
         points = transform(to_film, weights @ positions + STRIDE * mean[network.OFFSETS].reshape(-1, 2))
         x, y = self.end.centre(points).tolist()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.geometry import Floats
-from ...core.sampling import Pixels, sample, stretch
+from ...core.sampling import Pixels, inside_image, sample, stretch
 from ...measurement.leg.points import ANKLE_DISTANCES, HIP_DISTANCES
 
 LEG_NETWORK = "legs"
@@ -65,10 +65,7 @@ ENDS = (HIP, ANKLE)
 
 def sample_view(pixels: np.ndarray, view_to_image: Floats, shape: tuple[int, int]) -> tuple[Pixels, np.ndarray]:
     """The pixels under a (rows, columns) grid, and which of them lie inside the image."""
-    columns, rows = np.arange(shape[1]), np.arange(shape[0])[:, None]
-    x, y = (by_column * columns + (by_row * rows + offset) for by_column, by_row, offset in view_to_image[:2])
-    inside = (x > -0.5) & (x < pixels.shape[1] - 0.5) & (y > -0.5) & (y < pixels.shape[0] - 0.5)
-    return sample(pixels, view_to_image, shape), inside
+    return sample(pixels, view_to_image, shape), inside_image(pixels.shape, view_to_image, shape)
 
 
 def network_input(view: Pixels, inside: np.ndarray) -> Pixels:

@@ -29,7 +29,6 @@ from ...measurement.leg.points import (
 from ...measurement.quantities import ADULT_PLATEAU_MM
 from . import network
 from .ends import Found, Search
-from .implant import implant_centres
 from .shafts import FEMUR, TIBIA, find_middle
 from .stitching import has_step
 
@@ -133,6 +132,8 @@ def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
 
 
 def _with_implant(knee: Knee, radiograph: Radiograph) -> Knee:
+    from .implant import implant_centres  # Its scipy takes as long to import as three films take to measure.
+
     bones = bones_of(knee)
     centres = bones and implant_centres(radiograph.pixels, radiograph.aspect, _joint_pose(knee, bones))
     if bones and centres:

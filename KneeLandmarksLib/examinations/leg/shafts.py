@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
+from ...core.filters import slopes_along_rows
 from ...core.geometry import Floats, Pose, scaling, transform
+from ...core.sampling import percentiles
 from .network import sample_view
 
 _STEP, _ROW_STEP = 0.0125, 0.025
@@ -73,8 +74,8 @@ def find_middle(pixels: np.ndarray, aspect: float, bone: Pose, shaft: Shaft, dis
     )
     view, inside = sample_view(pixels, to_image @ to_unit @ scaling(1, 0.5, (0, -0.25)), (2 * _ROWS, columns))
     view, inside = (view[::2] + view[1::2]) / 2, inside[::2] & inside[1::2]
-    spread = float(np.ptp(np.percentile(view, [2, 98])))
-    if not spread > 0:
+    darkest, brightest = percentiles(view, (2, 98))
+    if not (spread := brightest - darkest) > 0:
         return None
     lateral, medial = (_Edges.of(strengths, to_unit) for strengths in _edge_strengths(view / spread, inside))
     if not (len(lateral.x) and len(medial.x)):
@@ -115,7 +116,7 @@ class _Edges:
 
 def _edge_strengths(view: np.ndarray, inside: np.ndarray) -> tuple[Floats, Floats]:
     """For each of `_SLOPES` and each column, how sharply a line from there steps up, and down, medially."""
-    steps = ndimage.gaussian_filter1d(view, 1.0, axis=1, order=1) * math.sqrt(math.tau) * inside
+    steps = slopes_along_rows(view) * math.sqrt(math.tau) * inside
     rows = np.arange(_ROWS)
     # Each row as it is under every shift that a slope can give it.
     shifted = sliding_window_view(np.pad(steps, ((0, 0), (_ROWS, _ROWS + 1))), view.shape[1], axis=1)

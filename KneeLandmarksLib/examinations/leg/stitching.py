@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
+from ...core.filters import local_minima, slopes_along_rows
 from ...core.geometry import Floats, Pose, scaling
 from .network import sample_view
 
@@ -40,7 +40,7 @@ def has_step(pixels: np.ndarray, aspect: float, bone: Pose, end: Floats) -> bool
     across = pixel * np.eye(2)[1 - down]
     to_film = np.vstack([np.column_stack([across, along / rows, start - reach * across]), (0, 0, 1)])
     view, inside = sample_view(pixels, scaling(1, 1 / aspect) @ to_film, (rows, 2 * reach + 1))
-    edges = ndimage.gaussian_filter1d(view, 1.0, axis=1, order=1) * ndimage.minimum_filter1d(inside, 5, axis=1)
+    edges = slopes_along_rows(view) * local_minima(inside.astype(np.uint8), 1, 5)
     profiles = sliding_window_view(edges, _ROWS, axis=0).mean(axis=-1)
     # So that a rod, a wire or the film's border does not outweigh the bone.
     profiles = np.sign(profiles) * np.sqrt(abs(profiles))

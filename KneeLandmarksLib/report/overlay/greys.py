@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ...core.geometry import Floats
+from ...core.opencv import opencv
 
 # The grey of a picture where it shows no film.
 GROUND = 32
@@ -46,6 +47,11 @@ def to_greys(pixels: np.ndarray, darkest: float, brightest: float) -> Image.Imag
     greys = _DARKEST + (pixels - darkest) * ((_BRIGHTEST - _DARKEST) / (brightest - darkest))
     greys[np.isnan(greys)] = GROUND
     return Image.fromarray(greys.clip(0, 255, out=greys).astype(np.uint8))
+
+
+def enlarged(greys: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """An 8-bit picture at a larger (columns, rows), by bilinear interpolation."""
+    return Image.fromarray(opencv().resize(np.asarray(greys), size))
 
 
 def _known(values: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from PIL import Image
 
 from ...core.geometry import Floats, scaling, transform
 from ...core.radiograph import Radiograph
+from ...core.sampling import Pixels, inside_image, sample_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,28 +53,17 @@ class View:
         """The part from row `top` to the row before `bottom`."""
         return View((self.size[0], bottom - top), self.to_image @ scaling(1, 1, (0, top)))
 
-    def pixels(self, radiograph: Radiograph, *, rough: bool = False) -> np.ndarray:
+    def pixels(self, radiograph: Radiograph, *, rough: bool = False) -> Pixels:
         """The image's values as (rows, columns), and NaN beyond its edges.
 
-        Unlike `core.sampling.sample` it skips pixels, for speed: it reads two for each of its own, or if `rough` one.
+        For speed it skips pixels: it reads two for each of its own, or if `rough` one.
         """
-        corners, size = self.corners_px, np.array(radiograph.pixels.shape[::-1])
-        step = np.linalg.norm(self.to_image[:2, :2], axis=1)
-        skip = np.maximum(step // (1 if rough else 2), 1).astype(int)
-        block = np.maximum(step / skip + 0.3, 1).astype(int)
-        low = np.clip(np.floor(corners.min(axis=0) - step), 0, size - 1).astype(int)
-        high = np.clip(np.ceil(corners.max(axis=0) + step) + 1, low + 1, size).astype(int)
-        region = radiograph.pixels[low[1] : high[1] : skip[1], low[0] : high[0] : skip[0]]
-        reduced = Image.fromarray(region.astype(np.float32))
-        reduced = reduced.reduce(tuple(block.tolist())) if block.max() > 1 else reduced
-        (across, down), first = skip * block, low + skip * (block - 1) / 2
-        reduced_to_image = scaling(across, down, (first[0], first[1]))
-        # Pillow counts from a pixel's corner, and we from its centre.
-        matrix = scaling(1, 1, (0.5, 0.5)) @ np.linalg.solve(reduced_to_image, self.to_image)
-        coefficients = (matrix @ scaling(1, 1, (-0.5, -0.5)))[:2].ravel().tolist()
-        return np.asarray(
-            reduced.transform(self.size, Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR, 1, math.nan)
-        )
+        steps, shape = np.hypot(*self.to_image[:2, :2].T).tolist(), self.size[::-1]
+        across, down = (max(int(step / (1 if rough else 2)), 1) for step in steps)
+        to_fewer = scaling(1 / across, 1 / down) @ self.to_image
+        pixels = sample_blocks(radiograph.pixels[::down, ::across], to_fewer, shape)
+        pixels[~inside_image(radiograph.pixels.shape, self.to_image, shape)] = math.nan
+        return pixels
 
 
 def placed(points: Floats) -> Floats:

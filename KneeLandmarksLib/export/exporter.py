@@ -31,6 +31,7 @@ class Film:
 
     `name` is the stem of its files, which in an `anonymous` folder is its code. `path` is its file, which may name a
     patient, and is None if it was not found. `knees` are those to export, and `options` what the run was told of it.
+    `needed` are the findings that matter to the folder's study, and are empty if all do.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Film:
     options: ImageOptions
     anonymous: bool
     knees: tuple[ReviewedKnee, ...] = ()
+    needed: tuple[str, ...] = ()
 
     @cached_property
     def radiograph(self) -> Radiograph:

@@ -25,6 +25,7 @@ from ..record.record import Record
 from ..results import places
 from ..results.folder import ResultsFolder, is_results_folder
 from ..results.locks import lock
+from ..results.needed import read_needed
 from ..results.store import Listing
 from ..study.rows import Sheet
 from .exporter import Exporter, Film, Made, reviewed_knees
@@ -157,6 +158,7 @@ class _Export:
     done: int = 0
 
     def __post_init__(self) -> None:
+        self.needed = read_needed(self.folder)
         current = (each for each in self.folder.store.listings() if each.current)
         self.listings = sorted(((self.folder.images.text(each), each) for each in current), key=lambda pair: pair[0])
         if self.exporter.blinded:
@@ -210,7 +212,7 @@ class _Export:
         images, record = self.folder.images, self.folder.store.record(listing.id)
         sheet = Sheet(image, record or Record(), listing.manifest, film_id=listing.id)
         options = listing.origin.options if listing.origin else listing.all_options
-        film = Film(self._name(listing), sheet, images.find(listing), options, images.anonymous)
+        film = Film(self._name(listing), sheet, images.find(listing), options, images.anonymous, needed=self.needed)
         if not (knees := reviewed_knees(sheet)):
             return film, [LeftOut(image, None, None, sheet.record.error or "No knee was found on it.")]
         reasons = {each.number: self.exporter.why_not(film, each) for each in knees}
@@ -221,7 +223,7 @@ class _Export:
         """Changes whenever the film's files may."""
         exporter, sheet = self.exporter, film.sheet
         software = __version__, exporter.version, exporter
-        source = sheet.image, sheet.manifest, film.options, places.stamp(path), codec.encode(sheet.record)
+        source = sheet.image, sheet.manifest, film.options, film.needed, places.stamp(path), codec.encode(sheet.record)
         return hashlib.sha256(ascii((software, source)).encode()).hexdigest()
 
     def _keep(self, film: Film) -> None:

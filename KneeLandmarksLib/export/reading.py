@@ -15,10 +15,12 @@ from ..cohort.cutout import cut_out
 from ..core.errors import InputError
 from ..core.finding import COMPARTMENTS, JOINT_FINDINGS, LANDMARKS
 from ..core.knee import Knee, Reason
+from ..core.quantity import Quantity
 from ..core.radiograph import Radiograph
 from ..examinations.findings import reviewable, standing_doubts
 from ..examinations.grades import grades_of
 from ..examinations.own import lines_of
+from ..examinations.questions import is_needed
 from ..examinations.revision import blinded_code, drawing_revision
 from ..files import atomic
 from ..files.outputs import Outputs
@@ -29,7 +31,7 @@ from ..report.overlay.greys import has_dark_bone
 from ..report.overlay.view import View, placed
 from ..report.page import templates
 from ..study.pseudonyms import fold
-from .burned_text import text_boxes
+from .burned_text import text_mask
 from .exporter import Exporter, Film, Made, ReviewedKnee
 
 PAGE_FILE = "index.html"
@@ -43,15 +45,16 @@ _MOST_HIDDEN = 0.2
 class ReadingExporter(Exporter):
     """Each knee's joint at full resolution, as an independent reader may see it."""
 
-    kind, tables, blinded = "reading", (PAGE_FILE,), True
+    kind, version, tables, blinded = "reading", 2, (PAGE_FILE,), True
 
     def why_not(self, film: Film, knee: ReviewedKnee) -> str:
         """A knee that an ordinary review has rejected stays out. One that only independent readers have does not."""
         if knee.limb.reviewed.decisions.verdict == "rejected":
             return "It was rejected on review."
-        return (
-            "" if len(placed(_as_first_seen(knee.limb).knee.points_px)) > 1 else "It has too few points to cut it out."
-        )
+        seen = _as_first_seen(knee.limb)
+        if not (_scales(seen, film.needed) or _joint_findings(seen, film.needed)):
+            return "Its joint shows none of the findings that matter to this study."
+        return "" if len(placed(seen.knee.points_px)) > 1 else "It has too few points to cut it out."
 
     def make(self, film: Film) -> Made:
         """A PNG for each knee, and what the page draws on it."""
@@ -70,7 +73,12 @@ class ReadingExporter(Exporter):
                 "side": seen.knee.side,
                 "revision": drawing_revision(film.sheet.record.picture, seen.knee),
             }
-            notes[str(number)] = {"row": row, "picture": path, **_questions(seen), **_drawing(seen, view)}
+            notes[str(number)] = {
+                "row": row,
+                "picture": path,
+                **_questions(seen, view, film.needed),
+                **_lines(seen, view),
+            }
         return Made(files, notes, left_out)
 
     def finish(self, outputs: Outputs, notes: Mapping[str, Any], films: Iterable[Film]) -> None:
@@ -108,11 +116,8 @@ def clean_joint(radiograph: Radiograph, knee: Knee) -> tuple[View, Image.Image]:
         (columns, rows), cutout.axes, low + step * (np.array([columns, rows]) - 1) / 2, step, radiograph.aspect
     )
     pixels, marks = np.nan_to_num(view.pixels(radiograph), nan=cutout.window[0]), view.of(placed(knee.points_px))
-    film_range, covered = float(radiograph.pixels.max()) - float(radiograph.pixels.min()), np.zeros(pixels.shape, bool)
-    for box in text_boxes(pixels, film_range or 1.0, cutout.width_px / step):
-        # A line of text may fade where it runs onto bone as bright as itself, so its whole rows go if they can.
-        is_level = ((box[0].start <= marks[:, 1]) & (marks[:, 1] < box[0].stop)).any()
-        covered[box if is_level else box[0]] = True
+    film_range = float(radiograph.pixels.max()) - float(radiograph.pixels.min())
+    covered = text_mask(pixels, film_range or 1.0, cutout.width_px / step, marks)
     hidden = covered[tuple(np.clip(marks, 0, (columns - 1, rows - 1)).astype(int).T[::-1])]
     if hidden.mean() > _MOST_HIDDEN or (Reason.DRAWN_ON in knee.reasons and not covered.any()):
         raise _CoveredError("Text or metal seems to lie on the joint. Read it in Slicer.")
@@ -128,24 +133,35 @@ def _as_first_seen(limb: Limb) -> Limb:
     return limb.seen_by("").mapped(Knee.with_models_grades)
 
 
-def _questions(limb: Limb) -> dict[str, Any]:
-    scales, findings = [] if limb.replaced else grades_of(limb.knee), reviewable(limb)
-    doubts = (each for each in standing_doubts(limb) if not set(each.findings).isdisjoint(JOINT_FINDINGS))
-    accepts = [LANDMARKS] if LANDMARKS in findings else []
+def _scales(limb: Limb, needed: tuple[str, ...]) -> list[Quantity]:
+    return [] if limb.replaced else [each for each in grades_of(limb.knee) if is_needed(each.finding, needed)]
+
+
+def _joint_findings(limb: Limb, needed: tuple[str, ...]) -> list[str]:
+    """Those that matter. A joint that looks replaced always does, since that flag takes its widths and its grade."""
+    return [name for name in reviewable(limb) if name in JOINT_FINDINGS and (limb.replaced or is_needed(name, needed))]
+
+
+def _questions(limb: Limb, view: View, needed: tuple[str, ...]) -> dict[str, Any]:
+    """What the page asks. Unless the study names its findings, a knee is done once it has its grades."""
+    scales, joint = _scales(limb, needed), _joint_findings(limb, needed)
+    accepts = [LANDMARKS] if LANDMARKS in joint else joint
+    doubts = [each for each in standing_doubts(limb) if not set(each.findings).isdisjoint(joint)]
     return {
         "grades": {
             each.finding: {"title": each.short_title or each.title, "values": each.grades or tuple(range(10))}
             for each in scales
         },
         "accepts": accepts,
-        "asks": [each.finding for each in scales] or accepts,
-        "parts": [name for name in COMPARTMENTS if name in findings],
+        "asks": [*(each.finding for each in scales), *(accepts if needed or not scales else ())],
+        "parts": [name for name in COMPARTMENTS if name in joint],
         "doubts": [(each.code, each.explanation) for each in doubts],
+        "boxes": doubt_boxes(view, doubts),
     }
 
 
-def _drawing(limb: Limb, view: View) -> dict[str, Any]:
-    """Polylines as (colour, width, points), a landmark being one of no length, and the frames round doubts."""
+def _lines(limb: Limb, view: View) -> dict[str, Any]:
+    """Polylines as (colour, width, points), a landmark being one of no length."""
     widths = (
         each for each in lines_of(limb.knee) if each.main and each.quantity and each.quantity.finding in JOINT_FINDINGS
     )
@@ -157,5 +173,4 @@ def _drawing(limb: Limb, view: View) -> dict[str, Any]:
             (colour, width, " ".join(f"{value:.1f}" for value in (view.of(placed(points_px)) + 0.5).ravel().tolist()))
             for colour, width, points_px in lines
         ],
-        "boxes": doubt_boxes(view, limb),
     }

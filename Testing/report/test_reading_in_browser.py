@@ -17,6 +17,7 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
 from KneeLandmarksLib.cohort.verdicts import take_verdicts
+from KneeLandmarksLib.export.burned_text import text_mask
 from KneeLandmarksLib.export.reading import clean_joint
 from KneeLandmarksLib.report.page import write_report
 
@@ -159,6 +160,24 @@ def test_two_readers_of_a_pack_are_independent_and_their_difference_is_settled(v
     assert sorted(sorted(row["kl_grade"] for row in knees[side::2]) for side in (0, 1)) == [["0", "4"], ["1", "2"]]
 
 
+@pytest.mark.parametrize(
+    ("findings", "keys", "cells"),
+    [("medial", ("2", "t", "Enter"), {"medial_verdict": "accept"}), ("kl", ("m", "2", "2"), {"kl_grade": "2"})],
+)
+def test_a_pack_asks_only_about_the_findings_that_matter(view, detected, results, tmp_path, findings, keys, cells):
+    pack = shutil.copytree(detected / "pack", tmp_path / "pack")
+    assert main(["review", str(results), "--findings", findings]) == 0
+    assert main(["export", "reading", str(results), "--out", str(pack), "--jobs", "1"]) == 0
+    view.goto((pack / "index.html").as_uri())
+    expect(view.locator(".lines").first).to_have_css("visibility", "visible" if findings == "medial" else "hidden")
+    press(view, *keys)
+    expect(view.locator("#reading-progress")).to_contain_text("2 of 4 done")
+    about = ("image", "side", "revision")
+    given = [{name: text for name, text in row.items() if text and name not in about} for row in table(saved(view))]
+    assert given == [cells, cells]
+    assert take_verdicts(results, saved(view), reader="AB").taken == 2
+
+
 def test_a_pack_holds_no_name_date_path_or_models_grade(detected):
     files = [path for path in (detected / "pack").rglob("*") if path.is_file()]
     content = b" ".join(bytes(path.relative_to(detected)) + path.read_bytes() for path in files).lower()
@@ -180,3 +199,21 @@ def test_a_packs_picture_has_the_films_own_pixels_and_none_of_its_text(detected,
     shown = np.asarray(clean_joint(type(film)(pixels), knee)[1])
     rows_of_text = np.flatnonzero(inked.any(axis=1))
     assert inked.sum() > 100 and not shown[rows_of_text].any()
+
+
+@pytest.mark.parametrize(
+    ("contrast", "kind", "turns"), [(5, "sharp", 0), (2, "sharp", 1), (-22, "smooth", 0), (22, "JPEG", 0)]
+)
+def test_text_nearly_as_bright_as_the_bone_is_covered_and_the_bone_is_not(contrast, kind, turns):
+    def stored(pixels):
+        image = Image.fromarray(np.rint(pixels).astype(np.uint8))
+        image.save(content := io.BytesIO(), "JPEG" if kind == "JPEG" else "PNG", quality=80)
+        return np.asarray(Image.open(content), float)
+
+    bone = np.random.default_rng(0).normal(180, 3, (256, 256)) + np.linspace(-6, 6, 256)
+    ImageDraw.Draw(layer := Image.new("L", (256, 256))).text((70, 30), "ZYXWV 7700123", 255, ImageFont.load_default(15))
+    share = np.rot90(np.asarray(layer) > 127 if kind == "sharp" else np.asarray(layer) / 255, turns)
+    about = 255, 200, np.array([[130, 235]])
+    assert not text_mask(stored(bone), *about).any()
+    covered = text_mask(stored(bone * (1 - share) + (180 + contrast) * share), *about)
+    assert covered[share > 0.5].all() and not covered[235].any()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from ...core.knee import MAIN_PART, Knee
 from ...core.radiograph import Radiograph
 from ...examinations import examination_of
 from ...examinations.examination import Line
-from ...examinations.findings import standing_doubts
+from ...examinations.findings import StandingDoubt, standing_doubts
 from ...examinations.own import lines_of
 from ...measurement.curves import spline
 from ...record.record import Limb
@@ -90,7 +90,7 @@ def draw_joint_and_overlay(
     joint, picture = None if note == _LEFT_OUT else picture, picture.convert("RGB")
 
     pen = ImageDraw.Draw(picture)
-    for box in doubt_boxes(view, Limb(0, knee)):
+    for box in doubt_boxes(view, standing_doubts(Limb(0, knee))):
         pen.rounded_rectangle(box, 12, outline=FLAG_COLOUR, width=2)
     draw_lines(pen, view, [line for line in lines if _is_of_limb(line)], 2)
     draw_lines(pen, view, [line for line in lines if not _is_of_limb(line)], 3)
@@ -132,9 +132,9 @@ def curve_lines(knee: Knee) -> list[Line]:
     ]
 
 
-def doubt_boxes(view: View, limb: Limb) -> list[tuple[int, ...]]:
+def doubt_boxes(view: View, doubts: Iterable[StandingDoubt]) -> list[tuple[int, ...]]:
     """The (left, top, right, bottom) in a view of each place that a doubt is about, with room for the bone round it."""
-    places = (view.of(doubt.place_px) for doubt in standing_doubts(limb) if len(doubt.place_px))
+    places = (view.of(doubt.place_px) for doubt in doubts if len(doubt.place_px))
     room = _ROUND_A_DOUBT * view.size[0]
     corners = (np.rint([*(each.min(axis=0) - room), *(each.max(axis=0) + room)]).astype(int) for each in places)
     return list(dict.fromkeys(tuple(each.tolist()) for each in corners))

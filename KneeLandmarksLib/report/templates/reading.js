@@ -60,7 +60,7 @@ const reading = (() => {
     setAnswers(tile.knee, { ...cells, ...Object.fromEntries(open.map((finding) => [verdictColumn(finding), "accept"])) });
   }
 
-  const whole = (knee) => (knee.accepts.includes("landmarks") ? ["landmarks"] : knee.accepts).map(verdictColumn);
+  const whole = ({ accepts }) => (accepts.includes("landmarks") || !accepts.length ? ["landmarks"] : accepts).map(verdictColumn);
 
   function answer(cells, { thenNext = false } = {}) {
     setAnswers(chosen().knee, { ...answers(chosen().knee), ...cells });

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +10,8 @@ import numpy as np
 from .analysis import analyse
 from .core.errors import InputError
 from .core.knee import Knee
-from .core.options import ImageOptions
-from .core.radiograph import Radiograph, Side, Spacing
+from .core.options import ImageOptions, PixelSize, Polarity
+from .core.radiograph import Radiograph, Side
 from .examinations.own import Measurements, measurements_for, redefined
 from .files.images import grey_values, read_radiograph
 from .inference.model import Model
@@ -23,9 +21,10 @@ from .measurement.measure import bundled_model
 def detect(
     image: str | os.PathLike[str] | np.ndarray | Radiograph,
     *,
-    spacing_mm: float | tuple[float, float] | None = None,
+    spacing_mm: PixelSize | None = None,
     side: Side | None = None,
     mirrored: bool | None = None,
+    polarity: Polarity | None = None,
     model: Model | str | Path | None = None,
     measurements: Measurements | None = None,
 ) -> list[Knee]:
@@ -36,25 +35,18 @@ def detect(
         spacing_mm: a pixel's width, or (x, y), in place of the file's.
         side: "left" or "right", in place of the file's. It does not apply to a film that shows both.
         mirrored: whether the film shows the patient's right on the viewer's right, in place of what its tags say.
+        polarity: "bright" or "dark", as the image shows bone. Without it, the model decides for each knee.
         model: a model folder or, to load it only once, a `Model`. The default is the bundled model.
         measurements: your own distances, angles and ratios, as a list or a table's path, in place of the model's.
     """
     radiograph = _radiograph_of(image)
-    sizes = np.array(spacing_mm, object).ravel().tolist()
-    if spacing_mm is not None and not (len(sizes) in (1, 2) and all(isinstance(each, Real) for each in sizes)):
-        raise InputError(f"spacing_mm must be one number or (x, y); got {spacing_mm!r}.")
-    if mirrored not in (None, True, False):
-        raise InputError(f"mirrored must be True or False; got {mirrored!r}.")
+    options = ImageOptions(spacing_mm, side, mirrored=mirrored, polarity=polarity)
     if not isinstance(model, Model | str | os.PathLike | None):
         raise InputError(f"model must be a model's folder or a Model; got a {type(model).__name__}.")
-    width_mm, *height_mm = (each and float(each) for each in sizes)
-    if height_mm:
-        radiograph = replace(radiograph, spacing=Spacing(width_mm, height_mm[0]))
     if not isinstance(model, Model):
         model = Model.load(model) if model else bundled_model()
     own = measurements_for(model.scheme.measurements if measurements is None else measurements, model.scheme)
-    record = analyse(radiograph, model, ImageOptions(None if height_mm else width_mm, side, mirrored=mirrored))
-    return redefined(record, own).knees
+    return redefined(analyse(radiograph, model, options), own).knees
 
 
 def _radiograph_of(image: object) -> Radiograph:

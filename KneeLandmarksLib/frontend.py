@@ -11,7 +11,7 @@ from .core.errors import InputError
 from .core.finding import ALIGNMENT, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, REJECTED, Finding, Verdict
 from .core.geometry import Floats
 from .core.knee import MAIN_PART, Knee, Reason
-from .core.options import ImageOptions
+from .core.options import IMAGE_OPTIONS, POLARITIES, ImageOptions, Polarity
 from .core.osteotomy import Osteotomy
 from .core.quantity import Column, Quantity
 from .core.radiograph import Orientation, Radiograph, Side, Spacing, pixel_digest, same_picture, sampled_digest
@@ -43,7 +43,7 @@ from .files.result_names import DATABASE_FILE
 from .files.schemes import parse_measurement, read_measurements, write_measurements
 from .inference.card import read_card
 from .inference.model import Model
-from .measurement.calibration import calibrate_by_marker, with_options
+from .measurement.calibration import calibrate_by_marker, pixel_size, with_options
 from .measurement.edge_following import follow_edge
 from .measurement.leg.osteotomy import RESEARCH_ONLY, Correction, plan_osteotomy
 from .record import codec, migration
@@ -58,6 +58,7 @@ __all__ = [  # noqa: RUF022
     "SAMPLE", "InputError", "LinearResponse", "Metadata", "Orientation", "Radiograph", "Side", "Spacing",
     "check_single_image", "grey_values", "image_format", "pixel_digest", "read_metadata", "read_radiograph",
     "same_picture", "sampled_digest", "Floats", "ImageOptions", "calibrate_by_marker", "coordinates", "with_options",
+    "IMAGE_OPTIONS", "POLARITIES", "Polarity", "pixel_size",
     # From an image to its record
     "Model", "Scheme", "analyse", "read_again", "read_card", "recipes_without_outlines",
     "ADDED", "MAIN_PART", "Knee", "Limb", "Reason", "Record", "Rejection", "Verdict",

@@ -23,6 +23,7 @@ from KneeLandmarksLib.frontend import (
     Knee,
     Measurement,
     Osteotomy,
+    Polarity,
     Radiograph,
     Scheme,
     Side,
@@ -32,6 +33,7 @@ from KneeLandmarksLib.frontend import (
     export_record,
     own,
     parse_measurement,
+    pixel_size,
     read_card,
     read_radiograph,
     write_measurements,
@@ -178,9 +180,10 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         """The pixel size that measurements use, with its source."""
         return sources.describe(Plane.of(volume)).spacing
 
-    def set_pixel_size(self, volume: Node, width_mm: float | None) -> None:
-        """Set a pixel's width or, with None, go back to the file's."""
-        spacing = None if width_mm is None else Spacing(width_mm, width_mm * self._aspect(volume))
+    def set_pixel_size(self, volume: Node, width_mm: float | None, height_mm: float | None = None) -> None:
+        """Set a pixel's width, and its height if that is known too. With no width, go back to the file's size."""
+        size_mm = width_mm if width_mm is None or height_mm is None else (width_mm, height_mm)
+        spacing = pixel_size(ImageOptions(size_mm), None, self._aspect(volume))
         self._set_spacing(volume, "typed" if spacing else "file", spacing)
 
     def use_volume_spacing(self, volume: Node) -> None:
@@ -207,6 +210,10 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
     def set_mirrored(self, volume: Node, mirrored: bool | None) -> None:
         """State whether the film shows the patient's right on the right, for the next `detect`."""
         sources.set_options(volume, mirrored=mirrored)
+
+    def set_polarity(self, volume: Node, polarity: Polarity | None) -> None:
+        """State whether the film shows bone "bright" or "dark", for the next `detect`."""
+        sources.set_options(volume, polarity=ImageOptions(polarity=polarity).polarity)
 
     def export(
         self,
@@ -241,7 +248,8 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         return sources.describe(Plane.of(volume)).pixel_aspect
 
     def _set_spacing(self, volume: Node, mode: str, spacing: Spacing | None) -> None:
-        if (mode, spacing) != ((options := sources.options_of(volume)).mode, options.spacing):
+        options = sources.options_of(volume)
+        if (mode, spacing and vars(spacing)) != (options.mode, options.spacing and vars(options.spacing)):
             sources.set_options(volume, mode=mode, spacing=spacing)
             results.apply_pixel_size(volume)
 

@@ -11,12 +11,13 @@ from typing import Any
 from ..cohort.pool import default_jobs
 from ..cohort.run import TIMEOUT_S
 from ..cohort.summary import Summary
+from ..core.options import IMAGE_OPTIONS, PixelSize
 from ..results.options import OPTIONS
 from .progress import progress
 from .summary import print_summary
 
 # What is said of the films, and how the work is done.
-OF_FILMS = ("spacing_mm", "side", "magnification", "mirrored", "measurements", "carry", "findings", "group_by")
+OF_FILMS = (*IMAGE_OPTIONS, "measurements", "carry", "findings", "group_by")
 OF_RUN = ("model", "key", "forget", "jobs", "scheduler", "timeout_s")
 
 
@@ -27,12 +28,21 @@ def _months(text: str) -> list[float]:
         raise argparse.ArgumentTypeError("give months with commas between them, such as 0,12,24") from None
 
 
+def _pixel_size(text: str) -> PixelSize:
+    width, times, height = text.lower().replace("\N{MULTIPLICATION SIGN}", "x").partition("x")
+    try:
+        return (float(width), float(height)) if times else float(width)
+    except ValueError:
+        raise argparse.ArgumentTypeError("give a pixel's width, such as 0.3, or width and height: 0.3x0.43") from None
+
+
 # By keyword: the type, what stands for the value, and the help. An option without a type is a switch.
 _OPTIONS: dict[str, tuple[Callable[[str], Any] | None, str, str]] = {
-    "spacing_mm": (float, "MM", "the pixel size, in place of the files' own"),
+    "spacing_mm": (_pixel_size, "MM", "a pixel's width, or WIDTHxHEIGHT, in place of the files' own"),
     "side": (str.lower, "left|right", "the side of films that show one knee"),
     "magnification": (float, "FACTOR", "divide pixel sizes that are not calibrated by this"),
     "mirrored": (None, "", "the films show the patient's right on the right"),
+    "polarity": (str.lower, "bright|dark", "how the films show bone (default: the model decides for each knee)"),
     "measurements": (Path, "FILE", "your own distances, angles and ratios: a table of name, kind, point_1 to point_4"),
     "carry": (str, "COLUMN", "share this column of a manifest although it is not plainly harmless; may be repeated"),
     "unit_mm": (float, "MM", "for another tool's markups without an image: the length of one unit"),

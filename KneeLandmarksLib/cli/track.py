@@ -12,8 +12,10 @@ import numpy as np
 
 from .. import tracking
 from ..core.errors import InputError
+from ..core.options import IMAGE_OPTIONS
 from ..tracking.detectors.knees import are_corrections
 from ..tracking.formats.results import check_folder
+from .folder_options import add_options
 from .progress import Report, add_progress_option, progress
 from .summary import print_done
 
@@ -45,10 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="switch off a prior of the appearance model, which is used from five labelled frames on; repeatable",
     )
-    add("--spacing", type=float, metavar="MM", help="pixel size, for joint-space widths in millimetres")
-    add("--side", type=str.lower, choices=("left", "right"), help="the side of a view that shows one knee")
-    add("--magnification", type=float, metavar="FACTOR", help="divide a pixel size that is not calibrated by this")
-    add("--mirrored", action="store_const", const=True, help="the views show the patient's right on the right")
+    add_options(parser, *IMAGE_OPTIONS)
     add("--model", type=Path, metavar="DIR", help="knee model to use without labels (default: the bundled one)")
     add("--no-overlay", action="store_true", help="do not write overlay.mp4")
     add_progress_option(parser)
@@ -58,8 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Track, write the results and say how it went."""
     if arguments.bones and not arguments.labels:
         raise InputError("--bones names labelled points, so it needs --labels.")
-    options = {name: getattr(arguments, name) for name in ("side", "magnification", "mirrored")}
-    views = [tracking.open_frames(path, spacing_mm=arguments.spacing, **options) for path in arguments.views]
+    options = {name: getattr(arguments, name, None) for name in IMAGE_OPTIONS}
+    views = [tracking.open_frames(path, **options) for path in arguments.views]
     skeleton = tracking.read_skeleton(arguments.bones) if arguments.bones else None
     model = None
     if arguments.model:

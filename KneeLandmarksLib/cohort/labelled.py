@@ -22,6 +22,7 @@ from ..core.scheme import Scheme
 from ..examinations import examination_for, quantities_of
 from ..examinations.editing import measured
 from ..files import tables
+from ..files.image_facts import polarity_in
 from ..files.images import read_metadata
 from ..files.label_checks import knee_reasons
 from ..files.labels import Labelled, placed_points, read_labels
@@ -57,10 +58,8 @@ def records_from_labels(path: Path, options: ImageOptions) -> dict[Path, Record]
         limbs = []
         for number, label in zip(numbers, labels, strict=True):
             spacing, own = implied.get(image, stated), label.options.before(options)
-            if (row := rows.get((image, label.knee))) and (x_mm := row.number("spacing_x_mm")):
-                source = row["spacing_source"]
-                spacing = Spacing(x_mm, row.number("spacing_y_mm") or x_mm, source, is_calibrated(source))
-                own = replace(own, spacing_mm=None) if spacing.is_users else own
+            if (row := rows.get((image, label.knee))) and (recorded := _recorded_spacing(row)):
+                spacing, own = recorded, replace(own, spacing_mm=None) if recorded.is_users else own
             aspect = spacing.aspect if spacing else aspect
             known = {name for names in _part_landmarks(label.points_px).values() for name in names}
             others = {name: point for name, point in further.get((image, label.knee), {}).items() if name in known}
@@ -99,7 +98,9 @@ def _limb(
     knee = checked(knee, label)
     if row is None:
         return Limb(number, None, (Reading("", "", measured(knee)),))
-    edited = tuple(filter(None, row.text("edited").split(";")))
+    edited, stretch = tuple(filter(None, row.text("edited").split(";"))), row.number("stretch")
+    dark_bone = ImageOptions(polarity=polarity_in(row)).dark_bone
+    knee = knee.with_main(true_aspect=aspect / stretch if stretch else None, dark_bone=dark_bone)
     knee = knee.flagged({reason: reason in row["reasons"].split(";") for reason in Reason}, LANDMARKS)
     knee = _with_findings(measured(knee), row, edited)
     readings = [Reading(row.text("edited_by"), "", knee, Edit(edited))]
@@ -110,6 +111,14 @@ def _limb(
         if (who := row.text(f"{name}_reviewed_by")) and (verdict == "rejected" or row.text(f"{name}_status") == "ok"):
             readings.append(Reading(who, "", knee, judgement=Judgement(verdict, name)))
     return Limb(number, None, tuple(readings))
+
+
+def _recorded_spacing(row: tables.Record) -> Spacing | None:
+    """`knees.csv` has both sides of a pixel even where one was given, but a stretch was only looked for there."""
+    if not (x_mm := row.number("spacing_x_mm")):
+        return None
+    y_mm, source = row.number("spacing_y_mm") or x_mm, row["spacing_source"]
+    return Spacing(x_mm, y_mm, source, is_calibrated(source), both_sides=not row.number("stretch"))
 
 
 def _with_findings(knee: Knee, row: tables.Record, edited: Collection[str]) -> Knee:
@@ -169,5 +178,5 @@ def _implied_spacings(path: Path) -> dict[Path, Spacing]:
         size = np.median(millimetres / np.where(pixels == 0, 1e-9, pixels), axis=0).round(6)
         fits = np.abs(pixels * size - millimetres).max(axis=1) < 0.06
         if (size > 0).all() and not (size == 1).all() and fits.mean() > 0.75:
-            spacings[image] = Spacing(float(size[0]), float(size[1]), "table (calibration unknown)")
+            spacings[image] = Spacing(float(size[0]), float(size[1]), "table (calibration unknown)", both_sides=False)
     return spacings

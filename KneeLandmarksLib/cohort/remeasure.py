@@ -13,7 +13,7 @@ import msgspec
 
 from ..core.errors import InputError, check_positive
 from ..core.knee import Knee
-from ..core.options import ImageOptions
+from ..core.options import ImageOptions, PixelSize
 from ..core.radiograph import Spacing
 from ..core.scheme import Measurement
 from ..examinations import editing, examination_of
@@ -54,7 +54,7 @@ class _Stored(NamedTuple):
 
     image: TrueImage
     record: Record
-    spacing_mm: float | None
+    spacing_mm: PixelSize | None
     taken: Mapping[str, Knee]
 
 
@@ -62,7 +62,7 @@ def measure_saved(
     sources: StrPath | Iterable[StrPath],
     out: StrPath,
     *,
-    spacing_mm: float | None = None,
+    spacing_mm: PixelSize | None = None,
     magnification: float | None = None,
     unit_mm: float | None = None,
     measurements: Measurements | None = None,
@@ -78,7 +78,7 @@ def measure_saved(
     Args:
         sources: Markups files, folders of them, and tables of landmarks.
         out: The folder for the tables.
-        spacing_mm: A pixel's width, in place of the images' own. One that a table gives for an image comes first.
+        spacing_mm: A pixel's width, or (x, y), in place of the images' own. A table's for one image comes first.
         magnification: The factor that divides pixel sizes which are not calibrated.
         unit_mm: The true length of one unit of another tool's markups, whose image is not found.
         measurements: Your own distances, angles and ratios, in place of those that the knees were saved with.
@@ -93,7 +93,7 @@ def measure_saved(
         raise InputError(f"{missing[0]} does not exist.")
     if is_results_folder(folder):
         are_own = all(path == folder or path.is_relative_to(folder / MARKUPS) for path in map(Path.resolve, paths))
-        if spacing_mm or magnification or unit_mm or forget or not are_own:
+        if spacing_mm is not None or magnification or unit_mm or forget or not are_own:
             raise InputError(f"{out} holds the results of detect, and only takes in its own markups. Choose another.")
         with ResultsFolder(folder, key=key) as results:
             if measurements is not None:

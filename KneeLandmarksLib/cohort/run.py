@@ -19,6 +19,7 @@ from .pool import LocalPool, Setup, default_jobs
 from .summary import Summary
 
 if TYPE_CHECKING:
+    from ..core.options import PixelSize, Polarity
     from ..core.radiograph import Side
     from ..examinations.examination import Examination
     from ..examinations.own import Measurements
@@ -32,10 +33,11 @@ def detect_cohort(
     inputs: StrPath | Iterable[StrPath],
     out: StrPath,
     *,
-    spacing_mm: float | None = None,
+    spacing_mm: PixelSize | None = None,
     side: Side | None = None,
     magnification: float | None = None,
     mirrored: bool | None = None,
+    polarity: Polarity | None = None,
     model: StrPath | None = None,
     examination: Examination | None = None,
     measurements: Measurements | None = None,
@@ -51,12 +53,13 @@ def detect_cohort(
     finishes an interrupted one. The folder remembers the options from `spacing_mm` on, and None leaves one as it was.
 
     Args:
-        inputs: Images, folders and manifests.
+        inputs: Images, folders and manifests. What a manifest says of an image comes before the options.
         out: The results folder. A run continues what is there.
-        spacing_mm: A pixel's width, in place of the files' own. A manifest's comes first, as its side and mirroring do.
+        spacing_mm: A pixel's width, or (x, y), in place of the files' own.
         side: `"left"` or `"right"`, for films that show one knee.
         magnification: The factor that divides pixel sizes which are not calibrated.
         mirrored: Whether the films show the patient's right on the viewer's right.
+        polarity: `"bright"` or `"dark"`, as the films show bone. Without it, the model decides for each knee.
         model: A model's folder, in place of the bundled model.
         examination: What to measure, in place of the model's usual examination.
         measurements: Your own distances, angles and ratios, as a list or a table's path.
@@ -67,7 +70,7 @@ def detect_cohort(
         **how: `key`, `forget`, `jobs`, `scheduler`, `timeout_s` and `progress`, as `start_run` explains them.
     """
     how |= {"spacing_mm": spacing_mm, "side": side, "magnification": magnification, "mirrored": mirrored}
-    how |= {"findings": findings, "group_by": group_by}
+    how |= {"polarity": polarity, "findings": findings, "group_by": group_by}
     with start_run(out, model=model, examination=examination, measurements=measurements, carry=carry, **how) as run:
         from ..files.inputs import find_inputs
         from ..results.registering import register

@@ -99,6 +99,11 @@ class Knee:
         return self.main.aspect
 
     @property
+    def stretch(self) -> float:
+        """The picture's height over its true height, as the anatomy tells it. 1 once a pixel's two sides are given."""
+        return 1.0 if self.spacing and self.spacing.both_sides else self.main.stretch
+
+    @property
     def points_px(self) -> Floats:
         """The (N, 2) landmarks, in the order of `scheme.landmarks`."""
         return self.main.points_px

@@ -177,7 +177,7 @@ def nearest(knee: Knee, limbs: Iterable[Limb]) -> Limb | None:
 
 
 def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
-    """People's points under the new run's pixel size, side and flags, where no person has set those."""
+    """People's points under the new run's pixel size, polarity, side and flags, where no person has set those."""
     readings = limb.readings
     if limb.readers and limb.automatic and not automatic:
         # Further independent readers need a knee to start from that is nobody's work.
@@ -196,6 +196,7 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             side = knee.side if "side" in decisions.edits else automatic.side
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in decisions.edits}
             knee = replace(_with_reasons_of(knee, automatic).flagged(own), side=side, doubt=automatic.doubt)
+            knee = knee.with_main(dark_bone=automatic.main.dark_bone, true_aspect=automatic.main.true_aspect)
             # A verdict on a finding is about the parts that the reader saw.
             if decisions.verdicts.keys() <= set(JOINT_FINDINGS):
                 knee = replace(_with_doubts_of(knee, automatic), parts={**automatic.parts, **knee.parts})

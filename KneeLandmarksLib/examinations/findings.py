@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.doubt import Reason, doubt_coded
-from ..core.finding import ADDED_POINTS, JOINT_FINDINGS, LANDMARKS, LATERAL, MEDIAL, REJECTED, Finding
+from ..core.finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, LATERAL, MEDIAL, REJECTED, Finding
 from ..core.geometry import Floats
 from ..core.knee import Knee
 from ..core.knee_scheme import COMPARTMENT_LANDMARKS
@@ -22,12 +22,12 @@ _TITLES = {MEDIAL: "Medial widths", LATERAL: "Lateral widths"}
 
 
 class StandingDoubt(NamedTuple):
-    """A doubt that waits for review. `place_px` has (N, 2) points round its place on the image; N is 0 without one."""
+    """A doubt that waits for review. `places_px` has (N, 2) points of the image for each place that it is about."""
 
     findings: tuple[str, ...]
     code: str
     explanation: str
-    place_px: Floats
+    places_px: tuple[Floats, ...]
 
 
 def findings_of(limb: Limb) -> dict[str, Finding]:
@@ -84,7 +84,7 @@ def standing_doubts(limb: Limb) -> list[StandingDoubt]:
     waiting, doubts = waiting | coarse, []
     for code in dict.fromkeys(code for codes in waiting.values() for code in codes):
         names = tuple(name for name in waiting if code in waiting[name])
-        doubts.append(StandingDoubt(names, str(code), explanation(code), _place_px(limb.knee, code, names)))
+        doubts.append(StandingDoubt(names, str(code), explanation(code), _places_px(limb.knee, code, names)))
     return doubts
 
 
@@ -133,12 +133,29 @@ def _doubts_after(limb: Limb, name: str, finding: Finding, given: Judgement) -> 
     return (*finding.doubts, Reason.READERS_DISAGREE) if at_stake else finding.doubts
 
 
-def _place_px(knee: Knee, code: str, findings: Iterable[str]) -> Floats:
-    """Where the model saw a doubt, or else the landmarks that it declares, or those of the findings whose own it is."""
-    if seen := [point for finding in findings for point in knee.finding(finding).places_px.get(code, ())]:
-        return np.array(seen)
-    places = {**COMPARTMENT_LANDMARKS, ADDED_POINTS: knee.scheme.added}
-    own = [name for finding in findings if code in knee.finding(finding).doubts for name in places.get(finding, ())]
-    names = declared.place if (declared := doubt_coded(code)) and declared.place else own
+def _places_px(knee: Knee, code: str, findings: Iterable[str]) -> tuple[Floats, ...]:
+    """For each finding whose own a doubt is: where the model saw it, or else the doubt's or the finding's landmarks."""
+    declared = doubt.place if (doubt := doubt_coded(code)) else ()
+    landmarks = {**COMPARTMENT_LANDMARKS, ADDED_POINTS: knee.scheme.added}
+    own = [name for name in findings if code in knee.finding(name).doubts]
+    seen = {
+        name: _across_joint(knee, name, np.array(points))
+        for name in own
+        if (points := knee.finding(name).places_px.get(code))
+    }
+    named = dict.fromkeys(declared or landmarks.get(name, ()) for name in own if name not in seen)
+    return tuple(each for each in (*seen.values(), *(_placed_px(knee, names) for names in named)) if len(each))
+
+
+def _across_joint(knee: Knee, finding: str, points_px: Floats) -> Floats:
+    """A compartment's place with the nearest points of both margins, so that a box round it runs along neither."""
+    if finding not in COMPARTMENTS or not (margins := knee.margins):
+        return points_px
+    curves = (curve for curve in (margins.femur_px, margins.tibia_px) if len(curve))
+    nearest = (curve[np.linalg.norm(points_px[:, None] - curve, axis=2).argmin(axis=1)] for curve in curves)
+    return np.vstack([points_px, *nearest])
+
+
+def _placed_px(knee: Knee, names: tuple[str, ...]) -> Floats:
     points_px = np.vstack([part.points_px[np.isin(part.scheme.landmarks, names)] for part in knee.parts.values()])
     return points_px[np.isfinite(points_px).all(axis=1)]

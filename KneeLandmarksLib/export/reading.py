@@ -124,7 +124,8 @@ def clean_joint(radiograph: Radiograph, knee: Knee) -> tuple[View, Image.Image]:
     # Nearly all values are kept, so that the reader can set any window.
     darkest, brightest = np.percentile(pixels[~covered], [0.2, 99.95]).tolist()
     greys = np.clip((pixels - darkest) / max(brightest - darkest, 1e-6), 0, 1)
-    greys = 1 - greys if has_dark_bone(pixels, marks) else greys
+    dark_bone = has_dark_bone(pixels, marks) if knee.main.dark_bone is None else knee.main.dark_bone
+    greys = 1 - greys if dark_bone else greys
     return view, Image.fromarray(np.where(covered, 0, np.rint(255 * greys)).astype(np.uint8))
 
 

@@ -16,7 +16,7 @@ from ..core.radiograph import SIDES, Side
 from .cells import BOTH_SIDES, absolute_path
 from .formats import format_of, holds_no_image, image_format, read_head
 from .ids import ROUNDED, is_rounded
-from .image_facts import options_in
+from .image_facts import CARRIED_OPTIONS, OPTION_COLUMNS, options_in
 from .result_names import DATABASE_FILE, JOINTS, KNEES_FILE, MARKUPS, OVERLAYS
 from .tables import Table, column_key, read_table
 
@@ -35,32 +35,36 @@ _EXTENSION = re.compile(r"\.([A-Za-z]\w{0,9}|7z)")
 _DICOM_CLASS = re.compile(rb"1\.2\.840\.10008\.(?!1\.2)[\d.]+")
 # Not `index_knee` or `operated_side`: those describe the person, and may name the knee that the film does not show.
 _SIDE_COLUMN = re.compile(r"knee|leg|limb|(?:knee_?|image_?)?(?:side|laterality)|l_?r|r_?l|left_?right|right_?left")
-_OWN_COLUMNS = ("image", "spacing_mm", "side")
+_OWN_COLUMNS = {"image", "side", *OPTION_COLUMNS} - set(CARRIED_OPTIONS)
 # These describe a whole image, and get one spelling: a `Split` that training missed would let test images in.
-IMAGE_COLUMNS = ("subject", "split", "inverted", "knees")
+IMAGE_COLUMNS = ("subject", "split", "knees", *CARRIED_OPTIONS)
+_NO_OPTIONS = ImageOptions()
 
 
 @dataclass(frozen=True)
 class Input:
     """One image, by its absolute path, with what a `manifest` says about it.
 
-    `rows` holds the manifest's columns other than `image`, `spacing_mm` and `side`, for each side that it lists; ""
-    is for a row without one. `columns` are those on which the rows agree; `subject` is among them.
+    `rows` holds the manifest's columns that are carried into the results, for each side that it lists; "" is for a
+    row without one. `columns` are those on which the rows agree; `subject` is among them.
     """
 
     path: Path
-    spacing_mm: float | None = None
-    side: Side | None = None
+    options: ImageOptions = _NO_OPTIONS
     subject: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    mirrored: bool | None = None
     rows: Mapping[str, Mapping[str, str]] = field(default_factory=dict, compare=False)
     manifest: Path | None = field(default=None, compare=False)
 
     @property
-    def options(self) -> ImageOptions:
-        """What the manifest says about the image itself."""
-        return ImageOptions(self.spacing_mm, self.side, mirrored=self.mirrored)
+    def spacing_mm(self) -> float | None:
+        """A pixel's width, if the manifest gives it."""
+        return self.options.sides_mm[0]
+
+    @property
+    def side(self) -> Side | None:
+        """The side of the image's one knee, if the manifest gives it."""
+        return self.options.side
 
 
 def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Path] = ()) -> list[Input]:
@@ -85,8 +89,8 @@ def find_inputs(paths: Iterable[str | os.PathLike[str]], *, exclude: Iterable[Pa
 
 
 def read_manifest(path: Path) -> list[Input]:
-    """The rows of a table with an `image` column and optional `spacing_mm`, `side`, `mirrored` and `subject`."""
-    table = read_table(path, ["image"], ["spacing_mm", "side", "mirrored", *IMAGE_COLUMNS])
+    """The rows of a table with an `image` column and, if it likes, `side`, `subject` and the `OPTION_COLUMNS`."""
+    table = read_table(path, ["image"], ["side", *OPTION_COLUMNS, *IMAGE_COLUMNS])
     inputs, sides = [], side_column(table)
     for record in table:
         options, side, subject = options_in(record), record.side(sides), record.text("subject") or None
@@ -95,7 +99,7 @@ def read_manifest(path: Path) -> list[Input]:
         rows = dict.fromkeys(SIDES if record.text(sides).lower() in BOTH_SIDES else [side or ""], columns)
         if is_rounded(subject or ""):
             raise record.error(ROUNDED)
-        inputs.append(Input(record.path(), options.spacing_mm, side, subject, columns, options.mirrored, rows, path))
+        inputs.append(Input(record.path(), replace(options, side=side), subject, columns, rows, path))
     return inputs
 
 
@@ -192,16 +196,14 @@ def _merge(old: Input, new: Input, source: Path) -> Input:
     """One entry for an image that is named twice. A table with a row a knee names a bilateral film twice."""
     if not (old.rows and new.rows):
         return replace(new if new.rows else old, path=old.path)
-    pairs: list[tuple[object, object]] = [(old.spacing_mm, new.spacing_mm), (old.mirrored, new.mirrored)]
-    pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in IMAGE_COLUMNS]
+    pairs = [(value, getattr(new.options, name)) for name, value in vars(old.options).items() if name != "side"]
+    texts = (name for name in IMAGE_COLUMNS if name not in CARRIED_OPTIONS)
+    pairs += [(old.columns.get(name) or None, new.columns.get(name) or None) for name in texts]
     pairs += [(old.rows.get(side), row) for side, row in new.rows.items()]
     if any(None not in pair and pair[0] != pair[1] for pair in pairs):
         raise InputError(
             f"{source} lists {new.path.name} again with other values. Keep one row an image, or one for each `side`."
         )
     rows, options = {**old.rows, **new.rows}, old.options.before(new.options)
-    side = None if rows.keys() >= set(SIDES) else options.side
-    columns = agreed_columns(rows.values())
-    return Input(
-        old.path, options.spacing_mm, side, old.subject or new.subject, columns, options.mirrored, rows, source
-    )
+    options = replace(options, side=None) if rows.keys() >= set(SIDES) else options
+    return Input(old.path, options, old.subject or new.subject, agreed_columns(rows.values()), rows, source)

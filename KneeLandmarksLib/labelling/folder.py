@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.geometry import by_name
 from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.options import ImageOptions
 from ..core.scheme import Scheme, name_key
 from ..files import atomic
 from ..files.cells import resolve_path
-from ..files.image_facts import IMAGES_FILE, read_image_facts
+from ..files.image_facts import IMAGES_FILE, option_cells, read_image_facts
 from ..files.inputs import Input, file_key
 from ..files.label_checks import check_labels
 from ..files.labels import Labelled, point_names, read_labels
@@ -30,7 +32,7 @@ from .structures import Structure
 TABLE, NOTES, MANIFEST = "labels.csv", "labelling.json", IMAGES_FILE
 _COLUMNS = ("image", "knee", "side", "landmark", "x_px", "y_px")
 # What `train` takes from the manifest beside the labels.
-_FACTS = ("subject", "split", "inverted", "mirrored")
+_FACTS = ("subject", "split")
 
 Images = dict[Path, list[Structure]]
 
@@ -88,11 +90,11 @@ class LabelFolder:
             self._write_notes()
 
     def keep_facts(self, inputs: Sequence[Input]) -> None:
-        """Pass a manifest's subjects and pixel sizes on to `train`. A user's own `images.csv` stays as it is."""
+        """Pass a manifest's subjects and options on to `train`. A user's own `images.csv` stays as it is."""
         rows: dict[str, dict[str, Any]] = {
-            self._text(item.path): {"spacing_mm": item.spacing_mm} | {n: item.columns.get(n) for n in _FACTS}
+            self._text(item.path): option_cells(item.options) | {n: item.columns.get(n) for n in _FACTS}
             for item in inputs
-            if item.spacing_mm or item.columns.keys() & _FACTS
+            if replace(item.options, side=None) != ImageOptions() or item.columns.keys() & _FACTS
         }
         if not rows:
             return
@@ -104,8 +106,8 @@ class LabelFolder:
                 rows = {record["image"]: dict(record) for record in read_table(path, ["image"])} | rows
             self._owns_manifest = True
             self._write_notes()
-            merged = ({**row, "image": text} for text, row in rows.items())
-            write_table(path, ("image", "spacing_mm", *_FACTS), merged, decimals=8)
+            merged = [{"image": text, **row} for text, row in rows.items()]
+            write_table(path, [*dict.fromkeys(name for row in merged for name in row)], merged, decimals=8)
 
     def faults_of(self, image: Path) -> list[str]:
         """What `train` would refuse in a finished image, as far as that image alone shows it."""

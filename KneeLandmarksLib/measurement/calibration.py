@@ -15,15 +15,20 @@ from ..core.radiograph import Orientation, Radiograph, Spacing
 
 def pixel_size(options: ImageOptions, stated: Spacing | None, aspect: float) -> Spacing | None:
     """The pixel size to measure with, given the one that the file states and a pixel's height over its width."""
-    # The user's size is a pixel's width; the file still knows best whether a pixel is square.
-    spacing = stated if options.spacing_mm is None else Spacing(options.spacing_mm, options.spacing_mm * aspect)
+    spacing, (width_mm, height_mm) = stated, options.sides_mm
+    if width_mm:
+        # Given only a pixel's width, the file still knows best whether a pixel is square.
+        both_sides = bool(height_mm or (stated and stated.both_sides))
+        spacing = Spacing(width_mm, height_mm or width_mm * aspect, both_sides=both_sides)
     return calibrate_by_magnification(spacing, options.magnification) if spacing and options.magnification else spacing
 
 
 def with_options(radiograph: Radiograph, options: ImageOptions) -> Radiograph:
-    """The radiograph with the user's pixel size, side and mirroring in place of the file's."""
+    """The radiograph with the user's pixel size, side, mirroring and polarity in place of the file's."""
     spacing = pixel_size(options, radiograph.spacing, radiograph.aspect)
     radiograph = replace(radiograph, spacing=spacing, side=options.side or radiograph.side)
+    if options.polarity:
+        radiograph = replace(radiograph, dark_bone=options.dark_bone)
     if options.mirrored is None:
         return radiograph
     # The user speaks of the picture as shown, so a flip that viewers make still counts.
@@ -41,7 +46,7 @@ def calibrate_by_magnification(spacing: Spacing, factor: float) -> Spacing:
     if spacing.calibrated:
         return spacing
     source = f"{spacing.source.partition(' (')[0]} (calibrated by magnification {factor:g})"
-    return Spacing(spacing.x_mm / factor, spacing.y_mm / factor, source, calibrated=True)
+    return replace(spacing, x_mm=spacing.x_mm / factor, y_mm=spacing.y_mm / factor, source=source, calibrated=True)
 
 
 def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1.0) -> Spacing:
@@ -56,4 +61,4 @@ def calibrate_by_marker(ends_px: ArrayLike, size_mm: float, *, aspect: float = 1
     if not length_px >= 1:
         raise InputError("The line across the marker needs two ends that are at least a pixel apart.")
     source = f"marker of {size_mm:g} mm (calibrated)"
-    return Spacing(size_mm / length_px, aspect * size_mm / length_px, source, calibrated=True)
+    return Spacing(size_mm / length_px, aspect * size_mm / length_px, source, calibrated=True, both_sides=False)

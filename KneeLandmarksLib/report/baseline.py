@@ -188,7 +188,7 @@ def _groups(knees: Sequence[list[Row]], name: str) -> dict[str, list[list[Row]]]
 
 
 def _describes_people(name: str) -> bool:
-    return not (name in ("subject", *IMAGE_COLUMNS, "mirrored") or is_person_id(name) or is_time_column(name))
+    return not (name in IMAGE_COLUMNS or is_person_id(name) or is_time_column(name))
 
 
 def _levels(name: str, rows: Sequence[Row]) -> list[str] | None:

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.finding import LANDMARKS, Finding
 from ..core.knee import MAIN_PART
+from ..core.options import POLARITIES
 from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
 from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
@@ -20,7 +21,10 @@ from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.
 _LEADING = ("image", "knee", "side", "status", "usable", "reasons", "message")
-_DESCRIBING = ("spacing_x_mm", "spacing_y_mm", "spacing_source", "magnification", "lossy_compression", "model", "doubt")
+_DESCRIBING = (
+    *("spacing_x_mm", "spacing_y_mm", "spacing_source", "stretch", "magnification"),
+    *("polarity", "lossy_compression", "model", "doubt"),
+)
 _TRAILING = (
     *("review", "reviewed_by", "rejection", "rejected_compartments", "comment"),
     *("edited", "edited_by", "markups", "overlay"),
@@ -99,6 +103,8 @@ def _cells(row: Row, carried: dict[str, str], measured: dict[str, Column]) -> di
         "knee": row.number,
         "usable": int(row.usable),
         "reasons": ";".join((*row.reasons, "rejected") if decisions.verdict == "rejected" else row.reasons),
+        "stretch": None if row.stretch == 1 else round(row.stretch, 3),
+        "polarity": None if row.dark_bone is None else POLARITIES[row.dark_bone],
         "lossy_compression": None if row.status == "error" else int(row.lossy),
         "doubt": round(row.doubt, 3) if row.found else None,
         "review": decisions.verdict,

@@ -9,12 +9,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
-from ..core.options import ImageOptions
+from ..core.options import IMAGE_OPTIONS, ImageOptions
 from ..files import atomic
 from ..files.result_names import DATABASE_FILE
 
@@ -24,10 +24,7 @@ if TYPE_CHECKING:
 OPTIONS_FILE = ".options.json"
 # Each option's keyword in Python, and its name on the command line.
 OPTIONS = {
-    "spacing_mm": "spacing",
-    "side": "side",
-    "magnification": "magnification",
-    "mirrored": "mirrored",
+    **{name: name.removesuffix("_mm") for name in IMAGE_OPTIONS},
     "model": "model",
     "examination": "examination",
     "measurements": "measurements",
@@ -40,7 +37,6 @@ OPTIONS = {
     "group_by": "group-by",
     "findings": "findings",
 }
-_OF_IMAGES = tuple(each.name for each in fields(ImageOptions))
 
 
 @dataclass(frozen=True)
@@ -57,9 +53,11 @@ class Options:
         if unknown := given.keys() - OPTIONS:
             raise TypeError(f"There is no option {min(unknown)!r}.")
         given, forgotten = {name: value for name, value in given.items() if value is not None}, _keywords(forget)
+        # A wrong value is refused before anything is written, and a right one is stored in its plain form.
+        of_images = ImageOptions(**{name: given.get(name) for name in IMAGE_OPTIONS})
+        given |= {name: value for name, value in vars(of_images).items() if value is not None}
         kept = {name: value for name, value in remembered_options(folder, key).items() if name not in forgotten}
         options = cls(given, {name: value for name, value in kept.items() if name not in given}, forgotten)
-        options.for_image(None)  # A wrong value is refused before anything is written.
         if isinstance(model := options.kept.get("model"), str):
             raise InputError(
                 f"{folder} was made with the model {model}. Give that model's folder with --model, "
@@ -72,18 +70,18 @@ class Options:
 
     def for_image(self, earlier: ImageOptions | None) -> ImageOptions:
         """An image keeps those that it had `earlier` until others are given for it. A new one gets the folder's."""
-        given = ImageOptions(**{name: self.given.get(name) for name in _OF_IMAGES})
-        kept = earlier or ImageOptions(**{name: self.kept.get(name) for name in _OF_IMAGES})
+        given = ImageOptions(**{name: self.given.get(name) for name in IMAGE_OPTIONS})
+        kept = earlier or ImageOptions(**{name: self.kept.get(name) for name in IMAGE_OPTIONS})
         return given.before(self.without_forgotten(kept))
 
     def without_forgotten(self, earlier: ImageOptions) -> ImageOptions:
         """An image's earlier options, but for those that this run forgets."""
-        return replace(earlier, **dict.fromkeys(self.forgotten.intersection(_OF_IMAGES)))
+        return replace(earlier, **dict.fromkeys(self.forgotten.intersection(IMAGE_OPTIONS)))
 
     @property
     def notices(self) -> list[str]:
         """Tells the user which options were kept."""
-        kept = " ".join(f"--{OPTIONS[name]}{_typed(value)}" for name, value in self.kept.items() if value)
+        kept = " ".join(f"--{OPTIONS[name]}{_typed(name, value)}" for name, value in self.kept.items() if value)
         return [f"Kept from an earlier run: {kept}. To drop one, name it with --forget."] if kept else []
 
     def save(self, folder: Path, **stored: Any) -> None:
@@ -138,7 +136,7 @@ def _from_results(folder: ResultsFolder) -> dict[str, Any]:
 
     listings = [listing for listing in folder.store.listings() if listing.origin and listing.origin.software]
     values: dict[str, Any] = {}
-    for name in _OF_IMAGES:
+    for name in IMAGE_OPTIONS:
         used = {getattr(each.run_options, name, None) for each in listings if getattr(each.options, name) is None}
         values[name] = used.pop() if len(used) == 1 else None
     if latest := listings and folder.store.record(listings[-1].id):
@@ -165,10 +163,10 @@ def _keywords(names: Iterable[str]) -> frozenset[str]:
     return frozenset(keywords | ({"window_months"} if "visits_months" in keywords else set()))
 
 
-def _typed(value: Any) -> str:
+def _typed(name: str, value: Any) -> str:
     """A value as it follows its option on the command line. Of a model or a measurement, that is only the name."""
     words = []
     for each in value if isinstance(value, list | tuple) else [value]:
         each = each.name if isinstance(each, Path) else each["name"] if isinstance(each, dict) else each
         words.append(f"{each:g}" if isinstance(each, float) else str(each))
-    return "" if value is True else f" {','.join(words)}"
+    return "" if value is True else f" {('x' if name == 'spacing_mm' else ',').join(words)}"

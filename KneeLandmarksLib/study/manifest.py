@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.options import ImageOptions
+from ..core.options import IMAGE_OPTIONS, ImageOptions, PixelSize, Polarity
 from ..core.radiograph import Side
 from ..files.descriptions import view_in
 from ..files.ids import ROUNDED, is_rounded
+from ..files.image_facts import OPTION_COLUMNS, options_in
 from ..files.inputs import file_key, side_column
 from ..files.tables import Record, column_key, read_table
 from .dates import looks_like_date, read_film_dates
@@ -20,18 +21,7 @@ from .pseudonyms import fold, is_person_id
 from .views import View
 from .visits import DAYS_SUFFIX, Visit, column_texts, read_visits, time_columns
 
-_OWN_COLUMNS = (
-    "image",
-    "subject",
-    "issuer",
-    "side",
-    "spacing_mm",
-    "magnification",
-    "mirrored",
-    "view",
-    "use",
-    "confirmed",
-)
+_OWN_COLUMNS = ("image", "subject", "issuer", "side", "magnification", "view", "use", "confirmed", *OPTION_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -51,9 +41,10 @@ class Statement:
     view: View | None = None
     use: bool | None = None
     confirmed: bool | None = None
-    spacing_mm: float | None = None
+    spacing_mm: PixelSize | None = None
     magnification: float | None = None
     mirrored: bool | None = None
+    polarity: Polarity | None = None
     sides: tuple[Side, ...] = ()
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     tables: dict[str, str] = field(default_factory=dict)
@@ -62,7 +53,7 @@ class Statement:
     def options(self) -> ImageOptions:
         """A row for each knee says that the film has two, and so states no side."""
         side = self.sides[0] if len(self.sides) == 1 else None
-        return ImageOptions(self.spacing_mm, side, self.magnification, self.mirrored)
+        return ImageOptions(side=side, **{name: getattr(self, name) for name in IMAGE_OPTIONS if name != "side"})
 
     def over(self, earlier: Statement) -> Statement:
         """This statement, filled in from an earlier one where it is silent."""
@@ -141,7 +132,7 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
         record = next(each for each, label in zip(records, labels, strict=True) if repr(label[:40]) in str(error))
         raise record.error(_unquoted(error, labels)) from None
     sides, source = side_column(table), file_key(path)
-    taken = {*_OWN_COLUMNS, subject, date_column, visit_column, sides}
+    taken = {*_OWN_COLUMNS, subject, date_column, visit_column, sides} - {"inverted"}
     rows = zip(records, column_texts(records, subject), days, visits, labels, strict=True)
     for record, who, day, visit, label in rows:
         # A film's own header may still tell whose it is.
@@ -150,10 +141,11 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
         own = {name: text for name, text in record.items() if name not in taken}
         try:
             side, view = record.side(sides), View(view_in(record.text("view"))) or None
+            options = options_in(record)
             statement = Statement(
                 *(who or None, record.text("issuer") or None, day, visit, label or None, view),
-                *(record.flag("use"), record.flag("confirmed"), record.number("spacing_mm")),
-                *(record.number("magnification"), record.flag("mirrored"), (side,) if side else ()),
+                *(record.flag("use"), record.flag("confirmed"), options.spacing_mm),
+                *(record.number("magnification"), options.mirrored, options.polarity, (side,) if side else ()),
                 {side or "": own},
                 dict.fromkeys(own, source),
             )

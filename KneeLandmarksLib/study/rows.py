@@ -92,6 +92,8 @@ class Row:
     spacing: Spacing | None = None
     magnification: float | None = None
     lossy: bool = False
+    dark_bone: bool | None = None
+    stretch: float = 1.0
     markups: str = ""
     overlay: str = ""
     picture: str = ""
@@ -294,7 +296,8 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
     return replace(
         row,
         **{name: getattr(limb, name) for name in ("status", "usable", "replaced", "decisions")},
-        **{name: getattr(knee, name) for name in ("side", "reasons", "doubt", "spacing")},
+        **{name: getattr(knee, name) for name in ("side", "reasons", "doubt", "spacing", "stretch")},
+        dark_bone=knee.main.dark_bone,
         examination=examination,
         beyond_the_film=beyond_the_film(limb),
         key=(sheet.film_id, limb.id),
@@ -315,7 +318,7 @@ def _knee_row(row: Row, limb: Limb, sheet: Sheet) -> Row:
 def _knee_columns(manifest: Mapping[str, Mapping[str, str]], side: Side | None) -> dict[str, str]:
     """A row that names a side describes that knee. The other shares only ids and what is true of the whole film."""
     agreed = agreed_columns(manifest.values())
-    of_the_film = {*IMAGE_COLUMNS, "mirrored", *filter(is_person_id, agreed), *filter(is_time_column, agreed)}
+    of_the_film = {*IMAGE_COLUMNS, *filter(is_person_id, agreed), *filter(is_time_column, agreed)}
     columns = {name: text if name in of_the_film else "" for name, text in agreed.items()}
     for own in (manifest.get("", {}), manifest.get(side or "", {})):
         columns |= {name: text for name, text in own.items() if text}

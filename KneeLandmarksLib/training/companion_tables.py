@@ -13,7 +13,7 @@ from ..files.tables import first_words
 from ..results.key import coded_paths
 
 _COMPANIONS = ("images.csv", KNEES_FILE)
-_COLUMNS = {"subject", "split", "spacing_mm", "inverted", "knees"}
+_COLUMNS = {"subject", "split", "spacing_mm", "polarity", "inverted", "knees"}
 
 
 class CompanionTables:
@@ -73,5 +73,5 @@ def _filled(item: Input, row: Input) -> Input:
     """An input with its gaps filled from a further row. An image is a test image if any row says so."""
     columns = {**row.columns, **{name: text for name, text in item.columns.items() if text}}
     columns |= {"split": "test"} if is_test(row) else {}
-    subject, spacing_mm = item.subject or row.subject, item.spacing_mm or row.spacing_mm
-    return replace(item, subject=subject, spacing_mm=spacing_mm, columns=columns)
+    options = item.options.before(replace(row.options, side=None, mirrored=None))
+    return replace(item, subject=item.subject or row.subject, options=options, columns=columns)

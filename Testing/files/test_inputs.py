@@ -5,6 +5,7 @@ from files.sample_files import STORAGE, ramp, write_dicom
 from PIL import Image
 
 from KneeLandmarksLib.core.errors import InputError
+from KneeLandmarksLib.core.options import ImageOptions
 from KneeLandmarksLib.files.inputs import Input, find_inputs
 
 
@@ -69,7 +70,7 @@ def test_a_manifest_carries_its_columns(tmp_path):
     picture(tmp_path / "x" / "a.png")
     (tmp_path / "m.csv").write_text("Image;Spacing (mm);SIDE;Subject;Visit\nx\\a.png;0,15 mm;L;007;=1\ngone.png;;;;\n")
     expected = [
-        Input(tmp_path / "x" / "a.png", 0.15, "left", "007", {"subject": "007", "Visit": "=1"}),
+        Input(tmp_path / "x" / "a.png", ImageOptions(0.15, "left"), "007", {"subject": "007", "Visit": "=1"}),
         Input(tmp_path / "gone.png", columns={"subject": "", "Visit": ""}),
     ]
     assert find_inputs([tmp_path / "m.csv"]) == expected
@@ -78,7 +79,7 @@ def test_a_manifest_carries_its_columns(tmp_path):
 
 def test_a_film_listed_for_each_side_is_one_input(tmp_path):
     (tmp_path / "m.csv").write_text("image,side,subject\na.png,left,1\na.png,right,1\na.png,left,1\n")
-    assert find_inputs([tmp_path / "m.csv"]) == [Input(tmp_path / "a.png", None, None, "1", {"subject": "1"})]
+    assert find_inputs([tmp_path / "m.csv"]) == [Input(tmp_path / "a.png", ImageOptions(), "1", {"subject": "1"})]
 
 
 @pytest.mark.parametrize(

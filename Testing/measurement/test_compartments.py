@@ -13,7 +13,8 @@ from KneeLandmarksLib.examinations.findings import findings_of, standing_doubts
 from KneeLandmarksLib.examinations.own import with_measurements
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.measurement.measure import bundled_model, measuring_lines_px, read_joint, remeasure
-from KneeLandmarksLib.record.record import Limb
+from KneeLandmarksLib.record import codec
+from KneeLandmarksLib.record.record import Limb, Record
 
 OTHER = {"medial": "lateral", "lateral": "medial"}
 
@@ -62,8 +63,9 @@ def test_a_caliper_on_one_compartment_does_not_cost_the_other(film, knee, compar
     drawn = detect(replace(film, pixels=pixels))[0]
     assert "drawn_on" in drawn.findings[compartment] and drawn.findings[OTHER[compartment]] == ()
     doubt = next(each for each in standing_doubts(Limb(1, drawn)) if each.code == "drawn_on")
-    assert compartment in doubt.findings and doubt.place_px[:, 0].min() < x < doubt.place_px[:, 0].max()
-    assert np.ptp(doubt.place_px[:, 0]) < knee.measurements["plateau_width_px"] / 2
+    (place_px,) = doubt.places_px
+    assert compartment in doubt.findings and place_px[:, 0].min() < x < place_px[:, 0].max()
+    assert np.ptp(place_px[:, 0]) < knee.measurements["plateau_width_px"] / 2
 
 
 def test_a_high_rim_is_the_medial_compartments_doubt(knee):
@@ -79,7 +81,7 @@ def test_a_doubtful_added_point_costs_only_what_is_measured_from_it(knee):
     assert statuses(limb) == {"landmarks": "review", "medial": "ok", "lateral": "ok"}
     added = findings_of(limb)["added_points"]
     assert (added.doubts, set(added.values)) == (("doubtful_added_point",), {"reach_mm", "reach_px"})
-    assert standing_doubts(limb)[0].place_px.tolist() == [[5, 5]]
+    assert [each.tolist() for each in standing_doubts(limb)[0].places_px] == [[[5, 5]]]
 
 
 def test_a_doubt_about_the_landmarks_is_both_compartments_too(knee):
@@ -105,3 +107,19 @@ def test_readers_who_differ_about_one_compartment_do_not_cost_the_other(knee):
     limb = independent.read(limb, "CD", lambda view: editing.judge(view, "rejected", "CD", finding="lateral"))
     assert limb.decisions.disagreements == ("compartments",) and not limb.usable
     assert statuses(limb) == {"landmarks": "review", "medial": "ok", "lateral": "review"}
+
+
+def test_a_doubt_in_both_compartments_has_a_place_in_each_through_storing_and_editing(knee):
+    seen = tuple(map(tuple, knee.margins.tibia_px[-4:-1].round(2).tolist()))
+    doubted = knee.flagged({Reason.DOUBTFUL_MARGIN: True})
+    places = {"medial": {"doubtful_margin": seen}, "lateral": {}}
+    doubted = doubted.with_findings({name: replace(doubted.finding(name), places_px=places[name]) for name in places})
+    (limb,) = codec.decode(codec.encode(Record((Limb(1, doubted),))))[0].limbs
+    moved = limb.knee.with_main(curves={name: curve + np.array([0, 1]) for name, curve in knee.main.curves.items()})
+    for each in (limb, editing.edit(limb, moved, "AB")):
+        (doubt,) = standing_doubts(each)
+        medial, lateral = doubt.places_px
+        assert medial[:3] == pytest.approx(np.array(seen)) and lateral[:, 0].max() < medial[:, 0].min()
+        assert all(np.isin(medial[:, 1], curve[:, 1]).any() for curve in vars(each.knee.margins).values())
+    (doubt,) = standing_doubts(editing.judge(limb, "accepted", "AB", finding="medial"))
+    assert [each.tolist() for each in doubt.places_px] == [standing_doubts(limb)[0].places_px[1].tolist()]

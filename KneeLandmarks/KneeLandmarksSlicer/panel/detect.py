@@ -81,8 +81,8 @@ class DetectSection(Section):
     def show_doubt(self, limb: Limb, finding: str) -> None:
         """Select a knee, and centre the view on the place of a finding's doubts if they have one."""
         self.select(limb.id)
-        places = [doubt.place_px for doubt in doubts_in_words(limb) if finding in doubt.findings]
-        if self.panel.plane and sum(map(len, places)):
+        places = [each for doubt in doubts_in_words(limb) if finding in doubt.findings for each in doubt.places_px]
+        if self.panel.plane and places:
             views.show(self.panel.plane, surroundings(limb, np.vstack(places), _DOUBT_REACH))
 
     def _look_at(self, part: str) -> None:

@@ -28,7 +28,7 @@ class DoubtInWords(NamedTuple):
     short: str
     sentence: str
     findings: tuple[str, ...]
-    place_px: Floats
+    places_px: tuple[Floats, ...]
 
 
 def shown_findings(limb: Limb, *, blinded: bool = False) -> dict[str, Finding]:
@@ -54,7 +54,7 @@ def doubts_in_words(limb: Limb, *, blinded: bool = False) -> list[DoubtInWords]:
         if names := tuple(name for name in doubt.findings if name in shown):
             titles = [] if whole <= set(names) else [title_of(limb, name) for name in names if name != LANDMARKS]
             about = f"{', '.join(titles)}: " if titles else ""
-            doubts.append(DoubtInWords(about, doubt.code.replace("_", " "), doubt.explanation, names, doubt.place_px))
+            doubts.append(DoubtInWords(about, doubt.code.replace("_", " "), doubt.explanation, names, doubt.places_px))
     return doubts
 
 

@@ -64,6 +64,8 @@ class FolderOptions:
                 words.append(f"--{option}" if value else f"--forget={option}")
             elif keyword == "carry":
                 words += [f"--{option}={column}" for column in value]
+            elif keyword == "spacing_mm" and isinstance(value, list):
+                words.append(f"--{option}={value[0]}x{value[1]}")
             else:
                 words.append(f"--{option}={','.join(value) if isinstance(value, list) else value}")
         return words

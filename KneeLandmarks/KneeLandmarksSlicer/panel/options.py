@@ -1,12 +1,13 @@
-"""Calibration, side and mirroring, of one film or of all a cohort's, and the model."""
+"""Calibration, side, mirroring and polarity, of one film or of all a cohort's, and the model."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import slicer
 
-from KneeLandmarksLib.frontend import Side
+from KneeLandmarksLib.frontend import IMAGE_OPTIONS, POLARITIES, Side
 
 from ..scene import markups, sources, visibility
 from ..scene.planes import Node
@@ -16,6 +17,7 @@ from .section import PanelState, Section, choose_folders, guarded, on_path_chang
 # In the order of the form's lists.
 _MODES = ("file", "typed", "line", "volume")
 _SIDES: tuple[Side | None, ...] = (None, "left", "right")
+_POLARITIES = (None, *POLARITIES)
 
 
 class OptionsSection(Section):
@@ -34,17 +36,19 @@ class OptionsSection(Section):
         self._line: Node = None
         self._line_state: object = None
         self._filling = self.is_for_cohort = False
-        self.of_cohort: dict[str, Any] = dict.fromkeys(("spacing_mm", "magnification", "side", "mirrored"))
+        self.of_cohort: dict[str, Any] = dict.fromkeys(IMAGE_OPTIONS)
         choose_folders(ui.modelPath)
         ui.lineSelector.setMRMLScene(slicer.mrmlScene)
         ui.modeBox.currentIndexChanged.connect(self._on_pixel_size)
         ui.typedBox.valueChanged.connect(self._on_pixel_size)
+        ui.heightBox.valueChanged.connect(self._on_pixel_size)
         ui.lengthBox.valueChanged.connect(self._on_pixel_size)
         ui.lineSelector.currentNodeIDChanged.connect(self.on_selector)
         ui.drawButton.clicked.connect(self._on_draw)
         ui.magnificationBox.valueChanged.connect(self._on_magnification)
         ui.sideBox.currentIndexChanged.connect(self._on_side)
         ui.mirroredBox.clicked.connect(self._on_mirrored)
+        ui.polarityBox.currentIndexChanged.connect(self._on_polarity)
         on_path_changed(ui.modelPath, self._on_model)
 
     def refresh(self) -> None:
@@ -65,24 +69,29 @@ class OptionsSection(Section):
     def _refresh_cohort(self) -> None:
         ui, values = self.ui, self.of_cohort
         self._filling, self._shown = True, None
+        size = values["spacing_mm"]
+        width_mm, height_mm = size if isinstance(size, list) else (size or 0.0, 0.0)
         # Only a new value is written, so that a number which is half typed stays.
         for box, value in (
-            (ui.typedBox, values["spacing_mm"] or 0.0),
+            (ui.typedBox, width_mm),
+            (ui.heightBox, height_mm),
             (ui.magnificationBox, values["magnification"] or 1.0),
         ):
             if box.value != round(value, box.decimals):
                 box.setValue(value)
         ui.sideBox.setCurrentIndex(_SIDES.index(values["side"]))
         ui.mirroredBox.setChecked(bool(values["mirrored"]))
+        ui.polarityBox.setCurrentIndex(_POLARITIES.index(values["polarity"]))
         self._filling = False
         self.say("")
         self._show_rows_of("typed")
-        for widget in (ui.magnificationBox, ui.sideBox, ui.mirroredBox):
+        for widget in (ui.magnificationBox, ui.sideBox, ui.mirroredBox, ui.polarityBox):
             widget.setEnabled(True)
 
     def _show_rows_of(self, mode: str) -> None:
         ui = self.ui
-        for widget in (ui.typedLabel, ui.typedBox):
+        ui.heightBox.setEnabled(bool(ui.typedBox.value))
+        for widget in (ui.typedLabel, ui.typedBox, ui.heightLabel, ui.heightBox):
             widget.setVisible(mode == "typed")
         for widget in (ui.lineLabel, ui.lineRow, ui.lengthLabel, ui.lengthBox):
             widget.setVisible(mode == "line")
@@ -104,7 +113,7 @@ class OptionsSection(Section):
         self._show_rows_of(mode)
         ui.modeBox.setEnabled(bool(volume))
         ui.magnificationBox.setEnabled(bool(volume))
-        for widget in (ui.sideBox, ui.mirroredBox):
+        for widget in (ui.sideBox, ui.mirroredBox, ui.polarityBox):
             widget.setEnabled(bool(volume) and not self.panel.reviewing and not self.panel.worker.busy)
         plane = self.panel.plane if volume else None
         ui.mirroredBox.setChecked(bool(plane and sources.describe(plane).orientation.mirrored_as_shown))
@@ -126,9 +135,12 @@ class OptionsSection(Section):
         if self._shown != (volume, options):
             self._shown = volume, options
             ui.modeBox.setCurrentIndex(_MODES.index(options.mode))
-            ui.typedBox.setValue(options.spacing.x_mm if options.spacing and options.mode == "typed" else 0.0)
+            typed = options.spacing if options.mode == "typed" else None
+            ui.typedBox.setValue(typed.x_mm if typed else 0.0)
+            ui.heightBox.setValue(typed.y_mm if typed and typed.both_sides else 0.0)
             ui.magnificationBox.setValue(options.magnification or 1.0)
             ui.sideBox.setCurrentIndex(_SIDES.index(options.side))
+            ui.polarityBox.setCurrentIndex(_POLARITIES.index(options.polarity))
         self._filling = False
 
     def _state_of_line(self) -> object:
@@ -138,21 +150,29 @@ class OptionsSection(Section):
     @guarded
     def _on_pixel_size(self, *_: object) -> None:
         ui, volume = self.ui, self._volume()
-        self._set_for_cohort("spacing_mm", ui.typedBox.value)
+        width_mm, height_mm = ui.typedBox.value or None, ui.heightBox.value or None
+        self._set_for_cohort("spacing_mm", [width_mm, height_mm] if width_mm and height_mm else width_mm)
         if self._filling or not volume:
             return
         mode, line = _MODES[ui.modeBox.currentIndex], ui.lineSelector.currentNode()
         self._line_state = self._state_of_line()
         self.say("")
+        aspects = self._aspects()
         if mode == "volume":
             self.logic.use_volume_spacing(volume)
         elif mode != "line":
-            self.logic.set_pixel_size(volume, (ui.typedBox.value or None) if mode == "typed" else None)
+            self.logic.set_pixel_size(volume, width_mm if mode == "typed" else None, height_mm)
         elif line and line.GetNumberOfDefinedControlPoints() == 2 and ui.lengthBox.value:
             self.logic.calibrate(volume, line, ui.lengthBox.value)
         elif sources.options_of(volume).mode != "line":
             self.say("Draw a line across the marker, and give its true length.")
         self._shown = volume, sources.options_of(volume)
+        if not (self.panel.reviewing or np.allclose(aspects, self._aspects(), rtol=0.01)):
+            self._detect_again(volume)
+
+    def _aspects(self) -> list[float]:
+        """The shape of a pixel with which the networks are to see each knee."""
+        return [knee.aspect / knee.stretch for knee in self.panel.record.knees]
 
     @guarded
     def _on_draw(self, *_: object) -> None:
@@ -184,8 +204,16 @@ class OptionsSection(Section):
             self.logic.set_mirrored(volume, self.ui.mirroredBox.checked)
             self._detect_again(volume)
 
+    @guarded
+    def _on_polarity(self, *_: object) -> None:
+        polarity = _POLARITIES[self.ui.polarityBox.currentIndex]
+        self._set_for_cohort("polarity", polarity)
+        if not self._filling and (volume := self._volume()):
+            self.logic.set_polarity(volume, polarity)
+            self._detect_again(volume)
+
     def _detect_again(self, volume: Node) -> None:
-        """The detector checks a stated side or mirroring against the anatomy."""
+        """For an option that changes what the networks see, or that is checked against the anatomy."""
         self._shown = volume, sources.options_of(volume)
         if self.panel.record.limbs:
             self._detect.detect()

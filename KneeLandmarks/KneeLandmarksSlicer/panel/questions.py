@@ -68,10 +68,10 @@ class Questions:
         return bool(decisions.verdict or (LANDMARKS not in self._findings and decisions.verdicts))
 
     def points_to_see(self, doubt: DoubtInWords) -> Floats:
-        """The (N, 2) points that must be on screen: the middle of a doubt's place, or else of what it is about."""
+        """The (N, 2) points that must be on screen: the middle of each of a doubt's places, or of what it is about."""
         knee = self.limb.knee
-        if len(doubt.place_px):
-            groups = [doubt.place_px]
+        if doubt.places_px:
+            groups = list(doubt.places_px)
         else:
             groups = [knee.points_px] if self._is_at_joint(doubt) else [each.points_px for each in knee.parts.values()]
         placed = (points[np.isfinite(points).all(axis=1)] for points in groups)

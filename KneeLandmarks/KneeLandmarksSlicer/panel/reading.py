@@ -176,7 +176,7 @@ class ReadingSection(VerdictSection):
         if not film:
             self._marks.clear()
         else:
-            places_px = [doubt.place_px for doubt in self.questions(film.limb).doubts]
+            places_px = [each for doubt in self.questions(film.limb).doubts for each in doubt.places_px]
             self._marks.show(film.plane, places_px, film.limb.knee.points_px)
             self.list_scopes(film.limb)
             ui.commentEdit.setPlaceholderText(film.limb.decisions.comment or "Comment")

@@ -113,7 +113,7 @@ class ReviewSection(VerdictSection):
         show_text(ui.kneeLabel, self._knee_text(limb))
         show_text(ui.doubtLabel, in_sentences(doubts), DOUBTFUL)
         if limb and self.plane:
-            self._marks.show(self.plane, [doubt.place_px for doubt in doubts], limb.knee.points_px)
+            self._marks.show(self.plane, [each for doubt in doubts for each in doubt.places_px], limb.knee.points_px)
         elif not self._loading:
             self._marks.clear()
         ui.steppingRow.setVisible(bool(queue.entries))

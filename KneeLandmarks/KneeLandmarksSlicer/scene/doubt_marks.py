@@ -24,11 +24,9 @@ class DoubtMarks:
         self._nodes: list[Node] = []
 
     def show(self, plane: Plane, places_px: Sequence[Floats], knee_px: Floats) -> None:
-        """Draw a box round each place's (N, 2) points on a plane. A place without points gets none."""
+        """Draw a box round each place's (N, 2) points on a plane."""
         room_px = _ROOM * (np.nanmax(knee_px[:, 0]) - np.nanmin(knee_px[:, 0]))
-        boxes = dict.fromkeys(
-            (*each.min(axis=0) - room_px, *each.max(axis=0) + room_px) for each in places_px if len(each)
-        )
+        boxes = dict.fromkeys((*each.min(axis=0) - room_px, *each.max(axis=0) + room_px) for each in places_px)
         self._nodes = [node for node in self._nodes if slicer.mrmlScene.IsNodePresent(node)]
         self._nodes += [_add_node() for _ in range(len(boxes) - len(self._nodes))]
         for node, (left, top, right, bottom) in zip(self._nodes, boxes, strict=False):

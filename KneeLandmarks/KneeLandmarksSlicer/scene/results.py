@@ -153,7 +153,10 @@ def _digest(plane: Plane, modified_time: int) -> str:
 def _at_pixel_size(record: Record, plane: Plane) -> Record:
     radiograph = sources.describe(plane)
     spacing, aspect = radiograph.spacing, radiograph.aspect
-    limbs = (
-        limb if limb.knee.spacing == spacing else editing.at_pixel_size(limb, spacing, aspect) for limb in record.limbs
-    )
+
+    def is_current(knee: Knee) -> bool:
+        # Two sizes are equal whether or not both sides were given, which decides whether a stretch counts.
+        return knee.spacing == spacing and replace(knee, spacing=spacing).stretch == knee.stretch
+
+    limbs = (limb if is_current(limb.knee) else editing.at_pixel_size(limb, spacing, aspect) for limb in record.limbs)
     return replace(record, limbs=tuple(limbs), spacing=spacing, aspect=aspect)

@@ -19,6 +19,7 @@ from KneeLandmarksLib.frontend import (
     LinearResponse,
     Metadata,
     Orientation,
+    Polarity,
     Radiograph,
     Side,
     Spacing,
@@ -77,6 +78,7 @@ class Options:
     magnification: float | None = None
     side: Side | None = None
     mirrored: bool | None = None
+    polarity: Polarity | None = None
 
 
 def source_files(volume: Node) -> list[Path]:
@@ -132,10 +134,12 @@ def set_options(volume: Node, **changes: Any) -> None:
 def describe(plane: Plane) -> Radiograph:
     """The plane as a radiograph without its pixels, under the user's options."""
     facts, options = facts_of(plane), options_of(plane.volume)
-    x_mm, y_mm = plane.step_mm
+    (x_mm, y_mm), spacing = plane.step_mm, options.spacing or facts.spacing
+    if spacing and facts.spacing and facts.spacing.both_sides:
+        spacing = replace(spacing, both_sides=True)
     radiograph = Radiograph(
         _NO_PIXELS,
-        spacing=options.spacing or facts.spacing,
+        spacing=spacing,
         side=facts.side,
         magnification=facts.magnification,
         pixel_aspect=facts.aspect or y_mm / x_mm,
@@ -145,7 +149,8 @@ def describe(plane: Plane) -> Radiograph:
         lossy=facts.lossy,
         bilateral=facts.bilateral,
     )
-    return with_options(radiograph, ImageOptions(None, options.side, options.magnification, options.mirrored))
+    given = ImageOptions(None, options.side, options.magnification, options.mirrored, options.polarity)
+    return with_options(radiograph, given)
 
 
 def with_pixels(plane: Plane) -> Radiograph:
@@ -235,6 +240,9 @@ def _load(volume: Node, attribute: str) -> dict[str, Any]:
         return {}
     if version == 1 and fields.get("spacing"):
         fields["spacing"]["calibrated"] = migration.is_calibrated(fields["spacing"]["source"])
+    # Releases that did not note it took one side of a pixel from the user, but for the volume's spacing.
+    if fields.get("mode") in ("typed", "line"):
+        fields["spacing"].setdefault("both_sides", False)
     # Format 1 did not note a film's orientation or raw values. A DICOM file that is still there tells them.
     if version == 1 and attribute == _FACTS and any(map(_is_dicom, map(str, source_files(volume)[:1]))):
         return {}

@@ -134,7 +134,7 @@ def curve_lines(knee: Knee) -> list[Line]:
 
 def doubt_boxes(view: View, doubts: Iterable[StandingDoubt]) -> list[tuple[int, ...]]:
     """The (left, top, right, bottom) in a view of each place that a doubt is about, with room for the bone round it."""
-    places = (view.of(doubt.place_px) for doubt in doubts if len(doubt.place_px))
+    places = (view.of(place) for doubt in doubts for place in doubt.places_px)
     room = _ROUND_A_DOUBT * view.size[0]
     corners = (np.rint([*(each.min(axis=0) - room), *(each.max(axis=0) + room)]).astype(int) for each in places)
     return list(dict.fromkeys(tuple(each.tolist()) for each in corners))
@@ -168,7 +168,8 @@ def _film(radiograph: Radiograph, view: View, knee: Knee, *, upright: bool) -> t
     """The film in a view, and whether it had to be inverted to make bone bright."""
     half = view.halved()
     pixels, side = half.pixels(radiograph), half.size[0] // 9
-    dark_bone = upright and has_dark_bone(pixels, half.of(placed(knee.points_px)))
+    if (dark_bone := knee.main.dark_bone) is None:
+        dark_bone = upright and has_dark_bone(pixels, half.of(placed(knee.points_px)))
     pixels = -pixels if dark_bone else pixels
     # The middle sets the window, so that the air beside the knee does not flatten the bone.
     greys = to_greys(pixels, *window(pixels[::4, side:-side:4]))
@@ -183,7 +184,7 @@ def _anonymous_film(radiograph: Radiograph, view: View, knee: Knee, *, upright: 
     # A user's own points may lie anywhere, and must not widen the strip.
     landmarks_px = knee.points_px[knee.scheme.rows(examination_of(knee).landmarks or knee.scheme.landmarks)]
     joint_px = placed(np.vstack([landmarks_px, *knee.parts[MAIN_PART].curves.values()]))
-    if upright and paste_strip(picture, radiograph, half, half.of(joint_px)):
+    if upright and paste_strip(picture, radiograph, half, half.of(joint_px), knee.main.dark_bone):
         return picture, "Anonymous: the film is blurred along the joint"
     return picture, _LEFT_OUT
 

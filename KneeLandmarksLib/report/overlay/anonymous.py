@@ -31,10 +31,13 @@ _STROKE_STEP = 0.1
 _MOST_STROKE_EDGES = 5
 
 
-def paste_strip(picture: Image.Image, radiograph: Radiograph, view: View, points: Floats) -> bool:
+def paste_strip(
+    picture: Image.Image, radiograph: Radiograph, view: View, points: Floats, dark_bone: bool | None = None
+) -> bool:
     """Paste the strip through a joint into a grey picture, unless it may hold large letters. Says whether it did.
 
-    `view` is upright and half the picture's size, and the joint's `points` are in its pixels.
+    `view` is upright and half the picture's size, and the joint's `points` are in its pixels. `dark_bone` is the
+    polarity on record, without which it is guessed.
     """
     left, right = np.clip(np.rint([points[:, 0].min(), points[:, 0].max()]), 0, view.size[0]).astype(int).tolist()
     # The highest points lie where nothing is measured, as in a knee's notch.
@@ -44,7 +47,8 @@ def paste_strip(picture: Image.Image, radiograph: Radiograph, view: View, points
     if _COLUMN * width < 2 or bottom <= top:
         return False
     pixels = view.rows(top, bottom).pixels(radiograph)
-    pixels = pixels[:, left:right] * (-1 if has_dark_bone(pixels, points) else 1)
+    dark_bone = has_dark_bone(pixels, points) if dark_bone is None else dark_bone
+    pixels = pixels[:, left:right] * (-1 if dark_bone else 1)
     darkest, brightest = window(pixels[::2, ::3])
     if _stroke_edges(pixels / (brightest - darkest)) > _MOST_STROKE_EDGES:
         return False

@@ -6,12 +6,13 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.options import ImageOptions
-from ...core.radiograph import Radiograph, Side
+from ...core.radiograph import Radiograph
 from ...files.formats import image_format, other_kind
 from ...files.images import read_metadata, read_radiograph
 from ...files.turns import Turn
@@ -20,16 +21,9 @@ from .file_frames import FileFrames
 from .video import VideoFrames
 
 
-def open_frames(
-    path: str | os.PathLike[str],
-    *,
-    spacing_mm: float | None = None,
-    side: Side | None = None,
-    magnification: float | None = None,
-    mirrored: bool | None = None,
-) -> FileFrames:
-    """Open a view by its content. The options are those of `ImageOptions`, and replace what the file says."""
-    path, options = Path(path), ImageOptions(spacing_mm, side, magnification, mirrored)
+def open_frames(path: str | os.PathLike[str], **given: Any) -> FileFrames:
+    """Open a view by its content. The keywords are the fields of `ImageOptions`, and replace what the file says."""
+    path, options = Path(path), ImageOptions(**given)
     try:
         view = _open(path)
     except OSError as error:

@@ -156,8 +156,7 @@ def _scheme(labelled: Sequence[Labelled], outline: tuple[str, ...]) -> Scheme:
 
 def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm: float | None) -> LabelledPoints:
     known, metadata = tables.complete(Input(item.image)), read_metadata(item.image)
-    inverted = known.columns.get("inverted", "").strip().lower()
-    options = item.options.before(ImageOptions(known.spacing_mm)).before(ImageOptions(spacing_mm))
+    options = item.options.before(known.options).before(ImageOptions(spacing_mm))
     spacing = pixel_size(options, metadata.spacing, metadata.aspect)
     return LabelledPoints(
         item.image,
@@ -166,6 +165,6 @@ def _example(item: Labelled, scheme: Scheme, tables: CompanionTables, spacing_mm
         points_named(item.points_px, scheme.names),
         spacing.x_mm if spacing else None,
         metadata.aspect,
-        inverted in ("1", "true", "yes") if inverted else None,
+        options.dark_bone,
         item.complete,
     )

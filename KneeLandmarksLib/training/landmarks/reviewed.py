@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.knee import Reason
-from ...core.options import ImageOptions
 from ...files.labels import Labelled
 from ...files.result_names import KNEES_FILE, LANDMARKS_FILE, MARKUPS
 from ...files.tables import first_words, read_table
@@ -50,14 +49,14 @@ def without_unreviewed(labelled: Sequence[Labelled]) -> list[Labelled]:
 
 
 def _as_detected(labelled: Sequence[Labelled]) -> list[Labelled]:
-    """A results folder's labels with the mirroring of their run. A path that leads to another picture is refused."""
+    """A results folder's labels with their run's mirroring and polarity. A path to another picture is refused."""
     sources = {item.source for item in labelled}
     folders = {source.parent for source in sources if source.name == LANDMARKS_FILE}
     images, options = {item.image for item in labelled}, {}
     for folder in folders | {source.parent.parent for source in sources if source.parent.name == MARKUPS}:
         paths = coded_paths(folder)
         for written, true in true_images(folder).items():
-            path, options[written] = paths.get(written, written), ImageOptions(mirrored=true.mirrored)
+            path, options[written] = paths.get(written, written), true.stated
             if written in images and path.exists() and not (true.path.exists() and path.samefile(true.path)):
                 raise InputError(
                     f"{path} is not the picture that the points of {folder} belong to. Put the folder back beside its "

@@ -115,7 +115,7 @@ def _example(
         ys[2, 0] = heights(frame.from_image(spline(knee.curves[RIM] * (1, aspect))), _XS[0], lowest=False)
     rows = (ys - centres[:, None] - STORED.ys[0]) / STORED.step
     views = standardised(compartment_views(radiograph.pixels, aspect, frame, centres, STORED))
-    sign = _polarity(views, rows[0])
+    sign = _polarity(views, rows[0]) if knee.main.dark_bone is None else -1 if knee.main.dark_bone else 1
 
     reviewed, trust = limb.decisions.verdict == "accepted", np.ones(rows.shape, np.float32)
     if not reviewed:

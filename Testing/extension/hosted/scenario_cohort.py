@@ -76,6 +76,19 @@ def test_a_batch_and_its_command_line_give_the_librarys_results(app, panel, coho
     assert (cohort / "terminal" / "landmarks.csv").read_bytes() == expected
 
 
+def test_a_folders_polarity_and_pixel_height_are_shown_and_can_be_changed(app, panel, tmp_path):
+    ui, command = panel.options.ui, panel.cohort.ui.commandEdit
+    detect_cohort(SAMPLE, tmp_path / "out", spacing_mm=(0.3, 0.31), polarity="bright", jobs=1)
+    panel.pages["Cohort"].choose()
+    panel.cohort.ui.inputPath.setCurrentPath(str(SAMPLE))
+    panel.results.choose(tmp_path / "out")
+    assert (ui.typedBox.value, ui.heightBox.value, ui.polarityBox.currentText) == (0.3, 0.31, "Bright")
+    assert "--spacing" not in command.toPlainText() and "--polarity" not in command.toPlainText()
+    ui.heightBox.setValue(0.43)
+    ui.polarityBox.setCurrentIndex(0)
+    assert "--spacing=0.3x0.43 --forget=polarity" in command.toPlainText()
+
+
 def test_a_folders_options_are_shown_and_kept_until_the_user_changes_them(app, panel, tmp_path, rows_of):
     ui, out = panel.cohort.ui, tmp_path / "out"
     detect_cohort(SAMPLE, out, spacing_mm=0.28, jobs=1)

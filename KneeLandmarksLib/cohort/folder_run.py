@@ -19,7 +19,7 @@ from ..results.folder import ResultsFolder, is_results_folder
 from ..results.migration import UNCHECKED_COLUMNS
 from ..results.options import Options
 from ..results.pictures import complete_digests
-from ..results.publish import publish, undrawn
+from ..results.publish import prepare_publishing, publish, undrawn
 from ..results.store import Listing, Origin
 from ..results.withdrawal import follow_key
 from ..study.rows import Row
@@ -113,8 +113,11 @@ class Run:
                     Job(id_, paths[id_], each.all_options, self.software, anonymous, measurements)
                     for id_, each in pending.items()
                 ]
-                for job, outcome in self._pool.run(jobs):
-                    pending[job.film_id] = self._store(folder, job, outcome, paths, job.film_id in described)
+                outcomes = self._pool.run(jobs)
+                prepare_publishing()
+                for job, outcome in outcomes:
+                    with folder.films_lock:
+                        pending[job.film_id] = self._store(folder, job, outcome, paths, job.film_id in described)
                     if pending[job.film_id].current:
                         del pending[job.film_id]
                         done, errors = done + 1, errors + bool(outcome.record.error)
@@ -180,8 +183,7 @@ class Run:
         """Store a result. It is not `current` if its picture turns out to need other options than the job had."""
         record = replace(outcome.record, model=self._card.identity, examination=self._examination.name)
         if not record.error:
-            with folder.films_lock:
-                complete_digests(folder.store, folder.images, job.film_id, job.path, record)
+            complete_digests(folder.store, folder.images, job.film_id, job.path, record)
         listing, moved = replace(folder.store.listings(job.film_id)[0], copy_of=""), None
         if record.error:
             # By its fingerprint, a damaged file that is renamed keeps its one row.
@@ -228,5 +230,5 @@ def _renew_reviewed(folder: ResultsFolder) -> None:
 
 def _gone(folder: ResultsFolder, picture: str, given: Container[int]) -> Listing | None:
     """An image outside this run that had this picture, and whose file is not to be found."""
-    others = (listing for listing in folder.store.listings_of(picture) if listing.id not in given)
+    others = folder.store.listings_of(picture, besides=given)
     return next((listing for listing in others if not os.path.lexists(folder.images.locate(listing) or "")), None)

@@ -219,18 +219,27 @@ class LocalPool:
 def as_finished(
     jobs: Iterable[SomeJob], submit: Callable[[SomeJob], Any], window: Callable[[], int]
 ) -> Iterator[tuple[SomeJob, Any]]:
-    """Submit jobs, at most `window()` at a time so that memory stays flat. Yields each with its future, once done."""
+    """Submit jobs, at most `window()` at a time so that memory stays flat. Yields each with its future, once done.
+
+    The first are submitted at once, so the caller may do other work before it waits for them.
+    """
     waiting = iter(jobs)
     finished: queue.SimpleQueue[tuple[SomeJob, Any]] = queue.SimpleQueue()
     running: list[Any] = []
-    while True:
+
+    def fill_window() -> None:
         for job in islice(waiting, max(window() - len(running), 0)):
             running.append(submit(job))
             running[-1].add_done_callback(lambda future, job=job: finished.put((job, future)))
-        if not running:
-            return
-        # On Windows, Ctrl-C cannot interrupt a wait that has no timeout.
-        with contextlib.suppress(queue.Empty):
-            job, future = finished.get(timeout=0.5)
-            running.remove(future)
-            yield job, future
+
+    def each_when_done() -> Iterator[tuple[SomeJob, Any]]:
+        while running:
+            # On Windows, Ctrl-C cannot interrupt a wait that has no timeout.
+            with contextlib.suppress(queue.Empty):
+                job, future = finished.get(timeout=0.5)
+                running.remove(future)
+                yield job, future
+            fill_window()
+
+    fill_window()
+    return each_when_done()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -30,12 +31,16 @@ def serve() -> None:
         pickle.dump(message, replies)
         replies.flush()
 
+    # What the imports make stays to the end, so the collector need never look at it.
+    gc.disable()
     setup = pickle.load(sys.stdin.buffer)
     try:
         processor = setup.processor()
     except Exception as error:
         reply(error if isinstance(error, InputError) else InputError(f"A worker could not start: {error!r}"))
         return
+    gc.freeze()
+    gc.enable()
     reply(processor.software)
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         job = pickle.load(sys.stdin.buffer)

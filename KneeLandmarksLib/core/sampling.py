@@ -18,6 +18,8 @@ Pixels = NDArray[np.float32]
 _LARGEST_STEP = 1.45
 # Without a filter, a block spans up to this many of a grid's steps.
 _BLOCK_SHARE = 1.1
+# The types that OpenCV adds to float32 as they are.
+_ACCUMULATED = (np.uint8, np.uint16, np.float32)
 
 
 def shrink(pixels: np.ndarray, shape: tuple[int, int]) -> Pixels:
@@ -31,11 +33,12 @@ def block_means(pixels: np.ndarray, width: int, height: int | None = None) -> Pi
     height = height or width
     rows, columns = pixels.shape[0] // height, pixels.shape[1] // width
     whole = pixels[: rows * height, : columns * width]
-    if height > 1:
-        bands = whole.reshape(rows, height, columns * width).sum(axis=1, dtype=np.float32)
-    else:
-        bands = whole.astype(np.float32)
-    means = sum((bands[:, offset::width] for offset in range(1, width)), bands[:, ::width])
+    bands = whole[::height].astype(np.float32, order="C")
+    for lines in (whole[offset::height] for offset in range(1, height)):
+        opencv().accumulate(lines if lines.dtype in _ACCUMULATED else lines.astype(np.float32), bands)
+    means = bands[:, ::width] + bands[:, 1::width] if width > 1 else bands
+    for offset in range(2, width):
+        means += bands[:, offset::width]
     means /= width * height
     return means
 

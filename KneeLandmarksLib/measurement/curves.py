@@ -7,30 +7,41 @@ from functools import lru_cache, wraps
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.geometry import Floats
 
 STEPS_PER_SPAN = 8
+# For each step, the weights of a span's two ends and of the spline's bends there.
+_ALONG_A_SPAN = np.array(
+    [(1 - t, t, (1 - t) ** 3 - (1 - t), t**3 - t) for t in np.arange(STEPS_PER_SPAN) / STEPS_PER_SPAN]
+)
 _Result = TypeVar("_Result")
 
 
 def distinct(points: Floats) -> Floats:
     """The points that are placed and do not repeat the one before."""
     points = points[np.isfinite(points).all(axis=1)]
-    return points[np.abs(np.diff(points, axis=0, prepend=np.inf)).max(axis=1) > 1e-6]
+    moved = np.abs(points[1:] - points[:-1]).max(axis=1) > 1e-6
+    return points if moved.all() else points[np.append(True, moved)]
 
 
 def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Keep a function's last results for the same (N, 2) arrays. Callers must not change a result.
+    """Keep a function's last results for arrays with the same numbers. Callers must not change a result.
 
-    Finding a knee's margins, measuring it and drawing it all ask for the same curves and gaps.
+    Finding a knee's margins, measuring it and drawing it all ask for the same curves, tangents and gaps.
     """
 
     @lru_cache(maxsize=64)
-    def of_bytes(*arrays: bytes) -> _Result:
-        return function(*(np.frombuffer(array).reshape(-1, 2) for array in arrays))
+    def of_bytes(*arrays: tuple[bytes, tuple[int, ...]]) -> _Result:
+        return function(*(np.frombuffer(numbers).reshape(shape) for numbers, shape in arrays))
 
-    return wraps(function)(lambda *arrays: of_bytes(*(np.asarray(array, np.float64).tobytes() for array in arrays)))
+    @wraps(function)
+    def of_arrays(*given: ArrayLike) -> _Result:
+        arrays = (np.asarray(each, np.float64) for each in given)
+        return of_bytes(*((array.tobytes(), array.shape) for array in arrays))
+
+    return of_arrays
 
 
 @remembered
@@ -39,19 +50,15 @@ def spline(points: Floats) -> Floats:
     points = distinct(points)
     if len(points) < 2:
         return points
-    steps = np.diff(points, axis=0)
-    chords = np.linalg.norm(steps, axis=1)
+    steps = points[1:] - points[:-1]
+    chords = np.hypot(*steps.T)[:, None]
     # Solved here because importing scipy.interpolate would take a fifth of a cold start.
-    system = np.diag(2 * (chords[:-1] + chords[1:]))
-    inner = np.arange(len(chords) - 2)
-    system[inner, inner + 1] = system[inner + 1, inner] = chords[1:-1]
-    bends = np.zeros_like(points)
-    bends[1:-1] = np.linalg.solve(system, 6 * np.diff(steps / chords[:, None], axis=0))
-    after = (np.arange(STEPS_PER_SPAN) / STEPS_PER_SPAN)[:, None, None]
-    before = 1 - after
-    bulge = ((before**3 - before) * bends[:-1] + (after**3 - after) * bends[1:]) * chords[:, None] ** 2 / 6
-    spans = before * points[:-1] + after * points[1:] + bulge
-    curve = np.vstack([spans.transpose(1, 0, 2).reshape(-1, 2), points[-1]])
+    system = np.diag(2 * (chords[:-1, 0] + chords[1:, 0]))
+    system.flat[1 :: len(chords)] = system.flat[len(system) :: len(chords)] = chords[1:-1, 0]
+    bends, directions = np.zeros(points.shape), steps / chords
+    bends[1:-1] = np.linalg.solve(system, directions[1:] - directions[:-1])
+    ends = np.array([points[:-1], points[1:], bends[:-1] * chords**2, bends[1:] * chords**2])
+    curve = np.concatenate([(_ALONG_A_SPAN @ ends.swapaxes(0, 1)).reshape(-1, 2), points[-1:]])
     curve.flags.writeable = False
     return curve
 
@@ -60,7 +67,7 @@ def heights(curve: Floats, xs: Floats, *, lowest: bool) -> Floats:
     """Where the verticals at `xs` cross a polyline: the lowest crossing (y is down) or the highest. NaN for none."""
     x, y = curve.T
     left = x <= xs[:, None]
-    vertical, segment = np.nonzero(left[:, :-1] != left[:, 1:])
+    vertical, segment = np.divmod(np.flatnonzero(left[:, :-1] != left[:, 1:]), len(x) - 1)
     along = (xs[vertical] - x[segment]) / (x[segment + 1] - x[segment])
     result = np.full(len(xs), np.nan)
     (np.fmax if lowest else np.fmin).at(result, vertical, y[segment] + along * (y[segment + 1] - y[segment]))

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.geometry import Floats
 from ..core.knee import Knee
 from ..core.knee_scheme import COMPARTMENT_LANDMARKS
-from .curves import STEPS_PER_SPAN, distinct, spline
+from .curves import STEPS_PER_SPAN, distinct, remembered, spline
 
 # Outline points, from lateral to medial. The epicondyles stop short of the corners, where osteophytes grow.
 FEMORAL_OUTLINE = tuple(f"femur_{i}" for i in range(11, 26))
@@ -21,6 +21,7 @@ EPICONDYLES = {"medial epicondyle": _MEDIAL_EPICONDYLE, "lateral epicondyle": _L
 # Where a tangent may touch, as shares of the way from a margin's end to its other end. A plateau's edge may droop.
 CONDYLES = (0.04, 0.40)
 PLATEAUS = (0.14, 0.34)
+_QUARTER_TURN = np.array([(0.0, -1.0), (1.0, 0.0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ def medial_direction(knee: Knee) -> Floats:
     return np.nansum(knee.main.landmarks(medial) - knee.main.landmarks(lateral), axis=0)
 
 
+@remembered
 def tangent_axes(curve: Floats, distal: Floats, reach: tuple[float, float]) -> Floats | None:
     """Unit vectors along and across the line that touches both halves of a margin from the distal side.
 
@@ -69,12 +71,16 @@ def tangent_axes(curve: Floats, distal: Floats, reach: tuple[float, float]) -> F
     if not (len(medial) and len(lateral)):
         return None
     turn = 1.0 if chord[0] * distal[1] - chord[1] * distal[0] >= 0 else -1.0
+    to_across = turn * _QUARTER_TURN
     for _ in range(5):
-        across = turn * np.array([-chord[1], chord[0]])
-        chord = lateral[np.argmax(lateral @ across)] - medial[np.argmax(medial @ across)]
-    return np.array([chord, turn * np.array([-chord[1], chord[0]])]) / np.linalg.norm(chord)
+        across, before = to_across @ chord, chord
+        chord = lateral[(lateral @ across).argmax()] - medial[(medial @ across).argmax()]
+        if (chord == before).all():
+            break
+    return np.array([chord, to_across @ chord]) / np.hypot(*chord)
 
 
+@remembered
 def distal_direction(femur: Floats, tibia: Floats) -> Floats:
     """A vector that points down the leg, from two margins that run from lateral to medial.
 
@@ -88,8 +94,12 @@ def distal_direction(femur: Floats, tibia: Floats) -> Floats:
 def fit_frame(knee: Knee, femur: Floats, distal: Floats) -> Frame | None:
     """The frame of a femoral margin, given as a polyline in square pixels. None without the knee's epicondyles."""
     medial, lateral = knee.main.outline(_MEDIAL_EPICONDYLE), knee.main.outline(_LATERAL_EPICONDYLE)
-    axes = tangent_axes(femur, distal, CONDYLES)
-    if medial is None or lateral is None or axes is None:
+    return None if medial is None or lateral is None else _frame_between(medial, lateral, femur, distal)
+
+
+@remembered
+def _frame_between(medial: Floats, lateral: Floats, femur: Floats, distal: Floats) -> Frame | None:
+    if (axes := tangent_axes(femur, distal, CONDYLES)) is None:
         return None
     start = (spline(medial) @ axes[0]).min()
     width = (spline(lateral) @ axes[0]).max() - start

@@ -58,8 +58,10 @@ class Joint:
 
     def lines_px(self) -> dict[str, Floats]:
         """The two ends of each of `gaps` in pixels, the upper one first."""
-        frame, to_stored = self.frame, self.knee.main.to_stored
-        return {name: to_stored(frame.to_image(gap.ends)) for name, gap in self.gaps().items()} if frame else {}
+        if not (self.frame and (gaps := self.gaps())):
+            return {}
+        ends = self.frame.to_image(np.array([gap.ends for gap in gaps.values()]))
+        return dict(zip(gaps, self.knee.main.to_stored(ends), strict=True))
 
     def tangents(self) -> tuple[Floats | None, Floats | None]:
         """The `tangent_axes` of the condyles and of the plateau."""

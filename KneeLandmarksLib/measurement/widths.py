@@ -62,6 +62,7 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
     return gaps
 
 
+@remembered
 def rim_gap(rim: Floats, tibia: Floats) -> dict[str, Gap]:
     """The rim distance by its name: from the rim down to the tibial margin. Empty if either stops short."""
     (top,), (bottom,) = (heights(curve, np.array([RIM_X]), lowest=False) for curve in (rim, tibia))

@@ -73,16 +73,16 @@ def from_json(text: str, kind: type[Value]) -> Value:
 
 
 def _rounded(plain: Any, decimals: int) -> Any:
+    if isinstance(plain, float):
+        return round(plain, decimals)
     if isinstance(plain, dict):
         return {name: each if name in _LEFT_ALONE else _rounded(each, decimals) for name, each in plain.items()}
-    if isinstance(plain, list | tuple):
-        return [_rounded(each, decimals) for each in plain]
-    return round(plain, decimals) if isinstance(plain, float) else plain
+    return [_rounded(each, decimals) for each in plain] if isinstance(plain, (list, tuple)) else plain
 
 
 def _from_numpy(decimals: int | None, values: Any) -> Any:
     values = values if decimals is None else values.round(decimals)
-    return (np.where(np.isnan(values), np.array(None), values) if np.isnan(values).any() else values).tolist()
+    return (np.where(missing, np.array(None), values) if (missing := np.isnan(values)).any() else values).tolist()
 
 
 def _to_numpy(_: type, values: list[Any]) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,22 @@ def templates() -> jinja2.Environment:
     return environment
 
 
+@cache
+def report_template() -> jinja2.Template:
+    """The report's template, compiled together with the parts that a usual report includes."""
+    environment = templates()
+    environment.globals.update(
+        signs=summary.SIGNS,
+        subject_link=subject_link,
+        subject_title=subject_title,
+        most_listed=_MOST_LISTED,
+        share=f"share of {Quantity.share_of}",
+    )
+    for name in environment.list_templates(filter_func=lambda name: name not in ("study.html", "pack.html")):
+        environment.get_template(name)
+    return environment.get_template("report.html")
+
+
 def write_report(
     path: Path,
     rows: Sequence[Row],
@@ -64,20 +81,12 @@ def write_report(
 
     It shows only the `needed` findings, unless that is empty. An `anonymous` folder's pictures are blurred strips.
     """
-    environment = templates()
-    environment.globals.update(
-        signs=summary.SIGNS,
-        subject_link=subject_link,
-        subject_title=subject_title,
-        most_listed=_MOST_LISTED,
-        share=f"share of {Quantity.share_of}",
-    )
     rows = as_used(study["selection"], rows) if study else rows
     rows, declared = [row.limited_to(needed) for row in rows], summary.quantities(rows)
     followed = ({name: each for name, each in own.items() if is_needed(name, needed)} for own in changes or ())
     changes = list(filter(None, followed))
     ranked = sorted(rows, key=lambda row: (_STATE_ORDER[row.state], not row.doubted, -_distrust(row)))
-    page = environment.get_template("report.html").render(
+    page = report_template().render(
         _context(rows),
         change={"error": problem} if problem else _change(changes, rows),
         gallery=gallery_data(ranked, changes, in_order=not problem, anonymous=anonymous)

@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     from ..report.baseline import Baseline
 
 
+def prepare_publishing() -> None:
+    """Load now what `publish` will need. That takes a fifth of a second, which a run has while its workers start."""
+    from ..report.page import report_template
+
+    report_template()
+
+
 def publish(folder: ResultsFolder) -> list[Row]:
     """Bring every file of the folder up to date with its database, and with edits made in its markups.
 

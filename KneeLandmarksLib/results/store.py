@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -204,9 +204,10 @@ class Store:
         """Every image, or only one."""
         return self._listings("1") if film_id is None else self._listings("id = ?", film_id)
 
-    def listings_of(self, picture: str) -> list[Listing]:
-        """The images whose result is of this picture."""
-        return self._listings("picture = ?", picture)
+    def listings_of(self, picture: str, *, besides: Container[int] = ()) -> list[Listing]:
+        """The images whose result is of this picture, without those whose ids are `besides`."""
+        ids = self.run("SELECT id FROM images WHERE picture = ? ORDER BY id", picture)
+        return [listing for (id_,) in ids if id_ not in besides for listing in self.listings(id_)]
 
     def reviewed(self) -> list[Listing]:
         """The current images that hold a person's work."""

@@ -37,7 +37,7 @@ def _frame_lines(joint: Joint) -> list[Line]:
     if knee.outline_px is None or frame is None:
         return []
     outline = frame.from_image(
-        knee.main.to_square(knee.outline_px[np.isin(knee.scheme.outline, KNEE_OUTLINES["femur"])])
+        knee.main.to_square(knee.outline_px[[name in KNEE_OUTLINES["femur"] for name in knee.scheme.outline]])
     )
     ends = {"condylar_tangent": [(0.0, 0.0), (1.0, 0.0)]}
     for name, x in (("medial_epicondyle", 0.0), ("lateral_epicondyle", 1.0)):

@@ -14,11 +14,12 @@ from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
 from .examinations.checks import decide_side, fit_reasons
 from .examinations.examination import Examination
-from .inference.locating import locate, locate_at
+from .inference.locating import locate_at
 from .inference.model import Model
 from .inference.placing import Fit, doubt_of
 from .inference.prepared_image import PreparedImage
 from .inference.searching import overlap
+from .inference.stretching import locate_on
 from .measurement.calibration import with_options
 from .record.record import Limb, Record
 
@@ -47,10 +48,11 @@ def analyse(
         )
     knees, bilateral = [], radiograph.bilateral
     if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX:
-        film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
-        knees = _examine(film, radiograph, model, examination, near_px)
+        film, located = locate_on(radiograph, model, paired=examination.paired)
+        knees = _examine(film, located, radiograph, model, examination, near_px)
         if len(knees) == 1 and knees[0].pose and not radiograph.side:
-            bilateral = bilateral or examination.shows_partner(film, knees[0].pose)
+            pose = _with_aspect(knees[0], film.aspect).pose or knees[0].pose
+            bilateral = bilateral or examination.shows_partner(film, pose)
     return Record(
         tuple(Limb(number, knee) for number, knee in enumerate(knees, 1)),
         model=model.identity,
@@ -72,20 +74,24 @@ def read_again(knee: Knee, radiograph: Radiograph, model: Model | None = None) -
     """
     from .measurement.measure import model_of
 
-    film, model = PreparedImage.of(radiograph.pixels, radiograph.aspect), model_of(knee, model)
-    # Only a network can tell whether bone is dark.
-    fit, _ = locate_at(film, model, *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
-    return _read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted))
+    model = model_of(knee, model)
+    if knee.main.dark_bone is None:
+        # Version 0.2.0 did not record it, and only a network can tell.
+        film = PreparedImage.of(radiograph.pixels, radiograph.aspect)
+        fit, _ = locate_at(film, model, *np.nanmean(knee.points_px, axis=0) * (1, film.aspect))
+        knee = knee.with_main(dark_bone=film.has_dark_bone(fit.inverted))
+    return _read(knee.with_models_grades(), radiograph, model)
 
 
 def _examine(
     film: PreparedImage,
+    located: list[tuple[Fit, float]],
     radiograph: Radiograph,
     model: Model,
     examination: Examination,
     near_px: tuple[float, float] | None,
 ) -> list[Knee]:
-    located = neighbours = locate(film, model, paired=examination.paired) if np.ptp(film.thumbnail) > 0 else []
+    neighbours = located
     if near_px is not None:
         point = np.array([near_px[0], near_px[1] * film.aspect])
         if not film.depth(point) >= 0:
@@ -96,9 +102,12 @@ def _examine(
     for fit, score in located:
         others = [other for other, _ in neighbours if examination.paired and not overlap(fit.pose, other.pose)]
         side, doubts = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
-        knee = replace(_placed(fit, film, model), side=side, spacing=radiograph.spacing, examination=examination.name)
-        knee = knee.flagged(fit_reasons(fit, score, film, model.card) | dict.fromkeys(doubts, True))
-        knees.append(_read(knee, radiograph, model, dark_bone=film.has_dark_bone(fit.inverted)))
+        knee = _with_aspect(_placed(fit, film, model), radiograph.aspect)
+        knee = replace(knee, side=side, spacing=radiograph.spacing, examination=examination.name)
+        knee = knee.with_main(true_aspect=None if film.aspect == radiograph.aspect else film.aspect)
+        reasons = fit_reasons(fit, score, film, model.card, examination.far_outline) | dict.fromkeys(doubts, True)
+        knee = examination.with_readings(knee.flagged(reasons), fit.readings, model.networks)
+        knees.append(_read(knee, radiograph, model))
     return knees
 
 
@@ -113,12 +122,28 @@ def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
         pose=fit.pose,
         model=model.identity,
         aspect=film.aspect,
+        dark_bone=film.has_dark_bone(fit.inverted),
     )
     return Knee({MAIN_PART: part}, doubt=max(doubt_of(fit, card), fit.added_doubt))
 
 
-def _read(knee: Knee, radiograph: Radiograph, model: Model, *, dark_bone: bool) -> Knee:
+def _read(knee: Knee, radiograph: Radiograph, model: Model) -> Knee:
+    """Read the image with bright bone and in its true shape, and measure the knee as the picture has it."""
     examination, pixels = examination_of(knee), radiograph.pixels
-    if dark_bone:
+    if knee.main.dark_bone:
         radiograph = replace(radiograph, pixels=-pixels if pixels.dtype.kind == "f" else ~pixels)
-    return examination.measure(examination.read_image(knee, radiograph, model.networks))
+    if knee.stretch == 1:
+        return examination.measure(examination.read_image(knee, radiograph, model.networks))
+    in_shape = _with_aspect(knee, knee.aspect / knee.stretch)
+    radiograph = replace(radiograph, spacing=None, pixel_aspect=in_shape.aspect)
+    read = examination.read_image(in_shape, radiograph, model.networks)
+    return examination.measure(replace(_with_aspect(read, knee.aspect), spacing=knee.spacing))
+
+
+def _with_aspect(knee: Knee, aspect: float) -> Knee:
+    """The knee on pixels of another shape, and without their size. Its poses are in square pixels, and so move."""
+    parts = {
+        name: replace(part, aspect=aspect, pose=part.pose and replace(part.pose, y=part.pose.y * aspect / part.aspect))
+        for name, part in knee.parts.items()
+    }
+    return knee if aspect == knee.aspect else replace(knee, parts=parts, spacing=None)

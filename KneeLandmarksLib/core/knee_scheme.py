@@ -20,6 +20,12 @@ LEG_LANDMARKS = ("hip_centre", "femoral_shaft_centre", "tibial_shaft_centre", "a
 # BoneFinder's outline, in the order of its files. Each bone's runs from the lateral shaft round the joint.
 KNEE_OUTLINES = {bone: tuple(f"{bone}_{i}" for i in range(37)) for bone in ("femur", "tibia")}
 BONEFINDER_KNEE = KNEE_OUTLINES["femur"] + KNEE_OUTLINES["tibia"]
+# Its points beyond the epicondyles and below the plateau's corners.
+FAR_OUTLINE = tuple(
+    name
+    for bone, (first, last) in {"femur": (6, 29), "tibia": (9, 27)}.items()
+    for name in KNEE_OUTLINES[bone][:first] + KNEE_OUTLINES[bone][last + 1 :]
+)
 # The points of that outline that KNEEL's landmarks began as.
 KNEE_LANDMARKS_ON_OUTLINE = dict(
     zip(KNEE_LANDMARKS, KNEE_OUTLINES["tibia"][10:27:2] + KNEE_OUTLINES["femur"][12:25:2], strict=True)

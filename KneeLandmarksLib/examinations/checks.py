@@ -28,11 +28,14 @@ def is_replaced(fit: Fit, card: Card) -> bool:
     return card.knows_implants and fit.replaced > _REPLACED
 
 
-def fit_reasons(fit: Fit, score: float, film: PreparedImage, card: Card) -> dict[Reason, bool]:
-    """What may be wrong with a fit whose stage-1 logit was `score`, and whether it is."""
+def fit_reasons(
+    fit: Fit, score: float, film: PreparedImage, card: Card, far_outline: Sequence[str] = ()
+) -> dict[Reason, bool]:
+    """What may be wrong with a fit whose stage-1 logit was `score`, and whether it is. `far_outline` may be cut off."""
     count = len(card.scheme.landmarks)
     depth = film.depth(fit.points) / fit.pose.width
     core, added, outline = np.split(depth, [card.core_count, count])
+    outline = outline[[name not in far_outline for name in card.scheme.outline]]
     residual = card.shapes.residual(fit.points, mirrored=fit.pose.mirrored)
     return {
         Reason.REPLACED_JOINT: is_replaced(fit, card),

@@ -70,6 +70,8 @@ class Examination:
     noun: ClassVar[str] = "structure"
     # The landmarks that a model must place. It may place others too.
     landmarks: ClassVar[tuple[str, ...]] = ()
+    # The points of an outline that nothing is measured from. They may lie outside the picture.
+    far_outline: ClassVar[tuple[str, ...]] = ()
     # What to tell a person who places one of them.
     landmark_hints: ClassVar[Mapping[str, str]] = {}
     # The parts beside the main one that a reader can add with one click, by name, each with what to click on.
@@ -102,6 +104,10 @@ class Examination:
         """The names of the `further_parts` that have been placed on a knee."""
         parts = knee.other_parts
         return [name for name in self.further_parts if name in parts and np.isfinite(parts[name].points_px).any()]
+
+    def with_readings(self, knee: Knee, readings: Mapping[str, Floats], networks: Networks) -> Knee:
+        """Take from stage 2's other outputs what `read_image` would otherwise have to run a network for."""
+        return knee
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         """Add all that needs the pixels: curves, other parts, grades and flags. Bone is bright in `radiograph`."""

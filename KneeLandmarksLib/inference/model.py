@@ -54,13 +54,14 @@ class Model:
         """Stage 1 on a float32 (rows, columns) image: (channels, rows / 16, columns / 16)."""
         return self.networks.run(FINDER, {"image": image[None, None]})[0][0]
 
-    def run_placer(self, crop: np.ndarray, *, early: bool = False) -> tuple[Floats, Floats, float]:
-        """Stage 2 on a float32 crop: points (N, 2) and expected errors (N,) in its pixels, and an implant logit.
+    def run_placer(self, crop: np.ndarray, *, early: bool = False) -> tuple[Floats, Floats, dict[str, Floats]]:
+        """Stage 2 on a float32 crop: points (N, 2) and expected errors (N,) in its pixels, and its other readings.
 
-        `early` asks for an earlier state of the network, if the model has kept one.
+        Those are by name: an `implant` logit and, from a joint network, the rest of its `Answer`. `early` asks for an
+        earlier state of the network, if the model has kept one.
         """
-        points, errors, implant, *_ = self.networks.run(PLACER, {"image": crop[None, None], "early": np.array(early)})
-        return points[0].astype(np.float64), errors[0].astype(np.float64), float(implant[0])
+        readings = self.networks.run_named(PLACER, {"image": crop[None, None], "early": np.array(early)})
+        return readings.pop("points"), readings.pop("errors"), readings
 
     def run_look(self, name: str, patches: np.ndarray) -> tuple[Floats, Floats]:
         """One of the card's `looks`, as a `PatchNetwork`."""

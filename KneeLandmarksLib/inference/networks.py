@@ -56,7 +56,8 @@ class Networks:
     """A model's networks by name. Each is loaded when it is first run, and uses `threads`, or else every core."""
 
     def __init__(self, graphs: Mapping[str, bytes], threads: int | None = None) -> None:
-        self.graphs, self._threads = dict(graphs), threads
+        distinct: dict[bytes, bytes] = {}
+        self.graphs, self._threads = {name: distinct.setdefault(each, each) for name, each in graphs.items()}, threads
         self._sessions: dict[str, Any] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -64,12 +65,27 @@ class Networks:
 
     def run(self, name: str, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """One network's outputs. It takes those of `inputs` that it has a name for."""
+        return self._loaded(name).run(None, {each: inputs[each] for each in self.inputs(name)})
+
+    def run_named(self, name: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """As `run` on a batch of one: the outputs by name, without the batch's axis."""
+        outputs = zip(self._loaded(name).get_outputs(), self.run(name, inputs), strict=True)
+        return {output.name: values[0].astype(np.float64) for output, values in outputs}
+
+    def inputs(self, name: str) -> list[str]:
+        """The names of a network's inputs."""
+        return [each.name for each in self._loaded(name).get_inputs()]
+
+    def are_one(self, first: str, second: str) -> bool:
+        """Whether the model has one and the same network under both names."""
+        return first in self and self.graphs[first] is self.graphs.get(second)
+
+    def _loaded(self, name: str) -> Any:
         if name not in self._sessions:
             if name not in self:
                 raise InputError(f"The model has no {name} network. It has: {', '.join(self.graphs)}.")
             self._sessions[name] = _session(name, self.graphs[name], self._threads)
-        session = self._sessions[name]
-        return session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})
+        return self._sessions[name]
 
 
 def is_quantised(graph: bytes) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -19,9 +20,11 @@ from .proposals import Proposal
 
 # A crop that is off by less than this many widths is as good as the network's training crops.
 _ALIGNED = 0.07
+# A joint network's first pass stands alone if its crop was off by less than this, and its doubt is under that.
+_WELL_ALIGNED, _CLEAR_DOUBT = 0.04, 0.7
 # A fit that has not settled by then never does.
 _MOST_PASSES = 4
-# Logits of stage 1, about 95 % and 88 %. Below them, trying the other way too is worth its time.
+# Logits, about 95 % and 88 %. Below them, trying the other way too is worth its time.
 _SURE_OF_SIDE = 3.0
 _SURE_OF_POLARITY = 2.0
 # Stage 2's vote on the side. A fit with a tenth less expected error counts as one unit of logit, so it takes a
@@ -44,7 +47,7 @@ class Fit:
 
     `side_evidence` is a logit for the side that `pose` has. `replaced` is a logit too. `least_doubt` is doubt that
     the errors do not show: that of a fit that needed thin lines taken off the image. `added_doubt` is that of the
-    added points, which says nothing about the others.
+    added points, which says nothing about the others. `readings` are stage 2's other outputs by name.
     """
 
     points: Floats
@@ -55,6 +58,12 @@ class Fit:
     side_evidence: float = 0.0
     least_doubt: float = 0.0
     added_doubt: float = 0.0
+    readings: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether a joint network made it, which also says if its crop was `mirrored` or `inverted`."""
+        return "inverted" in self.readings
 
     @property
     def cost(self) -> float:
@@ -78,11 +87,12 @@ def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, num
     crop, matrix = film.view(window, pose, inverted=inverted)
     if opened:
         crop = stretch(ndimage.grey_opening(crop, 2 * int(_THIN_SHARE * window.columns / 2) + 1))
-    points, errors, replaced = model.run_placer(crop, early=number % 2 == 0)
+    points, errors, readings = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
     fitted = model.card.shapes.pose(points, mirrored=pose.mirrored)
     fitted = replace(fitted, width=max(fitted.width, _LEAST_WIDTH_KEPT * pose.width))
-    return Fit(points, errors * window.span / window.columns * pose.width / fitted.width, fitted, inverted, replaced)
+    errors = errors * window.span / window.columns * pose.width / fitted.width
+    return Fit(points, errors, fitted, inverted, float(readings["implant"]), readings=readings)
 
 
 def _misalignment(crop: Pose, fitted: Pose) -> float:
@@ -92,7 +102,9 @@ def _misalignment(crop: Pose, fitted: Pose) -> float:
 
 def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool, *, opened: bool = False) -> Fit:
     """The mean of the last two passes. Their disagreement is the thesis's equivariance error, and adds to the doubt."""
-    passes = [_one_pass(film, model, pose, inverted, 0, opened)]
+    passes = [only := _one_pass(film, model, pose, inverted, 0, opened)]
+    if only.is_joint and _misalignment(pose, only.pose) < _WELL_ALIGNED and doubt_of(only, model.card) < _CLEAR_DOUBT:
+        return only
     while len(passes) < _MOST_PASSES:
         aligned = _misalignment(pose, passes[-1].pose) < _ALIGNED
         pose = passes[-1].pose
@@ -106,6 +118,7 @@ def _converge(film: PreparedImage, model: Model, pose: Pose, inverted: bool, *, 
         points=(first.points + second.points) / 2,
         errors=np.hypot((first.errors + second.errors) / 2, disagreement),
         replaced=(first.replaced + second.replaced) / 2,
+        readings={name: (value + second.readings[name]) / 2 for name, value in first.readings.items()},
     )
 
 
@@ -133,18 +146,34 @@ def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
 
 
 def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
-    """Stage 2's own points. Where stage 1 is unsure of polarity or side, stage 2 tries both and has a vote."""
-    fit = _converge(film, model, proposal.pose, proposal.inverted > 0)
-    if abs(proposal.inverted) < _SURE_OF_POLARITY:
-        fit = min(fit, _converge(film, model, proposal.pose, not fit.inverted), key=lambda f: f.cost)
+    """Stage 2's own points. Where polarity or side is unsure, stage 2 tries both ways and has a vote."""
+    stated = film.dark_bone is not None
+    inverted = film.has_dark_bone(True) == film.dark_bone if stated else proposal.inverted > 0
+    fit = _converge(film, model, proposal.pose, inverted)
+    if not stated and _sureness(fit, "inverted", proposal.inverted) < _SURE_OF_POLARITY:
+        other = _converge(film, model, proposal.pose, not inverted)
+        fit = fit if _vote(fit, other, "inverted") >= 0 else other
     evidence = abs(proposal.mirrored)
-    if model.scheme.sided and evidence < _SURE_OF_SIDE:
+    if model.scheme.sided and _sureness(fit, "mirrored", evidence) < _SURE_OF_SIDE:
         other = _converge(film, model, replace(proposal.pose, mirrored=not proposal.pose.mirrored), fit.inverted)
-        evidence += _LOGIT_PER_COST * (other.cost - fit.cost)
+        evidence += _vote(fit, other, "mirrored")
         fit = fit if evidence >= 0 else other
+    elif fit.is_joint:
+        evidence -= float(fit.readings["mirrored"])
     if model.card.knows_implants and proposal.score > model.card.calibration.sure_score:
         fit = _despite_thin_lines(film, model, proposal, fit)
     return replace(fit, side_evidence=abs(evidence), replaced=max(fit.replaced, proposal.replaced))
+
+
+def _sureness(fit: Fit, wrong_way: str, first_logit: float) -> float:
+    """A logit for a fit's side or polarity being right: a joint network's own, and else that of stage 1."""
+    return -float(fit.readings[wrong_way]) if fit.is_joint else abs(first_logit)
+
+
+def _vote(fit: Fit, other: Fit, wrong_way: str) -> float:
+    """A logit for `fit` against the `other` way round."""
+    told = float(other.readings[wrong_way] - fit.readings[wrong_way]) / 2 if fit.is_joint else 0.0
+    return told + _LOGIT_PER_COST * (other.cost - fit.cost)
 
 
 def _despite_thin_lines(film: PreparedImage, model: Model, proposal: Proposal, fit: Fit) -> Fit:

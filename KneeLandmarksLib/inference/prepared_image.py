@@ -27,6 +27,7 @@ class PreparedImage:
     The `thumbnail` has a pixel for each block of `factor` x `factor`. `exposed` holds the (x, y) of its first pixel
     that is not padding or a collimator's mask, and of the one past its last. `sign` is -1 if the networks see the
     negative of the stored values. An image and its negative get opposite signs, so both give the same input.
+    `dark_bone` is what a person has stated of the stored values, if anything.
     """
 
     pixels: np.ndarray
@@ -35,6 +36,7 @@ class PreparedImage:
     factor: int
     exposed: np.ndarray
     sign: float
+    dark_bone: bool | None = None
 
     @classmethod
     def of(cls, pixels: np.ndarray, aspect: float = 1.0) -> PreparedImage:

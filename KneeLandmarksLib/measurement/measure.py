@@ -125,10 +125,10 @@ def _with_joint(knee: Knee) -> Knee:
     for stem, length_px in lengths_px.items():
         values[f"{stem}_px"] = length_px
         values[f"{stem}_mm"] = length_px * knee.spacing.x_mm if knee.spacing else math.nan
-    tilted = values.get("rim_distance_share", 0) * _femur_mm(values) > LARGEST_RIM_DISTANCE_MM
+    tilted = values.get("rim_distance_share", 0) / knee.stretch * _femur_mm(values) > LARGEST_RIM_DISTANCE_MM
     odd_size = values["plateau_width_mm"] < ADULT_PLATEAU_MM[0] or values["plateau_width_mm"] > ADULT_PLATEAU_MM[1]
     knee = knee.with_values(COLUMNS, values).flagged(
-        {Reason.BEAM_MISSES_PLATEAU: False, Reason.IMPLAUSIBLE_SIZE: odd_size}
+        {Reason.BEAM_MISSES_PLATEAU: False, Reason.IMPLAUSIBLE_SIZE: odd_size, Reason.STRETCHED: knee.stretch != 1}
     )
     knee = knee.with_findings(
         {name: replace(each, outdated=()) for name, each in knee.recorded.items() if each.outdated}

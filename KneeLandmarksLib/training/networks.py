@@ -24,6 +24,12 @@ def conv_block(inputs: int, outputs: int, kernel_size: int) -> nn.Module:
     return Convolution(2, inputs, outputs, kernel_size=kernel_size, norm="batch", act="relu", bias=False)
 
 
+def pooled(features: Tensor) -> Tensor:
+    """Each channel's mean and maximum over the picture, (B, 2C)."""
+    features = features.float()
+    return torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3)) / 4], dim=1)
+
+
 def _surround(images: Tensor) -> Tensor:
     """The mean over about 24 pixels, computed on a coarse grid."""
     coarse = functional.avg_pool2d(functional.avg_pool2d(images, 8), 3, stride=1, padding=1, count_include_pad=False)
@@ -167,8 +173,8 @@ class Placer(nn.Module):
                 [maps.detach() @ flat.detach().transpose(1, 2), 4 * (spread.detach()[..., None] / 5).log()], dim=-1
             )
             errors = 0.2 + functional.softplus(self.error(local)[..., 0] + self.error_bias)
-            pooled = torch.cat([coarse.float().mean(dim=(2, 3)), coarse.float().amax(dim=(2, 3)) / 4], dim=1)
-            implant, mirrored = self.implant(pooled)[:, 0], self.mirrored(pooled)[:, 0]
+            summary = pooled(coarse)
+            implant, mirrored = self.implant(summary)[:, 0], self.mirrored(summary)[:, 0]
             return Placed(points, errors, implant, mirrored, log_maps.unflatten(2, features.shape[2:]))
 
 

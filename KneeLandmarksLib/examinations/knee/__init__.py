@@ -12,14 +12,14 @@ import numpy as np
 
 from ...core.geometry import Floats, Pose
 from ...core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Reason
-from ...core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
+from ...core.knee_scheme import FAR_OUTLINE, KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
 from ...inference.model import Networks
 from ...measurement.frame import EPICONDYLES, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
-from .grade import KL_GRADE, read_grades
+from .grade import KL_GRADE, read_grades, with_placers_grade
 from .lines import LINE_STYLES, PLATEAU_RIM, knee_lines
 from .methods import LANDMARKING, MEASURING
 
@@ -34,13 +34,14 @@ class KneeExamination(Examination):
     """For any model that places KNEEL's 16 landmarks."""
 
     name = noun = "knee"
-    version = 4
+    version = 5
     landmarks = KNEE_LANDMARKS
     landmark_hints: ClassVar[Mapping[str, str]] = {
         name: f"{KNEE_ROWS[bone][0]} to {KNEE_ROWS[bone][-1]} run along the {surface}, from lateral to medial."
         for bone, surface in (("tibia", "tibial plateau"), ("femur", "femoral condyles"))
         for name in KNEE_ROWS[bone]
     }
+    far_outline = FAR_OUTLINE
     paired = True
     quantities = (*QUANTITIES, KL_GRADE)
     follow_up = FOLLOW_UP
@@ -54,6 +55,9 @@ class KneeExamination(Examination):
     flags = (Reason.REPLACED_JOINT,)
     methods = LANDMARKING
     measuring_methods = MEASURING
+
+    def with_readings(self, knee: Knee, readings: Mapping[str, Floats], networks: Networks) -> Knee:
+        return with_placers_grade(knee, readings, networks)
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         from ...measurement.measure import read_joint

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ...core.doubt import Doubt
 from ...core.errors import InputError
 from ...core.finding import Finding
-from ...core.geometry import Floats
+from ...core.geometry import Floats, Pose
 from ...core.knee import Knee, Reason
 from ...core.knee_scheme import KNEE_LANDMARKS
 from ...core.quantity import Quantity
 from ...core.radiograph import Radiograph
-from ...inference.model import Networks
+from ...inference.networks import PLACER, Networks
 
 KL_GRADE = Quantity(
     "kl",
@@ -51,51 +53,76 @@ def network_name(grade: str) -> str:
     return f"grade_{grade}"
 
 
-def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
-    """The knee with each grade that `networks` can read off a radiograph in which bone is bright, and its doubts.
+def with_placers_grade(knee: Knee, readings: Mapping[str, Floats], networks: Networks) -> Knee:
+    """The knee with the grade that stage 2 read as it placed the points, if that is also the model's grade network."""
+    if knee.replaced or not networks.are_one(PLACER, network_name(KL_GRADE.name)):
+        return knee
+    return knee.with_findings({KL_GRADE.finding: _finding(KL_GRADE, readings, knee.model)})
 
-    The knee's own checks must have been made. A replaced joint gets no grade.
+
+def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
+    """The knee with each grade that it lacks and `networks` can read, and with the doubts that its grades share.
+
+    Bone is bright in `radiograph`, and the knee's own checks must have been made. A replaced joint gets no grade.
     """
-    from .joint_view import joint_pose, joint_view, looks_at
+    from .joint_view import joint_pose
 
     pose = joint_pose(knee.main.landmarks(KNEE_LANDMARKS))
     if pose is None or knee.replaced:
         return knee
-    bands = looks_at(joint_view(radiograph.pixels, radiograph.aspect, pose))
     doubts = [reason for reason in knee.reasons if reason in _SPOILING]
     if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
         doubts.append(Reason.TOO_FEW_PIXELS)
-    findings = {}
     for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):
-        if network_name(grade.name) in networks:
-            probabilities = _probabilities(bands, grade, networks)
-            rank = reported_rank(probabilities)
-            value, probability = (column.name for column in grade.columns)
-            values = {value: float(grade.grades[rank]), probability: float(probabilities[rank])}
-            values |= zip((column.name for column in grade.scale_columns), probabilities.tolist(), strict=True)
-            unsure = [GradeDoubt.UNSURE_GRADE] if is_unsure(probabilities) else []
-            findings[grade.finding] = Finding(values, (*doubts, *unsure), knee.model, is_grade=True)
-    return knee.with_findings(findings).with_findings(knee.given_grades)
+        if network_name(grade.name) not in networks or grade.finding in knee.given_grades:
+            continue
+        if grade.finding not in knee.recorded:
+            readings = grade_readings(grade, radiograph.pixels, radiograph.aspect, pose, networks)
+            knee = knee.with_findings({grade.finding: _finding(grade, readings, knee.model)})
+        knee = knee.with_doubts(grade.finding, *doubts)
+    return knee
 
 
-def reported_rank(probabilities: Floats) -> int:
-    """The median's place in the scale. It is far off less often than the likeliest, since grade 1 is seldom that."""
-    return int(np.searchsorted(np.cumsum(probabilities), 0.5))
+def reported_rank(probabilities: Floats, cuts: Floats | float = 0.5) -> int:
+    """The place in the scale to report: how many of its steps the grade has passed with a chance over their `cuts`.
+
+    With cuts of a half that is the median, which is far off less often than the likeliest grade.
+    """
+    return int(np.sum(1 - np.cumsum(probabilities)[:-1] > cuts))
 
 
-def is_unsure(probabilities: Floats) -> bool:
+def is_unsure(probabilities: Floats, rank: int) -> bool:
     """Whether a reader's grade may well be two or more from the reported one; on a scale of two or three, any other."""
-    steps = np.abs(np.arange(len(probabilities)) - reported_rank(probabilities))
+    steps = np.abs(np.arange(len(probabilities)) - rank)
     if len(probabilities) <= 3:
         return bool(probabilities[steps >= 1].sum() > _MOST_CHANCE_OF_ANOTHER)
     return bool(probabilities[steps >= 2].sum() > _MOST_CHANCE_OF_TWO_OFF)
 
 
-def _probabilities(bands: list[Floats], grade: Quantity, networks: Networks) -> Floats:
-    """The chance that a reader gives each of the grade's values."""
-    answers = [networks.run(network_name(grade.name), {"band": band[None, None]})[0][0] for band in bands]
-    logits = np.array(answers, np.float64).mean(axis=0)
+def grade_readings(
+    grade: Quantity, pixels: np.ndarray, aspect: float, pose: Pose, networks: Networks
+) -> Mapping[str, Floats]:
+    """A grade network's outputs: logits as `grades` and, unless it is of version 0.2.0, its `grade_cuts`."""
+    from ...core.sampling import stretch
+    from .band import bands_of
+    from .joint_view import joint_view
+
+    name = network_name(grade.name)
+    if "band" not in networks.inputs(name):
+        return networks.run_named(name, {"image": stretch(joint_view(pixels, aspect, pose))[None, None]})
+    logits = [networks.run(name, {"band": band[None, None]})[0][0] for band in bands_of(pixels, aspect, pose)]
+    return {"grades": np.mean(logits, axis=0, dtype=np.float64)}
+
+
+def _finding(grade: Quantity, readings: Mapping[str, Floats], model: str) -> Finding:
+    logits = readings["grades"]
     if len(logits) != len(grade.grades):
         raise InputError(f"The model's {network_name(grade.name)}.onnx is not for the grades that its card lists.")
     odds = np.exp(logits - logits.max())
-    return odds / odds.sum()
+    probabilities = odds / odds.sum()
+    rank = reported_rank(probabilities, readings.get("grade_cuts", 0.5))
+    value, probability = (column.name for column in grade.columns)
+    values = {value: float(grade.grades[rank]), probability: float(probabilities[rank])}
+    values |= zip((column.name for column in grade.scale_columns), probabilities.tolist(), strict=True)
+    doubts = (GradeDoubt.UNSURE_GRADE,) if is_unsure(probabilities, rank) else ()
+    return Finding(values, doubts, model, is_grade=True)

@@ -1,29 +1,22 @@
-"""What a grading network sees: a band through the joint, upright and mirrored to a right knee."""
+"""What a grading network sees: the joint, upright and mirrored to a right knee."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from ...core.geometry import Floats, Pose, Window, scaling
 from ...core.knee_scheme import COMPARTMENT_LANDMARKS, KNEE_LANDMARKS, KNEE_PEAKS
-from ...core.sampling import Pixels, sample, stretch
+from ...core.sampling import Pixels, sample
 
-# In plateau widths: both margins with room for osteophytes, at about 0.37 mm a pixel.
-BAND = Window(256, 112, 1.23, (0.0, 0.02))
-# The two looks at a joint lie this many pixels apart, along both axes.
-_APART = 12
-JOINT = Window(BAND.columns + _APART, BAND.rows + _APART, BAND.span * (1 + _APART / BAND.columns), BAND.centre)
+# In plateau widths, at about 0.48 mm a pixel. The joint network places its points in the same window.
+JOINT = Window(224, 224, 1.38, (0.017, -0.08))
 
 _MEDIAL, _LATERAL = ([KNEE_LANDMARKS.index(name) for name in names] for names in COMPARTMENT_LANDMARKS.values())
 _PEAKS = [KNEE_LANDMARKS.index(name) for names in KNEE_PEAKS.values() for name in names]
 # In the mean knee, the distances of those six pairs add up to this many plateau widths.
 _PAIRS_SPAN = 4.0
-_LEVELS = 128
-# No grey level gets more than this many times its even share of the range, or a flat background would turn to noise.
-_STEEPEST = 5.0
 
 
 def joint_pose(points: Floats) -> Pose | None:
@@ -42,17 +35,3 @@ def joint_pose(points: Floats) -> Pose | None:
 def joint_view(pixels: np.ndarray, aspect: float, pose: Pose, window: Window = JOINT) -> Pixels:
     """The image's grey values in a window on the joint, with the lateral side on the left."""
     return sample(pixels, scaling(1, 1 / aspect) @ pose.unit_to_image @ window.pixel_to_unit, window.shape)
-
-
-def looks_at(view: Pixels) -> list[Pixels]:
-    """Two equalised bands of a `JOINT` view, of which one is smoothed. Together they depend less on sharpness."""
-    return [equalised(ndimage.gaussian_filter(view, 1.0)[:-_APART, :-_APART]), equalised(view[_APART:, _APART:])]
-
-
-def equalised(view: Pixels) -> Pixels:
-    """A view with an even histogram from 0 to 1, which is nearly the same whatever curve the film was shown with."""
-    levels = stretch(view, 0.2) * np.float32(_LEVELS)
-    bins = np.minimum(levels.astype(np.intp), _LEVELS - 1)
-    shares = np.minimum(np.bincount(bins.ravel(), minlength=_LEVELS) / bins.size, _STEEPEST / _LEVELS)
-    shares = (shares / shares.sum()).astype(np.float32)
-    return (np.cumsum(shares) - shares)[bins] + (levels - bins.astype(np.float32)) * shares[bins]

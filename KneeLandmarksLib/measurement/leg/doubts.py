@@ -70,7 +70,7 @@ _PROPORTION = (0.73, 0.98)
 _JOINT_ANGLES_DEG = (68, 108)
 
 
-def doubts_of(knee: Knee, axes: Axes) -> tuple[LegDoubt, ...]:
+def doubts_of(knee: Knee, axes: Axes) -> tuple[Doubt, ...]:
     """The doubts about a leg as it stands now.
 
     One that was read off the image lapses once a person has placed its points, unless it is about an implant or a step.
@@ -97,7 +97,7 @@ def doubts_of(knee: Knee, axes: Axes) -> tuple[LegDoubt, ...]:
     )
     raised[LegDoubt.DOUBTFUL_KNEE] |= Reason.DOUBTFUL_ADDED_POINT in knee.reasons and _needs_added_point(knee.scheme)
     raised[LegDoubt.UNCLEAR_SIDE] = bool({Reason.SIDE_CONFLICT, Reason.DOUBTFUL_SIDE} & set(knee.reasons))
-    return tuple(each for each in LegDoubt if raised[each])
+    return (*(each for each in LegDoubt if raised[each]), *[Reason.STRETCHED] * (knee.stretch != 1))
 
 
 def _needs_added_point(scheme: Scheme) -> bool:

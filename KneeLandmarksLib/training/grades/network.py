@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,15 +13,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..networks import Encoder
+from ..networks import Encoder, conv_block, pooled
 from ..recipe import Recipe
 from ..runner.examples import Example, StoredImage, pick
 from ..runner.task import Batch, Objective
-from .joints import varied_bands
+from .joints import varied_crops
 
-# A compartment's columns of the band. Both have the tibial spines.
-_HALF_COLUMNS = 144
-_FEATURES = 96
+# The rows of the coarsest features that a grade is read from, and the columns of each compartment with the spines.
+_JOINT_ROWS, _COMPARTMENTS = slice(5, 12), (slice(0, 8), slice(6, 14))
+_CHANNELS, _FEATURES = 128, 96
 # A grade that is 16 times as rare is drawn twice as often.
 _RARITY_POWER = 0.25
 _HARD_SHARE, _UNGRADED_SHARE = 0.45, 0.15
@@ -28,27 +29,35 @@ _HARD_SHARE, _UNGRADED_SHARE = 0.45, 0.15
 _DISTANCE_WEIGHT, _CONSISTENCY_WEIGHT = 1.5, 4.0
 
 
-class Grader(nn.Module):
-    """(B, 1, H, W) equalised bands to (B, count) logits, one for each grade.
+def grade_layers(count: int) -> dict[str, nn.Module]:
+    """The layers that `read_grade` runs, for a scale of `count` grades."""
+    return {
+        "band": conv_block(256, _CHANNELS, 3),
+        "compartment": nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * _CHANNELS, _FEATURES), nn.ReLU()),
+        "grades": nn.Linear(3 * _FEATURES, count),
+    }
 
-    The medial half is mirrored, so that an osteophyte looks alike on both sides (Tiulpin et al., Sci Rep 8:1727, 2018).
-    """
+
+def read_grade(layers: Any, coarse: Tensor) -> Tensor:
+    """Logits (B, count) from the encoder's coarsest features, by a module that has the `grade_layers` as attributes."""
+    band = layers.band(coarse[:, :, _JOINT_ROWS])
+    with torch.autocast(coarse.device.type, enabled=False):
+        lateral, medial = (layers.compartment(pooled(band[..., columns])) for columns in _COMPARTMENTS)
+        # The worse compartment sets most grades.
+        return layers.grades(torch.cat([lateral, medial, torch.maximum(lateral, medial)], dim=1))
+
+
+class Grader(nn.Module):
+    """The part of the joint network that reads a grade: (B, 1, 224, 224) crops to (B, count) logits."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
         self.encoder = Encoder((1, 2, 2))
-        self.compartment = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * 256, _FEATURES), nn.ReLU())
-        self.grades = nn.Linear(3 * _FEATURES, count)
+        for name, layer in grade_layers(count).items():
+            self.add_module(name, layer)
 
-    def forward(self, bands: Tensor) -> Tensor:
-        halves = torch.cat([bands[..., :_HALF_COLUMNS], bands[..., -_HALF_COLUMNS:].flip(3)])
-        features = self.encoder(halves)[2]
-        with torch.autocast(bands.device.type, enabled=False):
-            features = features.float()
-            pooled = torch.cat([features.mean(dim=(2, 3)), features.amax(dim=(2, 3)) / 4], dim=1)
-            lateral, medial = self.compartment(pooled).chunk(2)
-            # The worse compartment sets most grades.
-            return self.grades(torch.cat([lateral, medial, torch.maximum(lateral, medial)], dim=1))
+    def forward(self, images: Tensor) -> Tensor:
+        return read_grade(self, self.encoder(images)[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +85,15 @@ class GradeObjective(Objective):
         views = [self.graded[index].view for index in chosen]
         views += pick(self.ungraded, math.ceil(_UNGRADED_SHARE * size) * self.paired, rng)
         looks = [(False, True) if self.paired else (rng.random() < _HARD_SHARE,) for _ in views]
-        bands = [varied_bands(view.greys, rng, self.recipe, hard) for view, hard in zip(views, looks, strict=True)]
-        return {"bands": np.stack(bands, axis=1), "grades": np.eye(self.count)[ranks[chosen]], "boosts": boosts}
+        crops = [varied_crops(view.greys, rng, self.recipe, hard) for view, hard in zip(views, looks, strict=True)]
+        return {"crops": np.stack(crops, axis=1), "grades": np.eye(self.count)[ranks[chosen]], "boosts": boosts}
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        bands, grades, size = batch["bands"], batch["grades"], len(batch["grades"])
+        crops, grades, size = batch["crops"], batch["grades"], len(batch["grades"])
         # With the boosts added here, the network's own logits keep to the grades' true frequencies.
-        logits = network(bands.flatten(0, 1)).unflatten(0, (len(bands), -1)) + batch["boosts"].log()
+        logits = network(crops.flatten(0, 1)).unflatten(0, (len(crops), -1)) + batch["boosts"].log()
         at_most = logits.softmax(dim=-1).cumsum(dim=-1)
-        entropy = functional.cross_entropy(logits[:, :size].flatten(0, 1), grades.repeat(len(bands), 1))
+        entropy = functional.cross_entropy(logits[:, :size].flatten(0, 1), grades.repeat(len(crops), 1))
         loss = entropy + _DISTANCE_WEIGHT * (at_most[:, :size] - grades.cumsum(dim=-1)).square().sum(dim=-1).mean()
         if not self.paired:
             return loss

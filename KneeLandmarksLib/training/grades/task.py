@@ -11,21 +11,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-from torch import nn
+from scipy.special import softmax
+from torch import Tensor, nn
 
 from ... import bundled
 from ...core.errors import InputError
-from ...core.geometry import Floats
 from ...core.knee_scheme import KNEE_LANDMARKS
 from ...core.scheme import Grading
-from ...examinations.knee.grade import is_unsure, network_name, reported_rank
+from ...examinations.knee.grade import network_name
 from ...files.grades import KL
 from ...files.inputs import file_key
 from ...inference.model import Model
 from ...inference.networks import PLACER, Networks, weights_file
-from ...study.grade_statistics import calibration_error, weighted_kappa
 from ..companion_tables import CompanionTables, structure_count
 from ..model_folder import Exported
 from ..quantising import quantise
@@ -35,7 +32,8 @@ from ..runner.page import Summary
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
 from ..weights import compact_weights, load_matching, traced_graph
-from .joints import graded_joint, joints_of, plain_bands, varied_bands
+from .calibration import GradeCalibration, grade_figures
+from .joints import graded_joint, joints_of, plain_crop, varied_crops
 from .labels import check_grade_name, read_graded
 from .network import GradedJoint, GradeObjective, Grader
 
@@ -44,8 +42,6 @@ _log = logging.getLogger(__name__)
 _FEWEST_SUBJECTS = 8
 # So many knees, of every grade in turn, set the range of the 8-bit values.
 _TYPICAL_KNEES = 40
-# The fit is drawn toward a temperature of 1, as by about five more knees, so that a few cannot send it far.
-_PULL = 2.5
 # Landis and Koch's (1977) "moderate" agreement begins here.
 _LEAST_KAPPA = 0.4
 _LEFT_OUT_SHOWN = 10
@@ -75,7 +71,7 @@ class GradePhase(Phase):
 
 @dataclass(frozen=True)
 class GradeRecipe(Recipe):
-    """`appearance` is that of other hospitals' films. `anew` starts from stage 2's encoder, and not the KL network."""
+    """`appearance` is that of other hospitals' films."""
 
     networks = ("grade",)
     shipped = Path(__file__).with_name("recipes")
@@ -86,7 +82,6 @@ class GradeRecipe(Recipe):
     weight_decay: float = 0.1
     jitter: Jitter = _PLACEMENT
     appearance: Appearance = _OTHER_HOSPITALS
-    anew: bool = False
 
 
 class GradeTask(Task[GradedJoint]):
@@ -148,12 +143,11 @@ class GradeTask(Task[GradedJoint]):
         return held_out_subjects(examples, self.recipe.validation_share, seed, fewest)
 
     def networks(self, fold: Fold) -> dict[str, nn.Module]:
-        """The model's KL network, with a new last layer for any other grade; or else stage 2's encoder."""
-        self._network, anew = Grader(len(self._column.scale)), self.recipe.anew
-        # Version 0.2.0 kept no weights of a user's own KL network, so the bundled one stands in for those.
-        own, shipped = (weights_file(folder, network_name(KL)) for folder in (self._base, bundled.MODEL))
-        start = weights_file(bundled.MODEL, PLACER) if anew else own if own.exists() else shipped
-        load_matching(self._network, start, only_encoder=anew)
+        """The model's KL network, with a new last layer for any other grade."""
+        self._network, own = Grader(len(self._column.scale)), weights_file(self._base, network_name(KL))
+        # The bundled KL network is part of the bundled stage 2. It also stands in for one of version 0.2.0.
+        has_own = own.exists() and "band" not in self._model.networks.inputs(network_name(KL))
+        load_matching(self._network, own if has_own else weights_file(bundled.MODEL, PLACER))
         if self._column.name != KL:
             self._network.grades.reset_parameters()
         return {"grade": self._network}
@@ -172,30 +166,22 @@ class GradeTask(Task[GradedJoint]):
         return digest(super().fingerprint(fold), self._model.identity, [item.path for item in self._others])
 
     def validate(self, fold: Fold[GradedJoint]) -> Mapping[str, Any]:
-        """Scale the last layer so that the held-out grades get their true chances, and grade them as detection will."""
-        bands = [plain_bands(each.view.greys) for each in fold.held_out]
+        """Calibrate the network on the held-out knees, and grade them as detection will."""
+        crops = [plain_crop(each.view.greys)[None] for each in fold.held_out]
         ranks = np.array([each.rank for each in fold.held_out])
-        logits = [self._network(torch.from_numpy(each).to(fold.run.process.device)).mean(dim=0) for each in bands]
-        temperature = fit_temperature(torch.stack(logits).cpu().numpy(), ranks)
-        for parameter in self._network.grades.parameters():
-            parameter.div_(temperature)
+        logits = torch.cat([self._network(torch.from_numpy(each).to(fold.run.process.device)) for each in crops])
+        self._calibration = GradeCalibration.of(logits.cpu().numpy(), ranks)
         self._graph = self._quantised(fold)
         runtime = Networks({"grade": self._graph}, threads=1)
-        answers = [[runtime.run("grade", {"band": band[None]})[0][0] for band in each] for each in bands]
-        chances = softmax(np.mean(answers, axis=1), axis=1)
-        reported = np.array([reported_rank(each) for each in chances])
-        kappa, hits = weighted_kappa(np.column_stack([reported, ranks])), reported == ranks
+        chances = softmax([runtime.run_named("grade", {"image": each})["grades"] for each in crops], axis=1)
+        figures = grade_figures(chances, self._calibration.cuts, ranks)
         failure = "The grades agree too little with the held-out ones to be used. Grade more knees."
         return {
             "column": f"{self._column.name}_grade",
             "left_out": len(self._left_out),
             "unlabelled": len(self._ungraded_of(fold)),
-            "held_out": len(ranks),
-            "kappa": round(kappa, 3) if math.isfinite(kappa) else None,
-            "exact_percent": round(100 * float(hits.mean()), 1),
-            "unsure_percent": round(100 * float(np.mean([is_unsure(each) for each in chances])), 1),
-            "calibration_error": round(calibration_error(chances[np.arange(len(ranks)), reported], hits), 3),
-            "failure": "" if kappa >= _LEAST_KAPPA else failure,
+            **figures,
+            "failure": "" if (figures["kappa"] or 0) >= _LEAST_KAPPA else failure,
         }
 
     def export(self, folds: Sequence[Fold]) -> Export:
@@ -223,16 +209,17 @@ class GradeTask(Task[GradedJoint]):
         chances = 1 / np.bincount(ranks)[ranks]
         chosen = rng.choice(len(ranks), min(_TYPICAL_KNEES, len(ranks)), replace=False, p=chances / chances.sum())
         views = [fold.training[index].view.greys for index in chosen]
-        bands = np.concatenate([varied_bands(view, rng, self.recipe, (False, True)) for view in views])
-        graph = traced_graph(self._network, {"band": torch.from_numpy(bands[:1])}, ["logits"])
-        return quantise(graph, list(bands[:, None]))
+        crops = np.concatenate([varied_crops(view, rng, self.recipe, (False, True)) for view in views])
+        network, example = _Outputs(self._network, self._calibration), {"image": torch.from_numpy(crops[:1])}
+        return quantise(traced_graph(network, example, ["grades", "grade_cuts"]), list(crops[:, None]))
 
 
-def fit_temperature(logits: Floats, ranks: np.ndarray) -> float:
-    """The divisor of (N, grades) logits under which the true `ranks` are likeliest (Guo et al., ICML 2017)."""
+class _Outputs(nn.Module):
+    """The network as its graph has it."""
 
-    def cost(log_temperature: float) -> float:
-        logs = log_softmax(logits / np.exp(log_temperature), axis=1)[np.arange(len(ranks)), ranks]
-        return float(_PULL * log_temperature**2 - logs.sum())
+    def __init__(self, network: nn.Module, calibration: GradeCalibration) -> None:
+        super().__init__()
+        self.network, self._calibration = network, calibration
 
-    return float(np.exp(minimize_scalar(cost, bounds=(-1.5, 3), method="bounded").x))
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self._calibration.outputs(self.network(images))

@@ -14,7 +14,8 @@ from scipy import special
 from ...core.geometry import Floats, Pose, fit_pose, scaling, transform
 from ...core.knee_scheme import KNEE_LANDMARKS
 from ...core.sampling import sample, stretch
-from ...examinations.knee.joint_view import joint_pose, joint_view, looks_at
+from ...examinations.knee.grade import KL_GRADE, grade_readings
+from ...examinations.knee.joint_view import joint_pose
 from ...files.atomic import write_bytes
 from ...files.images import read_radiograph
 from ...files.inputs import Input, find_inputs
@@ -145,13 +146,12 @@ def _side_of(pose: Pose) -> str:
 def _taught(film: PreparedImage, fit: Fit, teacher: Model) -> dict[str, np.ndarray]:
     known = dict(zip(teacher.scheme.names, np.column_stack([fit.points, fit.errors]), strict=True))
     rows = np.array([known.get(name, np.full(3, np.nan)) for name in SCHEME.names])
-    view = joint_view(film.pixels, film.aspect, joint_pose(fit.points[: len(KNEE_LANDMARKS)]) or fit.pose)
-    logits = [teacher.networks.run("grade_kl", {"band": band[None, None]})[0][0] for band in looks_at(view)]
+    pose = joint_pose(fit.points[: len(KNEE_LANDMARKS)]) or fit.pose
     return {
         "frame": film.to_stored @ fit.pose.unit_to_image,
         "points": transform(film.to_stored, rows[:, :2]),
         "trust": np.nan_to_num(trust_of(rows[:, 2])),
-        "grades": special.softmax(np.mean(logits, axis=0)),
+        "grades": special.softmax(grade_readings(KL_GRADE, film.pixels, film.aspect, pose, teacher.networks)["grades"]),
         "natural": np.array(fit.replaced < -1),
     }
 

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor, nn
 
+from ...examinations.knee.grade import KL_GRADE, network_name
 from ...inference.model import Model
 from ...inference.networks import PLACER
+from ..grades.calibration import GradeCalibration, grade_figures
 from ..landmarks.calibration import calibrated
 from ..landmarks.dataset import read_dataset
 from ..landmarks.validation import metrics_of, validate_example
@@ -26,7 +29,7 @@ from .knees import LANDMARK_TABLE, JointExample, gather
 from .network import SCHEME, WINDOW, Answer, JointNetwork
 from .objective import JointObjective
 from .recipe import JointPhase, JointRecipe
-from .self_labels import relabelled
+from .self_labels import answers_of, relabelled
 from .validation import held_out_figures
 
 _TYPICAL_CROPS = 48
@@ -68,30 +71,44 @@ class JointTask(Task[JointExample]):
     def export(self, folds: Sequence[Fold[JointExample]]) -> Export:
         (fold,), teacher = folds, self._teacher
         network, rng = fold.networks[PLACER], np.random.default_rng(0)
+        graded = [each for each in fold.held_out if each.source.has_grade]
+        logits = np.log([answers_of(network, each, [np.eye(3)]).grades[0] + 1e-12 for each in graded])
+        ranks = np.array([each.grades.argmax() for each in graded])
+        grading = GradeCalibration.of(logits, ranks)
         # Training's own crops have the rare cases, such as metal, that the 8-bit values must reach.
         typical = JointObjective(fold.training, self.recipe, self.recipe.phase[-1]).batch(rng, _TYPICAL_CROPS)["image"]
-        graph = traced_graph(_Outputs(network), {"image": torch.rand(1, 1, *WINDOW.shape)}, list(_Outputs.names))
+        example = {"image": torch.rand(1, 1, *WINDOW.shape)}
+        graph = traced_graph(_Outputs(network, grading), example, list(_Outputs.names))
         graph = quantise(graph, list(np.asarray(typical, np.float32)[:, None]))
 
-        card = replace(teacher.card, scheme=SCHEME, window=WINDOW, about={"terms": teacher.card.about["terms"]})
+        card = replace(teacher.card, scheme=SCHEME, window=WINDOW)
         model = Model(card, teacher.networks.graphs | {PLACER: graph}, threads=1)
         held_out = {example.image for example in fold.held_out}
         labelled = [each for each in read_dataset(self.data / LANDMARK_TABLE).labelled if each.image in held_out]
         found = [fit for each in labelled if (fit := validate_example(each, model))]
-        card = replace(card, about={**card.about, "validation": metrics_of(found, len(labelled))})
-        card = calibrated(card, found, [], inherited=None)
-        return Export(card, {PLACER: Exported(graph, compact_weights(network))}, self.teacher)
+        about = {
+            "terms": card.about["terms"],
+            "validation": metrics_of(found, len(labelled)),
+            "grade_validation": grade_figures(softmax(logits / grading.temperature, axis=1), grading.cuts, ranks),
+        }
+        card = calibrated(replace(card, about=about), found, [], inherited=None)
+        # The grade has the graph under its own name too, so that it stays as it is when a user trains stage 2.
+        networks = {PLACER: Exported(graph, compact_weights(network)), network_name(KL_GRADE.name): Exported(graph)}
+        return Export(card, networks, self.teacher)
 
 
 class _Outputs(nn.Module):
     """The network's answer as a graph gives it: first what any stage 2 gives, and then the rest."""
 
-    names = ("points", "errors", "implant", "mirrored", "inverted", "log_stretch", "stretch_error", "grades")
+    names = (
+        *("points", "errors", "implant"),
+        *("mirrored", "inverted", "log_stretch", "stretch_error", "grades", "grade_cuts"),
+    )
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, grading: GradeCalibration) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._grading = network, grading
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         answer: Answer = self.network(images)
-        return (*answer.placed[:4], *answer[1:])
+        return (*answer.placed[:4], *answer[1:-1], *self._grading.outputs(answer.grades))

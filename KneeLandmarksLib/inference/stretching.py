@@ -1,4 +1,4 @@
-"""Pictures that were resized out of shape, as most public sets are: telling so, and fitting them in their true shape."""
+"""Pictures that were resized out of shape, as most public sets are: noticing that, and fitting them in true shape."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from ..record.reading import ADDED, Edit, Judgement, Reading, Rejection
 from ..record.record import Limb, Record
 from . import examination_of, grades, quantities_of
 from .differences import changes, curve_names, merge
-from .other_landmarks import are_related, in_common, restated, with_landmarks
+from .other_landmarks import are_related, in_common, restated, with_landmarks, with_outline_of
 from .own import with_measurements
 
 # Two knees closer than this share of their width are the same knee.
@@ -193,6 +193,7 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             knee = with_measurements(knee, scheme.measurements)
             knee = knee.with_main(scheme=replace(knee.scheme, grades=scheme.grades))
         if automatic:
+            knee = with_outline_of(knee, automatic)
             side = knee.side if "side" in decisions.edits else automatic.side
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in decisions.edits}
             knee = replace(_with_reasons_of(knee, automatic).flagged(own), side=side, doubt=automatic.doubt)

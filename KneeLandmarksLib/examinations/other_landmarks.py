@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.finding import ADDED_POINTS
-from ..core.geometry import Floats
+from ..core.geometry import Floats, by_name, points_named
 from ..core.knee import Knee, Part, Reason
 from ..core.scheme import Scheme
 from ..record.reading import OtherLandmarks, Reading
@@ -38,6 +38,15 @@ def are_related(first: Scheme, second: Scheme) -> bool:
 def with_landmarks(knee: Knee, landmarks: Sequence[str]) -> Knee:
     """The knee with just these landmarks. Those that it lacked are not placed. It is not measured again."""
     return _with_points(knee, landmarks, _points_of(knee.main))
+
+
+def with_outline_of(knee: Knee, other: Knee) -> Knee:
+    """The knee with the points of another model's outline: its own where it has them, and else the `other` knee's."""
+    if knee.outline_px is None or other.outline_px is None:
+        return knee
+    known = by_name(other.scheme.outline, other.outline_px) | by_name(knee.scheme.outline, knee.outline_px)
+    scheme = replace(knee.scheme, outline=other.scheme.outline)
+    return knee.with_main(scheme=scheme, outline_px=points_named(known, scheme.outline))
 
 
 def in_common(first: Knee, second: Knee) -> tuple[Knee, Knee]:

@@ -16,7 +16,7 @@ from . import quantities_of
 from .differences import curve_names, merge
 from .editing import is_alike, measured
 from .independent import tolerances
-from .other_landmarks import POINTS_IN_DOUBT, with_landmarks
+from .other_landmarks import POINTS_IN_DOUBT, with_landmarks, with_outline_of
 
 
 def on_new_model(record: Record) -> Record:
@@ -53,7 +53,7 @@ def _renewed(limb: Limb, reading: Reading, automatic: Knee) -> Reading:
     edits = limb.view_of(reading).decisions.edits
     # Without the answer that the reader began from, a curve that they corrected anywhere stays whole.
     base = with_landmarks(limb.original, old.scheme.landmarks) if limb.original else automatic
-    knee, _ = merge(base, old, automatic, only=edits)
+    knee, _ = merge(with_outline_of(base, old), old, automatic, only=edits)
     knee = knee.with_findings(old.given_grades)
     authors = {name: each.author for name, each in old.recorded.items() if name in knee.recorded and not each.is_grade}
     knee = measured(

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
+from ..core.filters import without_thin_lines
 from ..core.geometry import Floats, Pose, transform
 from ..core.sampling import stretch
 from .card import Card
@@ -86,7 +86,7 @@ def _one_pass(film: PreparedImage, model: Model, pose: Pose, inverted: bool, num
     window = model.card.window
     crop, matrix = film.view(window, pose, inverted=inverted)
     if opened:
-        crop = stretch(ndimage.grey_opening(crop, 2 * int(_THIN_SHARE * window.columns / 2) + 1))
+        crop = stretch(without_thin_lines(crop, 2 * int(_THIN_SHARE * window.columns / 2) + 1))
     points, errors, readings = model.run_placer(crop, early=number % 2 == 0)
     points = transform(matrix, points)
     fitted = model.card.shapes.pose(points, mirrored=pose.mirrored)

@@ -69,21 +69,27 @@ def _signs_mm(found: FoundMargins) -> Floats:
     return np.array([spread, error, difference])
 
 
-def compartment_reasons(
-    compartment: str, shares: Mapping[str, float], femur_mm: float, found: FoundMargins
-) -> dict[Reason, bool]:
-    """The faults of the film that the network sees in one compartment, and whether a margin is doubtful there.
+def doubtful_place(compartment: str, values: Mapping[str, float], femur_mm: float, found: FoundMargins) -> Floats:
+    """The corners (4, 2), in the frame, of the stretch of a compartment whose margins are doubtful; (0, 2) if none is.
 
-    It is if a main width is too unsure to use, or if it leaves the image or is lost where it bears weight. `shares`
-    are the uncertainties by width, as shares of `femur_mm`.
+    They are doubtful where a main width is too unsure to use, or where they bear weight and are lost or cut off.
+    `values` are the knee's measurements, whose shares are of `femur_mm`.
     """
     side, scale_mm = COMPARTMENTS.index(compartment), femur_mm if compartment == LATERAL else TYPICAL_WIDTH_MM
-    own = (name for name in shares if COMPARTMENT_OF[name] == compartment)
-    doubtful = (
-        any(shares[name] * scale_mm >= _LARGEST_UNCERTAINTY_MM[name] for name in own)
-        or not found.inside[:, side, _BEARING].all()
-        or TYPICAL_WIDTH_MM * found.spreads[:2, side, _BEARING].mean(axis=-1).max() > _LOST_SPREAD_MM
-    )
-    faults = {fault: bool(logits[side] > 0) for fault, logits in found.faults.items()}
+    doubtful, spreads_mm = _BEARING & ~found.inside[:, side].all(axis=0), TYPICAL_WIDTH_MM * found.spreads[:2, side]
+    if spreads_mm[:, _BEARING].mean(axis=-1).max() > _LOST_SPREAD_MM:
+        doubtful |= _BEARING & (spreads_mm.max(axis=0) > _LOST_SPREAD_MM)
+    for name, limit_mm in _LARGEST_UNCERTAINTY_MM.items():
+        if COMPARTMENT_OF[name] == compartment and values.get(f"{name}_uncertainty_share", 0) * scale_mm >= limit_mm:
+            doubtful |= np.abs(XS[side] - values.get(f"{name}_x", LOCATIONS.get(name, 0))) < _REACH
+    if not doubtful.any():
+        return np.empty((0, 2))
+    xs, ys = XS[side, doubtful], found.ys[:2, side, doubtful]
+    return np.array([(x, y) for x in (xs.min(), xs.max()) for y in (ys.min(), ys.max())])
+
+
+def film_faults(compartment: str, found: FoundMargins) -> dict[Reason, bool]:
+    """The faults of the film that the network sees in one compartment."""
+    faults = {fault: bool(logits[COMPARTMENTS.index(compartment)] > 0) for fault, logits in found.faults.items()}
     # A seam crosses the whole film, wherever it shows.
-    return faults | {Reason.SEAM: bool(found.faults[Reason.SEAM].max() > 0), Reason.DOUBTFUL_MARGIN: bool(doubtful)}
+    return faults | {Reason.SEAM: bool(found.faults[Reason.SEAM].max() > 0)}

@@ -17,7 +17,7 @@ from ..core.knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS
 from ..core.radiograph import Radiograph
 from ..inference.model import Model, Networks
 from .between_points import with_own_values
-from .confidence import compartment_reasons, uncertainty_shares
+from .confidence import doubtful_place, film_faults, uncertainty_shares
 from .curves import spline
 from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, framed_outline
 from .joint import Joint
@@ -92,7 +92,12 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     shares = uncertainty_shares(values, found)
     knee = knee.with_values(COLUMNS, values | {f"{name}_uncertainty_share": share for name, share in shares.items()})
     for compartment in COMPARTMENTS:
-        knee = knee.flagged(compartment_reasons(compartment, shares, _femur_mm(values), found), compartment)
+        place = doubtful_place(compartment, knee.measurements, _femur_mm(values), found)
+        knee = knee.flagged(film_faults(compartment, found) | {Reason.DOUBTFUL_MARGIN: len(place) > 0}, compartment)
+        if len(place):
+            place_px = tuple((x, y) for x, y in knee.main.to_stored(outline.frame.to_image(place)).tolist())
+            finding = replace(knee.finding(compartment), places_px={Reason.DOUBTFUL_MARGIN.value: place_px})
+            knee = knee.with_findings({compartment: finding})
     # A level line that somebody drew breaks the image as a seam does.
     if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame):
         knee = knee.flagged({Reason.SEAM: True}, *COMPARTMENTS)
@@ -133,7 +138,7 @@ def _with_joint(knee: Knee) -> Knee:
     knee = knee.with_findings(
         {name: replace(each, outdated=()) for name, each in knee.recorded.items() if each.outdated}
     )
-    return knee.flagged({Reason.BEAM_MISSES_PLATEAU: tilted}, MEDIAL)
+    return knee.flagged({Reason.BEAM_MISSES_PLATEAU: tilted and Reason.TOO_FEW_PIXELS not in knee.reasons}, MEDIAL)
 
 
 def measuring_lines_px(knee: Knee) -> dict[str, Floats]:

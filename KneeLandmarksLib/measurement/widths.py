@@ -17,6 +17,9 @@ BEARING = {"jsw_min_medial": (0.06, 0.28), "jsw_min_lateral": (0.73, 0.90)}
 # The lateral spine often reaches further out. Its foot is where the tibial margin first rises from the plateau's
 # tangent this steeply, in radians, on the way in from the first of these x. Further out, an edge may droop as steeply.
 _SPINE_SLOPE, _SPINE_XS = math.radians(15), np.linspace(0.85, 0.73, 25)
+# Where the band of the medial floor fades, the margin may climb the outer rim, and readers do not follow it there. The
+# rim's foot is likewise where it first rises this steeply on the way out. The mean over a range makes that steadier.
+_RIM_SLOPES, _RIM_XS = np.radians(np.linspace(14, 20, 7)), np.linspace(0.20, 0.06, 29)
 # How far a minimum stays from the end of either margin, where osteophytes grow.
 _CLEARANCE = 0.035
 _SEARCH_STEP = 0.004
@@ -52,7 +55,7 @@ def find_gaps(femur: Floats, tibia: Floats) -> dict[str, Gap]:
         if np.isfinite(top + bottom)
     }
     for name, (start, stop) in BEARING.items():
-        start = _foot_of_lateral_spine(tibia) if name == "jsw_min_lateral" else start
+        start = max(start, (_foot_of_lateral_spine if name == "jsw_min_lateral" else _foot_of_medial_rim)(tibia))
         start = max(start, femur[-1, 0] + _CLEARANCE, tibia[-1, 0] + _CLEARANCE)
         stop = min(stop, femur[0, 0] - _CLEARANCE, tibia[0, 0] - _CLEARANCE)
         if start < stop:
@@ -70,10 +73,19 @@ def rim_gap(rim: Floats, tibia: Floats) -> dict[str, Gap]:
     return {RIM_DISTANCE: Gap(ends)} if np.isfinite(top + bottom) else {}
 
 
-def _foot_of_lateral_spine(tibia: Floats) -> float:
+def _rise(tibia: Floats, xs: Floats) -> Floats:
+    """How steeply the tibial margin rises from the plateau's tangent toward the medial side, in radians."""
     axes = tangent_axes(tibia, np.array([0.0, 1.0]), PLATEAUS)
     level = 0.0 if axes is None else math.atan2(axes[0, 1], axes[0, 0])
-    slopes = np.arctan(np.gradient(heights(tibia, _SPINE_XS, lowest=False), _SPINE_XS[1] - _SPINE_XS[0])) - level
+    return np.arctan(np.gradient(heights(tibia, xs, lowest=False), xs[1] - xs[0])) - level
+
+
+def _foot_of_medial_rim(tibia: Floats) -> float:
+    return float(np.interp(_RIM_SLOPES, np.maximum.accumulate(np.nan_to_num(_rise(tibia, _RIM_XS))), _RIM_XS).mean())
+
+
+def _foot_of_lateral_spine(tibia: Floats) -> float:
+    slopes = _rise(tibia, _SPINE_XS)
     # A bump on the plateau falls away again further in, and the spine does not.
     on_spine = np.logical_and.accumulate(slopes[::-1] > -_SPINE_SLOPE / 3)[::-1]
     return float(np.interp(_SPINE_SLOPE, np.maximum.accumulate(np.where(on_spine, slopes, 0)), _SPINE_XS))

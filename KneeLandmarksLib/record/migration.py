@@ -132,6 +132,9 @@ def _findings_2(knee: Plain, automatic: Plain | None) -> dict[str, Plain]:
     if "jsw_min_lateral_share" in values:
         # Its range began at x = 0.73, even where that lay on the tibial spine.
         findings[LATERAL]["outdated"] = ["jsw_min_lateral"]
+    if "jsw_min_medial_share" in values:
+        # Its range went on up the outer rim.
+        findings[MEDIAL]["outdated"] = ["jsw_min_medial"]
     for code in knee["reasons"]:
         home = ADDED_POINTS if scheme.added and code == "doubtful_added_point" else LANDMARKS
         for name in COMPARTMENTS if code == "doubtful_margin" else (home,):

@@ -11,8 +11,9 @@ from KneeLandmarksLib.core.geometry import Pose, transform
 from KneeLandmarksLib.core.knee_scheme import KNEE_LANDMARKS
 from KneeLandmarksLib.core.sampling import shrink
 from KneeLandmarksLib.examinations import editing
+from KneeLandmarksLib.examinations.knee.band import equalised
 from KneeLandmarksLib.examinations.knee.grade import read_grades
-from KneeLandmarksLib.examinations.knee.joint_view import equalised, joint_pose, joint_view
+from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import find_inputs
 from KneeLandmarksLib.inference.card import read_card
@@ -22,8 +23,13 @@ from KneeLandmarksLib.record.record import Limb
 class Answering(dict):
     """Stands in for a model's networks, with the probabilities that each gives."""
 
-    def run(self, name, inputs):
-        return [np.log([self[name]])]
+    cuts = 0.5
+
+    def inputs(self, name):
+        return ["image"]
+
+    def run_named(self, name, inputs):
+        return {"grades": np.log(self[name]), "grade_cuts": self.cuts}
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +77,17 @@ def test_the_band_is_the_same_under_another_curve_and_pixel_shape(film, knee):
     ],
 )
 def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, knee, probabilities, grade, doubts):
-    graded = read_grades(knee, film, Answering(grade_kl=probabilities))
+    graded = read_grades(knee.with_models_grades(), film, Answering(grade_kl=probabilities))
     assert (graded.measurements["kl_grade"], graded.findings["kl"]) == (grade, doubts)
     assert graded.measurements["kl_probability"] == pytest.approx(probabilities[grade])
     assert [graded.measurements[f"kl_p{value}"] for value in range(5)] == pytest.approx(probabilities)
+
+
+def test_a_networks_own_cuts_decide_the_grade_and_leave_the_probabilities(film, knee):
+    networks = Answering(grade_kl=(0.25, 0.3, 0.4, 0.04, 0.01))
+    networks.cuts = np.array([0.5, 0.4, 0.5, 0.5])
+    values = read_grades(knee.with_models_grades(), film, networks).measurements
+    assert (values["kl_grade"], values["kl_probability"], values["kl_p1"]) == pytest.approx((2, 0.4, 0.3))
 
 
 @pytest.mark.parametrize(
@@ -91,14 +104,15 @@ def test_the_probability_is_the_reported_grades_and_review_means_two_off(film, k
     ],
 )
 def test_the_grade_is_judged_apart_from_the_widths(film, knee, reason, spoils):
-    graded = read_grades(knee.flagged({reason: True}), film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01)))
+    ungraded = knee.with_models_grades().flagged({reason: True})
+    graded = read_grades(ungraded, film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01)))
     assert graded.findings["kl"] == ((reason.value,) if spoils else ())
 
 
 def test_a_coarse_film_has_a_grade_before_it_has_none_to_trust(film):
     for factor, doubts in ((2.5, ()), (4, ("too_few_pixels",))):
         knee = detect(shrink(film.pixels, tuple(round(size / factor) for size in film.pixels.shape)))[0]
-        assert Reason.TOO_FEW_PIXELS in knee.reasons and "kl_grade" in knee.measurements
+        assert knee.reasons == (Reason.TOO_FEW_PIXELS,) and "kl_grade" in knee.measurements
         assert tuple(doubt for doubt in knee.findings["kl"] if doubt != "unsure_grade") == doubts
 
 
@@ -109,7 +123,8 @@ def test_the_flag_of_a_replaced_joint_takes_the_grade_away_and_gives_it_back(fil
     limb = Limb(1, read_again(limb.knee, film))
     assert "kl_grade" not in limb.knee.measurements
     limb = editing.edit(limb, read_again(limb.knee.flagged({Reason.REPLACED_JOINT: False}), film), "AB")
-    assert limb.knee.measurements["kl_probability"] == knee.measurements["kl_probability"]
+    # The grade is now read on a crop that the knee's points align, where at first the finder had aligned it.
+    assert limb.knee.measurements["kl_probability"] == pytest.approx(knee.measurements["kl_probability"], abs=0.06)
     assert limb.knee.findings["kl"] == knee.findings["kl"] and not limb.knee.reader_grades
 
 

@@ -107,9 +107,9 @@ def test_a_run_into_a_folder_keeps_peoples_work_the_manifest_and_the_codes(expec
 def test_markups_give_the_same_points_and_values(expected, tmp_path, name):
     assert cli.main(["measure", str(tmp_path / "markups" / name), "--out", str(tmp_path / "measured")]) == 0
     for table, stored in expected["markups"][name]["tables"].items():
-        # `measure` measures anew, and the lateral minimum's range now ends where the spine begins. An exported image's
+        # `measure` measures anew, and the minima's ranges now end at the spine and the rim. An exported image's
         # path is absolute, and an edit in another program is dated when it is taken in.
-        columns = [column for column in stored[0] if "min_lateral" not in column and column not in ("image", "when")]
+        columns = [column for column in stored[0] if "jsw_min_" not in column and column not in ("image", "when")]
         assert_cells_kept(tmp_path / "measured" / table, stored, columns)
 
 

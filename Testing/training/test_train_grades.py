@@ -5,6 +5,7 @@ import pytest
 import torch
 from knees import altered
 from PIL import Image
+from scipy.special import softmax
 
 from KneeLandmarksLib import Model, bundled, detect
 from KneeLandmarksLib.analysis import read_again
@@ -12,15 +13,17 @@ from KneeLandmarksLib.cli import main
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.core.sampling import stretch
 from KneeLandmarksLib.evaluation.compare import evaluate
-from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view, looks_at
+from KneeLandmarksLib.examinations.knee.grade import reported_rank
+from KneeLandmarksLib.examinations.knee.joint_view import joint_pose, joint_view
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.files.tables import read_table, write_table
 from KneeLandmarksLib.training.grades import task
-from KneeLandmarksLib.training.grades.joints import joints_of, plain_bands, varied_bands
+from KneeLandmarksLib.training.grades.calibration import GradeCalibration, fit_temperature
+from KneeLandmarksLib.training.grades.joints import joints_of, plain_crop, varied_crops
 from KneeLandmarksLib.training.grades.labels import read_graded
 from KneeLandmarksLib.training.grades.network import GradeObjective, Grader
-from KneeLandmarksLib.training.grades.task import GradeRecipe, GradeTask, fit_temperature
+from KneeLandmarksLib.training.grades.task import GradeRecipe, GradeTask
 from KneeLandmarksLib.training.runner.run import Options
 from KneeLandmarksLib.training.runner.running import run_task
 from KneeLandmarksLib.training.weights import load_matching
@@ -49,20 +52,31 @@ def joints():
 def test_training_sees_what_detection_sees(joints):
     pixels = read_radiograph(bundled.SAMPLE).pixels
     for joint, knee in zip(joints, detect(bundled.SAMPLE), strict=True):
-        bands = looks_at(joint_view(pixels, 1, joint_pose(knee.points_px)))
-        assert joint.side == knee.side and np.abs(plain_bands(joint.view / 255)[:, 0] - bands).mean() < 0.01
+        crop = stretch(joint_view(pixels, 1, joint_pose(knee.points_px)))
+        assert joint.side == knee.side and np.abs(plain_crop(joint.view / 255) - crop).mean() < 0.01
 
 
-def test_the_bundled_weights_give_the_bundled_graphs_answers(joints):
+def test_a_new_grade_starts_from_the_very_network_that_reads_the_bundled_one(joints):
     rng, network = np.random.default_rng(0), Grader(5)
-    bands = np.concatenate(
-        [varied_bands(j.view / 255, rng, GradeRecipe.read("default"), (False, True, True)) for j in joints]
+    crops = np.concatenate(
+        [varied_crops(j.view / 255, rng, GradeRecipe.read("default"), (False, True)) for j in joints]
     )
-    load_matching(network, bundled.MODEL / "grade_kl.safetensors")
+    load_matching(network, bundled.MODEL / "placer.safetensors")
     networks = Model.load().networks
-    expected = np.vstack([networks.run("grade_kl", {"band": band[None]})[0] for band in bands])
-    found = network.eval()(torch.from_numpy(bands)).softmax(dim=1).detach().numpy()
-    assert found == pytest.approx(torch.from_numpy(expected).softmax(dim=1).numpy(), abs=0.06)
+    expected = np.array([networks.run_named("grade_kl", {"image": crop[None]})["grades"] for crop in crops])
+    found = network.eval()(torch.from_numpy(crops)).detach().numpy()
+    # The graph's logits are divided by a temperature.
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.995
+
+
+def test_the_cuts_make_each_grade_as_common_as_it_truly_is():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 1.2, (6000, 3)) + np.array([1, 0, -0.5])
+    ranks = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    cuts, chances = GradeCalibration.of(logits, ranks).cuts, softmax(logits, axis=1)
+    reported, medians = (np.array([reported_rank(each, at) for each in chances]) for at in (cuts, 0.5))
+    assert np.mean(ranks == 2) - np.mean(medians == 2) > 0.05
+    assert np.bincount(reported) == pytest.approx(np.bincount(ranks), abs=60)
 
 
 def test_overconfident_logits_are_cooled_by_their_factor():
@@ -83,7 +97,7 @@ def test_each_grade_goes_with_its_own_knee_and_no_subject_is_on_both_sides(table
         assert (len(fold.training), len(fold.held_out)) == (12, 6) and not training & held_out
         assert not GradeTask.objective(grades, fold, phase).ungraded
         for each in fold.training:
-            gaps = [np.abs(plain_bands(each.view.greys) - plain_bands(j.view / 255)).mean() for j in joints]
+            gaps = [np.abs(plain_crop(each.view.greys) - plain_crop(j.view / 255)).mean() for j in joints]
             assert np.argmin(gaps) == each.rank
         raise KeyboardInterrupt
 

@@ -102,6 +102,6 @@ def test_a_run_reads_no_test_row_and_ends_in_a_model_with_the_whole_outline(data
     facts, teacher = card.about["training"]["placer"], read_card()
     assert (facts["steps"], facts["examples"] + facts["held_out_subjects"]) == (4, 10)
     assert 0 < facts["validation"][0]["landmark_error"] < 1
-    assert [name for name, entry in card.networks.items() if entry != teacher.networks[name]] == ["placer"]
+    assert [name for name, entry in card.networks.items() if entry != teacher.networks[name]] == ["placer", "grade_kl"]
     points, errors, _ = Model.load(tmp_path / "model").run_placer(np.eye(224, dtype=np.float32))
     assert points.shape == (len(SCHEME.names), 2) and np.isfinite(errors).all()

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
 FEWEST_PIXELS_ACROSS = 120
+_DOUBT_WHEN_COARSE = 1.5
 
 
 class KneeExamination(Examination):
@@ -61,14 +62,17 @@ class KneeExamination(Examination):
 
     def read_image(self, knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
         from ...measurement.measure import read_joint
+        from ...measurement.networks import FAULTS
 
         corners = knee.main.landmarks(KNEE_CORNERS["tibia"])
         across_px = float(np.linalg.norm(corners[1] - corners[0])) / max(radiograph.aspect, 1)
         knee = knee.flagged({Reason.TOO_FEW_PIXELS: across_px < FEWEST_PIXELS_ACROSS})
-        knee = read_joint(knee, radiograph, networks)
-        # Coarse pixels look like motion, and are then the true cause.
-        knee = knee.flagged({Reason.BLURRED: False}) if Reason.TOO_FEW_PIXELS in knee.reasons else knee
-        return read_grades(knee, radiograph, networks)
+        knee = read_grades(read_joint(knee, radiograph, networks), radiograph, networks)
+        if Reason.TOO_FEW_PIXELS not in knee.reasons:
+            return knee
+        # Coarse pixels blur the margins and unsettle the points, and are then the one true cause.
+        explained = (*FAULTS, Reason.DOUBTFUL_MARGIN, *[Reason.DOUBTFUL_FIT] * (1 < knee.doubt < _DOUBT_WHEN_COARSE))
+        return knee.flagged(dict.fromkeys(explained, False))
 
     def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:
         from .other_leg import LEAST_LIKENESS, likeness_of_other_leg

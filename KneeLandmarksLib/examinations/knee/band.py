@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
 
+from ...core.filters import blurred
 from ...core.geometry import Pose, Window
 from ...core.sampling import Pixels, stretch
 from .joint_view import joint_view
@@ -20,7 +20,7 @@ _STEEPEST = 5.0
 def bands_of(pixels: np.ndarray, aspect: float, pose: Pose) -> list[Pixels]:
     """Two equalised bands, of which one is smoothed. Together they depend less on sharpness."""
     view = joint_view(pixels, aspect, pose, _BOTH_BANDS)
-    return [equalised(ndimage.gaussian_filter(view, 1.0)[:-_APART, :-_APART]), equalised(view[_APART:, _APART:])]
+    return [equalised(blurred(view, 1.0)[:-_APART, :-_APART]), equalised(view[_APART:, _APART:])]
 
 
 def equalised(view: Pixels) -> Pixels:

@@ -71,6 +71,8 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     if pose is None or knee.replaced:
         return knee
     doubts = [reason for reason in knee.reasons if reason in _SPOILING]
+    # Coarse pixels look like motion.
+    doubts = [each for each in doubts if each != Reason.BLURRED or Reason.TOO_FEW_PIXELS not in knee.reasons]
     if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
         doubts.append(Reason.TOO_FEW_PIXELS)
     for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):

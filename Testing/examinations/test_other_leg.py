@@ -27,9 +27,9 @@ def test_each_leg_of_the_sample_tells_of_the_other_and_a_leg_alone_does_not(mode
 
 
 def test_a_knee_that_stage_1_misses_beside_a_found_one_is_missing(model, monkeypatch):
-    from KneeLandmarksLib import analysis
+    from KneeLandmarksLib.inference import stretching
 
-    locate = analysis.locate
-    monkeypatch.setattr(analysis, "locate", lambda *arguments, **options: locate(*arguments, **options)[:1])
+    locate = stretching.locate
+    monkeypatch.setattr(stretching, "locate", lambda *arguments, **options: locate(*arguments, **options)[:1])
     record = analyse(replace(read_radiograph(bundled.SAMPLE), bilateral=False), model)
     assert [(row.side, row.status) for row in rows_of(Sheet("a", record))] == [("right", "ok"), ("left", "missing")]

@@ -10,7 +10,8 @@ from KneeLandmarksLib import InputError, Reason, bundled, detect
 from KneeLandmarksLib.analysis import read_again
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.core.knee import TIBIAL_MARGIN
-from KneeLandmarksLib.examinations import editing, grades, independent
+from KneeLandmarksLib.core.knee_scheme import FAR_OUTLINE
+from KneeLandmarksLib.examinations import editing, examination_of, grades, independent
 from KneeLandmarksLib.examinations.findings import findings_of
 from KneeLandmarksLib.examinations.upgrade import on_earlier_model, on_new_model
 from KneeLandmarksLib.files.images import read_radiograph
@@ -52,6 +53,19 @@ def accept(limb):
 def change_between(*records):
     sheets = (Sheet(str(n), each, {"": {"subject": "s", "visit": str(n)}}) for n, each in enumerate(records))
     return find_changes([row for sheet in sheets for row in rows_of(sheet)])[0]
+
+
+def test_a_dragged_epicondyle_outlasts_a_model_whose_outline_reaches_further(knee):
+    near = tuple(name for name in knee.scheme.outline if name not in FAR_OUTLINE)[1:]
+    rows = [knee.scheme.outline.index(name) for name in near]
+    short = knee.with_main(scheme=replace(knee.scheme, outline=near), outline_px=knee.outline_px[rows])
+    dragged = examination_of(short).move_handle(short, "medial epicondyle", np.array([6.0, 0.0]))
+    record, new = rerun(short, lambda limb: editing.edit(limb, dragged, "AB"), later=knee)
+    for (limb,) in (record.limbs, on_new_model(record).limbs):
+        assert limb.knee.scheme == new.scheme
+        widened_px = limb.knee.measurements["femoral_width_px"] - knee.measurements["femoral_width_px"]
+        assert widened_px == pytest.approx(6, abs=0.1)
+        assert editing.edit(limb, limb.automatic, "AB").knee.outline_px == pytest.approx(new.outline_px, abs=1e-4)
 
 
 def test_a_corrected_baseline_differs_in_model_until_it_is_updated(knee):
@@ -136,12 +150,15 @@ def test_no_other_model_reads_a_knee_again(knee, read):
         read(knee.with_main(model="mine-1"), radiograph)
 
 
-def test_a_stored_lateral_minimum_is_marked_as_of_the_old_definition_until_it_is_measured_again(tmp_path):
+def test_a_stored_minimum_is_marked_as_of_the_old_definition_until_it_is_measured_again(tmp_path):
     unpack(tmp_path, "0.2.0")
     with Review(tmp_path / "results") as review:
         knees = [review.load(item.key).knee for item in review.items()]
     measured = [knee for knee in knees if "jsw_min_lateral_share" in knee.measurements]
     assert measured
     for knee in measured:
-        assert [name for each in knee.judged.values() for name in each.outdated] == ["jsw_min_lateral"]
-        assert not remeasure(knee).judged["lateral"].outdated
+        assert {name for each in knee.judged.values() for name in each.outdated} == {
+            "jsw_min_medial",
+            "jsw_min_lateral",
+        }
+        assert not any(each.outdated for each in remeasure(knee).judged.values())

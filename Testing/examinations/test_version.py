@@ -9,7 +9,7 @@ from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.measure import remeasure
 
 SAMPLE_BY_VERSION = {
-    4: {
+    5: {
         "jsw_x250_mm": 6.42,
         "jsw_x800_mm": 6.01,
         "jsw_min_medial_mm": 5.13,
@@ -22,7 +22,7 @@ SAMPLE_BY_VERSION = {
     }
 }
 GEOMETRY_BY_VERSION = {
-    4: {
+    5: {
         "jsw_x250_mm": 3.891,
         "jsw_x800_mm": 4.651,
         "jsw_min_medial_mm": 2.831,

@@ -17,7 +17,7 @@ from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.joint import Joint
 from KneeLandmarksLib.measurement.measure import measure_knee, measuring_lines_px, remeasure
 from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
-from KneeLandmarksLib.measurement.widths import BEARING
+from KneeLandmarksLib.measurement.widths import BEARING, find_gaps
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 
 CERTAIN = [column for column in COLUMNS if "uncertainty" not in column]
@@ -94,6 +94,18 @@ def test_the_lateral_minimum_ends_where_a_broad_spine_begins(foot, tilt_deg):
     assert joint.gaps()["jsw_min_lateral"].ends[:, 0].min() > foot - 0.01
     found = knee.measurements
     assert found["jsw_x700_mm"] < found["jsw_min_lateral_mm"] <= found["jsw_x850_mm"]
+
+
+@pytest.mark.parametrize("tilt_deg", [-3, 0, 3])
+@pytest.mark.parametrize(("climb_deg", "x_range"), [(8, (0.06, 0.1)), (30, (0.155, 0.175))])
+def test_the_medial_minimum_follows_a_gentle_rise_but_not_the_outer_rim(climb_deg, x_range, tilt_deg):
+    """From x = 0.16 outward the tibial margin climbs toward a flat condyle."""
+    phantom, x = Phantom(), np.linspace(0.97, 0.03, 95)
+    slopes = np.tan(np.radians([tilt_deg, climb_deg]))
+    tibia_mm = 9 + 86 * (slopes[0] * (x - 0.5) - slopes[1] * np.clip(0.16 - x, 0, None))
+    gaps = find_gaps(*(np.column_stack([x, y_mm / phantom.width_mm]) for y_mm in (0 * x, tibia_mm)))
+    least = gaps["jsw_min_medial"]
+    assert x_range[0] <= least.x <= (x_range[1] if tilt_deg >= 0 or climb_deg < 15 else 0.28)
 
 
 def test_no_fixed_location_in_its_range_is_narrower_than_the_minimum():

@@ -71,7 +71,7 @@ def test_a_new_grade_starts_from_the_very_network_that_reads_the_bundled_one(joi
 
 def test_the_cuts_make_each_grade_as_common_as_it_truly_is():
     rng = np.random.default_rng(0)
-    logits = rng.normal(0, 1.2, (6000, 3)) + np.array([1, 0, -0.5])
+    logits = -np.square(rng.exponential(0.7, (6000, 1)) - np.arange(3)) / 2
     ranks = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     cuts, chances = GradeCalibration.of(logits, ranks).cuts, softmax(logits, axis=1)
     reported, medians = (np.array([reported_rank(each, at) for each in chances]) for at in (cuts, 0.5))

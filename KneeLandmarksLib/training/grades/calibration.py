@@ -17,7 +17,7 @@ from ...study.grade_statistics import calibration_error, weighted_kappa
 # The fit is drawn toward a temperature of 1, as by about five more knees, so that a few cannot send it far.
 _PULL = 2.5
 # Likewise each cut is drawn toward a half, as by this many knees, and stays within these bounds.
-_CUT_PULL, _CUTS = 50, (0.3, 0.7)
+_CUT_PULL, _CUTS = 50, (0.2, 0.8)
 
 
 @dataclass(frozen=True, eq=False)

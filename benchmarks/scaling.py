@@ -1,7 +1,8 @@
 """Time a film and peak memory of `knee-landmarks detect` for a small and a large cohort.
 
-The films are hard links to the synthetic sample, so they take little disk and come from the page cache. The
-results take about 0.2 MB a film. Memory is the sum over the command and its workers, sampled ten times a second.
+The films are hard links to 40 shifted copies of the synthetic sample, so they take little disk and come from the page
+cache. The results take about 0.3 MB a film. Memory is the sum over the command and its workers, sampled ten times a
+second.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ import argparse
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +18,7 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pydicom
 from common import write_films
@@ -25,30 +26,28 @@ from common import write_films
 from KneeLandmarksLib import bundled
 
 DETECT = [sys.executable, "-c", "import sys; from KneeLandmarksLib.cli import main; sys.exit(main())", "detect"]
-# NTFS allows a file about a thousand names.
-_LINKS_A_COPY = 1000
+# More than a worker remembers of the knees that it has measured, and than a processor's cache holds.
+_DISTINCT_FILMS = 40
 
 
 def link_films(folder: Path, count: int, size: str) -> None:
     """Fill a new folder with `count` films: `full` is 3000 x 2500, `small` the sample, and `half` its right knee."""
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        source = write_films(Path(scratch), 1)[0] if size == "full" else bundled.SAMPLE
-        if size == "half":
-            header, source = pydicom.dcmread(source), Path(scratch, "half.dcm")
-            header.set_pixel_data(header.pixel_array[:, : header.Columns // 2].copy(), "MONOCHROME2", 12)
-            header.save_as(source)
-        for number in range(count):
-            path = folder / f"{number:05}.dcm"
-            if number % _LINKS_A_COPY == 0:
-                original = shutil.copyfile(source, path)
-            else:
-                os.link(original, path)
+        header = pydicom.dcmread(write_films(Path(scratch), 1)[0] if size == "full" else bundled.SAMPLE)
+    pixels = header.pixel_array[:, : header.Columns // 2] if size == "half" else header.pixel_array
+    paths = [folder / f"{number:05}.dcm" for number in range(count)]
+    for number, path in enumerate(paths):
+        if number < _DISTINCT_FILMS:
+            header.set_pixel_data(np.roll(pixels, divmod(number, 7), (0, 1)), "MONOCHROME2", 12)
+            header.save_as(path)
+        else:
+            os.link(paths[number % _DISTINCT_FILMS], path)
 
 
 def measure(films: Path, out: Path, jobs: int, checkout: Path | None = None) -> dict[str, float]:
     """Run the command once, from another checkout of the project if one is given."""
-    start = time.perf_counter()
+    start, spent_s = time.perf_counter(), _children_cpu_s()
     command = [*DETECT, str(films), "--out", str(out), "--jobs", str(jobs), "--progress", "json"]
     run = psutil.Popen(command, stdout=subprocess.PIPE, cwd=checkout)
     peaks = {"all": 0, "parent": 0}
@@ -70,11 +69,17 @@ def measure(films: Path, out: Path, jobs: int, checkout: Path | None = None) -> 
     return {
         "films": len(stored_s),
         "s_a_film": total_s / len(stored_s),
+        "cpu_s_a_film": (_children_cpu_s() - spent_s) / len(stored_s),
         "first_result_s": stored_s[0],
         "tables_and_report_s": total_s - stored_s[-1],
         "peak_mb": peaks["all"] / 1e6,
         "parent_peak_mb": peaks["parent"] / 1e6,
     }
+
+
+def _children_cpu_s() -> float:
+    """The CPU time of the processes that have ended, which other load changes less than the clock. Zero on Windows."""
+    return os.times().children_user + os.times().children_system
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 Ours is the whole command with default options: start, read, both stages, measure, write. KNEEL's is its network
 alone, with random weights, in PyTorch on every core. Needs the `train` extra and psutil. With `--against`, another
-checkout of the project takes KNEEL's place, and the two run in turns so that both meet the same load.
+checkout of the project is timed too, and the two run in turns so that both meet the same load.
 """
 
 from __future__ import annotations
@@ -79,20 +79,17 @@ def one_film_s(path: Path, scratch: str, checkout: Path | None = None) -> float:
     return median_s(run, 3)
 
 
-def compare(films: Path, scratch: str, other: Path, rounds: int) -> None:
-    """Print the medians of this checkout's runs and another's. Python imports from the folder that it is run in."""
-    checkouts = (Path(__file__).resolve().parents[1], other)
+def medians(films: Path, scratch: str, checkouts: list[Path], rounds: int) -> list[dict[str, float]]:
+    """Each checkout's median figures over some runs. Python imports from the folder that it is run in."""
     single_s = [one_film_s(min(films.iterdir()), scratch, checkout) for checkout in checkouts]
     runs = [
         [measure(films, Path(tempfile.mkdtemp(dir=scratch)), default_jobs(), checkout) for checkout in checkouts]
         for _ in range(rounds)
     ]
-    rates = []
-    for checkout, own, one_s in zip(checkouts, zip(*runs, strict=True), single_s, strict=True):
-        rates.append(1 / statistics.median(run["s_a_film"] for run in own))
-        first_s = statistics.median(run["first_result_s"] for run in own)
-        print(f"{checkout}: {rates[-1]:.2f} films a second; first result {first_s:.2f} s; one film alone {one_s:.2f} s")
-    print(f"This checkout does {rates[0] / rates[1]:.2f} times the films a second of the other")
+    return [
+        {name: statistics.median(run[name] for run in own) for name in own[0]} | {"one_film_s": one_s}
+        for own, one_s in zip(zip(*runs, strict=True), single_s, strict=True)
+    ]
 
 
 def main() -> None:
@@ -112,15 +109,20 @@ def main() -> None:
         print_stages(first)
         if arguments.stages_only:
             return
-        if arguments.against:
-            compare(films, scratch, arguments.against.resolve(), arguments.rounds)
-            return
-        print(f"Cold start to one film's tables and report: {one_film_s(first, scratch):.2f} s")
-        batch = measure(films, Path(scratch, "results"), default_jobs())
-    print(f"{batch['films']} films: {batch['s_a_film']:.3f} s a film; peak {batch['peak_mb']:.0f} MB in all processes")
-    print(f"Cold start to the batch's first result: {batch['first_result_s']:.2f} s")
+        checkouts = [each.resolve() for each in (Path(__file__).parents[1], arguments.against) if each]
+        results = medians(films, scratch, checkouts, arguments.rounds)
     baseline_s = kneel_s()
-    print(f"KNEEL's 30 passes: {baseline_s:.2f} s a film, {baseline_s / batch['s_a_film']:.1f} times ours")
+    print(f"KNEEL's 30 passes: {baseline_s:.2f} s a film")
+    for checkout, own in zip(checkouts, results, strict=True):
+        print(
+            f"{checkout}: {own['s_a_film']:.3f} s a film, {baseline_s / own['s_a_film']:.0f} times as fast as those; "
+            f"{own['cpu_s_a_film']:.3f} s of CPU; peak {own['peak_mb']:.0f} MB in all processes\n"
+            f"  from a cold start: first result {own['first_result_s']:.2f} s; "
+            f"one film alone, with its tables and report, {own['one_film_s']:.2f} s"
+        )
+    if arguments.against:
+        ours, theirs = (own["s_a_film"] for own in results)
+        print(f"This checkout does {theirs / ours:.2f} times the films a second of the other")
 
 
 if __name__ == "__main__":

@@ -62,24 +62,23 @@ class Pose:
 
     def moved(self, similarity: Floats) -> Pose:
         """The same structure after a 3 x 3 similarity, perhaps with a reflection, is applied to the image."""
-        matrix = similarity @ self.unit_to_image
-        (_, down_x, x), (_, down_y, y) = matrix[:2].tolist()
-        mirrored = bool(np.linalg.det(matrix) < 0)
+        (right_x, down_x, x), (right_y, down_y, y), _ = (similarity @ self.unit_to_image).tolist()
+        mirrored = right_x * down_y < right_y * down_x
         return Pose(x, y, math.hypot(down_x, down_y), math.atan2(-down_x, down_y), mirrored)
 
     def to_unit(self, points: ArrayLike) -> Floats:
         """Image points in the unit frame."""
-        return transform(np.linalg.inv(self.unit_to_image), points)
+        return (np.asarray(points, np.float64) - (self.x, self.y)) @ self.unit_to_image[:2, :2] / self.width**2
 
 
 def fit_pose(unit_shape: Floats, points: Floats, *, mirrored: bool) -> Pose:
     """The pose that lays `unit_shape` on `points`, both (N, 2), by least squares. NaN points are left out."""
     known = np.isfinite(points).all(axis=1)
-    source = unit_shape[known] @ np.array([-1.0 if mirrored else 1.0, 1j])
-    target = points[known] @ np.array([1.0, 1j])
-    centred = source - source.mean()
-    similarity = np.vdot(centred, target - target.mean()) / np.vdot(centred, centred)
-    centre = target.mean() - similarity * source.mean()
+    source, target = unit_shape[known] @ (-1.0 if mirrored else 1.0, 1j), points[known] @ (1.0, 1j)
+    source_mean, target_mean = source.sum() / len(source), target.sum() / len(target)
+    centred = source - source_mean
+    similarity = np.vdot(centred, target - target_mean) / np.vdot(centred, centred)
+    centre = target_mean - similarity * source_mean
     return Pose(float(centre.real), float(centre.imag), float(abs(similarity)), float(np.angle(similarity)), mirrored)
 
 

@@ -46,13 +46,14 @@ def decode(cells: np.ndarray, input_to_image: Floats) -> list[Proposal]:
     for best in np.argsort(-weights):
         if not free[best]:
             continue
-        distances = np.linalg.norm(centres - centres[best], axis=1) / (TYPICAL_WIDTH_PX * math.exp(values[best, 3]))
+        distances = np.hypot(*(centres - centres[best]).T) / (TYPICAL_WIDTH_PX * math.exp(values[best, 3]))
         voters = free & (distances < _AGREEING)
         free &= distances > SAME_PLACE
-        _, _, _, log_width, cos, sin, mirrored, inverted, replaced = np.average(values[voters], 0, weights[voters])
-        x, y = np.average(centres[voters], 0, weights[voters])
+        shares = weights[voters] / weights[voters].sum()
+        log_width, cos, sin, mirrored, inverted, replaced = (shares @ values[voters, 3:]).tolist()
+        x, y = (shares @ centres[voters]).tolist()
         pose = Pose(x, y, TYPICAL_WIDTH_PX * math.exp(log_width), math.atan2(sin, cos), mirrored > 0)
         pose = pose.moved(input_to_image)
         mirrored = abs(mirrored) if pose.mirrored else -abs(mirrored)
-        proposals.append(Proposal(pose, float(values[best, 0]), float(mirrored), float(inverted), float(replaced)))
+        proposals.append(Proposal(pose, float(values[best, 0]), mirrored, inverted, replaced))
     return proposals

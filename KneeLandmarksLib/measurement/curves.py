@@ -32,7 +32,7 @@ def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
     Finding a knee's margins, measuring it and drawing it all ask for the same curves, tangents and gaps.
     """
 
-    @lru_cache(maxsize=64)
+    @lru_cache(maxsize=32)
     def of_bytes(*arrays: tuple[bytes, tuple[int, ...]]) -> _Result:
         return function(*(np.frombuffer(numbers).reshape(shape) for numbers, shape in arrays))
 

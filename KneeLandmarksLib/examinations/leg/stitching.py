@@ -62,5 +62,5 @@ def _likeness(above: Floats, below: Floats) -> Floats:
     """For each level and shift, the correlation of the middle of the profile `above` with the one `below`."""
     middle = above[:, _LARGEST_SHIFT_PX:-_LARGEST_SHIFT_PX]
     shifted = sliding_window_view(below, middle.shape[1], axis=1)
-    sizes = np.linalg.norm(middle, axis=1)[:, None] * np.linalg.norm(shifted, axis=2)
+    sizes = np.linalg.norm(middle, axis=1)[:, None] * np.sqrt(np.einsum("lsx,lsx->ls", shifted, shifted))
     return np.einsum("lx,lsx->ls", middle, shifted) / np.maximum(sizes, 1e-12)

@@ -14,6 +14,8 @@ GROUND = 32
 _DARKEST, _BRIGHTEST = 45, 235
 # With less contrast than this share of the window between a limb and its sides, the file's polarity stands.
 _CLEAR_CONTRAST = 0.03
+# An equalised picture is interpolated between this many ranks, since looking up all of them is slow.
+_RANKS = 128
 
 
 def has_dark_bone(pixels: np.ndarray, points: Floats) -> bool:
@@ -38,7 +40,8 @@ def window(values: np.ndarray) -> tuple[float, float]:
 
 def equalised(pixels: np.ndarray, middle: np.ndarray) -> np.ndarray:
     """Each value's rank, from 0 to 1, among those of a picture's `middle`. NaN stays."""
-    levels, counts = np.unique(_known(middle), return_counts=True)
+    known = np.sort(_known(middle))
+    levels, counts = np.unique(known[:: len(known) // _RANKS + 1], return_counts=True)
     return np.interp(pixels, levels, (counts.cumsum() - counts / 2) / counts.sum()) if len(levels) else pixels
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from itertools import chain
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 Box = tuple[int, int, int, int]
@@ -53,10 +54,7 @@ class Labels:
             if boxed:
                 self._picture.paste("black", box)
             for ink, shift in ((colour, 0),) if boxed else (("black", 1), (colour, 0)):
-                left = box[0] + _PADDING + shift
-                for word in _words(text):
-                    self._picture.paste(ink, (left, box[1] + shift), word)
-                    left += word.width
+                self._picture.paste(ink, (box[0] + _PADDING + shift, box[1] + shift), _mask(text))
         return box is not None
 
     def _is_free(self, box: Box) -> bool:
@@ -65,21 +63,21 @@ class Labels:
         return inside and not any(left < r and x < right and top < b and y < bottom for x, y, r, b in self.taken)
 
 
-@functools.lru_cache(maxsize=64)
 def _width(text: str) -> int:
-    return sum(word.width for word in _words(text)) + 2 * _PADDING
+    return _mask(text).width + 2 * _PADDING
 
 
-def _words(text: str) -> list[Image.Image]:
-    """The masks of a text's words and digits, which recur. Setting each label anew would take as long as the film."""
-    return [_mask(word) for word in re.split(r"(\d)", text) if word]
+@functools.lru_cache(maxsize=64)
+def _mask(text: str) -> Image.Image:
+    """It is put together from words and digits, which recur. Setting each label anew would take as long as the film."""
+    return Image.fromarray(np.hstack([_word_mask(word) for word in re.split(r"(\d)", text)]))
 
 
 @functools.lru_cache(maxsize=512)
-def _mask(word: str) -> Image.Image:
-    mask = Image.new("L", (max(round(_font().getlength(word)), 1), LINE_HEIGHT - 2))
+def _word_mask(word: str) -> np.ndarray:
+    mask = Image.new("L", (round(_font().getlength(word)), LINE_HEIGHT - 2))
     ImageDraw.Draw(mask).text((0, 1), word, 255, _font())
-    return mask
+    return np.asarray(mask)
 
 
 @functools.cache

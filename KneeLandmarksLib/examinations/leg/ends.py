@@ -59,7 +59,7 @@ class Search:
         line = np.stack([np.linspace(-1.5, 1.5, 31), np.full(31, self.end.towards * distance)], axis=1)
         columns, rows = np.rint(transform(self._to_image(self.bone), line)).astype(int).T
         inside = (columns >= 0) & (rows >= 0) & (columns < self.pixels.shape[1]) & (rows < self.pixels.shape[0])
-        return len(np.unique(self.pixels[rows[inside], columns[inside]])) > 3
+        return len(set(self.pixels[rows[inside], columns[inside]].tolist())) > 3
 
     def find(self) -> Found | None:
         """The likeliest candidate, however poor. None if there is none."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -117,13 +118,17 @@ class _Edges:
 def _edge_strengths(view: np.ndarray, inside: np.ndarray) -> tuple[Floats, Floats]:
     """For each of `_SLOPES` and each column, how sharply a line from there steps up, and down, medially."""
     steps = slopes_along_rows(view) * math.sqrt(math.tau) * inside
-    rows = np.arange(_ROWS)
     # Each row as it is under every shift that a slope can give it.
-    shifted = sliding_window_view(np.pad(steps, ((0, 0), (_ROWS, _ROWS + 1))), view.shape[1], axis=1)
-    shares, shifts = np.modf(_ROWS + _SLOPES[:, None] * rows * _ROW_STEP / _STEP)
-    lower, upper = (shifted[rows, shifts.astype(int) + more] for more in (0, 1))
-    along = lower + shares[..., None] * (upper - lower)
+    shifted = sliding_window_view(np.pad(steps, ((0, 0), (_ROWS, _ROWS))), view.shape[1], axis=1)
     # Both ends must show it, or a shaft that a collimator cuts short would be carried on.
-    far, near = along[:, :2].mean(axis=1), along[:, 2:].mean(axis=1)
-    rising, falling = (np.sqrt((sign * far).clip(1e-3) * (sign * near).clip(1e-3)) for sign in (1, -1))
+    far, near = np.tensordot(_weights_along_lines(), shifted, 2)
+    rising, falling = (np.sqrt(np.maximum(sign * far, 1e-3) * np.maximum(sign * near, 1e-3)) for sign in (1, -1))
     return rising, falling
+
+
+@cache
+def _weights_along_lines() -> Floats:
+    """(far and near, slopes, rows, shifts): for a line's mean over the first two rows, and that over the others."""
+    rows, shifts = np.arange(_ROWS)[:, None], np.arange(-_ROWS, _ROWS + 1)
+    weights = np.maximum(1 - abs(shifts - _SLOPES[:, None, None] * rows * _ROW_STEP / _STEP), 0)
+    return np.array([weights * part / part.sum() for part in (rows < 2, rows >= 2)])

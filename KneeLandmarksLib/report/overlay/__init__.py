@@ -31,7 +31,7 @@ from .drawing import (
     inset,
     value_text,
 )
-from .greys import GROUND, enlarged, has_dark_bone, to_greys, window
+from .greys import GROUND, has_dark_bone, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .limb import with_limb, with_side_view
 from .view import View, placed
@@ -172,8 +172,7 @@ def _film(radiograph: Radiograph, view: View, knee: Knee, *, upright: bool) -> t
         dark_bone = upright and has_dark_bone(pixels, half.of(placed(knee.points_px)))
     pixels = -pixels if dark_bone else pixels
     # The middle sets the window, so that the air beside the knee does not flatten the bone.
-    greys = to_greys(pixels, *window(pixels[::4, side:-side:4]))
-    return enlarged(greys, view.size), dark_bone
+    return to_greys(pixels, *window(pixels[::4, side:-side:4]), doubled=True), dark_bone
 
 
 def _anonymous_film(radiograph: Radiograph, view: View, knee: Knee, *, upright: bool) -> tuple[Image.Image, str]:

@@ -45,16 +45,12 @@ def equalised(pixels: np.ndarray, middle: np.ndarray) -> np.ndarray:
     return np.interp(pixels, levels, (counts.cumsum() - counts / 2) / counts.sum()) if len(levels) else pixels
 
 
-def to_greys(pixels: np.ndarray, darkest: float, brightest: float) -> Image.Image:
-    """An 8-bit picture, with the plain ground where a pixel is NaN."""
+def to_greys(pixels: np.ndarray, darkest: float, brightest: float, *, doubled: bool = False) -> Image.Image:
+    """An 8-bit picture, with the plain ground where a pixel is NaN. A `doubled` one has twice the rows and columns."""
     greys = _DARKEST + (pixels - darkest) * ((_BRIGHTEST - _DARKEST) / (brightest - darkest))
     greys[np.isnan(greys)] = GROUND
-    return Image.fromarray(greys.clip(0, 255, out=greys).astype(np.uint8))
-
-
-def enlarged(greys: Image.Image, size: tuple[int, int]) -> Image.Image:
-    """An 8-bit picture at a larger (columns, rows), by bilinear interpolation."""
-    return Image.fromarray(opencv().resize(np.asarray(greys), size))
+    greys = greys.clip(0, 255, out=greys).astype(np.uint8)
+    return Image.fromarray(opencv().resize(greys, None, fx=2, fy=2) if doubled else greys)
 
 
 def _known(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from ...core.radiograph import Radiograph
 from ...examinations import examination_of, quantities_of
 from ...examinations.examination import Line
 from .drawing import NAME_COLOUR, OUTLINE_COLOUR, POINT_COLOUR, inset, value_text
-from .greys import GROUND, enlarged, equalised, to_greys, window
+from .greys import GROUND, equalised, to_greys, window
 from .labels import LINE_HEIGHT, Labels
 from .view import View, placed
 
@@ -92,7 +92,7 @@ def with_side_view(
     room = _SIDE_ROOM * max(float(np.ptp(placed(knee.points_px) * pixel @ upright[0])), 1.0)
     view = _whole_view(points_px * pixel, upright, room, (_SIDE_COLUMNS, joint.height), radiograph.aspect)
     pixels = view.halved().pixels(radiograph, rough=True) * (-1 if dark_bone else 1)
-    greys = enlarged(to_greys(pixels, *window(pixels[::4, ::2])), view.size)
+    greys = to_greys(pixels, *window(pixels[::4, ::2]), doubled=True)
     side = inset(greys, view, lines, points_px)
     picture = joint.crop((0, 0, joint.width + side.width, joint.height))
     picture.paste(side, (joint.width, 0))

@@ -144,10 +144,15 @@ def _statements(path: Path) -> Iterator[tuple[Record, Statement]]:
             options = options_in(record)
             statement = Statement(
                 *(who or None, record.text("issuer") or None, day, visit, label or None, view),
-                *(record.flag("use"), record.flag("confirmed"), options.spacing_mm),
-                *(record.number("magnification"), options.mirrored, options.polarity, (side,) if side else ()),
-                {side or "": own},
-                dict.fromkeys(own, source),
+                use=record.flag("use"),
+                confirmed=record.flag("confirmed"),
+                spacing_mm=options.spacing_mm,
+                magnification=record.number("magnification"),
+                mirrored=options.mirrored,
+                polarity=options.polarity,
+                sides=(side,) if side else (),
+                columns={side or "": own},
+                tables=dict.fromkeys(own, source),
             )
         except InputError as error:
             raise InputError(_unquoted(error, record.values())) from None

@@ -9,7 +9,7 @@ import slicer
 
 from KneeLandmarksLib.frontend import IMAGE_OPTIONS, POLARITIES, Side
 
-from ..scene import markups, sources, visibility
+from ..scene import edits, markups, sources, visibility
 from ..scene.planes import Node
 from .detect import DetectSection
 from .section import PanelState, Section, choose_folders, guarded, on_path_changed, path_of
@@ -172,7 +172,8 @@ class OptionsSection(Section):
 
     def _aspects(self) -> list[float]:
         """The shape of a pixel with which the networks are to see each knee."""
-        return [knee.aspect / knee.stretch for knee in self.panel.record.knees]
+        knees = edits.record_of(self.panel.plane).knees if self.panel.plane else []
+        return [knee.aspect / knee.stretch for knee in knees]
 
     @guarded
     def _on_draw(self, *_: object) -> None:

@@ -87,6 +87,8 @@ def test_a_folders_polarity_and_pixel_height_are_shown_and_can_be_changed(app, p
     ui.heightBox.setValue(0.43)
     ui.polarityBox.setCurrentIndex(0)
     assert "--spacing=0.3x0.43 --forget=polarity" in command.toPlainText()
+    ui.typedBox.setValue(0)
+    assert "--forget=spacing" in command.toPlainText()
 
 
 def test_a_folders_options_are_shown_and_kept_until_the_user_changes_them(app, panel, tmp_path, rows_of):

@@ -279,6 +279,24 @@ def test_a_film_said_to_be_mirrored_swaps_its_sides_as_on_the_command_line(app, 
         assert box.checked == mirrored
 
 
+def test_a_stated_polarity_and_both_sides_of_a_pixel_give_what_the_library_gives(app, panel, detect):
+    pixels, ui = read_radiograph(SAMPLE).pixels[::2], panel.options.ui
+    app.show(volume := slicer.util.addVolumeFromArray(pixels[None], np.diag([-1.0, -1, 1, 1])))
+    ui.polarityBox.setCurrentIndex(1)
+    ui.modeBox.setCurrentIndex(1)
+    ui.typedBox.setValue(0.3)
+    assert detect() and not panel.logic.pixel_size(volume).both_sides
+    ui.heightBox.setValue(0.6)
+    app.wait_until(lambda: not panel.worker.busy)
+    assert panel.logic.pixel_size(volume).both_sides and "0.3 x 0.6 mm" in panel.detect.ui.pixelSizeLabel.text
+    expected = KneeLandmarksLib.detect(pixels, spacing_mm=(0.3, 0.6), polarity="bright")
+    for knee, librarys in zip(panel.record.knees, expected, strict=True):
+        assert knee.measurements == pytest.approx(librarys.measurements, abs=1e-3)
+    ui.polarityBox.setCurrentIndex(2)
+    app.wait_until(lambda: not panel.worker.busy)
+    assert {knee.main.dark_bone for knee in panel.record.knees} == {True}
+
+
 @pytest.mark.parametrize("name", ["raw.dcm", "mirrored.dcm", "exif_2.png", "exif_6.png", "exif_7.png"])
 def test_a_file_that_the_module_loads_gives_what_the_command_line_gives(app, panel, detect, films, rows_of, name):
     app.show(panel.logic.load(films / name))

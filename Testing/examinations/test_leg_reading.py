@@ -8,7 +8,6 @@ from examinations.analytic_legs import knee_of, leg_mm, millimetres, tube
 from knees import altered
 from scipy import ndimage
 
-from benchmarks.joined_legs import Parts, as_strip, both_legs
 from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.core.geometry import Pose, scaling
@@ -146,6 +145,9 @@ def test_the_bundled_network_makes_up_no_hip_on_a_long_blank_film():
 
 
 def test_joined_legs_of_real_parts(shared_data):
+    pytest.importorskip("torch")
+    from benchmarks.joined_legs import Parts, as_strip, both_legs
+
     parts, rng, model = Parts.read(shared_data, "train"), np.random.default_rng(1), Model.load()
     pair, _ = both_legs(parts.leg(-14, rng), parts.leg(8, rng))
     knees = [

@@ -8,17 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api import detect
+    from .cohort.opened import open_results
     from .core.errors import InputError
     from .core.knee import Knee, Reason
     from .core.osteotomy import Osteotomy
+    from .files.images import read_radiograph
     from .inference.model import Model
     from .measurement.leg.osteotomy import plan_osteotomy
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "Knee", "Model", "Osteotomy", "Reason", "detect", "plan_osteotomy"]
+__all__ = [
+    "InputError",
+    "Knee",
+    "Model",
+    "Osteotomy",
+    "Reason",
+    "detect",
+    "open_results",
+    "plan_osteotomy",
+    "read_radiograph",
+]
 
 _HOMES = {
     "detect": "api",
+    "open_results": "cohort.opened",
+    "read_radiograph": "files.images",
     "InputError": "core.errors",
     "Knee": "core.knee",
     "Reason": "core.knee",

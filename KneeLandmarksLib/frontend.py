@@ -46,6 +46,7 @@ from .inference.model import Model
 from .measurement.calibration import calibrate_by_marker, pixel_size, with_options
 from .measurement.edge_following import follow_edge
 from .measurement.leg.osteotomy import RESEARCH_ONLY, Correction, plan_osteotomy
+from .measurement.regions import LAYERS, REGIONS, label_map, region_polygons
 from .record import codec, migration
 from .record.reading import ADDED, Rejection
 from .record.record import Limb, Record
@@ -73,6 +74,8 @@ __all__ = [  # noqa: RUF022
     "MEASUREMENT_KINDS", "Measurement", "own", "parse_measurement", "read_measurements", "write_measurements",
     # A whole leg
     "ALIGNMENT", "RESEARCH_ONLY", "Correction", "Osteotomy", "leg_words", "plan_osteotomy",
+    # Regions
+    "LAYERS", "REGIONS", "label_map", "region_polygons",
     # Storing
     "EXPORT_FORMATS", "codec", "export_paths", "export_record", "migration", "read_markups",
     "DATABASE_FILE", "OPTIONS", "remembered_options",

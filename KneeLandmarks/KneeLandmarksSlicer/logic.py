@@ -41,7 +41,7 @@ from KneeLandmarksLib.frontend import (
 
 from . import packages
 from .background import tasks
-from .scene import edits, knees, legs, markups, results, sources, views, visibility
+from .scene import edits, knees, legs, markups, regions, results, sources, views, visibility
 from .scene.planes import Node, Plane
 from .scene.watcher import scene_watcher
 
@@ -227,6 +227,10 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         """Write the knees as markups files and as `knees.csv` and `landmarks.csv`."""
         require_packages()
         return export_record(*results.exported(_plane(volume, index)), Path(folder), formats, overwrite=overwrite)
+
+    def show_regions(self, volume: Node, *, index: int | None = None) -> Node:
+        """Show the knees' bones, joint spaces and subchondral regions as a new segmentation node."""
+        return regions.show_regions(_plane(volume, index))
 
     def detection_arguments(
         self, plane: Plane

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from ..core.crop import PIXELS, SIZE_MM
 from ..export.exporter import Exporter
 from ..export.folder import ExportSummary, export_folder, left_out_file
 from .folder_options import add_options
@@ -33,6 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         kind.set_defaults(exporter=exporter)
         return kind
 
+    crops = add_kind("crops", "the standard crop of each knee as a PNG, with a table of them", _crops)
+    crops.add_argument(
+        "--size", type=float, default=SIZE_MM, metavar="MM", help=f"a crop's side (default: {SIZE_MM:g})"
+    )
+    crops.add_argument("--pixels", type=int, default=PIXELS, metavar="N", help=f"and in pixels (default: {PIXELS})")
+    crops.add_argument("--bits", type=int, choices=(8, 16), default=8, help="16 clips no grey (default: 8)")
+    crops.add_argument("--patches", action="store_true", help="also write the medial and the lateral patch")
+    add_kind("regions", "masks of each knee's bones and joint spaces, with its texture and shape", _regions)
     add_kind("reading", "a blinded pack of the joints, to send to a reader who has only a browser", _reading)
     add_kind("dicom", "a measurement report and the overlays of each DICOM film, for a hospital's archive", _dicom)
 
@@ -52,6 +61,18 @@ def run(arguments: argparse.Namespace) -> int:
     fields = asdict(summary) | {"folder": str(summary.folder), "left_out": len(summary.left_out)}
     print_done(_lines(summary, exporter), arguments.progress, **fields)
     return int(any(each.failed for each in summary.left_out))
+
+
+def _crops(arguments: argparse.Namespace) -> Exporter:
+    from ..export.crops import CropExporter
+
+    return CropExporter(arguments.size, arguments.pixels, arguments.bits, arguments.patches)
+
+
+def _regions(_: argparse.Namespace) -> Exporter:
+    from ..export.regions import RegionExporter
+
+    return RegionExporter()
 
 
 def _reading(_: argparse.Namespace) -> Exporter:

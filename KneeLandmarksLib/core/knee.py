@@ -10,12 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .crop import PIXELS, SIZE_MM, Crop, cut_crop
 from .doubt import Reason
+from .errors import InputError
 from .finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, grade_column
 from .geometry import Floats, Pose
 from .part import Part
+from .plateau import PlateauFrame
 from .quantity import Column
-from .radiograph import Side, Spacing
+from .radiograph import Radiograph, Side, Spacing
 from .scheme import Scheme
 
 MAIN_PART = "knee"
@@ -201,6 +204,27 @@ class Knee:
         """The value of each grade that a reader gave, and who that was."""
         given = self.given_grades.items()
         return {name: ReaderGrade(int(each.values[grade_column(name)]), each.author or "") for name, each in given}
+
+    @property
+    def plateau_frame(self) -> PlateauFrame:
+        """The frame of its crop and its regions. Raises `InputError` if the landmarks give none."""
+        return PlateauFrame.of(self.main, self.spacing, self.measurements.get("femoral_width_px"), self.stretch)
+
+    def crop(
+        self, image: Radiograph | np.ndarray, *, size_mm: float = SIZE_MM, pixels: int = PIXELS, bits: int = 8
+    ) -> Crop:
+        """A square round the joint's centre, with bone bright and the plateau level. A left knee is mirrored.
+
+        Args:
+            image: What the knee was found on: the result of `read_radiograph`, or a (rows, columns) array.
+            size_mm: The square's side. Without a pixel size, the femur is taken to be as wide as a typical one.
+            pixels: The square's side in pixels.
+            bits: With 8, the greys are clipped at their 5th and 99th percentiles. With 16, none is clipped.
+        """
+        film = image.pixels if isinstance(image, Radiograph) else image
+        if not (isinstance(film, np.ndarray) and film.ndim == 2 and film.dtype.kind in "uif"):
+            raise InputError("image must be a (rows, columns) array of greys. For a file, pass read_radiograph(path).")
+        return cut_crop(film, self.plateau_frame, size_mm, pixels, bits, dark_bone=bool(self.main.dark_bone))
 
     def points_named(self, names: Iterable[str]) -> Floats:
         """(N, 2) square pixels of any of its parts' landmarks or its outline's points. NaN for one that it lacks."""

@@ -13,6 +13,10 @@ COMPARTMENT_LANDMARKS = {
 # The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
 KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
 
+# The femoral width of a typical knee, and its plateau's. Lengths are shares of a knee's own width, whose pixel size may
+# be unknown; dividing by this lets constants be written in millimetres.
+TYPICAL_WIDTH_MM, TYPICAL_PLATEAU_MM = 86.0, 77.0
+
 # The points of a leg beyond its knee, which a user's own measurements may name.
 PLAFOND_ENDS = ("plafond_lateral", "plafond_medial")
 LEG_LANDMARKS = ("hip_centre", "femoral_shaft_centre", "tibial_shaft_centre", "ankle_centre", *PLAFOND_ENDS)
@@ -20,12 +24,10 @@ LEG_LANDMARKS = ("hip_centre", "femoral_shaft_centre", "tibial_shaft_centre", "a
 # BoneFinder's outline, in the order of its files. Each bone's runs from the lateral shaft round the joint.
 KNEE_OUTLINES = {bone: tuple(f"{bone}_{i}" for i in range(37)) for bone in ("femur", "tibia")}
 BONEFINDER_KNEE = KNEE_OUTLINES["femur"] + KNEE_OUTLINES["tibia"]
+# From shaft to shaft round the joint, as far as every model draws the bones and even a tight crop shows them.
+JOINT_OUTLINES = {"femur": KNEE_OUTLINES["femur"][6:30], "tibia": KNEE_OUTLINES["tibia"][9:28]}
 # Its points beyond the epicondyles and below the plateau's corners.
-FAR_OUTLINE = tuple(
-    name
-    for bone, (first, last) in {"femur": (6, 29), "tibia": (9, 27)}.items()
-    for name in KNEE_OUTLINES[bone][:first] + KNEE_OUTLINES[bone][last + 1 :]
-)
+FAR_OUTLINE = tuple(name for bone, names in KNEE_OUTLINES.items() for name in names if name not in JOINT_OUTLINES[bone])
 # The points of that outline that KNEEL's landmarks began as.
 KNEE_LANDMARKS_ON_OUTLINE = dict(
     zip(KNEE_LANDMARKS, KNEE_OUTLINES["tibia"][10:27:2] + KNEE_OUTLINES["femur"][12:25:2], strict=True)

@@ -16,6 +16,7 @@ UNITS = {
     "share": ("share", 5),
     "px": ("px", 2),
     "ratio": ("ratio", 4),
+    "score": ("SD", 3),
     "grade": ("grade", 0),
     "class": ("class", 0),
     "probability": ("probability", 3),
@@ -38,7 +39,7 @@ class Quantity:
     name: str
     title: str
     units: tuple[str, ...]
-    kind: Literal["length", "angle", "ratio", "grade", "class"] = "length"
+    kind: Literal["length", "angle", "ratio", "score", "grade", "class"] = "length"
     source: Literal["geometry", "image"] = "geometry"
     short_title: str = ""
     uncertain: bool = False

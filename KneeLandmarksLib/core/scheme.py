@@ -10,7 +10,7 @@ from typing import Literal
 
 from .errors import InputError
 from .finding import ADDED_POINTS, ALIGNMENT, LANDMARKS, OWN_MEASUREMENTS
-from .knee_scheme import KNEE_LANDMARKS, LEG_LANDMARKS
+from .knee_scheme import JOINT_OUTLINES, KNEE_LANDMARKS, LEG_LANDMARKS
 from .quantity import Quantity
 
 # How many points each kind of measurement can have, and what it then is.
@@ -77,12 +77,29 @@ class Grading:
 
 
 @dataclass(frozen=True)
+class ShapeScale:
+    """What turns a knee's outline into its shape score. Both are x, y, x, y ... of the `JOINT_OUTLINES`.
+
+    `mean` is the healthy shape, and the score is the sum of the `weights` times the offsets from it. It travels with
+    each knee, which can thus be scored again after an edit without its model.
+    """
+
+    mean: tuple[float, ...]
+    weights: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not len(self.mean) == len(self.weights) == 2 * sum(map(len, JOINT_OUTLINES.values())):
+            raise ValueError("a shape model must have an x and a y for each point of the joint's outline")
+
+
+@dataclass(frozen=True)
 class Scheme:
     """The named points of a structure.
 
     `outline` names further points that are predicted for measuring and are not reported as landmarks. A `sided`
-    structure comes as a left and a right one that mirror each other. `grades` and `measurements` are a user's own.
-    Two schemes with the same points are equal whatever those are, since points pass between them as they are.
+    structure comes as a left and a right one that mirror each other. `grades` and `measurements` are a user's own,
+    and `shape` is its model's scale of bone shape. Two schemes with the same points are equal whatever those are,
+    since points pass between them as they are.
     """
 
     landmarks: tuple[str, ...]
@@ -90,6 +107,7 @@ class Scheme:
     sided: bool = True
     grades: tuple[Grading, ...] = field(default=(), compare=False)
     measurements: tuple[Measurement, ...] = field(default=(), compare=False)
+    shape: ShapeScale | None = field(default=None, compare=False)
 
     @property
     def quantities(self) -> tuple[Quantity, ...]:

@@ -28,37 +28,47 @@ _BAND_HEIGHTS, _BAND_LENGTH, _LEAST_WIDTH_PX = (5, 7, 11, 15), 7, 150
 _LEVEL_BAND, _COARSE_BAND, _BAND_ON_END = 0.8, 1.1, 1.5
 # The rows and columns of the tiles in which ink is counted, and the `_ink_scores` of a word.
 _INK_TILES, _INK = ((24, 72), (72, 24)), 5.0
+# Beyond the joint, where compression leaves smooth tissue in patches of one value.
+_INK_ELSEWHERE = 10.0
 # The share of either score that a word's faded ends reach.
 _WORD_END = 0.75
 # How far apart in widths of the joint, down and across, marks may lie and still be covered as one word.
 _WORD_GAP = (0.06, 0.18)
 
 
-def text_mask(pixels: np.ndarray, film_range: float, width_px: float, points_px: Floats) -> np.ndarray:
+def text_mask(
+    pixels: np.ndarray, film_range: float, width_px: float, points_px: Floats, joint: np.ndarray | None = None
+) -> np.ndarray:
     """Which pixels to cover: the `text_boxes`, with their whole rows unless one of the (N, 2) landmarks lies in those.
 
-    A line of text may fade where it runs onto bone as bright as itself.
+    A line of text may fade where it runs onto bone as bright as itself. A mark beside the `joint` keeps its box.
     """
     covered = np.zeros(pixels.shape, bool)
-    for rows, columns in text_boxes(pixels, film_range, width_px):
+    for rows, columns in text_boxes(pixels, film_range, width_px, joint):
         is_level = ((rows.start <= points_px[:, 1]) & (points_px[:, 1] < rows.stop)).any()
-        covered[rows, columns if is_level else slice(None)] = True
+        is_beside = joint is not None and not joint[:, (columns.start + columns.stop) // 2].any()
+        covered[rows, columns if is_level or is_beside else slice(None)] = True
     return covered
 
 
-def text_boxes(pixels: np.ndarray, film_range: float, width_px: float) -> list[tuple[slice, slice]]:
+def text_boxes(
+    pixels: np.ndarray, film_range: float, width_px: float, joint: np.ndarray | None = None
+) -> list[tuple[slice, slice]]:
     """The rows and columns of each patch that may hold text. Screws and staples are taken for it too.
 
     Args:
         pixels: The joint's part of a film, without NaN. Resampling blurs faint text, so give the film's own pixels.
         film_range: How far the whole film's brightest value lies above its darkest.
         width_px: The joint's width.
+        joint: Which pixels show the joint, if the picture shows much more. Air and muscle are no measure of texture.
     """
+    joint = np.ones(pixels.shape, bool) if joint is None else joint
     greys = (pixels / film_range).astype(np.float32)
     busy = _sharp_corners(greys)
-    clear = np.clip(_CLEAR * np.median(busy), _LEAST, _ALWAYS)
-    level = _band_scores(greys, width_px) / (_LEVEL_BAND if width_px >= _LEAST_WIDTH_PX else _COARSE_BAND)
-    faint = np.max([level, _band_scores(greys.T, width_px).T / _BAND_ON_END, _ink_scores(pixels) / _INK], axis=0)
+    clear = np.clip(_CLEAR * np.median(busy[joint]), _LEAST, _ALWAYS)
+    level = _band_scores(greys, width_px, joint) / (_LEVEL_BAND if width_px >= _LEAST_WIDTH_PX else _COARSE_BAND)
+    on_end = _band_scores(greys.T, width_px, joint.T).T / _BAND_ON_END
+    faint = np.max([level, on_end, _ink_scores(pixels) / np.where(joint, _INK, _INK_ELSEWHERE)], axis=0)
     sure = (busy > max(clear, _CORNER)) | (faint > 1)
     gap = [max(round(share * width_px), 9) for share in _WORD_GAP]
     words, _ = ndimage.label(ndimage.maximum_filter((busy > clear * _FAINT / _CLEAR) | (faint > _WORD_END), gap))
@@ -78,14 +88,14 @@ def _sharp_corners(greys: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0))
 
 
-def _band_scores(greys: np.ndarray, width_px: float) -> np.ndarray:
+def _band_scores(greys: np.ndarray, width_px: float, joint: np.ndarray) -> np.ndarray:
     """For each pixel, how much finer detail a level band through it has than the bands above and below.
 
     It is the logarithm of that ratio, weighted by the band's height, since chance sways a large band less.
     """
     strokes = np.sqrt(ndimage.gaussian_filter(_steps(greys - ndimage.gaussian_filter(greys, 1), 1) ** 2, 1))
-    detail, scores = np.log(strokes + 0.3 * np.median(strokes) + 4e-4), np.zeros_like(greys)
-    detail -= np.median(detail)
+    detail, scores = np.log(strokes + 0.3 * np.median(strokes[joint]) + 4e-4), np.zeros_like(greys)
+    detail -= np.median(detail[joint])
     for height in _BAND_HEIGHTS:
         band, reach = ndimage.uniform_filter(detail, (height, _BAND_LENGTH * height + 8), mode="constant"), height + 2
         beside = np.pad(band, ((reach, reach), (0, 0)), mode="reflect")
@@ -93,7 +103,7 @@ def _band_scores(greys: np.ndarray, width_px: float) -> np.ndarray:
         score = (band - np.maximum((beside[: -2 * reach] + beside[2 * reach :]) / 2, 0)) * height**0.3
         scores = np.maximum(scores, ndimage.maximum_filter1d(score, height, axis=0))
     if width_px >= 2 * _LEAST_WIDTH_PX and min(greys.shape) > 1:
-        halved = _band_scores(ndimage.uniform_filter(greys, 2)[::2, ::2], width_px / 2)
+        halved = _band_scores(ndimage.uniform_filter(greys, 2)[::2, ::2], width_px / 2, joint[::2, ::2])
         scores = np.maximum(scores, halved.repeat(2, 0).repeat(2, 1)[: len(greys), : greys.shape[1]])
     return scores
 

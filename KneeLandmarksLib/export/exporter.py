@@ -3,54 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-from ..core.errors import InputError
-from ..core.options import ImageOptions
-from ..core.radiograph import Radiograph, same_picture
+from ..cohort.films import Film, ReviewedKnee
 from ..files.outputs import Outputs
-from ..measurement.calibration import with_options
-from ..record.record import Limb
-from ..study.rows import Row, Sheet, rows_of
-
-
-class ReviewedKnee(NamedTuple):
-    """A knee as its readers left it. `limb.knee` has its points, and `row` is its row of `knees.csv`."""
-
-    number: int
-    limb: Limb
-    row: Row
-
-
-@dataclass(frozen=True, eq=False)
-class Film:
-    """One image of a results folder.
-
-    `name` is the stem of its files, which in an `anonymous` folder is its code. `path` is its file, which may name a
-    patient, and is None if it was not found. `knees` are those to export, and `options` what the run was told of it.
-    `needed` are the findings that matter to the folder's study, and are empty if all do.
-    """
-
-    name: str
-    sheet: Sheet
-    path: Path | None
-    options: ImageOptions
-    anonymous: bool
-    knees: tuple[ReviewedKnee, ...] = ()
-    needed: tuple[str, ...] = ()
-
-    @cached_property
-    def radiograph(self) -> Radiograph:
-        """The image as the run saw it. One that is gone or changed is refused."""
-        from ..files.images import read_radiograph
-
-        radiograph = self.path and read_radiograph(self.path)
-        if not radiograph or not same_picture(self.sheet.record.picture, radiograph.picture):
-            raise InputError("Its image has changed since its knees were found. Run detect again.")
-        return replace(with_options(radiograph, self.options), spacing=self.sheet.record.spacing)
 
 
 @dataclass(frozen=True)
@@ -95,9 +52,3 @@ class Exporter:
         `notes` has those of every exported film, also from earlier runs, by its name and in the order of `knees.csv`.
         `films` are the same films, and are read from the database only as they are asked for.
         """
-
-
-def reviewed_knees(sheet: Sheet) -> list[ReviewedKnee]:
-    """All of an image's knees, rejected ones too."""
-    rows = {row.number: row for row in rows_of(sheet)}
-    return [ReviewedKnee(number, limb, rows[number]) for number, limb in sheet.numbered()]

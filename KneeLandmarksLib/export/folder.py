@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 from filelock import Timeout
 
 from .. import __version__
+from ..cohort.films import IMAGE_NOT_FOUND, named_listings
 from ..cohort.pool import LocalPool, default_jobs
 from ..cohort.run import TIMEOUT_S, StrPath
 from ..core.errors import InputError, check_positive
@@ -21,14 +22,11 @@ from ..examinations.revision import blinded_code
 from ..files.outputs import Outputs
 from ..files.tables import write_table
 from ..record import codec
-from ..record.record import Record
 from ..results import places
 from ..results.folder import ResultsFolder, is_results_folder
 from ..results.locks import lock
-from ..results.needed import read_needed
 from ..results.store import Listing
-from ..study.rows import Sheet
-from .exporter import Exporter, Film, Made, reviewed_knees
+from .exporter import Exporter, Film, Made
 from .journal import Journal
 
 
@@ -158,9 +156,7 @@ class _Export:
     done: int = 0
 
     def __post_init__(self) -> None:
-        self.needed = read_needed(self.folder)
-        current = (each for each in self.folder.store.listings() if each.current)
-        self.listings = sorted(((self.folder.images.text(each), each) for each in current), key=lambda pair: pair[0])
+        self.listings = named_listings(self.folder)
         if self.exporter.blinded:
             # The files' times would tell the order of the visits.
             self.listings.sort(key=lambda pair: self._name(pair[1]))
@@ -173,7 +169,7 @@ class _Export:
             if not film.knees:
                 self._count()
             elif film.path is None:
-                self._fail(film, "Its image was not found, or has changed. Run detect or study on it again.")
+                self._fail(film, IMAGE_NOT_FOUND)
             elif self.journal.is_done(film.name, state := self._state(film, film.path)):
                 self.reused += 1
                 self._keep(film)
@@ -209,12 +205,9 @@ class _Export:
         return blinded_code(listing.id, listing.picture, 0) if self.exporter.blinded else listing.name
 
     def _film(self, image: str, listing: Listing) -> tuple[Film, list[LeftOut]]:
-        images, record = self.folder.images, self.folder.store.record(listing.id)
-        sheet = Sheet(image, record or Record(), listing.manifest, film_id=listing.id)
-        options = listing.origin.options if listing.origin else listing.all_options
-        film = Film(self._name(listing), sheet, images.find(listing), options, images.anonymous, needed=self.needed)
-        if not (knees := reviewed_knees(sheet)):
-            return film, [LeftOut(image, None, None, sheet.record.error or "No knee was found on it.")]
+        film = replace(Film.of(self.folder, listing, image), name=self._name(listing))
+        if not (knees := film.knees):
+            return film, [LeftOut(image, None, None, film.sheet.record.error or "No knee was found on it.")]
         reasons = {each.number: self.exporter.why_not(film, each) for each in knees}
         left_out = [LeftOut(image, each.number, each.row.side, why) for each in knees if (why := reasons[each.number])]
         return replace(film, knees=tuple(each for each in knees if not reasons[each.number])), left_out
@@ -223,8 +216,8 @@ class _Export:
         """Changes whenever the film's files may."""
         exporter, sheet = self.exporter, film.sheet
         software = __version__, exporter.version, exporter
-        source = sheet.image, sheet.manifest, film.options, film.needed, places.stamp(path), codec.encode(sheet.record)
-        return hashlib.sha256(ascii((software, source)).encode()).hexdigest()
+        source = sheet.image, sheet.manifest, places.stamp(path), codec.encode(sheet.record)
+        return hashlib.sha256(ascii((software, source, film.options, film.model, film.needed)).encode()).hexdigest()
 
     def _keep(self, film: Film) -> None:
         reasons = self.journal.entries[film.name].left_out

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.scheme import Grading, Measurement, Scheme, spelt_for
+from ..core.scheme import Grading, Measurement, Scheme, ShapeScale, spelt_for
 from .limits import MAX_POINT_FILE_BYTES, check_file_size
 from .tables import column_key, read_table, write_table
 
@@ -26,7 +26,8 @@ _UNIT = re.compile(r"[\s_]*[(\[](mm|px|deg|degrees|°)[)\]]$|[\s_](mm|px|deg)$",
 def scheme_fields(scheme: Scheme) -> dict[str, Any]:
     """What a model's card says of its scheme. It is part of the model's identity."""
     fields = {"landmarks": scheme.landmarks, "outline": scheme.outline, "sided": scheme.sided}
-    return fields | ({"grades": [asdict(each) for each in scheme.grades]} if scheme.grades else {})
+    optional = {"grades": [asdict(each) for each in scheme.grades], "shape": scheme.shape and asdict(scheme.shape)}
+    return fields | {key: value for key, value in optional.items() if value}
 
 
 def read_scheme(fields: Mapping[str, Any], folder: Path) -> Scheme:
@@ -37,6 +38,7 @@ def read_scheme(fields: Mapping[str, Any], folder: Path) -> Scheme:
         tuple(fields["outline"]),
         fields["sided"],
         tuple(Grading(each["name"], tuple(each["values"]), each["title"]) for each in fields.get("grades", ())),
+        shape=ShapeScale(tuple(shape["mean"]), tuple(shape["weights"])) if (shape := fields.get("shape")) else None,
     )
     return (
         replace(scheme, measurements=spelt_for(read_measurements(table), scheme.measurable))

@@ -53,6 +53,14 @@ def read_image(path: Path, kind: Format) -> tuple[Metadata, np.ndarray]:
         return metadata, SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*metadata.shape, channels)
 
 
+def itk_axes(path: Path, kind: Format) -> int:
+    """How many axes, 2 or 3, ITK gives the image in a file. A DICOM film is a volume of one slice to it."""
+    if kind not in ("NRRD", "NIfTI", "MHA"):
+        return 3 if kind == "DICOM" else 2
+    with _opened(path, kind) as reader:
+        return min(int(reader.GetDimension()), 3)
+
+
 def decode_with_itk(path: Path, kind: Format) -> np.ndarray:
     """The pixels of a file that its usual decoder cannot give in full."""
     with _opened(path, kind) as reader:

@@ -55,7 +55,8 @@ class Card:
 
     `networks` lists every network by name, and `about` records training data, origin, metrics and terms. `look` is a
     last look at stage 2's landmarks, and `added` are the scheme's last landmarks, which stage 2 does not place. An
-    `untested` model has placed no held-out label, so all its fits are doubtful.
+    `untested` model has placed no held-out label, so all its fits are doubtful. Each row of `shape_modes` is one SD of
+    one way in which bones differ from the mean of `scheme.shape`.
 
     `released_as` maps the hash of this card's settings to the hash that an earlier release gave the same model, whose
     results therefore stay its own. `unsaved` names networks that belong in its folder but could not be written there.
@@ -74,6 +75,7 @@ class Card:
     untested: bool = False
     released_as: Mapping[str, str] = field(default_factory=dict)
     unsaved: tuple[str, ...] = ()
+    shape_modes: Floats | None = None
 
     @property
     def looks(self) -> dict[str, Look]:
@@ -119,6 +121,7 @@ class Card:
             "look": self.look and asdict(self.look),
             "added": self.added and _added_fields(self.added),
             "untested": self.untested,
+            "shape_modes": self.shape_modes is not None and self.shape_modes.tolist(),
         }
         return {
             "calibration": asdict(self.calibration),
@@ -217,6 +220,7 @@ def _parse(fields: Mapping[str, Any], folder: Path) -> Card:
     added = _read_added(fields["added"], scheme) if "added" in fields else None
     count = len(scheme.landmarks) - (len(added.offsets) if added else 0)
     mean: Floats = np.array(fields["shapes"]["mean"], float).reshape(count, 2)
+    modes = fields.get("shape_modes")
     if any(Path(name).name != name for name in fields["networks"]):
         raise ValueError("a network's name must be that of a file in the folder")
     card = Card(
@@ -231,5 +235,6 @@ def _parse(fields: Mapping[str, Any], folder: Path) -> Card:
         _read_look(fields["look"]) if "look" in fields else None,
         untested=bool(fields.get("untested")),
         released_as=dict(fields.get("released_as", {})),
+        shape_modes=np.reshape(modes, (-1, len(scheme.shape.mean))) if scheme.shape and modes else None,
     )
     return card.with_added(added) if added else card

@@ -26,6 +26,7 @@ from .margins import find_margins
 from .networks import CONDITIONS, FAULTS, read_surroundings
 from .quantities import ADULT_PLATEAU_MM, COLUMNS, MINIMA, UNCERTAIN_WIDTHS
 from .seams import has_seam
+from .shape import shape_score
 from .views import SURROUNDINGS, TYPICAL_WIDTH_MM, surroundings_view
 
 # A width that moved less than this share (about 0.005 mm) was only rounded by a file, and keeps its uncertainty.
@@ -115,7 +116,7 @@ def _with_joint(knee: Knee) -> Knee:
     """The knee with the values of `COLUMNS`, and with the checks that follow from them."""
     joint = Joint.of(knee)
     lengths_px = {"plateau_width": math.dist(*knee.main.landmarks(KNEE_CORNERS["tibia"]))}
-    values = {} if knee.replaced else {"jlca_deg": joint.convergence_deg()}
+    values = {} if knee.replaced else {"jlca_deg": joint.convergence_deg(), "shape_score": shape_score(knee)}
     if frame := joint.frame:
         lengths_px["femoral_width"] = frame.width
         for name, gap in joint.gaps().items():

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.geometry import Floats, scaling
+from ..core.knee_scheme import TYPICAL_WIDTH_MM
 from ..core.sampling import Pixels, sample_blocks, sample_evenly
 from .curves import heights
 from .frame import Frame, Outline
-
-# The femoral width of a typical knee. Lengths are shares of a knee's own width, whose pixel size may be unknown;
-# dividing by this lets constants be written in millimetres.
-TYPICAL_WIDTH_MM = 86.0
 
 
 @dataclass(frozen=True)

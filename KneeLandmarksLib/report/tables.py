@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from ..core.knee import MAIN_PART
 from ..core.options import POLARITIES
 from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
-from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE
+from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE, OUTLINES_FILE
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, quantities_by_finding, quantities_in, rows_of
+from .outline_table import outline_rows
 from .plans import PLAN_COLUMNS, PLANS_FILE, plan_rows
 from .readings import Cells, reading_rows, write_readings
 
@@ -36,11 +38,12 @@ LANDMARK_COLUMNS = (
 
 
 def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
-    """Write the tables, holding the points of only one image at a time. Returns the rows of `knees.csv`."""
+    """Write the tables, holding the records of only one image at a time. Returns the rows of `knees.csv`."""
     rows: list[Row] = []
     readings: list[Cells] = []
     further: list[tuple[object, ...]] = []
     plans: list[Cells] = []
+    outlines: list[Iterator[tuple[object, ...]]] = []
 
     def points() -> Iterator[tuple[object, ...]]:
         for sheet in sheets:
@@ -48,12 +51,14 @@ def write_tables(outputs: Outputs, sheets: Iterable[Sheet]) -> list[Row]:
             readings.extend(reading_rows(sheet, own))
             further.extend(_point_rows(sheet, further=True))
             plans.extend(plan_rows(sheet))
+            outlines.extend(outline_rows(sheet))
             yield from _point_rows(sheet, further=False)
 
     with outputs.replacing(LANDMARKS_FILE) as path:
         write_table(path, LANDMARK_COLUMNS, points())
     # Apart from `landmarks.csv`, which is a table of labels for one scheme.
     _write_if_any(outputs, FURTHER_LANDMARKS_FILE, LANDMARK_COLUMNS, further)
+    _write_if_any(outputs, OUTLINES_FILE, LANDMARK_COLUMNS, chain(*outlines) if outlines else ())
     _write_if_any(outputs, PLANS_FILE, PLAN_COLUMNS, plans)
     quantities = quantities_in(rows)
     measured = columns_of(quantities, scales=True)
@@ -150,7 +155,7 @@ def measurement_cells(findings: Mapping[str, Finding], measured: Mapping[str, Co
 
 
 def _write_if_any(
-    outputs: Outputs, name: str, columns: Sequence[str], rows: Sequence[Cells | Sequence[object]]
+    outputs: Outputs, name: str, columns: Sequence[str], rows: Iterable[Cells | Sequence[object]]
 ) -> None:
     if not rows:
         outputs.remove(name)

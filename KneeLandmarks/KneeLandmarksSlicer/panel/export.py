@@ -1,4 +1,4 @@
-"""Write the chosen image's knees to files."""
+"""Write the chosen image's knees to files, or show their regions as a segmentation."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import slicer
 
 from KneeLandmarksLib.frontend import InputError, export_paths, export_record
 
-from ..scene import results
+from ..scene import regions, results
 from .section import PanelState, Section, choose_folders, guarded, path_of
 
 
@@ -19,9 +19,16 @@ class ExportSection(Section):
         super().__init__(panel)
         choose_folders(self.ui.folderPath)
         self.ui.exportButton.clicked.connect(self._on_export)
+        self.ui.regionsButton.clicked.connect(self._on_regions)
 
     def refresh(self) -> None:
         self.ui.exportButton.setEnabled(bool(self.panel.record.limbs))
+        self.ui.regionsButton.setEnabled(bool(self.panel.record.limbs))
+
+    @guarded
+    def _on_regions(self, *_: object) -> None:
+        if plane := self.panel.plane:
+            self.say(f"Made the segmentation {regions.show_regions(plane).GetName()}. Press again after an edit.")
 
     @guarded
     def _on_export(self, *_: object) -> None:

@@ -11,7 +11,7 @@ from .section import PanelState, choose_folders, fill_box, guarded, on_path_chan
 
 
 class FolderExportSection(CommandSection):
-    """Lists the kinds that the command has, so that a new one needs no change here."""
+    """Lists the kinds that the command has, so that a new one without options needs no change here."""
 
     form = "FolderExport"
 
@@ -36,6 +36,7 @@ class FolderExportSection(CommandSection):
             fill_box(ui.kindBox, list(self._kinds), 0)
         words = self._kinds.get(ui.kindBox.currentText, "")
         show_text(ui.kindLabel, words and f"{words[0].upper()}{words[1:]}.")
+        ui.cropOptions.setVisible(ui.kindBox.currentText == "crops")
         ui.runButton.setEnabled(bool(words and path_of(ui.outputPath)) and self._results.has_results and not self.busy)
 
     @guarded
@@ -44,4 +45,7 @@ class FolderExportSection(CommandSection):
         extra = "dicom" if ui.kindBox.currentText == "dicom" else ""
         if not self.busy and self.panel.has_packages(self._on_run, extra):
             words = [ui.kindBox.currentText, str(results.folder), f"--out={path_of(ui.outputPath)}"]
+            if ui.kindBox.currentText == "crops":
+                words += [f"--size={ui.sizeBox.value}", f"--pixels={ui.pixelsBox.value}"]
+                words += ["--bits=16"] * ui.bitsBox.checked + ["--patches"] * ui.patchesBox.checked
             self.start([str(LAUNCHER), "export", *words, *results.key_words()], ui.runButton)

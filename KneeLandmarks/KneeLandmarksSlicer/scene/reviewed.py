@@ -57,12 +57,13 @@ class ReviewedImage:
 
     @property
     def can_pass_on(self) -> bool:
-        """Whether the next image can have the volume: no drag, option, transform or marker's line belongs to it."""
-        volume, lines = self.plane.volume, slicer.util.getNodesByClass("vtkMRMLMarkupsLineNode")
+        """Whether the next image can have the volume: it has no drag, option, transform, line or segmentation."""
+        volume, kinds = self.plane.volume, ("vtkMRMLMarkupsLineNode", "vtkMRMLSegmentationNode")
         if not self.plane.exists or edits.is_dragging() or volume.GetParentTransformNode():
             return False
-        has_marker = any(line.GetNodeReference(knees.VOLUME_REFERENCE) is volume for line in lines)
-        return not has_marker and sources.options_of(volume) == sources.Options()
+        nodes = (node for kind in kinds for node in slicer.util.getNodesByClass(kind))
+        has_own = any(node.GetNodeReference(knees.VOLUME_REFERENCE) is volume for node in nodes)
+        return not has_own and sources.options_of(volume) == sources.Options()
 
     def save(self) -> bool:
         """Write the scene's edits to the folder. Returns whether there were any."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import slicer
 
@@ -48,7 +49,7 @@ def hold_lines(held: bool) -> None:
 
 
 def tie(node: Node, volume: Node) -> None:
-    """Let a markups node that is no knee's, such as a calibration line, be drawn only over this volume."""
+    """Let a node that is no knee's, such as a calibration line or a segmentation, be drawn only over this volume."""
     node.SetAttribute(_TIED, "true")
     node.SetNodeReferenceID(knees.VOLUME_REFERENCE, volume.GetID())
 
@@ -85,8 +86,8 @@ def _on_top(layers: Node) -> Node:
 
 
 def markups_with_volumes() -> Iterator[tuple[Node, Node]]:
-    """Each of the module's markups with its film, which is None once that has been deleted."""
-    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
+    """Each of the module's markups and segmentations with its film, which is None once that has been deleted."""
+    for node in chain(*map(slicer.util.getNodesByClass, ("vtkMRMLMarkupsNode", "vtkMRMLSegmentationNode"))):
         owner = knees.owner_of(node)
         if owner.GetAttribute(KNEE_ATTRIBUTE) or owner.GetAttribute(_TIED):
             yield node, owner.GetNodeReference(knees.VOLUME_REFERENCE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...core.geometry import Floats
 from ...core.knee import Knee
-from ...core.knee_scheme import KNEE_OUTLINES
+from ...core.knee_scheme import JOINT_OUTLINES
 from ..examination import FollowUp
 
 # The SDs are those of 1,300 knees of grade 0, which hardly change. The OAI reads no lateral minimum. Of all
@@ -19,11 +19,8 @@ FOLLOW_UP = {
 }
 FOLLOW_UP_SOURCE = "the Osteoarthritis Initiative's readings of 1,300 knees of grade 0, a year apart"
 
-# From shaft to shaft round the joint, as far as the OAI's crops show the bones. The limits on shape were set on these.
-_COMPARED = (KNEE_OUTLINES["femur"][6:30], KNEE_OUTLINES["tibia"][9:28])
-
 
 def bone_outlines(knee: Knee) -> tuple[Floats, ...]:
     """The femur's and the tibia's outline in square pixels. Empty for a model that does not draw both."""
-    femur, tibia = (knee.main.outline(names) for names in _COMPARED)
+    femur, tibia = (knee.main.outline(names) for names in JOINT_OUTLINES.values())
     return () if femur is None or tibia is None else (femur, tibia)

@@ -24,6 +24,7 @@ from ..quantising import quantise
 from ..runner.examples import digest
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
+from ..shape_model import own_outlines, with_shape_model
 from ..weights import compact_weights, traced_graph
 from .knees import LANDMARK_TABLE, JointExample, gather
 from .network import SCHEME, WINDOW, Answer, JointNetwork
@@ -33,6 +34,8 @@ from .self_labels import answers_of, relabelled
 from .validation import held_out_figures
 
 _TYPICAL_CROPS = 48
+# The shape score gains little from more knees than these.
+_SHAPE_KNEES = 2500
 
 
 @dataclass
@@ -92,6 +95,9 @@ class JointTask(Task[JointExample]):
             "grade_validation": grade_figures(softmax(logits / grading.temperature, axis=1), grading.cuts, ranks),
         }
         card = calibrated(replace(card, about=about), found, [], inherited=None)
+        known = [(each.image, int(each.grades.argmax())) for each in fold.training if each.source.has_grade]
+        known = [known[index] for index in rng.permutation(len(known))[:_SHAPE_KNEES]]
+        card = with_shape_model(card, *own_outlines(Model(card, model.networks.graphs, threads=1), known))
         # The grade has the graph under its own name too, so that it stays as it is when a user trains stage 2.
         networks = {PLACER: Exported(graph, compact_weights(network)), network_name(KL_GRADE.name): Exported(graph)}
         return Export(card, networks, self.teacher)

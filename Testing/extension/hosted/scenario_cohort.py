@@ -17,6 +17,8 @@ from KneeLandmarksLib.bundled import MODEL, SAMPLE
 from KneeLandmarksLib.cli.export import described_kinds
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.core import crop
+from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.frontend import Limb, Reason
 from KneeLandmarksLib.measurement.edits import move_landmarks
@@ -343,7 +345,16 @@ def test_the_results_are_exported_in_any_kind_of_the_command(app, panel, cohort,
     app.click(ui.runButton)
     app.wait_until(lambda: ui.runButton.enabled)
     assert "Exported 4 knees" in ui.messageLabel.text and list((tmp_path / "out").rglob("*.dcm"))
-    assert layout_faults(app.window) == []
+    assert layout_faults(app.window) == [] and not ui.cropOptions.visible
+
+    ui.kindBox.setCurrentText("crops")
+    assert (ui.sizeBox.value, ui.pixelsBox.value) == (crop.SIZE_MM, crop.PIXELS) and layout_faults(app.window) == []
+    ui.pixelsBox.setValue(64)
+    app.click(ui.bitsBox)
+    app.click(ui.runButton)
+    app.wait_until(lambda: ui.runButton.enabled)
+    pictures = [read_radiograph(path).pixels for path in (tmp_path / "out").rglob("*.png")]
+    assert [(each.shape, each.dtype.name) for each in pictures] == [((64, 64), "uint16")] * 4
 
 
 def listed(ui):

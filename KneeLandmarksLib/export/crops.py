@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,6 +18,7 @@ from ..core.geometry import scaling, transform
 from ..core.knee import Knee, Reason
 from ..core.knee_scheme import TYPICAL_PLATEAU_MM
 from ..core.sampling import sample
+from ..files.outputs import Outputs
 from ..measurement.regions import filled
 from ..report.overlay.view import placed
 from ..report.readings import Cells
@@ -68,6 +71,15 @@ class CropExporter(KneeExporter):
             files[path], cells[f"{prefix}crop"] = content.getvalue(), path
             cells |= zip((prefix + name for name in _MAP), picture.to_film[:2].ravel().tolist(), strict=True)
         return files, cells
+
+    def finish(self, outputs: Outputs, notes: Mapping[str, Any], films: Iterable[Film]) -> None:
+        super().finish(outputs, notes, films)
+        if (film := next(iter(films), None)) and film.anonymous:
+            covered = sum(knee["own"]["covered_share"] > 0 for knees in notes.values() for knee in knees)
+            outputs.notices.append(
+                f"Crops on which something like text was covered: {covered:,}; see covered_share. "
+                "Look through all crops for text before you share them."
+            )
 
     def _prefixes(self) -> dict[str, str]:
         """The compartment of each of a knee's pictures, or "" for the whole, by what its columns start with."""

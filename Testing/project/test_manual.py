@@ -112,6 +112,8 @@ def test_every_column_and_flag_is_in_the_reference(inputs):
 def test_the_python_examples_run(page, inputs, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     names = {}
+    if page.stem == "monai":
+        pytest.importorskip("monai")
     if page.stem == "osteotomy":
         # No synthetic film shows a whole leg, so the example gets a leg that is drawn from numbers.
         monkeypatch.setattr(kl, "detect", lambda image: [remeasure(plain_leg(hka=-7, mpta=80))])

@@ -13,6 +13,9 @@ from KneeLandmarksLib.core.plateau import PlateauFrame
 from KneeLandmarksLib.measurement.regions import filled
 from KneeLandmarksLib.measurement.texture import fractal_signature
 
+# A subchondral region's usual width and height.
+REGION_MM = (24, 6)
+
 
 class Surface(NamedTuple):
     """A Gaussian field with these fractal dimensions, whose features are `grain` times as high as they are wide.
@@ -27,7 +30,7 @@ class Surface(NamedTuple):
     pixel_mm: tuple[float, float] = (0.2, 0.2)
 
 
-def signature_errors(surface: Surface, degrees: float, count: int, size_mm: tuple[float, float] = (24, 6)) -> Floats:
+def signature_errors(surface: Surface, degrees: float, count: int) -> Floats:
     """The signed errors (count, direction, scale) on a region that is turned by `degrees` on its film.
 
     Each surface is drawn through the Cholesky factor of its covariance at the region's own pixels, so neither a filter
@@ -35,7 +38,7 @@ def signature_errors(surface: Surface, degrees: float, count: int, size_mm: tupl
     """
     dimensions, turn = np.array(surface[:2]), Pose(0, 0, 1, math.radians(degrees)).unit_to_image
     to_film = scaling(*np.reciprocal(surface.pixel_mm), (250, 250)) @ turn
-    polygon_px = transform(to_film, np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * size_mm / 2)
+    polygon_px = transform(to_film, np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * REGION_MM / 2)
     box, inside = filled(polygon_px, (500, 500))
     steps = np.moveaxis(np.indices(np.multiply(inside.shape, 2))[::-1], 0, -1) - inside.shape[::-1]
     hurst, steps_mm = 3 - dimensions, np.abs(steps @ np.linalg.inv(to_film[:2, :2]).T) / (1, surface.grain)

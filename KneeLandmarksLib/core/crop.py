@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
@@ -20,6 +21,8 @@ SIZE_MM, PIXELS = 140.0, 310
 PATCH_MM = 56.0
 _CLIPPED_PERCENTILES = (5, 99)
 _SIZES_MM, _PIXEL_COUNTS = (10, 500), (16, 4096)
+# In pixels a side, so that a wrong pixel size cannot use up the memory.
+_FINEST_GRID = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +95,9 @@ def cut_crop(film: np.ndarray, frame: PlateauFrame, size_mm: float, pixels: int,
 def _resampled(film: np.ndarray, to_film: Floats, pixels: int) -> np.ndarray:
     """`sample` lets through some detail that is too fine for its grid, such as the lines of an anti-scatter grid.
 
-    So it fills a grid that is twice as fine, and Lanczos's filter takes that down.
+    So it fills a grid that is as fine as the film, and Lanczos's filter takes that down.
     """
-    shape, fine = (pixels, pixels), (2 * pixels, 2 * pixels)
-    if np.linalg.norm(to_film[:2, :2], axis=1).max() <= 1:
-        return sample(film, to_film, shape)
+    factor = min(math.ceil(np.linalg.norm(to_film[:2, :2], axis=1).max()), max(_FINEST_GRID // pixels, 2))
+    shape, fine = (pixels, pixels), (factor * pixels, factor * pixels)
     values = sample(film, to_film @ resized_to_original(fine, shape), fine)
     return np.asarray(Image.fromarray(values).resize(shape, Image.Resampling.LANCZOS))

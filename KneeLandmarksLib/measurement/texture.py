@@ -51,8 +51,8 @@ def _dimensions(values: Floats, steps: np.ndarray, along: Floats, aside: Floats,
         return np.full(len(SCALES_MM), np.nan)
     logs, sines = np.log(distances[near]), aside[near] / distances[near]
     terms = np.column_stack([np.vander(logs, 4), sines, sines**2, sines**2 * logs])
-    # Long steps are many, and those on the line tell most.
-    weights = 1 / distances[near] / np.hypot(1, 2 * aside[near] / pixel_mm)
+    # Long steps are many, and would outweigh the short ones.
+    weights = 1 / distances[near]
     cubic = np.linalg.lstsq(terms * weights[:, None], np.log(variances) * weights, rcond=None)[0][:4]
     return 3 - np.polyval(np.polyder(cubic), np.log(SCALES_MM)) / 2
 

@@ -174,6 +174,6 @@ def test_the_monai_transform_crops_an_image_with_its_knee_into_a_batch():
     images = next(iter(data.DataLoader(dataset, batch_size=2)))["image"]
     expected = knees[1].crop(kl.read_radiograph(bundled.SAMPLE), pixels=64)
     assert images[1, 0].numpy() == pytest.approx(expected.pixels / 255)
-    assert np.array(images.meta["to_film"][1]) == pytest.approx(expected.to_film)
+    assert images.meta["to_film"][1].numpy() == pytest.approx(expected.to_film)
     with pytest.raises(kl.InputError, match="open_results"):
         crop({"image": bundled.SAMPLE})

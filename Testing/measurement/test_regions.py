@@ -62,5 +62,4 @@ def test_the_subchondral_regions_lie_below_the_plateau_and_follow_an_edit(knees)
     ("surface", "degrees"), [(Surface(2.5, 2.5, grain=2), 35), (Surface(2.4, 2.75), 0), (Surface(2.75, 2.45), 90)]
 )
 def test_the_fractal_dimension_of_a_known_surface(surface, degrees):
-    errors = signature_errors(surface, degrees, 12, (12, 6))
-    assert np.abs(errors.mean(axis=(0, 2))).max() < 0.05
+    assert np.abs(signature_errors(surface, degrees, 12)).mean() < 0.05

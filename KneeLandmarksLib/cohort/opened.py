@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,7 +42,7 @@ class ResultKnee:
     side: Side | None
     usable: bool
     verdict: str
-    statuses: dict[str, str] = field(repr=False)
+    statuses: Mapping[str, str] = field(repr=False)
     measurements: dict[str, float] = field(repr=False)
     columns: dict[str, str] = field(repr=False)
     knee: Knee = field(repr=False)

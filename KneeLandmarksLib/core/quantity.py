@@ -32,8 +32,8 @@ class Quantity:
     `uncertain` adds `<name>_uncertainty_<unit>`. `over_time` says whether its change is a result, a check that two
     films are magnified alike, or nothing. It is judged with its `finding`; a grade is a finding of its own name, and
     `grades` are the values that it can have. A `definition` ends the sentence "<title> was ..." of a methods text.
-    A class follows from other values, has no order, and has no unit in its column's name. A share is one of `share_of`.
-    `followed_with` names another finding whose pairs of films give its change.
+    A class follows from other values, and has no order. Neither it nor a score has a unit in its column's name. A share
+    is one of `share_of`. `followed_with` names another finding whose pairs of films give its change.
     """
 
     name: str
@@ -121,7 +121,7 @@ class Column:
 
     def named(self, word: str) -> str:
         """The name of a column that is derived from this one: with "change", `<name>_change_<unit>`."""
-        ending = self.unit * (self.unit != "class") if self.of_grade is None else f"p{self.of_grade}"
+        ending = self.unit * (self.unit not in ("class", "score")) if self.of_grade is None else f"p{self.of_grade}"
         words = self.quantity.name, word, "uncertainty" * self.is_uncertainty, ending
         return "_".join(filter(None, words))
 

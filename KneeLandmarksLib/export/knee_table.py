@@ -41,7 +41,8 @@ class KneeExporter(Exporter):
 
     def make(self, film: Film) -> Made:
         film.radiograph  # noqa: B018  An image that cannot be read fails as a whole, and is tried again next time.
-        files, notes, left_out = {}, [], {}
+        files: dict[str, bytes] = {}
+        notes, left_out = [], {}
         for knee in film.knees:
             try:
                 own, cells = self.make_knee(film, knee)

@@ -41,7 +41,7 @@ QUANTITIES = (
     Quantity("femoral_width", "Femoral width", ("mm", "px"), over_time="scale"),
     Quantity("plateau_width", "Plateau width", ("mm", "px"), over_time=""),
     Quantity("jlca", "Joint line convergence", ("deg",), "angle", short_title="JLCA"),
-    Quantity("shape", "Shape score", ("score",), "score"),
+    Quantity("shape_score", "Shape score", ("score",), "score"),
     # It lies on the medial plateau, but also tells the lateral widths' positioning, so it outlasts a rejection.
     Quantity(RIM_DISTANCE, "Rim distance", ("mm", "share"), followed_with=MEDIAL),
 )

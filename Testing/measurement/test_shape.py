@@ -75,7 +75,7 @@ def test_a_folder_follows_the_score_through_an_edit_and_over_time_without_its_mo
         )
     (first, second), (change,) = rows(tmp_path / "results"), rows(tmp_path / "results", "change.csv")
     assert float(second["auto_shape_score"]) == pytest.approx(float(first["shape_score"]), abs=0.1)
-    assert float(change["shape_change_score"]) == pytest.approx(3, abs=1)
+    assert float(change["shape_score_change"]) == pytest.approx(3, abs=1)
     edited = [row for row in rows(tmp_path / "results", "outlines.csv") if row["edited_by"]]
     moves = {row["landmark"]: round(float(row["x_px"]) - float(row["auto_x_px"]), 2) for row in edited}
     assert moves == {"tibia_25": 1.5, "tibia_26": 3, "tibia_27": 1.5}

@@ -36,7 +36,7 @@ def block_means(pixels: np.ndarray, width: int, height: int | None = None) -> Pi
     bands = whole[::height].astype(np.float32, order="C")
     for lines in (whole[offset::height] for offset in range(1, height)):
         opencv().accumulate(lines if lines.dtype in _ACCUMULATED else lines.astype(np.float32), bands)
-    means = bands[:, ::width] + bands[:, 1::width] if width > 1 else bands
+    means: Pixels = bands[:, ::width] + bands[:, 1::width] if width > 1 else bands
     for offset in range(2, width):
         means += bands[:, offset::width]
     means /= width * height

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from ..core.radiograph import Side
@@ -137,6 +138,7 @@ def absolute_path(path: Path) -> Path:
     return Path(os.path.realpath(Path(*parts[:after])), *parts[after:])
 
 
+@lru_cache(maxsize=1024)  # A table of points repeats the same few texts in every row.
 def guard_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Signed numbers stay numbers."""
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

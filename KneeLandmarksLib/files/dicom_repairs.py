@@ -53,7 +53,7 @@ def has_zeroed_stretch(pixels: np.ndarray) -> bool:
     if pixels.ndim > 2 or min(pixels.shape) < _SHORTEST_BREAK * 4:
         return False
     # A few pixels settle most rows, and the film need not be read again.
-    filled = pixels[:, :: _SHORTEST_BREAK * 32].any(axis=1)
+    filled = np.count_nonzero(pixels[:, :: _SHORTEST_BREAK * 32], axis=1) > 0
     filled[~filled] = pixels[~filled, :: _SHORTEST_BREAK // 2].any(axis=1)
     if not filled[1:].any():  # Little but the header was copied.
         return True

@@ -39,6 +39,7 @@ _READ_ME = re.compile(
     re.IGNORECASE,
 )
 _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FLOATS = (float, np.floating)
 
 
 class Row(NamedTuple):
@@ -296,8 +297,9 @@ def write_table(
 
 
 def _format(value: object, decimals: int) -> str:
-    if isinstance(value, float | np.floating):
-        return repr(round(float(value), decimals) + 0.0) if math.isfinite(value) else ""
+    if isinstance(value, _FLOATS):
+        text = f"{value:z#.{decimals}f}".rstrip("0") if math.isfinite(value) else ""
+        return text + "0" if text[-1:] == "." else text
     return "" if value is None else cells.guard_text(str(value))
 
 

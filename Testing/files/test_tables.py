@@ -212,3 +212,13 @@ def test_a_category_has_one_spelling_and_is_never_read_as_a_number():
 def test_a_side_as_people_type_it():
     typed = ["Right.", "\uff32", "rechts", "Droite", "li.", "Izquierda", "左", "n.a."]
     assert list(map(parse_side, typed)) == [*["right"] * 4, *["left"] * 3, None]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.floats(-1e9, 1e9) | st.sampled_from([-1e-9, 100.0, 2e-5]), min_size=1), st.integers(0, 8))
+def test_numbers_are_written_rounded_without_an_exponent_or_a_negative_zero(tmp_path_factory, numbers, decimals):
+    path = tmp_path_factory.mktemp("numbers") / "a.csv"
+    write_table(path, ["x"], ([number] for number in numbers), decimals=decimals)
+    texts = path.read_text().split()[1:]
+    assert list(map(float, texts)) == [round(number, decimals) for number in numbers]
+    assert not any("e" in text or text == "-0.0" or text.endswith((".", "00")) for text in texts)

@@ -132,7 +132,7 @@ def _with_shafts(knee: Knee, radiograph: Radiograph, bones: Bones) -> Knee:
 
 
 def _with_implant(knee: Knee, radiograph: Radiograph) -> Knee:
-    from .implant import implant_centres  # Its scipy takes as long to import as three films take to measure.
+    from .implant import implant_centres  # Its scipy takes as long to import as two films take to measure.
 
     bones = bones_of(knee)
     centres = bones and implant_centres(radiograph.pixels, radiograph.aspect, _joint_pose(knee, bones))

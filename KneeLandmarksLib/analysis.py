@@ -48,7 +48,7 @@ def analyse(
         )
     knees, bilateral = [], radiograph.bilateral
     if min(radiograph.pixels.shape) >= _SMALLEST_SIDE_PX:
-        film, located = locate_on(radiograph, model, paired=examination.paired)
+        film, located = locate_on(radiograph, model, paired=examination.paired, with_stretch=examination.with_stretch)
         knees = _examine(film, located, radiograph, model, examination, near_px)
         if len(knees) == 1 and knees[0].pose and not radiograph.side:
             pose = _with_aspect(knees[0], film.aspect).pose or knees[0].pose

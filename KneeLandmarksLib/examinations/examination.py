@@ -14,10 +14,11 @@ from ..core.geometry import Floats, Pose
 from ..core.knee import Knee, Reason
 from ..core.quantity import Quantity
 from ..core.radiograph import Radiograph
-from ..inference.model import Networks
+from ..inference.model import Model, Networks
 from ..measurement.between_points import with_own_values
 
 if TYPE_CHECKING:
+    from ..inference.placing import Fit
     from ..inference.prepared_image import PreparedImage
 
 
@@ -104,6 +105,10 @@ class Examination:
         """The names of the `further_parts` that have been placed on a knee."""
         parts = knee.other_parts
         return [name for name in self.further_parts if name in parts and np.isfinite(parts[name].points_px).any()]
+
+    def with_stretch(self, fit: Fit, film: PreparedImage, model: Model) -> Fit:
+        """The fit with the readings `log_stretch` and `stretch_error`, if any of the model's networks gives them."""
+        return fit
 
     def with_readings(self, knee: Knee, readings: Mapping[str, Floats], networks: Networks) -> Knee:
         """Take from stage 2's other outputs what `read_image` would otherwise have to run a network for."""

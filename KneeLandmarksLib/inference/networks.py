@@ -76,6 +76,10 @@ class Networks:
         """The names of a network's inputs."""
         return [each.name for each in self._loaded(name).get_inputs()]
 
+    def gives(self, name: str, output: str) -> bool:
+        """Whether the model has this network, and the network this output."""
+        return name in self and any(each.name == output for each in self._loaded(name).get_outputs())
+
     def are_one(self, first: str, second: str) -> bool:
         """Whether the model has one and the same network under both names."""
         return first in self and self.graphs[first] is self.graphs.get(second)

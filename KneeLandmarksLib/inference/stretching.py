@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,16 +33,19 @@ def log_stretch_of(fits: Sequence[Fit]) -> tuple[float, float]:
     return float(weights @ values / (weights @ along)), float((errors / np.abs(along)).min())
 
 
-def locate_on(radiograph: Radiograph, model: Model, *, paired: bool) -> tuple[PreparedImage, list[tuple[Fit, float]]]:
+def locate_on(
+    radiograph: Radiograph, model: Model, *, paired: bool, with_stretch: Callable[[Fit, PreparedImage, Model], Fit]
+) -> tuple[PreparedImage, list[tuple[Fit, float]]]:
     """A radiograph's film, and what `locate` finds on that. The film has another `aspect` if the picture is stretched.
 
-    A pixel size that gives both sides is taken at its word.
+    A pixel size that gives both sides is taken at its word. `with_stretch` may add to a fit the readings of the stretch
+    that its stage 2 does not give.
     """
     film = replace(PreparedImage.of(radiograph.pixels, radiograph.aspect), dark_bone=radiograph.dark_bone)
     first = shown, located = film, locate(film, model, paired=paired) if np.ptp(film.thumbnail) > 0 else []
     if radiograph.spacing and radiograph.spacing.both_sides:
         return first
-    left, error = log_stretch_of([fit for fit, _ in located])
+    left, error = log_stretch_of([with_stretch(fit, shown, model) for fit, _ in located])
     if abs(left) < _NATURAL + _ERRORS * error:
         return first
     for _ in range(_MOST_CORRECTIONS):
@@ -50,7 +53,7 @@ def locate_on(radiograph: Radiograph, model: Model, *, paired: bool) -> tuple[Pr
         if not (again := locate(corrected, model, paired=paired)):
             break
         shown, located = corrected, again
-        left, error = log_stretch_of([fit for fit, _ in located])
+        left, error = log_stretch_of([with_stretch(fit, shown, model) for fit, _ in located])
         if abs(left) < _LEFT_OVER:
             break
     # The network judges best a knee that is nearly in shape, so it may now take its first word back.

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -14,16 +15,17 @@ from ...core.geometry import Floats, Pose
 from ...core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Reason
 from ...core.knee_scheme import FAR_OUTLINE, KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
-from ...inference.model import Networks
+from ...inference.model import Model, Networks
 from ...measurement.frame import EPICONDYLES, medial_direction
 from ...measurement.quantities import QUANTITIES
 from ..examination import Examination, Line, Style
 from .follow_up import FOLLOW_UP, FOLLOW_UP_SOURCE, bone_outlines
-from .grade import KL_GRADE, read_grades, with_placers_grade
+from .grade import KL_GRADE, network_name, read_grades, with_placers_grade
 from .lines import LINE_STYLES, PLATEAU_RIM, knee_lines
 from .methods import LANDMARKING, MEASURING
 
 if TYPE_CHECKING:
+    from ...inference.placing import Fit
     from ...inference.prepared_image import PreparedImage
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
@@ -56,6 +58,16 @@ class KneeExamination(Examination):
     flags = (Reason.REPLACED_JOINT,)
     methods = LANDMARKING
     measuring_methods = MEASURING
+
+    def with_stretch(self, fit: Fit, film: PreparedImage, model: Model) -> Fit:
+        from .joint_view import JOINT, joint_pose
+
+        # A user's own stage 2 places points and no more, but the grade's network that came with it is a joint one.
+        name, pose = network_name(KL_GRADE.name), joint_pose(fit.points[model.scheme.rows(KNEE_LANDMARKS)])
+        if fit.is_joint or pose is None or not model.networks.gives(name, "log_stretch"):
+            return fit
+        crop, _ = film.view(JOINT, pose, inverted=fit.inverted)
+        return replace(fit, readings=model.networks.run_named(name, {"image": crop[None, None]}))
 
     def with_readings(self, knee: Knee, readings: Mapping[str, Floats], networks: Networks) -> Knee:
         return with_placers_grade(knee, readings, networks)

@@ -13,6 +13,7 @@ from ...core.knee import Reason
 from ...core.knee_scheme import FAR_OUTLINE, KNEE_LANDMARKS
 from ...core.sampling import Pixels, sample, stretch
 from ...examinations.checks import decide_side, fit_reasons
+from ...examinations.knee import KneeExamination
 from ...examinations.knee.joint_view import JOINT, joint_pose, joint_view
 from ...files.images import read_radiograph
 from ...files.inputs import Input
@@ -49,7 +50,8 @@ class Joint:
 def joints_of(image: Input, model: Model) -> list[Joint]:
     """The joints of one image. Raises InputError if it cannot be read."""
     radiograph = with_options(read_radiograph(image.path), image.options)
-    (film, located), joints = locate_on(radiograph, model, paired=True), []
+    film, located = locate_on(radiograph, model, paired=True, with_stretch=KneeExamination().with_stretch)
+    joints = []
     for fit, score in located:
         if pose := joint_pose(fit.points[model.scheme.rows(KNEE_LANDMARKS)]):
             view = stretch(joint_view(radiograph.pixels, film.aspect, pose, STORED), 0.1)

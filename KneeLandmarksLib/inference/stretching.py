@@ -15,7 +15,7 @@ from .placing import Fit
 from .prepared_image import PreparedImage
 
 # Logarithms. Knees differ in shape, so a picture counts as stretched only beyond this and so many expected errors.
-_NATURAL, _ERRORS = 0.05, 2.0
+_NATURAL, _ERRORS = 0.03, 2.0
 # A second correction is worth its time only beyond this.
 _LEFT_OVER = 0.08
 _MOST_CORRECTIONS = 2

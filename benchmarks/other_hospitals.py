@@ -102,10 +102,10 @@ def out_of_shape(items: Sequence[Input], model: Model) -> None:
         shares = [
             sum(knee.findings.get(name) == () for knee, _ in knees) / len(items) for name in ("medial", "lateral")
         ]
+        all_ok, median = sum(knee.status == "ok" for knee, _ in knees) / len(items), np.median(flagged or [1])
         print(
-            f"  {height:.0%}: ok medially {shares[0]:.1%}, laterally {shares[1]:.1%}, in all "
-            f"{sum(knee.status == 'ok' for knee, _ in knees) / len(items):.1%}; stretched {len(flagged) / len(items):.1%}"
-            f"{f' (median {np.median(flagged):.2f})' if flagged else ''}; kappa {weighted_kappa(np.array(grades)):.3f}"
+            f"  {height:.0%}: ok medially {shares[0]:.1%}, laterally {shares[1]:.1%}, in all {all_ok:.1%}; stretched "
+            f"{len(flagged) / len(items):.1%}, median {median:.2f}; kappa {weighted_kappa(np.array(grades)):.3f}"
         )
 
 
@@ -116,9 +116,8 @@ def against_released(items: Sequence[Input], model: Model, released: Model) -> N
         old, new = (detect(item.path, spacing_mm=(OAI_PIXEL_MM,) * 2, model=each)[0] for each in (released, model))
         if old.measurements.get("jsw_x250_uncertainty_mm", np.inf) < 0.5:
             differences.append([new.measurements[name] - old.measurements[name] for name in columns])
-    print(
-        f"Against {released.identity}, {len(differences)} knees: bias {np.mean(differences):+.3f} mm, SD {np.std(differences):.3f}"
-    )
+    bias, sd = np.mean(differences), np.std(differences)
+    print(f"Against {released.identity}, {len(differences)} knees: bias {bias:+.3f} mm, SD {sd:.3f}")
 
 
 def main() -> None:

@@ -50,6 +50,8 @@ def read_grade(layers: Any, coarse: Tensor) -> Tensor:
 class Grader(nn.Module):
     """The part of the joint network that reads a grade: (B, 1, 224, 224) crops to (B, count) logits."""
 
+    grades: nn.Linear
+
     def __init__(self, count: int) -> None:
         super().__init__()
         self.encoder = Encoder((1, 2, 2))

@@ -18,7 +18,6 @@ from KneeLandmarksLib.training.joint.knees import JointExample, Source
 from KneeLandmarksLib.training.joint.network import SCHEME
 from KneeLandmarksLib.training.joint.recipe import JointPhase, JointRecipe
 from KneeLandmarksLib.training.joint.task import JointTask
-from KneeLandmarksLib.training.networks import Encoder
 from KneeLandmarksLib.training.runner.examples import StoredImage
 from KneeLandmarksLib.training.runner.run import Options
 from KneeLandmarksLib.training.runner.running import run_task
@@ -94,14 +93,14 @@ def data(tmp_path):
 
 
 def test_a_run_reads_no_test_row_and_ends_in_a_model_with_the_whole_outline(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Encoder, "load_imagenet", lambda self: None)
     phase = JointPhase("placer", (1e-3, 0.0), steps=2, batch_size=4)
-    task = JointTask(data, bundled.MODEL, replace(RECIPE, phase=(phase, replace(phase, relabel=True))))
+    task = JointTask(data, bundled.MODEL, replace(RECIPE, phase=(phase, replace(phase, relabel=True))), {"kneesb.png"})
     monkeypatch.setattr("KneeLandmarksLib.training.joint.task._TYPICAL_CROPS", 2)
     card = run_task(task, tmp_path / "model", Options(workers=0, device="cpu"))
     facts, teacher = card.about["training"]["placer"], read_card()
     assert (facts["steps"], facts["examples"] + facts["held_out_subjects"]) == (4, 10)
-    assert 0 < facts["validation"][0]["landmark_error"] < 1
+    # It went on from the bundled weights, so it is as good as they are on the sample.
+    assert 0 < facts["validation"][0]["landmark_error"] < 0.05
     assert [name for name, entry in card.networks.items() if entry != teacher.networks[name]] == ["placer", "grade_kl"]
     points, errors, _ = Model.load(tmp_path / "model").run_placer(np.eye(224, dtype=np.float32))
     assert points.shape == (len(SCHEME.names), 2) and np.isfinite(errors).all()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ...examinations.knee.grade import KL_GRADE, network_name
 from ...inference.model import Model
-from ...inference.networks import PLACER
+from ...inference.networks import PLACER, weights_file
 from ..grades.calibration import GradeCalibration, grade_figures
 from ..landmarks.calibration import calibrated
 from ..landmarks.dataset import read_dataset
@@ -25,7 +25,7 @@ from ..runner.examples import digest
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
 from ..shape_model import own_outlines, with_shape_model
-from ..weights import compact_weights, traced_graph
+from ..weights import compact_weights, load_matching, traced_graph
 from .knees import LANDMARK_TABLE, JointExample, gather
 from .network import SCHEME, WINDOW, Answer, JointNetwork
 from .objective import JointObjective
@@ -40,11 +40,16 @@ _SHAPE_KNEES = 2500
 
 @dataclass
 class JointTask(Task[JointExample]):
-    """Trains on the project's `data` folder. The model in `teacher` gives the first labels of unlabelled knees."""
+    """Trains on the project's `data` folder. The model in `teacher` gives the first labels of unlabelled knees.
+
+    If its stage 2 is a joint network, training goes on from those weights. The subjects that are `held_out` are given,
+    and not drawn, so that no stage is calibrated on knees that an earlier one has learnt.
+    """
 
     data: Path
     teacher: Path
     recipe: JointRecipe
+    held_out: Collection[str]
     keeps_checkpoints = True
 
     def __post_init__(self) -> None:
@@ -53,12 +58,18 @@ class JointTask(Task[JointExample]):
     def examples(self, run: Run) -> Sequence[JointExample]:
         return gather(self.data, self._teacher, run)
 
+    def held_out_subjects(self, examples: Sequence[JointExample], seed: int) -> list[set[str]]:
+        return [set(self.held_out)]
+
     def fingerprint(self, fold: Fold[JointExample]) -> str:
         return digest(self._teacher.identity, [example.image for example in fold.training])
 
     def networks(self, fold: Fold[JointExample]) -> dict[str, nn.Module]:
         network = JointNetwork()
-        network.encoder.load_imagenet()
+        if self._teacher.networks.gives(PLACER, "grades"):
+            load_matching(network, weights_file(self.teacher, PLACER))
+        else:
+            network.encoder.load_imagenet()
         return {PLACER: network}
 
     def objective(self, fold: Fold[JointExample], phase: JointPhase) -> Objective:

@@ -17,23 +17,26 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from burned_text import KINDS, planted
 from common import data_parser, images_of, write_films
 from fractal_surfaces import Surface, signature_errors
 from PIL import Image
 from scipy.stats import mannwhitneyu
 
 import KneeLandmarksLib as kl
+from KneeLandmarksLib.core.crop import Crop
 from KneeLandmarksLib.core.geometry import points_named
 from KneeLandmarksLib.core.knee_scheme import KNEE_OUTLINES
+from KneeLandmarksLib.export.crops import text_cover
 from KneeLandmarksLib.files.inputs import Input
 from KneeLandmarksLib.files.labels import read_labels
 from KneeLandmarksLib.measurement.curves import spline
-from KneeLandmarksLib.measurement.regions import REGIONS, label_map, region_polygons
+from KneeLandmarksLib.measurement.regions import REGIONS, filled, label_map, region_polygons
 
 PIXEL_MM = 0.3
 # In a standard crop: 80 x 40 mm round the centre.
 JOINT = np.s_[111:199, 67:243]
-CROPPED_KNEES, GRADED_KNEES, FILMS = 25, 600, 12
+CROPPED_KNEES, GRADED_KNEES, WHOLE_FILMS, FILMS = 25, 600, 80, 12
 # In degrees.
 TURNS = (0, 5, 30)
 
@@ -145,6 +148,36 @@ def texture(arguments: argparse.Namespace, model: kl.Model) -> None:
     print(f"  all: {errors.mean():.3f}")
 
 
+def text(arguments: argparse.Namespace, model: kl.Model) -> None:
+    """The first knee of each 8-bit film gets a name in white or grey, as it is and at three times its size."""
+    rng, clean, hidden = np.random.default_rng(0), [], defaultdict(list)
+    for item in sampled(arguments, "whole", WHOLE_FILMS):
+        pixels = kl.read_radiograph(item.path).pixels
+        for knee in kl.detect(pixels, model=model)[:1] if pixels.dtype == np.uint8 else ():
+            clean.append(covered(pixels, knee)[0].any())
+            for times in (1, 3):
+                film = np.array(Image.fromarray(pixels).resize(np.multiply(pixels.shape[::-1], times).tolist()))
+                larger = knee.with_main(points_px=knee.points_px * times)
+                box, _ = filled(larger.crop(film).points_to_film([(30, 30), (280, 280)]), film.shape)
+                kind = KINDS[rng.integers(len(KINDS))]
+                film[box], inked = planted(film[box], ink := int(rng.choice([255, 170])), kind, rng)
+                cover, crop = covered(film, larger)
+                ink_px = np.argwhere(inked)[:, ::-1] + np.array([box[1].start, box[0].start])
+                columns, rows = np.clip(crop.points_from_film(ink_px), 0, len(cover) - 1).astype(int).T
+                hidden[f"ink {ink}, {times} times the size"].append(cover[rows, columns].mean() > 0.95)
+    print(f"Text in shared crops. Of {len(clean)} knees as they are, side markers and all, {sum(clean)} get a cover.")
+    for name, values in sorted(hidden.items()):
+        print(f"  {name}: {sum(values)} of {len(values)} names are covered, or their knee is left out")
+
+
+def covered(film: np.ndarray, knee: kl.Knee) -> tuple[np.ndarray, Crop]:
+    crop = knee.crop(film)
+    try:
+        return text_cover(film, knee, crop), crop
+    except kl.InputError:
+        return np.ones_like(crop.on_film), crop
+
+
 def cost(*words: object) -> tuple[float, float]:
     """A command's CPU seconds and its peak memory in MB, each with its one worker's."""
     command = [sys.executable, "-m", "KneeLandmarksLib", *map(str, words), "--jobs=1"]
@@ -188,7 +221,7 @@ def speed(arguments: argparse.Namespace, model: kl.Model) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (crops, masks, shape, texture, speed)}
+    parts = {part.__name__: part for part in (crops, masks, shape, texture, text, speed)}
     parser = data_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="texture needs no model")
     arguments = parser.parse_args()

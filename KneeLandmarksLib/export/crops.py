@@ -57,7 +57,7 @@ class CropExporter(KneeExporter):
     def make_knee(self, film: Film, knee: ReviewedKnee) -> tuple[dict[str, bytes], Cells]:
         found = with_polarity(knee.limb.knee, film.radiograph)
         crop = found.crop(film.radiograph, size_mm=self.size_mm, pixels=self.pixels, bits=self.bits)
-        covered = _text_mask(film.radiograph.pixels, found, crop) if film.anonymous else np.zeros_like(crop.on_film)
+        covered = text_cover(film.radiograph.pixels, found, crop) if film.anonymous else np.zeros_like(crop.on_film)
         crop = replace(crop, pixels=crop.pixels * ~covered)
         shares = (round(float(each.mean()), 4) for each in (~crop.on_film, covered))
         described = crop.pixel_mm, crop.scale_source, round(crop.black, 4), round(crop.white, 4), *shares
@@ -86,7 +86,7 @@ class CropExporter(KneeExporter):
         return {"": ""} | {f"{name}_": name for name in COMPARTMENTS if self.patches}
 
 
-def _text_mask(film: np.ndarray, knee: Knee, crop: Crop) -> np.ndarray:
+def text_cover(film: np.ndarray, knee: Knee, crop: Crop) -> np.ndarray:
     """Which pixels of a crop may show text. It is sought among the film's own pixels, where it is sharp and level."""
     size, points_px = len(crop.pixels), placed(knee.points_px)
     # However small the crop is, the whole joint sets what counts as calm.

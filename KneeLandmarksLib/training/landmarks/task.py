@@ -57,7 +57,10 @@ class LandmarkTask(Task[LabelledPoints]):
         shapes, window = (parent.shapes, parent.window) if parent else fit_frame(framed, data.scheme, recipe)
         # Implants are painted in the frame of these points, which any further point would shift.
         implants = data.scheme.landmarks == KNEE_LANDMARKS and recipe.implant_share > 0
-        card = Card("", data.scheme, window, shapes, knows_implants=implants)
+        card = Card("", replace(data.scheme, shape=None), window, shapes, knows_implants=implants)
+        # A shape model holds only for the stage 2 whose outlines it was fitted to.
+        if parent and not recipe.trains(PLACER):
+            card = replace(card, scheme=data.scheme, shape_modes=parent.shape_modes)
         held_out = sum(each.subject in subjects for subjects in held for each in data.labelled)
         if recipe.trains(LAST_LOOK) and (reason := why_no_look(card, data.labelled, held_out)):
             if all(phase.network == LAST_LOOK for phase in recipe.phase):

@@ -12,6 +12,8 @@ import KneeLandmarksLib as kl
 from KneeLandmarksLib import cli
 from KneeLandmarksLib.bundled import SAMPLE
 from KneeLandmarksLib.cohort.run import detect_cohort
+from KneeLandmarksLib.examinations.knee.grade import GradeDoubt
+from KneeLandmarksLib.measurement.leg.doubts import LegDoubt
 from KneeLandmarksLib.measurement.measure import remeasure
 
 ROOT = Path(__file__).parents[2]
@@ -99,6 +101,7 @@ def inputs(tmp_path_factory):
 def test_every_column_and_flag_is_in_the_reference(inputs):
     text = "".join(text_of(DOCS / "reference" / f"{name}.md") for name in ("results", "measurements", "flags"))
     names = [*rows(inputs / "results/knees.csv")[0], *rows(inputs / "results/landmarks.csv")[0], *kl.Reason]
+    names += [*LegDoubt, *GradeDoubt]
     in_a_range = re.compile(r"subject|jsw_x\d+_mm|jsw_.*_share")
     assert [name for name in names if f"`{name}`" not in text and not in_a_range.fullmatch(name)] == []
 

@@ -200,7 +200,7 @@ def speed(arguments: argparse.Namespace, model: kl.Model) -> None:
         for name, some, more in (
             ("few", films[:count], []),
             ("many", films, []),
-            ("anonymous", films[:count], ["--anonymous"]),
+            ("anonymous", films, ["--anonymous"]),
         ):
             results, out = Path(scratch, name), Path(scratch, f"{name} crops")
             costs = (

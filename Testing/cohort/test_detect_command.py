@@ -38,6 +38,7 @@ def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study
         "knees.csv",
         "landmarks.csv",
         "further_landmarks.csv",
+        "outlines.csv",
         "readings.csv",
         "baseline.csv",
         "report.html",

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.geometry import Floats
+from ..core.opencv import opencv
 
 # The reach of the structure tensor, in pixels: text is as sharp as the pixels allow, whatever its size.
 _SIGMA_PX = 2.5
@@ -77,6 +78,10 @@ def text_boxes(
     return [boxes[word - 1] for word in np.union1d(np.flatnonzero(is_long), words[sure])]
 
 
+def _blurred(greys: np.ndarray, sigma: float) -> np.ndarray:
+    return opencv().GaussianBlur(greys, (0, 0), sigma, borderType=opencv().BORDER_REFLECT)
+
+
 def _steps(greys: np.ndarray, axis: int) -> np.ndarray:
     return np.diff(greys, axis=axis, append=greys.take([-1], axis))
 
@@ -84,7 +89,7 @@ def _steps(greys: np.ndarray, axis: int) -> np.ndarray:
 def _sharp_corners(greys: np.ndarray) -> np.ndarray:
     """The root of the structure tensor's lesser eigenvalue."""
     down, across = _steps(greys, 0), _steps(greys, 1)
-    xx, xy, yy = (ndimage.gaussian_filter(each, _SIGMA_PX) for each in (across**2, across * down, down**2))
+    xx, xy, yy = (_blurred(each, _SIGMA_PX) for each in (across**2, across * down, down**2))
     return np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0))
 
 
@@ -93,15 +98,16 @@ def _band_scores(greys: np.ndarray, width_px: float, joint: np.ndarray) -> np.nd
 
     It is the logarithm of that ratio, weighted by the band's height, since chance sways a large band less.
     """
-    strokes = np.sqrt(ndimage.gaussian_filter(_steps(greys - ndimage.gaussian_filter(greys, 1), 1) ** 2, 1))
+    cv2, greys = opencv(), np.ascontiguousarray(greys)
+    strokes = np.sqrt(_blurred(_steps(greys - _blurred(greys, 1), 1) ** 2, 1))
     detail, scores = np.log(strokes + 0.3 * np.median(strokes[joint]) + 4e-4), np.zeros_like(greys)
     detail -= np.median(detail[joint])
     for height in _BAND_HEIGHTS:
-        band, reach = ndimage.uniform_filter(detail, (height, _BAND_LENGTH * height + 8), mode="constant"), height + 2
+        band, reach = cv2.blur(detail, (_BAND_LENGTH * height + 8, height), borderType=cv2.BORDER_CONSTANT), height + 2
         beside = np.pad(band, ((reach, reach), (0, 0)), mode="reflect")
         # Film beside a blank margin must not stand out, so no ground counts as calmer than the picture's usual.
         score = (band - np.maximum((beside[: -2 * reach] + beside[2 * reach :]) / 2, 0)) * height**0.3
-        scores = np.maximum(scores, ndimage.maximum_filter1d(score, height, axis=0))
+        scores = np.maximum(scores, cv2.dilate(score, np.ones((height, 1), np.uint8)))
     if width_px >= 2 * _LEAST_WIDTH_PX and min(greys.shape) > 1:
         halved = _band_scores(ndimage.uniform_filter(greys, 2)[::2, ::2], width_px / 2, joint[::2, ::2])
         scores = np.maximum(scores, halved.repeat(2, 0).repeat(2, 1)[: len(greys), : greys.shape[1]])

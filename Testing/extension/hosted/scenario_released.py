@@ -14,9 +14,11 @@ def test_a_scene_of_0_2_0_keeps_each_films_knees_and_follows_edits(app, panel, t
         volume = slicer.util.getNode(name)
         app.show(volume)
         for knee, stored in zip(panel.logic.knees(volume), knees, strict=True):
-            # A scene is measured again as it opens, and the lateral minimum's range now ends where the spine begins.
-            values = {column: value for column, value in stored["measurements"].items() if "min_lateral" not in column}
+            # A scene is measured again as it opens. The minima's ranges now leave out the spine and the outer rim.
+            values = {column: value for column, value in stored["measurements"].items() if "_min_" not in column}
             released.assert_knee_as_stored(knee, stored | {"measurements": values})
+            for column in ("jsw_min_medial_mm", "jsw_min_lateral_mm"):
+                assert knee.measurements[column] >= stored["measurements"][column] - 1e-6
 
     points = panel.logic.point_lists(volume)[0]
     points.SetNthControlPointPosition(7, np.add(points.GetNthControlPointPosition(7), (0, -1.5, 0)))

@@ -86,6 +86,8 @@ def cut_crop(film: np.ndarray, frame: PlateauFrame, size_mm: float, pixels: int,
         raise InputError("The knee lies outside this image. Give the image on which it was found.")
     sign = -1 if dark_bone else 1
     values = sign * _resampled(film, to_film, pixels)
+    if not np.isfinite(values).all():
+        raise InputError("The image has NaN or infinite values round the knee.")
     low, high = percentiles(values[on_film], _CLIPPED_PERCENTILES if bits == 8 else (0, 100))
     greys = np.clip((values - low) / ((high - low) or 1), 0, 1) * on_film
     greys = np.rint(greys * (2**bits - 1)).astype(np.uint8 if bits == 8 else np.uint16)

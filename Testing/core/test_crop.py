@@ -89,6 +89,7 @@ def test_what_cannot_be_cut_is_refused_with_its_cause():
         (lambda: knee.crop(film, pixels=100.5), "16 to 4096 pixels"),
         (lambda: knee.crop(film, bits=12), "8 or 16"),
         (lambda: knee.crop(film[:20, :20]), "outside this image"),
+        (lambda: knee.crop(film + np.nan), "NaN"),
         (lambda: knee.crop(film).patch("inner"), "medial or lateral"),
         (lambda: unplaced.crop(film), "T0, T8"),
     ):

@@ -24,9 +24,10 @@ class JointPhase(Phase):
 
 @dataclass(frozen=True)
 class JointRecipe(Recipe):
-    """The phases of the joint network."""
+    """The phases of the joint network. `freeze_stem` keeps its first layers, and saves a fifth of each step."""
 
     networks = (PLACER,)
     shipped = Path(__file__).with_name("recipes")
 
     phase: tuple[JointPhase, ...]
+    freeze_stem: bool = False

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from scipy.special import softmax
 from torch import Tensor, nn
 
+from ...core.scheme import Scheme
 from ...examinations.knee.grade import KL_GRADE, network_name
 from ...inference.model import Model
 from ...inference.networks import PLACER, weights_file
@@ -42,8 +44,8 @@ _SHAPE_KNEES = 2500
 class JointTask(Task[JointExample]):
     """Trains on the project's `data` folder. The model in `teacher` gives the first labels of unlabelled knees.
 
-    If its stage 2 is a joint network, training goes on from those weights. The subjects that are `held_out` are given,
-    and not drawn, so that no stage is calibrated on knees that an earlier one has learnt.
+    Training goes on from its weights. The subjects that are `held_out` are given, and not drawn, so that no stage's
+    grades are calibrated on knees that an earlier one has learnt.
     """
 
     data: Path
@@ -66,10 +68,12 @@ class JointTask(Task[JointExample]):
 
     def networks(self, fold: Fold[JointExample]) -> dict[str, nn.Module]:
         network = JointNetwork()
-        if self._teacher.networks.gives(PLACER, "grades"):
-            load_matching(network, weights_file(self.teacher, PLACER))
-        else:
-            network.encoder.load_imagenet()
+        load_matching(network, weights_file(self.teacher, PLACER))
+        if not self._teacher.networks.gives(PLACER, "grades"):
+            _take_heatmaps(network, self._teacher.scheme, weights_file(self.teacher, PLACER))
+            _take_encoder(network, weights_file(self.teacher, network_name(KL_GRADE.name)))
+        if self.recipe.freeze_stem:
+            network.encoder.freeze_stem()
         return {PLACER: network}
 
     def objective(self, fold: Fold[JointExample], phase: JointPhase) -> Objective:
@@ -112,6 +116,26 @@ class JointTask(Task[JointExample]):
         # The grade has the graph under its own name too, so that it stays as it is when a user trains stage 2.
         networks = {PLACER: Exported(graph, compact_weights(network)), network_name(KL_GRADE.name): Exported(graph)}
         return Export(card, networks, self.teacher)
+
+
+@torch.no_grad()
+def _take_heatmaps(network: JointNetwork, scheme: Scheme, weights: Path) -> None:
+    """Start each point that a stage 2 of another `scheme` has too from that one's heatmap."""
+    stored = load_file(weights)
+    known = dict(zip(scheme.names, stored["lineage"] @ stored["heatmaps"], strict=True))
+    wanted = torch.stack([known.get(name, torch.zeros_like(network.heatmaps[0])) for name in SCHEME.names])
+    network.heatmaps.copy_(torch.linalg.solve(network.lineage, wanted))
+
+
+@torch.no_grad()
+def _take_encoder(network: JointNetwork, weights: Path) -> None:
+    """Take the encoder of a grade network that began as this stage 2's. Points are far quicker to learn than grades."""
+    kernels = [each for each in network.encoder.parameters() if each.ndim == 4]
+    norms = [kernel.flatten(1).norm(dim=1) for kernel in kernels]
+    load_matching(network, weights, only_encoder=True)
+    # Batch normalisation cancels a filter's size, but the size sets how far a step turns the filter.
+    for kernel, norm in zip(kernels, norms, strict=True):
+        kernel.mul_((norm / kernel.flatten(1).norm(dim=1).clamp_min(1e-6))[:, None, None, None])
 
 
 class _Outputs(nn.Module):

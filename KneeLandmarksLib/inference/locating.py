@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ..core.geometry import Pose, is_upright
 from .model import Model
 from .placing import Fit, doubt_of, look_closer, run_stage_2
@@ -21,6 +23,8 @@ _LIKELY_SHARE = 0.6
 _PAIR_EVIDENCE = 3.0
 # A pair is side by side if the line through it has less than this slope, about 35 degrees.
 _STEEPEST_PAIR = 0.7
+# Of one's width over the other's. It allows for a poor fit, as on an implant.
+_UNEQUAL_PAIR = 1.5
 
 
 def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
@@ -39,13 +43,21 @@ def as_pair(proposals: list[Proposal], sure_score: float) -> list[Proposal]:
     ]
 
 
+def _may_be_pair(pose: Pose, sure: Pose) -> bool:
+    """Whether a structure lies beside a sure one, however the film is turned, and is about as large."""
+    across, along = abs(sure.to_unit(np.array([pose.x, pose.y])))
+    return bool(along < _STEEPEST_PAIR * across and 1 / _UNEQUAL_PAIR < pose.width / sure.width < _UNEQUAL_PAIR)
+
+
 def locate(film: PreparedImage, model: Model, *, paired: bool) -> list[tuple[Fit, float]]:
     """Each structure's fit and stage-1 logit, from the left of the image. `paired` applies `as_pair`."""
-    proposals = find(film, model)
+    proposals, sure_score = find(film, model), model.card.calibration.sure_score
     located: list[tuple[Fit, float]] = []
-    for proposal in as_pair(proposals, model.card.calibration.sure_score) if paired else proposals:
+    for proposal in as_pair(proposals, sure_score) if paired else proposals:
         fit = run_stage_2(film, model, proposal)
-        likely = proposal.score > model.card.calibration.sure_score * _LIKELY_SHARE
+        # Beside a sure knee, one that cannot be its partner is more often a hip or an ankle.
+        stray = paired and any(score > sure_score and not _may_be_pair(fit.pose, each.pose) for each, score in located)
+        likely = proposal.score > sure_score * (1 if stray else _LIKELY_SHARE)
         credible = likely or doubt_of(fit, model.card) < (_HOPELESS if proposal.score > 0 else 1.0)
         if credible and not any(overlap(fit.pose, other.pose) for other, _ in located):
             located.append((look_closer(film, model, fit), proposal.score))

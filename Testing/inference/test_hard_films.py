@@ -1,13 +1,16 @@
 """Films that are padded, cut down, drawn on or very long, made from the synthetic sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from KneeLandmarksLib import Model, Reason, bundled, detect
-from KneeLandmarksLib.core.geometry import scaling
+from KneeLandmarksLib.core.geometry import scaling, transform
 from KneeLandmarksLib.core.sampling import sample, stretch
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference import locating
 from KneeLandmarksLib.inference.prepared_image import PreparedImage
 from KneeLandmarksLib.inference.searching import find
 
@@ -93,3 +96,18 @@ def test_an_implant_behind_a_wire_grid_stays_flagged(model, pixels, seed):
         stretch(pixels), detect(pixels, model=model)[0].pose, np.random.default_rng(seed)
     )
     assert Reason.REPLACED_JOINT in detect(behind_wires(painted), model=model)[0].reasons
+
+
+@pytest.mark.parametrize(("place", "size", "knees"), [((1.9, 0), 1, 2), ((0, 1.1), 1, 1), ((1.9, 0), 0.5, 1)])
+def test_a_hopeless_fit_beside_a_sure_knee_counts_only_if_it_may_be_its_partner(
+    model, pixels, monkeypatch, place, size, knees
+):
+    film = PreparedImage.of(pixels)
+    sure = min(find(film, model), key=lambda each: each.pose.x)
+    fit, (x, y) = locating.run_stage_2(film, model, sure), transform(sure.pose.unit_to_image, place)
+    pose = replace(sure.pose, x=x, y=y, width=size * sure.pose.width)
+    unsure = replace(sure, pose=pose, score=0.8 * model.card.calibration.sure_score)
+    fits = {sure: fit, unsure: replace(fit, pose=pose, errors=20 * fit.errors)}
+    monkeypatch.setattr(locating, "find", lambda *_: [sure, unsure])
+    monkeypatch.setattr(locating, "run_stage_2", lambda film, model, proposal: fits[proposal])
+    assert len(locating.locate(film, model, paired=True)) == knees

@@ -6,13 +6,12 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.options import ImageOptions
-from ...core.radiograph import Radiograph
+from ...core.options import ImageOptions, PixelSize, Polarity
+from ...core.radiograph import Radiograph, Side
 from ...files.formats import image_format, other_kind
 from ...files.images import read_metadata, read_radiograph
 from ...files.turns import Turn
@@ -21,9 +20,17 @@ from .file_frames import FileFrames
 from .video import VideoFrames
 
 
-def open_frames(path: str | os.PathLike[str], **given: Any) -> FileFrames:
-    """Open a view by its content. The keywords are the fields of `ImageOptions`, and replace what the file says."""
-    path, options = Path(path), ImageOptions(**given)
+def open_frames(
+    path: str | os.PathLike[str],
+    *,
+    spacing_mm: PixelSize | None = None,
+    side: Side | None = None,
+    magnification: float | None = None,
+    mirrored: bool | None = None,
+    polarity: Polarity | None = None,
+) -> FileFrames:
+    """Open a view by its content. The keywords are those of `detect`, and replace what the file says."""
+    path, options = Path(path), ImageOptions(spacing_mm, side, magnification, mirrored, polarity)
     try:
         view = _open(path)
     except OSError as error:

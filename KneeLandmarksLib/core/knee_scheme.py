@@ -10,6 +10,8 @@ COMPARTMENT_LANDMARKS = {
     "medial": ("T6", "T7", "T8", "F13", "F14", "F15"),
     "lateral": ("T2", "T1", "T0", "F11", "F10", "F9"),
 }
+# Tibial landmarks, and the femoral ones that lie above them.
+ACROSS_THE_GAP = (("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15"))
 # The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
 KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
 

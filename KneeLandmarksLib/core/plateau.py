@@ -9,13 +9,11 @@ import numpy as np
 
 from .errors import InputError
 from .geometry import Floats, transform
-from .knee_scheme import KNEE_CORNERS, KNEE_LANDMARKS, TYPICAL_PLATEAU_MM, TYPICAL_WIDTH_MM
+from .knee_scheme import ACROSS_THE_GAP, KNEE_CORNERS, KNEE_LANDMARKS, TYPICAL_PLATEAU_MM, TYPICAL_WIDTH_MM
 from .part import Part
 from .radiograph import Spacing
 
 ScaleSource = Literal["pixel_size", "femoral_width", "plateau_width"]
-# Each femoral landmark lies above one of these.
-_ACROSS_THE_GAP = (("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +34,10 @@ class PlateauFrame:
             raise InputError("It is no knee: it does not have the 16 landmarks.")
         pixel = np.array([1, part.aspect / stretch])
         points = dict(zip(part.scheme.landmarks, part.points_px * pixel, strict=True))
-        across = points["T8"] - points["T0"]
+        lateral, medial = (points[name] for name in KNEE_CORNERS["tibia"])
+        across = medial - lateral
         normal = np.array([-across[1], across[0]])
-        distal = normal @ np.nansum([points[t] - points[f] for t, f in zip(*_ACROSS_THE_GAP, strict=True)], axis=0)
+        distal = normal @ np.nansum([points[t] - points[f] for t, f in zip(*ACROSS_THE_GAP, strict=True)], axis=0)
         if not abs(distal) > 0:
             raise InputError("Its plateau cannot be levelled: T0, T8 and some of the femur's points must be placed.")
         source: ScaleSource = "pixel_size" if spacing else "femoral_width" if femoral_width_px else "plateau_width"

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.geometry import Floats, Pose
 from ...core.knee import FEMORAL_MARGIN, RIM, TIBIAL_MARGIN, Knee, Reason
-from ...core.knee_scheme import FAR_OUTLINE, KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
+from ...core.knee_scheme import ACROSS_THE_GAP, FAR_OUTLINE, KNEE_CORNERS, KNEE_LANDMARKS, KNEE_ROWS
 from ...core.radiograph import Radiograph
 from ...inference.model import Model, Networks
 from ...measurement.frame import EPICONDYLES, medial_direction
@@ -120,7 +120,7 @@ class KneeExamination(Examination):
 
     def upright_axes(self, knee: Knee) -> Floats | None:
         across = medial_direction(knee)
-        tibia, femur = ("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15")
+        tibia, femur = ACROSS_THE_GAP
         distal = np.nansum(knee.main.landmarks(tibia) - knee.main.landmarks(femur), axis=0)
         if not across.any():
             return None

@@ -17,7 +17,7 @@ from KneeLandmarksLib.core.quantity import columns_of
 from KneeLandmarksLib.examinations import examination_named
 from KneeLandmarksLib.results.folder import ResultsFolder
 
-COLUMNS = columns_of(examination_named("knee").quantities)
+COLUMNS = columns_of(examination_named("knee").quantities, scales=True)
 
 
 def test_a_folder_gives_a_row_for_each_knee_and_for_each_image_without_one(study):

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from KneeLandmarksLib import bundled, detect
 from KneeLandmarksLib.cohort.remeasure import measure_saved
 from KneeLandmarksLib.cohort.review import Review
 from KneeLandmarksLib.cohort.run import detect_cohort
-from KneeLandmarksLib.core.scheme import Scheme
 from KneeLandmarksLib.examinations import examination_for
 from KneeLandmarksLib.measurement.edits import move_landmarks
 from KneeLandmarksLib.measurement.measure import remeasure
@@ -81,7 +81,7 @@ def test_its_second_part_comes_back_from_the_markups(results, tmp_path):
 
 def test_a_further_point_in_any_place_costs_no_measurement():
     knee = detect(bundled.SAMPLE)[0]
-    scheme = Scheme(("hip", *knee.scheme.landmarks), knee.scheme.outline)
+    scheme = replace(knee.scheme, landmarks=("hip", *knee.scheme.landmarks))
     longer = altered(knee, scheme=scheme, points_px=np.vstack([(0, -900), knee.points_px]), uncertainty_px=None)
     assert examination_for(scheme).name == "knee"
     assert remeasure(longer).measurements == knee.measurements

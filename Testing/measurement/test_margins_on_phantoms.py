@@ -11,6 +11,9 @@ from KneeLandmarksLib.core.radiograph import Spacing
 from KneeLandmarksLib.measurement.measure import margin_curves_px, measure_knee, remeasure
 from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 
+# A phantom has no model, and so no shape model.
+MEASURED = COLUMNS.keys() - {"shape_score"}
+
 REAL = Phantom(band=0.7, rim=0.5, noise=0.02, angle_deg=4)
 
 
@@ -39,7 +42,7 @@ def test_known_gaps_are_found_within_a_twentieth_of_a_millimetre(phantom):
     knee, truth = measured(phantom), phantom.truth_mm()
     assert {column: knee.measurements[column] for column in truth} == pytest.approx(truth, abs=0.05)
     assert knee.measurements["femoral_width_mm"] == pytest.approx(phantom.width_mm, abs=0.05)
-    assert knee.measurements.keys() == COLUMNS.keys()
+    assert knee.measurements.keys() == MEASURED
     assert knee.status == "ok"
 
 
@@ -94,7 +97,7 @@ def test_without_a_pixel_size_the_shares_are_the_same_and_millimetres_absent():
     phantom = replace(REAL, spacing_mm=(0.2, 0.3))
     radiograph = replace(phantom.radiograph(), spacing=None, pixel_aspect=1.5)
     knee = measure_knee(replace(phantom.knee(), spacing=None), radiograph)
-    assert set(knee.measurements) == {column for column in COLUMNS if not column.endswith("_mm")}
+    assert set(knee.measurements) == {column for column in MEASURED if not column.endswith("_mm")}
     assert widths(knee, "share") == pytest.approx(widths(measured(phantom), "share"), abs=1e-6)
 
 

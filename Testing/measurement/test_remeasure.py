@@ -20,7 +20,7 @@ from KneeLandmarksLib.measurement.quantities import COLUMNS, WIDTHS
 from KneeLandmarksLib.measurement.widths import BEARING, find_gaps
 from KneeLandmarksLib.report.overlay import SIZE, draw_overlay
 
-CERTAIN = [column for column in COLUMNS if "uncertainty" not in column]
+CERTAIN = [column for column in COLUMNS if "uncertainty" not in column and column != "shape_score"]
 
 
 @pytest.fixture(scope="module")

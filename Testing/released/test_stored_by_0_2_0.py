@@ -1,5 +1,8 @@
 """What users stored with version 0.2.0 opens whole. Its scene is opened in `extension/hosted/scenario_released.py`."""
 
+import re
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -31,11 +34,17 @@ def assert_knees_as_stored(review, stored):
         assert_knee_as_stored(review.load(key).knee, knee)
 
 
+def without_exponent(cell):
+    """Version 0.2.0 wrote 0.00003 as 3e-05."""
+    return f"{Decimal(cell):f}" if re.fullmatch(r"-?[\d.]+e-\d+", cell) else cell
+
+
 def assert_cells_kept(path, stored, columns=None):
     """The table has the same rows, and in each the cells that it had. It may have more columns."""
     for row, was in zip(rows(path), stored, strict=True):
         kept = [column for column in columns or was if column in was and column not in NOT_COMPARED]
-        assert {column: row.get(column) for column in kept} == {column: was[column] for column in kept}, path.name
+        expected = {column: without_exponent(was[column]) for column in kept}
+        assert {column: row.get(column) for column in kept} == expected, path.name
 
 
 def write_tables_again(folder):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 
 from KneeLandmarksLib.frontend import IMAGE_OPTIONS, POLARITIES, Side
@@ -41,6 +42,7 @@ class OptionsSection(Section):
         ui.lineSelector.setMRMLScene(slicer.mrmlScene)
         ui.modeBox.currentIndexChanged.connect(self._on_pixel_size)
         ui.typedBox.valueChanged.connect(self._on_pixel_size)
+        ui.typedBox.findChild(qt.QLineEdit).textEdited.connect(self.on_option)
         ui.heightBox.valueChanged.connect(self._on_pixel_size)
         ui.lengthBox.valueChanged.connect(self._on_pixel_size)
         ui.lineSelector.currentNodeIDChanged.connect(self.on_selector)
@@ -59,7 +61,9 @@ class OptionsSection(Section):
             self._filling = False
         for widget in (ui.modeLabel, ui.modeBox):
             widget.setVisible(not for_cohort)
-        ui.typedBox.setSpecialValueText("from the files" if for_cohort else "not set")
+        # Setting this text wipes a number that is half typed.
+        if ui.typedBox.specialValueText != (unset := "from the files" if for_cohort else "not set"):
+            ui.typedBox.setSpecialValueText(unset)
         ui.mirroredBox.setText("The films are mirrored" if for_cohort else "The film is mirrored")
         if for_cohort:
             self._refresh_cohort()
@@ -90,7 +94,8 @@ class OptionsSection(Section):
 
     def _show_rows_of(self, mode: str) -> None:
         ui = self.ui
-        ui.heightBox.setEnabled(bool(ui.typedBox.value))
+        # By the text and not the value: Tab chooses the next field before the typed width becomes the value.
+        ui.heightBox.setEnabled(ui.typedBox.text != ui.typedBox.specialValueText)
         for widget in (ui.typedLabel, ui.typedBox, ui.heightLabel, ui.heightBox):
             widget.setVisible(mode == "typed")
         for widget in (ui.lineLabel, ui.lineRow, ui.lengthLabel, ui.lengthBox):

@@ -9,7 +9,8 @@ import slicer
 import vtk
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
-from slicer_host.application import table_text
+from slicer_host.application import table_text, turn_to
+from slicer_host.pythonqt import qt
 
 import KneeLandmarksLib
 from KneeLandmarksLib import cli
@@ -295,6 +296,24 @@ def test_a_stated_polarity_and_both_sides_of_a_pixel_give_what_the_library_gives
     ui.polarityBox.setCurrentIndex(2)
     app.wait_until(lambda: not panel.worker.busy)
     assert {knee.main.dark_bone for knee in panel.record.knees} == {True}
+
+
+@pytest.mark.parametrize("page", ["Film", "Cohort"])
+def test_a_pixels_width_and_height_are_typed_with_a_tab_between(app, panel, page):
+    ui = panel.options.ui
+    app.show(panel.logic.load_sample())
+    ui.modeBox.setCurrentIndex(1)
+    panel.pages[page].choose()
+    turn_to(ui.typedBox)
+    assert not ui.heightBox.enabled
+    ui.typedBox.setFocus()
+    ui.typedBox.selectAll()
+    app.press("0.")
+    panel.refresh()
+    app.press([*"3", qt.Qt.Key_Tab, *"0.45", qt.Qt.Key_Tab])
+    typed = ui.typedBox.value, ui.heightBox.value, ui.magnificationBox.value
+    ui.typedBox.setValue(0)
+    assert typed == (0.3, 0.45, 1) and not ui.heightBox.enabled
 
 
 @pytest.mark.parametrize("name", ["raw.dcm", "mirrored.dcm", "exif_2.png", "exif_6.png", "exif_7.png"])

@@ -7,6 +7,7 @@ import slicer
 from KneeLandmarksLib.frontend import InputError, export_paths, export_record
 
 from ..scene import regions, results
+from ..scene.planes import Plane
 from .section import PanelState, Section, choose_folders, guarded, path_of
 
 
@@ -17,11 +18,15 @@ class ExportSection(Section):
 
     def __init__(self, panel: PanelState) -> None:
         super().__init__(panel)
+        self._about: Plane | None = None
         choose_folders(self.ui.folderPath)
         self.ui.exportButton.clicked.connect(self._on_export)
         self.ui.regionsButton.clicked.connect(self._on_regions)
 
     def refresh(self) -> None:
+        if self.panel.plane != self._about:
+            self._about = self.panel.plane
+            self.say("")
         self.ui.exportButton.setEnabled(bool(self.panel.record.limbs))
         self.ui.regionsButton.setEnabled(bool(self.panel.record.limbs))
 

@@ -11,7 +11,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from KneeLandmarksLib.frontend import LAYERS, REGIONS, InputError, coordinates, label_map, region_polygons
 
-from . import edits, knees, visibility
+from . import edits, knees, names, visibility
 from .planes import Node, Plane
 
 
@@ -28,6 +28,7 @@ def show_regions(plane: Plane) -> Node:
         if earlier.GetNodeReference(knees.VOLUME_REFERENCE) is plane.volume:
             earlier.SetDisplayVisibility(False)
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", f"{plane.name} regions")
+    names.keep_apart([node])
     node.CreateDefaultDisplayNodes()
     node.SetReferenceImageGeometryParameterFromVolumeNode(plane.volume)
     node.SetAndObserveTransformNodeID(plane.volume.GetTransformNodeID())

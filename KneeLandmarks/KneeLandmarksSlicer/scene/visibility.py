@@ -75,7 +75,9 @@ def follow_views() -> None:
 
 def _is_switched_off(node: Node, volume: Node) -> bool:
     is_knee = knees.owner_of(node).GetAttribute(KNEE_ATTRIBUTE)
-    return not lines_are_shown() and bool(is_knee or volume.GetAttribute(OF_A_FOLDER))
+    # The held key bares the film. Switching the lines off leaves the regions, so that they can be seen alone.
+    is_held_away = _lines.held and node.IsA("vtkMRMLSegmentationNode")
+    return not lines_are_shown() and bool(is_knee or is_held_away or volume.GetAttribute(OF_A_FOLDER))
 
 
 def _on_top(layers: Node) -> Node:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import slicer
+from PySide6.QtTest import QTest
 from vtk.util.numpy_support import vtk_to_numpy
 
 from KneeLandmarksLib.bundled import SAMPLE
@@ -29,5 +30,20 @@ def test_one_button_shows_the_regions_on_their_own_film(app, panel, sample):
     app.click(panel.export.ui.regionsButton)
     earlier, later = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
     assert (earlier.GetDisplayVisibility(), later.GetDisplayVisibility()) == (0, 1)
+    assert later.GetName() != earlier.GetName() and later.GetName() in panel.export.ui.messageLabel.text
     panel.logic.load(SAMPLE)
     app.wait_until(lambda: not later.GetDisplayNode().GetVisibility2D())
+    assert not panel.export.ui.messageLabel.text, "The message was about the other film."
+
+
+def test_holding_h_hides_the_regions_and_switching_the_lines_off_does_not(app, panel, sample):
+    app.click(panel.export.ui.regionsButton)
+    display = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")[0].GetDisplayNode()
+    QTest.keyPress(app.window.focusWidget(), "h")
+    while_held = display.GetVisibility2D()
+    QTest.keyRelease(app.window.focusWidget(), "h")
+    app.wait_until(display.GetVisibility2D, 10)
+    assert not while_held
+    for _ in range(2):
+        app.click(panel.detect.correcting.ui.linesBox)
+        assert display.GetVisibility2D()

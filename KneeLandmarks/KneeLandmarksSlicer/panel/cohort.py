@@ -62,7 +62,7 @@ class CohortSection(CommandSection):
         self._results_page = self.tabs.add("Results", ui.resultsPage)
         self.options_page = self.tabs.add("Pixel size and model")
         self.tabs.add("More", ui.morePage)
-        layout.addWidget(self.tabs.widget, 1)
+        layout.addWidget(self.tabs.holder, 1)
         choose_folders(ui.inputPath)
         for edit in (ui.inputPath, ui.manifestPath):
             on_path_changed(edit, self.on_option)

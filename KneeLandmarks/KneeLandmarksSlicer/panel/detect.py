@@ -105,7 +105,7 @@ class DetectSection(Section):
             ui.kneeTable.selectRow(ids.index(chosen))
         elif record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
-        doubts = [doubt for limb in record.limbs for doubt in doubts_in_words(limb)]
+        doubts = doubts_in_words(limb) if (limb := self.selected()) else []
         if plane and (problem := _problem(plane, record)):
             show_text(ui.reasonLabel, problem, BAD)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +10,17 @@ import qt
 
 # The name of a page whose keys work also while a neighbouring tab is chosen.
 KEEPS_KEYS = "keepsKeys"
+# X11 repeats a held key as a release and a press, and on a busy computer Qt takes these for real ones.
+_REPEAT_MS = 60
+# No keyboard repeats sooner than this.
+_HELD_S = 0.15
 
 
 class _Key:
     """One key, with each action that it stands for and the widget which that action belongs to."""
 
-    def __init__(self, key: str, module_widget: Any) -> None:
+    def __init__(self, key: str, module_widget: Any, *, judges: bool) -> None:
+        self._release = KeyRelease() if judges else None
         self.actions: list[tuple[Any, Callable[[], None]]] = []
         self._chosen: Callable[[], None] | None = None
         self.shortcut = qt.QShortcut(module_widget)
@@ -28,8 +34,10 @@ class _Key:
         self.shortcut.setEnabled(action is not None)
 
     def _on_pressed(self, *_: object) -> None:
-        if self._chosen:
+        if self._chosen and not (self._release and self._release.may_be_repeating):
             self._chosen()
+        if self._release:
+            self._release.wait()
 
 
 class Keys:
@@ -42,10 +50,13 @@ class Keys:
         self._module_widget = module_widget
         self._keys: dict[str, _Key] = {}
 
-    def add(self, key: str, action: Callable[[], None], widget: Any) -> None:
-        """Let a key run an action while `widget` is enabled, and shown or only on a page that keeps its keys."""
+    def add(self, key: str, action: Callable[[], None], widget: Any, *, judges: bool = False) -> None:
+        """Let a key run an action while `widget` is enabled, and shown or only on a page that keeps its keys.
+
+        A key that `judges` knees drops any press that may be a repeat, even one that Qt takes for real.
+        """
         if key not in self._keys:
-            self._keys[key] = _Key(key, self._module_widget)
+            self._keys[key] = _Key(key, self._module_widget, judges=judges)
         self._keys[key].actions.append((widget, action))
 
     def refresh(self) -> None:
@@ -71,13 +82,26 @@ class Keys:
 class KeyRelease(qt.QObject):
     """Tells when the key of a shortcut is let go, which the shortcut itself does not."""
 
-    def __init__(self, on_release: Callable[[], None]) -> None:
+    def __init__(self, on_release: Callable[[], None] | None = None) -> None:
         qt.QObject.__init__(self)
         self._on_release = on_release
+        self._pressed_s, self._was_held = 0.0, False
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._on_still_released)
+
+    @property
+    def may_be_repeating(self) -> bool:
+        """Whether the key was held, and has only just been let go."""
+        return self._was_held and self._timer.isActive()
 
     def wait(self) -> None:
         """Call when the key has been pressed. Losing the keyboard counts as letting go."""
-        (qt.QApplication.focusWidget() or qt.QApplication.activeWindow()).installEventFilter(self)
+        if not self.may_be_repeating:
+            self._pressed_s = time.monotonic()
+        self._timer.stop()
+        if widget := qt.QApplication.focusWidget() or qt.QApplication.activeWindow():
+            widget.installEventFilter(self)
 
     def eventFilter(self, widget: Any, event: Any) -> bool:
         """False lets the event pass."""
@@ -85,8 +109,13 @@ class KeyRelease(qt.QObject):
         let_go = kind == qt.QEvent.KeyRelease and not event.isAutoRepeat()
         if let_go or kind in (qt.QEvent.FocusOut, qt.QEvent.WindowDeactivate):
             widget.removeEventFilter(self)
-            self._on_release()
+            self._was_held = let_go and time.monotonic() - self._pressed_s > _HELD_S
+            self._timer.start(_REPEAT_MS)
         return False
+
+    def _on_still_released(self, *_: object) -> None:
+        if self._on_release:
+            self._on_release()
 
 
 class NoTypeAhead(qt.QObject):

@@ -76,7 +76,7 @@ class LabellingSection(Section):
         ui.placeButton.clicked.connect(self._on_place)
         ui.hiddenButton.clicked.connect(self._on_hidden)
         ui.confirmAllButton.clicked.connect(self._on_confirm_all)
-        panel.keys.add("C", self._on_confirm, ui.pointsBox)
+        panel.keys.add("C", self._on_confirm, ui.pointsBox, judges=True)
 
     def refresh(self) -> None:
         ui, folder = self.ui, self.folder

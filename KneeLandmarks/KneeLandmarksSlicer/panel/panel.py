@@ -51,7 +51,7 @@ class Panel:
         self.setup = SetupSection(self)
         layout.addWidget(self.setup.widget)
         self.tabs = Tabs(self.refresh, nested=False)
-        layout.addWidget(self.tabs.widget, 1)
+        layout.addWidget(self.tabs.holder, 1)
         self.pages = {name: self.tabs.add(name) for name in ("Film", "Cohort", "Reading", "Training", "Tracking")}
         film, cohort, reading, training, tracking = self.pages.values()
 
@@ -69,7 +69,7 @@ class Panel:
         tools.add("Own", self.own_measurements.widget)
         tools.add("Export", self.export.widget)
         film.add(self.detect.widget)
-        film.add(tools.widget, fills=True)
+        film.add(tools.holder, fills=True)
 
         self.results = ResultsField(self)
         self.review = ReviewSection(self, self.detect)
@@ -89,7 +89,7 @@ class Panel:
         self._training_steps = steps = Tabs(self.refresh)
         steps.add("Label", self.labelling.widget)
         steps.add("Train", self.training.widget)
-        training.add(steps.widget, fills=True)
+        training.add(steps.holder, fills=True)
 
         self.tracking = TrackingSection(self)
         tracking.add(self.tracking.widget)

@@ -67,6 +67,10 @@ class Questions:
             return bool(decisions.verdict) or set(self.needed) <= self.limb.knee.reader_grades.keys()
         return bool(decisions.verdict or (LANDMARKS not in self._findings and decisions.verdicts))
 
+    def is_about_grades(self, doubt: DoubtInWords) -> bool:
+        """Whether a doubt holds back only grades, which are judged on the bare film."""
+        return set(doubt.findings) <= {each.finding for each in grades.grades_of(self.limb.knee)}
+
     def points_to_see(self, doubt: DoubtInWords) -> Floats:
         """The (N, 2) points that must be on screen: the middle of each of a doubt's places, or of what it is about."""
         knee = self.limb.knee

@@ -62,7 +62,7 @@ class ReviewSection(VerdictSection):
         self.correct_page, self.values_page = self._tools.add("Correct"), self._tools.add("Values")
         self._queue_page = self._tools.add("Queue")
         self._queue_page.add(ui.queuePage, fills=True)
-        self.widget.layout().addWidget(self._tools.widget, 1)
+        self.widget.layout().addWidget(self._tools.holder, 1)
         ui.filterBox.addItems(list(FILTERS))
         ui.stopButton.clicked.connect(self._on_stop)
         ui.addButton.clicked.connect(self._on_add)

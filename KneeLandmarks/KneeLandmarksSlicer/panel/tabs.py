@@ -59,7 +59,10 @@ class Page:
 
 
 class Tabs:
-    """A row of tabs. The keys of a page work only while it is chosen, unless the tabs are `nested` in another page."""
+    """A row of tabs. The keys of a page work only while it is chosen, unless the tabs are `nested` in another page.
+
+    `widget` is Qt's tab widget, and `holder` is what goes into a layout.
+    """
 
     def __init__(self, on_change: Callable[[], None], *, nested: bool = True) -> None:
         self._on_change, self._nested = on_change, nested
@@ -68,8 +71,14 @@ class Tabs:
         self.widget.setDocumentMode(not nested)
         self.widget.setTabBarAutoHide(nested)
         self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Ignored)
-        self.widget.setMinimumHeight(_LEAST_NESTED_PX if nested else _LEAST_PX)
         self.widget.currentChanged.connect(self._on_chosen)
+        # A scroll area with wrapped text overlooks the minimum height of a widget whose size is ignored, and cuts the
+        # text off to make room for it. It does count a strut.
+        self.holder = qt.QWidget()
+        layout = qt.QHBoxLayout(self.holder)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addStrut(_LEAST_NESTED_PX if nested else _LEAST_PX)
+        layout.addWidget(self.widget)
 
     def add(self, title: str, *widgets: Any) -> Page:
         """A new page with these widgets."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from KneeLandmarksLib.frontend import JOINT_FINDINGS, LANDMARKS, Limb, Rejection, Verdict, examination_of
+from KneeLandmarksLib.frontend import LANDMARKS, Limb, Rejection, Verdict, examination_of
 
 from ..scene import views, visibility
 from ..scene.planes import Plane
@@ -37,10 +37,10 @@ class VerdictSection(Section):
         self.ui.reasonBox.addItems(_REASON_TEXTS)
         self.ui.acceptButton.clicked.connect(self._on_accept)
         self.ui.rejectButton.clicked.connect(self._on_reject)
-        keys.add("A", self._on_accept, row)
-        keys.add("X", self._on_reject, row)
+        keys.add("A", self._on_accept, row, judges=True)
+        keys.add("X", self._on_reject, row, judges=True)
         for reason, key in _KEYS.items():
-            keys.add(key, partial(self._reject_for, reason), row)
+            keys.add(key, partial(self._reject_for, reason), row, judges=True)
 
     def judge(self, verdict: Verdict, reason: Rejection | None = None) -> None:
         """Give the verdict on the knee that is on view, if there is one."""
@@ -74,7 +74,7 @@ class VerdictSection(Section):
             name
             for doubt in asked.doubts
             if not views.are_in_view(plane, asked.points_to_see(doubt), view)
-            or not (has_lines or set(JOINT_FINDINGS).isdisjoint(doubt.findings))
+            or not (has_lines or asked.is_about_grades(doubt))
             for name in doubt.findings
         }
         return [name for name in ([chosen] if chosen else asked.to_accept) if name not in unseen]

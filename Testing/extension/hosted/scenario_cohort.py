@@ -289,11 +289,32 @@ def test_holding_h_hides_the_lines_and_hidden_doubts_are_not_accepted(app, panel
     ui = panel.review.ui
     QTest.keyPress(app.window.focusWidget(), "h")
     assert not coloured(app.view).any()
+    # A repeat of the held key, as X11 sends it.
     QTest.keyRelease(app.window.focusWidget(), "h")
-    assert coloured(app.view).any()
+    assert not coloured(app.view).any()
+    QTest.keyPress(app.window.focusWidget(), "h")
+    QTest.qWait(200)
+    assert not coloured(app.view).any()
+    QTest.keyRelease(app.window.focusWidget(), "h")
+    app.wait_until(lambda: coloured(app.view).any(), 10)
     app.click(panel.detect.correcting.ui.linesBox)
     app.press("a")
     assert coloured(app.view).any() and ui.queueList.currentRow == 0 and not panel.record.touched
+
+
+def test_a_held_key_judges_one_knee_even_if_its_repeats_pass_for_presses(app, panel, review):
+    ui = panel.review.ui
+    QTest.keyPress(app.window.focusWidget(), "x")
+    for _ in range(3):
+        app.wait_until(lambda: ui.acceptButton.enabled)
+        QTest.qWait(200)
+        QTest.keyRelease(app.window.focusWidget(), "x")
+        QTest.keyPress(app.window.focusWidget(), "x")
+    QTest.keyRelease(app.window.focusWidget(), "x")
+    assert ui.queueList.currentRow == 1
+    QTest.qWait(200)
+    app.press("x")
+    assert ui.queueList.currentRow == 2
 
 
 def test_the_queue_follows_the_findings_that_matter_and_a_table_of_verdicts_is_taken_in(

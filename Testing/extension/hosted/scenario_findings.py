@@ -89,7 +89,7 @@ def test_every_finding_is_listed_explained_and_found_on_the_film(app, panel, toy
     ]
     reasons = [row[2] for row in table_text(panel.detect.ui.kneeTable)]
     assert reasons == ["Lateral widths: drawn on", "Toy grade: faint; Stance: no foot"]
-    assert "Stance: The foot was not found." in panel.detect.ui.reasonLabel.text
+    assert panel.detect.ui.reasonLabel.text == f"Lateral widths: {Reason.DRAWN_ON.explanation}"
 
     cell = table.visualItemRect(table.item(list(shown(panel)).index("Toy grade"), 2))
     QTest.mouseClick(table.viewport(), qt.Qt.LeftButton, pos=cell.center())
@@ -97,6 +97,7 @@ def test_every_finding_is_listed_explained_and_found_on_the_film(app, panel, toy
     apex = panel.plane.to_world(panel.record.knees[1].parts["patella"].points_px)[0]
     np.testing.assert_allclose(app.view.locate(apex)[:2], np.divide(app.view.size, 2), atol=2)
     assert panel.detect.selected().id == 2
+    assert panel.detect.ui.reasonLabel.text == "Toy grade: The toy is faint.\nStance: The foot was not found."
 
 
 def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, toy):
@@ -156,6 +157,15 @@ def test_a_knee_with_two_doubted_findings_takes_one_key(app, panel, begin, resul
     with Review(results) as review:
         limb = review.load((1, 2)).limb
         assert limb.decisions.verdict == "accepted" and not review.doubts(limb)
+
+
+def test_without_the_lines_only_a_doubted_grade_is_accepted(app, panel, begin, results):
+    begin(results)
+    app.wait_until(lambda: panel.review.ui.acceptButton.enabled)
+    app.click(panel.detect.correcting.ui.linesBox)
+    app.press("a")
+    assert panel.review.ui.doubtLabel.text == "Stance: The foot was not found."
+    assert panel.review.ui.queueList.currentRow == 0 and coloured(app.view).any()
 
 
 def test_grading_starts_without_lines_and_vouches_for_no_width(app, panel, begin, results):

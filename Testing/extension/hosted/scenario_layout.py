@@ -6,6 +6,8 @@ from slicer_host.application import turn_to
 from slicer_host.pythonqt import qt
 from slicer_host.widgets import LAPTOP_PANEL_PX
 
+from KneeLandmarksLib.frontend import Limb, Reason
+
 CONTROLS = (qt.QAbstractButton, qt.QAbstractItemView, qt.QAbstractSpinBox, qt.QComboBox, qt.QLabel, qt.QLineEdit)
 
 
@@ -55,6 +57,17 @@ def test_every_page_fits_a_laptop_with_its_main_action_in_sight(app, panel, samp
         turn_to(button)
         app.settle()
         assert button.visibleRegion().boundingRect() == button.rect, button.objectName
+
+
+def test_a_page_with_many_doubts_scrolls_and_cuts_none_off(app, panel, sample):
+    from KneeLandmarksSlicer.scene import knees
+
+    limb = panel.record.limbs[0]
+    doubted = Limb(limb.id, limb.knee.flagged(dict.fromkeys(list(Reason)[:20], True)))
+    knees.show_record(panel.plane, panel.record.with_limb(doubted))
+    panel.refresh()
+    app.settle()
+    assert layout_faults(app.window) == ["Film is too tall"]
 
 
 def test_the_layout_check_sees_a_panel_that_is_squeezed(app, panel, sample):

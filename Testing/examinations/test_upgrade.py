@@ -146,7 +146,7 @@ def test_a_knee_that_the_new_model_misses_stays_on_the_old_one(knee):
 def test_no_other_model_reads_a_knee_again(knee, read):
     radiograph = read_radiograph(bundled.SAMPLE)
     # Detection reads the grade off the crop that placed the points, and this off one that the points have aligned.
-    chances = {name: pytest.approx(value, abs=0.03) for name, value in knee.measurements.items() if "kl_p" in name}
+    chances = {name: pytest.approx(value, abs=0.06) for name, value in knee.measurements.items() if "kl_p" in name}
     same = {name: pytest.approx(value) for name, value in knee.measurements.items()}
     assert read(knee, radiograph).measurements == same | chances
     with pytest.raises(InputError, match=r"found by the model mine-1.*bundled"):

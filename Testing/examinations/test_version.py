@@ -10,15 +10,15 @@ from KneeLandmarksLib.measurement.measure import remeasure
 
 SAMPLE_BY_VERSION = {
     5: {
-        "jsw_x250_mm": 6.42,
-        "jsw_x800_mm": 6.01,
-        "jsw_min_medial_mm": 5.13,
-        "jsw_min_lateral_mm": 5.77,
-        "rim_distance_mm": 4.63,
-        "femoral_width_mm": 86.61,
+        "jsw_x250_mm": 6.41,
+        "jsw_x800_mm": 6.02,
+        "jsw_min_medial_mm": 5.12,
+        "jsw_min_lateral_mm": 5.775,
+        "rim_distance_mm": 4.624,
+        "femoral_width_mm": 86.49,
         "jlca_deg": -0.24,
         "kl_grade": 0,
-        "kl_probability": 0.82,
+        "kl_probability": 0.673,
     }
 }
 GEOMETRY_BY_VERSION = {

@@ -76,6 +76,7 @@ def test_a_raw_film_has_the_widths_of_the_processed_one(tmp_path):
     for knee, reference in zip(detect(path), detect(film), strict=True):
         # Without the logarithm, the gap is 0.13 mm too narrow. The relative term is for the widths of whole bones,
         # whose ends the 8-bit placer moves by a tenth of a pixel when the grey values are rounded otherwise.
-        # A tenth of a pixel at each of the knee's two centres turns the lines to the shafts by 0.035 degrees.
         expected = {name: pytest.approx(value, abs=0.02, rel=0.001) for name, value in reference.measurements.items()}
-        assert knee.measurements == expected | {"fta_deg": pytest.approx(reference.measurements["fta_deg"], abs=0.035)}
+        # Noise of a five-hundredth of a grey level already moves these two by 0.06.
+        expected |= {name: pytest.approx(reference.measurements[name], abs=0.1) for name in ("fta_deg", "shape_score")}
+        assert knee.measurements == expected

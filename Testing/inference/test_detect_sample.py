@@ -56,7 +56,8 @@ def test_polarity_changes_neither_points_nor_widths(film, knees, change):
         # An 8-bit network turns the last digit of its input into a step of its own rounding.
         assert moved_mm(knee, reference) < 0.05
         widths, expected = ({n: v for n, v in k.measurements.items() if n.endswith("_mm")} for k in (knee, reference))
-        assert widths == pytest.approx(expected, abs=0.05)
+        # The relative term is for the widths of whole bones, which such a step changes at both ends.
+        assert widths == pytest.approx(expected, abs=0.05, rel=0.001)
 
 
 def test_a_mirrored_knee_changes_side_and_keeps_its_points(right_half, knees):

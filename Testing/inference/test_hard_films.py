@@ -86,7 +86,7 @@ def behind_wires(pixels):
 def test_a_knee_behind_a_wire_grid_is_placed_and_reviewed_but_not_taken_for_replaced(model, pixels):
     for knee, plain in zip(detect(behind_wires(pixels), model=model), detect(pixels, model=model), strict=True):
         assert np.linalg.norm(knee.points_px - plain.points_px, axis=1).mean() < 0.02 * plain.pose.width
-        assert Reason.DOUBTFUL_FIT in knee.reasons and Reason.REPLACED_JOINT not in knee.reasons
+        assert Reason.DRAWN_ON in knee.reasons and Reason.REPLACED_JOINT not in knee.reasons
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -21,7 +21,8 @@ _INKS = (255, 255, 0, 226, 150, 76)
 
 
 def _drawn(pixels: np.ndarray, rng: np.random.Generator, paint: Callable) -> np.ndarray:
-    image = Image.fromarray(pixels)
+    # Pillow would draw on the array itself.
+    image = Image.fromarray(pixels.copy())
     paint(ImageDraw.Draw(image), int(rng.choice(_INKS)), int(rng.integers(1, 4)))
     if rng.random() < 0.3:
         image.save(buffer := io.BytesIO(), "JPEG", quality=85)

@@ -16,6 +16,8 @@ from .prepared_image import PreparedImage
 
 # Logarithms. Knees differ in shape, so a picture counts as stretched only beyond this and so many expected errors.
 _NATURAL, _ERRORS = 0.03, 2.0
+# The network understates a slight stretch, and is unsure of it. Beyond this lies one natural knee in a hundred.
+_WORTH_TRYING = 0.05
 # A second correction is worth its time only beyond this.
 _LEFT_OVER = 0.08
 _MOST_CORRECTIONS = 2
@@ -46,7 +48,7 @@ def locate_on(
     if radiograph.spacing and radiograph.spacing.both_sides:
         return first
     left, error = log_stretch_of([with_stretch(fit, shown, model) for fit, _ in located])
-    if abs(left) < _NATURAL + _ERRORS * error:
+    if abs(left) < _WORTH_TRYING:
         return first
     for _ in range(_MOST_CORRECTIONS):
         corrected = replace(shown, aspect=shown.aspect / math.exp(left))

@@ -23,7 +23,7 @@ from .frame import EPICONDYLES, FEMORAL_OUTLINE, TIBIAL_OUTLINE, framed_outline
 from .joint import Joint
 from .leg.axes import with_alignment
 from .margins import find_margins
-from .networks import CONDITIONS, FAULTS, read_surroundings
+from .networks import CONDITION_LOGITS, CONDITIONS, FAULTS, read_surroundings
 from .quantities import ADULT_PLATEAU_MM, COLUMNS, MINIMA, UNCERTAIN_WIDTHS
 from .seams import has_seam
 from .shape import shape_score
@@ -103,7 +103,7 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame):
         knee = knee.flagged({Reason.SEAM: True}, *COMPARTMENTS)
     logits = read_surroundings(surroundings_view(radiograph.pixels, knee.aspect, outline.frame, SURROUNDINGS), networks)
-    return knee.flagged({reason: logit > 0 for reason, logit in logits.items()})
+    return knee.flagged({reason: logit > CONDITION_LOGITS[reason] for reason, logit in logits.items()})
 
 
 def _femur_mm(values: Mapping[str, float]) -> float:

@@ -16,6 +16,8 @@ MARGIN_NETWORK, SURROUNDINGS_NETWORK = "margins", "surroundings"
 # Faults of the film, and conditions of the knee, in the order of each network's outputs.
 FAULTS = (Reason.DRAWN_ON, Reason.SEAM, Reason.BLURRED, Reason.CLIPPED)
 CONDITIONS = (Reason.HARDWARE, Reason.GROWTH_PLATES)
+# A condition counts above these. On training films, dense bone reached 1.5 as hardware, and all real metal passed 3.
+CONDITION_LOGITS = {Reason.HARDWARE: 2.0, Reason.GROWTH_PLATES: 0.0}
 
 
 @dataclass(frozen=True, eq=False)

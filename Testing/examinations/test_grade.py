@@ -93,7 +93,7 @@ def test_a_networks_own_cuts_decide_the_grade_and_leave_the_probabilities(film, 
 @pytest.mark.parametrize(
     ("reason", "spoils"),
     [
-        (Reason.CUT_BY_EDGE, True),
+        (Reason.DOUBTFUL_FIT, True),
         (Reason.GROWTH_PLATES, True),
         (Reason.HARDWARE, True),
         (Reason.DRAWN_ON, True),
@@ -107,6 +107,19 @@ def test_the_grade_is_judged_apart_from_the_widths(film, knee, reason, spoils):
     ungraded = knee.with_models_grades().flagged({reason: True})
     graded = read_grades(ungraded, film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01)))
     assert graded.findings["kl"] == ((reason.value,) if spoils else ())
+
+
+@pytest.mark.parametrize(("doubt", "doubts"), [(1.5, ()), (2.5, ("doubtful_fit",))])
+def test_only_a_fit_that_may_misplace_the_joint_spoils_the_grade(film, knee, doubt, doubts):
+    ungraded = replace(knee, doubt=doubt).with_models_grades().flagged({Reason.DOUBTFUL_FIT: True})
+    assert read_grades(ungraded, film, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01))).findings["kl"] == doubts
+
+
+@pytest.mark.parametrize(("rows_below", "doubts"), [(30, ()), (2, ("cut_by_edge",))])
+def test_only_an_edge_at_the_joint_spoils_the_grade(film, knee, rows_below, doubts):
+    cut = replace(film, pixels=film.pixels[: round(knee.points_px[:, 1].max()) + rows_below])
+    ungraded = knee.with_models_grades().flagged({Reason.CUT_BY_EDGE: True})
+    assert read_grades(ungraded, cut, Answering(grade_kl=(0.9, 0.07, 0.01, 0.01, 0.01))).findings["kl"] == doubts
 
 
 def test_a_coarse_film_has_a_grade_before_it_has_none_to_trust(film):

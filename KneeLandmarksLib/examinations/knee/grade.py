@@ -34,8 +34,8 @@ class GradeDoubt(Doubt):
     UNSURE_GRADE = "unsure_grade", "The model is unsure of the grade: a reader's may well be far from it."
 
 
-# Over all held-out knees, the chance of being two off is about 3 %. This is three times that.
-_MOST_CHANCE_OF_TWO_OFF = 0.09
+# Over all held-out knees, the chance of being two off is about 4 %. This is three times that.
+_MOST_CHANCE_OF_TWO_OFF = 0.12
 # On a scale of two or three values, a neighbouring one is already another diagnosis.
 _MOST_CHANCE_OF_ANOTHER = 0.3
 # About 1 mm a pixel. Shrunk to that, 95 % of held-out knees keep their grade; shrunk to 65 pixels, 88 %.
@@ -46,6 +46,10 @@ _SPOILING = (
     *(Reason.CUT_BY_EDGE, Reason.IMPLAUSIBLE_SHAPE, Reason.DOUBTFUL_FIT, Reason.DOUBTFUL_SIDE, Reason.SIDE_CONFLICT),
     *(Reason.DRAWN_ON, Reason.CLIPPED, Reason.BLURRED, Reason.SEAM, Reason.HARDWARE, Reason.GROWTH_PLATES),
 )
+# Severe disease makes single points unsure. Up to this doubt, overlays of clinics' knees show the joint well framed.
+_DOUBT_WHEN_FRAMED = 2.0
+# In plateau widths: how far beyond every landmark a picture must reach to show the osteophytes.
+_OSTEOPHYTES_ROOM = 0.05
 
 
 def network_name(grade: str) -> str:
@@ -70,9 +74,7 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
     pose = joint_pose(knee.main.landmarks(KNEE_LANDMARKS))
     if pose is None or knee.replaced:
         return knee
-    doubts = [reason for reason in knee.reasons if reason in _SPOILING]
-    # Coarse pixels look like motion.
-    doubts = [each for each in doubts if each != Reason.BLURRED or Reason.TOO_FEW_PIXELS not in knee.reasons]
+    doubts = _shared_doubts(knee, radiograph.pixels.shape)
     if pose.width / max(radiograph.aspect, 1) < _FEWEST_PIXELS_ACROSS:
         doubts.append(Reason.TOO_FEW_PIXELS)
     for grade in (KL_GRADE, *(each.quantity for each in knee.scheme.grades)):
@@ -83,6 +85,20 @@ def read_grades(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
             knee = knee.with_findings({grade.finding: _finding(grade, readings, knee.model)})
         knee = knee.with_doubts(grade.finding, *doubts)
     return knee
+
+
+def _shared_doubts(knee: Knee, shape: tuple[int, ...]) -> list[Reason]:
+    """Those of the knee's reasons that spoil a grade too."""
+    points_px = knee.main.landmarks(KNEE_LANDMARKS)
+    room_px = np.minimum(points_px, np.subtract(shape[::-1], 1) - points_px).min()
+    harmless = {
+        # A tight band cuts off the epicondyles, by which only widths are measured.
+        Reason.CUT_BY_EDGE: room_px > _OSTEOPHYTES_ROOM * np.ptp(points_px, axis=0).max(),
+        Reason.DOUBTFUL_FIT: 1 < knee.doubt < _DOUBT_WHEN_FRAMED,
+        # Coarse pixels look like motion.
+        Reason.BLURRED: Reason.TOO_FEW_PIXELS in knee.reasons,
+    }
+    return [reason for reason in knee.reasons if reason in _SPOILING and not harmless.get(reason)]
 
 
 def reported_rank(probabilities: Floats, cuts: Floats | float = 0.5) -> int:

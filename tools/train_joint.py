@@ -22,7 +22,7 @@ HELD_OUT = Path(__file__).parent / "labels" / "held_out.csv"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds knees/, pool/, grades/, whole/ and clinic/")
-    parser.add_argument("--teacher", type=Path, required=True, help="the folder of version 0.2.0's bundled model")
+    parser.add_argument("--teacher", type=Path, required=True, help="the model to start from; see docs/development.md")
     parser.add_argument("--out", type=Path, required=True, help="the model folder to write")
     parser.add_argument("--recipe", default="bundled", help="a TOML file (default: the shipped recipe)")
     parser.add_argument("--device", help="cpu, cuda, mps ... (default: the fastest)")

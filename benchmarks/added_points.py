@@ -24,11 +24,11 @@ from KneeLandmarksLib.labelling import is_inside
 
 SPACING_MM = 0.3
 POINTS = {
-    # The first points past each end of the bundled model's outline, which it has never been taught.
+    # The first points past each end of version 0.2.0's outline. The bundled model's now takes in these and the next.
     "near": ("femur_5", "femur_30", "tibia_8", "tibia_28"),
     # Where the shafts begin, 1 to 2 cm further on. Only their place on a smooth edge defines them.
     "shafts": ("femur_4", "femur_32", "tibia_6", "tibia_30"),
-    # Points of the bundled outline that are no landmarks: the epicondyles, and the flanks of the spines.
+    # Points of the joint's outline that are no landmarks: the epicondyles, and the flanks of the spines.
     "outline": ("femur_8", "femur_27", "tibia_15", "tibia_21"),
 }
 # The side of the square that hides a point, in mm.

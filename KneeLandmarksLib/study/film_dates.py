@@ -24,6 +24,8 @@ FILLER = "Its header has only a filler for a date."
 _STAMPED_IN = 3
 # Spreadsheets count their days from 1900 or from 1904.
 _BETWEEN_EPOCHS_DAYS = 1462
+# An anonymiser may shift one of each pair and miss the other.
+_PAIRS_OF_TAGS = ((ACQUISITION_DATE, STUDY_DATE), (STUDY_DATE, SERIES_DATE))
 
 
 @dataclass(eq=False)
@@ -61,13 +63,14 @@ def settle_dates(films: Sequence[DatedFilm]) -> None:
 
 
 def _settle_subject(films: Sequence[DatedFilm], stamped: Collection[date]) -> None:
-    today = date.today()
-    for film in films:
+    today, shifted = date.today(), any(_keep_their_distance(films, tags) for tags in _PAIRS_OF_TAGS)
+    # A shifted date may fall on any day.
+    for film in () if shifted else films:
         _drop(film, lambda day, born=film.born: day in FILLER_DATES or bool(born and day <= born))
         _drop(film, lambda day: (day.month, day.day) in ((1, 1), (12, 31)) or day.day == day.month == day.year % 100)
     if any(not is_one_visit(film.dates.values()) for film in films):
         _drop_stuck_tags(films)
-    if not any(_follow_one_tag(films, tags) for tags in ((ACQUISITION_DATE, STUDY_DATE), (STUDY_DATE, SERIES_DATE))):
+    if not any(_follow_one_tag(films, tags) for tags in _PAIRS_OF_TAGS):
         sure = [day for film in films if is_one_visit(film.dates.values()) for day in film.dates.values()]
         for film in films:
             _drop(film, lambda day: day in stamped or day > today)
@@ -114,6 +117,13 @@ def _drop_stuck_tags(films: Sequence[DatedFilm]) -> None:
             stuck.update(first for first, second in pairs if first == second)
     for film in films:
         _drop(film, stuck.__contains__)
+
+
+def _keep_their_distance(films: Sequence[DatedFilm], tags: tuple[str, str]) -> bool:
+    """Whether two tags lie exactly the same long time apart at several visits, as no filler would leave them."""
+    pairs = [(film.dates[tags[0]], film.dates[tags[1]]) for film in films if film.dates.keys() >= set(tags)]
+    is_constant = len({first - second for first, second in pairs}) == 1
+    return is_constant and not is_one_visit(pairs[0]) and not is_one_visit([first for first, _ in pairs])
 
 
 def _follow_one_tag(films: Sequence[DatedFilm], tags: tuple[str, str]) -> bool:

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from study.exports import write_file
@@ -11,6 +11,7 @@ from study.test_inventory import by_name, entries
 
 from KneeLandmarksLib.core.errors import InputError
 from KneeLandmarksLib.files.inputs import read_manifest
+from KneeLandmarksLib.study.dates import FILLER_DATES
 from KneeLandmarksLib.study.film_dates import DatedFilm, settle_dates
 from KneeLandmarksLib.study.inventory import take_inventory
 from KneeLandmarksLib.study.visits import read_visits
@@ -111,8 +112,13 @@ def test_a_later_film_shows_that_an_absent_ones_date_was_a_filler(tmp_path):
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.dates(date(2002, 1, 1), date(2020, 1, 1)), st.integers(-3000, 3000), st.lists(st.booleans(), min_size=2))
+@example(date(2002, 1, 1), 495, [False, True, True])
 def test_shifting_the_study_date_alone_changes_no_interval(start, shift, acquired):
     days = [start + timedelta(300 * visit) for visit in range(len(acquired[:5]))]
+    # In one header alone, a date that looks like a filler is taken for one.
+    moved = [day + timedelta(shift) for day in days]
+    looks_filled = any(day.day == day.month or day.day == 31 or day in FILLER_DATES for day in days + moved)
+    assume(sum(acquired[:5]) != 1 or not looks_filled)
     dated = [
         DatedFilm("A", ({TAGS[0]: day} if has_tag else {}) | {TAGS[1]: day + timedelta(shift)}, str(day))
         for day, has_tag in zip(days, acquired, strict=False)

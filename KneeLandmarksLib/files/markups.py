@@ -95,6 +95,8 @@ def markups_text(
     texts = [codec.encode(each, image=image) for each in alone]
     export = f"{mark or new_mark(record, image)}.{_hash(''.join(texts))[:6]}"
     lists: list[PointList] = []
+    # As it is stored. A reader would take any difference for a move of the points.
+    pixel_to_lps = record.pixel_to_lps.round(codec.DECIMALS)
 
     def add(kind: str, node: str, labels: Sequence[str], points_px: Floats, title: str, colour: str) -> None:
         descriptions = [f"knee {number} {node} #{export}"] * len(labels)
@@ -103,7 +105,7 @@ def markups_text(
         # Slicer saves a node under its name, so no two images may share one.
         words = noun.capitalize(), str(number), limb.knee.side, export[:6], title.replace("_", " ")
         properties = {"name": " ".join(filter(None, words)), **_appearance(colour, labels=kind == "Fiducial")}
-        lists.append(PointList(kind, labels, descriptions, pixels_to_lps(points_px, record.pixel_to_lps), properties))
+        lists.append(PointList(kind, labels, descriptions, pixels_to_lps(points_px, pixel_to_lps), properties))
 
     # Every knee comes before any further part, so that a knee's nodes have the same places with or without those.
     for main, (number, (limb, text)) in product((True, False), enumerate(zip(record.limbs, texts, strict=True), 1)):  # noqa: B007

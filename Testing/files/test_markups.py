@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from files.sample_files import full_knee, knee_px, write_dicom, write_markups
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
@@ -41,6 +41,7 @@ def save_as_slicer_does(source, target, node, shift=0.0):
     mirrored=st.booleans(),
     suffix=st.sampled_from([".mrk.json", ".fcsv"]),
 )
+@example(turn=(2.8125, 1.5, 2.5), spacing=(0.05, 0.25), mirrored=False, suffix=".mrk.json")
 def test_knees_come_back_whatever_the_geometry(tmp_path_factory, turn, spacing, mirrored, suffix):
     geometry = np.eye(4)
     geometry[:3] = np.column_stack([Rotation.from_rotvec(turn).as_matrix() * (*spacing, 1), (40, -300, 7)])

@@ -1,8 +1,10 @@
 """One application and one panel serve every scenario, as in a long day's work. The scene is closed after each."""
 
 import csv
+import shutil
 
 import pytest
+from PIL import Image
 
 
 @pytest.fixture(scope="session")
@@ -74,3 +76,33 @@ def begin(app, panel):
         app.click(getattr(panel.reading_start.ui, button))
 
     return press
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """Two good knees, two that a wrong pixel size flags, and a blank image, all detected."""
+    from KneeLandmarksLib.bundled import SAMPLE
+    from KneeLandmarksLib.cohort.run import detect_cohort
+
+    folder = tmp_path_factory.mktemp("cohort") / "Knie & Hüfte"
+    folder.mkdir()
+    for name in ("good", "huge"):
+        shutil.copy(SAMPLE, folder / f"{name}.dcm")
+    Image.new("L", (300, 300)).save(folder / "blank.png")
+    (folder / "list.csv").write_text("image,spacing_mm,site\ngood.dcm,,Oulu\nhuge.dcm,2,Jena\nblank.png,,Jena\n")
+    detect_cohort(folder / "list.csv", folder / "results", jobs=1)
+    return folder
+
+
+@pytest.fixture
+def review(app, panel, begin, cohort, tmp_path):
+    """A copy of the cohort's results, open at its first knee."""
+    results, ui = shutil.copytree(cohort, tmp_path / "copy") / "results", panel.review.ui
+    ui.queueBox.setCurrentIndex(0)
+    ui.filterBox.setCurrentIndex(0)
+    ui.searchEdit.setText("")
+    begin(results)
+    app.wait_until(lambda: ui.acceptButton.enabled)
+    yield results
+    panel.review.close()
+    app.wait_until(lambda: not panel.review._writer.busy)

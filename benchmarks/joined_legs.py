@@ -196,10 +196,15 @@ def badly_stitched(leg: Leg, rng: np.random.Generator, shift_mm: float = 10) -> 
     """
     hip, notch, _, ankle = leg.points_px[:4, 1]
     level = notch + rng.uniform(0.15, 0.7) * (rng.choice([hip, ankle]) - notch)
-    moved = ndimage.shift(leg.pixels, (0, rng.choice([-1, 1]) * shift_mm / leg.pixel_mm), order=1, mode="nearest")
-    blend_px = rng.choice([0.01, 10]) / leg.pixel_mm
+    shift_px, blend_px = rng.choice([-1, 1]) * shift_mm / leg.pixel_mm, rng.choice([0.01, 10]) / leg.pixel_mm
+    return replace(leg, pixels=shifted_below(leg.pixels, level, shift_px, blend_px))
+
+
+def shifted_below(pixels: np.ndarray, level: float, shift_px: float, blend_px: float) -> np.ndarray:
+    """A picture whose rows below a level have moved sideways."""
+    moved = ndimage.shift(pixels, (0, shift_px), order=1, mode="nearest")
     share = ((np.arange(len(moved), dtype=np.float32)[:, None] - level) / blend_px + 0.5).clip(0, 1)
-    return replace(leg, pixels=((1 - share) * leg.pixels + share * moved).astype(np.float32))
+    return ((1 - share) * pixels + share * moved).astype(np.float32)
 
 
 def as_strip(leg: Leg, rng: np.random.Generator) -> Leg:

@@ -15,13 +15,15 @@ from .network import sample_view
 
 _PIXELS_PER_PLATEAU = 64
 _HALF_WIDTH_PX, _LARGEST_SHIFT_PX = 36, 22
-# How many rows are averaged on either side of a level.
-_ROWS = 8
-# For a sharp seam and a blended one: the rows that are skipped, the most that a shaft's own slant shifts its edges
-# over those, and the least shift that is a step. Four pixels at mid-shaft change the leg's angle by 0.8 degrees.
-_SEAMS = ((2, 2, 4), (14, 3, 5))
-# Correlations: how alike the two sides must be once shifted, and by how much more than unshifted. The gain stayed
-# below this on 63 of 64 real films without a seam, and is typically 0.7 at a step of 10 mm.
+# For seams from sharp to blended: the rows that are averaged on either side, the rows that are skipped, the most that a
+# shaft's own slant shifts its edges over those, and the least shift that is a step. Few rows follow a flaring bone, and
+# many a faint one. Four pixels at mid-shaft change the leg's angle by 0.8 degrees.
+_SEAMS = ((3, 1, 1, 4), (8, 2, 2, 4), (5, 8, 2, 5), (8, 14, 3, 5))
+_FEWEST_ROWS = 40
+# A level with this share of the strongest edges or less is blank, as under a collimator, and shows no step.
+_BLANK = 0.1
+# Correlations: how alike the two sides must be once shifted, and by how much more than unshifted. The gain is
+# typically 0.7 at a step of 10 mm.
 _LEAST_LIKENESS, _LEAST_GAIN = 0.6, 0.35
 # In plateau widths: how much is left out at the knee, and where the shaft ends, from the hip's or the ankle's centre.
 # The femur's flares and bends from its lesser trochanter up, and a first exposure reaches far below that.
@@ -36,20 +38,20 @@ def has_step(pixels: np.ndarray, aspect: float, bone: Pose, end: Floats) -> bool
     along = end + frame @ (_FEMURS_END if towards < 0 else _TIBIAS_END) - start
     # A seam runs along the film's rows or columns, however the leg leans.
     down, pixel = int(abs(along[1]) >= abs(along[0])), bone.width / _PIXELS_PER_PLATEAU
-    rows, reach = max(int(abs(along[down]) / pixel), 5 * _ROWS), _HALF_WIDTH_PX + _LARGEST_SHIFT_PX
+    rows, reach = max(int(abs(along[down]) / pixel), _FEWEST_ROWS), _HALF_WIDTH_PX + _LARGEST_SHIFT_PX
     across = pixel * np.eye(2)[1 - down]
     to_film = np.vstack([np.column_stack([across, along / rows, start - reach * across]), (0, 0, 1)])
     view, inside = sample_view(pixels, scaling(1, 1 / aspect) @ to_film, (rows, 2 * reach + 1))
     edges = slopes_along_rows(view) * local_minima(inside.astype(np.uint8), 1, 5)
-    profiles = sliding_window_view(edges, _ROWS, axis=0).mean(axis=-1)
+    return any(_best_gain(edges, *seam) > _LEAST_GAIN for seam in _SEAMS)
+
+
+def _best_gain(edges: Floats, rows: int, skipped: int, slant_px: int, least_px: int) -> float:
+    """How much more alike the two sides of a level get by a shift, at the level where that is most."""
+    profiles = sliding_window_view(edges, rows, axis=0).mean(axis=-1)
     # So that a rod, a wire or the film's border does not outweigh the bone.
     profiles = np.sign(profiles) * np.sqrt(abs(profiles))
-    return any(_best_gain(profiles, *seam) > _LEAST_GAIN for seam in _SEAMS)
-
-
-def _best_gain(profiles: Floats, skipped: int, slant_px: int, least_px: int) -> float:
-    """How much more alike the two sides of a level get by a shift, at the level where that is most."""
-    apart, shifts = _ROWS + skipped, abs(np.arange(-_LARGEST_SHIFT_PX, _LARGEST_SHIFT_PX + 1))
+    apart, shifts = rows + skipped, abs(np.arange(-_LARGEST_SHIFT_PX, _LARGEST_SHIFT_PX + 1))
     likeness = _likeness(profiles[:-apart], profiles[apart:])
     shifted, unshifted = likeness[:, shifts >= least_px].max(axis=1), likeness[:, shifts <= slant_px].max(axis=1)
     # Edges that flare, as toward a joint, are unlike their continuation at the levels before and after too.
@@ -63,4 +65,4 @@ def _likeness(above: Floats, below: Floats) -> Floats:
     middle = above[:, _LARGEST_SHIFT_PX:-_LARGEST_SHIFT_PX]
     shifted = sliding_window_view(below, middle.shape[1], axis=1)
     sizes = np.linalg.norm(middle, axis=1)[:, None] * np.sqrt(np.einsum("lsx,lsx->ls", shifted, shifted))
-    return np.einsum("lx,lsx->ls", middle, shifted) / np.maximum(sizes, 1e-12)
+    return np.einsum("lx,lsx->ls", middle, shifted) / np.maximum(sizes, _BLANK**2 * sizes.max() + 1e-12)

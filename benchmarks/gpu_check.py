@@ -36,7 +36,7 @@ from KneeLandmarksLib.training.landmarks.dataset import read_dataset
 from KneeLandmarksLib.training.landmarks.recipe import LandmarkPhase, LandmarkRecipe
 from KneeLandmarksLib.training.landmarks.starting_point import StartingPoint
 from KneeLandmarksLib.training.landmarks.task import LandmarkTask
-from KneeLandmarksLib.training.legs.task import LegNetwork, LegTask
+from KneeLandmarksLib.training.legs.task import LegRecipe, LegTask
 from KneeLandmarksLib.training.legs.views import LabelledEnd
 from KneeLandmarksLib.training.margins.task import MarginRecipe, MarginTask
 from KneeLandmarksLib.training.recipe import Phase
@@ -104,10 +104,8 @@ def tasks(data: Path, *, quick: bool) -> dict[str, Callable[[], Task]]:
             for number in range(2)
             for end, points in LEG_POINTS.items()
         ]
-        task = LegTask(joints, [data / "2.png"], steps=1)
-        # Random weights, so that nothing is downloaded.
-        task.networks, task.recipe = lambda _: {"legs": LegNetwork()}, replace(task.recipe, phase=task.recipe.phase[:1])
-        return task
+        recipe = LegRecipe("legs", (Phase("legs", (1e-4, 0), 1, batch_size=24, settling=True),))
+        return LegTask(joints, [data / "2.png"], recipe, bundled.MODEL)
 
     finder, placer = {"network": "finder", "hard_share": 0.5}, {"network": "placer", "batch_size": 6}
     return {

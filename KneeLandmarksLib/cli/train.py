@@ -14,13 +14,19 @@ from ..training.landmarks.recipe import parse_pairs
 from ..training.watching import finished_fields, summary
 from .training_options import add_run_options, run_training
 
-# Nobody should think that one of these had an effect on a grade.
+# Nobody should think that one of these had an effect on a grade, or without labels.
 _FOR_POINTS = ("outlines", "pairs", "measurements", "continued", "spacing", "bundle")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `train`."""
-    parser.add_argument("labels", type=Path, metavar="LABELS", help="a table of landmarks, or a folder of markups")
+    parser.add_argument(
+        "labels",
+        type=Path,
+        nargs="?",
+        metavar="LABELS",
+        help="a table of landmarks, or a folder of markups; without it, a knee model adapts to the --unlabelled films",
+    )
     parser.add_argument("--unlabelled", type=Path, nargs="+", default=[], metavar="INPUT", help="images without labels")
     parser.add_argument("--outlines", type=Path, nargs="+", default=[], metavar="TABLE", help="machine-made outlines")
     parser.add_argument("--grades", metavar="COLUMN", help="learn this graded column of a table, and no points")
@@ -43,6 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, and say how the model does on held-out subjects."""
+    if arguments.labels is None:
+        return run_training(arguments, _adapt)
     if arguments.grades is not None:
         return run_training(arguments, _train_grade)
     status = run_training(arguments, _train_points, _outcome_of_points)
@@ -66,17 +74,35 @@ def _outcome_of_points(card: Card) -> tuple[Mapping[str, Any], str]:
     return fields, summary(fields)
 
 
-def _train_grade(arguments: argparse.Namespace, **options: Any) -> Card | None:
+def _knee_model(arguments: argparse.Namespace, refusal: str) -> Path | None:
+    """The folder to start from, or None for the bundled model. Options that only landmarks' labels use are refused."""
     refused = [f"--{name.replace('continued', 'continue')}" for name in _FOR_POINTS if getattr(arguments, name)]
     refused += ["--folds"] * (arguments.folds != 1)
     refused += [f"--from {arguments.start}"] * (arguments.start in ("imagenet", "scratch"))
     if refused:
-        raise InputError(f"{refused[0]} is for training landmarks, and cannot go with --grades.")
+        raise InputError(f"{refused[0]} is for training landmarks, and {refusal}.")
+    return None if arguments.start in (None, "bundled") else Path(arguments.start)
+
+
+def _adapt(arguments: argparse.Namespace, **options: Any) -> Card | None:
+    if arguments.grades is not None or not arguments.unlabelled:
+        raise InputError("Give LABELS to learn from, or only --unlabelled films for a knee model to adapt to.")
+    model = _knee_model(arguments, "needs LABELS")
+    from ..training.joint.adapting import AdaptingTask
+    from ..training.joint.recipe import JointRecipe
+    from ..training.runner.run import Options
+    from ..training.runner.running import run_task
+
+    task = AdaptingTask(arguments.unlabelled, JointRecipe.read(arguments.recipe), model)
+    return run_task(task, arguments.out, Options(**options))
+
+
+def _train_grade(arguments: argparse.Namespace, **options: Any) -> Card | None:
+    model = _knee_model(arguments, "cannot go with --grades")
     from ..training.grades.task import GradeRecipe, GradeTask
     from ..training.runner.run import Options
     from ..training.runner.running import run_task
 
-    model = None if arguments.start in (None, "bundled") else Path(arguments.start)
     recipe = GradeRecipe.read(arguments.recipe)
     task = GradeTask(arguments.labels, arguments.grades, recipe, model, arguments.unlabelled)
     return run_task(task, arguments.out, Options(**options))

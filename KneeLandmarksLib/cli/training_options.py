@@ -72,7 +72,7 @@ def run_training(
         return 0
     fields, words = outcome(card)
     if as_json:
-        print_event("done", **{"model": card.identity, **fields})
+        print_event("done", **{"model": card.identity, **fields, "text": words})
     else:
         print(f"Wrote {card.identity} to {arguments.out}. {words}")
         print(f"Curves, errors and any worst cases are in {page}, so the model itself shows no patient.")

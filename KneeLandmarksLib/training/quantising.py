@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
+from torch import nn
 
 from ..inference.networks import import_runtime
 
@@ -38,6 +41,27 @@ def quantise(graph: bytes, images: Sequence[np.ndarray]) -> bytes:
     model.ClearField("opset_import")
     model.opset_import.extend(alone.opset_import)
     return model.SerializeToString()
+
+
+@torch.no_grad()
+def load_from_graph(network: nn.Module, path: Path) -> None:
+    """Give a network the weights in a graph that `quantise` made of one like it.
+
+    There each batch norm is part of the convolution before it. So the network's own norms only add that one's bias,
+    and its statistics must be held while it trains.
+    """
+    graph, modules = onnx.load(path).graph, dict(network.named_modules())
+    stored = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    network.load_state_dict(stored, strict=False)
+    for node in (node for node in graph.node if node.op_type == "QLinearConv"):
+        # The node /encoder/layer2/layer2.0/conv1/Conv is the module encoder.layer2.0.conv1.
+        name = ".".join(part for part, after in pairwise(node.name.split("/")[1:]) if not after.startswith(f"{part}."))
+        input_scale, kernel, scales, bias = (stored[node.input[index]] for index in (1, 3, 4, 8))
+        later = list(modules.values())[list(modules).index(name) :]
+        norm = next(module for module in later if isinstance(module, nn.BatchNorm2d))
+        network.get_parameter(f"{name}.weight").copy_(kernel * scales[:, None, None, None])
+        norm.reset_parameters()
+        norm.bias.copy_(bias * scales * input_scale)
 
 
 class _Feed:

@@ -1,29 +1,24 @@
-"""The joint network: that its crops carry the right answers, and that a run ends in a model."""
+"""The joint network: that its crops and its spliced knees carry the right answers."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy import ndimage
 
 from KneeLandmarksLib import Model, bundled, detect
 from KneeLandmarksLib.core.geometry import Pose, transform
-from KneeLandmarksLib.core.sampling import stretch
 from KneeLandmarksLib.files.images import read_radiograph
-from KneeLandmarksLib.files.tables import write_table
 from KneeLandmarksLib.inference.card import read_card
 from KneeLandmarksLib.training.joint import crops
-from KneeLandmarksLib.training.joint.knees import JointExample, Source
+from KneeLandmarksLib.training.joint.distilling import spliced, with_graders_opinion
+from KneeLandmarksLib.training.joint.example import JointExample, Source, stored_knee
 from KneeLandmarksLib.training.joint.network import SCHEME
-from KneeLandmarksLib.training.joint.recipe import JointPhase, JointRecipe
-from KneeLandmarksLib.training.joint.task import JointTask
+from KneeLandmarksLib.training.joint.recipe import JointRecipe
 from KneeLandmarksLib.training.runner.examples import StoredImage
-from KneeLandmarksLib.training.runner.run import Options
-from KneeLandmarksLib.training.runner.running import run_task
 from KneeLandmarksLib.training.transforms.deformity import Deformity, JointLine
 
-RECIPE = JointRecipe.read("bundled")
+RECIPE = JointRecipe.read("default")
 FRAME = Pose(150, 150, 170, 0.1).unit_to_image
 # A point of the femur and two of the tibia, well inside their bones.
 ROWS = [SCHEME.names.index(name) for name in ("femur_8", "tibia_8", "tibia_28")]
@@ -72,35 +67,37 @@ def test_a_deformity_moves_points_as_it_moves_the_picture(seed):
     assert np.abs(moved - transform(FRAME, DOTS)).max() > 3
 
 
-@pytest.fixture
-def data(tmp_path):
-    """The project's data folder in small, made of the sample's right knee. Each test row's image is unreadable."""
-    pixels, knee = read_radiograph(bundled.SAMPLE).pixels, detect(bundled.SAMPLE)[0]
-    picture = Image.fromarray((255 * stretch(pixels[:, : pixels.shape[1] // 2])).astype(np.uint8))
-    points = dict(zip(knee.scheme.names, np.vstack([knee.points_px, knee.outline_px]), strict=True))
-    for source in Source:
-        (folder := tmp_path / "data" / source).mkdir(parents=True)
-        names = ["a.png", "b.png"]
-        for name in names:
-            picture.save(folder / name)
-        (folder / "test.png").write_bytes(b"")
-        rows = [(name, f"{source}{name}", "right", 1, "train") for name in names] + [("test.png", "T", "", 0, "test")]
-        write_table(folder / "images.csv", ("image", "subject", "side", "kl", "split"), rows)
-        for table, wanted in (("landmarks", knee.scheme.landmarks), ("outlines", knee.scheme.outline)):
-            rows = [(name, "right", point, *points[point]) for name in names for point in wanted]
-            write_table(folder / f"{table}.csv", ("image", "side", "landmark", "x_px", "y_px"), rows)
-    return tmp_path / "data"
+def sample_knee(folder, lowered=0.0):
+    """The sample's right knee as an example of grade 4, with its femur's midline labelled a little `lowered`."""
+    knee = detect(bundled.SAMPLE)[0]
+    points = np.vstack([knee.points_px, knee.outline_px])
+    points[SCHEME.names.index("femur_18"), 1] += lowered * knee.pose.width
+    labels = {"frame": knee.pose.unit_to_image, "points": points, "trust": np.ones(len(points))}
+    labels |= {"grades": np.eye(5)[4], "natural": True}
+    pixels = read_radiograph(bundled.SAMPLE).pixels.astype(np.float32)
+    return stored_knee(pixels, labels, Source.OUTLINED, bundled.SAMPLE, "A", folder), knee
 
 
-def test_a_run_reads_no_test_row_and_ends_in_a_model_with_the_whole_outline(data, tmp_path, monkeypatch):
-    phase = JointPhase("placer", (1e-3, 0.0), steps=2, batch_size=4)
-    task = JointTask(data, bundled.MODEL, replace(RECIPE, phase=(phase, replace(phase, relabel=True))), {"kneesb.png"})
-    monkeypatch.setattr("KneeLandmarksLib.training.joint.task._TYPICAL_CROPS", 2)
-    card = run_task(task, tmp_path / "model", Options(workers=0, device="cpu"))
-    facts, teacher = card.about["training"]["placer"], read_card()
-    assert (facts["steps"], facts["examples"] + facts["held_out_subjects"]) == (4, 10)
-    # It went on from the bundled weights, so it is as good as they are on the sample.
-    assert 0 < facts["validation"][0]["landmark_error"] < 0.05
-    assert [name for name, entry in card.networks.items() if entry != teacher.networks[name]] == ["placer", "grade_kl"]
-    points, errors, _ = Model.load(tmp_path / "model").run_placer(np.eye(224, dtype=np.float32))
-    assert points.shape == (len(SCHEME.names), 2) and np.isfinite(errors).all()
+def test_a_spliced_knee_has_each_half_with_its_own_points(tmp_path):
+    (lateral, _), (medial, _) = sample_knee(tmp_path), sample_knee(tmp_path, lowered=0.02)
+    # The same knee in a frame that makes it a tenth larger.
+    medial = replace(
+        medial, unit_to_image=medial.unit_to_image @ np.diag([1 / 1.1, 1 / 1.1, 1]), points=1.1 * medial.points
+    )
+    knee = spliced(lateral, medial, tmp_path)
+    ends = SCHEME.rows(["T0", "T8"])
+    assert knee.points[ends, 0] == pytest.approx([lateral.points[ends[0], 0], medial.points[ends[1], 0]], abs=0.01)
+    assert not knee.trust[SCHEME.rows(["T4", "F12"])].any() and knee.trust[ends].all()
+    (found,) = detect(knee.stored.pixels)
+    errors = np.linalg.norm(found.points_px - transform(knee.unit_to_image, knee.points[:16]), axis=1)
+    assert errors.mean() < 0.012 * found.pose.width
+
+
+def test_graders_soften_a_readers_grade_and_give_that_of_any_other_knee(tmp_path):
+    knee, found = sample_knee(tmp_path)
+    told = np.array([found.measurements[f"kl_p{grade}"] for grade in range(5)])
+    read, unread = (
+        with_graders_opinion(replace(knee, source=each), [Model.load()]) for each in (knee.source, Source.CLINIC)
+    )
+    assert unread.grades == pytest.approx(told, abs=0.15)
+    assert read.grades.argmax() == 4 and read.grades[:4] == pytest.approx(0.4 * unread.grades[:4])

@@ -4,10 +4,12 @@ from PIL import Image
 
 torch = pytest.importorskip("torch")
 
-from KneeLandmarksLib import Model
+from KneeLandmarksLib import Model, bundled
 from KneeLandmarksLib.examinations.leg import network as legs
 from KneeLandmarksLib.training.folders import Paused
 from KneeLandmarksLib.training.legs import task, views
+from KneeLandmarksLib.training.quantising import load_from_graph
+from KneeLandmarksLib.training.recipe import Phase
 from KneeLandmarksLib.training.runner.run import Options
 from KneeLandmarksLib.training.runner.running import run_task
 from KneeLandmarksLib.training.weights import load_matching
@@ -51,8 +53,9 @@ def test_labels_follow_the_picture_through_every_warp(joints, monkeypatch):
 
 def test_a_run_resumes_and_its_graph_gives_what_its_network_gives(joints, tmp_path, monkeypatch):
     monkeypatch.setattr(task.Encoder, "load_imagenet", lambda _: None)
+    recipe = task.LegRecipe("legs", (Phase("legs", (3e-3, 0.0), 4, batch_size=2),), anew=True)
     monkeypatch.setattr(task, "_TYPICAL_VIEWS", 4)
-    losses, legs_task = [], task.LegTask(joints, [joints[0].image], steps=4, batch_size=2)
+    losses, legs_task = [], task.LegTask(joints, [joints[0].image], recipe, bundled.MODEL)
     options = {"progress": lambda done, total, loss, **_: losses.append(loss), "workers": 0}
     with pytest.raises(Paused):
         run_task(legs_task, tmp_path / "model", Options(pause_minutes=0, **options))
@@ -63,3 +66,10 @@ def test_a_run_resumes_and_its_graph_gives_what_its_network_gives(joints, tmp_pa
     (cells,) = Model.load(tmp_path / "model").networks.run("legs", {"view": view})
     expected = network(torch.from_numpy(view)).detach().numpy()
     assert np.abs(cells - expected).max() < 0.25 * expected.std()
+
+
+def test_the_weights_that_are_read_from_the_bundled_graph_give_its_answers(joints):
+    load_from_graph(network := task.LegNetwork().eval(), bundled.MODEL / "legs.onnx")
+    view = views.view_of(joints[0], np.random.default_rng(0), task.LegRecipe.appearance).view[None, None]
+    (cells,) = Model.load().networks.run("legs", {"view": view})
+    assert np.abs(cells - network(torch.from_numpy(view)).detach().numpy()).mean() < 0.03 * cells.std()

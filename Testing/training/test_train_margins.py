@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,11 @@ from KneeLandmarksLib.core.sampling import stretch
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.training.margins.examples import read_examples
 from KneeLandmarksLib.training.margins.network import MarginNetwork
+from KneeLandmarksLib.training.margins.objective import MarginObjective
+from KneeLandmarksLib.training.margins.own_labels import with_own_labels
 from KneeLandmarksLib.training.margins.task import MarginRecipe, MarginTask, gap_error_mm
+from KneeLandmarksLib.training.recipe import Appearance
+from KneeLandmarksLib.training.runner.examples import StoredImage
 from KneeLandmarksLib.training.transforms.compartments import ROW_MM, Compartment, narrowed, warped
 from KneeLandmarksLib.training.weights import load_matching
 
@@ -69,6 +74,22 @@ def test_examples_carry_a_readers_margins_with_bone_bright(results, network, tmp
     assert (reviewed.reviewed, reviewed.sides, other.reviewed, other.sides) == (True, (0,), False, (0, 1))
     assert gap_error_mm(network, [other]) < 0.06
     assert gap_error_mm(network, [reviewed]) == pytest.approx(LOWERED_MM, abs=0.15)
+
+
+def test_the_network_keeps_its_doubt_of_its_own_margins_and_has_none_of_a_readers(results, network, tmp_path):
+    reviewed, clear = sorted(examples_of(results, tmp_path), key=lambda knee: not knee.reviewed)
+    rng = np.random.default_rng(0)
+    only_grain = replace(clear, views=StoredImage.keep(rng.normal(size=clear.views.pixels.shape), tmp_path))
+    sds, errors = [], []
+    for knee in (reviewed, clear, only_grain):
+        own = with_own_labels(knee, network, rng)
+        batch = MarginObjective([(own, 0)], np.ones(1), Appearance(), 0.0).batch(rng, 4)
+        sds.append(np.median(batch["target_sds"][:, 1, 10:40]))
+        errors.append(np.median(batch["target_errors"][:, 0, 10:40]))
+    assert sds[0] == pytest.approx(0.8) and sds[1] < 1.2 and sds[2] > 2
+    assert errors[0] == 0 < errors[1] < errors[2]
+    moved = with_own_labels(clear, network, rng).curves[:2, 0, 32:96] - clear.curves[:2, 0, 32:96]
+    assert np.abs(moved).mean() * ROW_MM < 0.05
 
 
 def test_a_subjects_films_are_held_out_together_and_a_test_film_is_not_used(results, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import qt
@@ -25,7 +26,10 @@ _PYTHON_SETTING = "KneeLandmarks/TrainingPython"
 
 
 class TrainingSection(Section):
-    """Resume is the same call again: the command finds its own checkpoints. Train further adds `--continue`."""
+    """Resume is the same call again: the command finds its own checkpoints. Train further adds `--continue`.
+
+    Adapt is the same command without labels.
+    """
 
     form = "Training"
 
@@ -39,7 +43,7 @@ class TrainingSection(Section):
         self._process: Process | None = None
         self._progress, self._out = watching.Progress(), Path()
         self._finished: Event | None = None
-        self._stopping = self._installing = False
+        self._stopping = self._installing = self._adapting = False
         self._stage = self._refusal = ""
         self._phase: tuple[int, int] | None = None
         self._offered: tuple[Path | None, Path | None] = None, None
@@ -49,12 +53,13 @@ class TrainingSection(Section):
         ui.recipeBox.addItems([*self._recipes, "A file of my own"])
         choose_folders(ui.unlabelledPath, ui.outputPath, ui.startPath)
         ui.pythonPath.setCurrentPath(qt.QSettings().value(_PYTHON_SETTING) or "")
-        for edit in (ui.labelsPath, ui.outputPath):
+        for edit in (ui.labelsPath, ui.unlabelledPath, ui.outputPath):
             on_path_changed(edit, self.on_option)
         for box in (ui.recipeBox, ui.startBox):
             box.currentIndexChanged.connect(self.on_option)
         ui.folderButton.clicked.connect(self._on_folder)
         ui.trainButton.clicked.connect(self._on_train)
+        ui.adaptButton.clicked.connect(self._on_adapt)
         ui.continueButton.clicked.connect(self._on_continue)
         ui.stopButton.clicked.connect(self._on_stop)
         ui.useButton.clicked.connect(self._on_use)
@@ -75,7 +80,10 @@ class TrainingSection(Section):
         ui.moreBox.setEnabled(idle)
         ui.recipePath.setVisible(ui.recipeBox.currentIndex == len(self._recipes))
         ui.startPath.setVisible(ui.startBox.currentIndex == len(_STARTS))
-        ui.trainButton.setText("Resume" if state == "stopped" and idle else "Train")
+        stopped = state == "stopped" and idle
+        ui.trainButton.setText("Resume" if stopped and not self._adapting else "Train")
+        ui.adaptButton.setText("Resume" if stopped and self._adapting else "Adapt without labels")
+        ui.adaptButton.setEnabled(idle and bool(out and path_of(ui.unlabelledPath)))
         ui.trainButton.setEnabled(idle and bool(out and path_of(ui.labelsPath)))
         ui.busyRow.setVisible(self._process is not None)
         ui.stopButton.setEnabled(not self._stopping)
@@ -91,7 +99,7 @@ class TrainingSection(Section):
         if self._process:
             self._process.abandon()
 
-    def _arguments(self, labels: Path, out: Path, continued: bool) -> list[str]:
+    def _arguments(self, labels: Path | None, out: Path, continued: bool) -> list[str]:
         ui = self.ui
         recipe = [*self._recipes, path_of(ui.recipePath)][ui.recipeBox.currentIndex]
         start = [*_STARTS, path_of(ui.startPath)][ui.startBox.currentIndex]
@@ -100,15 +108,15 @@ class TrainingSection(Section):
         options = {
             "--out": out,
             "--unlabelled": path_of(ui.unlabelledPath),
-            "--recipe": recipe,
-            "--pairs": ui.pairsEdit.text.strip(),
+            "--recipe": labels and recipe,
+            "--pairs": labels and ui.pairsEdit.text.strip(),
             "--from": start,
             "--minutes": ui.minutesBox.value,
             "--device": _DEVICES[ui.deviceBox.currentIndex],
             "--progress": "json",
         }
         words = [str(word) for name, value in options.items() if value for word in (name, value)]
-        return [str(LAUNCHER), "train", str(labels), *words, *["--continue"] * continued]
+        return [str(LAUNCHER), "train", *[str(labels)] * bool(labels), *words, *["--continue"] * continued]
 
     def _on_folder(self, *_: object) -> None:
         if path := qt.QFileDialog.getExistingDirectory(self.widget, "Folder of labels"):
@@ -116,28 +124,35 @@ class TrainingSection(Section):
 
     @guarded
     def _on_train(self, *_: object) -> None:
-        self._start(continued=False)
+        self._start(self._on_train)
+
+    @guarded
+    def _on_adapt(self, *_: object) -> None:
+        self._start(self._on_adapt, adapting=True)
 
     @guarded
     def _on_continue(self, *_: object) -> None:
-        self._start(continued=True)
+        self._start(self._on_continue, continued=True)
 
-    def _start(self, *, continued: bool) -> None:
+    def _start(self, again: Callable[[], None], *, continued: bool = False, adapting: bool = False) -> None:
+        """`again` is called if packages had to be installed first."""
         ui = self.ui
-        labels, out, python = path_of(ui.labelsPath), path_of(ui.outputPath), path_of(ui.pythonPath)
-        if self._process or self._installing or not (labels and out):
+        labels, out, python = (
+            None if adapting else path_of(ui.labelsPath),
+            path_of(ui.outputPath),
+            path_of(ui.pythonPath),
+        )
+        if self._process or self._installing or not ((labels or adapting) and out):
             return
         self.say("")
         self._labelling.save()
         # Said now, and not after a download of gigabytes.
-        if not labels.exists():
+        if labels and not labels.exists():
             raise InputError(f"{labels} does not exist. Finish labelling some images first.")
         if watching.state_of(out) == "finished" and not continued:
-            raise InputError(
-                f"{out} already holds a model, and is left as it is. Choose another folder, or press Train further."
-            )
+            further = "" if adapting else ", or press Train further"
+            raise InputError(f"{out} already holds a model, and is left as it is. Choose another folder{further}.")
         arguments = self._arguments(labels, out, continued)
-        again = self._on_continue if continued else self._on_train
         if python:
             arguments = training_setup.in_other_python(python, arguments)
         elif not (self._has_torch() and self.panel.has_packages(again, "train")):
@@ -146,7 +161,7 @@ class TrainingSection(Section):
         if out != self._out or watching.state_of(out) != "stopped":
             self._progress = watching.Progress()
         self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
-        self._refusal, self._phase = "", None
+        self._refusal, self._phase, self._adapting = "", None, adapting
         self._progress.start(time.monotonic(), ui.minutesBox.value)
         self._process = Process(arguments, self._on_event, self._on_exit)
         self._clock.start(1000)
@@ -199,13 +214,15 @@ class TrainingSection(Section):
         self._clock.stop()
         self._show_progress()
         finished = self._finished
-        if finished and finished["failure"]:
+        if finished and finished.get("failure"):
             self.fail(f"{finished['failure']} Press Train further to go on from here.")
         elif finished:
             self.models.add(self._out)
-            sound = finished["found"] == finished["held_out"] > 0 and not finished["doubtful_points"]
+            sound = self._adapting or (
+                finished["found"] == finished["held_out"] > 0 and not finished["doubtful_points"]
+            )
             colour = GOOD if sound else DOUBTFUL
-            self.say(f"{self._out.name} is trained, and listed under Detect. {watching.summary(finished)}", colour)
+            self.say(f"{self._out.name} is trained, and listed under Detect. {finished['text']}", colour)
         elif self._refusal:
             self.fail(self._refusal)
         elif not self._stopping:

@@ -32,11 +32,12 @@ class GradeCalibration:
         """Fit to held-out knees' (N, grades) logits and true `ranks`.
 
         The median would count a grade too seldom if many knees have it with a chance just under a half. So each cut
-        is where as many knees pass that step of the scale as truly do.
+        is where as many knees pass that step of the scale as their chances add up to. The held-out knees' true count
+        would be a worse guide: among 500 it is off by two in a hundred by chance alone.
         """
         temperature = fit_temperature(logits, ranks)
         above = 1 - softmax(logits / temperature, axis=1).cumsum(axis=1)[:, :-1]
-        matched = np.array([np.quantile(chances, np.mean(ranks <= step)) for step, chances in enumerate(above.T)])
+        matched = np.array([np.quantile(chances, 1 - chances.mean()) for chances in above.T])
         return cls(temperature, 0.5 + (matched.clip(*_CUTS) - 0.5) * len(ranks) / (len(ranks) + _CUT_PULL))
 
     def outputs(self, logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,13 +10,13 @@ from PIL import Image
 
 from ...core.geometry import Floats, Pose, Window, scaling, transform
 from ...core.sampling import Pixels
-from ..recipe import Recipe
+from ..recipe import Appearance, Recipe
 from ..transforms import clutter
 from ..transforms.appearance import in_unit_range, log_uniform, vary_appearance
 from ..transforms.crops import Crop, render
 from ..transforms.deformity import Deformity, JointLine
 from ..transforms.metal import maybe_paint
-from .knees import JointExample, Source
+from .example import JointExample, Source
 from .network import SCHEME, WINDOW
 
 # Shares of the crops. A first pass may be given a knee the wrong way round, as a negative, or far out of shape.
@@ -31,7 +31,8 @@ _CLUTTER = (
 )
 # Hidden points teach the network to say when it is guessing.
 _HIDDEN_SHARE = 0.02
-_COARSEST = 3.0
+_COARSEST, _COARSEST_WHEN_PLAIN = 3.0, 1.5
+_MILD = Appearance(gamma_sd=0.25, window_share=0.05, shading_sd=0.08, sharpening=0.8, noise_sd=0.02)
 # In plateau widths. Labels a little outside the image teach the network to continue an outline.
 _TRUSTED_OUTSIDE = 0.06
 # Points that a cut has taken away teach it to guess, and to expect an error.
@@ -59,8 +60,20 @@ class TrainingCrop:
     gradable: bool
 
 
+def plain_crop(example: JointExample, recipe: Recipe, rng: np.random.Generator) -> TrainingCrop:
+    """A random crop of one knee as detection mostly meets it: the right way round, in shape and on a clean film."""
+    pixels, frame, log_stretch = example.stored.greys, example.unit_to_image, rng.normal(0, _USUAL_LOG_STRETCH)
+    crop = Crop.misplaced(WINDOW, frame @ scaling(1, math.exp(-log_stretch)), recipe.jitter, rng)
+    image = vary_appearance(render([crop], [pixels])[0, 0], rng, _MILD, coarsest=_COARSEST_WHEN_PLAIN)
+    points, trust = (
+        crop.locate(transform(frame, example.points)),
+        example.trust * _near_the_image(example, pixels.shape),
+    )
+    return TrainingCrop(image, points, trust, log_stretch, False, False, False, gradable=True)
+
+
 def training_crop(example: JointExample, recipe: Recipe, rng: np.random.Generator) -> TrainingCrop:
-    """A random crop of one knee."""
+    """A random crop of one knee, which may be hard to read in any way."""
     pixels, frame, points = example.stored.greys, example.unit_to_image, example.points
     trust = example.trust * _near_the_image(example, pixels.shape)
     deformed = replaced = False

@@ -13,8 +13,8 @@ from torch.nn import functional
 from ...core.knee_scheme import KNEE_LANDMARKS, KNEE_OUTLINES
 from .. import losses
 from ..runner.task import Batch, Objective
-from .crops import training_crop
-from .knees import JointExample, Source
+from .crops import plain_crop, training_crop
+from .example import JointExample, Source
 from .network import SCHEME, WINDOW, Answer
 from .recipe import JointPhase, JointRecipe
 
@@ -40,7 +40,7 @@ class JointObjective(Objective):
     """
 
     def __init__(self, examples: Sequence[JointExample], recipe: JointRecipe, phase: JointPhase) -> None:
-        self._examples, self._recipe, self._grade_weight = examples, recipe, phase.grade_weight
+        self._examples, self._recipe, self._phase = examples, recipe, phase
         grades, sources = np.array([each.grades for each in examples]), np.array([each.source for each in examples])
         read = np.array([each.source.has_grade for each in examples])
         counts = grades[read].sum(axis=0) + 1
@@ -55,16 +55,19 @@ class JointObjective(Objective):
 
     def batch(self, rng: np.random.Generator, size: int) -> Mapping[str, ArrayLike]:
         examples = [self._examples[index] for index in rng.choice(len(self._examples), size, p=self._chances)]
-        crops = [training_crop(example, self._recipe, rng) for example in examples]
+        plain = round(self._phase.plain_share * size)
+        crops = [plain_crop(example, self._recipe, rng) for example in examples[:plain]]
+        crops += [training_crop(example, self._recipe, rng) for example in examples[plain:]]
         batch = {name: np.array([getattr(crop, name) for crop in crops]) for name in vars(crops[0])}
         has_points = np.array([each.source.has_points for each in examples])
         has_grade = np.array([each.source.has_grade for each in examples])
+        spliced = np.array([each.source == Source.SPLICED for each in examples])
         return batch | {
             "image": batch["image"][:, None],
             "trust": batch["trust"] * _POINT_WEIGHTS * np.where(has_points, 1, _SELF_MADE_WEIGHT)[:, None],
             "has_points": has_points,
             "grades": [each.grades for each in examples],
-            "gradable": batch["gradable"] * np.where(has_grade, 1, _SELF_MADE_WEIGHT),
+            "gradable": batch["gradable"] * np.where(has_grade | spliced, 1, _SELF_MADE_WEIGHT),
             # With the boosts added in the loss, the network's own logits keep to the grades' true frequencies.
             "log_boosts": has_grade[:, None] * self._log_boosts,
             "stretch_trust": [each.stretch_trust for each in examples],
@@ -73,9 +76,8 @@ class JointObjective(Objective):
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         answer: Answer = network(batch["image"])
-        return (
-            _point_loss(answer, batch) + _picture_loss(answer, batch) + self._grade_weight * _grade_loss(answer, batch)
-        )
+        grade_loss = self._phase.grade_weight * _grade_loss(answer, batch)
+        return _point_loss(answer, batch) + _picture_loss(answer, batch) + grade_loss
 
 
 def _point_loss(answer: Answer, batch: Batch) -> Tensor:

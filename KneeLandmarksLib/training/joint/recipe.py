@@ -11,15 +11,16 @@ from ..recipe import Phase, Recipe
 
 @dataclass(frozen=True)
 class JointPhase(Phase):
-    """`shares` of a batch come from `knees/`, `pool/`, `grades/`, `whole/` and `clinic/`.
+    """`shares` of a batch come from `knees/`, `pool/`, `grades/`, `whole/`, `clinic/` and spliced knees.
 
     With `relabel`, the network as it stands first replaces the teacher's labels. `grade_weight` sets the grade's loss
-    against that of the points.
+    against that of the points. A `plain_share` of the crops is seen much as it is, with no clutter, stretch or turn.
     """
 
-    shares: tuple[float, float, float, float, float] = (0.15, 0.42, 0.15, 0.16, 0.12)
+    shares: tuple[float, float, float, float, float, float] = (0.15, 0.42, 0.15, 0.16, 0.12, 0.0)
     relabel: bool = False
     grade_weight: float = 1.0
+    plain_share: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import nn
 from ...core.geometry import Floats, Pose, fit_pose, scaling, transform
 from ..runner.devices import MixedPrecision
 from ..transforms.crops import Crop, Warp, render
-from .knees import JointExample, Source, trust_of
+from .example import JointExample, Source, trust_of
 from .network import WINDOW, Answer
 
 # Small moves of the unit frame, which the answers should not depend on.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from scipy.special import softmax
-from torch import Tensor, nn
+from torch import nn
 
 from ...core.scheme import Scheme
 from ...examinations.knee.grade import KL_GRADE, network_name
@@ -22,20 +23,23 @@ from ..landmarks.calibration import calibrated
 from ..landmarks.dataset import read_dataset
 from ..landmarks.validation import metrics_of, validate_example
 from ..model_folder import Exported
-from ..quantising import quantise
-from ..runner.examples import digest
+from ..runner.examples import digest, pick
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
 from ..shape_model import own_outlines, with_shape_model
-from ..weights import compact_weights, load_matching, traced_graph
-from .knees import LANDMARK_TABLE, JointExample, gather
-from .network import SCHEME, WINDOW, Answer, JointNetwork
+from ..weights import load_matching
+from .distilling import spliced, with_graders_opinion
+from .example import JointExample
+from .exporting import exported
+from .knees import LANDMARK_TABLE, gather
+from .network import SCHEME, WINDOW, JointNetwork
 from .objective import JointObjective
 from .recipe import JointPhase, JointRecipe
 from .self_labels import answers_of, relabelled
 from .validation import held_out_figures
 
-_TYPICAL_CROPS = 48
+# A spliced knee is seen about so often: too seldom to be learnt by heart.
+_DRAWS_OF_A_SPLICE = 4
 # The shape score gains little from more knees than these.
 _SHAPE_KNEES = 2500
 
@@ -45,17 +49,20 @@ class JointTask(Task[JointExample]):
     """Trains on the project's `data` folder. The model in `teacher` gives the first labels of unlabelled knees.
 
     Training goes on from its weights. The subjects that are `held_out` are given, and not drawn, so that no stage's
-    grades are calibrated on knees that an earlier one has learnt.
+    grades are calibrated on knees that an earlier one has learnt. The mean grade of the teacher and the models in
+    `other_graders` is distilled, if there are any.
     """
 
     data: Path
     teacher: Path
     recipe: JointRecipe
     held_out: Collection[str]
+    other_graders: Sequence[Path] = ()
     keeps_checkpoints = True
 
     def __post_init__(self) -> None:
         self._teacher = Model.load(self.teacher, threads=1)
+        self._other_graders = [Model.load(folder, threads=1) for folder in self.other_graders]
 
     def examples(self, run: Run) -> Sequence[JointExample]:
         return gather(self.data, self._teacher, run)
@@ -64,7 +71,8 @@ class JointTask(Task[JointExample]):
         return [set(self.held_out)]
 
     def fingerprint(self, fold: Fold[JointExample]) -> str:
-        return digest(self._teacher.identity, [example.image for example in fold.training])
+        models = [model.identity for model in (self._teacher, *self._other_graders)]
+        return digest(models, [example.image for example in fold.training])
 
     def networks(self, fold: Fold[JointExample]) -> dict[str, nn.Module]:
         network = JointNetwork()
@@ -81,6 +89,12 @@ class JointTask(Task[JointExample]):
         if phase.relabel:
             network = fold.networks[PLACER]
             examples = [e if e.source.has_points else relabelled(e, network, mean_shape) for e in examples]
+        if self._other_graders:
+            halves, rng = [each for each in examples if each.source.has_points], np.random.default_rng(0)
+            count = math.ceil(phase.shares[-1] * phase.length(len(examples)) * phase.batch_size / _DRAWS_OF_A_SPLICE)
+            pairs = [pick(halves, 2, rng) for _ in range(count)]
+            examples += [spliced(lateral, medial, fold.run.images) for lateral, medial in pairs]
+            examples = [with_graders_opinion(each, [self._teacher, *self._other_graders]) for each in examples]
         return JointObjective(examples, self.recipe, phase)
 
     def validate(self, fold: Fold[JointExample]) -> Mapping[str, Any]:
@@ -93,14 +107,10 @@ class JointTask(Task[JointExample]):
         logits = np.log([answers_of(network, each, [np.eye(3)]).grades[0] + 1e-12 for each in graded])
         ranks = np.array([each.grades.argmax() for each in graded])
         grading = GradeCalibration.of(logits, ranks)
-        # Training's own crops have the rare cases, such as metal, that the 8-bit values must reach.
-        typical = JointObjective(fold.training, self.recipe, self.recipe.phase[-1]).batch(rng, _TYPICAL_CROPS)["image"]
-        example = {"image": torch.rand(1, 1, *WINDOW.shape)}
-        graph = traced_graph(_Outputs(network, grading), example, list(_Outputs.names))
-        graph = quantise(graph, list(np.asarray(typical, np.float32)[:, None]))
+        placer = exported(network, grading, JointObjective(fold.training, self.recipe, self.recipe.phase[-1]))
 
         card = replace(teacher.card, scheme=SCHEME, window=WINDOW)
-        model = Model(card, teacher.networks.graphs | {PLACER: graph}, threads=1)
+        model = Model(card, teacher.networks.graphs | {PLACER: placer.graph}, threads=1)
         held_out = {example.image for example in fold.held_out}
         labelled = [each for each in read_dataset(self.data / LANDMARK_TABLE).labelled if each.image in held_out]
         found = [fit for each in labelled if (fit := validate_example(each, model))]
@@ -114,7 +124,7 @@ class JointTask(Task[JointExample]):
         known = [known[index] for index in rng.permutation(len(known))[:_SHAPE_KNEES]]
         card = with_shape_model(card, *own_outlines(Model(card, model.networks.graphs, threads=1), known))
         # The grade has the graph under its own name too, so that it stays as it is when a user trains stage 2.
-        networks = {PLACER: Exported(graph, compact_weights(network)), network_name(KL_GRADE.name): Exported(graph)}
+        networks = {PLACER: placer, network_name(KL_GRADE.name): Exported(placer.graph)}
         return Export(card, networks, self.teacher)
 
 
@@ -136,20 +146,3 @@ def _take_encoder(network: JointNetwork, weights: Path) -> None:
     # Batch normalisation cancels a filter's size, but the size sets how far a step turns the filter.
     for kernel, norm in zip(kernels, norms, strict=True):
         kernel.mul_((norm / kernel.flatten(1).norm(dim=1).clamp_min(1e-6))[:, None, None, None])
-
-
-class _Outputs(nn.Module):
-    """The network's answer as a graph gives it: first what any stage 2 gives, and then the rest."""
-
-    names = (
-        *("points", "errors", "implant"),
-        *("mirrored", "inverted", "log_stretch", "stretch_error", "grades", "grade_cuts"),
-    )
-
-    def __init__(self, network: nn.Module, grading: GradeCalibration) -> None:
-        super().__init__()
-        self.network, self._grading = network, grading
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        answer: Answer = self.network(images)
-        return (*answer.placed[:4], *answer[1:-1], *self._grading.outputs(answer.grades))

@@ -10,7 +10,7 @@ from torch import nn
 
 from ...core.geometry import Pose, scaling
 from ...core.knee_scheme import KNEE_LANDMARKS
-from .knees import JointExample, Source
+from .example import JointExample, Source
 from .self_labels import answers_of
 
 _MISPLACED = Pose(0.015, -0.01, 1.02, math.radians(2)).unit_to_image

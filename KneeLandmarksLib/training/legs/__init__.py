@@ -1,1 +1,1 @@
-"""Training of the network that finds hips and ankles. `tools/train_legs.py` runs it."""
+"""Training of the network that finds hips and ankles. `tools/rebuild_model.py` runs it."""

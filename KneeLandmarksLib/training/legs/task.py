@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ... import bundled
 from ...examinations.leg import network as legs
 from ...examinations.leg.network import ANKLE, CHANNELS, ENDS, HIP, LEG_NETWORK, STRIDE, VIEW_PX, VOTING_PX
 from ...inference.card import read_card
+from ...inference.networks import graph_file
 from ..model_folder import Exported
 from ..networks import Encoder, conv_block
-from ..quantising import quantise
+from ..quantising import load_from_graph, quantise
 from ..recipe import Appearance, Phase, Recipe
 from ..runner.batches import make_batch
 from ..runner.examples import pick_one
@@ -32,8 +32,6 @@ from .views import LabelledEnd, LegView, background_of, view_of
 _CLEAR_PX = 22
 # So many views set the range of the 8-bit values, and test the network on held-out joints.
 _TYPICAL_VIEWS = 100
-# Each phase's share of the steps, its rates, and whether it learns the held-out joints too.
-_SCHEDULE = ((0.29, (3e-3, 3e-3), False), (0.5, (3e-3, 9e-4), False), (0.21, (9e-4, 0.0), True))
 _APPEARANCE = Appearance(
     gamma_share=1, gamma_sd=0.4, window_share=0, shading_share=0, sharpening=2, clipping_share=0.1, jpeg_share=0.5
 )
@@ -111,24 +109,35 @@ def _length(vectors: Tensor) -> Tensor:
     return (vectors.square().sum(dim=-1) + 1e-4).sqrt()
 
 
+@dataclass(frozen=True)
+class LegRecipe(Recipe):
+    """`anew` starts from ImageNet's weights, and not from the model's own network."""
+
+    networks = (LEG_NETWORK,)
+
+    appearance: Appearance = _APPEARANCE
+    anew: bool = False
+
+
 class LegTask(Task[LabelledEnd]):
-    """Gives the bundled model a new network for hips and ankles, trained from ImageNet's weights for so many steps."""
+    """Trains the network for hips and ankles of the model in the folder `model`."""
+
+    recipe: LegRecipe
 
     def __init__(
-        self, joints: Sequence[LabelledEnd], backgrounds: Sequence[Path], steps: int, batch_size: int = 24
+        self, joints: Sequence[LabelledEnd], backgrounds: Sequence[Path], recipe: LegRecipe, model: Path
     ) -> None:
-        self._joints, self._backgrounds = joints, backgrounds
-        phases = tuple(
-            Phase(LEG_NETWORK, rate, max(round(share * steps), 1), batch_size=batch_size, all_labels=all_labels)
-            for share, rate, all_labels in _SCHEDULE
-        )
-        self.recipe = Recipe("legs", phases, validation_share=0.05, appearance=_APPEARANCE)
+        self._joints, self._backgrounds, self.recipe, self._base = joints, backgrounds, recipe, model
 
     def examples(self, run: Run) -> Sequence[LabelledEnd]:
         return self._joints
 
     def networks(self, fold: Fold) -> dict[str, nn.Module]:
-        (network := LegNetwork()).encoder.load_imagenet()
+        network = LegNetwork()
+        if self.recipe.anew:
+            network.encoder.load_imagenet()
+        else:
+            load_from_graph(network, graph_file(self._base, LEG_NETWORK))
         return {LEG_NETWORK: network}
 
     def objective(self, fold: Fold, phase: Phase) -> LegObjective:
@@ -145,4 +154,4 @@ class LegTask(Task[LabelledEnd]):
         views = make_batch(objective, [0], _TYPICAL_VIEWS, torch.device("cpu"))["views"]
         axes = {"view": {2: "rows", 3: "columns"}, "cells": {2: "cell_rows", 3: "cell_columns"}}
         graph = quantise(traced_graph(network, {"view": views[:1]}, ["cells"], axes), list(views[:, None].numpy()))
-        return Export(read_card(), {LEG_NETWORK: Exported(graph, compact_weights(network))}, bundled.MODEL)
+        return Export(read_card(self._base), {LEG_NETWORK: Exported(graph, compact_weights(network))}, self._base)

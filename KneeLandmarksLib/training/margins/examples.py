@@ -43,21 +43,24 @@ STORED_SURROUNDINGS = Grid(SURROUNDINGS.rows + 16, SURROUNDINGS.columns + 16, SU
 _XS = CENTRES_X[:, None] + INWARD[:, None] * STORED.xs
 # The network's own margin is a target only where the outline, which another network placed, lies this close to it.
 _AGREEMENT_ROWS = 0.6 / ROW_MM
+# An unreviewed compartment is learnt despite these, together with the network's doubt of it.
+_HARMLESS = {Reason.DOUBTFUL_MARGIN, Reason.BEAM_MISSES_PLATEAU, Reason.STRETCHED, Reason.DOUBTFUL_SIDE}
 
 Findings = Mapping[Path, tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredKnee(Example):
-    """One knee: the stored `views` of both compartments, and (3, 2, columns) `curves` and `trust` as in `Compartment`.
+    """One knee: the stored `views` of both compartments, and `curves`, `trust` and `doubts` as in `Compartment`.
 
-    `sides` are those compartments that are fit to learn from: 0 is the medial. `findings` says for each of `CONDITIONS`
-    whether the `surroundings` show it: 1, 0, or NaN if that is unknown.
+    The second axis of those three is the side, and 0 is the medial. `sides` are those that are fit to learn from.
+    `findings` says for each of `CONDITIONS` whether the `surroundings` show it: 1, 0, or NaN if that is unknown.
     """
 
     views: StoredImage
     curves: np.ndarray
     trust: np.ndarray
+    doubts: np.ndarray
     sides: tuple[int, ...]
     faults: dict[str, float]
     surroundings: StoredImage
@@ -71,7 +74,8 @@ class MeasuredKnee(Example):
     def compartment(self, side: int) -> Compartment:
         """One of the two, as it is stored."""
         view = self.views.pixels[side].astype(np.float32)
-        return Compartment(view, self.curves[:, side], self.trust[:, side], bool(side), self.faults)
+        curves, trust, doubts = (each[:, side] for each in (self.curves, self.trust, self.doubts))
+        return Compartment(view, curves, trust, bool(side), self.faults, doubts=doubts)
 
 
 def read_findings(path: Path) -> Findings:
@@ -104,7 +108,9 @@ def read_examples(folders: Sequence[Path], findings: Findings, run: Run) -> Iter
 def _example(
     image: Input, limb: Limb, radiograph: Radiograph, stated: tuple[float, float] | None, cache: Path
 ) -> MeasuredKnee | None:
-    knee, aspect = limb.knee, radiograph.aspect
+    # A stretched picture is learnt in its true shape, as it was read.
+    aspect = radiograph.aspect / limb.knee.stretch
+    knee = limb.knee.with_main(aspect=aspect)
     if (outline := framed_outline(knee)) is None or knee.margins is None:
         return None
     frame, centres = outline.frame, centres_y(outline)
@@ -125,12 +131,14 @@ def _example(
         trust[:2] = ndimage.uniform_filter1d(agreed.astype(np.float32), 7) ** 2
     faults = {fault.value: np.nan for fault in FAULTS if fault in knee.reasons}
     judged = findings_of(limb)
-    sides = tuple(side for side, name in enumerate(COMPARTMENTS) if name in judged and not judged[name].doubts)
+    harmless = set() if reviewed else _HARMLESS
+    sides = tuple(n for n, name in enumerate(COMPARTMENTS) if name in judged and set(judged[name].doubts) <= harmless)
     hardware, growth_plates = stated or (np.nan if finding in knee.reasons else 0.0 for finding in CONDITIONS)
     joint = standardised(surroundings_view(radiograph.pixels, aspect, frame, STORED_SURROUNDINGS))
     stored, around = (StoredImage.keep((sign * each).astype(np.float16), cache) for each in (views, joint))
     subject, shown = image.subject or radiograph.picture, (hardware, growth_plates)
-    return MeasuredKnee(image.path, subject, stored, rows, trust, sides, faults, around, shown, reviewed)
+    doubts = np.zeros((5, *_XS.shape), np.float32)
+    return MeasuredKnee(image.path, subject, stored, rows, trust, doubts, sides, faults, around, shown, reviewed)
 
 
 def _polarity(views: np.ndarray, femoral_rows: np.ndarray) -> int:

@@ -66,6 +66,7 @@ class MarginObjective(Objective):
         drawn = [varied(knee.compartment(side), rng, self.appearance) for knee, side in real]
         drawn += [phantom(rng) for _ in range(size - len(drawn))]
         blank = np.zeros(drawn[0].view.shape, np.float32)
+        doubts = np.array([blank[:5] if each.doubts is None else each.doubts for each in drawn])[..., ::2]
         return {
             "views": [standardised(each.view)[None] for each in drawn],
             "lateral": [each.lateral for each in drawn],
@@ -73,7 +74,8 @@ class MarginObjective(Objective):
             "trust": [each.trust[:, ::2] for each in drawn],
             "faults": [[each.faults.get(name, 0.0) for name in FAULTS] for each in drawn],
             "marks": [[each.marks.get(name, blank) for name in FAULTS[:2]] for each in drawn],
-            "target_sds": _TARGET_SD_ROWS,
+            "target_sds": np.maximum(doubts[:, :3], np.array(_TARGET_SD_ROWS)[:, None]),
+            "target_errors": doubts[:, 3:],
             "curve_weights": _CURVE_WEIGHTS,
         }
 
@@ -89,12 +91,12 @@ class MarginObjective(Objective):
             true_gap < 0.05, _CONTACT_WEIGHT * (gap + _OVERLAP_ROWS).relu(), (gap - true_gap).abs()
         )
         offsets = torch.arange(COMPARTMENT.rows, device=rows.device) - targets[..., None]
-        gaussians = (-0.5 * (offsets / batch["target_sds"][:, None, None]) ** 2).clamp_min(-40).softmax(dim=-1)
+        gaussians = (-0.5 * (offsets / batch["target_sds"][..., None]) ** 2).clamp_min(-40).softmax(dim=-1)
         per_curve = trust * (rows - targets).abs() - 0.5 * trust.clamp_max(1) * (gaussians * log_chances).sum(dim=-1)
         loss = (per_curve * batch["curve_weights"][:, None]).sum(dim=1).mean()
         loss += (trust[:, :2].amin(dim=1) * gap_errors).mean()
-        missed = _above_tibia(rows.detach()) - _above_tibia(targets)
-        loss += 0.15 * (known[:, 1:] * known[:, :2] * (missed.abs() / errors + errors.log())).sum(dim=1).mean()
+        missed = torch.hypot(_above_tibia(rows.detach()) - _above_tibia(targets), batch["target_errors"])
+        loss += 0.15 * (known[:, 1:] * known[:, :2] * (missed / errors + errors.log())).sum(dim=1).mean()
 
         # Faint marks count neither way.
         drawn = functional.max_pool2d(batch["marks"], (2, 4))

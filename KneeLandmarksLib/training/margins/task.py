@@ -29,6 +29,7 @@ from ..weights import compact_weights, load_matching, traced_graph, with_half_ke
 from .examples import MeasuredKnee, read_examples, read_findings
 from .network import MarginNetwork
 from .objective import MarginObjective
+from .own_labels import with_own_labels
 from .surroundings import SurroundingsNetwork, SurroundingsObjective
 
 # However few they are, reviewed compartments get this share of the draws, and real hardware and children that one.
@@ -86,7 +87,7 @@ class MarginTask(Task[MeasuredKnee]):
         self, results: Sequence[Path], recipe: MarginRecipe, model: Path | None = None, findings: Path | None = None
     ) -> None:
         self._results, self._base, self._table = results, model or bundled.MODEL, findings
-        self._card = read_card(self._base)
+        self._card, self._labelled = read_card(self._base), dict[MeasuredKnee, MeasuredKnee]()
         if not self._card.scheme.outline:
             raise InputError(f"The model in {model} has no outline, without which no margins can be found.")
         if not recipe.trains(MARGIN_NETWORK):
@@ -99,7 +100,7 @@ class MarginTask(Task[MeasuredKnee]):
         if self._table and not any(knee.image.resolve() in findings for knee in knees):
             raise InputError(f"{self._table} names no image of these results that has a knee.")
         if not _compartments(knees):
-            raise InputError("These results have no knee with margins that is `ok` or has been accepted.")
+            raise InputError("These results have no knee with margins that is fit to learn from. Review some first.")
         return knees
 
     def held_out_subjects(self, examples: Sequence[MeasuredKnee], seed: int) -> list[set[str]]:
@@ -115,7 +116,10 @@ class MarginTask(Task[MeasuredKnee]):
         if phase.network == SURROUNDINGS_NETWORK:
             chances = _chances([1 in knee.findings for knee in knees], _REAL_FINDINGS_SHARE)
             return SurroundingsObjective(knees, chances, appearance)
-        compartments = _compartments(knees)
+        teacher, rng = self._starting_network(MARGIN_NETWORK), np.random.default_rng(0)
+        for knee in knees:
+            self._labelled[knee] = self._labelled.get(knee) or with_own_labels(knee, teacher, rng)
+        compartments = _compartments([self._labelled[knee] for knee in knees])
         chances = _chances([knee.reviewed for knee, _ in compartments], _REVIEWED_SHARE)
         phantom_share = _PHANTOM_SHARE_SETTLING if phase.settling else _PHANTOM_SHARE
         return MarginObjective(compartments, chances, appearance, phantom_share)

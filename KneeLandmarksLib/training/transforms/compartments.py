@@ -23,7 +23,8 @@ class Compartment:
 
     `trust` weighs each of those as a target. A curve without trust still teaches the network how far it errs.
     `faults` says which faults of the film it has (1), or may or may not be said to have (NaN). `marks` tells
-    where a drawing or a seam lies: 1 where it is plain, and less where it is faint.
+    where a drawing or a seam lies: 1 where it is plain, and less where it is faint. Curves that a network made
+    have its `doubts` (5, columns): the spread of each, and the error that it expects of the gap and the rim distance.
     """
 
     view: Pixels
@@ -32,6 +33,7 @@ class Compartment:
     lateral: bool
     faults: dict[str, float] = field(default_factory=dict)
     marks: dict[str, Pixels] = field(default_factory=dict)
+    doubts: np.ndarray | None = None
 
 
 def _at_rows(view: Pixels, rows: np.ndarray) -> Pixels:
@@ -60,7 +62,9 @@ def warped(compartment: Compartment, rng: np.random.Generator) -> Compartment:
     top = (STORED.rows - stretch * COMPARTMENT.rows) / 2 + rng.normal(0, 3.5)
     top = top + rng.normal(0, 0.05) * across + rng.normal(0, 4e-4) * across**2
     view = _at_rows(view, top + stretch * np.arange(COMPARTMENT.rows)[:, None])
-    return replace(compartment, view=view, curves=(curves - top) / stretch, trust=compartment.trust[:, left])
+    doubts = None if compartment.doubts is None else compartment.doubts[:, left] / stretch
+    curves, trust = (curves - top) / stretch, compartment.trust[:, left]
+    return replace(compartment, view=view, curves=curves, trust=trust, doubts=doubts)
 
 
 def narrowed(compartment: Compartment, rng: np.random.Generator) -> Compartment:
@@ -111,4 +115,6 @@ def with_higher_rim(compartment: Compartment, rng: np.random.Generator) -> Compa
     curves, trust = compartment.curves.copy(), compartment.trust.copy()
     curves[2] = np.where(np.isfinite(curves[1]), np.minimum(edge, rim), np.nan)
     trust[2] = np.where(edge < rim, along > 0.25, trust[2])
-    return replace(compartment, view=view.astype(np.float32), curves=curves, trust=trust)
+    # The painted rim is known exactly.
+    doubts = None if compartment.doubts is None else compartment.doubts * np.array([1, 1, 0, 1, 0])[:, None]
+    return replace(compartment, view=view.astype(np.float32), curves=curves, trust=trust, doubts=doubts)

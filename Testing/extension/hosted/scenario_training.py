@@ -109,7 +109,7 @@ def test_a_point_that_is_taught_on_knees_is_detected_beside_the_widths_and_can_b
 def test_a_model_is_trained_further_and_offered_in_detect(app, panel, ui, tmp_path):
     shutil.copytree(bundled.MODEL, tmp_path / "kites", ignore=shutil.ignore_patterns("*.safetensors"))
     done = {"event": "done", "held_out": 2, "found": 2, "mean_error_px": 1.5, "mean_error_mm": None, "failure": None}
-    done |= {"added_points": [], "doubtful_points": []}
+    done |= {"added_points": [], "doubtful_points": [], "text": "It found both."}
     (python := tmp_path / "python").write_text(
         f"#!/bin/sh\necho \"$@\" > '{tmp_path}/call'\necho '{json.dumps(done)}'\n"
     )
@@ -128,6 +128,27 @@ def test_a_model_is_trained_further_and_offered_in_detect(app, panel, ui, tmp_pa
     models.box.setCurrentIndex(0)
     models.box.activated.emit(0)
     assert panel.logic.model_folder is None
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the other Python is a shell script")
+def test_adapting_needs_only_films_and_tells_its_gain_or_its_refusal(app, panel, ui, tmp_path):
+    def adapt(event, then=""):
+        python.write_text(f"#!/bin/sh\necho \"$@\" > '{tmp_path}/call'\n{then}\necho '{json.dumps(event)}'\n")
+        python.chmod(0o755)
+        app.click(ui.adaptButton)
+        app.wait_until(lambda: ui.adaptButton.enabled)
+        return ui.messageLabel.text
+
+    ui.pythonPath.setCurrentPath(str(python := tmp_path / "python"))
+    ui.startBox.setCurrentIndex(0)
+    assert not ui.adaptButton.enabled
+    ui.unlabelledPath.setCurrentPath(str(tmp_path))
+    assert adapt({"event": "error", "message": "No model was written."}) == "No model was written."
+    call = (tmp_path / "call").read_text().split()
+    assert call[1:6] == ["train", "--out", str(tmp_path / "kites"), "--unlabelled", str(tmp_path)]
+    assert not {"--recipe", "--pairs"} & set(call)
+    message = adapt({"event": "done", "text": "It is steadier."}, f"cp -r '{bundled.MODEL}' '{tmp_path}/kites'")
+    assert "kites is trained" in message and "It is steadier." in message and ui.useButton.visible
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the other Python is a shell script")

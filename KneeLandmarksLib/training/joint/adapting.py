@@ -15,14 +15,11 @@ from torch import nn
 from ... import bundled
 from ...core.errors import InputError
 from ...core.knee_scheme import TYPICAL_PLATEAU_MM
-from ...examinations import examination_for
-from ...examinations.checks import is_replaced
 from ...files.images import read_radiograph
 from ...files.inputs import Input
 from ...inference.card import Calibration
 from ...inference.model import Model
 from ...inference.networks import PLACER, weights_file
-from ...inference.stretching import locate_on
 from ...measurement.calibration import with_options
 from ..companion_tables import CompanionTables, structure_count
 from ..grades.calibration import GradeCalibration
@@ -31,7 +28,7 @@ from ..runner.page import Summary
 from ..runner.run import Run
 from ..runner.task import Export, Fold, Objective, Task
 from ..weights import load_matching
-from .example import JointExample, Source, labels_of, stored_knee
+from .example import JointExample, natural_knees
 from .exporting import exported
 from .network import GRADES, JointNetwork
 from .objective import JointObjective
@@ -187,15 +184,8 @@ class AdaptingTask(Task[JointExample]):
         except InputError as error:
             _log.warning("Left out: %s", error)
             return []
-        model, subject = self._model, subjects.setdefault(radiograph.picture, _subject(item))
-        examination, knees = examination_for(model.scheme), []
-        film, located = locate_on(radiograph, model, paired=True, with_stretch=examination.with_stretch)
-        for fit, score in located:
-            if score > 0 and not is_replaced(fit, model.card):
-                pixels = radiograph.pixels.astype(np.float32) * (-1 if film.has_dark_bone(fit.inverted) else 1)
-                labels = labels_of(replace(film, pixels=pixels), fit, model)
-                knees.append(stored_knee(pixels, labels, Source.WHOLE_FILM, item.path, subject, run.images))
-        return knees
+        subject = subjects.setdefault(radiograph.picture, _subject(item))
+        return natural_knees(radiograph, self._model, item.path, subject, run.images)
 
 
 def _subject(item: Input) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -13,12 +13,16 @@ from scipy import special
 
 from ...core.geometry import Floats, scaling, transform
 from ...core.knee_scheme import KNEE_LANDMARKS
+from ...core.radiograph import Radiograph
 from ...core.sampling import sample, stretch
+from ...examinations import examination_for
+from ...examinations.checks import is_replaced
 from ...examinations.knee.grade import KL_GRADE, grade_readings
 from ...examinations.knee.joint_view import joint_pose
 from ...inference.model import Model
 from ...inference.placing import Fit
 from ...inference.prepared_image import PreparedImage
+from ...inference.stretching import locate_on
 from ..runner.examples import Example, StoredImage
 from .network import SCHEME, WINDOW
 
@@ -64,6 +68,7 @@ class JointExample(Example):
     `unit_to_image` lays the unit frame of the knee's true shape on that image, so it undoes any stretch. `points`
     (N, 2) follow `SCHEME` in that frame, are NaN where unknown, and count by their `trust` (N,). `grades` (5,) is the
     chance of each grade. `stretch_trust` says how sure its true shape is. It is not `natural` if it may be replaced.
+    `own_errors` (N,) are those that the network expected of points that it gave itself.
     """
 
     source: Source
@@ -74,6 +79,7 @@ class JointExample(Example):
     grades: Floats
     stretch_trust: float
     natural: bool = True
+    own_errors: Floats | None = None
 
     @property
     def scarce(self) -> bool:
@@ -122,3 +128,15 @@ def stored_knee(
         stretch_trust=0.0 if source == Source.CLINIC else 1.0,
         natural=bool(labels["natural"]),
     )
+
+
+def natural_knees(radiograph: Radiograph, model: Model, image: Path, subject: str, folder: Path) -> list[JointExample]:
+    """The knees that a model finds on a film, in their true shape and with its labels. Replaced ones are left out."""
+    with_stretch, knees = examination_for(model.scheme).with_stretch, []
+    film, located = locate_on(radiograph, model, paired=True, with_stretch=with_stretch)
+    for fit, score in located:
+        if score > 0 and not is_replaced(fit, model.card):
+            pixels = radiograph.pixels.astype(np.float32) * (-1 if film.has_dark_bone(fit.inverted) else 1)
+            labels = labels_of(replace(film, pixels=pixels), fit, model)
+            knees.append(stored_knee(pixels, labels, Source.WHOLE_FILM, image, subject, folder))
+    return knees

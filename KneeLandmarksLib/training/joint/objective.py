@@ -62,7 +62,9 @@ class JointObjective(Objective):
         has_points = np.array([each.source.has_points for each in examples])
         has_grade = np.array([each.source.has_grade for each in examples])
         spliced = np.array([each.source == Source.SPLICED for each in examples])
+        own_errors = np.array([0 * each.trust if each.own_errors is None else each.own_errors for each in examples])
         return batch | {
+            "label_errors": self._phase.kept_doubt * own_errors * WINDOW.columns / WINDOW.span,
             "image": batch["image"][:, None],
             "trust": batch["trust"] * _POINT_WEIGHTS * np.where(has_points, 1, _SELF_MADE_WEIGHT)[:, None],
             "has_points": has_points,
@@ -88,7 +90,7 @@ def _point_loss(answer: Answer, batch: Batch) -> Tensor:
     entropies = losses.heatmap_cross_entropy(placed.log_maps, targets, _HEATMAP_SIGMA_PX)
     # A self-made label flatters the network that made it, so it says little of that network's errors.
     judged = weights * (0.2 + 0.8 * right_way) * (0.3 + 0.7 * batch["has_points"][:, None])
-    errors = losses.error_likelihood(placed.errors, distances.clamp_max(_LOST_PX))
+    errors = losses.error_likelihood(placed.errors, torch.hypot(distances, batch["label_errors"]).clamp_max(_LOST_PX))
     return losses.weighted_mean(distances + _HEATMAP_WEIGHT * entropies, weights * right_way) + losses.weighted_mean(
         errors, judged
     )

@@ -15,12 +15,14 @@ class JointPhase(Phase):
 
     With `relabel`, the network as it stands first replaces the teacher's labels. `grade_weight` sets the grade's loss
     against that of the points. A `plain_share` of the crops is seen much as it is, with no clutter, stretch or turn.
+    The network must go on expecting the share `kept_doubt` of the error that it expected of its own labels.
     """
 
     shares: tuple[float, float, float, float, float, float] = (0.15, 0.42, 0.15, 0.16, 0.12, 0.0)
     relabel: bool = False
     grade_weight: float = 1.0
     plain_share: float = 0.0
+    kept_doubt: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ def relabelled(example: JointExample, network: nn.Module, mean_shape: Floats) ->
         example,
         points=points,
         trust=trust_of(errors) * sure_of_side,
+        own_errors=answers.errors.mean(axis=0),
         grades=example.grades if example.source.has_grade else (example.grades + 2 * answers.grades.mean(axis=0)) / 3,
         stretch_trust=0.3 if example.source == Source.CLINIC else example.stretch_trust,
     )

@@ -21,6 +21,8 @@ _TONES = Appearance(gamma_share=1.0, sharpening=0.6, shading_sd=0.08, coarse_sha
 # The doubt to keep is this quantile of the views'. What another tone or less grain clears up was the film's, not the
 # knee's.
 _CLEARER_VIEWS = 0.25
+# A network adds its own misses to the doubt that it is taught. With this share, clear knees stay as sure as before.
+_KEPT = 0.8
 
 
 @torch.no_grad()
@@ -43,7 +45,7 @@ def with_own_labels(knee: MeasuredKnee, network: nn.Module, rng: np.random.Gener
         # Views that disagree are a doubt too, however sure each is.
         spread = np.maximum(np.quantile(spreads, _CLEARER_VIEWS, axis=0), 2 * rows.std(axis=0))
         curves[:, side] += _as_stored(mean - rows[0])
-        doubts[:, side] = _as_stored(np.vstack([spread, np.quantile(errors, _CLEARER_VIEWS, axis=0)]))
+        doubts[:, side] = _KEPT * _as_stored(np.vstack([spread, np.quantile(errors, _CLEARER_VIEWS, axis=0)]))
     return replace(knee, curves=curves, doubts=doubts)
 
 

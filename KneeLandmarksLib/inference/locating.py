@@ -9,7 +9,8 @@ import numpy as np
 
 from ..core.geometry import Pose, is_upright
 from .model import Model
-from .placing import Fit, doubt_of, look_closer, run_stage_2
+from .networks import PLACER
+from .placing import Fit, doubt_at_a_glance, doubt_of, look_closer, run_stage_2
 from .prepared_image import PreparedImage
 from .proposals import Proposal
 from .searching import find, guesses_at, overlap
@@ -17,6 +18,9 @@ from .searching import find, guesses_at, overlap
 # A fit with this much doubt is of something else, unless stage 1 finds it likely. Where stage 1 thinks that
 # there is nothing, it takes a good fit to overrule it.
 _HOPELESS = 1.5
+# What stage 1 thinks is nothing, and a joint network doubts this much at once, is not worth a dozen further passes.
+# Of 235 weak candidates on training films, none ever became a knee.
+_NOTHING_LIKE_IT = 2.5
 # Of the sure logit. On held-out films, hips and hands stayed below this, and the worst knees reached 0.8.
 _LIKELY_SHARE = 0.6
 # A logit: about one pair in twenty is not a right and a left in their usual order.
@@ -53,7 +57,10 @@ def locate(film: PreparedImage, model: Model, *, paired: bool) -> list[tuple[Fit
     """Each structure's fit and stage-1 logit, from the left of the image. `paired` applies `as_pair`."""
     proposals, sure_score = find(film, model), model.card.calibration.sure_score
     located: list[tuple[Fit, float]] = []
+    is_joint = model.networks.gives(PLACER, "inverted")
     for proposal in as_pair(proposals, sure_score) if paired else proposals:
+        if proposal.score < 0 and is_joint and doubt_at_a_glance(film, model, proposal) > _NOTHING_LIKE_IT:
+            continue
         fit = run_stage_2(film, model, proposal)
         # Beside a sure knee, one that cannot be its partner is more often a hip or an ankle.
         stray = paired and any(score > sure_score and not _may_be_pair(fit.pose, each.pose) for each, score in located)

@@ -147,8 +147,7 @@ def look_closer(film: PreparedImage, model: Model, fit: Fit) -> Fit:
 
 def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
     """Stage 2's own points. Where polarity or side is unsure, stage 2 tries both ways and has a vote."""
-    stated = film.dark_bone is not None
-    inverted = film.has_dark_bone(True) == film.dark_bone if stated else proposal.inverted > 0
+    stated, inverted = film.dark_bone is not None, _likely_inverted(film, proposal)
     fit = _converge(film, model, proposal.pose, inverted)
     if not stated and _sureness(fit, "inverted", proposal.inverted) < _SURE_OF_POLARITY:
         other = _converge(film, model, proposal.pose, not inverted)
@@ -163,6 +162,15 @@ def run_stage_2(film: PreparedImage, model: Model, proposal: Proposal) -> Fit:
     if model.card.knows_implants and proposal.score > model.card.calibration.sure_score:
         fit = _despite_thin_lines(film, model, proposal, fit)
     return replace(fit, side_evidence=abs(evidence), replaced=max(fit.replaced, proposal.replaced))
+
+
+def doubt_at_a_glance(film: PreparedImage, model: Model, proposal: Proposal) -> float:
+    """The doubt of a single pass of stage 2."""
+    return doubt_of(_one_pass(film, model, proposal.pose, _likely_inverted(film, proposal), 0, False), model.card)
+
+
+def _likely_inverted(film: PreparedImage, proposal: Proposal) -> bool:
+    return proposal.inverted > 0 if film.dark_bone is None else film.has_dark_bone(True) == film.dark_bone
 
 
 def _sureness(fit: Fit, wrong_way: str, first_logit: float) -> float:

@@ -15,8 +15,11 @@ from KneeLandmarksLib.analysis import analyse
 from KneeLandmarksLib.core.geometry import Pose, resized_to_original, scaling, transform
 from KneeLandmarksLib.core.sampling import sample, shrink
 from KneeLandmarksLib.files.images import read_radiograph
+from KneeLandmarksLib.inference import locating
 from KneeLandmarksLib.inference.locating import as_pair
+from KneeLandmarksLib.inference.prepared_image import PreparedImage
 from KneeLandmarksLib.inference.proposals import Proposal
+from KneeLandmarksLib.inference.searching import find
 
 PIXEL_MM = 0.3
 
@@ -237,3 +240,16 @@ def test_detection_imports_no_torch_and_turns_telemetry_off():
         "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=bundled.MODEL.parents[2])
+
+
+def test_a_candidate_that_both_stages_think_nothing_of_costs_one_pass(monkeypatch):
+    model, passes = Model.load(), []
+    film = PreparedImage.of(read_radiograph(bundled.SAMPLE).pixels)
+    knee = replace(find(film, model)[0], score=-1.0)
+    shaft = replace(knee, pose=replace(knee.pose, y=knee.pose.y - 1.2 * knee.pose.width))
+    run = model.run_placer
+    monkeypatch.setattr(model, "run_placer", lambda *args, **more: passes.append(1) or run(*args, **more))
+    monkeypatch.setattr(locating, "find", lambda *_: [shaft])
+    assert not locating.locate(film, model, paired=True) and len(passes) == 1
+    monkeypatch.setattr(locating, "find", lambda *_: [knee])
+    assert len(locating.locate(film, model, paired=True)) == 1

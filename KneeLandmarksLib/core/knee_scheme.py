@@ -14,6 +14,8 @@ COMPARTMENT_LANDMARKS = {
 ACROSS_THE_GAP = (("T0", "T1", "T4", "T7", "T8"), ("F9", "F10", "F12", "F14", "F15"))
 # The tibial spines and the femoral notch. They lie toward the hip from their row's corners, even with bone on bone.
 KNEE_PEAKS = {"tibia": ("T3", "T5"), "femur": ("F12",)}
+# The notch, and the dip between the spines.
+KNEE_MIDLINE = ("F12", "T4")
 
 # The femoral width of a typical knee, and its plateau's. Lengths are shares of a knee's own width, whose pixel size may
 # be unknown; dividing by this lets constants be written in millimetres.

@@ -100,7 +100,8 @@ def read_joint(knee: Knee, radiograph: Radiograph, networks: Networks) -> Knee:
             finding = replace(knee.finding(compartment), places_px={Reason.DOUBTFUL_MARGIN.value: place_px})
             knee = knee.with_findings({compartment: finding})
     # A level line that somebody drew breaks the image as a seam does.
-    if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame):
+    seam_logit = float(found.faults[Reason.SEAM].max())
+    if Reason.DRAWN_ON not in knee.reasons and has_seam(radiograph.pixels, knee.aspect, outline.frame, seam_logit):
         knee = knee.flagged({Reason.SEAM: True}, *COMPARTMENTS)
     logits = read_surroundings(surroundings_view(radiograph.pixels, knee.aspect, outline.frame, SURROUNDINGS), networks)
     return knee.flagged({reason: logit > CONDITION_LOGITS[reason] for reason, logit in logits.items()})

@@ -20,10 +20,15 @@ _COLUMNS = 128
 _REACH = 3
 # None of 880 clean training knees reached this, and 94 % of seams of 3 to 20 % in brightness passed it.
 _SEAM_SHARE = 0.27
+# Two weak signs make a seam too: this share, with that logit of the network's. None of 1,086 clean knees had both.
+_WEAK_SHARE, _WEAK_LOGIT = 0.12, -2.5
 
 
-def has_seam(pixels: np.ndarray, aspect: float, frame: Frame) -> bool:
-    """Whether, far more often than any other, one row along the joint has the largest step of its neighbourhood."""
+def has_seam(pixels: np.ndarray, aspect: float, frame: Frame, logit: float = -np.inf) -> bool:
+    """Whether, far more often than any other, one row along the joint has the largest step of its neighbourhood.
+
+    `logit` is the margin network's for a seam.
+    """
     corners_px = frame.to_image(_JOINT) / (1, aspect)
     low, high = (np.maximum(corner, 0).astype(int) for corner in (corners_px.min(axis=0), corners_px.max(axis=0)))
     region = pixels[low[1] : high[1], low[0] : high[0]]
@@ -38,4 +43,4 @@ def has_seam(pixels: np.ndarray, aspect: float, frame: Frame) -> bool:
     row = shares.argmax()
     # A drawn line has two edges and JPEG has many, so the row is held against the second best of the others.
     others = np.delete(shares, np.s_[max(row - _REACH, 0) : row + _REACH + 1])
-    return bool(shares[row] - np.sort(others)[-2] > _SEAM_SHARE)
+    return bool(shares[row] - np.sort(others)[-2] > (_WEAK_SHARE if logit > _WEAK_LOGIT else _SEAM_SHARE))

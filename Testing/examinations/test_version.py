@@ -9,7 +9,7 @@ from KneeLandmarksLib.examinations.knee import KneeExamination
 from KneeLandmarksLib.measurement.measure import remeasure
 
 SAMPLE_BY_VERSION = {
-    5: {
+    6: {
         "jsw_x250_mm": 6.41,
         "jsw_x800_mm": 6.02,
         "jsw_min_medial_mm": 5.12,
@@ -22,7 +22,7 @@ SAMPLE_BY_VERSION = {
     }
 }
 GEOMETRY_BY_VERSION = {
-    5: {
+    6: {
         "jsw_x250_mm": 3.891,
         "jsw_x800_mm": 4.651,
         "jsw_min_medial_mm": 2.831,

@@ -37,7 +37,7 @@ class KneeExamination(Examination):
     """For any model that places KNEEL's 16 landmarks."""
 
     name = noun = "knee"
-    version = 5
+    version = 6
     landmarks = KNEE_LANDMARKS
     landmark_hints: ClassVar[Mapping[str, str]] = {
         name: f"{KNEE_ROWS[bone][0]} to {KNEE_ROWS[bone][-1]} run along the {surface}, from lateral to medial."

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ...core.geometry import Floats, Window, transform
-from ...core.knee_scheme import KNEE_LANDMARKS
+from ...core.knee_scheme import KNEE_LANDMARKS, KNEE_MIDLINE
 from ...core.sampling import Pixels, sample, stretch
 from ...examinations.knee.grade import KL_GRADE, grade_readings
 from ...examinations.knee.joint_view import joint_pose
@@ -29,8 +29,8 @@ _TO_UPRIGHT = np.linalg.inv(_UPRIGHT.pixel_to_unit)
 _UNIT = transform(_UPRIGHT.pixel_to_unit, np.indices(_UPRIGHT.shape)[::-1].reshape(2, -1).T)
 # Of a training knee's target, the graders' share. It tells which neighbouring grade a reader might have given.
 _GRADERS_SHARE = 0.4
-# The notch and the dip between the spines, at which two halves are made to meet.
-_MIDLINE = [PARENTS[KNEE_LANDMARKS.index(name)] for name in ("F12", "T4")]
+# The points at which two halves are made to meet.
+_MIDLINE = [PARENTS[KNEE_LANDMARKS.index(name)] for name in KNEE_MIDLINE]
 # In plateau widths: how far to either side the halves are blended, and how far they are bent to meet.
 _BLEND, _BEND = 0.04, 0.11
 

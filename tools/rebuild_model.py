@@ -137,7 +137,11 @@ def gather(build: Build, out: Path) -> Card:
     networks = {name: Exported.read(build.model(stage), name) for name, stage in GATHERED.items()}
     networks["legs"] = replace(networks["legs"], weights=None)
     training = card.about["training"] | {name: cards[stage].about["training"][name] for name, stage in GATHERED.items()}
-    calibration = replace(card.calibration, sure_score=cards["finder"].calibration.sure_score)
+    # Training narrows the spread of the expected errors more than that of the true ones. So a fit stays doubtful from
+    # the same 90 % radius on as in the first stage.
+    first, own = cards["joint"].calibration, card.calibration
+    error_limit = round(first.error_limit * first.radius_factor / own.radius_factor, 5)
+    calibration = replace(own, error_limit=error_limit, sure_score=cards["finder"].calibration.sure_score)
     card = replace(card, calibration=calibration, about={**card.about, "training": training})
     return write_model(card, out, networks, base=build.model("distilling"))
 

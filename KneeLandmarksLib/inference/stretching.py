@@ -15,7 +15,7 @@ from .placing import Fit
 from .prepared_image import PreparedImage
 
 # Logarithms. Knees differ in shape, so a picture counts as stretched only beyond this and so many expected errors.
-_NATURAL, _ERRORS = 0.03, 2.0
+_NATURAL, _ERRORS = 0.04, 2.0
 # The network understates a slight stretch, and is unsure of it. Beyond this lies one natural knee in a hundred.
 _WORTH_TRYING = 0.05
 # A second correction is worth its time only beyond this.

@@ -10,15 +10,15 @@ from KneeLandmarksLib.measurement.measure import remeasure
 
 SAMPLE_BY_VERSION = {
     6: {
-        "jsw_x250_mm": 6.41,
-        "jsw_x800_mm": 6.02,
-        "jsw_min_medial_mm": 5.12,
-        "jsw_min_lateral_mm": 5.775,
-        "rim_distance_mm": 4.624,
-        "femoral_width_mm": 86.49,
-        "jlca_deg": -0.24,
+        "jsw_x250_mm": 6.408,
+        "jsw_x800_mm": 6.029,
+        "jsw_min_medial_mm": 5.141,
+        "jsw_min_lateral_mm": 5.78,
+        "rim_distance_mm": 4.611,
+        "femoral_width_mm": 86.379,
+        "jlca_deg": -0.228,
         "kl_grade": 0,
-        "kl_probability": 0.673,
+        "kl_probability": 0.754,
     }
 }
 GEOMETRY_BY_VERSION = {

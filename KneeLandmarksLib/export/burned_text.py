@@ -40,15 +40,19 @@ _WORD_GAP = (0.06, 0.18)
 def text_mask(
     pixels: np.ndarray, film_range: float, width_px: float, points_px: Floats, joint: np.ndarray | None = None
 ) -> np.ndarray:
-    """Which pixels to cover: the `text_boxes`, with their whole rows unless one of the (N, 2) landmarks lies in those.
+    """Which pixels to cover: the `text_boxes`, with their whole rows unless those would hide (N, 2) landmarks.
 
     A line of text may fade where it runs onto bone as bright as itself. A mark beside the `joint` keeps its box.
     """
-    covered = np.zeros(pixels.shape, bool)
+    covered, ys = np.zeros(pixels.shape, bool), np.arange(len(pixels))
+    clear_of_joint = (ys < points_px[:, 1].min() - 1) | (ys > points_px[:, 1].max() + 1)
     for rows, columns in text_boxes(pixels, film_range, width_px, joint):
         is_level = ((rows.start <= points_px[:, 1]) & (points_px[:, 1] < rows.stop)).any()
         is_beside = joint is not None and not joint[:, (columns.start + columns.stop) // 2].any()
-        covered[rows, columns if is_level or is_beside else slice(None)] = True
+        covered[rows, columns] = True
+        if not is_beside:
+            # A box that reaches the joint may hold a line of text above or below it too.
+            covered[rows][clear_of_joint[rows] | ~is_level] = True
     return covered
 
 

@@ -86,6 +86,15 @@ def whole_films(items: Sequence[Input], model: Model) -> None:
         )
 
 
+def severe_knees(items: Sequence[Input], model: Model) -> None:
+    """OAI knees of grade 3 or 4."""
+    severe = [item for item in items if int(item.columns["kl"]) >= 3]
+    knees = [detect(item.path, spacing_mm=(OAI_PIXEL_MM,) * 2, model=model)[0] for item in severe]
+    print("OAI knees of grade 3 or 4")
+    for finding in ("medial", "lateral"):
+        print_flags(knees, finding)
+
+
 def out_of_shape(items: Sequence[Input], model: Model) -> None:
     """OAI crops at several heights, without a pixel size."""
     pictures = [read_radiograph(item.path).pixels for item in items]
@@ -127,6 +136,7 @@ def main() -> None:
     model, oai = Model.load(arguments.model, threads=1), images_of(arguments, "knees")
     clinic(images_of(arguments, "clinic"), model)
     whole_films(images_of(arguments, "whole"), model)
+    severe_knees(oai, model)
     out_of_shape(oai, model)
     if arguments.released:
         against_released(oai, model, Model.load(arguments.released, threads=1))

@@ -10,11 +10,11 @@ from KneeLandmarksLib.measurement.measure import remeasure
 
 SAMPLE_BY_VERSION = {
     6: {
-        "jsw_x250_mm": 6.408,
-        "jsw_x800_mm": 6.029,
-        "jsw_min_medial_mm": 5.141,
-        "jsw_min_lateral_mm": 5.78,
-        "rim_distance_mm": 4.611,
+        "jsw_x250_mm": 6.424,
+        "jsw_x800_mm": 6.04,
+        "jsw_min_medial_mm": 5.177,
+        "jsw_min_lateral_mm": 5.792,
+        "rim_distance_mm": 4.595,
         "femoral_width_mm": 86.379,
         "jlca_deg": -0.228,
         "kl_grade": 0,

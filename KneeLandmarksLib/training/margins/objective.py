@@ -34,6 +34,9 @@ _OVERLAP_ROWS = 0.12 / ROW_MM
 _CONTACT_WEIGHT = 2.5
 # Marked cells are few, and count this many times.
 _MARK_WEIGHT = 5
+# A network that halves its view answers otherwise on odd rows than on even ones. So one view in this many is seen
+# again a row higher, and its curves must move by just that row.
+_TWINNED, _EQUIVARIANCE_WEIGHT = 3, 2.0
 
 
 def varied(compartment: Compartment, rng: np.random.Generator, appearance: Appearance) -> Compartment:
@@ -81,7 +84,10 @@ class MarginObjective(Objective):
 
     def loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Distance to each curve and of the gap, cross-entropy to a Gaussian, the error's likelihood, and faults."""
-        rows, _, errors, named, log_chances, marks = network(batch["views"], batch["lateral"])
+        views, lateral = batch["views"], batch["lateral"]
+        raised = functional.pad(views[::_TWINNED], (0, 0, -1, 1), mode="replicate")
+        answers = network(torch.cat([views, raised]), torch.cat([lateral, lateral[::_TWINNED]]))
+        rows, _, errors, named, log_chances, marks = (answer[: len(views)] for answer in answers)
         targets = batch["curves"].unflatten(2, (-1, 2)).mean(dim=3)
         known = (targets > 1) & (targets < COMPARTMENT.rows - 2)
         targets, trust = targets.nan_to_num(), batch["trust"] * known
@@ -95,6 +101,8 @@ class MarginObjective(Objective):
         per_curve = trust * (rows - targets).abs() - 0.5 * trust.clamp_max(1) * (gaussians * log_chances).sum(dim=-1)
         loss = (per_curve * batch["curve_weights"][:, None]).sum(dim=1).mean()
         loss += (trust[:, :2].amin(dim=1) * gap_errors).mean()
+        slips = (answers[0][len(views) :] + 1 - rows[::_TWINNED]).abs()
+        loss += _EQUIVARIANCE_WEIGHT * (known[::_TWINNED] * slips).sum(dim=1).mean()
         missed = torch.hypot(_above_tibia(rows.detach()) - _above_tibia(targets), batch["target_errors"])
         loss += 0.15 * (known[:, 1:] * known[:, :2] * (missed / errors + errors.log())).sum(dim=1).mean()
 

@@ -12,7 +12,7 @@ from .core.knee import MAIN_PART, Knee, Part
 from .core.options import ImageOptions
 from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
-from .examinations.checks import decide_side, fit_reasons
+from .examinations.checks import decide_side, fit_reasons, is_recognised
 from .examinations.examination import Examination
 from .inference.locating import locate_at
 from .inference.model import Model
@@ -102,7 +102,7 @@ def _examine(
     for fit, score in located:
         others = [other for other, _ in neighbours if examination.paired and not overlap(fit.pose, other.pose)]
         side, doubts = decide_side(fit, stated, radiograph, others) if model.scheme.sided else (None, [])
-        knee = _with_aspect(_placed(fit, film, model), radiograph.aspect)
+        knee = _with_aspect(_placed(fit, score, film, model), radiograph.aspect)
         knee = replace(knee, side=side, spacing=radiograph.spacing, examination=examination.name)
         knee = knee.with_main(true_aspect=None if film.aspect == radiograph.aspect else film.aspect)
         reasons = fit_reasons(fit, score, film, model.card, examination.far_outline) | dict.fromkeys(doubts, True)
@@ -111,7 +111,7 @@ def _examine(
     return knees
 
 
-def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
+def _placed(fit: Fit, score: float, film: PreparedImage, model: Model) -> Knee:
     card, count = model.card, len(model.scheme.landmarks)
     points_px = transform(film.to_stored, fit.points)
     part = Part(
@@ -124,7 +124,8 @@ def _placed(fit: Fit, film: PreparedImage, model: Model) -> Knee:
         aspect=film.aspect,
         dark_bone=film.has_dark_bone(fit.inverted),
     )
-    return Knee({MAIN_PART: part}, doubt=max(doubt_of(fit, card), fit.added_doubt))
+    doubt = max(doubt_of(fit, card), fit.added_doubt)
+    return Knee({MAIN_PART: part}, doubt=doubt, recognised=is_recognised(fit, score, card))
 
 
 def _read(knee: Knee, radiograph: Radiograph, model: Model) -> Knee:

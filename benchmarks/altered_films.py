@@ -11,7 +11,7 @@ from film_alterations import ALTERATIONS
 from KneeLandmarksLib import Knee, Model, detect
 from KneeLandmarksLib.files.images import read_radiograph
 
-WIDTHS = ("jsw_x250_mm", "jsw_min_medial_mm", "jsw_x800_mm")
+WIDTHS = {"jsw_x250_mm": "medial", "jsw_min_medial_mm": "medial", "jsw_x800_mm": "lateral"}
 TOLERANCE_MM = 0.4
 
 
@@ -32,11 +32,12 @@ def main() -> None:
         for alter in ALTERATIONS:
             knee = knee_of(alter(pixels, clean, rng))
             reasons[alter.__name__].update(knee.reasons if knee else ["not found"])
-            ok = knee is not None and not knee.reasons
-            changes = [knee.measurements.get(name, np.inf) - clean.measurements[name] for name in WIDTHS] if ok else []
-            errors_mm[alter.__name__].append(np.abs(changes).max() if ok else np.nan)
+            ok = [name for name, finding in WIDTHS.items() if knee and knee.findings.get(finding) == ()]
+            changes = [abs(knee.measurements.get(name, np.inf) - clean.measurements[name]) for name in ok]
+            errors_mm[alter.__name__].append(max(changes, default=np.nan))
 
-    print(f"Model {model.identity}, {arguments.split} split. The error is the largest of {', '.join(WIDTHS)}.")
+    print(f"Model {model.identity}, {arguments.split} split. A film is ok here if either compartment is.")
+    print(f"The error is the largest among those of {', '.join(WIDTHS)} that are ok.")
     for name, errors in (errors_mm | {"all": np.concatenate(list(errors_mm.values()))}).items():
         errors = np.array(errors)
         print(

@@ -13,7 +13,7 @@ import numpy as np
 from .crop import PIXELS, SIZE_MM, Crop, cut_crop
 from .doubt import Reason
 from .errors import InputError
-from .finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, Finding, grade_column
+from .finding import ADDED_POINTS, COMPARTMENTS, JOINT_FINDINGS, LANDMARKS, MEDIAL, Finding, grade_column
 from .geometry import Floats, Pose
 from .part import Part
 from .plateau import PlateauFrame
@@ -24,6 +24,9 @@ from .scheme import Scheme
 MAIN_PART = "knee"
 FEMORAL_MARGIN, TIBIAL_MARGIN, RIM = "femoral_margin", "tibial_margin", "rim"
 _NO_FINDING = Finding()
+# Severe disease makes single points unsure. Up to this doubt, the medial margins of such knees look as sound as others,
+# and two models agree on them as well. The lateral ones do not.
+_SLIGHT_DOUBT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,8 @@ class Knee:
     `parts` has the knee itself first, as `MAIN_PART`, and then the rest of its limb. All share one pixel shape, which
     is that of `spacing` if there is one. `recorded` has each finding with only the doubts that are its own; `judged`
     is the view to read. `doubt` ranks knees for review: higher is less trustworthy, and 1 is the threshold of
-    `doubtful_fit` and of `doubtful_added_point`. `examination` is empty for the scheme's usual one.
+    `doubtful_fit` and of `doubtful_added_point`. It is `recognised` if the model had no other cause to doubt its fit.
+    `examination` is empty for the scheme's usual one.
 
     A method that changes a knee does not measure it again: `measurement.measure.remeasure` does.
     """
@@ -60,6 +64,7 @@ class Knee:
     recorded: Mapping[str, Finding] = field(default_factory=dict)
     doubt: float = 0.0
     examination: str = ""
+    recognised: bool = False
 
     def __post_init__(self) -> None:
         aspect = self.spacing.aspect if self.spacing else self.aspect
@@ -166,9 +171,9 @@ class Knee:
     def judged(self) -> dict[str, Finding]:
         """Every finding that it has, with its model and all that casts doubt on it. Readers' verdicts are the limb's.
 
-        The compartments and the added points rest on the landmarks, and share their doubts. The landmarks' own
-        values, such as the convergence angle, span the joint, and so share everybody's. A replaced joint has no
-        compartments and no grade.
+        The compartments and the added points rest on the landmarks, and share their doubts, but the medial one not
+        a slight doubt of the points. The landmarks' own values, such as the convergence angle, span the joint, and so
+        share everybody's. A replaced joint has no compartments and no grade.
         """
         limb_models = ";".join(sorted({part.model for part in self.parts.values()} - {""}))
         always = dict.fromkeys((LANDMARKS, ADDED_POINTS) if self.scheme.added else (LANDMARKS,), _NO_FINDING)
@@ -179,6 +184,8 @@ class Knee:
                 continue
             if name in JOINT_FINDINGS:
                 doubts = self.reasons if name == LANDMARKS else self.reasons_in(LANDMARKS, name)
+                if name == MEDIAL and self.is_slightly_unsure():
+                    doubts = tuple(each for each in doubts if each is not Reason.DOUBTFUL_FIT)
                 judged[name] = replace(finding, doubts=doubts, model=finding.model or self.model)
             else:
                 judged[name] = finding if finding.is_grade else replace(finding, model=limb_models)
@@ -236,6 +243,10 @@ class Knee:
     def finding(self, name: str) -> Finding:
         """A finding as it is `recorded`, or an empty one."""
         return self.recorded.get(name, _NO_FINDING)
+
+    def is_slightly_unsure(self, limit: float = _SLIGHT_DOUBT) -> bool:
+        """Whether its fit is doubtful only because `doubt` is over 1, and that is under `limit`."""
+        return self.recognised and 1 < self.doubt < limit
 
     def reasons_in(self, *findings: str) -> tuple[Reason, ...]:
         """The reasons that are these findings' own."""

@@ -28,6 +28,11 @@ def is_replaced(fit: Fit, card: Card) -> bool:
     return card.knows_implants and fit.replaced > _REPLACED
 
 
+def is_recognised(fit: Fit, score: float, card: Card) -> bool:
+    """Whether a tested model is sure that this is its structure, and was not thrown off by lines across it."""
+    return bool(score >= card.calibration.sure_score and not fit.least_doubt and not card.untested)
+
+
 def fit_reasons(
     fit: Fit, score: float, film: PreparedImage, card: Card, far_outline: Sequence[str] = ()
 ) -> dict[Reason, bool]:
@@ -41,7 +46,7 @@ def fit_reasons(
         Reason.REPLACED_JOINT: is_replaced(fit, card),
         Reason.CUT_BY_EDGE: bool(core.min() < _LANDMARK_CLEARANCE or (outline < -_OUTLINE_OVERHANG).any()),
         Reason.IMPLAUSIBLE_SHAPE: residual > card.calibration.shape_limit,
-        Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or score < card.calibration.sure_score,
+        Reason.DOUBTFUL_FIT: doubt_of(fit, card) > 1 or not is_recognised(fit, score, card),
         Reason.DOUBTFUL_ADDED_POINT: fit.added_doubt > 1 or bool((added < _LANDMARK_CLEARANCE).any()),
     }
 

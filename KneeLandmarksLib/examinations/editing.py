@@ -197,6 +197,7 @@ def _updated(limb: Limb, automatic: Knee | None, record: Record) -> Limb:
             side = knee.side if "side" in decisions.edits else automatic.side
             own = {flag: flag in knee.reasons for flag in examination_of(knee).flags if flag in decisions.edits}
             knee = replace(_with_reasons_of(knee, automatic).flagged(own), side=side, doubt=automatic.doubt)
+            knee = replace(knee, recognised=automatic.recognised and knee.model == automatic.model)
             knee = knee.with_main(dark_bone=automatic.main.dark_bone, true_aspect=automatic.main.true_aspect)
             # A verdict on a finding is about the parts that the reader saw.
             if decisions.verdicts.keys() <= set(JOINT_FINDINGS):

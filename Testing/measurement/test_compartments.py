@@ -131,3 +131,13 @@ def test_the_widths_do_not_depend_on_where_the_view_falls_between_two_rows(film,
     found = [read_joint(each, film, bundled_model().networks).measurements for each in moved]
     for name, limit_mm in (("jsw_x250_mm", 0.05), ("jsw_x800_mm", 0.05), ("rim_distance_mm", 0.1)):
         assert np.ptp([each[name] for each in found]) < limit_mm, name
+
+
+@pytest.mark.parametrize(
+    ("doubt", "recognised", "medial"), [(1.2, True, "ok"), (1.6, True, "review"), (1.2, False, "review")]
+)
+def test_a_slight_doubt_of_the_points_alone_does_not_cost_the_medial_width(knee, doubt, recognised, medial):
+    assert knee.recognised
+    unsure = replace(knee, doubt=doubt, recognised=recognised).flagged({Reason.DOUBTFUL_FIT: True})
+    (limb,) = codec.decode(codec.encode(Record((Limb(1, unsure),))))[0].limbs
+    assert statuses(limb) == {"landmarks": "review", "medial": medial, "lateral": "review"}

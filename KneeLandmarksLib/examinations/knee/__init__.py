@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 # Coarser than about 0.65 mm a pixel, the margins are too blurred to measure.
 FEWEST_PIXELS_ACROSS = 120
-_DOUBT_WHEN_COARSE = 1.5
 
 
 class KneeExamination(Examination):
@@ -83,7 +82,7 @@ class KneeExamination(Examination):
         if Reason.TOO_FEW_PIXELS not in knee.reasons:
             return knee
         # Coarse pixels blur the margins and unsettle the points, and are then the one true cause.
-        explained = (*FAULTS, Reason.DOUBTFUL_MARGIN, *[Reason.DOUBTFUL_FIT] * (1 < knee.doubt < _DOUBT_WHEN_COARSE))
+        explained = (*FAULTS, Reason.DOUBTFUL_MARGIN, *[Reason.DOUBTFUL_FIT] * knee.is_slightly_unsure())
         return knee.flagged(dict.fromkeys(explained, False))
 
     def shows_partner(self, film: PreparedImage, pose: Pose) -> bool:

@@ -94,7 +94,7 @@ def _shared_doubts(knee: Knee, shape: tuple[int, ...]) -> list[Reason]:
     harmless = {
         # A tight band cuts off the epicondyles, by which only widths are measured.
         Reason.CUT_BY_EDGE: room_px > _OSTEOPHYTES_ROOM * np.ptp(points_px, axis=0).max(),
-        Reason.DOUBTFUL_FIT: 1 < knee.doubt < _DOUBT_WHEN_FRAMED,
+        Reason.DOUBTFUL_FIT: knee.is_slightly_unsure(_DOUBT_WHEN_FRAMED),
         # Coarse pixels look like motion.
         Reason.BLURRED: Reason.TOO_FEW_PIXELS in knee.reasons,
     }

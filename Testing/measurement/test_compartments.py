@@ -127,7 +127,7 @@ def test_a_doubt_in_both_compartments_has_a_place_in_each_through_storing_and_ed
 
 def test_the_widths_do_not_depend_on_where_the_view_falls_between_two_rows(film, knee):
     """The outline only aims the view. Without its equivariance loss, the network moves the rim by 0.16 mm here."""
-    moved = [knee.with_main(outline_px=knee.main.outline_px + (0, rows)) for rows in np.linspace(-1, 1, 9)]
+    moved = [knee.with_main(outline_px=knee.main.outline_px + np.array([0, rows])) for rows in np.linspace(-1, 1, 9)]
     found = [read_joint(each, film, bundled_model().networks).measurements for each in moved]
     for name, limit_mm in (("jsw_x250_mm", 0.05), ("jsw_x800_mm", 0.05), ("rim_distance_mm", 0.1)):
         assert np.ptp([each[name] for each in found]) < limit_mm, name

@@ -224,7 +224,7 @@ class KneeLandmarksLogic(ScriptedLoadableModuleLogic):
         index: int | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
-        """Write the knees as markups files and as `knees.csv` and `landmarks.csv`."""
+        """Write the knees as markups files and as tables, such as `knees.csv`. Returns their paths."""
         require_packages()
         return export_record(*results.exported(_plane(volume, index)), Path(folder), formats, overwrite=overwrite)
 

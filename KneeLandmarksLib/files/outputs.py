@@ -34,6 +34,10 @@ class Outputs:
         """Whether a file exists and was never ours."""
         return name not in self._ledger() and (self.folder / name).exists()
 
+    def ours(self, names: Iterable[str]) -> list[str]:
+        """Those of these files that we wrote, and that are still there."""
+        return [name for name in names if name in self._ledger() and (self.folder / name).exists()]
+
     @contextmanager
     def replacing(self, name: str) -> Iterator[Path]:
         """Yield a scratch path that becomes the file. One that is not as we left it is copied to `set_aside/` first."""

@@ -6,7 +6,9 @@ KNEES_FILE, LANDMARKS_FILE, CHANGE_FILE = "knees.csv", "landmarks.csv", "change.
 READINGS_FILE, FURTHER_LANDMARKS_FILE = "readings.csv", "further_landmarks.csv"
 REPORT_FILE, KEY_FILE, DATABASE_FILE = "report.html", "key.csv", "results.sqlite"
 MARKUPS, OVERLAYS, JOINTS, SET_ASIDE = "markups", "overlays", "joints", "set_aside"
-BASELINE_FILE, OUTLINES_FILE = "baseline.csv", "outlines.csv"
+BASELINE_FILE, OUTLINES_FILE, PLANS_FILE = "baseline.csv", "outlines.csv", "osteotomies.csv"
+# These go with `knees.csv` and `landmarks.csv`, unless there is nothing to put in them or the name is taken.
+FURTHER_TABLES = (OUTLINES_FILE, FURTHER_LANDMARKS_FILE, PLANS_FILE, READINGS_FILE)
 STUDY_FILE, INVENTORY_FILE, REPEATS_FILE = "study.csv", "inventory.csv", "repeats.csv"
 FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE = "flow.csv", "finding_flow.csv", "statistics.csv"
 STUDY_FILES = (STUDY_FILE, INVENTORY_FILE, REPEATS_FILE, FLOW_FILE, FINDING_FLOW_FILE, STATISTICS_FILE)

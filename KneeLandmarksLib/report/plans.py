@@ -10,7 +10,6 @@ from ..examinations.findings import findings_of
 from ..measurement.leg.quantities import COLUMNS
 from ..study.rows import Sheet
 
-PLANS_FILE = "osteotomies.csv"
 _AFTER = ("hka_deg", "mldfa_deg", "mpta_deg", "jlo_deg", "wbl_share", "leg_length_mm")
 PLAN_COLUMNS = (
     *("image", "knee", "side", "planned_by", "alignment_status", "bone", "wedge", "entry_side", "target_share"),

@@ -13,12 +13,19 @@ from ..core.knee import MAIN_PART
 from ..core.options import POLARITIES
 from ..core.quantity import Column, Quantity, columns_of
 from ..files.outputs import Outputs
-from ..files.result_names import DATABASE_FILE, FURTHER_LANDMARKS_FILE, KNEES_FILE, LANDMARKS_FILE, OUTLINES_FILE
+from ..files.result_names import (
+    DATABASE_FILE,
+    FURTHER_LANDMARKS_FILE,
+    KNEES_FILE,
+    LANDMARKS_FILE,
+    OUTLINES_FILE,
+    PLANS_FILE,
+)
 from ..files.tables import column_key, first_words, write_table
 from ..record.record import ADDED, Decisions
 from ..study.rows import Row, Sheet, quantities_by_finding, quantities_in, rows_of
 from .outline_table import outline_rows
-from .plans import PLAN_COLUMNS, PLANS_FILE, plan_rows
+from .plans import PLAN_COLUMNS, plan_rows
 from .readings import Cells, reading_rows, write_readings
 
 # A manifest's columns follow the leading ones, and the measurements come before the trailing ones.

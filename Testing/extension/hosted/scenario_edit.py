@@ -238,6 +238,7 @@ def test_exports_hold_the_edits_and_land_on_the_file(app, panel, sample, tmp_pat
     ui.folderPath.setCurrentPath(str(tmp_path))
     ui.fcsvBox.setChecked(True)
     app.click(ui.exportButton)
+    assert "outlines.csv" in ui.messageLabel.text
     for suffix in ("mrk.json", "fcsv"):
         (marked,) = read_markups(tmp_path / f"synthetic_knees.{suffix}")
         assert marked.image == SAMPLE

@@ -10,6 +10,7 @@ from KneeLandmarksLib.frontend import ADDED, InputError, Limb, Record
 from ..background import tasks
 from ..background.worker import Request
 from ..scene import knees, planes, results, sources, views, visibility
+from ..scene.doubt_marks import DoubtMarks
 from ..scene.planes import Node, Plane
 from ..scene.pointer import Pointer
 from .correcting import CorrectingSection
@@ -35,6 +36,7 @@ class DetectSection(Section):
         self._about: Plane | None = None
         self._pointer: Pointer | None = None
         self._background: Node = None
+        self._marks = DoubtMarks()
         # The limb whose row the next refresh selects, or 0.
         self._chosen_limb = 0
         self.correcting = CorrectingSection(panel, self.selected, self._look_at)
@@ -106,6 +108,12 @@ class DetectSection(Section):
         elif record.limbs and not 0 <= ui.kneeTable.currentRow() < len(record.limbs):
             ui.kneeTable.selectRow(0)
         doubts = doubts_in_words(limb) if (limb := self.selected()) else []
+        places_px = [each for doubt in doubts for each in doubt.places_px]
+        # A review marks only the doubts that it asks about.
+        if plane and limb and places_px and not self.panel.reviewing:
+            self._marks.show(plane, places_px, limb.knee.points_px)
+        else:
+            self._marks.remove()
         if plane and (problem := _problem(plane, record)):
             show_text(ui.reasonLabel, problem, BAD)
         else:
@@ -119,6 +127,7 @@ class DetectSection(Section):
         self.correcting.refresh()
 
     def cleanup(self) -> None:
+        self._marks.remove()
         self.correcting.cleanup()
 
     @guarded

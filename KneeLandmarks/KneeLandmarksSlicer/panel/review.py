@@ -332,6 +332,10 @@ class ReviewSection(VerdictSection):
     @guarded
     def _on_stop(self, *_: object) -> None:
         self.close()
+        self.panel.refresh()
+        # The view has gone back to another film, but is still aimed at the reviewed knee.
+        if self.panel.plane:
+            views.show(self.panel.plane)
 
     def _on_add(self, *_: object) -> None:
         self._detect.add_missed_knee()

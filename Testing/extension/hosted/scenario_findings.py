@@ -124,6 +124,15 @@ def test_a_missed_part_takes_one_click_and_its_angle_follows_a_drag(app, panel, 
     assert not panel.record.touched and not slicer.util.getNodes("* knee 2 left foot")
 
 
+def test_the_selected_knees_doubts_are_framed_on_the_film(app, panel, toy):
+    panel.detect.select(2)
+    apex = panel.plane.to_world(panel.detect.selected().knee.parts["patella"].points_px)[0]
+    box = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Doubt"))
+    np.testing.assert_allclose(box[:4].mean(axis=0), apex)
+    panel.detect.select(1)
+    assert not slicer.util.getNodes("Doubt")
+
+
 def test_one_key_accepts_all_doubts_in_sight_and_none_that_is_off_screen(app, panel, begin, results, rows_of):
     ui = panel.review.ui
     begin(results)

@@ -93,12 +93,11 @@ class Progress:
         return [[(at / WHOLE, sum(v) / len(v)) for at, v in phase.items()] for phase in self.phases if phase]
 
     def seconds_left(self, now_s: float) -> float | None:
-        """To the deadline or, without one, at the pace so far. None until there is a pace."""
-        if self._deadline_s is not None:
-            return max(self._deadline_s - now_s, 0.0)
-        if self._first is None or self.done <= self._first[1]:
-            return None
-        return (now_s - self._first[0]) * (WHOLE - self.done) / (self.done - self._first[1])
+        """At the pace so far, but at most to the deadline. None until there is either."""
+        estimates = [] if self._deadline_s is None else [max(self._deadline_s - now_s, 0.0)]
+        if self._first and self.done > self._first[1]:
+            estimates.append((now_s - self._first[0]) * (WHOLE - self.done) / (self.done - self._first[1]))
+        return min(estimates, default=None)
 
 
 def time_left_text(seconds: float | None) -> str:

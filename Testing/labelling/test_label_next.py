@@ -99,6 +99,10 @@ def test_time_left_follows_the_deadline_or_else_the_pace_since_the_resume():
     assert progress.seconds_left(1050) is None
     progress.add(1150, 600, 1.0)
     assert progress.seconds_left(1150) == pytest.approx(400)
+    progress.start(1150, 10)
+    progress.add(1150, 600, 1.0)
+    progress.add(1250, 900, 1.0)
+    assert progress.seconds_left(1250) == pytest.approx(100 / 3), "A run may end before its deadline."
     assert watching.time_left_text(3599) == "1 h 0 min left"
 
 

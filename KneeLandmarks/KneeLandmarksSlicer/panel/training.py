@@ -80,9 +80,9 @@ class TrainingSection(Section):
         ui.moreBox.setEnabled(idle)
         ui.recipePath.setVisible(ui.recipeBox.currentIndex == len(self._recipes))
         ui.startPath.setVisible(ui.startBox.currentIndex == len(_STARTS))
-        stopped = state == "stopped" and idle
-        ui.trainButton.setText("Resume" if stopped and not self._adapting else "Train")
-        ui.adaptButton.setText("Resume" if stopped and self._adapting else "Adapt without labels")
+        stopped, adapting = state == "stopped" and idle, self._adapting or not path_of(ui.labelsPath)
+        ui.trainButton.setText("Resume" if stopped and not adapting else "Train")
+        ui.adaptButton.setText("Resume" if stopped and adapting else "Adapt without labels")
         ui.adaptButton.setEnabled(idle and bool(out and path_of(ui.unlabelledPath)))
         ui.trainButton.setEnabled(idle and bool(out and path_of(ui.labelsPath)))
         ui.busyRow.setVisible(self._process is not None)
@@ -137,11 +137,8 @@ class TrainingSection(Section):
     def _start(self, again: Callable[[], None], *, continued: bool = False, adapting: bool = False) -> None:
         """`again` is called if packages had to be installed first."""
         ui = self.ui
-        labels, out, python = (
-            None if adapting else path_of(ui.labelsPath),
-            path_of(ui.outputPath),
-            path_of(ui.pythonPath),
-        )
+        labels = None if adapting else path_of(ui.labelsPath)
+        out, python = path_of(ui.outputPath), path_of(ui.pythonPath)
         if self._process or self._installing or not ((labels or adapting) and out):
             return
         self.say("")
@@ -159,9 +156,9 @@ class TrainingSection(Section):
             return
         qt.QSettings().setValue(_PYTHON_SETTING, str(python or ""))
         if out != self._out or watching.state_of(out) != "stopped":
-            self._progress = watching.Progress()
+            self._progress, self._phase = watching.Progress(), None
         self._out, self._finished, self._stopping, self._stage = out, None, False, "Starting..."
-        self._refusal, self._phase, self._adapting = "", None, adapting
+        self._refusal, self._adapting = "", adapting
         self._progress.start(time.monotonic(), ui.minutesBox.value)
         self._process = Process(arguments, self._on_event, self._on_exit)
         self._clock.start(1000)
@@ -177,8 +174,10 @@ class TrainingSection(Section):
             self._installing = False
 
     def _on_event(self, event: Event) -> None:
-        if event["event"] == "progress":
+        if event["event"] == "progress" and "phase" in event:
             self._on_step(event)
+        elif event["event"] == "progress" and not self._stopping:
+            self._progress.done, self._stage = max(self._progress.done, event["done"]), "Reading the images."
         elif event["event"] == "done":
             self._finished = event
         elif event["event"] == "error":
@@ -228,7 +227,8 @@ class TrainingSection(Section):
         elif not self._stopping:
             self.fail(f"Training ended with status {status}.\n{process.output_tail if process else ''}".strip())
         elif watching.state_of(self._out) == "stopped":
-            self.say("Stopped. Resume goes on from the last checkpoint, unless the labels or the recipe change.")
+            given = "the films" if self._adapting else "the labels or the recipe"
+            self.say(f"Stopped. Resume goes on from the last checkpoint, unless {given} change.")
         elif watching.state_of(self._out) == "finished":
             self.say("Stopped. The model is as it was, and Train further goes on from the last checkpoint.")
         else:

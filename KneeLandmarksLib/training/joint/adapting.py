@@ -89,7 +89,7 @@ class Gain:
         """Why the new model must not be used. Empty if it may."""
         if not self.movement[0] - self.movement[1] > _CLEAR_GAIN * self.error:
             surer = ", though it claimed to be surer" * (self.doubt[1] < self.doubt[0])
-            return f"Its points were not clearly steadier{surer}."
+            return f"Its points were not clearly steadier{surer}. More films or more time may help."
         if self.drift > _LARGEST_DRIFT:
             return f"Its points drifted by {self.drift * TYPICAL_PLATEAU_MM:.1f} mm from where the model had put them."
         return ""

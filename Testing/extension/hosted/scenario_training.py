@@ -147,7 +147,10 @@ def test_adapting_needs_only_films_and_tells_its_gain_or_its_refusal(app, panel,
     call = (tmp_path / "call").read_text().split()
     assert call[1:6] == ["train", "--out", str(tmp_path / "kites"), "--unlabelled", str(tmp_path)]
     assert not {"--recipe", "--pairs"} & set(call)
-    message = adapt({"event": "done", "text": "It is steadier."}, f"cp -r '{bundled.MODEL}' '{tmp_path}/kites'")
+    reading = json.dumps({"event": "progress", "done": 30, "total": 1000})
+    writing = f"echo '{reading}'; cp -r '{bundled.MODEL}' '{tmp_path}/kites'"
+    message = adapt({"event": "done", "text": "It is steadier."}, writing)
+    assert ui.progressBar.value == 30
     assert "kites is trained" in message and "It is steadier." in message and ui.useButton.visible
 
 

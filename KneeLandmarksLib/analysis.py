@@ -10,6 +10,7 @@ from .core.errors import InputError
 from .core.geometry import transform
 from .core.knee import MAIN_PART, Knee, Part
 from .core.options import ImageOptions
+from .core.part import DECIMALS
 from .core.radiograph import Radiograph
 from .examinations import examination_for, examination_of
 from .examinations.checks import decide_side, fit_reasons, is_recognised
@@ -113,7 +114,7 @@ def _examine(
 
 def _placed(fit: Fit, score: float, film: PreparedImage, model: Model) -> Knee:
     card, count = model.card, len(model.scheme.landmarks)
-    points_px = transform(film.to_stored, fit.points)
+    points_px = transform(film.to_stored, fit.points).round(DECIMALS)
     part = Part(
         card.scheme,
         points_px[:count],

@@ -11,6 +11,9 @@ from .errors import InputError
 from .geometry import Floats, Pose
 from .scheme import Scheme
 
+# Far finer than any measurement, and too few digits to look like a date or an id to whoever checks a shared folder.
+DECIMALS = 7
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -56,8 +59,8 @@ class Part:
         return points_px * (1, self.aspect)
 
     def to_stored(self, points: Floats) -> Floats:
-        """Square pixels to stored ones."""
-        return points / (1, self.aspect)
+        """Square pixels to stored ones, rounded as a record keeps them, so that measuring again changes no digit."""
+        return (points / (1, self.aspect)).round(DECIMALS)
 
     def landmarks(self, names: Iterable[str]) -> Floats:
         """The named landmarks in square pixels."""

@@ -24,6 +24,7 @@ from ..core.errors import InputError
 from ..core.geometry import Floats, by_name, points_named
 from ..core.knee import MAIN_PART, Knee, Part
 from ..core.knee_scheme import KNEE_LANDMARKS
+from ..core.part import DECIMALS
 from ..core.radiograph import Spacing
 from ..core.scheme import Scheme
 from ..record import codec
@@ -96,7 +97,7 @@ def markups_text(
     export = f"{mark or new_mark(record, image)}.{_hash(''.join(texts))[:6]}"
     lists: list[PointList] = []
     # As it is stored. A reader would take any difference for a move of the points.
-    pixel_to_lps = record.pixel_to_lps.round(codec.DECIMALS)
+    pixel_to_lps = record.pixel_to_lps.round(DECIMALS)
 
     def add(kind: str, node: str, labels: Sequence[str], points_px: Floats, title: str, colour: str) -> None:
         descriptions = [f"knee {number} {node} #{export}"] * len(labels)

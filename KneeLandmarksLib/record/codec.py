@@ -12,12 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.part import DECIMALS
 from . import migration
 from .record import Record
 
 FORMAT_VERSION = 3
-# Far finer than any measurement, and too few digits to look like a date or an id to whoever checks a shared folder.
-DECIMALS = 7
 # These must equal a file's or a user's own values, or hold no number outside an array, which is rounded whole.
 _LEFT_ALONE = {"spacing", "aspect", "options", "points_px", "outline_px", "curves", "scheme"}
 _COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)

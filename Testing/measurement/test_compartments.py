@@ -13,6 +13,7 @@ from KneeLandmarksLib.examinations.findings import findings_of, standing_doubts
 from KneeLandmarksLib.examinations.own import with_measurements
 from KneeLandmarksLib.files.images import read_radiograph
 from KneeLandmarksLib.measurement.measure import bundled_model, measuring_lines_px, read_joint, remeasure
+from KneeLandmarksLib.measurement.quantities import WIDTHS
 from KneeLandmarksLib.record import codec
 from KneeLandmarksLib.record.record import Limb, Record
 
@@ -141,3 +142,9 @@ def test_a_slight_doubt_of_the_points_alone_does_not_cost_the_medial_width(knee,
     unsure = replace(knee, doubt=doubt, recognised=recognised).flagged({Reason.DOUBTFUL_FIT: True})
     (limb,) = codec.decode(codec.encode(Record((Limb(1, unsure),))))[0].limbs
     assert statuses(limb) == {"landmarks": "review", "medial": medial, "lateral": "review"}
+
+
+def test_a_stored_knee_that_is_measured_again_keeps_every_digit(knee):
+    (limb,) = codec.decode(codec.encode(Record((Limb(1, knee),))))[0].limbs
+    again, widths = remeasure(limb.knee), [f"{name}_mm" for name in WIDTHS]
+    assert [again.measurements[name] for name in widths] == [knee.measurements[name] for name in widths]

@@ -33,7 +33,7 @@ def gain(movement, doubt, drift=0.0, scatter=0.05, subjects=range(20)):
 def test_only_a_model_that_is_clearly_steadier_and_has_not_drifted_passes():
     assert not gain(0.85, 0.9).objection
     assert "claimed to be surer" in gain(1.0, 0.7).objection
-    assert gain(1.1, 1.1).objection == "Its points were not clearly steadier."
+    assert gain(1.1, 1.1).objection == "Its points were not clearly steadier. More films or more time may help."
     assert "not clearly steadier" in gain(0.95, 0.9, scatter=0.3).objection
     assert "drifted by 1.5 mm" in gain(0.2, 0.2, drift=0.02).objection
     # Many films of two people are two pieces of evidence.

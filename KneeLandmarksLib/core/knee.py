@@ -171,9 +171,9 @@ class Knee:
     def judged(self) -> dict[str, Finding]:
         """Every finding that it has, with its model and all that casts doubt on it. Readers' verdicts are the limb's.
 
-        The compartments and the added points rest on the landmarks, and share their doubts, but the medial one not
-        a slight doubt of the points. The landmarks' own values, such as the convergence angle, span the joint, and so
-        share everybody's. A replaced joint has no compartments and no grade.
+        The compartments and the added points rest on the landmarks, and share their doubts. Only the medial
+        compartment stays clear when the fit `is_slightly_unsure`. The landmarks' own values, such as the convergence
+        angle, span the joint, and so share everybody's. A replaced joint has no compartments and no grade.
         """
         limb_models = ";".join(sorted({part.model for part in self.parts.values()} - {""}))
         always = dict.fromkeys((LANDMARKS, ADDED_POINTS) if self.scheme.added else (LANDMARKS,), _NO_FINDING)
